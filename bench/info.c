@@ -1,0 +1,152 @@
+/* mpix-gpu-info */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rig/rig.h"
+#include "util/settings.h"
+
+#ifdef MG_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
+enum { LINE_BYTES = 1024 };
+
+static const char usage[] =
+    "Usage: [mpiexec -n N] mpix-gpu-info [--backend auto|host|cuda]\n"
+    "\n"
+    "Shows the build, the devices, the settings, and the path from each rank to each peer.\n";
+
+static void print_build(void)
+{
+    char library[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(library, &length);
+    library[strcspn(library, ",\n")] = '\0';
+    printf("mpix-gpu %d.%d.%d\n\nBuild\n  MPI: a layer over %s\n", MPIX_GPU_VERSION_MAJOR,
+           MPIX_GPU_VERSION_MINOR, MPIX_GPU_VERSION_PATCH, library);
+#ifdef MG_WITH_CUDA
+    printf("  back ends: host, CUDA %d.%d (architectures %s, and PTX for later ones)\n",
+           CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, MG_CUDA_ARCHS);
+#else
+    puts("  back ends: host");
+#endif
+}
+
+static void print_devices(void)
+{
+    puts("\nDevices seen by rank 0");
+#ifdef MG_WITH_CUDA
+    int devices = 0, driver = 0;
+    const cudaError_t error = cudaGetDeviceCount(&devices);
+    cudaDriverGetVersion(&driver);
+    if (error != cudaSuccess)
+        printf("  no GPU: %s\n", driver ? cudaGetErrorString(error) : "no NVIDIA driver is installed");
+    for (int i = 0; error == cudaSuccess && i < devices; i++) {
+        struct cudaDeviceProp device;
+        if (cudaGetDeviceProperties(&device, i) == cudaSuccess)
+            printf("  %d: %s, architecture %d%d, %d SMs, %zu MiB, driver for CUDA %d.%d\n", i,
+                   device.name, device.major, device.minor, device.multiProcessorCount,
+                   device.totalGlobalMem >> 20, driver / 1000, driver % 1000 / 10);
+    }
+#else
+    puts("  no GPU: this build has no GPU back end");
+#endif
+}
+
+typedef struct value {
+    char text[64];
+} value;
+
+static value look_up(MPIX_GpuQueue queue, int peer, const char *key)
+{
+    value found = {""};
+    int present;
+    MPI_Info info;
+    MPIX_GpuQueue_get_info(queue, peer, &info);
+    MPI_Info_get(info, key, sizeof found.text - 1, found.text, &present);
+    MPI_Info_free(&info);
+    return found;
+}
+
+/* Runs of peers that have the same path share an entry. */
+static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LINE_BYTES])
+{
+    FILE *text = fmemopen(line, LINE_BYTES, "w");
+    if (!text)
+        rig_die("mpix-gpu-info: out of memory");
+    fprintf(text, "  rank %d on %s: %s waits, %s blocks, %lld MiB of device memory\n", rank,
+            look_up(queue, rank, "device").text, look_up(queue, rank, "wait").text,
+            look_up(queue, rank, "blocks").text,
+            strtoll(look_up(queue, rank, "device_memory").text, NULL, 10) >> 20);
+    for (int first = 0, last; first < size; first = last + 1) {
+        const value path = look_up(queue, first, "transport");
+        for (last = first;
+             last + 1 < size && !strcmp(look_up(queue, last + 1, "transport").text, path.text);)
+            last++;
+        if (first == last)
+            fprintf(text, "    to rank %d", first);
+        else
+            fprintf(text, "    to ranks %d-%d", first, last);
+        fprintf(text, ": transport=%s cpu_free=%s\n", path.text,
+                look_up(queue, first, "cpu_free").text);
+    }
+    fclose(text);
+}
+
+static int print_paths(int kind, int rank)
+{
+    int size;
+    rig stream;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (rig_open(&stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL) != MPI_SUCCESS) {
+        if (rank == 0)
+            fprintf(stderr, "mpix-gpu-info: %s\n", MPIX_GpuLast_error());
+        return 1;
+    }
+    char line[LINE_BYTES] = "";
+    describe_paths(stream.queue, rank, size, line);
+    rig_close(&stream);
+    if (rank != 0)
+        return MPI_Send(line, LINE_BYTES, MPI_CHAR, 0, 0, MPI_COMM_WORLD) != MPI_SUCCESS;
+    printf("\nPaths\n%s", line);
+    for (int peer = 1; peer < size; peer++) {
+        MPI_Recv(line, LINE_BYTES, MPI_CHAR, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        fputs(line, stdout);
+    }
+    return 0;
+}
+
+static int run(int argc, char **argv, int rank)
+{
+    static const char joined[] = "--backend=";
+    const bool helps = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+    const char *name = argc == 1                                                   ? "auto"
+                       : argc == 2 && !strncmp(argv[1], joined, sizeof joined - 1) ? argv[1] + sizeof joined - 1
+                       : argc == 3 && !strcmp(argv[1], "--backend")                ? argv[2]
+                                                                                   : "";
+    const int kind = rig_kind_named(name);
+    if (kind < 0) {
+        fputs(rank == 0 ? usage : "", helps ? stdout : stderr);
+        return helps ? 0 : 2;
+    }
+    if (rank == 0) {
+        print_build();
+        print_devices();
+        puts("\nSettings");
+        mg_settings_print(stdout);
+        fflush(stdout);
+    }
+    return print_paths(kind, rank);
+}
+
+int main(int argc, char **argv)
+{
+    int rank;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const int result = run(argc, argv, rank);
+    MPI_Finalize();
+    return result;
+}

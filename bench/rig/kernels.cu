@@ -1,0 +1,91 @@
+#include "kernels.h"
+
+#include "pattern.h"
+
+namespace {
+
+enum { THREADS = 256, BYTES_PER_BLOCK = 4096, MOST_BLOCKS = 1024 };
+
+unsigned blocks_for(size_t bytes)
+{
+    return bytes / BYTES_PER_BLOCK < MOST_BLOCKS ? bytes / BYTES_PER_BLOCK + 1 : +MOST_BLOCKS;
+}
+
+__global__ void fill(char *buffer, size_t bytes, uint64_t seed)
+{
+    for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < bytes; i += gridDim.x * THREADS)
+        buffer[i] = (char)rig_pattern(seed, i);
+}
+
+__global__ void check(const char *buffer, size_t bytes, uint64_t seed, size_t skip, uint64_t *count)
+{
+    unsigned long long wrong = 0;
+    for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < bytes; i += gridDim.x * THREADS)
+        wrong += buffer[i] != (char)rig_pattern(seed, skip + i);
+    if (wrong)
+        atomicAdd((unsigned long long *)count, wrong);
+}
+
+__global__ void step(char *out, const char *in)
+{
+    if (threadIdx.x == 0)
+        *out = (char)(*in + 1);
+}
+
+__global__ void delay(unsigned microseconds)
+{
+    uint64_t start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now - start < microseconds * UINT64_C(1000));
+}
+
+__global__ void gate(const volatile char *open)
+{
+    while (!*open)
+        __nanosleep(1000);
+}
+
+} // namespace
+
+int rig_kernels_load(void)
+{
+    const void *const kernels[] = {(void *)fill, (void *)check, (void *)step, (void *)delay,
+                                   (void *)gate};
+    cudaFuncAttributes attributes;
+    for (const void *kernel : kernels)
+        cudaFuncGetAttributes(&attributes, kernel);
+    return cudaGetLastError();
+}
+
+int rig_kernel_fill(void *stream, char *buffer, size_t bytes, uint64_t seed)
+{
+    fill<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed);
+    return cudaGetLastError();
+}
+
+int rig_kernel_check(void *stream, const char *buffer, size_t bytes, uint64_t seed, size_t skip,
+                     uint64_t *count)
+{
+    check<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed, skip, count);
+    return cudaGetLastError();
+}
+
+int rig_kernel_step(void *stream, char *out, const char *in)
+{
+    step<<<1, 32, 0, (cudaStream_t)stream>>>(out, in);
+    return cudaGetLastError();
+}
+
+int rig_kernel_delay(void *stream, unsigned microseconds)
+{
+    delay<<<1, 1, 0, (cudaStream_t)stream>>>(microseconds);
+    return cudaGetLastError();
+}
+
+int rig_kernel_gate(void *stream, const char *open)
+{
+    gate<<<1, 1, 0, (cudaStream_t)stream>>>(open);
+    return cudaGetLastError();
+}

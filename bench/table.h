@@ -1,0 +1,26 @@
+/* The rows of a benchmark, on the screen and as CSV. Rank 0 only. */
+#ifndef BENCH_TABLE_H
+#define BENCH_TABLE_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct summary {
+    double median, least, most; /* microseconds */
+} summary;
+
+typedef struct table {
+    FILE *csv;
+    const char *csv_path, *backend;
+} table;
+
+/* Sorts the samples. */
+summary summarise(double *samples, int count);
+
+/* These return false, after saying why, if the CSV file cannot be written. */
+bool table_open(table *self, const char *csv_path, const char *backend);
+bool table_close(table *self);
+/* `baseline` is 0 if there is none. */
+void table_row(table *self, size_t bytes, const char *mode, int trips, summary time, double baseline);
+
+#endif

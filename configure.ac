@@ -1,0 +1,36 @@
+AC_PREREQ([2.69])
+AC_INIT([mpix-gpu], [0.1.0])
+AC_CONFIG_SRCDIR([mpix_gpu/include/mpix_gpu.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+MG_FIND_MPI
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+MG_CHECK_MPI
+MG_FIND_CUDA
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+WARNING_NVCCFLAGS="-Wall -Wextra"
+AS_IF([test "x$enable_werror" = xyes],
+      [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"
+       WARNING_NVCCFLAGS="$WARNING_NVCCFLAGS -Werror=all-warnings"])
+AC_SUBST([WARNING_CFLAGS])
+AC_SUBST([WARNING_NVCCFLAGS])
+
+dnl Only the tests need it.
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([WITH_CMOCKA], [test $have_cmocka = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([
+  MPI:    $MPICC ($MPI_FAMILY)
+  CUDA:   $cuda_summary
+  tests:  $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
+  prefix: $prefix])

@@ -1,0 +1,111 @@
+include_HEADERS = mpix_gpu/include/mpix_gpu.h
+lib_LTLIBRARIES = libmpix_gpu.la
+noinst_LTLIBRARIES += mpix_gpu/libutil.la
+EXTRA_DIST += mpix_gpu/exports.map
+
+libmpix_gpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/mpix_gpu/exports.map
+libmpix_gpu_la_LIBADD = mpix_gpu/libutil.la $(CUDA_LIBS)
+
+mpix_gpu_libutil_la_SOURCES = \
+    mpix_gpu/util/error.c \
+    mpix_gpu/util/error.h \
+    mpix_gpu/util/handle.c \
+    mpix_gpu/util/handle.h \
+    mpix_gpu/util/log.c \
+    mpix_gpu/util/log.h \
+    mpix_gpu/util/map.c \
+    mpix_gpu/util/map.h \
+    mpix_gpu/util/pause.h \
+    mpix_gpu/util/ranges.c \
+    mpix_gpu/util/ranges.h \
+    mpix_gpu/util/settings.c \
+    mpix_gpu/util/settings.h \
+    mpix_gpu/util/thread.c \
+    mpix_gpu/util/thread.h \
+    mpix_gpu/util/together.c \
+    mpix_gpu/util/together.h
+
+protocol_headers = \
+    mpix_gpu/device/protocol/crew.h \
+    mpix_gpu/device/protocol/express.h \
+    mpix_gpu/device/protocol/geometry.h \
+    mpix_gpu/device/protocol/layout.h \
+    mpix_gpu/device/protocol/matching.h \
+    mpix_gpu/device/protocol/packet.h \
+    mpix_gpu/device/protocol/pair.h \
+    mpix_gpu/device/protocol/pipe.h \
+    mpix_gpu/device/protocol/report.h \
+    mpix_gpu/device/protocol/ring.h \
+    mpix_gpu/device/protocol/run.h \
+    mpix_gpu/device/protocol/shim.h \
+    mpix_gpu/device/protocol/shim_cuda.h \
+    mpix_gpu/device/protocol/shim_host.h \
+    mpix_gpu/device/protocol/task.h
+
+libmpix_gpu_la_SOURCES = $(protocol_headers) \
+    mpix_gpu/api/check.c \
+    mpix_gpu/api/check.h \
+    mpix_gpu/api/message.c \
+    mpix_gpu/api/queue.c \
+    mpix_gpu/api/request.c \
+    mpix_gpu/core/allocation.c \
+    mpix_gpu/core/allocation.h \
+    mpix_gpu/core/completion.c \
+    mpix_gpu/core/completion.h \
+    mpix_gpu/core/datatype.c \
+    mpix_gpu/core/datatype.h \
+    mpix_gpu/core/enqueue.c \
+    mpix_gpu/core/enqueue.h \
+    mpix_gpu/core/incident.c \
+    mpix_gpu/core/incident.h \
+    mpix_gpu/core/launch.c \
+    mpix_gpu/core/launch.h \
+    mpix_gpu/core/match.c \
+    mpix_gpu/core/match.h \
+    mpix_gpu/core/matcher.c \
+    mpix_gpu/core/matcher.h \
+    mpix_gpu/core/pair.c \
+    mpix_gpu/core/pair.h \
+    mpix_gpu/core/queue.c \
+    mpix_gpu/core/queue.h \
+    mpix_gpu/core/request.c \
+    mpix_gpu/core/request.h \
+    mpix_gpu/core/service.c \
+    mpix_gpu/core/service.h \
+    mpix_gpu/core/shadow.c \
+    mpix_gpu/core/shadow.h \
+    mpix_gpu/core/statuses.c \
+    mpix_gpu/core/statuses.h \
+    mpix_gpu/device/device.c \
+    mpix_gpu/device/device.h \
+    mpix_gpu/device/host/grid.c \
+    mpix_gpu/device/host/grid.h \
+    mpix_gpu/device/host/host.c \
+    mpix_gpu/device/host/worker.c \
+    mpix_gpu/device/host/worker.h \
+    mpix_gpu/device/pool.c \
+    mpix_gpu/device/pool.h \
+    mpix_gpu/device/region.h \
+    mpix_gpu/device/segment.c \
+    mpix_gpu/transport/mail.c \
+    mpix_gpu/transport/mail.h \
+    mpix_gpu/transport/mapping.c \
+    mpix_gpu/transport/mapping.h \
+    mpix_gpu/transport/node.c \
+    mpix_gpu/transport/node.h \
+    mpix_gpu/transport/terms.c \
+    mpix_gpu/transport/terms.h
+
+if WITH_CUDA
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/device/cuda/context.h \
+    mpix_gpu/device/cuda/driver.c \
+    mpix_gpu/device/cuda/driver.h \
+    mpix_gpu/device/cuda/kernels.cu \
+    mpix_gpu/device/cuda/kernels.h \
+    mpix_gpu/device/cuda/memory.c \
+    mpix_gpu/device/cuda/release.c \
+    mpix_gpu/device/cuda/stream.c
+endif
+
+mpix_gpu/device/cuda/kernels.lo: $(protocol_headers) mpix_gpu/device/cuda/kernels.h

@@ -1,0 +1,146 @@
+#include "api/check.h"
+
+#include <stdlib.h>
+
+#include "util/handle.h"
+#include "util/log.h"
+
+const char *MPIX_GpuLast_error(void)
+{
+    return mg_message();
+}
+
+bool mg_mpi_is_running(void)
+{
+    int started = 0, ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started && !ended;
+}
+
+static bool is_fatal(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_get_errhandler(comm, &handler);
+    bool fatal = handler == MPI_ERRORS_ARE_FATAL;
+#if MPI_VERSION >= 4 && defined(MPI_ERRORS_ABORT)
+    fatal |= handler == MPI_ERRORS_ABORT;
+#endif
+    MPI_Errhandler_free(&handler);
+    return fatal;
+}
+
+int mg_raise_on(MPI_Comm comm, const char *call, int status)
+{
+    if (status == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    mg_message_set("%s: %s", call, mg_message());
+    if (!mg_mpi_is_running())
+        return status;
+    /* MPI 3 gives such errors to the one, and MPI 4 to the other. */
+    if (comm == MPI_COMM_NULL)
+        comm = is_fatal(MPI_COMM_WORLD) ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    if (is_fatal(comm))
+        mg_log(MG_LOG_WARN, "%s", mg_message());
+    MPI_Comm_call_errhandler(comm, status);
+    return status;
+}
+
+int mg_check_queue(MPIX_GpuQueue handle, mg_queue **queue)
+{
+    *queue = mg_handle_find(MG_HANDLE_QUEUE, handle);
+    if (*queue)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_COMM, handle ? "the queue has been freed, or the handle is not a queue's"
+                                        : "the queue is MPIX_GPU_QUEUE_NULL");
+}
+
+int mg_check_rank(const mg_queue *queue, int rank, const char *name)
+{
+    if (rank >= 0 && rank < queue->node.size)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_RANK, "the %s is rank %d, but the queue has ranks 0 to %d", name, rank,
+                   queue->node.size - 1);
+}
+
+int mg_check_count(int count, const void *array, const char *name)
+{
+    if (count < 0)
+        return MG_FAIL(MPI_ERR_COUNT, "the count is %d, but must not be negative", count);
+    return count ? mg_check_pointer(array, name) : MPI_SUCCESS;
+}
+
+int mg_check_message(const mg_queue *queue, const void *buffer, MPI_Count count, MPI_Datatype type,
+                     int peer, int tag, enum mg_role role, mg_message_spec *spec)
+{
+    const bool receives = role == MG_RECV;
+    *spec = (mg_message_spec){.role = role, .peer = peer, .tag = tag};
+    int status = MPI_SUCCESS;
+    if (peer != MPI_PROC_NULL && !(receives && peer == MPI_ANY_SOURCE))
+        status = mg_check_rank(queue, peer, receives ? "source" : "destination");
+    if (status == MPI_SUCCESS && (tag < 0 || tag > queue->tag_limit) &&
+        !(receives && tag == MPI_ANY_TAG))
+        status = MG_FAIL(MPI_ERR_TAG, "the tag must be from 0 to %d%s", queue->tag_limit,
+                         receives ? ", or MPI_ANY_TAG" : "");
+    /* A boundary rank often has no buffer for the neighbour that it does not have. */
+    if (status == MPI_SUCCESS)
+        status = mg_datatype_span(buffer, peer == MPI_PROC_NULL && count > 0 ? 0 : count, type,
+                                  &spec->span);
+    if (status == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    return MG_FAIL(status, "%s (%s %d, tag %d)", mg_message(), receives ? "source" : "destination",
+                   peer, tag);
+}
+
+int mg_check_status(MPI_Status **status, const MPI_Status *ignore)
+{
+    if (*status != ignore)
+        return mg_check_pointer(*status, "status");
+    *status = NULL;
+    return MPI_SUCCESS;
+}
+
+static int check_request(mg_request_array *array, int index, MPIX_GpuRequest handle,
+                         bool only_persistent)
+{
+    mg_request *request = array->at[index] = mg_handle_find(MG_HANDLE_REQUEST, handle);
+    if (!handle)
+        return MPI_SUCCESS;
+    if (!request)
+        return MG_FAIL(MPI_ERR_REQUEST,
+                       "request %d has been freed, or the handle is not a request's", index);
+    if (!array->queue) {
+        array->queue = request->queue;
+        array->queue->visits++;
+    }
+    if (request->queue != array->queue)
+        return MG_FAIL(MPI_ERR_REQUEST, "request %d belongs to another queue than those before it",
+                       index);
+    if (request->visit == array->queue->visits)
+        return MG_FAIL(MPI_ERR_REQUEST, "request %d is in the array twice", index);
+    request->visit = array->queue->visits;
+    if (only_persistent && !request->persistent)
+        return MG_FAIL(MPI_ERR_REQUEST, "request %d is not a persistent request", index);
+    return MPI_SUCCESS;
+}
+
+int mg_check_requests(int count, const MPIX_GpuRequest handles[], bool only_persistent,
+                      mg_request_array *array)
+{
+    array->queue = NULL;
+    array->at = array->few;
+    MG_TRY(mg_check_count(count, handles, "requests"));
+    if (count > MG_MAX_STEPS)
+        array->at = malloc((size_t)count * sizeof(mg_request *));
+    if (!array->at)
+        return MG_NO_MEMORY();
+    for (int i = 0; i < count; i++)
+        MG_TRY(check_request(array, i, handles[i], only_persistent));
+    return MPI_SUCCESS;
+}
+
+void mg_request_array_end(mg_request_array *array)
+{
+    if (array->at != array->few)
+        free(array->at);
+}

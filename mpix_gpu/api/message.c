@@ -1,0 +1,138 @@
+/* The public calls that name a message: the direct calls, and those that make persistent requests. */
+#include "api/check.h"
+#include "core/completion.h"
+#include "core/enqueue.h"
+
+typedef struct message {
+    const void *buffer;
+    MPI_Count count;
+    MPI_Datatype type;
+    int peer, tag;
+    enum mg_role role;
+} message;
+
+static int check(const mg_queue *queue, const message *given, mg_message_spec *spec)
+{
+    return mg_check_message(queue, given->buffer, given->count, given->type, given->peer, given->tag,
+                            given->role, spec);
+}
+
+/* A send, a receive, or both in that order. The status is the last one's. */
+static int block(mg_queue *queue, int count, const message given[], MPI_Status *status)
+{
+    mg_message_spec specs[2];
+    for (int i = 0; i < count; i++)
+        MG_TRY(check(queue, &given[i], &specs[i]));
+    MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
+    MG_TRY(mg_queue_check_usable(queue));
+
+    mg_request requests[2];
+    mg_request *const both[2] = {&requests[0], &requests[1]};
+    int made = 0, result = MPI_SUCCESS;
+    for (; made < count && result == MPI_SUCCESS; made++)
+        result = mg_request_init_blocking(queue, &specs[made], both[made]);
+    if (result == MPI_SUCCESS && status)
+        result = mg_enqueue_status(queue, both[count - 1], MG_START | MG_WAIT, status);
+    if (result == MPI_SUCCESS)
+        result = mg_enqueue(queue, count, both, MG_START | MG_WAIT, NULL);
+    while (made--)
+        mg_request_end(both[made]);
+    return result;
+}
+
+static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, const message given[],
+                         MPI_Status *status)
+{
+    mg_queue *queue;
+    int result = mg_check_queue(handle, &queue);
+    if (result == MPI_SUCCESS)
+        result = block(queue, count, given, status);
+    return mg_raise(queue, call, result);
+}
+
+static int make_request(mg_queue *queue, const message *given, bool persistent,
+                        MPIX_GpuRequest *handle)
+{
+    mg_message_spec spec;
+    mg_request *request;
+    MG_TRY(check(queue, given, &spec));
+    MG_TRY(mg_check_pointer(handle, "request"));
+    MG_TRY(mg_queue_check_usable(queue));
+    MG_TRY(mg_request_create(queue, &spec, persistent, &request));
+    const int result = persistent ? MPI_SUCCESS : mg_enqueue(queue, 1, &request, MG_START, NULL);
+    if (result == MPI_SUCCESS) {
+        *handle = request->handle;
+    } else {
+        request->active = false;
+        mg_request_free(request);
+    }
+    return result;
+}
+
+static int call_for_request(const char *call, MPIX_GpuQueue handle, message given, bool persistent,
+                            MPIX_GpuRequest *request)
+{
+    mg_queue *queue;
+    int result = mg_check_queue(handle, &queue);
+    if (result == MPI_SUCCESS)
+        result = make_request(queue, &given, persistent, request);
+    return mg_raise(queue, call, result);
+}
+
+int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                 MPIX_GpuQueue queue)
+{
+    const message send = {buf, count, type, dest, tag, MG_SEND};
+    return call_blocking(__func__, queue, 1, &send, MPI_STATUS_IGNORE);
+}
+
+int MPIX_GpuRecv(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                 MPIX_GpuQueue queue, MPI_Status *status)
+{
+    const message receive = {buf, count, type, source, tag, MG_RECV};
+    return call_blocking(__func__, queue, 1, &receive, status);
+}
+
+int MPIX_GpuSendrecv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
+                     int sendtag, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                     int source, int recvtag, MPIX_GpuQueue queue, MPI_Status *status)
+{
+    const message both[] = {{sendbuf, sendcount, sendtype, dest, sendtag, MG_SEND},
+                            {recvbuf, recvcount, recvtype, source, recvtag, MG_RECV}};
+    return call_blocking(__func__, queue, 2, both, status);
+}
+
+int MPIX_GpuIsend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                  MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    return call_for_request(__func__, queue, (message){buf, count, type, dest, tag, MG_SEND}, false,
+                            request);
+}
+
+int MPIX_GpuIrecv(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                  MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    return call_for_request(__func__, queue, (message){buf, count, type, source, tag, MG_RECV},
+                            false, request);
+}
+
+int MPIX_GpuSend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                      MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    return call_for_request(__func__, queue, (message){buf, count, type, dest, tag, MG_SEND}, true,
+                            request);
+}
+
+int MPIX_GpuRsend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                       MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    return call_for_request(__func__, queue, (message){buf, count, type, dest, tag, MG_READY_SEND},
+                            true, request);
+}
+
+int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                      MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    return call_for_request(__func__, queue, (message){buf, count, type, source, tag, MG_RECV}, true,
+                            request);
+}

@@ -1,0 +1,132 @@
+/* The public calls on queues and their memory. */
+#include <string.h>
+
+#include "api/check.h"
+#include "core/allocation.h"
+#include "core/completion.h"
+
+static int check_comm(MPI_Comm comm)
+{
+    int inter = 0;
+    if (!mg_mpi_is_running())
+        return MG_FAIL(MPI_ERR_OTHER, "MPI is not initialised");
+    if (comm == MPI_COMM_NULL)
+        return MG_FAIL(MPI_ERR_COMM, "the communicator is MPI_COMM_NULL");
+    if (MPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter)
+        return MG_FAIL(MPI_ERR_COMM, "the communicator must be an intracommunicator");
+    return MPI_SUCCESS;
+}
+
+int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, MPIX_GpuQueue *queue)
+{
+    mg_queue *self = NULL;
+    int status = check_comm(comm);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self);
+    if (status == MPI_SUCCESS && queue)
+        *queue = self->handle;
+    return mg_raise_on(comm, __func__, status);
+}
+
+int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
+{
+    mg_queue *self = NULL;
+    int status = mg_check_pointer(queue, "queue");
+    if (status == MPI_SUCCESS)
+        status = mg_check_queue(*queue, &self);
+    if (status != MPI_SUCCESS)
+        return mg_raise(self, __func__, status);
+
+    const bool reported = self->failure_reported;
+    status = mg_queue_wait(self);
+    if (status == MPI_ERR_UNSUPPORTED_OPERATION)
+        return mg_raise(self, __func__, status);
+    status = reported ? MPI_SUCCESS : mg_raise(self, __func__, status);
+    mg_queue_destroy(self);
+    *queue = MPIX_GPU_QUEUE_NULL;
+    return status;
+}
+
+int MPIX_GpuQueue_wait(MPIX_GpuQueue queue)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_wait(self);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag)
+{
+    mg_queue *self;
+    bool done = false;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(flag, "flag");
+    if (status == MPI_SUCCESS) {
+        status = mg_queue_test(self, &done);
+        *flag = done;
+    }
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = fn ? mg_queue_check_usable(self) : mg_check_pointer(NULL, "fn");
+    if (status == MPI_SUCCESS)
+        status = self->device->ops->call(self->device, fn, arg);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_check_count(count, peers, "peers");
+    for (int i = 0; status == MPI_SUCCESS && i < count; i++)
+        if (peers[i] != MPI_PROC_NULL)
+            status = mg_check_rank(self, peers[i], "peer");
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_check_rank(self, peer, "peer");
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(info, "info");
+    if (status == MPI_SUCCESS)
+        status = mg_queue_describe(self, peer, info);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr)
+{
+    mg_queue *self;
+    void *address = NULL;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = size < 0 ? MG_FAIL(MPI_ERR_SIZE, "the size is %lld, but must not be negative",
+                                    (long long)size)
+                          : mg_check_pointer(baseptr, "baseptr");
+    if (status == MPI_SUCCESS)
+        status = mg_allocation_create(self, (uint64_t)size, &address);
+    if (status == MPI_SUCCESS)
+        memcpy(baseptr, &address, sizeof address);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_allocation_destroy(self, base);
+    return mg_raise(self, __func__, status);
+}

@@ -1,0 +1,126 @@
+/* The public calls on requests that exist: matching, starting, waiting and freeing. */
+#include "api/check.h"
+#include "core/completion.h"
+#include "core/enqueue.h"
+#include "core/match.h"
+
+static int match(const char *call, int count, const MPIX_GpuRequest handles[], bool waits)
+{
+    mg_request_array array;
+    int status = mg_check_requests(count, handles, true, &array);
+    if (status == MPI_SUCCESS && array.queue)
+        status = mg_queue_check_usable(array.queue);
+    if (status == MPI_SUCCESS && array.queue) {
+        mg_match_begin(array.queue, count, array.at);
+        if (waits)
+            status = mg_match_wait(array.queue, count, array.at);
+    }
+    mg_request_array_end(&array);
+    return mg_raise(array.queue, call, status);
+}
+
+int MPIX_GpuMatchall(int count, MPIX_GpuRequest requests[])
+{
+    return match(__func__, count, requests, true);
+}
+
+int MPIX_GpuImatchall(int count, MPIX_GpuRequest requests[])
+{
+    return match(__func__, count, requests, false);
+}
+
+static int check_one(MPIX_GpuRequest handle, bool only_persistent, mg_request_array *array)
+{
+    MG_TRY(mg_check_requests(1, &handle, only_persistent, array));
+    return array->queue ? MPI_SUCCESS
+                        : MG_FAIL(MPI_ERR_REQUEST, "the request is MPIX_GPU_REQUEST_NULL");
+}
+
+int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag)
+{
+    mg_request_array array;
+    bool matched;
+    int status = check_one(request, true, &array);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(flag, "flag");
+    if (status == MPI_SUCCESS) {
+        status = mg_match_test(array.at[0], &matched);
+        *flag = matched;
+        /* Or a loop around this call would never end. */
+        if (status == MPI_SUCCESS && !matched)
+            status = mg_queue_report_failure(array.queue);
+    }
+    return mg_raise(array.queue, __func__, status);
+}
+
+static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_request_array *array,
+                           unsigned actions, MPI_Status *statuses)
+{
+    if (!array->queue) {
+        for (int i = 0; statuses && i < count; i++)
+            mg_status_write(&statuses[i], MG_EMPTY_ENVELOPE, MPI_SUCCESS);
+        return MPI_SUCCESS;
+    }
+    MG_TRY(mg_queue_check_usable(array->queue));
+    for (int i = 0; actions & MG_START && i < count; i++)
+        if (array->at[i])
+            MG_TRY(mg_match_check_startable(array->at[i]));
+    MG_TRY(mg_enqueue(array->queue, count, array->at, actions, statuses));
+    for (int i = 0; i < count; i++)
+        if (array->at[i] && !array->at[i]->persistent) {
+            mg_request_free(array->at[i]);
+            handles[i] = MPIX_GPU_REQUEST_NULL;
+        }
+    return MPI_SUCCESS;
+}
+
+static int enqueue(const char *call, int count, MPIX_GpuRequest handles[], unsigned actions,
+                   MPI_Status *statuses, const MPI_Status *ignore)
+{
+    mg_request_array array;
+    int status = mg_check_requests(count, handles, actions & MG_START, &array);
+    if (status == MPI_SUCCESS && count)
+        status = mg_check_status(&statuses, ignore);
+    if (status == MPI_SUCCESS)
+        status = enqueue_checked(count, handles, &array, actions, statuses);
+    mg_request_array_end(&array);
+    return mg_raise(array.queue, call, status);
+}
+
+int MPIX_GpuStart(MPIX_GpuRequest *request)
+{
+    return enqueue(__func__, 1, request, MG_START, NULL, NULL);
+}
+
+int MPIX_GpuStartall(int count, MPIX_GpuRequest requests[])
+{
+    return enqueue(__func__, count, requests, MG_START, NULL, NULL);
+}
+
+int MPIX_GpuWait(MPIX_GpuRequest *request, MPI_Status *status)
+{
+    return enqueue(__func__, 1, request, MG_WAIT, status, MPI_STATUS_IGNORE);
+}
+
+int MPIX_GpuWaitall(int count, MPIX_GpuRequest requests[], MPI_Status *statuses)
+{
+    return enqueue(__func__, count, requests, MG_WAIT, statuses, MPI_STATUSES_IGNORE);
+}
+
+int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses)
+{
+    return enqueue(__func__, count, requests, MG_START | MG_WAIT, statuses, MPI_STATUSES_IGNORE);
+}
+
+int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
+{
+    mg_request_array array = {.queue = NULL};
+    int status = mg_check_pointer(request, "request");
+    if (status == MPI_SUCCESS)
+        status = check_one(*request, false, &array);
+    if (status == MPI_SUCCESS) {
+        status = mg_request_free(array.at[0]);
+        *request = MPIX_GPU_REQUEST_NULL;
+    }
+    return mg_raise(array.queue, __func__, status);
+}

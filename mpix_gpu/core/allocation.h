@@ -1,0 +1,15 @@
+/* The memory of MPIX_GpuAlloc_mem. */
+#ifndef MG_CORE_ALLOCATION_H
+#define MG_CORE_ALLOCATION_H
+
+#include "core/queue.h"
+
+int mg_allocation_create(mg_queue *queue, uint64_t bytes, void **address);
+int mg_allocation_destroy(mg_queue *queue, const void *address);
+void mg_allocations_destroy(mg_queue *queue);
+
+/* Whether the bytes lie in one allocation, and if so where, for a peer. */
+bool mg_allocation_find(const mg_queue *queue, const char *address, uint64_t bytes,
+                        mg_remote *remote);
+
+#endif

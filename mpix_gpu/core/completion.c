@@ -1,0 +1,107 @@
+#include "core/completion.h"
+
+#include <inttypes.h>
+
+#include "core/incident.h"
+#include "core/request.h"
+#include "util/pause.h"
+
+enum { POLLS_PER_PROBE = 64 };
+
+mg_host_wait mg_host_wait_begin(void)
+{
+    return (mg_host_wait){.since = mg_clock_ns()};
+}
+
+enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait)
+{
+    mg_pause(wait->polls);
+    wait->polls += wait->polls < UINT32_MAX;
+    if (wait->polls < MG_PAUSE_YIELDS && wait->polls % POLLS_PER_PROBE)
+        return MG_HOST_WAITING;
+    int found;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, queue->comm, &found, MPI_STATUS_IGNORE);
+    const uint64_t waited = mg_clock_ns() - wait->since;
+    if (queue->timeout_ns && waited > queue->timeout_ns)
+        return MG_HOST_TIMED_OUT;
+    if (wait->stalled || waited <= queue->stall_ns)
+        return MG_HOST_WAITING;
+    wait->stalled = true;
+    return MG_HOST_STALLED;
+}
+
+int mg_queue_report_failure(mg_queue *queue)
+{
+    const char *cause = mg_service_failure(queue);
+    if (!cause)
+        return MPI_SUCCESS;
+    queue->failure_reported = true;
+    return MG_FAIL(MPI_ERR_OTHER, "the queue has failed: %s", cause);
+}
+
+static int report_truncations(mg_queue *queue)
+{
+    mg_report *report = (mg_report *)queue->report.host;
+    const uint64_t count = __atomic_exchange_n(&report->truncations, 0, __ATOMIC_ACQ_REL);
+    if (!count)
+        return MPI_SUCCESS;
+    const mg_incident first = mg_incident_read(&report->truncation);
+    char more[64] = "";
+    if (count > 1)
+        snprintf(more, sizeof more, "; %" PRIu64 " more receives were truncated", count - 1);
+    return MG_FAIL(MPI_ERR_TRUNCATE,
+                   "the message from rank %d with tag %d has %" PRIu64
+                   " bytes, but its receive has room for %" PRIu64 ", so it was truncated%s",
+                   (int)first.peer, (int)first.tag, first.length, first.capacity, more);
+}
+
+/* The stream has passed all that was enqueued, unless `status` says why not. */
+static int conclude(mg_queue *queue, int status)
+{
+    if (status != MPI_SUCCESS)
+        mg_service_fail(queue, mg_message());
+    const bool failed = mg_service_failure(queue);
+    mg_statuses_deliver(&queue->statuses, failed);
+    queue->device->ops->collect(queue->device);
+    return failed ? mg_queue_report_failure(queue) : report_truncations(queue);
+}
+
+static int prepare(mg_queue *queue)
+{
+    if (queue->device->ops->is_capturing(queue->device))
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "the host cannot wait for a stream while it is being captured");
+    return MPI_SUCCESS;
+}
+
+/* No timeout here: the stream has its own for each operation, and the rest is the program's work. */
+static int await_stream(mg_queue *queue)
+{
+    mg_device *device = queue->device;
+    mg_marker marker;
+    MG_TRY(mg_requests_sweep(queue));
+    MG_TRY(device->ops->mark(device, &marker));
+    mg_host_wait wait = mg_host_wait_begin();
+    bool passed = false;
+    int status;
+    while ((status = device->ops->has_passed(device, marker, &passed)) == MPI_SUCCESS && !passed)
+        mg_host_wait_pause(queue, &wait);
+    device->ops->unmark(device, marker);
+    return status;
+}
+
+int mg_queue_wait(mg_queue *queue)
+{
+    MG_TRY(prepare(queue));
+    return conclude(queue, await_stream(queue));
+}
+
+int mg_queue_test(mg_queue *queue, bool *done)
+{
+    MG_TRY(prepare(queue));
+    int status = mg_requests_sweep(queue);
+    if (status == MPI_SUCCESS)
+        status = queue->device->ops->is_idle(queue->device, done);
+    *done |= status != MPI_SUCCESS;
+    return *done ? conclude(queue, status) : MPI_SUCCESS;
+}

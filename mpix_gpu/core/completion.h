@@ -1,0 +1,31 @@
+/* Where the host waits, and where it learns what became of the enqueued work. */
+#ifndef MG_CORE_COMPLETION_H
+#define MG_CORE_COMPLETION_H
+
+#include "core/queue.h"
+
+int mg_queue_wait(mg_queue *queue);
+int mg_queue_test(mg_queue *queue, bool *done);
+
+/* The error of a failed queue; success if it has not failed. */
+int mg_queue_report_failure(mg_queue *queue);
+
+/* For calls that enqueue. A failure counts from when it has been reported. */
+static inline int mg_queue_check_usable(mg_queue *queue)
+{
+    return queue->failure_reported ? mg_queue_report_failure(queue) : MPI_SUCCESS;
+}
+
+typedef struct mg_host_wait {
+    uint64_t since;
+    uint32_t polls;
+    bool stalled;
+} mg_host_wait;
+
+enum mg_host_news { MG_HOST_WAITING, MG_HOST_STALLED /* said once */, MG_HOST_TIMED_OUT };
+
+mg_host_wait mg_host_wait_begin(void);
+/* One pause of a wait. It keeps the program's own MPI messages moving, which a peer may need first. */
+enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait);
+
+#endif

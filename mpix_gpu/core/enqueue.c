@@ -1,0 +1,172 @@
+#include "core/enqueue.h"
+
+#include "core/completion.h"
+#include "core/launch.h"
+
+/* One call's work. */
+typedef struct work {
+    mg_queue *queue;
+    int count;
+    mg_request *const *requests;
+    mg_op op;
+} work;
+
+static bool has_step(const mg_request *request)
+{
+    return request && !request->no_peer;
+}
+
+static bool is_awaited(const mg_request *request, unsigned actions)
+{
+    return request && actions & MG_WAIT && (actions & MG_START || request->active);
+}
+
+static int note_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status)
+{
+    mg_envelope envelope = MG_EMPTY_ENVELOPE;
+    if (is_awaited(request, actions) && request->direct.role == MG_RECV) {
+        const mg_step *step = mg_request_step(request);
+        if (request->no_peer)
+            envelope.source = MPI_PROC_NULL;
+        else if (request->pair)
+            envelope = (mg_envelope){step->peer, step->tag, step->bytes};
+        else
+            return mg_statuses_expect(&queue->statuses, status, &request->direct.post);
+    }
+    return mg_statuses_promise(&queue->statuses, status, envelope);
+}
+
+int mg_enqueue_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status)
+{
+    return queue->device->ops->is_capturing(queue->device)
+               ? MPI_SUCCESS
+               : note_status(queue, request, actions, status);
+}
+
+static int add_step(work *self, const mg_request *request, unsigned actions)
+{
+    if (self->op.head.count == MG_MAX_STEPS)
+        MG_TRY(mg_launch(self->queue, &self->op));
+    mg_step *step = &self->op.steps[self->op.head.count++];
+    *step = *mg_request_step(request);
+    step->actions = (uint8_t)actions;
+    if (!request->pair && request->shadow.original)
+        step->post.delivered = mg_shadow_length(&request->shadow);
+    return MPI_SUCCESS;
+}
+
+static int fill_shadows(const work *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        const mg_request *request = self->requests[i];
+        if (request && request->shadow.original && request->direct.role != MG_RECV)
+            MG_TRY(mg_shadow_fill(&self->queue->shadows, &request->shadow, request->direct.bytes));
+    }
+    return MPI_SUCCESS;
+}
+
+static int add_starts(work *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        mg_request *request = self->requests[i];
+        if (!has_step(request))
+            continue;
+        const mg_step *step = mg_request_step(request);
+        request->start_pending = request->pair && step->role == MG_RECV &&
+                                 step->route != MG_ROUTE_MAPPED && !step->pair.my_bell;
+        if (!request->start_pending)
+            MG_TRY(add_step(self, request, MG_START));
+    }
+    return mg_launch(self->queue, &self->op);
+}
+
+/* Not while direct calls are open: only a kernel can advance those. */
+static int await_bells(const work *self)
+{
+    mg_device *device = self->queue->device;
+    uint64_t *bells[MG_MAX_STEPS];
+    uint32_t count = 0;
+    if (!self->queue->node.terms.bells || self->queue->direct.count)
+        return MPI_SUCCESS;
+    for (int i = 0; i < self->count; i++) {
+        const mg_request *request = self->requests[i];
+        if (request && request->active && request->pair && request->pair->step.pair.my_bell &&
+            request->direct.role != MG_READY_SEND)
+            bells[count++] = request->pair->step.pair.my_bell;
+        if (count == MG_MAX_STEPS || (count && i == self->count - 1)) {
+            MG_TRY(device->ops->await_bells(device, count, bells));
+            count = 0;
+        }
+    }
+    return MPI_SUCCESS;
+}
+
+/* Waits in separate launches cannot block each other: every wait advances all direct calls, and a
+ * persistent pair needs only one side to be waiting. */
+static int add_waits(work *self)
+{
+    MG_TRY(await_bells(self));
+    for (int i = 0; i < self->count; i++) {
+        const mg_request *request = self->requests[i];
+        if (has_step(request) && request->active)
+            MG_TRY(add_step(self, request, request->start_pending ? MG_START | MG_WAIT : MG_WAIT));
+    }
+    return mg_launch(self->queue, &self->op);
+}
+
+static int end_waits(const work *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        mg_request *request = self->requests[i];
+        if (!request || !request->active)
+            continue;
+        request->active = false;
+        if (request->shadow.original && request->direct.role == MG_RECV)
+            MG_TRY(mg_shadow_drain(&self->queue->shadows, &request->shadow,
+                                   mg_request_step(request)->bytes, !request->pair));
+    }
+    return MPI_SUCCESS;
+}
+
+static int run(work *self, unsigned actions)
+{
+    if (actions & MG_START) {
+        /* All starts come before any wait, so both go into one launch only if all steps fit. */
+        int steps = 0;
+        bool bells = false;
+        for (int i = 0; i < self->count; i++) {
+            mg_request *request = self->requests[i];
+            steps += has_step(request);
+            bells |= request && request->pair && request->pair->step.pair.my_bell;
+        }
+        const bool fused = actions & MG_WAIT && steps <= MG_MAX_STEPS && !bells;
+        for (int i = 0; i < self->count; i++)
+            if (self->requests[i])
+                self->requests[i]->active = self->requests[i]->start_pending = true;
+        MG_TRY(fill_shadows(self));
+        if (!fused)
+            MG_TRY(add_starts(self));
+    }
+    if (!(actions & MG_WAIT))
+        return MPI_SUCCESS;
+    MG_TRY(add_waits(self));
+    return end_waits(self);
+}
+
+int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigned actions,
+               MPI_Status *statuses)
+{
+    if (statuses && !queue->device->ops->is_capturing(queue->device))
+        for (int i = 0; i < count; i++)
+            MG_TRY(note_status(queue, requests[i], actions, &statuses[i]));
+    work self;
+    self.queue = queue;
+    self.count = count;
+    self.requests = requests;
+    self.op.head.count = 0;
+    const int status = run(&self, actions);
+    /* The peers cannot know which part was enqueued. A broken capture is never run, though. */
+    if (status != MPI_SUCCESS && !queue->device->ops->is_capturing(queue->device))
+        mg_service_fail(queue, mg_message());
+    return status;
+}

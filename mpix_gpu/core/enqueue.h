@@ -1,0 +1,15 @@
+/* Puts the starts and waits of requests into the stream, in as few launches as it can. */
+#ifndef MG_CORE_ENQUEUE_H
+#define MG_CORE_ENQUEUE_H
+
+#include "core/request.h"
+
+/* `actions` is MG_START, MG_WAIT or both. Entries may be null, and so may `statuses`.
+ * Those to be started must be inactive, and matched if they are persistent; inactive ones are not
+ * waited for. If the stream refuses part of the work, the queue fails. */
+int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigned actions,
+               MPI_Status *statuses);
+/* Asks for one request's status, ahead of an mg_enqueue that has none. */
+int mg_enqueue_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status);
+
+#endif

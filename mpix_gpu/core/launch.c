@@ -1,0 +1,112 @@
+#include "core/launch.h"
+
+enum {
+    PACKED_BYTES_PER_THREAD = 8,
+    COPY_BYTES_PER_THREAD = 64,
+    /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
+    LINGER_NS = 20000000,
+    LINGER_NS_PER_BYTE = 4,
+};
+
+/* What the steps ask for. */
+typedef struct demand {
+    uint32_t lanes, most_lanes; /* of the pairs */
+    uint64_t bytes;
+    uint64_t largest_direct;
+    uint64_t threads;
+    bool direct, only_packed;
+} demand;
+
+static demand survey(mg_op *op)
+{
+    demand need = {.only_packed = true};
+    op->head.flags = op->head.posts = op->head.shift = 0;
+    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+        need.bytes += step->bytes;
+        need.only_packed &= step->route == MG_ROUTE_PACKED;
+        if (step->actions & MG_WAIT)
+            op->head.flags |= MG_OP_WAITS;
+        if (step->route == MG_ROUTE_RING) {
+            need.direct = true;
+            need.largest_direct = mg_max(need.largest_direct, step->bytes);
+            op->head.posts += (step->actions & MG_START) != 0;
+            continue;
+        }
+        op->head.flags |= MG_OP_PAIRS;
+        if (step->actions & MG_START && step->pair.my_bell)
+            op->head.flags |= MG_OP_BELLS;
+        need.lanes += step->lanes;
+        need.most_lanes = (uint32_t)mg_max(need.most_lanes, step->lanes);
+        need.threads =
+            mg_max(need.threads, mg_min(step->bytes, step->pair.lane_bytes) /
+                                     (step->route == MG_ROUTE_PACKED ? PACKED_BYTES_PER_THREAD
+                                                                     : COPY_BYTES_PER_THREAD));
+    }
+    return need;
+}
+
+static bool plan_express(const mg_queue *queue, mg_op *op, const demand *need)
+{
+    uint32_t shift = 0;
+    while (1U << shift < need->most_lanes)
+        shift++;
+    const uint32_t seats = (uint32_t)op->head.count << shift;
+    if (!need->only_packed || op->head.flags & MG_OP_BELLS || seats > queue->device->seats)
+        return false;
+    op->head.kernel = MG_KERNEL_EXPRESS;
+    op->head.shift = (uint8_t)shift;
+    op->head.seats = (uint16_t)seats;
+    for (uint32_t i = 0; i < op->head.count; i++)
+        op->steps[i].first_seat = i << shift;
+    return true;
+}
+
+/* No pair has more lanes than there are seats, so a seat has at most one lane of each. */
+static void deal_lanes(const mg_queue *queue, mg_op *op, uint64_t wanted)
+{
+    const uint32_t seats = (uint32_t)mg_max(1, mg_min(wanted, queue->node.terms.lanes));
+    uint32_t seat = 0;
+    op->head.seats = (uint16_t)seats;
+    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+        step->first_seat = seat;
+        seat += step->lanes;
+        seat -= seat >= seats ? seats : 0;
+    }
+}
+
+static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
+{
+    const bool waits = op->head.flags & MG_OP_WAITS;
+    const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
+    const uint32_t pipe_lanes = waits && largest > MG_EAGER_BYTES
+                                    ? mg_lanes_for(largest, MG_LANE_BYTES, MG_MAX_SEATS)
+                                    : 1;
+    op->head.kernel = MG_KERNEL_LED;
+    deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));
+    need->threads = mg_max(need->threads, largest / PACKED_BYTES_PER_THREAD);
+    need->bytes += largest;
+}
+
+int mg_launch(mg_queue *queue, mg_op *op)
+{
+    if (!op->head.count)
+        return MPI_SUCCESS;
+    mg_device *device = queue->device;
+    demand need = survey(op);
+    /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
+    if (need.direct || (op->head.flags & MG_OP_WAITS && queue->direct.large)) {
+        plan_led(queue, op, &need);
+    } else if (!plan_express(queue, op, &need)) {
+        op->head.kernel = MG_KERNEL_PAIRS;
+        deal_lanes(queue, op, need.lanes);
+    }
+    op->head.engine = (mg_engine *)queue->engine.address;
+    op->head.threads =
+        (uint16_t)mg_min(mg_round_up(mg_max(need.threads, 1), device->warp), device->threads);
+    op->head.linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
+    if (queue->timeout_ns)
+        op->head.linger_ns = mg_min(op->head.linger_ns, queue->timeout_ns / 2);
+    const int status = device->ops->launch(device, op);
+    op->head.count = 0;
+    return status;
+}

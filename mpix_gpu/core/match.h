@@ -1,0 +1,16 @@
+/* The program's side of pairing persistent requests. */
+#ifndef MG_CORE_MATCH_H
+#define MG_CORE_MATCH_H
+
+#include "core/request.h"
+
+/* Entries may be null. */
+void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[]);
+int mg_match_wait(mg_queue *queue, int count, mg_request *const requests[]);
+
+/* Returns the error of a match that has failed. */
+int mg_match_test(const mg_request *request, bool *matched);
+/* MPI_ERR_REQUEST unless the request may be started. */
+int mg_match_check_startable(const mg_request *request);
+
+#endif

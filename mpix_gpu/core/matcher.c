@@ -1,0 +1,389 @@
+#include "core/matcher.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
+
+typedef struct letter {
+    uint32_t kind;
+    int32_t error; /* of a refusal */
+    uint64_t to;   /* 0 in an offer, and in the release that withdraws one */
+    mg_side side;
+} letter;
+
+_Static_assert(sizeof(letter) <= MG_LETTER_BYTES, "a letter fits its box");
+
+typedef struct mg_offer {
+    TAILQ_ENTRY(mg_offer) link;
+    int peer;
+    mg_side side;
+} mg_offer;
+
+void mg_matcher_init(mg_matcher *matcher, mg_node *node)
+{
+    matcher->node = node;
+    pthread_mutex_init(&matcher->lock, NULL);
+    TAILQ_INIT(&matcher->queued);
+    TAILQ_INIT(&matcher->posted);
+    TAILQ_INIT(&matcher->retiring);
+    TAILQ_INIT(&matcher->offers);
+    if (node->terms.bells)
+        mg_ranges_give(&matcher->bells, 0, MG_BELLS);
+}
+
+static void free_pair(mg_matcher *matcher, mg_pair *pair)
+{
+    mg_pair_strip(pair, matcher->node, &matcher->bells);
+    free(pair->message);
+    free(pair);
+}
+
+static void destroy_pair(mg_matcher *matcher, mg_pair *pair)
+{
+    mg_map_remove(&matcher->by_id, pair->mine.id);
+    free_pair(matcher, pair);
+}
+
+void mg_matcher_destroy(mg_matcher *matcher)
+{
+    if (!matcher->node)
+        return;
+    mg_device *device = matcher->node->device;
+    const mg_pair *retiring;
+    TAILQ_FOREACH (retiring, &matcher->retiring, retire_link)
+        device->ops->unmark(device, retiring->last_use);
+    for (size_t i = 0; i < matcher->by_id.size; i++)
+        if (matcher->by_id.slots[i].key)
+            free_pair(matcher, matcher->by_id.slots[i].value.pointer);
+    for (mg_offer *offer = TAILQ_FIRST(&matcher->offers), *next; offer; offer = next) {
+        next = TAILQ_NEXT(offer, link);
+        free(offer);
+    }
+    mg_map_destroy(&matcher->by_id);
+    mg_ranges_destroy(&matcher->bells);
+    pthread_mutex_destroy(&matcher->lock);
+}
+
+static int tell(mg_matcher *matcher, const mg_pair *pair, enum kind kind)
+{
+    const letter text = {kind, pair->error, pair->theirs.id, pair->mine};
+    return mg_mail_send(matcher->node->mail, pair->step.peer, &text, sizeof text);
+}
+
+static bool is_posted(const mg_pair *pair)
+{
+    return pair->state == MG_PAIR_POSTED || pair->state == MG_PAIR_ACCEPTED;
+}
+
+/* With the thread's message as the cause. */
+static void fail(mg_matcher *matcher, mg_pair *pair, int error)
+{
+    if (is_posted(pair))
+        TAILQ_REMOVE(&matcher->posted, pair, link);
+    mg_pair_strip(pair, matcher->node, &matcher->bells);
+    pair->error = error;
+    pair->message = strdup(mg_message());
+    pair->state = MG_PAIR_FAILED;
+}
+
+static int refuse(mg_matcher *matcher, mg_pair *pair, int error)
+{
+    fail(matcher, pair, error);
+    return tell(matcher, pair, REFUSE);
+}
+
+static int too_small(const mg_pair *pair)
+{
+    const bool receives = pair->step.role == MG_RECV;
+    const mg_side *sender = receives ? &pair->theirs : &pair->mine;
+    return MG_FAIL(MPI_ERR_TRUNCATE,
+                   "the persistent message %s rank %d with tag %d has %" PRIu64
+                   " bytes, but its receive has room for %" PRIu64 ", so it would be truncated",
+                   receives ? "from" : "to", pair->step.peer, sender->tag, sender->bytes,
+                   receives ? pair->mine.bytes : pair->theirs.bytes);
+}
+
+/* The receive has the sender's side in `theirs`. */
+static int accept(mg_matcher *matcher, mg_pair *pair, bool may_map)
+{
+    int status = pair->theirs.bytes > pair->capacity
+                     ? too_small(pair)
+                     : mg_pair_prepare_receive(pair, matcher->node, &matcher->bells, may_map);
+    if (status == MPI_SUCCESS)
+        status = mg_pair_connect(pair, matcher->node);
+    if (status != MPI_SUCCESS)
+        return refuse(matcher, pair, status);
+    pair->state = MG_PAIR_ACCEPTED;
+    return tell(matcher, pair, ACCEPT);
+}
+
+static bool wants(const mg_pair *pair, int peer, const mg_side *side)
+{
+    return pair->state == MG_PAIR_POSTED &&
+           (pair->wanted_peer == MG_ANY || pair->wanted_peer == peer) &&
+           (pair->wanted_tag == MG_ANY || pair->wanted_tag == side->tag);
+}
+
+static int take_offer(mg_matcher *matcher, mg_pair *pair, int peer, const mg_side *side)
+{
+    pair->step.peer = peer;
+    pair->theirs = *side;
+    return accept(matcher, pair, true);
+}
+
+static int search_offers(mg_matcher *matcher, mg_pair *pair)
+{
+    pair->state = MG_PAIR_POSTED;
+    mg_offer *offer;
+    TAILQ_FOREACH (offer, &matcher->offers, link) {
+        if (!wants(pair, offer->peer, &offer->side))
+            continue;
+        TAILQ_REMOVE(&matcher->offers, offer, link);
+        const int status = take_offer(matcher, pair, offer->peer, &offer->side);
+        free(offer);
+        return status;
+    }
+    return MPI_SUCCESS;
+}
+
+static int on_offer(mg_matcher *matcher, int peer, const mg_side *side)
+{
+    mg_pair *pair;
+    TAILQ_FOREACH (pair, &matcher->posted, link)
+        if (wants(pair, peer, side))
+            return take_offer(matcher, pair, peer, side);
+    mg_offer *offer = malloc(sizeof *offer);
+    if (!offer)
+        return MG_NO_MEMORY();
+    *offer = (mg_offer){.peer = peer, .side = *side};
+    TAILQ_INSERT_TAIL(&matcher->offers, offer, link);
+    return MPI_SUCCESS;
+}
+
+static int on_accept(mg_matcher *matcher, mg_pair *pair)
+{
+    pair->step.route = (uint8_t)pair->theirs.route;
+    if (pair->step.route == MG_ROUTE_MAPPED && !mg_pair_map_buffer(pair, matcher->node))
+        return tell(matcher, pair, STAGE);
+    const int status = mg_pair_connect(pair, matcher->node);
+    if (status != MPI_SUCCESS)
+        return refuse(matcher, pair, status);
+    pair->state = MG_PAIR_MATCHED;
+    return tell(matcher, pair, CONFIRM);
+}
+
+/* A send was freed before it was matched. A receive that had accepted it goes on looking. */
+static int on_withdrawal(mg_matcher *matcher, int peer, uint64_t id)
+{
+    mg_offer *offer;
+    TAILQ_FOREACH (offer, &matcher->offers, link)
+        if (offer->peer == peer && offer->side.id == id) {
+            TAILQ_REMOVE(&matcher->offers, offer, link);
+            free(offer);
+            return MPI_SUCCESS;
+        }
+    mg_pair *pair;
+    TAILQ_FOREACH (pair, &matcher->posted, link)
+        if (pair->state == MG_PAIR_ACCEPTED && pair->step.peer == peer && pair->theirs.id == id)
+            break;
+    if (!pair)
+        return MPI_SUCCESS;
+    mg_pair_strip(pair, matcher->node, &matcher->bells);
+    if (!pair->freed)
+        return search_offers(matcher, pair);
+    TAILQ_REMOVE(&matcher->posted, pair, link);
+    destroy_pair(matcher, pair);
+    return MPI_SUCCESS;
+}
+
+/* A receive that was freed while it awaited an answer is retired when the answer is final. */
+static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
+{
+    int status = MPI_SUCCESS;
+    if (text->kind == CONFIRM) {
+        TAILQ_REMOVE(&matcher->posted, pair, link);
+        pair->state = MG_PAIR_MATCHED;
+    } else if (text->kind == STAGE) {
+        mg_pair_strip(pair, matcher->node, &matcher->bells);
+        status = accept(matcher, pair, false);
+    } else if (text->kind == ACCEPT) {
+        pair->theirs = text->side;
+        status = on_accept(matcher, pair);
+    } else {
+        pair->theirs = text->side;
+        fail(matcher, pair,
+             text->error == MPI_ERR_TRUNCATE
+                 ? too_small(pair)
+                 : MG_FAIL(text->error,
+                           "rank %d could not get or map the memory for the persistent message "
+                           "with tag %d",
+                           pair->step.peer, pair->step.tag));
+    }
+    if (pair->freed && pair->state == MG_PAIR_FAILED) {
+        destroy_pair(matcher, pair);
+    } else if (pair->freed && pair->state == MG_PAIR_MATCHED && status == MPI_SUCCESS) {
+        pair->released = true;
+        status = tell(matcher, pair, RELEASE);
+    }
+    return status;
+}
+
+/* The partner's buffer may be freed now. Its lanes stay until this side is done too. */
+static void on_release(mg_matcher *matcher, mg_pair *pair)
+{
+    pair->partner_released = true;
+    mg_mapping_release(&matcher->node->mappings, &pair->their_buffer);
+    if (pair->released)
+        destroy_pair(matcher, pair);
+}
+
+static int on_letter(mg_matcher *matcher, int peer, const letter *text)
+{
+    if (text->kind == OFFER)
+        return on_offer(matcher, peer, &text->side);
+    if (!text->to)
+        return on_withdrawal(matcher, peer, text->side.id);
+    const mg_value *found = mg_map_find(&matcher->by_id, text->to);
+    if (!found) /* it crossed a withdrawal */
+        return MPI_SUCCESS;
+    if (text->kind != RELEASE)
+        return on_answer(matcher, found->pointer, text);
+    on_release(matcher, found->pointer);
+    return MPI_SUCCESS;
+}
+
+static int begin_queued(mg_matcher *matcher, mg_pair *pair)
+{
+    TAILQ_REMOVE(&matcher->queued, pair, link);
+    if (pair->step.role == MG_RECV) {
+        TAILQ_INSERT_TAIL(&matcher->posted, pair, link);
+        return search_offers(matcher, pair);
+    }
+    const int status = mg_pair_prepare_send(pair, matcher->node, &matcher->bells);
+    if (status != MPI_SUCCESS) {
+        fail(matcher, pair, status);
+        return MPI_SUCCESS;
+    }
+    pair->state = MG_PAIR_OFFERED;
+    return tell(matcher, pair, OFFER);
+}
+
+static int release_retired(mg_matcher *matcher)
+{
+    mg_device *device = matcher->node->device;
+    for (mg_pair *pair = TAILQ_FIRST(&matcher->retiring), *next; pair; pair = next) {
+        bool passed;
+        MG_TRY(device->ops->has_passed(device, pair->last_use, &passed));
+        if (!passed)
+            break;
+        next = TAILQ_NEXT(pair, retire_link);
+        TAILQ_REMOVE(&matcher->retiring, pair, retire_link);
+        device->ops->unmark(device, pair->last_use);
+        pair->released = true;
+        MG_TRY(tell(matcher, pair, RELEASE));
+        if (pair->partner_released)
+            destroy_pair(matcher, pair);
+    }
+    return MPI_SUCCESS;
+}
+
+/* Releases go first, so that a peer drops the old buffers before it hears of new ones. */
+static int advance(mg_matcher *matcher)
+{
+    mg_node *node = matcher->node;
+    MG_TRY(release_retired(matcher));
+    while (!TAILQ_EMPTY(&matcher->queued))
+        MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
+    letter text;
+    for (int peer = 0; peer < node->size; peer++)
+        while (mg_mail_receive(node->mail, peer, &text, sizeof text))
+            MG_TRY(on_letter(matcher, peer, &text));
+    return MPI_SUCCESS;
+}
+
+int mg_matcher_advance(mg_matcher *matcher, bool *busy)
+{
+    pthread_mutex_lock(&matcher->lock);
+    const int status = advance(matcher);
+    *busy = !mg_mail_flush(matcher->node->mail) || !TAILQ_EMPTY(&matcher->retiring);
+    pthread_mutex_unlock(&matcher->lock);
+    return status;
+}
+
+int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
+                           mg_pair **pair)
+{
+    mg_pair *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->step = *step;
+    self->wanted_peer = step->peer;
+    self->wanted_tag = step->tag;
+    self->capacity = step->bytes;
+    self->mine = (mg_side){.id = ++matcher->last_id,
+                           .bytes = step->bytes,
+                           .tag = step->tag,
+                           .bell = -1,
+                           .buffer_address = step->buffer};
+    if (buffer)
+        self->mine.buffer = *buffer;
+    pthread_mutex_lock(&matcher->lock);
+    const int status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
+    pthread_mutex_unlock(&matcher->lock);
+    if (status == MPI_SUCCESS)
+        *pair = self;
+    else
+        free(self);
+    return status;
+}
+
+void mg_matcher_begin(mg_matcher *matcher, mg_pair *pair)
+{
+    if (pair->state != MG_PAIR_IDLE)
+        return;
+    pthread_mutex_lock(&matcher->lock);
+    pair->state = MG_PAIR_QUEUED;
+    TAILQ_INSERT_TAIL(&matcher->queued, pair, link);
+    pthread_mutex_unlock(&matcher->lock);
+}
+
+static int retire(mg_matcher *matcher, mg_pair *pair)
+{
+    int status = MPI_SUCCESS;
+    pair->freed = true;
+    if (pair->state == MG_PAIR_MATCHED) {
+        TAILQ_INSERT_TAIL(&matcher->retiring, pair, retire_link);
+        return MPI_SUCCESS;
+    }
+    if (pair->state == MG_PAIR_ACCEPTED)
+        return MPI_SUCCESS;
+    if (pair->state == MG_PAIR_QUEUED)
+        TAILQ_REMOVE(&matcher->queued, pair, link);
+    if (pair->state == MG_PAIR_POSTED)
+        TAILQ_REMOVE(&matcher->posted, pair, link);
+    if (pair->state == MG_PAIR_OFFERED) {
+        pair->theirs.id = 0;
+        status = tell(matcher, pair, RELEASE);
+    }
+    destroy_pair(matcher, pair);
+    return status;
+}
+
+int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
+{
+    /* Outside the lock: recording may block while the driver's queue is full. */
+    mg_device *device = matcher->node->device;
+    mg_marker last_use;
+    MG_TRY(device->ops->mark(device, &last_use));
+    pthread_mutex_lock(&matcher->lock);
+    const bool matched = pair->state == MG_PAIR_MATCHED;
+    pair->last_use = last_use;
+    const int status = retire(matcher, pair);
+    pthread_mutex_unlock(&matcher->lock);
+    if (!matched)
+        device->ops->unmark(device, last_use);
+    mg_mail_wake(matcher->node->mail);
+    return status;
+}

@@ -1,0 +1,45 @@
+/* Pairs persistent requests by letters between service threads. The receiver decides, as it must for
+ * wildcards:
+ *
+ *   sender --OFFER--> receiver --ACCEPT or REFUSE--> sender --CONFIRM, STAGE or REFUSE--> receiver
+ *
+ * STAGE asks again without mapped buffers. When a side's request is freed and its uses are complete
+ * it sends RELEASE, and a pair's memory is given back once both have. */
+#ifndef MG_CORE_MATCHER_H
+#define MG_CORE_MATCHER_H
+
+#include <pthread.h>
+
+#include "core/pair.h"
+
+TAILQ_HEAD(mg_pairs, mg_pair);
+
+typedef struct mg_matcher {
+    mg_node *node;
+    pthread_mutex_t lock;
+    mg_map by_id; /* all pairs */
+    uint64_t last_id;
+    struct mg_pairs queued;   /* in the order of the match calls */
+    struct mg_pairs posted;   /* receives, in that order, until they are matched */
+    struct mg_pairs retiring; /* freed, in the order of their last uses */
+    TAILQ_HEAD(, mg_offer) offers; /* that have found no receive yet */
+    mg_ranges bells;
+} mg_matcher;
+
+void mg_matcher_init(mg_matcher *matcher, mg_node *node);
+/* The service thread must have stopped, and the stream be idle. */
+void mg_matcher_destroy(mg_matcher *matcher);
+
+/* For the thread that uses the queue. `step` has the buffer, size, role, peer and tag. `buffer` is
+ * null if peers cannot map it. */
+int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
+                           mg_pair **pair);
+/* Does nothing if its match has begun already. mg_mail_wake gets it going. */
+void mg_matcher_begin(mg_matcher *matcher, mg_pair *pair);
+/* The matcher takes the pair over. Not during a capture. */
+int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
+
+/* For the service thread. `busy` means that it has work that no letter will wake it for. */
+int mg_matcher_advance(mg_matcher *matcher, bool *busy);
+
+#endif

@@ -1,0 +1,116 @@
+#include "core/pair.h"
+
+#include <inttypes.h>
+
+#include "util/log.h"
+
+enum { BOUNCE_ALIGN = 256 };
+
+static bool is_packed(const mg_node *node, uint64_t bytes)
+{
+    return bytes <= MG_PACKED_LANE_BYTES * mg_min(node->terms.lanes, MG_PACKED_LANES);
+}
+
+/* The lanes depend on the size alone, so the sender knows them before the route is chosen. */
+static void cut_lanes(mg_step *step, const mg_node *node, uint64_t bytes)
+{
+    const uint64_t per_lane = is_packed(node, bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+    step->bytes = bytes;
+    step->lanes = (uint8_t)mg_lanes_for(bytes, per_lane, node->terms.lanes);
+    step->pair.lane_bytes = mg_lane_bytes(bytes, step->lanes);
+}
+
+static uint64_t bounce_offset(const mg_step *step)
+{
+    return mg_round_up(step->lanes * sizeof(mg_lane), BOUNCE_ALIGN);
+}
+
+static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t bounce_bytes)
+{
+    MG_TRY(mg_pool_take(&node->pool, bounce_offset(&pair->step) + bounce_bytes, &pair->piece));
+    pair->mine.piece = mg_piece_remote(&pair->piece);
+    pair->mine.piece_address = pair->piece.address;
+    /* When the bells run out, kernels do the waiting. */
+    uint64_t bell;
+    pair->mine.bell = mg_ranges_take(bells, 1, &bell) ? (int32_t)bell : -1;
+    return MPI_SUCCESS;
+}
+
+int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells)
+{
+    cut_lanes(&pair->step, node, pair->capacity);
+    return take_memory(pair, node, bells, 0);
+}
+
+static bool can_map(const mg_pair *pair, const mg_node *node)
+{
+    return pair->step.peer == node->rank || (pair->mine.buffer.region.memory != MG_MEMORY_NONE &&
+                                             pair->theirs.buffer.region.memory != MG_MEMORY_NONE);
+}
+
+bool mg_pair_map_buffer(mg_pair *pair, mg_node *node)
+{
+    mg_step *step = &pair->step;
+    step->pair.remote = pair->theirs.buffer_address;
+    if (step->peer == node->rank || mg_node_map(node, step->peer, &pair->theirs.buffer,
+                                                &pair->their_buffer, &step->pair.remote) == MPI_SUCCESS)
+        return true;
+    mg_log(MG_LOG_INFO, "%s", mg_message());
+    return false;
+}
+
+int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool may_map)
+{
+    mg_step *step = &pair->step;
+    step->tag = pair->theirs.tag;
+    cut_lanes(step, node, pair->theirs.bytes);
+    step->route = is_packed(node, step->bytes) ? MG_ROUTE_PACKED
+                  : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
+                      ? MG_ROUTE_MAPPED
+                      : MG_ROUTE_STAGED;
+    pair->mine.route = step->route;
+    if (step->route == MG_ROUTE_STAGED)
+        mg_log(MG_LOG_INFO,
+               "the persistent message of %" PRIu64 " bytes from rank %d with tag %d goes through "
+               "staging, since the ranks cannot map each other's buffers",
+               step->bytes, step->peer, step->tag);
+    return take_memory(pair, node, bells,
+                       step->route == MG_ROUTE_MAPPED
+                           ? 0
+                           : 2 * mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes));
+}
+
+int mg_pair_connect(mg_pair *pair, mg_node *node)
+{
+    mg_step *step = &pair->step;
+    char *theirs = pair->theirs.piece_address;
+    if (step->peer != node->rank)
+        MG_TRY(mg_node_map(node, step->peer, &pair->theirs.piece, &pair->their_piece, &theirs));
+    step->pair.mine = (mg_lane *)pair->piece.address;
+    step->pair.theirs = (mg_lane *)theirs;
+    if (step->route != MG_ROUTE_MAPPED)
+        step->pair.remote =
+            (step->role == MG_RECV ? pair->piece.address : theirs) + bounce_offset(step);
+    step->pair.my_bell = step->pair.their_bell = NULL;
+    if (pair->mine.bell >= 0 && pair->theirs.bell >= 0) {
+        step->pair.my_bell = (uint64_t *)node->peers[node->rank].bells.address + pair->mine.bell;
+        step->pair.their_bell = (uint64_t *)node->peers[step->peer].bells.address + pair->theirs.bell;
+    }
+    mg_log(MG_LOG_DEBUG, "paired with rank %d, tag %d: %" PRIu64 " bytes, %s, %d lanes", step->peer,
+           step->tag, step->bytes,
+           step->route == MG_ROUTE_PACKED   ? "packed"
+           : step->route == MG_ROUTE_STAGED ? "staged"
+                                            : "mapped",
+           step->lanes);
+    return MPI_SUCCESS;
+}
+
+void mg_pair_strip(mg_pair *pair, mg_node *node, mg_ranges *bells)
+{
+    mg_mapping_release(&node->mappings, &pair->their_buffer);
+    mg_mapping_release(&node->mappings, &pair->their_piece);
+    mg_pool_give(&node->pool, &pair->piece);
+    if (pair->mine.bell >= 0)
+        mg_ranges_give(bells, (uint64_t)pair->mine.bell, 1);
+    pair->mine.bell = -1;
+}

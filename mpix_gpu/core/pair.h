@@ -1,0 +1,63 @@
+/* One side of a persistent pair: the memory that it holds here and has mapped of the other side, and
+ * the step that comes of them. Under the matcher's lock, until it is matched. */
+#ifndef MG_CORE_PAIR_H
+#define MG_CORE_PAIR_H
+
+#include <stdatomic.h>
+
+#include "transport/node.h"
+#include "util/ranges.h"
+
+/* What one side tells the other about itself. */
+typedef struct mg_side {
+    uint64_t id;
+    uint64_t bytes;
+    int32_t tag;
+    int32_t bell; /* or -1 */
+    uint32_t route;
+    mg_remote piece;  /* its lanes; a receiver's bounce buffers follow them */
+    mg_remote buffer; /* in no memory if it cannot be mapped */
+    char *piece_address, *buffer_address; /* for a rank that is its own peer */
+} mg_side;
+
+enum mg_pair_state {
+    MG_PAIR_IDLE,     /* no match call yet */
+    MG_PAIR_QUEUED,   /* for the service thread */
+    MG_PAIR_OFFERED,  /* a send that awaits the answer */
+    MG_PAIR_POSTED,   /* a receive that awaits an offer */
+    MG_PAIR_ACCEPTED, /* a receive that awaits the confirmation */
+    MG_PAIR_MATCHED,
+    MG_PAIR_FAILED,
+};
+
+typedef struct mg_pair {
+    /* Constant. */
+    int wanted_peer, wanted_tag;
+    uint64_t capacity;
+
+    mg_step step; /* whole once it is matched */
+    _Atomic enum mg_pair_state state;
+    atomic_bool partner_released;
+    int error;
+    char *message; /* the error's */
+
+    mg_side mine, theirs;
+    mg_piece piece;
+    mg_mapping *their_piece, *their_buffer;
+    bool freed;    /* by the program */
+    bool released; /* and its uses are complete */
+    mg_marker last_use;
+    TAILQ_ENTRY(mg_pair) link, retire_link;
+} mg_pair;
+
+/* Takes this side's memory. A receiver knows the sender's side by now, and chooses the route. */
+int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells);
+int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool may_map);
+/* Whether the sender could map the receiver's buffer, if the route needs that. */
+bool mg_pair_map_buffer(mg_pair *pair, mg_node *node);
+/* Maps the other side's lanes and completes the step. */
+int mg_pair_connect(mg_pair *pair, mg_node *node);
+/* Gives back all of that. */
+void mg_pair_strip(mg_pair *pair, mg_node *node, mg_ranges *bells);
+
+#endif

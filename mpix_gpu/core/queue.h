@@ -1,0 +1,51 @@
+/* A communicator joined to a stream. */
+#ifndef MG_CORE_QUEUE_H
+#define MG_CORE_QUEUE_H
+
+#include "core/matcher.h"
+#include "core/service.h"
+#include "core/shadow.h"
+#include "core/statuses.h"
+#include "transport/node.h"
+
+/* Numbers of the stream's transfers. They are used again in the host's order, which is safe since it
+ * is the stream's order too. */
+typedef struct mg_numbers {
+    uint16_t *returned;
+    uint32_t count, issued;
+} mg_numbers;
+
+typedef struct mg_queue {
+    void *handle;
+    MPI_Comm comm; /* a duplicate, which keeps the error handler */
+    int tag_limit;
+    mg_settings settings;
+    uint64_t timeout_ns, stall_ns; /* 0 and UINT64_MAX are never */
+    mg_device *device;
+    mg_node node;
+    mg_region engine, report;
+
+    mg_matcher matcher;
+    mg_service service;
+    mg_statuses statuses;
+    mg_shadows shadows;
+    LIST_HEAD(, mg_allocation) allocations;
+
+    LIST_HEAD(, mg_request) requests;
+    LIST_HEAD(, mg_request) abandoned; /* freed, but the stream must still be told something */
+    uint64_t visits;                   /* marks the requests of one call's array */
+    mg_numbers numbers[2];             /* outside a capture, and inside one */
+    struct {
+        uint32_t count, large;
+        uint64_t largest;
+    } direct; /* Isend and Irecv requests that have not been waited for */
+    bool failure_reported;
+} mg_queue;
+
+int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,
+                    mg_queue **queue);
+/* The queue must have been waited for. Collective. */
+void mg_queue_destroy(mg_queue *queue);
+int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info);
+
+#endif

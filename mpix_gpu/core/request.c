@@ -1,0 +1,195 @@
+#include "core/request.h"
+
+#include <stdlib.h>
+
+#include "core/allocation.h"
+#include "core/enqueue.h"
+#include "util/handle.h"
+
+static const struct {
+    uint32_t first, count;
+} number_ranges[2] = {{MG_FIRST_REQUEST, MG_MAX_REQUESTS},
+                      {MG_FIRST_CAPTURED, MG_MAX_CAPTURED_REQUESTS}};
+
+_Static_assert(MG_FIRST_UNMATCHED <= UINT16_MAX, "transfer numbers fit 16 bits");
+
+int mg_numbers_init(mg_queue *queue)
+{
+    for (int i = 0; i < 2; i++) {
+        queue->numbers[i].returned = malloc(number_ranges[i].count * sizeof(uint16_t));
+        if (!queue->numbers[i].returned)
+            return MG_NO_MEMORY();
+    }
+    return MPI_SUCCESS;
+}
+
+/* A graph keeps its numbers, so it must not share them with requests that may be open when it runs. */
+static int take_number(mg_request *request)
+{
+    mg_queue *queue = request->queue;
+    mg_numbers *numbers = &queue->numbers[request->captured];
+    const uint32_t most = number_ranges[request->captured].count;
+    if (!numbers->count && numbers->issued == most)
+        return MG_FAIL(MPI_ERR_NO_MEM,
+                       "%u Isend and Irecv requests%s have not been waited for, which is the limit",
+                       most, request->captured ? " of a capture" : "");
+    request->direct.post.transfer = numbers->count
+                                        ? numbers->returned[--numbers->count]
+                                        : number_ranges[request->captured].first + numbers->issued++;
+    queue->direct.count++;
+    if (request->direct.bytes > MG_SMALL_BYTES) {
+        queue->direct.large++;
+        queue->direct.largest = mg_max(queue->direct.largest, request->direct.bytes);
+    }
+    return MPI_SUCCESS;
+}
+
+static void give_number(mg_request *request)
+{
+    mg_queue *queue = request->queue;
+    mg_numbers *numbers = &queue->numbers[request->captured];
+    numbers->returned[numbers->count++] = (uint16_t)request->direct.post.transfer;
+    queue->direct.count--;
+    if (request->direct.bytes > MG_SMALL_BYTES && --queue->direct.large == 0)
+        queue->direct.largest = 0;
+}
+
+static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *request,
+                enum mg_reach *reach)
+{
+    *request = (mg_request){.queue = queue, .no_peer = spec->peer == MPI_PROC_NULL};
+    mg_step *step = &request->direct;
+    step->role = (uint8_t)spec->role;
+    step->peer = spec->peer == MPI_ANY_SOURCE ? MG_ANY : spec->peer;
+    step->tag = spec->tag == MPI_ANY_TAG ? MG_ANY : spec->tag;
+    *reach = MG_REACH_STREAM;
+    if (request->no_peer || !spec->span.bytes)
+        return MPI_SUCCESS;
+    step->bytes = spec->span.bytes;
+    mg_device *device = queue->device;
+    MG_TRY(device->ops->locate(device, spec->span.start, step->bytes, reach, &step->buffer));
+    if (*reach != MG_REACH_HOST)
+        return MPI_SUCCESS;
+    return mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, &request->shadow,
+                            &step->buffer);
+}
+
+int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_request *request)
+{
+    enum mg_reach reach;
+    MG_TRY(init(queue, spec, request, &reach));
+    request->direct.post.transfer = spec->role == MG_RECV ? MG_BLOCKING_RECV : MG_BLOCKING_SEND;
+    request->captured = request->shadow.original && queue->device->ops->is_capturing(queue->device);
+    return MPI_SUCCESS;
+}
+
+void mg_request_end(mg_request *request)
+{
+    if (request->shadow.original)
+        mg_shadow_destroy(&request->queue->shadows, &request->shadow, request->captured);
+    if (request->direct.post.transfer >= MG_FIRST_REQUEST)
+        give_number(request);
+}
+
+static int create_pair(mg_request *request, enum mg_reach reach)
+{
+    mg_queue *queue = request->queue;
+    mg_device *device = queue->device;
+    const mg_step *step = &request->direct;
+    mg_remote remote;
+    const bool named =
+        step->bytes > MG_PACKED_LANE_BYTES &&
+        (reach == MG_REACH_PEERS
+             ? device->ops->export_buffer(device, step->buffer, &remote) == MPI_SUCCESS
+             : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
+    const bool shared = named && mg_node_can_share(&queue->node, &remote.region);
+    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL, &request->pair);
+}
+
+static int prepare(mg_request *request, bool persistent, enum mg_reach reach)
+{
+    mg_device *device = request->queue->device;
+    request->persistent = persistent;
+    if (request->no_peer)
+        return MPI_SUCCESS;
+    if (persistent)
+        return create_pair(request, reach);
+    request->captured = device->ops->is_capturing(device);
+    return take_number(request);
+}
+
+static void destroy(mg_request *request)
+{
+    if (request->handle)
+        mg_handle_destroy(request->handle);
+    mg_request_end(request);
+    free(request);
+}
+
+int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persistent,
+                      mg_request **request)
+{
+    mg_request *self = malloc(sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    enum mg_reach reach;
+    int status = init(queue, spec, self, &reach);
+    if (status == MPI_SUCCESS)
+        status = mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle);
+    if (status == MPI_SUCCESS)
+        status = prepare(self, persistent, reach);
+    if (status != MPI_SUCCESS) {
+        destroy(self);
+        return status;
+    }
+    LIST_INSERT_HEAD(&queue->requests, self, link);
+    *request = self;
+    return MPI_SUCCESS;
+}
+
+static int finish(mg_request *request)
+{
+    LIST_REMOVE(request, link);
+    const int status =
+        request->pair ? mg_matcher_retire(&request->queue->matcher, request->pair) : MPI_SUCCESS;
+    destroy(request);
+    return status;
+}
+
+int mg_request_free(mg_request *request)
+{
+    mg_queue *queue = request->queue;
+    if (!request->active && !(request->pair && queue->device->ops->is_capturing(queue->device)))
+        return finish(request);
+    mg_handle_destroy(request->handle);
+    request->handle = NULL;
+    LIST_REMOVE(request, link);
+    LIST_INSERT_HEAD(&queue->abandoned, request, link);
+    return MPI_SUCCESS;
+}
+
+int mg_requests_sweep(mg_queue *queue)
+{
+    for (mg_request *each = LIST_FIRST(&queue->abandoned), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        MG_TRY(mg_enqueue(queue, 1, &each, MG_WAIT, NULL));
+        MG_TRY(finish(each));
+    }
+    return MPI_SUCCESS;
+}
+
+static void destroy_all(mg_request *first)
+{
+    for (mg_request *each = first, *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        destroy(each);
+    }
+}
+
+void mg_requests_destroy(mg_queue *queue)
+{
+    destroy_all(LIST_FIRST(&queue->requests));
+    destroy_all(LIST_FIRST(&queue->abandoned));
+    for (int i = 0; i < 2; i++)
+        free(queue->numbers[i].returned);
+}

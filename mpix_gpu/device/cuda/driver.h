@@ -1,0 +1,55 @@
+/* The CUDA driver's calls, found at run time so that the library also loads where there is none. */
+#ifndef MG_DEVICE_CUDA_DRIVER_H
+#define MG_DEVICE_CUDA_DRIVER_H
+
+#include <cuda.h>
+
+#define MG_DRIVER_CALLS(X)                                                                         \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid)                                                                             \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventQuery)                                                                                \
+    X(cuEventRecord)                                                                               \
+    X(cuFuncGetAttribute)                                                                          \
+    X(cuGetErrorString)                                                                            \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchHostFunc)                                                                            \
+    X(cuLaunchKernelEx)                                                                            \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamBatchMemOp)                                                                          \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamIsCapturing)                                                                         \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuThreadExchangeStreamCaptureMode)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
+#define MG_DRIVER_MEMBER(name) __typeof__(name) *name;
+extern struct mg_driver {
+    MG_DRIVER_CALLS(MG_DRIVER_MEMBER)
+} mg_driver;
+
+/* Fails, with the reason, if there is no usable GPU. */
+int mg_driver_load(void);
+
+/* The error class for a result, with a message that says what was being done. */
+int mg_driver_check(CUresult result, const char *doing);
+
+#endif

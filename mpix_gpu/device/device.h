@@ -1,0 +1,76 @@
+/* A back end: a stream that runs operations in order, and the memory that it can reach. */
+#ifndef MG_DEVICE_DEVICE_H
+#define MG_DEVICE_DEVICE_H
+
+#include "device/protocol/geometry.h"
+#include "device/region.h"
+#include "util/settings.h"
+
+/* What the ranks of a node tell each other about their devices. Plain bytes. */
+typedef struct mg_identity {
+    char uuid[16];
+    char name[64];
+    int32_t kind;        /* MPIX_GPU_STREAM_* */
+    int32_t processors;  /* that run blocks side by side */
+    int32_t takes_turns; /* other processes' kernels on this device do not run beside ours */
+} mg_identity;
+
+enum mg_reach {
+    MG_REACH_HOST,   /* the stream cannot touch the buffer */
+    MG_REACH_STREAM, /* it can */
+    MG_REACH_PEERS,  /* and export_buffer can name it */
+};
+
+/* A point in the stream. */
+typedef union mg_marker {
+    void *event;
+    uint64_t position;
+} mg_marker;
+
+typedef struct mg_device mg_device;
+
+/* The first group belongs to the thread that uses the queue. The others are also for its service
+ * thread, and never wait for the stream. */
+typedef struct mg_device_ops {
+    int (*launch)(mg_device *device, const mg_op *op);
+    /* The stream waits until each word is MG_BELL_RUNG. */
+    int (*await_bells)(mg_device *device, uint32_t count, uint64_t *const bells[]);
+    int (*call)(mg_device *device, void (*function)(void *), void *argument);
+    int (*mark)(mg_device *device, mg_marker *marker);
+    int (*is_idle)(mg_device *device, bool *idle);
+    bool (*is_capturing)(mg_device *device);
+    /* Completes the releases that had to be put off, if that cannot block now. */
+    void (*collect)(mg_device *device);
+    /* The stream must be idle. */
+    void (*close)(mg_device *device);
+
+    int (*has_passed)(mg_device *device, mg_marker marker, bool *passed);
+    void (*unmark)(mg_device *device, mg_marker marker);
+    int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                  char **address);
+    int (*export_buffer)(mg_device *device, const char *address, mg_remote *remote);
+    /* New regions hold zeros. */
+    int (*create)(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
+    int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
+    /* Does nothing to an all-zero region, and leaves one. */
+    void (*release)(mg_device *device, mg_region *region);
+    /* These two write beside the stream. They have taken effect once `settle` says so. */
+    int (*write)(mg_device *device, void *address, const void *data, uint64_t bytes);
+    int (*clear)(mg_device *device, void *address, uint64_t bytes);
+    int (*settle)(mg_device *device, bool wait, bool *settled);
+} mg_device_ops;
+
+struct mg_device {
+    const mg_device_ops *ops;
+    mg_identity identity;
+    uint32_t threads; /* most in a block */
+    uint32_t warp;    /* a block's threads are a multiple of this */
+    uint32_t blocks;  /* most in a launch that copies; 0 leaves it to the transport */
+    uint32_t seats;   /* most in any launch */
+};
+
+int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device);
+int mg_host_open(void *stream, const mg_settings *settings, mg_device **device);
+int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device);
+
+#endif

@@ -1,0 +1,103 @@
+#include "device/host/grid.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "device/protocol/run.h"
+#include "util/error.h"
+#include "util/thread.h"
+
+typedef struct member {
+    mg_grid *grid;
+    mg_group group;
+    pthread_t thread;
+    sem_t go;
+} member;
+
+struct mg_grid {
+    const mg_op *op; /* null tells the members to end */
+    mg_block *blocks;
+    member *members;
+    uint32_t threads, running; /* member 0 is the caller, and counts as running */
+    sem_t done;
+};
+
+static void run_kernel(mg_group group, const mg_op *op)
+{
+    if (op->head.kernel == MG_KERNEL_EXPRESS)
+        mg_run_express(group, op);
+    else if (op->head.kernel == MG_KERNEL_PAIRS)
+        mg_run_pairs(group, op);
+    else
+        mg_run_led(group, op);
+}
+
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) && errno == EINTR)
+        continue;
+}
+
+static void *serve(void *argument)
+{
+    member *self = argument;
+    for (await(&self->go); self->grid->op; await(&self->go)) {
+        run_kernel(self->group, self->grid->op);
+        sem_post(&self->grid->done);
+    }
+    return NULL;
+}
+
+int mg_grid_create(uint32_t blocks, uint32_t threads, mg_grid **grid)
+{
+    mg_grid *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    sem_init(&self->done, 0, 0);
+    self->threads = threads;
+    self->blocks = calloc(blocks, sizeof *self->blocks);
+    self->members = calloc((size_t)blocks * threads, sizeof *self->members);
+    int status = self->blocks && self->members ? MPI_SUCCESS : MG_NO_MEMORY();
+    for (uint32_t seat = 0; status == MPI_SUCCESS && seat < blocks; seat++) {
+        self->blocks[seat].seat = seat;
+        self->blocks[seat].threads = threads;
+    }
+    for (uint32_t i = 0; status == MPI_SUCCESS && i < blocks * threads; i++) {
+        member *next = &self->members[i];
+        next->grid = self;
+        next->group = (mg_group){&self->blocks[i / threads], i % threads};
+        sem_init(&next->go, 0, 0);
+        if (i)
+            status = mg_thread_start(&next->thread, "mpix-gpu-block", serve, next);
+        self->running += status == MPI_SUCCESS;
+    }
+    if (status == MPI_SUCCESS)
+        *grid = self;
+    else
+        mg_grid_destroy(self);
+    return status;
+}
+
+void mg_grid_run(mg_grid *grid, const mg_op *op)
+{
+    const uint32_t members = op->head.seats * grid->threads;
+    grid->op = op;
+    for (uint32_t i = 1; i < members; i++)
+        sem_post(&grid->members[i].go);
+    run_kernel(grid->members[0].group, op);
+    for (uint32_t i = 1; i < members; i++)
+        await(&grid->done);
+}
+
+void mg_grid_destroy(mg_grid *grid)
+{
+    grid->op = NULL;
+    for (uint32_t i = 1; i < grid->running; i++) {
+        sem_post(&grid->members[i].go);
+        pthread_join(grid->members[i].thread, NULL);
+    }
+    free(grid->members);
+    free(grid->blocks);
+    free(grid);
+}

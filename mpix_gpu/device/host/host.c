@@ -1,0 +1,226 @@
+/* The host back end. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "device/device.h"
+#include "device/host/grid.h"
+#include "device/host/worker.h"
+#include "mpix_gpu.h"
+#include "util/pause.h"
+
+enum { MAX_GRID_THREADS = 256 };
+
+typedef struct host_device {
+    mg_device base;
+    mg_worker *worker;
+    mg_grid *grid;
+} host_device;
+
+typedef struct host_call {
+    void (*function)(void *);
+    void *argument;
+} host_call;
+
+static mg_worker *worker_of(mg_device *device)
+{
+    return ((host_device *)device)->worker;
+}
+
+static void run_op(void *grid, const void *op)
+{
+    mg_grid_run(grid, op);
+}
+
+static int host_launch(mg_device *device, const mg_op *op)
+{
+    mg_worker_push(worker_of(device), run_op, op,
+                   offsetof(mg_op, steps) + op->head.count * sizeof(mg_step));
+    return MPI_SUCCESS;
+}
+
+static void run_bells(void *grid, const void *data)
+{
+    (void)grid;
+    for (uint64_t *const *bell = data; *bell; bell++)
+        for (uint32_t polls = 0; __atomic_load_n(*bell, __ATOMIC_ACQUIRE) != MG_BELL_RUNG; polls++)
+            mg_pause(polls);
+}
+
+static int host_await_bells(mg_device *device, uint32_t count, uint64_t *const bells[])
+{
+    uint64_t *list[MG_MAX_STEPS + 1];
+    memcpy(list, bells, count * sizeof *list);
+    list[count] = NULL;
+    mg_worker_push(worker_of(device), run_bells, list, (count + 1) * sizeof *list);
+    return MPI_SUCCESS;
+}
+
+static void run_call(void *grid, const void *data)
+{
+    (void)grid;
+    const host_call *call = data;
+    call->function(call->argument);
+}
+
+static int host_call_in_order(mg_device *device, void (*function)(void *), void *argument)
+{
+    const host_call call = {function, argument};
+    mg_worker_push(worker_of(device), run_call, &call, sizeof call);
+    return MPI_SUCCESS;
+}
+
+static int host_mark(mg_device *device, mg_marker *marker)
+{
+    marker->position = mg_worker_pushed(worker_of(device));
+    return MPI_SUCCESS;
+}
+
+static int host_has_passed(mg_device *device, mg_marker marker, bool *passed)
+{
+    *passed = mg_worker_finished(worker_of(device)) >= marker.position;
+    return MPI_SUCCESS;
+}
+
+static void host_unmark(mg_device *device, mg_marker marker)
+{
+    (void)device, (void)marker;
+}
+
+static int host_is_idle(mg_device *device, bool *idle)
+{
+    *idle = mg_worker_finished(worker_of(device)) == mg_worker_pushed(worker_of(device));
+    return MPI_SUCCESS;
+}
+
+static bool host_is_capturing(mg_device *device)
+{
+    (void)device;
+    return false;
+}
+
+/* The host's releases take effect at once. */
+static void host_collect(mg_device *device)
+{
+    (void)device;
+}
+
+static void host_close(mg_device *device)
+{
+    host_device *self = (host_device *)device;
+    if (self->worker)
+        mg_worker_destroy(self->worker);
+    if (self->grid)
+        mg_grid_destroy(self->grid);
+    free(self);
+}
+
+static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                       char **address)
+{
+    (void)device, (void)bytes;
+    *reach = MG_REACH_STREAM;
+    *address = (char *)buffer;
+    return MPI_SUCCESS;
+}
+
+static int host_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    (void)device;
+    if (memory == MG_MEMORY_SHARED)
+        return mg_segment_create(bytes, region);
+    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of host memory", bytes);
+    *region = (mg_region){pages, pages, {.bytes = bytes, .memory = memory}, false};
+    return MPI_SUCCESS;
+}
+
+static int host_import(mg_device *device, const mg_region_name *name, mg_region *region)
+{
+    (void)device;
+    return mg_segment_open(name, region);
+}
+
+static void host_release(mg_device *device, mg_region *region)
+{
+    (void)device;
+    if (region->name.memory == MG_MEMORY_DEVICE)
+        munmap(region->host, region->name.bytes);
+    else
+        mg_segment_close(region);
+    *region = (mg_region){0};
+}
+
+static int host_write(mg_device *device, void *address, const void *data, uint64_t bytes)
+{
+    (void)device;
+    memcpy(address, data, bytes);
+    return MPI_SUCCESS;
+}
+
+static int host_clear(mg_device *device, void *address, uint64_t bytes)
+{
+    (void)device;
+    memset(address, 0, bytes);
+    return MPI_SUCCESS;
+}
+
+static int host_settle(mg_device *device, bool wait, bool *settled)
+{
+    (void)device, (void)wait;
+    *settled = true;
+    return MPI_SUCCESS;
+}
+
+/* No export_buffer: host_locate never says that peers can map a buffer. */
+static const mg_device_ops host_ops = {
+    .launch = host_launch,
+    .await_bells = host_await_bells,
+    .call = host_call_in_order,
+    .mark = host_mark,
+    .is_idle = host_is_idle,
+    .is_capturing = host_is_capturing,
+    .collect = host_collect,
+    .close = host_close,
+    .has_passed = host_has_passed,
+    .unmark = host_unmark,
+    .locate = host_locate,
+    .create = host_create,
+    .import = host_import,
+    .release = host_release,
+    .write = host_write,
+    .clear = host_clear,
+    .settle = host_settle,
+};
+
+int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    const uint32_t blocks = (uint32_t)mg_max(1, (uint64_t)settings->blocks);
+    const uint32_t threads = (uint32_t)mg_max(1, (uint64_t)settings->threads);
+    if (stream)
+        return MG_FAIL(MPI_ERR_ARG, "the stream of an MPIX_GPU_STREAM_HOST queue must be NULL");
+    if (blocks * threads > MAX_GRID_THREADS)
+        return MG_FAIL(MPI_ERR_ARG,
+                       "%u blocks of %u threads (MPIX_GPU_BLOCKS, MPIX_GPU_THREADS) are more than "
+                       "the %d threads that a host queue may have",
+                       blocks, threads, MAX_GRID_THREADS);
+    host_device *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->base = (mg_device){.ops = &host_ops,
+                             .identity = {.name = "host", .kind = MPIX_GPU_STREAM_HOST},
+                             .threads = threads,
+                             .warp = threads,
+                             .blocks = blocks,
+                             .seats = blocks};
+    int status = mg_grid_create(blocks, threads, &self->grid);
+    if (status == MPI_SUCCESS)
+        status = mg_worker_create(self->grid, &self->worker);
+    if (status == MPI_SUCCESS)
+        *device = &self->base;
+    else
+        host_close(&self->base);
+    return status;
+}

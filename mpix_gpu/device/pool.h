@@ -1,0 +1,34 @@
+/* Pieces of regions, for the requests of one queue. It grows as needed. One thread at a time. */
+#ifndef MG_DEVICE_POOL_H
+#define MG_DEVICE_POOL_H
+
+#include <sys/queue.h>
+
+#include "device/device.h"
+
+typedef struct mg_piece {
+    struct mg_slab *slab; /* null for no piece */
+    uint64_t offset, bytes;
+    char *address, *host;
+} mg_piece;
+
+typedef struct mg_pool {
+    mg_device *device;
+    enum mg_memory memory;
+    /* Pieces hold zeros, and a slab is released with its last piece. Without it, a piece may be
+     * given back while the stream still uses it, for later work in the same stream. */
+    bool clean;
+    TAILQ_HEAD(, mg_slab) slabs;
+    SLIST_HEAD(, mg_dirty) clearing;
+} mg_pool;
+
+void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory, bool clean);
+/* Lends the pool a part of a region that outlives it. */
+int mg_pool_lend(mg_pool *pool, const mg_region *region, uint64_t offset, uint64_t bytes);
+int mg_pool_take(mg_pool *pool, uint64_t bytes, mg_piece *piece);
+/* Does nothing to an all-zero piece, and leaves one. */
+void mg_pool_give(mg_pool *pool, mg_piece *piece);
+mg_remote mg_piece_remote(const mg_piece *piece);
+void mg_pool_destroy(mg_pool *pool);
+
+#endif

@@ -1,0 +1,275 @@
+/* The data that the protocol works on. The host builds it; the code beside this file runs it, on a
+ * host thread or in a kernel. All-zero memory is the valid starting state of every structure here,
+ * apart from the fields marked constant. docs/design.md describes the protocol as a whole. */
+#ifndef MG_PROTOCOL_LAYOUT_H
+#define MG_PROTOCOL_LAYOUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MG_MAX_SEATS = 128, /* blocks of one operation, and so lanes of one message */
+    MG_MAX_THREADS = 512,
+    MG_MAX_STEPS = 48, /* requests of one launch: kernel arguments are limited to 4 KiB */
+    MG_FEW_STEPS = 4,  /* up to here the arguments are short, which launches faster */
+
+    MG_NOTE_WORDS = 6,
+    MG_RING_SHIFT = 17,
+    MG_RING_WORDS = 1 << MG_RING_SHIFT,
+    MG_SMALL_BYTES = 16 << 10, /* always travels in the ring */
+    MG_SMALL_MESSAGES = 16,    /* the ring keeps room for this many of those */
+    MG_EAGER_BYTES = 32 << 10, /* travels in the ring if that leaves the room above */
+
+    MG_PACKED_LANE_BYTES = 4 << 10,
+    MG_PACKED_LANES = 16,
+    MG_LANE_BYTES = 16 << 10, /* a copy takes another lane for each of these */
+    MG_LANE_ALIGN = 512,
+
+    MG_MAX_REQUESTS = 16384,         /* Isend and Irecv requests not yet waited for */
+    MG_MAX_CAPTURED_REQUESTS = 4096, /* the same, inside a capture */
+    MG_MAX_UNMATCHED = 4096,
+    MG_MAX_UNMATCHED_CELLS = 288, /* of them, eager ones above MG_INLINE_BYTES */
+    MG_INLINE_BYTES = 256,
+
+    /* How mg_engine.transfers is divided. Index 0 ends a list. */
+    MG_BLOCKING_SEND = 1,
+    MG_BLOCKING_RECV,
+    MG_FIRST_REQUEST,
+    MG_FIRST_CAPTURED = MG_FIRST_REQUEST + MG_MAX_REQUESTS,
+    MG_FIRST_UNMATCHED = MG_FIRST_CAPTURED + MG_MAX_CAPTURED_REQUESTS,
+    MG_TRANSFERS = MG_FIRST_UNMATCHED + MG_MAX_UNMATCHED,
+
+    MG_ANY = -1,      /* a wildcard source or tag */
+    MG_BELL_RUNG = 1, /* a silent bell is even */
+};
+
+/* ---- What one launch does ---- */
+
+enum mg_role { MG_RECV, MG_SEND, MG_READY_SEND };
+enum mg_action { MG_START = 1, MG_WAIT = 2 };
+
+enum mg_route {
+    MG_ROUTE_RING,   /* a direct call: matched where the stream runs */
+    MG_ROUTE_PACKED, /* persistent, through two bounce buffers with the flag in the data */
+    MG_ROUTE_STAGED, /* persistent, through two bounce buffers with a flag behind the data */
+    MG_ROUTE_MAPPED, /* persistent, from buffer to buffer */
+};
+
+/* One side of one lane of a persistent pair. A lane is a slice of the message with a protocol of
+ * its own, so the blocks that move a message never wait for each other. */
+typedef struct mg_lane {
+    uint64_t signal;  /* written by the peer */
+    uint64_t reached; /* written by the peer where streams wait on bells: its last started round */
+    uint64_t peer_line[6];
+    uint64_t state; /* written by this side */
+    uint64_t own_line[7];
+} mg_lane;
+
+typedef struct mg_pairing {
+    mg_lane *mine, *theirs;
+    char *remote; /* the bounce buffers, or the peer's buffer */
+    uint64_t lane_bytes;
+    uint64_t *my_bell, *their_bell; /* null where kernels do the waiting */
+} mg_pairing;
+
+typedef struct mg_posting {
+    uint64_t *record;    /* takes the status as a note flagged with the ticket; may be null */
+    uint64_t *delivered; /* takes the number of bytes received; may be null */
+    uint32_t ticket;
+    uint32_t transfer;
+} mg_posting;
+
+/* The plan of one request. It holds no sequence number, so it can be replayed. */
+typedef struct mg_step {
+    char *buffer;
+    uint64_t bytes;
+    int32_t peer, tag;
+    uint8_t actions, role, route;
+    uint8_t lanes;
+    uint32_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
+    union {
+        mg_pairing pair;
+        mg_posting post;
+    };
+} mg_step;
+
+enum mg_op_flag {
+    MG_OP_WAITS = 1,
+    MG_OP_PAIRS = 2, /* some steps are persistent */
+    MG_OP_BELLS = 4, /* it starts pairs that have bells */
+};
+
+enum mg_kernel {
+    MG_KERNEL_EXPRESS, /* packed pairs only, and a block for each lane */
+    MG_KERNEL_PAIRS,   /* any persistent pairs */
+    MG_KERNEL_LED,     /* anything: block 0 leads, and the others help with large messages */
+    MG_KERNELS,
+};
+
+typedef struct mg_op_head {
+    struct mg_engine *engine;
+    uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
+    uint16_t seats, threads;
+    uint8_t kernel, flags;
+    uint8_t count;
+    uint8_t posts; /* the first steps that are direct calls to be started */
+    uint8_t shift; /* express: block b runs step b >> shift */
+} mg_op_head;
+
+typedef struct mg_op {
+    mg_op_head head;
+    mg_step steps[MG_MAX_STEPS];
+} mg_op;
+
+/* ---- Direct calls ---- */
+
+typedef struct mg_list {
+    uint32_t head, tail;
+} mg_list;
+
+/* A posted send, a posted receive, or a message that has no receive yet. */
+typedef struct mg_transfer {
+    char *buffer;
+    uint64_t capacity;
+    uint64_t length;        /* the message's own */
+    uint64_t origin_buffer; /* a large message's address and transfer at its sender */
+    uint32_t origin;
+    int32_t peer, tag;
+    uint32_t next;
+    uint32_t pending;
+    uint32_t padding[3];
+} mg_transfer;
+
+/* The words of a channel that the peer writes, in memory that it has mapped. */
+typedef struct mg_port {
+    uint64_t credit; /* ring words that the peer has taken */
+    uint64_t credit_line[15];
+    uint64_t grant[16];             /* a note: the large message that the peer wants now */
+    uint64_t filled[MG_MAX_SEATS];  /* chunks that the peer has put into my pipe, by lane */
+    uint64_t drained[MG_MAX_SEATS]; /* chunks that the peer has taken from its pipe */
+} mg_port;
+
+typedef struct mg_pipe_lane {
+    uint64_t job, offset, chunks, padding;
+} mg_pipe_lane;
+
+/* One end of the staging area through which large direct messages flow, one at a time. */
+typedef struct mg_pipe {
+    uint64_t finished; /* lanes that have finished a job, over all jobs */
+    uint64_t finished_line[15];
+    mg_pipe_lane lanes[MG_MAX_SEATS];
+} mg_pipe;
+
+/* The leader's view of a pipe. */
+typedef struct mg_job {
+    uint64_t expected; /* mg_pipe.finished when this job is done */
+    uint32_t transfer;
+    uint32_t padding;
+} mg_job;
+
+typedef struct mg_channel {
+    /* Constant. */
+    uint64_t *ring_out, *ring_in;
+    mg_port *port_out, *port_in;
+    char *staging_out, *staging_in;
+    /* The leader's. */
+    uint64_t sent, credit, taken;
+    mg_list outbox;    /* sends that found the ring full */
+    mg_list matched;   /* large receives that wait for the pipe */
+    uint32_t arriving; /* the receive that the ring's first message has matched */
+    uint32_t large;    /* large transfers under way, in both directions */
+    mg_job sending, receiving;
+    /* Shared with the helpers. */
+    uint64_t granted;
+    uint64_t grant[15]; /* the note for the lanes of pipe_in */
+    mg_pipe pipe_out, pipe_in;
+} mg_channel;
+
+/* ---- Reports to the host ---- */
+
+typedef struct mg_incident {
+    uint64_t peer, tag, role, route, length, capacity;
+    uint64_t store_full; /* no more unmatched messages can be set aside */
+} mg_incident;
+
+/* In host memory. Each count is raised after its incident is written. */
+typedef struct mg_report {
+    uint64_t abort;       /* set by the host */
+    uint64_t truncations; /* cleared by the host; the incident is the first */
+    uint64_t timeouts, stalls;
+    mg_incident truncation, timeout, stall;
+} mg_report;
+
+/* ---- A queue's state, where its stream runs ---- */
+
+typedef struct mg_crew {
+    uint64_t heir, dismissed;
+    uint64_t orphans[MG_MAX_SEATS / 64];
+    uint32_t gone;
+    uint32_t line[23];
+} mg_crew;
+
+/* Hands out the numbers 1 to n, those given back first. */
+typedef struct mg_stock {
+    uint32_t returned, issued;
+} mg_stock;
+
+typedef struct mg_engine_head {
+    uint64_t failed;
+    /* Constant. */
+    mg_report *report;
+    uint64_t timeout_ns, stall_ns;
+    uint64_t chunk_bytes; /* a lane of a pipe holds two chunks */
+    uint32_t channels, pipe_lanes;
+    /* The leader's. */
+    mg_list posted, unmatched;
+    mg_stock entries, cells;
+    uint64_t line[6];
+} mg_engine_head;
+
+/* The channels follow it in memory. */
+typedef struct mg_engine {
+    mg_engine_head head;
+    mg_crew crew;
+    mg_transfer transfers[MG_TRANSFERS + MG_TRANSFERS % 2];
+    uint32_t next_entry[MG_MAX_UNMATCHED], next_cell[MG_MAX_UNMATCHED_CELLS];
+    char inline_data[MG_MAX_UNMATCHED][MG_INLINE_BYTES];
+    char cell_data[MG_MAX_UNMATCHED_CELLS][MG_EAGER_BYTES];
+} mg_engine;
+
+/* ---- What the threads of one block share ---- */
+
+enum mg_task_kind { MG_TASK_COPY, MG_TASK_PACK, MG_TASK_UNPACK };
+
+/* Data movement that one thread decided on and the whole block carries out. The pointers after
+ * `bytes` may be null, and are written when the data has moved. */
+typedef struct mg_task {
+    char *to;
+    const char *from;
+    uint64_t bytes;
+    uint64_t *signal, signal_value;
+    uint64_t *state, state_value;
+    uint64_t *tally;
+    uint32_t flag; /* of packed words */
+    uint8_t kind;
+    bool publishes; /* the peer will read what was written */
+} mg_task;
+
+/* Three words that travel with a flag in each half, so that they need no fence. */
+typedef struct mg_note {
+    uint64_t word[3];
+} mg_note;
+
+enum { MG_POLL_BATCH = 32 };
+
+typedef struct mg_scratch {
+    mg_task tasks[MG_MAX_STEPS];
+    mg_note headers[MG_POLL_BATCH];
+    uint8_t news[MG_POLL_BATCH];
+    uint64_t broadcast;
+    uint64_t orphans[MG_MAX_SEATS / 64];
+    uint32_t task_count;
+} mg_scratch;
+
+#endif

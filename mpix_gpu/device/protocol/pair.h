@@ -1,0 +1,227 @@
+/* Persistent pairs. The contract: a start never waits, and once both sides have started, either
+ * side's wait completes without another call from the other.
+ *
+ * Buffered routes. The sender's start fills bounce buffer (round % 2), and the receiver's wait
+ * empties it. The sender's wait ends when the round before has been emptied, which is the credit
+ * for its next start, and which is true by the time the receiver has started.
+ *
+ * Mapped route. Whoever starts second copies, from buffer to buffer. If the starts miss each other,
+ * either wait may copy; they settle which by Dekker's rule, and the sender gives way. */
+#ifndef MG_PROTOCOL_PAIR_H
+#define MG_PROTOCOL_PAIR_H
+
+#include "device/protocol/task.h"
+
+/* A lane's state is a round and one of these. The mapped route also sends it as its signal; on the
+ * buffered routes the signal is the last round that was filled, or emptied. */
+enum mg_stage {
+    MG_STAGE_IDLE,     /* the round has been waited for */
+    MG_STAGE_BEGUN,    /* started, and the peer has not been told */
+    MG_STAGE_OPEN,     /* the peer may copy from or to my buffer */
+    MG_STAGE_CLAIMING, /* I copy, unless the peer has said the same */
+    MG_STAGE_YIELDED,  /* both did, and the receiver copies */
+    MG_STAGE_MOVED,
+    MG_STAGE_BITS = 3,
+};
+
+MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
+{
+    return round << MG_STAGE_BITS | stage;
+}
+
+MG_FN unsigned mg_state_stage(uint64_t state)
+{
+    return (unsigned)state % (1U << MG_STAGE_BITS);
+}
+
+MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t route, uint32_t lane, uint64_t round)
+{
+    return step->pair.remote +
+           mg_bounce_bytes(route, (uint32_t)(round % 2) * step->lanes + lane, step->pair.lane_bytes);
+}
+
+MG_FN bool mg_pair_has_credit(uint64_t emptied, uint64_t round)
+{
+    return emptied + 1 >= round;
+}
+
+/* One lane, as the thread that decides for it sees it. */
+typedef struct mg_turn {
+    const mg_step *step;
+    uint32_t lane;
+    uint64_t round, seen;
+    unsigned stage;
+    bool waits;
+} mg_turn;
+
+/* Adds the task that moves the lane's slice, to or from `other`. A pass has room for every step. */
+MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, uint64_t signal,
+                            unsigned next_stage)
+{
+    const mg_step *step = turn->step;
+    const bool sends = step->role != MG_RECV;
+    const uint64_t offset = turn->lane * step->pair.lane_bytes;
+    mg_task *task = mg_task_add(group, &step->pair.theirs[turn->lane].signal, signal, sends);
+    task->bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
+    char *own = task->bytes ? step->buffer + offset : NULL;
+    task->to = sends ? other : own;
+    task->from = sends ? own : other;
+    task->state = &step->pair.mine[turn->lane].state;
+    task->state_value = mg_state(turn->round, next_stage);
+    return task;
+}
+
+MG_FN unsigned mg_turn_buffered_send(mg_group group, mg_turn *turn)
+{
+    const mg_step *step = turn->step;
+    const bool done = turn->waits && mg_pair_has_credit(turn->seen, turn->round);
+    const unsigned pending = turn->waits && !done ? MG_PENDING : 0;
+    const bool fills = turn->stage == MG_STAGE_BEGUN;
+    turn->stage = done ? MG_STAGE_IDLE : MG_STAGE_MOVED;
+    if (!fills)
+        return pending;
+    char *bounce = mg_pair_bounce(step, step->route, turn->lane, turn->round);
+    mg_task *task = mg_turn_move(group, turn, bounce, turn->round, turn->stage);
+    if (step->route == MG_ROUTE_PACKED) {
+        task->kind = MG_TASK_PACK;
+        task->flag = (uint32_t)turn->round;
+        task->signal = NULL;
+    }
+    return pending | MG_MOVED;
+}
+
+MG_FN unsigned mg_turn_buffered_recv(mg_group group, mg_turn *turn)
+{
+    const mg_step *step = turn->step;
+    if (!turn->waits)
+        return 0;
+    char *bounce = mg_pair_bounce(step, step->route, turn->lane, turn->round);
+    const bool packed = step->route == MG_ROUTE_PACKED;
+    if (packed ? !mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
+               : turn->seen < turn->round)
+        return MG_PENDING;
+    mg_task *task = mg_turn_move(group, turn, bounce, turn->round, MG_STAGE_IDLE);
+    if (packed) {
+        task->kind = MG_TASK_UNPACK;
+        task->flag = (uint32_t)turn->round;
+    }
+    return MG_MOVED;
+}
+
+/* Returns whether this side is the one to copy, now. */
+MG_FN bool mg_turn_wins(mg_turn *turn)
+{
+    const mg_step *step = turn->step;
+    uint64_t *tell = &step->pair.theirs[turn->lane].signal;
+    const uint64_t open = mg_state(turn->round, MG_STAGE_OPEN);
+    const uint64_t claiming = mg_state(turn->round, MG_STAGE_CLAIMING);
+    const uint64_t yielded = mg_state(turn->round, MG_STAGE_YIELDED);
+
+    if (turn->stage == MG_STAGE_BEGUN) {
+        /* My buffer is not open, so the peer cannot be copying. */
+        if (turn->seen == open || step->role == MG_READY_SEND)
+            return true;
+        /* A sender that stays until the end keeps its buffer closed, and so avoids the contest. */
+        if (step->role == MG_RECV || !turn->waits) {
+            mg_notify(tell, open);
+            turn->stage = MG_STAGE_OPEN;
+        }
+        return false;
+    }
+    if (turn->stage == MG_STAGE_OPEN && turn->seen == open) {
+        /* Of two sides that each write and then read, at least one sees the other. */
+        mg_store_ordered(tell, claiming);
+        turn->seen = mg_load_ordered(&step->pair.mine[turn->lane].signal);
+        turn->stage = MG_STAGE_CLAIMING;
+        if (turn->seen == open)
+            return true;
+        if (step->role != MG_RECV) {
+            mg_notify(tell, yielded);
+            turn->stage = MG_STAGE_YIELDED;
+        }
+    }
+    return turn->seen == yielded;
+}
+
+MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn)
+{
+    const uint64_t moved = mg_state(turn->round, MG_STAGE_MOVED);
+    const unsigned after = turn->waits ? MG_STAGE_IDLE : MG_STAGE_MOVED;
+    /* A signal from a later round also says that this one is over. */
+    if (turn->stage == MG_STAGE_MOVED || turn->seen >= moved) {
+        turn->stage = after;
+        return 0;
+    }
+    if (!mg_turn_wins(turn))
+        return turn->waits ? MG_PENDING : 0;
+    char *theirs = turn->step->pair.remote + turn->lane * turn->step->pair.lane_bytes;
+    mg_turn_move(group, turn, theirs, moved, after);
+    return MG_MOVED;
+}
+
+/* Takes one lane as far as it can go without waiting. Moved means that it added a task. */
+MG_FN unsigned mg_lane_advance(mg_group group, const mg_engine *engine, const mg_step *step,
+                               uint32_t lane, bool first_pass)
+{
+    mg_lane *mine = &step->pair.mine[lane];
+    const uint64_t state = mine->state, seen = mg_peek(&mine->signal);
+    const bool failed = mg_peek(&engine->head.failed);
+    mg_turn turn = {step, lane, state >> MG_STAGE_BITS, seen, mg_state_stage(state),
+                    (step->actions & MG_WAIT) != 0};
+    if (failed)
+        return 0;
+    if (first_pass && step->actions & MG_START) {
+        turn.round++;
+        turn.stage = MG_STAGE_BEGUN;
+    }
+    if (turn.stage == MG_STAGE_IDLE)
+        return 0;
+    unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn)
+                     : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)
+                                                    : mg_turn_buffered_send(group, &turn);
+    if (mg_state(turn.round, turn.stage) != state)
+        mine->state = mg_state(turn.round, turn.stage);
+    return found;
+}
+
+/* The lane of a step that a seat owns. It owns none if this is not below step->lanes. */
+MG_FN uint32_t mg_seat_lane(const mg_op *op, const mg_step *step, uint32_t seat)
+{
+    return seat - step->first_seat + (seat < step->first_seat ? op->head.seats : 0);
+}
+
+/* One pass over a seat's lanes. The starts take place in the first. */
+MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, bool first_pass)
+{
+    unsigned mine = 0;
+    for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
+        const mg_step *step = &op->steps[i];
+        const uint32_t lane = mg_seat_lane(op, step, seat);
+        if (lane < step->lanes)
+            mine |= mg_lane_advance(group, op->head.engine, step, lane, first_pass);
+    }
+    unsigned found = mg_tasks_run(group, mine & MG_MOVED, true);
+    return mg_any(group, mine & MG_PENDING) ? found | MG_PENDING : found;
+}
+
+/* Where the stream itself waits, it waits for the pair's bell, which says that the peer has started
+ * this round. A stream can only compare with a constant, so each start silences the bell again. A
+ * bell is a hint: a kernel follows that does the real waiting, so ringing it early is harmless. */
+MG_FN void mg_pairs_ring(mg_group group, const mg_op *op)
+{
+    for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
+        const mg_step *step = &op->steps[i];
+        if (step->first_seat != mg_seat(group) || !step->pair.my_bell ||
+            mg_peek(&op->head.engine->head.failed))
+            continue;
+        const uint64_t round = step->pair.mine->state >> MG_STAGE_BITS;
+        /* Either I see that the peer has started, or its ring comes after my silencing. */
+        mg_store_ordered(step->pair.my_bell, round << 1);
+        mg_store_ordered(&step->pair.theirs->reached, round);
+        mg_notify(step->pair.their_bell, MG_BELL_RUNG);
+        if (mg_load_ordered(&step->pair.mine->reached) >= round)
+            mg_notify(step->pair.my_bell, MG_BELL_RUNG);
+    }
+}
+
+#endif

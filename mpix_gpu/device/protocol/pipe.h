@@ -1,0 +1,130 @@
+/* Large direct messages. Neither side can map the other's buffer without its CPU, so they flow
+ * through a staging area at the receiver, which has two chunks for each lane. The receiver grants
+ * one message at a time with a note; every block reads that note for itself. */
+#ifndef MG_PROTOCOL_PIPE_H
+#define MG_PROTOCOL_PIPE_H
+
+#include "device/protocol/matching.h"
+#include "device/protocol/task.h"
+
+#define MG_LANE_FINISHED UINT64_MAX
+
+MG_FN uint32_t mg_job_lanes(const mg_engine *engine, uint64_t bytes)
+{
+    return mg_lanes_for(bytes, MG_LANE_BYTES, engine->head.pipe_lanes);
+}
+
+MG_FN void mg_job_end(mg_engine *engine, mg_channel *channel, mg_job *job)
+{
+    engine->transfers[job->transfer].pending = false;
+    job->transfer = 0;
+    channel->large--;
+}
+
+MG_FN void mg_job_begin(mg_engine *engine, mg_job *job, uint32_t transfer, uint64_t bytes)
+{
+    job->transfer = transfer;
+    job->expected += mg_job_lanes(engine, bytes);
+}
+
+/* Gives the pipe to the next matched receive, if it is free. Leader only. */
+MG_FN void mg_pipe_grant(mg_engine *engine, mg_channel *channel)
+{
+    if (channel->receiving.transfer || !channel->matched.head)
+        return;
+    const uint32_t index = mg_list_pop(engine, &channel->matched);
+    const mg_transfer *receive = &engine->transfers[index];
+    const uint64_t bytes = mg_min(receive->length, receive->capacity);
+    const uint64_t number = ++channel->granted;
+    const uint64_t origin = mg_join(receive->origin, (uint32_t)(number >> 32));
+    mg_note_put(mg_window_flat(channel->port_out->grant, (uint32_t)number), receive->origin_buffer,
+                bytes, origin);
+    mg_note_put(mg_window_flat(channel->grant, (uint32_t)number), (uintptr_t)receive->buffer, bytes,
+                origin);
+    mg_job_begin(engine, &channel->receiving, index, bytes);
+}
+
+/* Completes the transfers whose lanes have all finished. Leader only. The tallies carry no fence:
+ * nothing uses a received buffer before the operation has ended. */
+MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
+{
+    const uint64_t sent = mg_peek(&channel->pipe_out.finished);
+    const uint64_t received = mg_peek(&channel->pipe_in.finished);
+    if (channel->sending.transfer && sent >= channel->sending.expected)
+        mg_job_end(engine, channel, &channel->sending);
+    if (channel->receiving.transfer && received >= channel->receiving.expected) {
+        mg_job_end(engine, channel, &channel->receiving);
+        mg_pipe_grant(engine, channel);
+    }
+}
+
+/* Adds the task for a lane's next chunk, if it can move. */
+MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *channel, bool sends,
+                                uint32_t index)
+{
+    mg_pipe *pipe = sends ? &channel->pipe_out : &channel->pipe_in;
+    mg_pipe_lane *lane = &pipe->lanes[index];
+    mg_port *port = channel->port_in;
+    const uint64_t job = lane->job, chunks = lane->chunks;
+    const uint64_t theirs = mg_peek(sends ? &port->drained[index] : &port->filled[index]);
+    mg_note grant;
+    uint32_t flag;
+    if (!mg_note_read(mg_window_flat(sends ? port->grant : channel->grant, 0), &grant, &flag))
+        return false;
+
+    const uint64_t number = mg_join(flag, (uint32_t)(grant.word[2] >> 32)), bytes = grant.word[1];
+    const uint32_t lanes = mg_job_lanes(engine, bytes);
+    if (number == 0 || number < job || index >= lanes)
+        return false;
+    if (number > job) {
+        lane->job = number;
+        lane->offset = 0;
+        /* Lane 0 is in every job and always with the leader, so it keeps the sender's books. A new
+         * grant means that the one before is over, even if the leader has not looked yet. */
+        if (sends && index == 0) {
+            if (channel->sending.transfer)
+                mg_job_end(engine, channel, &channel->sending);
+            mg_job_begin(engine, &channel->sending, (uint32_t)grant.word[2], bytes);
+        }
+    }
+    const uint64_t offset = number > job ? 0 : lane->offset;
+    if (offset == MG_LANE_FINISHED || (sends ? chunks >= theirs + 2 : chunks >= theirs))
+        return false;
+    mg_task *task = mg_task_add(
+        group, sends ? &channel->port_out->filled[index] : &channel->port_out->drained[index],
+        chunks + 1, sends);
+    if (!task)
+        return false;
+
+    const uint64_t chunk_bytes = engine->head.chunk_bytes, lane_bytes = mg_lane_bytes(bytes, lanes);
+    const uint64_t left = mg_slice_bytes(bytes, index * lane_bytes, lane_bytes) - offset;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): this rank's own address, back from the peer */
+    char *user = (char *)(uintptr_t)(grant.word[0] + index * lane_bytes + offset);
+    char *staging = (sends ? channel->staging_out : channel->staging_in) +
+                    (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
+    task->to = sends ? staging : user;
+    task->from = sends ? user : staging;
+    task->bytes = mg_min(left, chunk_bytes);
+    task->tally = left <= chunk_bytes ? &pipe->finished : NULL;
+    lane->offset = left <= chunk_bytes ? MG_LANE_FINISHED : offset + chunk_bytes;
+    lane->chunks = chunks + 1;
+    return true;
+}
+
+/* One pass over lanes first, first + stride, ... of every pipe. */
+MG_FN unsigned mg_pipes_advance(mg_group group, mg_engine *engine, uint32_t first, uint32_t stride)
+{
+    const uint32_t pipes = 2 * engine->head.channels, lanes = engine->head.pipe_lanes;
+    bool added = false;
+    for (uint32_t unit = mg_thread(group);; unit += mg_threads(group)) {
+        /* The two pipes of a channel share its books, but only the sending one touches them here. */
+        const uint32_t lane = first + unit / pipes * stride, pipe = unit % pipes;
+        if (lane >= lanes)
+            break;
+        added |=
+            mg_pipe_lane_advance(group, engine, mg_engine_channel(engine, pipe / 2), pipe % 2, lane);
+    }
+    return mg_tasks_run(group, added, false);
+}
+
+#endif

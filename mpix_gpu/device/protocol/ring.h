@@ -1,0 +1,259 @@
+/* Direct calls. Each ordered pair of ranks has a ring of packed words at the receiver. A message is
+ * a note, followed by its data if it is eager; a large one leaves its data to pipe.h. Only the
+ * leader runs this. Where all its threads read the books, a barrier parts that from thread 0's
+ * update, and another parts the update from the next read. */
+#ifndef MG_PROTOCOL_RING_H
+#define MG_PROTOCOL_RING_H
+
+#include "device/protocol/pipe.h"
+
+enum {
+    MG_RING_RESERVE = (MG_SMALL_MESSAGES + 1) * (MG_NOTE_WORDS + MG_SMALL_BYTES / 4),
+};
+
+enum mg_news { MG_NEWS_MESSAGE = 1, MG_NEWS_ROOM = 2 };
+
+MG_FN mg_window mg_ring_window(uint64_t *ring, uint64_t position)
+{
+    mg_window window = {ring, (uint32_t)position % MG_RING_WORDS, MG_RING_WORDS - 1,
+                        (uint32_t)(position >> MG_RING_SHIFT) + 1};
+    return window;
+}
+
+MG_FN uint32_t mg_ring_words(uint64_t eager_bytes)
+{
+    return MG_NOTE_WORDS + 2 * mg_packets_for((uint32_t)eager_bytes);
+}
+
+MG_FN uint64_t mg_ring_room(const mg_channel *channel)
+{
+    return MG_RING_WORDS - (channel->sent - channel->credit);
+}
+
+MG_FN uint32_t mg_ring_least_room(uint64_t bytes)
+{
+    return mg_ring_words(bytes <= MG_SMALL_BYTES ? bytes : 0);
+}
+
+MG_FN uint32_t mg_ring_best_room(uint64_t bytes)
+{
+    return bytes > MG_SMALL_BYTES && bytes <= MG_EAGER_BYTES
+               ? mg_ring_words(bytes) + MG_RING_RESERVE
+               : mg_ring_least_room(bytes);
+}
+
+enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_ANNOUNCED };
+
+/* Writes a message into the peer's ring. A barrier must follow. */
+MG_FN enum mg_push mg_ring_push(mg_group group, mg_channel *channel, const char *buffer,
+                                uint64_t bytes, int32_t tag, uint32_t transfer)
+{
+    if (mg_ring_room(channel) < mg_ring_best_room(bytes)) {
+        mg_sync(group);
+        if (mg_thread(group) == 0)
+            channel->credit = mg_peek(&channel->port_in->credit);
+        mg_sync(group);
+    }
+    const uint64_t room = mg_ring_room(channel), sent = channel->sent;
+    const bool fits = room >= mg_ring_least_room(bytes);
+    const bool eager = bytes <= MG_EAGER_BYTES && room >= mg_ring_best_room(bytes);
+    if (eager)
+        mg_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), buffer,
+                (uint32_t)bytes, mg_packets_for((uint32_t)bytes), MG_PACKET_DEPTH, true);
+    /* With the note behind the data, the receiver seldom finds the data incomplete. */
+    mg_sync(group);
+    if (fits && mg_thread(group) == 0) {
+        mg_note_put(mg_ring_window(channel->ring_out, sent),
+                    mg_join((uint32_t)tag, eager ? 0 : transfer), bytes, (uintptr_t)buffer);
+        channel->sent = sent + mg_ring_words(eager ? bytes : 0);
+        channel->large += !eager;
+    }
+    return eager ? MG_PUSH_EAGER : fits ? MG_PUSH_ANNOUNCED : MG_PUSH_FULL;
+}
+
+MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pending)
+{
+    transfer->buffer = step->buffer;
+    transfer->capacity = step->bytes;
+    transfer->length = 0;
+    transfer->peer = step->peer;
+    transfer->tag = step->tag;
+    transfer->pending = pending;
+}
+
+/* Returns whether the send is complete. */
+MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
+{
+    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    const uint32_t index = step->post.transfer;
+    enum mg_push push = MG_PUSH_FULL;
+    if (channel->outbox.head)
+        mg_sync(group);
+    else
+        push = mg_ring_push(group, channel, step->buffer, step->bytes, step->tag, index);
+    if (mg_thread(group) == 0) {
+        mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
+        if (push == MG_PUSH_FULL)
+            mg_list_append(engine, &channel->outbox, index);
+    }
+    mg_sync(group);
+    return push == MG_PUSH_EAGER;
+}
+
+MG_FN void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *channel)
+{
+    enum mg_push push = MG_PUSH_EAGER;
+    while (push != MG_PUSH_FULL && channel->outbox.head) {
+        const uint32_t index = channel->outbox.head;
+        mg_transfer *send = &engine->transfers[index];
+        push = mg_ring_push(group, channel, send->buffer, send->capacity, send->tag, index);
+        if (push != MG_PUSH_FULL && mg_thread(group) == 0) {
+            mg_list_pop(engine, &channel->outbox);
+            send->pending = push != MG_PUSH_EAGER;
+        }
+        mg_sync(group);
+    }
+}
+
+/* A receive knows its message, and has the data if that is eager. */
+MG_FN void mg_receive_settle(mg_engine *engine, uint32_t index, int32_t peer, bool eager)
+{
+    if (eager) {
+        engine->transfers[index].pending = false;
+        return;
+    }
+    mg_channel *channel = mg_engine_channel(engine, (uint32_t)peer);
+    channel->large++;
+    mg_list_append(engine, &channel->matched, index);
+    mg_pipe_grant(engine, channel);
+}
+
+MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *step)
+{
+    const uint32_t index = step->post.transfer;
+    mg_transfer *receive = &engine->transfers[index];
+    uint32_t found = 0;
+    if (mg_thread(group) == 0) {
+        mg_transfer_init(receive, step, true);
+        found = mg_list_match(engine, &engine->head.unmatched, step->peer, step->tag);
+        if (!found)
+            mg_list_append(engine, &engine->head.posted, index);
+    }
+    found = (uint32_t)mg_broadcast(group, found);
+    if (!found)
+        return;
+    const mg_transfer *message = &engine->transfers[found];
+    mg_copy(group, step->buffer, message->buffer, mg_min(message->capacity, step->bytes));
+    if (mg_thread(group) == 0) {
+        receive->peer = message->peer;
+        receive->tag = message->tag;
+        receive->length = message->length;
+        receive->origin = message->origin;
+        receive->origin_buffer = message->origin_buffer;
+        mg_receive_settle(engine, index, message->peer, !message->origin);
+        mg_store_give(engine, found);
+    }
+    mg_sync(group);
+}
+
+/* Takes the ring's first message into its receive, or else into the store. It stays in the ring if
+ * the store is full or its data has not all arrived. */
+MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const mg_note *header)
+{
+    mg_channel *channel = mg_engine_channel(engine, peer);
+    const int32_t tag = (int32_t)(uint32_t)header->word[0];
+    const uint32_t origin = (uint32_t)(header->word[0] >> 32);
+    const uint64_t length = header->word[1], eager_bytes = origin ? 0 : length;
+    const uint64_t taken = channel->taken;
+
+    uint32_t index = 0;
+    if (mg_thread(group) == 0) {
+        index = channel->arriving;
+        if (!index)
+            index = mg_list_match(engine, &engine->head.posted, (int32_t)peer, tag);
+        if (!index)
+            index = mg_store_take(engine, eager_bytes);
+    }
+    index = (uint32_t)mg_broadcast(group, index);
+    if (!index)
+        return false;
+
+    mg_transfer *target = &engine->transfers[index];
+    const uint32_t bytes = (uint32_t)mg_min(eager_bytes, target->capacity);
+    const bool missing =
+        mg_any(group, mg_unpack(group, mg_ring_window(channel->ring_in, taken + MG_NOTE_WORDS),
+                                target->buffer, bytes, mg_packets_for(bytes), MG_PACKET_DEPTH));
+    if (mg_thread(group) == 0) {
+        const bool matched = index < MG_FIRST_UNMATCHED;
+        /* A receive that holds part of this message must not go to another. */
+        channel->arriving = missing && matched ? index : 0;
+        if (missing && !matched)
+            mg_store_give(engine, index);
+        if (!missing) {
+            target->peer = (int32_t)peer;
+            target->tag = tag;
+            target->length = length;
+            target->origin = origin;
+            target->origin_buffer = header->word[2];
+            if (matched)
+                mg_receive_settle(engine, index, (int32_t)peer, !origin);
+            else
+                mg_list_append(engine, &engine->head.unmatched, index);
+            channel->taken = taken + mg_ring_words(eager_bytes);
+            mg_notify(&channel->port_out->credit, channel->taken);
+        }
+    }
+    mg_sync(group);
+    return !missing;
+}
+
+MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *header)
+{
+    unsigned news = 0;
+    if (mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header))
+        news |= MG_NEWS_MESSAGE;
+    if (channel->large)
+        mg_pipe_check(engine, channel);
+    if (channel->outbox.head) {
+        channel->credit = mg_peek(&channel->port_in->credit);
+        const uint64_t bytes = engine->transfers[channel->outbox.head].capacity;
+        if (mg_ring_room(channel) >= mg_ring_least_room(bytes))
+            news |= MG_NEWS_ROOM;
+    }
+    return news;
+}
+
+/* One pass over all channels, which takes at most one message from each. Pending means that large
+ * transfers are under way, so the pipes need a pass too. */
+MG_FN unsigned mg_rings_advance(mg_group group, mg_engine *engine)
+{
+    mg_scratch *scratch = mg_shared(group);
+    const uint32_t channels = engine->head.channels;
+    unsigned found = 0;
+    bool large = false;
+    for (uint32_t base = 0; base < channels; base += MG_POLL_BATCH) {
+        const uint32_t count = (uint32_t)mg_min(channels - base, MG_POLL_BATCH);
+        unsigned news = 0;
+        for (uint32_t i = mg_thread(group); i < count; i += mg_threads(group)) {
+            mg_channel *channel = mg_engine_channel(engine, base + i);
+            scratch->news[i] = (uint8_t)mg_channel_poll(engine, channel, &scratch->headers[i]);
+            news |= scratch->news[i];
+            large |= channel->large != 0;
+        }
+        if (!mg_any(group, news))
+            continue;
+        for (uint32_t i = 0; i < count; i++) {
+            if (scratch->news[i] & MG_NEWS_MESSAGE &&
+                mg_ring_take(group, engine, base + i, &scratch->headers[i]))
+                found |= MG_MOVED;
+            if (scratch->news[i] & MG_NEWS_ROOM) {
+                mg_outbox_flush(group, engine, mg_engine_channel(engine, base + i));
+                found |= MG_MOVED;
+            }
+        }
+        mg_sync(group);
+    }
+    return mg_any(group, large) ? found | MG_PENDING : found;
+}
+
+#endif

@@ -1,0 +1,178 @@
+/* One operation, as each of its blocks runs it. The three entry points are the three kernels. */
+#ifndef MG_PROTOCOL_RUN_H
+#define MG_PROTOCOL_RUN_H
+
+#include "device/protocol/crew.h"
+#include "device/protocol/express.h"
+#include "device/protocol/ring.h"
+
+enum { MG_PASSES_PER_SURVEY = 32 };
+
+/* The paths that are not urgent share one copy of the code. */
+MG_COLD unsigned mg_pairs_advance_cold(mg_group group, const mg_op *op, uint32_t seat,
+                                       bool first_pass)
+{
+    return mg_pairs_advance(group, op, seat, first_pass);
+}
+
+MG_FN bool mg_transfers_pending(mg_group group, const mg_op *op)
+{
+    bool pending = false;
+    for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group))
+        if (op->steps[i].route == MG_ROUTE_RING)
+            pending |= mg_step_transfer(op, &op->steps[i])->pending != 0;
+    return mg_any(group, pending);
+}
+
+MG_COLD unsigned mg_orphans_advance(mg_group group, const mg_op *op, bool pipes)
+{
+    unsigned found = 0;
+    for (uint32_t seat = 0; seat < op->head.seats; seat++) {
+        if (!(mg_shared(group)->orphans[seat / 64] >> seat % 64 & 1))
+            continue;
+        if (op->head.flags & MG_OP_PAIRS)
+            found |= mg_pairs_advance_cold(group, op, seat, false);
+        if (pipes)
+            found |= mg_pipes_advance(group, op->head.engine, seat, op->head.seats);
+    }
+    return found;
+}
+
+/* The leader waits for the whole operation, and meanwhile advances all of the queue's direct calls.
+ * In a `led` operation the other blocks serve their share of the pipes. */
+MG_FN void mg_lead(mg_group group, const mg_op *op, bool led)
+{
+    mg_engine *engine = op->head.engine;
+    const bool pairs = op->head.flags & MG_OP_PAIRS, company = op->head.seats > 1;
+    bool alone = !company, adopts = false, dismissed = !led || !company, large = false;
+    mg_patience patience = {0, 0, false};
+    if (mg_thread(group) == 0)
+        memset(mg_shared(group)->orphans, 0, sizeof mg_shared(group)->orphans);
+
+    for (uint32_t pass = 1;; pass++) {
+        unsigned found = pairs ? mg_pairs_advance_cold(group, op, mg_seat(group), false) : 0;
+        const bool own_done = !mg_transfers_pending(group, op) && !(found & MG_PENDING);
+        if (own_done && !dismissed && mg_thread(group) == 0)
+            mg_notify(&engine->crew.dismissed, 1);
+        dismissed |= own_done;
+        if (own_done && !pairs)
+            break;
+
+        if (!alone && (own_done || pass % MG_PASSES_PER_SURVEY == 0)) {
+            alone = mg_crew_survey(group, op);
+            for (uint32_t i = 0; i < MG_MAX_SEATS / 64; i++)
+                adopts |= mg_shared(group)->orphans[i] != 0;
+        }
+        if (adopts)
+            found |= mg_orphans_advance(group, op, led && large);
+        if (own_done && alone && !(found & MG_PENDING))
+            break;
+
+        if (large)
+            found |= mg_pipes_advance(group, engine, 0, led ? op->head.seats : 1);
+        const unsigned rings = mg_rings_advance(group, engine);
+        large = rings & MG_PENDING;
+
+        if (found & MG_MOVED)
+            patience.since = 0;
+        if ((found | rings) & MG_MOVED)
+            patience.polls %= MG_PATIENT_POLLS;
+        if (mg_crew_idle(group, op, &patience, true) == MG_VERDICT_FAIL)
+            return;
+    }
+    mg_report_statuses(group, op);
+    mg_crew_leave(group, op, false);
+}
+
+/* Any other block. Returns whether it has become the leader. */
+MG_FN bool mg_help(mg_group group, const mg_op *op, bool led)
+{
+    mg_engine *engine = op->head.engine;
+    const bool pairs = op->head.flags & MG_OP_PAIRS;
+    mg_patience patience = {0, 0, false};
+    for (;;) {
+        const bool needed = led && mg_thread(group) == 0 && !mg_peek(&engine->crew.dismissed);
+        unsigned found = pairs ? mg_pairs_advance_cold(group, op, mg_seat(group), false) : 0;
+        if (led)
+            found |= mg_pipes_advance(group, engine, mg_seat(group), op->head.seats);
+        if (!mg_any(group, needed) && !(found & MG_PENDING)) {
+            /* A leader that still waits for other seats' pairs needs this seat's pipes. */
+            mg_crew_leave(group, op, led && pairs);
+            return false;
+        }
+        if (found & MG_MOVED) {
+            patience.since = 0;
+            patience.polls = 0;
+            continue;
+        }
+        const enum mg_verdict verdict = mg_crew_idle(group, op, &patience, false);
+        if (verdict == MG_VERDICT_LEAVE)
+            mg_crew_leave(group, op, true);
+        if (verdict != MG_VERDICT_STAY)
+            return verdict == MG_VERDICT_LEAD;
+    }
+}
+
+/* For a block of an operation without a leader, when its peer has not answered quickly. */
+MG_COLD void mg_wait_long(mg_group group, const mg_op *op)
+{
+    mg_tasks_init(group);
+    if (mg_any(group, mg_peek(&op->head.engine->head.failed)))
+        return;
+    if (op->head.seats == 1 || mg_help(group, op, false))
+        mg_lead(group, op, false);
+}
+
+MG_FN void mg_run_express(mg_group group, const mg_op *op)
+{
+    if (mg_express(group, op))
+        mg_crew_slip_out(group, op);
+    else
+        mg_wait_long(group, op);
+}
+
+MG_FN void mg_run_pairs(mg_group group, const mg_op *op)
+{
+    mg_tasks_init(group);
+    for (uint32_t polls = 0; mg_pairs_advance(group, op, mg_seat(group), polls == 0) & MG_PENDING;
+         polls++) {
+        if (polls == MG_QUICK_POLLS) {
+            mg_wait_long(group, op);
+            return;
+        }
+        mg_relax(polls);
+    }
+    if (op->head.flags & MG_OP_BELLS)
+        mg_pairs_ring(group, op);
+    mg_crew_slip_out(group, op);
+}
+
+MG_FN void mg_run_led(mg_group group, const mg_op *op)
+{
+    mg_engine *engine = op->head.engine;
+    const bool leads = mg_seat(group) == 0;
+    if (mg_thread(group) == 0)
+        mg_shared(group)->task_count = 0;
+    if (mg_any(group, mg_peek(&engine->head.failed)))
+        return;
+
+    bool complete = op->head.seats == 1 && op->head.posts == op->head.count;
+    for (uint32_t i = 0; leads && i < op->head.posts; i++) {
+        if (op->steps[i].role == MG_RECV) {
+            mg_post_receive(group, engine, &op->steps[i]);
+            complete = false;
+        } else {
+            complete &= mg_post_send(group, engine, &op->steps[i]);
+        }
+    }
+    if (complete || !(op->head.flags & MG_OP_WAITS))
+        return;
+    if (op->head.flags & MG_OP_PAIRS)
+        mg_pairs_advance_cold(group, op, mg_seat(group), true);
+    if (leads)
+        mg_lead(group, op, true);
+    else
+        mg_help(group, op, true);
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* The thin layer under the protocol: groups of threads, memory ordering, time and copies. Each back
+ * end defines these, and nothing else in this folder knows where it runs.
+ *
+ * A group is the threads of one block; a seat is a block's number in its launch. A function that
+ * takes a group must be called by all its threads, unless it only asks for a number.
+ *
+ *   mg_thread, mg_threads, mg_seat, mg_shared   who am I, and the group's scratch memory
+ *   mg_sync           barrier; orders the group's memory accesses
+ *   mg_any            barrier that returns whether any thread passed true
+ *   mg_relax          what to do after a number of fruitless polls
+ *   mg_now            nanoseconds
+ *   mg_copy           the group copies bytes; its loads see what a peeked flag announced
+ *
+ *   mg_peek           reads a word that a peer or another block writes
+ *   mg_acquire(32)    the same, and later plain loads see what was published with it
+ *   mg_publish        writes a word after all that the group wrote before its last barrier
+ *   mg_notify         writes a word after all that the group read before its last barrier, and
+ *                     after earlier operations of the stream; cheaper, where no data goes with it
+ *   mg_store_ordered  writes a word before any later access of this thread, in one total order
+ *   mg_load_ordered   reads a word in that order
+ *   mg_store_packet, mg_load_packet   two words, each atomic by itself, in no order
+ *   mg_store_user, mg_load_user       8 aligned bytes of a user's buffer, whatever their type
+ *
+ *   mg_tally, mg_count_to, mg_set_bits, mg_swap   atomics, on this rank's own memory only: links
+ *                     between GPUs need not have any. mg_set_bits orders like mg_publish, both ways.
+ *   mg_next_index     atomic increment of a word in the scratch memory
+ */
+#ifndef MG_PROTOCOL_SHIM_H
+#define MG_PROTOCOL_SHIM_H
+
+#include "device/protocol/geometry.h"
+
+typedef struct mg_packet {
+    uint64_t low, high;
+} mg_packet;
+
+#ifdef __CUDACC__
+#include "device/protocol/shim_cuda.h"
+#else
+#include "device/protocol/shim_host.h"
+#endif
+
+/* Thread 0's value, for every thread. */
+MG_FN uint64_t mg_broadcast(mg_group group, uint64_t value)
+{
+    if (mg_thread(group) == 0)
+        mg_shared(group)->broadcast = value;
+    mg_sync(group);
+    value = mg_shared(group)->broadcast;
+    mg_sync(group);
+    return value;
+}
+
+#endif

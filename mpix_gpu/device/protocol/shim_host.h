@@ -1,0 +1,177 @@
+/* shim.h for host threads. */
+#ifndef MG_PROTOCOL_SHIM_HOST_H
+#define MG_PROTOCOL_SHIM_HOST_H
+
+#include <string.h>
+
+#include "util/pause.h"
+
+#define MG_COLD static
+#define MG_UNROLL
+
+enum {
+    MG_QUICK_POLLS = 64, /* before a wait falls back to the general loop */
+    MG_PATIENT_POLLS = 8 /* between two looks at the clock */
+};
+
+typedef struct mg_block {
+    mg_scratch scratch;
+    uint32_t seat, threads;
+    uint32_t arrivals, generation, result;
+} mg_block;
+
+typedef struct mg_group {
+    mg_block *block;
+    uint32_t thread;
+} mg_group;
+
+MG_FN uint32_t mg_thread(mg_group group)
+{
+    return group.thread;
+}
+
+MG_FN uint32_t mg_threads(mg_group group)
+{
+    return group.block->threads;
+}
+
+MG_FN uint32_t mg_seat(mg_group group)
+{
+    return group.block->seat;
+}
+
+MG_FN mg_scratch *mg_shared(mg_group group)
+{
+    return &group.block->scratch;
+}
+
+MG_FN bool mg_any(mg_group group, bool vote)
+{
+    enum { VOTE = 1 << 16 };
+    mg_block *block = group.block;
+    if (block->threads == 1)
+        return vote;
+    uint32_t generation = __atomic_load_n(&block->generation, __ATOMIC_ACQUIRE);
+    uint32_t arrivals = __atomic_add_fetch(&block->arrivals, vote ? VOTE + 1 : 1, __ATOMIC_ACQ_REL);
+    if (arrivals % VOTE == block->threads) {
+        block->result = arrivals / VOTE;
+        __atomic_store_n(&block->arrivals, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&block->generation, generation + 1, __ATOMIC_RELEASE);
+    }
+    for (uint32_t polls = MG_PAUSE_SPINS;
+         __atomic_load_n(&block->generation, __ATOMIC_ACQUIRE) == generation; polls++)
+        mg_pause(polls);
+    return block->result != 0;
+}
+
+MG_FN void mg_sync(mg_group group)
+{
+    mg_any(group, false);
+}
+
+MG_FN void mg_relax(uint32_t polls)
+{
+    mg_pause(polls);
+}
+
+MG_FN uint64_t mg_now(void)
+{
+    return mg_clock_ns();
+}
+
+MG_FN void mg_copy(mg_group group, char *to, const char *from, uint64_t bytes)
+{
+    uint64_t share = bytes / mg_threads(group) + 1;
+    uint64_t offset = share * mg_thread(group);
+    if (offset < bytes)
+        memcpy(to + offset, from + offset, mg_min(share, bytes - offset));
+}
+
+MG_FN uint64_t mg_peek(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+MG_FN uint64_t mg_acquire(const uint64_t *word)
+{
+    return mg_peek(word);
+}
+
+MG_FN uint32_t mg_acquire32(const uint32_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+MG_FN void mg_publish(uint64_t *word, uint64_t value)
+{
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+MG_FN void mg_notify(uint64_t *word, uint64_t value)
+{
+    mg_publish(word, value);
+}
+
+MG_FN void mg_store_ordered(uint64_t *word, uint64_t value)
+{
+    __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
+}
+
+MG_FN uint64_t mg_load_ordered(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_SEQ_CST);
+}
+
+MG_FN void mg_store_packet(uint64_t *words, mg_packet packet)
+{
+    __atomic_store_n(words, packet.low, __ATOMIC_RELAXED);
+    __atomic_store_n(words + 1, packet.high, __ATOMIC_RELAXED);
+}
+
+MG_FN mg_packet mg_load_packet(const uint64_t *words)
+{
+    return (mg_packet){__atomic_load_n(words, __ATOMIC_RELAXED),
+                       __atomic_load_n(words + 1, __ATOMIC_RELAXED)};
+}
+
+MG_FN uint64_t mg_load_user(const char *from)
+{
+    uint64_t value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+MG_FN void mg_store_user(char *to, uint64_t value)
+{
+    memcpy(to, &value, sizeof value);
+}
+
+MG_FN void mg_tally(uint64_t *counter)
+{
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELEASE);
+}
+
+MG_FN uint32_t mg_count_to(uint32_t *counter, uint32_t last)
+{
+    uint32_t before = __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
+    if (before == last)
+        __atomic_store_n(counter, 0, __ATOMIC_RELEASE);
+    return before;
+}
+
+MG_FN void mg_set_bits(uint64_t *word, uint64_t bits)
+{
+    __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL);
+}
+
+MG_FN uint64_t mg_swap(uint64_t *word, uint64_t value)
+{
+    return __atomic_exchange_n(word, value, __ATOMIC_ACQ_REL);
+}
+
+MG_FN uint32_t mg_next_index(uint32_t *counter)
+{
+    return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
+#endif

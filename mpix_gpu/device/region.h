@@ -1,0 +1,48 @@
+/* Memory that a stream can reach, and that the other ranks of the node may map. */
+#ifndef MG_DEVICE_REGION_H
+#define MG_DEVICE_REGION_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum mg_memory {
+    MG_MEMORY_NONE,
+    MG_MEMORY_DEVICE, /* on the host back end, private memory */
+    MG_MEMORY_SHARED, /* host memory that the stream can reach too */
+};
+
+/* What a peer needs to map a region. Plain bytes. */
+typedef struct mg_region_name {
+    uint64_t id; /* not used again by its process */
+    uint64_t bytes;
+    uint32_t memory;
+    union {
+        char ipc[64];
+        struct {
+            uint64_t inode;
+            int32_t pid, fd;
+        } file;
+    };
+} mg_region_name;
+
+typedef struct mg_region {
+    char *address; /* for the stream */
+    char *host;    /* for the host; null for a GPU's memory */
+    mg_region_name name;
+    bool imported;
+} mg_region;
+
+/* A place in a region, for a peer. */
+typedef struct mg_remote {
+    mg_region_name region;
+    uint64_t offset;
+} mg_remote;
+
+/* Shared host memory. It has no name in any file system, so it ends with its last user however that
+ * ends, and only the same user can open it, through the owner's descriptor. It starts as zeros. */
+int mg_segment_create(uint64_t bytes, mg_region *region);
+int mg_segment_open(const mg_region_name *name, mg_region *region);
+/* Does nothing to an all-zero region, and leaves one. */
+void mg_segment_close(mg_region *region);
+
+#endif

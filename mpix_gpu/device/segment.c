@@ -1,0 +1,86 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "device/region.h"
+#include "util/error.h"
+
+static char *map_file(int fd, uint64_t bytes)
+{
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    /* A child of the program must not keep it alive. */
+    madvise(memory, bytes, MADV_DONTFORK);
+    return memory;
+}
+
+int mg_segment_create(uint64_t bytes, mg_region *region)
+{
+    /* Apart from the numbers that the GPU's driver gives its allocations. */
+    static _Atomic uint64_t next_id = UINT64_C(1) << 46;
+    struct stat file;
+    char *memory = NULL;
+    const int fd = memfd_create("mpix-gpu", MFD_CLOEXEC);
+    if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR) && !ftruncate(fd, (off_t)bytes) &&
+        !fstat(fd, &file))
+        memory = map_file(fd, bytes);
+    if (!memory) {
+        const int status = MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of shared memory: %s",
+                                   bytes, strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return status;
+    }
+    *region = (mg_region){.address = memory, .host = memory};
+    region->name = (mg_region_name){.id = next_id++,
+                                    .bytes = bytes,
+                                    .memory = MG_MEMORY_SHARED,
+                                    .file = {file.st_ino, getpid(), fd}};
+    return MPI_SUCCESS;
+}
+
+static bool is_named_file(const struct stat *file, const mg_region_name *name)
+{
+    return S_ISREG(file->st_mode) && file->st_ino == name->file.inode &&
+           (uint64_t)file->st_size == name->bytes;
+}
+
+int mg_segment_open(const mg_region_name *name, mg_region *region)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", name->file.pid, name->file.fd);
+    struct stat file;
+    char *memory = NULL;
+    const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    /* The owner may have freed it, and the descriptor may be another file's by now. */
+    if (fd >= 0 && !fstat(fd, &file)) {
+        errno = ESTALE;
+        if (is_named_file(&file, name))
+            memory = map_file(fd, name->bytes);
+    }
+    const int error = errno;
+    if (fd >= 0)
+        close(fd);
+    if (!memory)
+        return MG_FAIL(MPI_ERR_OTHER, "cannot map a peer's shared memory through %s: %s", path,
+                       strerror(error));
+    *region = (mg_region){.address = memory, .host = memory, .name = *name, .imported = true};
+    return MPI_SUCCESS;
+}
+
+void mg_segment_close(mg_region *region)
+{
+    if (!region->host)
+        return;
+    munmap(region->host, region->name.bytes);
+    if (!region->imported)
+        close(region->name.file.fd);
+    *region = (mg_region){0};
+}

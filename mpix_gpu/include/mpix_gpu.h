@@ -1,0 +1,149 @@
+/* mpix-gpu: MPI messages in stream order, with no CPU on the path.
+ *
+ * MPI_X(..., comm, ...) becomes MPIX_GpuX(..., queue, ...). The call returns at once, and the
+ * operation takes its place in the queue's stream, between the kernels before it and after it.
+ *
+ * Every call returns an MPI error class, after raising it through the error handler that the
+ * communicator had when the queue was made; MPIX_GpuLast_error gives the cause. A call that fails
+ * on its arguments changes nothing. A bad queue is MPI_ERR_COMM, a bad request MPI_ERR_REQUEST, a
+ * null output MPI_ERR_ARG; where there is no queue to ask, the handler is MPI_COMM_WORLD's, or
+ * MPI_COMM_SELF's if only that one is not fatal.
+ *
+ * A call is local unless it says that it is collective. One thread at a time may use a queue and
+ * its requests. Argument arrays are copied before a call returns. */
+#ifndef MPIX_GPU_H
+#define MPIX_GPU_H
+
+#include <mpi.h>
+
+#define MPIX_GPU_VERSION_MAJOR 0
+#define MPIX_GPU_VERSION_MINOR 1
+#define MPIX_GPU_VERSION_PATCH 0
+#define MPIX_GPU_VERSION                                                                           \
+    (MPIX_GPU_VERSION_MAJOR * 10000 + MPIX_GPU_VERSION_MINOR * 100 + MPIX_GPU_VERSION_PATCH)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MPIX_GPU_STREAM_HOST, MPIX_GPU_STREAM_CUDA, MPIX_GPU_STREAM_HIP };
+
+typedef struct MPIX_GpuQueue_opaque *MPIX_GpuQueue;
+typedef struct MPIX_GpuRequest_opaque *MPIX_GpuRequest;
+
+#define MPIX_GPU_QUEUE_NULL ((MPIX_GpuQueue)0)
+#define MPIX_GPU_REQUEST_NULL ((MPIX_GpuRequest)0)
+
+/* The calling thread's last error message, or "". It lasts until the thread's next call. */
+const char *MPIX_GpuLast_error(void);
+
+/* ---- Queues ---- */
+
+/* Joins an intracommunicator to a stream, with a matching context of its own. Collective: if one
+ * rank fails, all do. `stream` is the cudaStream_t itself, which must outlive the queue, or NULL for
+ * a HOST queue, whose stream is a thread. `info` may hold settings. Errors: MPI_ERR_ARG for a bad
+ * kind, stream or environment variable; MPI_ERR_INFO_VALUE; MPI_ERR_UNSUPPORTED_OPERATION for a back
+ * end or transport that this build or machine lacks; MPI_ERR_NO_MEM. */
+int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
+                         MPIX_GpuQueue *queue);
+
+/* Collective. Waits as MPIX_GpuQueue_wait does, then frees the queue with its requests and memory
+ * and sets it to null, even when it returns an error that had not been reported yet. */
+int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
+
+/* The host waits for all that is enqueued, writes the statuses, and reports the first error:
+ * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout or a dead peer has failed the
+ * queue. MPI_ERR_UNSUPPORTED_OPERATION while the stream is being captured. */
+int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
+
+/* Never blocks. If it sets the flag, it has done all that MPIX_GpuQueue_wait does. */
+int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag);
+
+/* Runs fn(arg) on the host, in stream order. It must not call MPI, CUDA or this library. */
+int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
+
+/* Sets up remote peers ahead of their first use. Peers on this node need none. MPI_ERR_RANK. */
+int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
+
+/* Describes the path to a peer in a new info object, which the caller frees. The keys are
+ * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`. MPI_ERR_RANK. */
+int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
+
+/* Memory of the queue's kind that its peers can map, so that persistent requests move it with one
+ * copy. For a CUDA queue cudaMalloc does as well. `baseptr` points to the pointer to be set. The
+ * memory holds zeros, and ends with the queue at the latest. MPI_ERR_SIZE, MPI_ERR_NO_MEM. */
+int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr);
+
+/* The memory's requests must be freed and its enqueued uses complete. MPI_ERR_BASE. */
+int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
+
+/* ---- Direct calls ----
+ *
+ * They match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a thread. A
+ * send of up to 16 KiB completes without its receive, for at least 16 such messages to a peer; a
+ * larger one advances while both streams are in a blocking operation of the queue. A status is
+ * written by the next Queue_wait, Queue_test that says yes, or Queue_free, and must live until then.
+ * Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG; MPI_ERR_NO_MEM past
+ * 16,384 Isend and Irecv requests that have not been waited for. */
+
+int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                 MPIX_GpuQueue queue);
+int MPIX_GpuRecv(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                 MPIX_GpuQueue queue, MPI_Status *status);
+int MPIX_GpuIsend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                  MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+int MPIX_GpuIrecv(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                  MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+int MPIX_GpuSendrecv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
+                     int sendtag, void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                     int source, int recvtag, MPIX_GpuQueue queue, MPI_Status *status);
+
+/* ---- Persistent requests: the fastest path ----
+ *
+ * A persistent send is paired once, for life, with a persistent receive, and never with a direct
+ * call. The errors of the init calls are those of the direct calls. One array holds one queue's
+ * requests, each once; null ones are skipped. */
+
+int MPIX_GpuSend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                      MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+
+/* The program guarantees that the receive's start has been reached before each of this one's. */
+int MPIX_GpuRsend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                       MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                      MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+
+/* The host waits until each request has its partner: by source and tag, in the order of the match
+ * calls and of their arrays. A receive that is too small is MPI_ERR_TRUNCATE on both sides, and that
+ * pair can only be freed; the others are matched all the same. MPI_ERR_OTHER after the timeout. */
+int MPIX_GpuMatchall(int count, MPIX_GpuRequest requests[]);
+
+/* Begins the same, and it goes on by itself. */
+int MPIX_GpuImatchall(int count, MPIX_GpuRequest requests[]);
+
+/* Never blocks. Returns the error of a match that has failed. */
+int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag);
+
+/* A start never waits for the peer. Once both sides have started, either side's wait completes with
+ * no further call from the other. MPI_ERR_REQUEST for a request that is unmatched or active. */
+int MPIX_GpuStart(MPIX_GpuRequest *request);
+int MPIX_GpuStartall(int count, MPIX_GpuRequest requests[]);
+
+/* The stream waits, not the host. An Isend or Irecv request is freed and set to null. A null or
+ * inactive request gets an empty status, at once if the array names no queue. (`statuses` is an
+ * array, but declared as one it makes GCC warn about MPI_STATUSES_IGNORE.) */
+int MPIX_GpuWait(MPIX_GpuRequest *request, MPI_Status *status);
+int MPIX_GpuWaitall(int count, MPIX_GpuRequest requests[], MPI_Status *statuses);
+
+/* Startall and Waitall in one launch. */
+int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses);
+
+/* Sets the request to null; its enqueued uses still complete. An active one is waited for by the
+ * next Queue_wait, Queue_test or Queue_free. The buffer may be freed once the uses are complete. */
+int MPIX_GpuRequest_free(MPIX_GpuRequest *request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,56 @@
+#include "transport/mapping.h"
+
+#include <stdlib.h>
+
+enum { ID_BITS = 48 };
+
+struct mg_mapping {
+    mg_region region;
+    uint64_t key, users;
+};
+
+static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *name,
+                  mg_mapping **mapping)
+{
+    mg_mapping *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->key = key;
+    mg_device *device = mappings->device;
+    int status = device->ops->import(device, name, &self->region);
+    if (status == MPI_SUCCESS)
+        status = mg_map_add(&mappings->table, key, (mg_value){.pointer = self});
+    if (status != MPI_SUCCESS) {
+        device->ops->release(device, &self->region);
+        free(self);
+        return status;
+    }
+    *mapping = self;
+    return MPI_SUCCESS;
+}
+
+int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
+                       mg_mapping **mapping, char **address)
+{
+    /* By the allocation's number and not its address, which a later one may have again. */
+    const uint64_t key = (uint64_t)(peer + 1) << ID_BITS ^ remote->region.id;
+    const mg_value *known = mg_map_find(&mappings->table, key);
+    if (known)
+        *mapping = known->pointer;
+    else
+        MG_TRY(import(mappings, key, &remote->region, mapping));
+    (*mapping)->users++;
+    *address = (*mapping)->region.address + remote->offset;
+    return MPI_SUCCESS;
+}
+
+void mg_mapping_release(mg_mappings *mappings, mg_mapping **mapping)
+{
+    mg_mapping *self = *mapping;
+    *mapping = NULL;
+    if (!self || --self->users)
+        return;
+    mg_map_remove(&mappings->table, self->key);
+    mappings->device->ops->release(mappings->device, &self->region);
+    free(self);
+}

@@ -1,0 +1,21 @@
+/* The peers' regions that this rank has mapped, each once, for as long as a request uses it. One
+ * thread at a time. */
+#ifndef MG_TRANSPORT_MAPPING_H
+#define MG_TRANSPORT_MAPPING_H
+
+#include "device/device.h"
+#include "util/map.h"
+
+typedef struct mg_mapping mg_mapping;
+
+typedef struct mg_mappings {
+    mg_device *device;
+    mg_map table;
+} mg_mappings;
+
+int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
+                       mg_mapping **mapping, char **address);
+/* Does nothing to null, and leaves it. */
+void mg_mapping_release(mg_mappings *mappings, mg_mapping **mapping);
+
+#endif

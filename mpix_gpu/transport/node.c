@@ -1,0 +1,168 @@
+#include "transport/node.h"
+
+#include <stdlib.h>
+
+#include "mpix_gpu.h"
+#include "util/log.h"
+#include "util/together.h"
+
+enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
+
+/* One peer's part of an arena. Its staging area follows. */
+typedef struct inlet {
+    uint64_t ring[MG_RING_WORDS];
+    union {
+        mg_port port;
+        char page[PAGE_BYTES];
+    };
+} inlet;
+
+typedef struct names {
+    mg_region_name arena, bells, mail;
+} names;
+
+static uint64_t inlet_offset(const mg_node *node, int peer)
+{
+    return (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.lanes);
+}
+
+static uint64_t arena_bytes(const mg_node *node)
+{
+    return mg_round_up(inlet_offset(node, node->size) + FIRST_POOL_BYTES, ARENA_ALIGN);
+}
+
+static void release_arenas(mg_node *node)
+{
+    for (int peer = 0; peer < node->size; peer++)
+        node->device->ops->release(node->device, &node->peers[peer].arena);
+}
+
+/* Gives each rank all the names, unless any has an error. */
+static int exchange(MPI_Comm comm, int status, const names *mine, names *all)
+{
+    MG_TRY(mg_together_agree(comm, status));
+    return mg_together_gather(comm, mine, sizeof *mine, all);
+}
+
+static int open_host_side(mg_node *node, MPI_Comm comm, names *all)
+{
+    mg_device *device = node->device;
+    mg_region *bells = &node->peers[node->rank].bells;
+    names mine = {0};
+    int status = mg_mail_create(node->rank, node->size, &node->mail, &mine.mail);
+    if (status == MPI_SUCCESS && node->terms.bells)
+        status = device->ops->create(device, MG_MEMORY_SHARED, MG_BELLS * sizeof(uint64_t), bells);
+    mine.bells = bells->name;
+    MG_TRY(exchange(comm, status, &mine, all));
+    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
+        status = mg_mail_connect(node->mail, peer, &all[peer].mail);
+        if (status == MPI_SUCCESS && node->terms.bells && peer != node->rank)
+            status = device->ops->import(device, &all[peer].bells, &node->peers[peer].bells);
+    }
+    return mg_together_agree(comm, status);
+}
+
+static int open_arenas(mg_node *node, MPI_Comm comm, names *all, bool *created)
+{
+    mg_device *device = node->device;
+    mg_region *own = &node->peers[node->rank].arena;
+    int status = device->ops->create(device, node->terms.memory, arena_bytes(node), own);
+    const names mine = {.arena = own->name};
+    MG_TRY(exchange(comm, status, &mine, all));
+    *created = true;
+    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
+        if (peer != node->rank)
+            status = device->ops->import(device, &all[peer].arena, &node->peers[peer].arena);
+    return mg_together_agree(comm, status);
+}
+
+static int open_regions(mg_node *node, MPI_Comm comm, names *all)
+{
+    bool created = false;
+    MG_TRY(open_host_side(node, comm, all));
+    const int status = open_arenas(node, comm, all, &created);
+    if (status == MPI_SUCCESS || !created || node->terms.memory == MG_MEMORY_SHARED)
+        return status;
+
+    /* Such as two GPUs with no peer access between them. */
+    if (node->rank == 0)
+        mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
+    release_arenas(node);
+    node->terms.memory = MG_MEMORY_SHARED;
+    return open_arenas(node, comm, all, &created);
+}
+
+int mg_node_open(mg_node *node, MPI_Comm comm, mg_device *device, const mg_settings *settings)
+{
+    node->device = device;
+    node->mappings.device = device;
+    MPI_Comm_rank(comm, &node->rank);
+    MPI_Comm_size(comm, &node->size);
+    MG_TRY(mg_terms_agree(comm, device, settings, &node->terms));
+
+    node->peers = calloc((size_t)node->size, sizeof *node->peers);
+    names *all = calloc((size_t)node->size, sizeof *all);
+    int status = mg_together_agree(comm, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = open_regions(node, comm, all);
+    free(all);
+    MG_TRY(status);
+
+    mg_pool_init(&node->pool, device, node->terms.memory, true);
+    const uint64_t first = inlet_offset(node, node->size);
+    return mg_together_agree(comm, mg_pool_lend(&node->pool, &node->peers[node->rank].arena, first,
+                                                arena_bytes(node) - first));
+}
+
+void mg_node_close(mg_node *node)
+{
+    if (node->pool.device)
+        mg_pool_destroy(&node->pool);
+    mg_map_destroy(&node->mappings.table);
+    if (node->peers) {
+        release_arenas(node);
+        for (int peer = 0; peer < node->size; peer++)
+            node->device->ops->release(node->device, &node->peers[peer].bells);
+    }
+    if (node->mail)
+        mg_mail_destroy(node->mail);
+    free(node->peers);
+    *node = (mg_node){0};
+}
+
+void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
+{
+    inlet *in = (inlet *)(node->peers[node->rank].arena.address + inlet_offset(node, peer));
+    inlet *out = (inlet *)(node->peers[peer].arena.address + inlet_offset(node, node->rank));
+    channel->ring_in = in->ring;
+    channel->port_in = &in->port;
+    channel->staging_in = (char *)(in + 1);
+    channel->ring_out = out->ring;
+    channel->port_out = &out->port;
+    channel->staging_out = (char *)(out + 1);
+}
+
+bool mg_node_can_share(const mg_node *node, const mg_region_name *region)
+{
+    return region->memory == MG_MEMORY_SHARED || node->terms.memory == MG_MEMORY_DEVICE;
+}
+
+int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
+                char **address)
+{
+    const mg_region *arena = &node->peers[peer].arena;
+    if (remote->region.id != arena->name.id)
+        return mg_mapping_acquire(&node->mappings, peer, remote, mapping, address);
+    *address = arena->address + remote->offset;
+    return MPI_SUCCESS;
+}
+
+const char *mg_node_path(const mg_node *node, int peer)
+{
+    return peer == node->rank ? "self" : node->terms.memory == MG_MEMORY_DEVICE ? "ipc" : "shm";
+}
+
+bool mg_node_is_cpu_free(const mg_node *node)
+{
+    return node->device->identity.kind != MPIX_GPU_STREAM_HOST;
+}

@@ -1,0 +1,45 @@
+/* The transport between the ranks of one node. Each rank has an arena that the others map: a ring, a
+ * port and a pipe for each of them, and the first pieces for persistent requests. Arenas are device
+ * memory (CUDA IPC) where every rank can map every other's, and shared host memory otherwise. */
+#ifndef MG_TRANSPORT_NODE_H
+#define MG_TRANSPORT_NODE_H
+
+#include "device/pool.h"
+#include "transport/mail.h"
+#include "transport/mapping.h"
+#include "transport/terms.h"
+
+enum { MG_BELLS = 16384 };
+
+typedef struct mg_node {
+    mg_device *device;
+    int rank, size;
+    mg_terms terms;
+    struct mg_neighbour {
+        mg_region arena;
+        mg_region bells; /* only if the terms say so */
+    } *peers;
+    mg_mail *mail;
+    /* The service thread's. */
+    mg_pool pool;
+    mg_mappings mappings;
+} mg_node;
+
+/* Collective. All ranks succeed or all fail, and mg_node_close must follow either way. */
+int mg_node_open(mg_node *node, MPI_Comm comm, mg_device *device, const mg_settings *settings);
+void mg_node_close(mg_node *node);
+
+/* Fills in the constant part of the channel to a peer. */
+void mg_node_channel(const mg_node *node, int peer, mg_channel *channel);
+
+/* Whether the other ranks can map this region. */
+bool mg_node_can_share(const mg_node *node, const mg_region_name *region);
+/* Maps another rank's memory. `mapping` may be left null, and goes to mg_mapping_release in any case. */
+int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
+                char **address);
+
+/* The values of the info keys `transport` and `cpu_free`. */
+const char *mg_node_path(const mg_node *node, int peer);
+bool mg_node_is_cpu_free(const mg_node *node);
+
+#endif

@@ -1,0 +1,24 @@
+/* The one status type is the MPI error class. The cause goes beside it, as the thread's message. */
+#ifndef MG_UTIL_ERROR_H
+#define MG_UTIL_ERROR_H
+
+#include <mpi.h>
+
+enum { MG_MESSAGE_BYTES = 512 };
+
+void mg_message_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *mg_message(void);
+
+/* Sets the message, which may quote the one before, and has the error class as its value. */
+#define MG_FAIL(error_class, ...) (mg_message_set(__VA_ARGS__), (error_class))
+#define MG_NO_MEMORY() MG_FAIL(MPI_ERR_NO_MEM, "out of host memory")
+
+/* For steps that have nothing to undo. */
+#define MG_TRY(call)                                                                               \
+    do {                                                                                           \
+        const int mg_status = (call);                                                              \
+        if (mg_status != MPI_SUCCESS)                                                              \
+            return mg_status;                                                                      \
+    } while (0)
+
+#endif

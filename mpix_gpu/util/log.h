@@ -1,0 +1,10 @@
+/* Lines on standard error, tagged with the rank in MPI_COMM_WORLD. */
+#ifndef MG_UTIL_LOG_H
+#define MG_UTIL_LOG_H
+
+enum mg_log_level { MG_LOG_WARN, MG_LOG_INFO, MG_LOG_DEBUG };
+
+void mg_log_configure(int level, int rank);
+void mg_log(enum mg_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

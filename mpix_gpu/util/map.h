@@ -1,0 +1,28 @@
+/* A hash table from 64-bit keys other than 0 to 64-bit values. All zero is an empty table. */
+#ifndef MG_UTIL_MAP_H
+#define MG_UTIL_MAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef union mg_value {
+    void *pointer;
+    uint64_t number;
+} mg_value;
+
+typedef struct mg_map {
+    struct mg_map_slot {
+        uint64_t key;
+        mg_value value;
+    } *slots;
+    size_t size, count;
+} mg_map;
+
+/* Null if the key is absent. */
+mg_value *mg_map_find(const mg_map *map, uint64_t key);
+/* The key must be absent. */
+int mg_map_add(mg_map *map, uint64_t key, mg_value value);
+void mg_map_remove(mg_map *map, uint64_t key);
+void mg_map_destroy(mg_map *map);
+
+#endif

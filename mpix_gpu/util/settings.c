@@ -1,0 +1,141 @@
+#include "util/settings.h"
+
+#include <ctype.h>
+#include <locale.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum kind { CHOICE, COUNT, SECONDS };
+
+typedef struct setting {
+    const char *variable, *key; /* either may be null */
+    size_t field;
+    enum kind kind;
+    int most;            /* of a number */
+    const char *choices; /* in the order of their enum */
+    const char *initial, *meaning;
+} setting;
+
+#define FIELD(name) offsetof(mg_settings, name)
+
+static const setting table[] = {
+    {"MPIX_GPU_TRANSPORT", NULL, FIELD(transport), CHOICE, 0, "auto, dwq, proxy", "auto",
+     "the path between different ranks"},
+    {"MPIX_GPU_TIMEOUT", "timeout", FIELD(timeout), SECONDS, 1000000000, NULL, "0",
+     "seconds that an operation may wait for a peer; 0 is for ever"},
+    {"MPIX_GPU_STALL", "stall", FIELD(stall), SECONDS, 1000000000, NULL, "60",
+     "seconds after which a wait is reported; 0 is never"},
+    {"MPIX_GPU_LOG", NULL, FIELD(log), CHOICE, 0, "warn, info, debug", "warn",
+     "what goes to standard error"},
+    {"MPIX_GPU_WAIT", "wait", FIELD(wait), CHOICE, 0, "auto, spin, stream", "auto",
+     "whether a kernel or the stream waits for persistent requests"},
+    {"MPIX_GPU_IPC", "ipc", FIELD(ipc), CHOICE, 0, "off, on", "on",
+     "off sends GPU messages through shared host memory"},
+    {"MPIX_GPU_BLOCKS", "blocks", FIELD(blocks), COUNT, 128, NULL, "0",
+     "most blocks that move one operation's data; 0 chooses"},
+    {"MPIX_GPU_THREADS", "threads", FIELD(threads), COUNT, 512, NULL, "0",
+     "most threads in such a block; 0 chooses"},
+    {NULL, "max_peers", FIELD(max_peers), COUNT, 1000000000, NULL, "64",
+     "most peers on other nodes"},
+};
+
+enum { SETTINGS = sizeof table / sizeof *table, VALUE_BYTES = 64 };
+
+static bool parse_choice(const char *choices, const char *text, int *value)
+{
+    for (int index = 0; *choices; index++) {
+        const size_t length = strcspn(choices, ",");
+        if (strlen(text) == length && !strncasecmp(text, choices, length)) {
+            *value = index;
+            return true;
+        }
+        choices += length + strspn(choices + length, ", ");
+    }
+    return false;
+}
+
+static bool parse_number(const char *text, int most, double *value)
+{
+    /* The program's locale may have a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return false;
+    char *end;
+    *value = strtod_l(text, &end, plain);
+    freelocale(plain);
+    return end != text && !*end && *value >= 0 && *value <= most;
+}
+
+static bool parse(const setting *entry, const char *text, mg_settings *settings)
+{
+    void *field = (char *)settings + entry->field;
+    double number;
+    if (entry->kind == CHOICE)
+        return parse_choice(entry->choices, text, field);
+    if (!parse_number(text, entry->most, &number))
+        return false;
+    if (entry->kind == SECONDS) {
+        *(double *)field = number;
+        return true;
+    }
+    *(int *)field = (int)number;
+    return (int)number == number;
+}
+
+/* Blank text leaves the setting as it is. */
+static int apply(const setting *entry, const char *name, const char *text, int error_class,
+                 mg_settings *settings)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    char value[VALUE_BYTES];
+    snprintf(value, sizeof value, "%.*s", (int)length, text);
+    if (!length || (length < sizeof value && parse(entry, value, settings)))
+        return MPI_SUCCESS;
+    if (entry->kind == CHOICE)
+        return MG_FAIL(error_class, "%s is \"%s\", but must be one of: %s", name, value,
+                       entry->choices);
+    return MG_FAIL(error_class, "%s is \"%s\", but must be %s from 0 to %d", name, value,
+                   entry->kind == COUNT ? "a whole number" : "a number of seconds, such as 2.5,",
+                   entry->most);
+}
+
+static int apply_info(const setting *entry, MPI_Info info, mg_settings *settings)
+{
+    char text[MPI_MAX_INFO_VAL + 1], name[VALUE_BYTES];
+    int found = 0;
+    MPI_Info_get(info, entry->key, MPI_MAX_INFO_VAL, text, &found);
+    snprintf(name, sizeof name, "the info key %s", entry->key);
+    return found ? apply(entry, name, text, MPI_ERR_INFO_VALUE, settings) : MPI_SUCCESS;
+}
+
+int mg_settings_read(MPI_Info info, mg_settings *settings)
+{
+    for (const setting *entry = table; entry < table + SETTINGS; entry++) {
+        parse(entry, entry->initial, settings);
+        const char *text = entry->variable ? getenv(entry->variable) : NULL;
+        if (text)
+            MG_TRY(apply(entry, entry->variable, text, MPI_ERR_ARG, settings));
+        if (entry->key && info != MPI_INFO_NULL)
+            MG_TRY(apply_info(entry, info, settings));
+    }
+    return MPI_SUCCESS;
+}
+
+void mg_settings_print(FILE *to)
+{
+    for (const setting *entry = table; entry < table + SETTINGS; entry++) {
+        if (!entry->variable)
+            continue;
+        const char *text = getenv(entry->variable);
+        fprintf(to, "  %-18s = %-6s %s%s%s%s\n", entry->variable,
+                text && *text ? text : entry->initial, entry->meaning, entry->choices ? " (" : "",
+                entry->choices ? entry->choices : "", entry->choices ? ")" : "");
+    }
+}

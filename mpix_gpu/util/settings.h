@@ -1,0 +1,24 @@
+/* A queue's settings: the environment, then the info object given at its creation. */
+#ifndef MG_UTIL_SETTINGS_H
+#define MG_UTIL_SETTINGS_H
+
+#include <stdio.h>
+
+#include "util/error.h"
+
+enum mg_transport_choice { MG_TRANSPORT_AUTO, MG_TRANSPORT_DWQ, MG_TRANSPORT_PROXY };
+enum mg_wait_choice { MG_WAIT_AUTO, MG_WAIT_SPIN, MG_WAIT_STREAM };
+
+typedef struct mg_settings {
+    int transport, log, wait, ipc;
+    int blocks, threads; /* 0 leaves them to the back end */
+    int max_peers;
+    double timeout, stall; /* seconds */
+} mg_settings;
+
+int mg_settings_read(MPI_Info info, mg_settings *settings);
+
+/* Prints each variable with its value and meaning. */
+void mg_settings_print(FILE *to);
+
+#endif

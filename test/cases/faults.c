@@ -1,0 +1,157 @@
+/* A peer that never comes: timeouts and stall reports. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "support.h"
+
+/* Only rank 0 is impatient, and only it has enqueued the operation that times out. */
+static void be_impatient(void)
+{
+    reopen_with("timeout", rank == 0 ? "0.3" : "60");
+}
+
+static void expect_timeout(int status, const char *words)
+{
+    char *data = buffer(8);
+    if (rank == 0) {
+        FAILS(status, MPI_ERR_OTHER, "timeout");
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, words);
+        FAILS(MPIX_GpuSend(data, 8, MPI_BYTE, 1, 0, QUEUE), MPI_ERR_OTHER, "has failed");
+    }
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, MPI_INFO_NULL, &QUEUE));
+    ring link = ring_create(RIG_PINNED, RIG_PINNED, 8, 0);
+    ring_fill(&link, 0);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    ring_check(&link, 0);
+    EXPECT_DATA();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+TEST(a_receive_times_out_and_so_does_all_behind_it)
+{
+    be_impatient();
+    char *data = buffer(MIB);
+    MPI_Status status = {.MPI_ERROR = MPI_SUCCESS};
+    for (int i = 0; rank == 0 && i < 300; i++)
+        OK(MPIX_GpuRecv(data, i % 2 ? MIB : 8, MPI_BYTE, 1, 12 + i, QUEUE, &status));
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "receive from rank 1 with tag 12");
+    assert_int_equal(status.MPI_ERROR, rank == 0 ? MPI_ERR_OTHER : MPI_SUCCESS);
+}
+
+TEST(a_large_send_times_out)
+{
+    be_impatient();
+    char *data = buffer(8 * MIB);
+    if (rank == 0)
+        OK(MPIX_GpuSend(data, 8 * MIB, MPI_BYTE, 1, 3, QUEUE));
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "send to rank 1 with tag 3");
+}
+
+static void time_out_an_exchange(size_t bytes)
+{
+    char *data = NULL;
+    MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+    be_impatient();
+    data = buffer(bytes);
+    if (rank == 0)
+        OK(MPIX_GpuRecv_init(data, (MPI_Count)bytes, MPI_BYTE, 1, 8, QUEUE, &request));
+    if (rank == 1)
+        OK(MPIX_GpuSend_init(data, (MPI_Count)bytes, MPI_BYTE, 0, 8, QUEUE, &request));
+    barrier();
+    OK(MPIX_GpuMatchall(1, &request));
+    for (int i = 0; rank == 0 && i < 50; i++)
+        OK(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "persistent receive from rank 1 with tag 8");
+}
+
+TEST(a_small_persistent_receive_times_out)
+{
+    time_out_an_exchange(10 * KIB);
+}
+
+TEST(a_large_persistent_receive_times_out)
+{
+    time_out_an_exchange(MIB);
+}
+
+TEST(a_match_times_out)
+{
+    MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+    be_impatient();
+    if (rank == 0)
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 1, 4, QUEUE, &request));
+    const int status = MPIX_GpuMatchall(1, &request);
+    if (rank == 0)
+        OK(MPIX_GpuRequest_free(&request));
+    if (rank == 0)
+        FAILS(status, MPI_ERR_OTHER, "matching a persistent send to rank 1 with tag 4");
+    expect_timeout(status, "while matching");
+}
+
+TEST(a_failed_queue_sends_nothing_more)
+{
+    MPIX_GpuRequest pair = MPIX_GPU_REQUEST_NULL, direct = MPIX_GPU_REQUEST_NULL;
+    reopen_with("timeout", rank == 0 ? "0.3" : "1");
+    if (rank == 0)
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 1, 0, QUEUE, &pair));
+    if (rank == 1)
+        OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 0, 0, QUEUE, &pair));
+    barrier();
+    OK(MPIX_GpuMatchall(1, &pair));
+    if (rank == 0) {
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuIsend(NULL, 0, MPI_BYTE, size - 1, 0, QUEUE, &direct));
+    }
+    OK(MPIX_GpuExchange(1, &pair, MPI_STATUSES_IGNORE));
+    if (rank == size - 1)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+    const bool involved = rank < 2 || rank == size - 1;
+    FAILS(MPIX_GpuQueue_wait(QUEUE), involved ? MPI_ERR_OTHER : MPI_SUCCESS, NULL);
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+TEST(time_before_an_operation_does_not_count)
+{
+    be_impatient();
+    barrier();
+    rig_delay(stream, rank == 0 ? 600000 : 0);
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    barrier();
+}
+
+TEST(a_stall_is_reported_and_the_wait_goes_on)
+{
+    char text[2048] = "";
+    reopen_with("stall", rank == 0 ? "0.1" : "0");
+    if (rank == 0) {
+        const int kept = dup(STDERR_FILENO), log = memfd_create("log", 0);
+        dup2(log, STDERR_FILENO);
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 21, QUEUE, MPI_STATUS_IGNORE));
+        for (int i = 0; i < 2000 && !strstr(text, "\n"); i++, usleep(10000))
+            assert_true(pread(log, text, sizeof text - 1, 0) >= 0);
+        dup2(kept, STDERR_FILENO);
+        close(kept);
+        close(log);
+        assert_non_null(strstr(text, "stall"));
+        assert_non_null(strstr(text, "receive from rank 1 with tag 21"));
+    }
+    barrier();
+    if (rank == 1)
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 21, QUEUE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    barrier();
+}
+
+GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_send_times_out),
+      CASE(a_small_persistent_receive_times_out), CASE(a_large_persistent_receive_times_out),
+      CASE(a_match_times_out), CASE(a_failed_queue_sends_nothing_more),
+      CASE(time_before_an_operation_does_not_count),
+      CASE(a_stall_is_reported_and_the_wait_goes_on));

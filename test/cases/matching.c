@@ -1,0 +1,142 @@
+/* Direct calls: which receive gets which message. */
+#include <stdlib.h>
+
+#include "support.h"
+
+enum { UNMATCHED = 256 };
+
+TEST(unmatched_small_messages_are_taken_in_any_order)
+{
+    char *data = buffer(16 * KIB);
+    for (int i = 0; rank == 0 && i <= UNMATCHED; i++) {
+        rig_fill(stream, data, 16 * KIB, (uint64_t)i);
+        OK(MPIX_GpuSend(data, 16 * KIB, MPI_BYTE, 1, i, QUEUE));
+    }
+    for (int i = UNMATCHED; rank == 1 && i >= 0; i--) {
+        OK(MPIX_GpuRecv(data, 16 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
+        rig_check(stream, data, 16 * KIB, (uint64_t)i, 0);
+    }
+}
+
+TEST(unmatched_messages_of_all_sizes_are_taken_in_any_order)
+{
+    static const size_t sizes[] = {8, 300, 16 * KIB, 20 * KIB, 8, 1000, 8, 40 * KIB};
+    const size_t slot = 40 * KIB;
+    char *out = buffer(UNMATCHED * slot), *in = buffer(UNMATCHED * slot);
+    MPIX_GpuRequest requests[2 * UNMATCHED];
+    for (int i = 0; i < UNMATCHED; i++) {
+        rig_fill(stream, out + i * slot, sizes[i % 8], (uint64_t)i);
+        OK(MPIX_GpuIsend(out + i * slot, (MPI_Count)sizes[i % 8], MPI_BYTE, next, i, QUEUE,
+                         &requests[i]));
+    }
+    /* When this has arrived, all the others have been set aside. */
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 999, NULL, 0, MPI_BYTE, previous, 999, QUEUE,
+                        MPI_STATUS_IGNORE));
+    for (int i = 0; i < UNMATCHED; i++) {
+        const int tag = i * 77 % UNMATCHED;
+        OK(MPIX_GpuIrecv(in + tag * slot, (MPI_Count)slot, MPI_BYTE, previous, tag, QUEUE,
+                         &requests[UNMATCHED + i]));
+    }
+    OK(MPIX_GpuWaitall(2 * UNMATCHED, requests, MPI_STATUSES_IGNORE));
+    for (int i = 0; i < UNMATCHED; i++)
+        rig_check(stream, in + i * slot, sizes[i % 8], (uint64_t)i, 0);
+}
+
+TEST(a_full_store_holds_messages_back_and_loses_none)
+{
+    enum { MESSAGES = 400 }; /* more than the store holds, and fewer than the ring does */
+    char *data = buffer(KIB);
+    for (int i = 0; rank == 0 && i < MESSAGES; i++) {
+        rig_fill(stream, data, KIB, (uint64_t)i);
+        OK(MPIX_GpuSend(data, KIB, MPI_BYTE, 1, 0, QUEUE));
+    }
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    barrier();
+    /* Each of these waits sets one of them aside, for as long as it can. */
+    for (int i = 0; rank == 1 && i < MESSAGES; i++)
+        OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 1, 2, NULL, 0, MPI_BYTE, 1, 2, QUEUE,
+                            MPI_STATUS_IGNORE));
+    for (int i = 0; rank == 1 && i < MESSAGES; i++) {
+        OK(MPIX_GpuRecv(data, KIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+        rig_check(stream, data, KIB, (uint64_t)i, 0);
+    }
+}
+
+TEST(a_small_message_does_not_overtake_a_large_one)
+{
+    static const size_t sizes[] = {MIB, 8, 200 * KIB, 0, 20 * KIB, 16};
+    char *out = buffer(MIB), *in = buffer(MIB);
+    MPIX_GpuRequest sends[COUNT_OF(sizes)];
+    MPI_Status statuses[COUNT_OF(sizes)];
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        OK(MPIX_GpuIsend(out, (MPI_Count)sizes[i], MPI_BYTE, next, i % 2, QUEUE, &sends[i]));
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        OK(MPIX_GpuRecv(in, MIB, MPI_BYTE, previous, MPI_ANY_TAG, QUEUE, &statuses[i]));
+    OK(MPIX_GpuWaitall(COUNT_OF(sizes), sends, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        EXPECT_STATUS(&statuses[i], previous, i % 2, sizes[i]);
+}
+
+TEST(any_source_takes_each_message_once_and_in_its_senders_order)
+{
+    enum { EACH = 6 };
+    const size_t room = 100 * KIB;
+    char *data = buffer(room * EACH * (size_t)size);
+    MPI_Status *statuses = calloc((size_t)size * EACH, sizeof *statuses);
+    int *seen = calloc((size_t)size, sizeof *seen);
+    for (int i = 0; rank != 0 && i < EACH; i++) {
+        rig_fill(stream, data, room, (uint64_t)rank * EACH + i);
+        OK(MPIX_GpuSend(data, (MPI_Count)(i % 2 ? room : 100), MPI_BYTE, 0, i, QUEUE));
+    }
+    const int messages = rank == 0 ? (size - 1) * EACH : 0;
+    for (int i = 0; i < messages; i++)
+        OK(MPIX_GpuRecv(data + i * room, (MPI_Count)room, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG,
+                        QUEUE, &statuses[i]));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    for (int i = 0; i < messages; i++) {
+        const int source = statuses[i].MPI_SOURCE;
+        assert_in_range(source, 1, size - 1);
+        const int tag = seen[source]++;
+        EXPECT_STATUS(&statuses[i], source, tag, tag % 2 ? room : 100);
+        rig_check(stream, data + i * room, tag % 2 ? room : 100, (uint64_t)source * EACH + tag, 0);
+    }
+    free(seen);
+    free(statuses);
+}
+
+TEST(a_message_goes_to_the_oldest_receive_that_fits)
+{
+    static const int wanted[] = {5, MPI_ANY_TAG, 6, MPI_ANY_TAG}, sent[] = {6, 6, 7, 5};
+    static const int message_of[] = {3, 0, 1, 2};
+    char *data = buffer(64);
+    MPIX_GpuRequest receives[4];
+    MPI_Status statuses[4];
+    for (int i = 0; i < 4; i++)
+        OK(MPIX_GpuIrecv(data + 8 * (size_t)i, 8, MPI_BYTE, i % 2 ? MPI_ANY_SOURCE : previous,
+                         wanted[i], QUEUE, &receives[i]));
+    for (int i = 0; i < 4; i++)
+        OK(MPIX_GpuSend(data + 32, i + 1, MPI_BYTE, next, sent[i], QUEUE));
+    OK(MPIX_GpuWaitall(4, receives, statuses));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    for (int i = 0; i < 4; i++)
+        EXPECT_STATUS(&statuses[i], previous, sent[message_of[i]], (size_t)message_of[i] + 1);
+}
+
+TEST(the_largest_tag_works)
+{
+    int *limit, found;
+    MPI_Status status;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &limit, &found);
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, *limit, NULL, 0, MPI_BYTE, previous, *limit, QUEUE,
+                        &status));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    EXPECT_STATUS(&status, previous, *limit, 0);
+}
+
+GROUP(matching, CASE(unmatched_small_messages_are_taken_in_any_order),
+      CASE(unmatched_messages_of_all_sizes_are_taken_in_any_order),
+      CASE(a_full_store_holds_messages_back_and_loses_none),
+      CASE(a_small_message_does_not_overtake_a_large_one),
+      CASE(any_source_takes_each_message_once_and_in_its_senders_order),
+      CASE(a_message_goes_to_the_oldest_receive_that_fits), CASE(the_largest_tag_works));

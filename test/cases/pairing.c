@@ -1,0 +1,173 @@
+/* Persistent requests: finding their partners, and letting go of them. */
+#include <unistd.h>
+
+#include "support.h"
+
+TEST(the_order_of_the_match_calls_decides)
+{
+    static const int tags[] = {1, 1, 2}, wanted[] = {2, MPI_ANY_TAG, 1}, partner[] = {2, 0, 1};
+    char *data = buffer(64);
+    MPIX_GpuRequest requests[6];
+    MPI_Status statuses[6];
+    for (int i = 2; i >= 0; i--) {
+        OK(MPIX_GpuSend_init(data, i + 1, MPI_BYTE, next, tags[i], QUEUE, &requests[3 + i]));
+        OK(MPIX_GpuRecv_init(data + 8 + 8 * (size_t)i, 8, MPI_BYTE, i ? MPI_ANY_SOURCE : previous,
+                             wanted[i], QUEUE, &requests[i]));
+    }
+    OK(MPIX_GpuImatchall(4, requests));
+    OK(MPIX_GpuMatchall(6, requests));
+    OK(MPIX_GpuMatchall(6, requests));
+    OK(MPIX_GpuExchange(6, requests, statuses));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    for (int i = 0; i < 3; i++)
+        EXPECT_STATUS(&statuses[i], previous, tags[partner[i]], (size_t)partner[i] + 1);
+}
+
+TEST(a_match_goes_on_while_the_host_is_in_mpi)
+{
+    char *data = buffer(MIB);
+    for (int sender = 0; sender < 2; sender++) {
+        MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+        int matched = 1;
+        if (rank == sender)
+            OK(MPIX_GpuSend_init(data, MIB, MPI_BYTE, !rank, 0, QUEUE, &request));
+        else if (rank < 2)
+            OK(MPIX_GpuRecv_init(data, MIB, MPI_BYTE, !rank, 0, QUEUE, &request));
+        if (rank == 0) {
+            OK(MPIX_GpuImatchall(1, &request));
+            OK(MPIX_GpuIs_matched(request, &matched));
+            assert_false(matched);
+        }
+        barrier();
+        if (rank == 1)
+            OK(MPIX_GpuMatchall(1, &request));
+        barrier();
+        for (matched = rank >= 2; !matched; usleep(100))
+            OK(MPIX_GpuIs_matched(request, &matched));
+    }
+}
+
+TEST(a_match_does_not_wait_for_the_stream)
+{
+    char *data = buffer(8);
+    ring old = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    OK(MPIX_GpuRequest_free(&old.requests[0]));
+    OK(MPIX_GpuRequest_free(&old.requests[1]));
+    barrier();
+    if (rank == 0)
+        OK(MPIX_GpuRecv(data, 8, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    if (rank == 1)
+        OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
+    ring_fill(&link, 1);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    ring_check(&link, 1);
+}
+
+TEST(persistent_and_direct_messages_never_match)
+{
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    char *data = buffer(16);
+    MPIX_GpuRequest any;
+    MPI_Status status;
+    OK(MPIX_GpuIrecv(data, 8, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, QUEUE, &any));
+    ring_fill(&link, 0);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuSend(data + 8, 3, MPI_BYTE, next, 0, QUEUE));
+    OK(MPIX_GpuWait(&any, &status));
+    ring_check(&link, 0);
+    EXPECT_DATA();
+    EXPECT_STATUS(&status, previous, 0, 3);
+}
+
+TEST(a_receive_that_is_too_small_fails_both_sides_and_no_other)
+{
+    char *data = buffer(64);
+    MPIX_GpuRequest requests[4];
+    int matched;
+    OK(MPIX_GpuSend_init(data, 9, MPI_BYTE, next, 3, QUEUE, &requests[0]));
+    OK(MPIX_GpuRecv_init(data + 16, 8, MPI_BYTE, previous, 3, QUEUE, &requests[1]));
+    OK(MPIX_GpuSend_init(data, 8, MPI_BYTE, next, 3, QUEUE, &requests[2]));
+    OK(MPIX_GpuRecv_init(data + 32, 8, MPI_BYTE, previous, 3, QUEUE, &requests[3]));
+    FAILS(MPIX_GpuMatchall(4, requests), MPI_ERR_TRUNCATE, "tag 3 has 9 bytes");
+    for (int i = 0; i < 2; i++) {
+        FAILS(MPIX_GpuIs_matched(requests[i], &matched), MPI_ERR_TRUNCATE, "room for 8");
+        assert_false(matched);
+        FAILS(MPIX_GpuStart(&requests[i]), MPI_ERR_REQUEST, "failed its match");
+        OK(MPIX_GpuRequest_free(&requests[i]));
+    }
+    rig_fill(stream, data, 8, 1);
+    OK(MPIX_GpuExchange(4, requests, MPI_STATUSES_IGNORE));
+    rig_check(stream, data + 32, 8, 1, 0);
+}
+
+TEST(a_request_freed_before_its_match_is_forgotten)
+{
+    char *data = buffer(MIB);
+    for (int round = 0; round < 10; round++) {
+        MPIX_GpuRequest stale[2];
+        OK(MPIX_GpuSend_init(data, MIB, MPI_BYTE, next, 0, QUEUE, &stale[0]));
+        OK(MPIX_GpuRecv_init(data, MIB, MPI_BYTE, previous, 1, QUEUE, &stale[1]));
+        OK(MPIX_GpuImatchall(2, stale));
+        usleep(round % 2 ? 2000 : 0);
+        OK(MPIX_GpuRequest_free(&stale[0]));
+        OK(MPIX_GpuRequest_free(&stale[1]));
+        barrier();
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 100, 0);
+        ring_fill(&link, round);
+        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        ring_check(&link, round);
+    }
+}
+
+TEST(starting_against_a_freed_buffer_is_refused)
+{
+    if (on_gpu() && !info_is(QUEUE, next, "transport", "ipc")) {
+        skip();
+        return;
+    }
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    OK(MPIX_GpuRequest_free(&link.requests[0]));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    /* The release goes ahead of the letters of a later match. */
+    ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    FAILS(MPIX_GpuStart(&link.requests[1]), MPI_ERR_REQUEST, "lost its partner");
+}
+
+static void use_fresh_buffers(int round, enum rig_memory memory, size_t bytes)
+{
+    char *out = rig_alloc(stream, memory, bytes), *in = rig_alloc(stream, RIG_NATIVE, bytes);
+    MPIX_GpuRequest requests[2];
+    OK(MPIX_GpuSend_init(out, (MPI_Count)bytes, MPI_BYTE, next, round, QUEUE, &requests[0]));
+    OK(MPIX_GpuRecv_init(in, (MPI_Count)bytes, MPI_BYTE, previous, round, QUEUE, &requests[1]));
+    OK(MPIX_GpuMatchall(2, requests));
+    rig_fill(stream, out, bytes, (uint64_t)round);
+    OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
+    rig_check(stream, in, bytes, (uint64_t)round, 0);
+    OK(MPIX_GpuRequest_free(&requests[0]));
+    OK(MPIX_GpuRequest_free(&requests[1]));
+    EXPECT_DATA();
+    rig_free(stream, memory, out);
+    rig_free(stream, RIG_NATIVE, in);
+}
+
+/* The allocator hands out the same addresses again, so a stale mapping would give stale bytes. */
+TEST(buffers_can_be_freed_and_allocated_again)
+{
+    static const size_t sizes[] = {100, 200 * KIB, 200 * KIB, 4 * MIB};
+    use_fresh_buffers(0, RIG_PINNED, 100);
+    const int descriptors = count_descriptors(), segments = count_segments();
+    for (int round = 1; round < 8 + rounds(40); round++)
+        use_fresh_buffers(round, round % 3 ? RIG_NATIVE : RIG_PINNED, sizes[round % 4]);
+    ring_create(RIG_PINNED, RIG_PINNED, 8, 0);
+    assert_in_range(count_descriptors(), 0, descriptors + 2);
+    assert_in_range(count_segments(), 0, segments + 2);
+}
+
+GROUP(pairing, CASE(the_order_of_the_match_calls_decides),
+      CASE(a_match_goes_on_while_the_host_is_in_mpi), CASE(a_match_does_not_wait_for_the_stream),
+      CASE(persistent_and_direct_messages_never_match),
+      CASE(a_receive_that_is_too_small_fails_both_sides_and_no_other),
+      CASE(a_request_freed_before_its_match_is_forgotten),
+      CASE(starting_against_a_freed_buffer_is_refused),
+      CASE(buffers_can_be_freed_and_allocated_again));

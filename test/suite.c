@@ -1,0 +1,59 @@
+/* Usage: mpiexec -n N suite host|cuda [GROUP[/CASE]]...
+ * Rank 0 prints the results as TAP. It needs at least two ranks. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support.h"
+
+#define GROUPS(X) X(direct) X(matching) X(persistent) X(pairing) X(queues) X(errors) X(faults) X(memory) X(graphs) X(stopped) X(random) X(scale)
+#define DECLARE(name) extern const group name##_group;
+#define LIST(name) &name##_group,
+GROUPS(DECLARE)
+static const group *const groups[] = {GROUPS(LIST)};
+
+static int run_group(const group *chosen, bool available)
+{
+    if (available)
+        return _cmocka_run_group_tests(chosen->name, chosen->cases, (size_t)chosen->count, NULL, NULL);
+    for (int i = 0; i < chosen->count; i++)
+        printf("ok %d # SKIP %s: no GPU\n", i + 1, chosen->cases[i].name);
+    return 0;
+}
+
+static int run_named(const char *name, bool available)
+{
+    const size_t length = strcspn(name, "/");
+    cmocka_set_test_filter(name[length] ? name + length + 1 : NULL);
+    for (int i = 0; i < COUNT_OF(groups); i++)
+        if (strlen(groups[i]->name) == length && !strncmp(groups[i]->name, name, length))
+            return run_group(groups[i], available);
+    rig_die("there is no group %s", name);
+}
+
+int main(int argc, char **argv)
+{
+    int provided, failed = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    next = (rank + 1) % size;
+    previous = (rank + size - 1) % size;
+    kind = argc > 1 ? rig_kind_named(argv[1]) : -1;
+    if (kind < 0 || size < 2)
+        rig_die("usage: mpiexec -n 2 suite host|cuda [GROUP[/CASE]]...");
+
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    cmocka_set_message_output(CM_OUTPUT_TAP);
+    if (rank != 0 && !freopen("/dev/null", "w", stdout))
+        rig_die("cannot open /dev/null");
+    const bool available = !on_gpu() || rig_best_kind() == kind;
+    for (int i = 2; i < argc; i++)
+        failed += run_named(argv[i], available);
+    for (int i = 0; argc == 2 && i < COUNT_OF(groups); i++)
+        failed += run_group(groups[i], available);
+    barrier();
+    MPI_Finalize();
+    return failed != 0;
+}

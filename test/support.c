@@ -1,0 +1,171 @@
+#include "support.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GUARD_BYTES = 64, MOST_BUFFERS = 4096, SPOILT = 0x5eed };
+
+int kind, rank, size, next, previous;
+static rig the_stream;
+rig *const stream = &the_stream;
+
+static struct {
+    enum rig_memory memory;
+    char *address;
+} buffers[MOST_BUFFERS];
+static int buffer_count;
+
+void expect_at(int status, int wanted, const char *words, const char *file, int line)
+{
+    if (status != wanted || (words && !strstr(MPIX_GpuLast_error(), words)))
+        rig_die("%s:%d: rank %d wanted class %d with \"%s\", but got class %d with \"%s\"", file,
+                line, rank, wanted, words ? words : "", status, MPIX_GpuLast_error());
+}
+
+void expect_status_at(const MPI_Status *status, int source, int tag, size_t bytes, const char *file,
+                      int line)
+{
+    MPI_Count count;
+    MPI_Get_elements_x(status, MPI_BYTE, &count);
+    if (status->MPI_SOURCE != source || status->MPI_TAG != tag || (size_t)count != bytes)
+        rig_die("%s:%d: rank %d wanted source %d, tag %d, %zu bytes, but got %d, %d, %lld", file,
+                line, rank, source, tag, bytes, status->MPI_SOURCE, status->MPI_TAG,
+                (long long)count);
+}
+
+int open_stream(void **state)
+{
+    (void)state;
+    OK(rig_open(stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    return 0;
+}
+
+int close_stream(void **state)
+{
+    (void)state;
+    if (QUEUE != MPIX_GPU_QUEUE_NULL) {
+        EXPECT_DATA();
+        OK(MPIX_GpuQueue_free(&QUEUE));
+    }
+    while (buffer_count--)
+        rig_free(stream, buffers[buffer_count].memory, buffers[buffer_count].address);
+    buffer_count = 0;
+    rig_close(stream);
+    return 0;
+}
+
+void reopen_with(const char *key, const char *value)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, key, value);
+    close_stream(NULL);
+    OK(rig_open(stream, kind, MPI_COMM_WORLD, info));
+    MPI_Info_free(&info);
+}
+
+char *buffer_of(enum rig_memory memory, size_t bytes)
+{
+    assert_true(buffer_count < MOST_BUFFERS);
+    buffers[buffer_count].memory = memory;
+    return buffers[buffer_count++].address = rig_alloc(stream, memory, bytes);
+}
+
+void barrier(void)
+{
+    rig_barrier(MPI_COMM_WORLD);
+}
+
+bool on_gpu(void)
+{
+    return kind != MPIX_GPU_STREAM_HOST;
+}
+
+bool info_is(MPIX_GpuQueue queue, int peer, const char *key, const char *value)
+{
+    char text[MPI_MAX_INFO_VAL + 1] = "";
+    int found;
+    MPI_Info info;
+    OK(MPIX_GpuQueue_get_info(queue, peer, &info));
+    MPI_Info_get(info, key, MPI_MAX_INFO_VAL, text, &found);
+    MPI_Info_free(&info);
+    return found && !strcmp(text, value);
+}
+
+int rounds(int wanted)
+{
+    const bool slow = on_gpu() ? info_is(QUEUE, rank, "wait", "stream")
+                               : !info_is(QUEUE, rank, "blocks", "1") || size > 4;
+    return slow ? wanted / 10 + 2 : wanted;
+}
+
+uint64_t draw(uint64_t *seed, uint64_t below)
+{
+    *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (*seed >> 33) % below;
+}
+
+guarded guarded_create(enum rig_memory memory, size_t bytes, size_t skew)
+{
+    char *whole = buffer_of(memory, GUARD_BYTES + skew + bytes + GUARD_BYTES);
+    const guarded target = {whole, whole + GUARD_BYTES + skew, bytes, skew};
+    guarded_spoil(&target);
+    return target;
+}
+
+void guarded_spoil(const guarded *target)
+{
+    rig_fill(stream, target->whole, GUARD_BYTES + target->skew + target->bytes + GUARD_BYTES, SPOILT);
+}
+
+void guarded_check(const guarded *target, size_t bytes, uint64_t seed)
+{
+    const size_t before = GUARD_BYTES + target->skew;
+    rig_check(stream, target->whole, before, SPOILT, 0);
+    rig_check(stream, target->data, bytes, seed, 0);
+    rig_check(stream, target->data + bytes, target->bytes - bytes + GUARD_BYTES, SPOILT,
+              before + bytes);
+}
+
+ring ring_create(enum rig_memory out, enum rig_memory in, size_t bytes, size_t skew)
+{
+    ring self = {buffer_of(out, bytes + skew) + skew, guarded_create(in, bytes, 3 * skew), {0}};
+    OK(MPIX_GpuRecv_init(self.in.data, (MPI_Count)bytes, MPI_BYTE, previous, 0, QUEUE,
+                         &self.requests[0]));
+    OK(MPIX_GpuSend_init(self.out, (MPI_Count)bytes, MPI_BYTE, next, 0, QUEUE, &self.requests[1]));
+    OK(MPIX_GpuMatchall(2, self.requests));
+    return self;
+}
+
+void ring_fill(const ring *self, int round)
+{
+    rig_fill(stream, self->out, self->in.bytes, (uint64_t)round * size + rank);
+}
+
+void ring_check(const ring *self, int round)
+{
+    guarded_check(&self->in, self->in.bytes, (uint64_t)round * size + previous);
+}
+
+int count_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    assert_true(folder && !closedir(folder));
+    return count;
+}
+
+int count_segments(void)
+{
+    int count = 0;
+    char line[512];
+    FILE *maps = fopen("/proc/self/maps", "re");
+    while (maps && fgets(line, sizeof line, maps))
+        count += strstr(line, "memfd:mpix-gpu") != NULL;
+    assert_true(maps && !fclose(maps));
+    return count;
+}

@@ -1,0 +1,101 @@
+/* What the suite's cases share. Every rank runs every case, on a fresh queue over MPI_COMM_WORLD
+ * whose errors are returned. A failed assertion ends the job, since the other ranks would hang. */
+#ifndef TEST_SUPPORT_H
+#define TEST_SUPPORT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "rig/rig.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+
+extern int kind, rank, size, next, previous;
+extern rig *const stream;
+#define QUEUE (stream->queue)
+
+typedef struct group {
+    const char *name;
+    const struct CMUnitTest *cases;
+    int count;
+} group;
+
+int open_stream(void **state);
+int close_stream(void **state);
+#define CASE(function) cmocka_unit_test_setup_teardown(function, open_stream, close_stream)
+#define GROUP(name, ...)                                                                           \
+    static const struct CMUnitTest name##_cases[] = {__VA_ARGS__};                                 \
+    const group name##_group = {#name, name##_cases, COUNT_OF(name##_cases)}
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* Asserts a call's error class, and that the message has the words, unless they are null. */
+void expect_at(int status, int wanted, const char *words, const char *file, int line);
+#define OK(call) expect_at(call, MPI_SUCCESS, NULL, __FILE__, __LINE__)
+#define FAILS(call, wanted, words) expect_at(call, wanted, words, __FILE__, __LINE__)
+
+void expect_status_at(const MPI_Status *status, int source, int tag, size_t bytes, const char *file,
+                      int line);
+#define EXPECT_STATUS(status, source, tag, bytes)                                                  \
+    expect_status_at(status, source, tag, bytes, __FILE__, __LINE__)
+
+/* Waits for the queue, and asserts that no check since the last one found a wrong byte. */
+#define EXPECT_DATA() assert_int_equal(rig_mismatches(stream), 0)
+
+/* Replaces the queue by one with this info key. */
+void reopen_with(const char *key, const char *value);
+/* Freed when the case ends. */
+char *buffer_of(enum rig_memory memory, size_t bytes);
+static inline char *buffer(size_t bytes)
+{
+    return buffer_of(RIG_NATIVE, bytes);
+}
+
+void barrier(void);
+bool on_gpu(void);
+#define NEED_GPU()                                                                                 \
+    do {                                                                                           \
+        if (!on_gpu()) {                                                                           \
+            skip();                                                                                \
+            return;                                                                                \
+        }                                                                                          \
+    } while (0)
+bool info_is(MPIX_GpuQueue queue, int peer, const char *key, const char *value);
+/* Fewer where every hop costs a time slice. */
+int rounds(int wanted);
+/* The same numbers on every rank. */
+uint64_t draw(uint64_t *seed, uint64_t below);
+
+/* A receive buffer with guard bytes on both sides, at an odd place if `skew` says so. */
+typedef struct guarded {
+    char *whole, *data;
+    size_t bytes, skew;
+} guarded;
+
+guarded guarded_create(enum rig_memory memory, size_t bytes, size_t skew);
+void guarded_spoil(const guarded *target);
+/* Checks that it starts with `bytes` of the pattern, and that all else is as spoilt. */
+void guarded_check(const guarded *target, size_t bytes, uint64_t seed);
+
+/* A matched receive from the previous rank and send to the next, in that order. */
+typedef struct ring {
+    char *out;
+    guarded in;
+    MPIX_GpuRequest requests[2];
+} ring;
+
+ring ring_create(enum rig_memory out, enum rig_memory in, size_t bytes, size_t skew);
+/* Around one round's transfer. */
+void ring_fill(const ring *self, int round);
+void ring_check(const ring *self, int round);
+
+/* This process's open files, and its mappings of the library's shared memory. */
+int count_descriptors(void);
+int count_segments(void);
+
+#endif

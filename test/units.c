@@ -1,0 +1,133 @@
+/* The containers against plain models, and the parsing of settings. No MPI job is needed. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "device/protocol/packet.h"
+#include "util/handle.h"
+#include "util/map.h"
+#include "util/ranges.h"
+#include "util/settings.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+TEST(a_map_agrees_with_an_array)
+{
+    enum { KEYS = 300 };
+    uint64_t model[KEYS] = {0};
+    unsigned seed = 1;
+    mg_map map = {0};
+    for (uint64_t step = 1; step < 100000; step++) {
+        const uint64_t index = (uint64_t)rand_r(&seed) % KEYS, key = (index + 1) * 4096;
+        const mg_value *found = mg_map_find(&map, key);
+        assert_int_equal(found ? found->number : 0, model[index]);
+        model[index] = found ? 0 : step;
+        if (found)
+            mg_map_remove(&map, key);
+        else
+            assert_int_equal(mg_map_add(&map, key, (mg_value){.number = step}), MPI_SUCCESS);
+    }
+    mg_map_destroy(&map);
+}
+
+TEST(ranges_never_overlap_and_grow_back_together)
+{
+    enum { AREA = 1000, PIECES = 40 };
+    char used[AREA] = {0};
+    struct mg_range pieces[PIECES] = {{0, 0}};
+    unsigned seed = 2;
+    mg_ranges ranges = {0};
+    assert_true(mg_ranges_give(&ranges, 0, AREA));
+    for (int step = 20000; step > -PIECES; step--) {
+        struct mg_range *piece = &pieces[step > 0 ? rand_r(&seed) % PIECES : -step];
+        const uint64_t bytes = 1 + (uint64_t)rand_r(&seed) % 60;
+        if (piece->bytes) {
+            assert_true(mg_ranges_give(&ranges, piece->offset, piece->bytes));
+            memset(used + piece->offset, 0, piece->bytes);
+            piece->bytes = 0;
+        } else if (step > 0 && mg_ranges_take(&ranges, bytes, &piece->offset)) {
+            assert_true(piece->offset + bytes <= AREA && !memchr(used + piece->offset, 1, bytes));
+            memset(used + piece->offset, 1, piece->bytes = bytes);
+        }
+    }
+    assert_true(ranges.count == 1 && ranges.free[0].bytes == AREA);
+    mg_ranges_destroy(&ranges);
+}
+
+TEST(a_handle_is_not_revived_with_its_slot)
+{
+    int object;
+    void *first, *second;
+    assert_int_equal(mg_handle_create(MG_HANDLE_QUEUE, &object, &first), MPI_SUCCESS);
+    assert_null(mg_handle_find(MG_HANDLE_REQUEST, first));
+    mg_handle_destroy(first);
+    assert_int_equal(mg_handle_create(MG_HANDLE_QUEUE, &object, &second), MPI_SUCCESS);
+    assert_null(mg_handle_find(MG_HANDLE_QUEUE, first));
+    assert_ptr_equal(mg_handle_find(MG_HANDLE_QUEUE, second), &object);
+}
+
+TEST(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag)
+{
+    enum { WORDS = 16, BYTES = 37 };
+    uint64_t words[WORDS];
+    char out[BYTES + 1], in[BYTES + 1] = "";
+    mg_block block = {.threads = 1};
+    const mg_group group = {&block, 0};
+    for (int i = 0; i < WORDS; i++)
+        words[i] = (uint64_t)(UINT32_MAX - (i >= 10)) << 32; /* what the laps before left */
+    for (int i = 0; i <= BYTES; i++)
+        out[i] = (char)(i + 1);
+    const mg_window window = {words, 10, WORDS - 1, UINT32_MAX};
+    assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
+    mg_pack(group, window, out, BYTES, 4, MG_PACKET_DEPTH, true);
+    assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
+    mg_pack(group, window, out, BYTES, 5, MG_PACKET_DEPTH, true);
+    assert_false(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
+    assert_memory_equal(in, out, BYTES);
+    assert_int_equal(in[BYTES], 0);
+}
+
+static int read_with(const char *name, const char *value, mg_settings *settings)
+{
+    setenv(name, value, 1);
+    const int status = mg_settings_read(MPI_INFO_NULL, settings);
+    unsetenv(name);
+    return status;
+}
+
+TEST(settings_are_read_as_people_type_them)
+{
+    mg_settings settings;
+    assert_int_equal(read_with("MPIX_GPU_TIMEOUT", " 2.5\r\n", &settings), MPI_SUCCESS);
+    assert_true(settings.timeout == 2.5 && settings.stall == 60);
+    assert_int_equal(read_with("MPIX_GPU_TIMEOUT", "", &settings), MPI_SUCCESS);
+    assert_true(settings.timeout == 0);
+    assert_int_equal(read_with("MPIX_GPU_WAIT", "Stream", &settings), MPI_SUCCESS);
+    assert_int_equal(settings.wait, MG_WAIT_STREAM);
+
+    static const char *const bad[][2] = {
+        {"MPIX_GPU_TIMEOUT", "2,5"}, {"MPIX_GPU_TIMEOUT", "5s"}, {"MPIX_GPU_TIMEOUT", "nan"},
+        {"MPIX_GPU_TIMEOUT", "inf"}, {"MPIX_GPU_TIMEOUT", "-1"}, {"MPIX_GPU_BLOCKS", "1.5"},
+        {"MPIX_GPU_BLOCKS", "129"},  {"MPIX_GPU_WAIT", "spi"},   {"MPIX_GPU_LOG", "warn, info"}};
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+        assert_int_equal(read_with(bad[i][0], bad[i][1], &settings), MPI_ERR_ARG);
+        assert_true(strstr(mg_message(), bad[i][0]) && strstr(mg_message(), bad[i][1]));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest cases[] = {
+        cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(ranges_never_overlap_and_grow_back_together),
+        cmocka_unit_test(a_handle_is_not_revived_with_its_slot),
+        cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
+        cmocka_unit_test(settings_are_read_as_people_type_them)};
+    cmocka_set_message_output(CM_OUTPUT_TAP);
+    return cmocka_run_group_tests(cases, NULL, NULL);
+}
