@@ -40,6 +40,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/shim.h \
     mpix_gpu/device/protocol/shim_cuda.h \
     mpix_gpu/device/protocol/shim_host.h \
+    mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h
 
 libmpix_gpu_la_SOURCES = $(protocol_headers) \

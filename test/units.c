@@ -74,7 +74,7 @@ TEST(a_handle_is_not_revived_with_its_slot)
 TEST(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag)
 {
     enum { WORDS = 16, BYTES = 37 };
-    uint64_t words[WORDS];
+    _Alignas(16) uint64_t words[WORDS];
     char out[BYTES + 1], in[BYTES + 1] = "";
     mg_block block = {.threads = 1};
     const mg_group group = {&block, 0};
@@ -84,9 +84,9 @@ TEST(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag)
         out[i] = (char)(i + 1);
     const mg_window window = {words, 10, WORDS - 1, UINT32_MAX};
     assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
-    mg_pack(group, window, out, BYTES, 4, MG_PACKET_DEPTH, true);
+    mg_pack(group, window, out, BYTES, 4, 1, mg_pack_begin(group, out, BYTES, 1));
     assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
-    mg_pack(group, window, out, BYTES, 5, MG_PACKET_DEPTH, true);
+    mg_pack(group, window, out, BYTES, 5, 1, mg_pack_begin(group, out, BYTES, 1));
     assert_false(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
     assert_memory_equal(in, out, BYTES);
     assert_int_equal(in[BYTES], 0);

@@ -74,6 +74,19 @@ static void deal_lanes(const mg_queue *queue, mg_op *op, uint64_t wanted)
     }
 }
 
+/* For an operation that does nothing but start its direct calls, and perhaps wait for them. */
+static void take_short_way(const mg_queue *queue, mg_op *op, uint64_t largest)
+{
+    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+        if (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT)))
+            return;
+        step->post.ring = mg_node_ring(&queue->node, step->peer, step->role != MG_RECV);
+    }
+    op->head.kernel = largest <= (uint64_t)queue->device->threads * PACKED_BYTES_PER_THREAD
+                          ? MG_KERNEL_SHORT
+                          : MG_KERNEL_MEDIUM;
+}
+
 static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
 {
     const bool waits = op->head.flags & MG_OP_WAITS;
@@ -83,8 +96,10 @@ static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
                                     : 1;
     op->head.kernel = MG_KERNEL_LED;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));
-    need->threads = mg_max(need->threads, largest / PACKED_BYTES_PER_THREAD);
+    need->threads = mg_max(need->threads, (largest + PACKED_BYTES_PER_THREAD - 1) / PACKED_BYTES_PER_THREAD);
     need->bytes += largest;
+    if (op->head.posts == op->head.count && largest <= MG_EAGER_BYTES)
+        take_short_way(queue, op, largest);
 }
 
 int mg_launch(mg_queue *queue, mg_op *op)

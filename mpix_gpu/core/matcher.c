@@ -289,17 +289,18 @@ static int release_retired(mg_matcher *matcher)
     return MPI_SUCCESS;
 }
 
-/* Releases go first, so that a peer drops the old buffers before it hears of new ones. */
+/* Releases go first, so that a peer drops the old buffers before it hears of new ones. New matches go
+ * last, so that none takes an offer that had been withdrawn by the time of its match call. */
 static int advance(mg_matcher *matcher)
 {
     mg_node *node = matcher->node;
     MG_TRY(release_retired(matcher));
-    while (!TAILQ_EMPTY(&matcher->queued))
-        MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
     letter text;
     for (int peer = 0; peer < node->size; peer++)
         while (mg_mail_receive(node->mail, peer, &text, sizeof text))
             MG_TRY(on_letter(matcher, peer, &text));
+    while (!TAILQ_EMPTY(&matcher->queued))
+        MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
     return MPI_SUCCESS;
 }
 

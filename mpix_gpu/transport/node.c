@@ -130,10 +130,19 @@ void mg_node_close(mg_node *node)
     *node = (mg_node){0};
 }
 
+static inlet *inlet_between(const mg_node *node, int from, int to)
+{
+    return (inlet *)(node->peers[to].arena.address + inlet_offset(node, from));
+}
+
+uint64_t *mg_node_ring(const mg_node *node, int peer, bool out)
+{
+    return (out ? inlet_between(node, node->rank, peer) : inlet_between(node, peer, node->rank))->ring;
+}
+
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
 {
-    inlet *in = (inlet *)(node->peers[node->rank].arena.address + inlet_offset(node, peer));
-    inlet *out = (inlet *)(node->peers[peer].arena.address + inlet_offset(node, node->rank));
+    inlet *in = inlet_between(node, peer, node->rank), *out = inlet_between(node, node->rank, peer);
     channel->ring_in = in->ring;
     channel->port_in = &in->port;
     channel->staging_in = (char *)(in + 1);

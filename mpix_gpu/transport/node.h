@@ -31,6 +31,7 @@ void mg_node_close(mg_node *node);
 
 /* Fills in the constant part of the channel to a peer. */
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel);
+uint64_t *mg_node_ring(const mg_node *node, int peer, bool out);
 
 /* Whether the other ranks can map this region. */
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region);

@@ -25,12 +25,7 @@ struct mg_grid {
 
 static void run_kernel(mg_group group, const mg_op *op)
 {
-    if (op->head.kernel == MG_KERNEL_EXPRESS)
-        mg_run_express(group, op);
-    else if (op->head.kernel == MG_KERNEL_PAIRS)
-        mg_run_pairs(group, op);
-    else
-        mg_run_led(group, op);
+    mg_run(group, op, (enum mg_kernel)op->head.kernel);
 }
 
 static void await(sem_t *semaphore)

@@ -1,56 +1,90 @@
 /* The short way through pair.h for a block that has one packed lane and nothing else. Every thread
- * works out the same state for itself, so a message costs one trip to memory on each side. */
+ * works out the same state for itself, and asks for all that it needs before it uses any of it, so a
+ * message costs one trip to memory on each side. */
 #ifndef MG_PROTOCOL_EXPRESS_H
 #define MG_PROTOCOL_EXPRESS_H
 
 #include "device/protocol/pair.h"
+
+typedef struct mg_slice {
+    mg_lane *mine;
+    char *buffer, *bounce; /* the first of the two */
+    uint32_t bytes, stride;
+} mg_slice;
+
+MG_FN mg_window mg_slice_window(const mg_slice *slice, uint64_t round)
+{
+    return mg_window_flat(slice->bounce + (round % 2 ? slice->stride : 0), (uint32_t)round);
+}
+
+/* These return the lane's new state. */
+MG_FN uint64_t mg_express_send(mg_group group, const mg_op *op, const mg_slice *slice,
+                               unsigned actions)
+{
+    const bool starts = actions & MG_START, waits = actions & MG_WAIT;
+    const uint64_t *failure = &op->head.engine->head.failed;
+    mg_await_stream(op);
+    const mg_batch batch = mg_pack_begin(group, slice->buffer, starts ? slice->bytes : 0, 1);
+    const uint64_t state = mg_peek(&slice->mine->state), failed = mg_peek(failure);
+    uint64_t emptied = mg_peek(&slice->mine->signal);
+
+    const uint64_t round = (state >> MG_STAGE_BITS) + starts;
+    if (starts && !failed)
+        mg_pack(group, mg_slice_window(slice, round), slice->buffer, slice->bytes,
+                mg_lane_packets(slice->bytes), 1, batch);
+    for (uint32_t polls = 0; mg_any(group, !waits || !mg_pair_has_credit(emptied, round)); polls++) {
+        if (!waits || polls == MG_QUICK_POLLS)
+            return mg_state(round, MG_STAGE_MOVED);
+        mg_relax(polls);
+        emptied = mg_peek(&slice->mine->signal);
+    }
+    return mg_state(round, MG_STAGE_IDLE);
+}
+
+/* The start of a buffered receive does nothing, so this always waits. */
+MG_FN uint64_t mg_express_receive(mg_group group, const mg_op *op, const mg_slice *slice,
+                                  unsigned actions, uint64_t *their_signal)
+{
+    mg_await_stream(op);
+    const uint64_t state = mg_peek(&slice->mine->state);
+    const uint64_t failed = mg_peek(&op->head.engine->head.failed);
+    const uint64_t round = (state >> MG_STAGE_BITS) + ((actions & MG_START) != 0);
+    const mg_window window = mg_slice_window(slice, round);
+    const uint32_t most_polls = mg_any(group, failed) ? 0 : (uint32_t)MG_QUICK_POLLS;
+    for (uint32_t polls = 0; polls < most_polls; polls++) {
+        if (!mg_any(group, mg_unpack(group, window, slice->buffer, slice->bytes,
+                                     mg_lane_packets(slice->bytes), 1))) {
+            if (mg_thread(group) == 0)
+                mg_notify(their_signal, round);
+            return mg_state(round, MG_STAGE_IDLE);
+        }
+        mg_relax(polls);
+    }
+    return mg_state(round, MG_STAGE_BEGUN);
+}
 
 /* Returns whether the block is done. If not, its lane is in a state that pair.h goes on from. */
 MG_FN bool mg_express(mg_group group, const mg_op *op)
 {
     const mg_step *step = &op->steps[mg_seat(group) >> op->head.shift];
     const uint32_t lane = mg_seat(group) - step->first_seat;
-    if (lane >= step->lanes)
+    if (MG_RARELY(lane >= step->lanes)) {
+        mg_await_stream(op);
         return true;
-
-    mg_lane *mine = &step->pair.mine[lane];
-    const uint64_t state = mine->state;
-    const bool failed = mg_peek(&op->head.engine->head.failed);
-    const bool starts = step->actions & MG_START, waits = step->actions & MG_WAIT;
-    const uint64_t round = (state >> MG_STAGE_BITS) + starts;
-    const uint32_t offset = lane * (uint32_t)step->pair.lane_bytes;
-    const uint32_t bytes = (uint32_t)mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
-    char *buffer = bytes ? step->buffer + offset : NULL;
-    const mg_window window =
-        mg_window_flat(mg_pair_bounce(step, MG_ROUTE_PACKED, lane, round), (uint32_t)round);
-    unsigned stage = MG_STAGE_BEGUN;
-
-    if (step->role != MG_RECV) {
-        const uint64_t emptied = mg_peek(&mine->signal);
-        if (starts)
-            mg_pack(group, window, buffer, bytes, mg_lane_packets(bytes), 1, !failed);
-        bool stays = mg_any(group, !waits || !mg_pair_has_credit(emptied, round));
-        for (uint32_t polls = 0; waits && stays && polls < MG_QUICK_POLLS; polls++) {
-            mg_relax(polls);
-            stays = mg_any(group, !mg_pair_has_credit(mg_peek(&mine->signal), round));
-        }
-        stage = stays ? MG_STAGE_MOVED : MG_STAGE_IDLE;
-    } else {
-        /* The start of a buffered receive does nothing, so it is only ever run with its wait. */
-        for (uint32_t polls = 0; polls < MG_QUICK_POLLS; polls++) {
-            if (!mg_any(group, failed || mg_unpack(group, window, buffer, bytes,
-                                                   mg_lane_packets(bytes), 1))) {
-                stage = MG_STAGE_IDLE;
-                break;
-            }
-            mg_relax(polls);
-        }
-        if (stage == MG_STAGE_IDLE && mg_thread(group) == 0)
-            mg_notify(&step->pair.theirs[lane].signal, round);
     }
+    /* Packed messages are small, and 32-bit sums are fewer instructions. */
+    const uint32_t lane_bytes = (uint32_t)step->pair.lane_bytes, offset = lane * lane_bytes;
+    const uint32_t left = (uint32_t)step->bytes > offset ? (uint32_t)step->bytes - offset : 0;
+    const mg_slice slice = {&step->pair.mine[lane], left ? step->buffer + offset : NULL,
+                            step->pair.remote + (size_t)(2 * offset),
+                            left < lane_bytes ? left : lane_bytes, 2 * lane_bytes * step->lanes};
+    const unsigned actions = step->actions;
+    const uint64_t state = step->role != MG_RECV
+                               ? mg_express_send(group, op, &slice, actions)
+                               : mg_express_receive(group, op, &slice, actions, &step->pair.theirs[lane].signal);
     if (mg_thread(group) == 0)
-        mine->state = mg_state(round, stage);
-    return !waits || stage == MG_STAGE_IDLE;
+        slice.mine->state = state;
+    return !(actions & MG_WAIT) || mg_state_stage(state) == MG_STAGE_IDLE;
 }
 
 #endif

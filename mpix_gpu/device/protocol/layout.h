@@ -78,6 +78,7 @@ typedef struct mg_posting {
     uint64_t *delivered; /* takes the number of bytes received; may be null */
     uint32_t ticket;
     uint32_t transfer;
+    uint64_t *ring; /* to or from the peer, as in its channel; it saves the short way a load */
 } mg_posting;
 
 /* The plan of one request. It holds no sequence number, so it can be replayed. */
@@ -102,6 +103,8 @@ enum mg_op_flag {
 
 enum mg_kernel {
     MG_KERNEL_EXPRESS, /* packed pairs only, and a block for each lane */
+    MG_KERNEL_SHORT,   /* one small send, one small blocking receive, or both; one block */
+    MG_KERNEL_MEDIUM,  /* the same, with several packets for each thread */
     MG_KERNEL_PAIRS,   /* any persistent pairs */
     MG_KERNEL_LED,     /* anything: block 0 leads, and the others help with large messages */
     MG_KERNELS,
@@ -181,8 +184,8 @@ typedef struct mg_channel {
     uint32_t large;    /* large transfers under way, in both directions */
     mg_job sending, receiving;
     /* Shared with the helpers. */
-    uint64_t granted;
-    uint64_t grant[15]; /* the note for the lanes of pipe_in */
+    uint64_t grant[14]; /* the note for the lanes of pipe_in */
+    uint64_t granted, padding;
     mg_pipe pipe_out, pipe_in;
 } mg_channel;
 

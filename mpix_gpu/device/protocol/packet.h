@@ -6,7 +6,7 @@
 
 #include "device/protocol/shim.h"
 
-enum { MG_PACKET_BYTES = 8, MG_PACKET_DEPTH = 4 };
+enum { MG_PACKET_BYTES = 8, MG_PACKET_DEPTH = 8 };
 
 /* Packed words in a ring. The flag goes up by one where the ring wraps. */
 typedef struct mg_window {
@@ -58,41 +58,61 @@ MG_FN uint32_t mg_whole_packets(const char *buffer, uint32_t bytes)
     return (uintptr_t)buffer % MG_PACKET_BYTES ? 0 : bytes / MG_PACKET_BYTES;
 }
 
-/* The group writes `packets` packets, which may be more than the bytes need. Each thread has up to
- * `depth` loads in flight. With `enabled` false it writes nothing: as an argument, that condition
- * can be loaded at the same time as the data. */
+/* One thread's loads in flight. */
+typedef struct mg_batch {
+    uint64_t data[MG_PACKET_DEPTH];
+} mg_batch;
+
+MG_FN mg_batch mg_batch_load(mg_group group, const char *from, uint32_t whole, uint32_t base,
+                             uint32_t depth)
+{
+    mg_batch batch = {{0}};
+    MG_UNROLL
+    for (uint32_t i = 0; i < depth; i++)
+        if (base + i * mg_threads(group) < whole)
+            batch.data[i] =
+                mg_load_user(from + (size_t)(base + i * mg_threads(group)) * MG_PACKET_BYTES);
+    return batch;
+}
+
+/* The first loads of mg_pack, apart, so that they can travel with the loads that find its window. */
+MG_FN mg_batch mg_pack_begin(mg_group group, const char *from, uint32_t bytes, uint32_t depth)
+{
+    return mg_batch_load(group, from, mg_whole_packets(from, bytes), mg_thread(group), depth);
+}
+
+/* The group writes `packets` packets, which may be more than the bytes need. */
 MG_FN void mg_pack(mg_group group, mg_window window, const char *from, uint32_t bytes,
-                   uint32_t packets, uint32_t depth, bool enabled)
+                   uint32_t packets, uint32_t depth, mg_batch batch)
 {
     const uint32_t threads = mg_threads(group), whole = mg_whole_packets(from, bytes);
-    for (uint32_t base = mg_thread(group); base < whole; base += depth * threads) {
-        uint64_t data[MG_PACKET_DEPTH] = {0};
+    for (uint32_t base = mg_thread(group);;) {
         MG_UNROLL
         for (uint32_t i = 0; i < depth; i++)
             if (base + i * threads < whole)
-                data[i] = mg_load_user(from + (size_t)(base + i * threads) * MG_PACKET_BYTES);
-        MG_UNROLL
-        for (uint32_t i = 0; i < depth; i++)
-            if (base + i * threads < whole && enabled)
-                mg_packet_put(window, base + i * threads, data[i]);
+                mg_packet_put(window, base + i * threads, batch.data[i]);
+        base += depth * threads;
+        if (!MG_RARELY(base < whole))
+            break;
+        batch = mg_batch_load(group, from, whole, base, depth);
     }
-    for (uint32_t index = whole + mg_thread(group); index < packets; index += threads) {
+    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < packets); index += threads) {
         uint64_t data = 0;
         MG_UNROLL
         for (uint32_t i = 0; i < MG_PACKET_BYTES; i++)
             if (index * MG_PACKET_BYTES + i < bytes)
                 data |= (uint64_t)(unsigned char)from[index * MG_PACKET_BYTES + i] << 8 * i;
-        if (enabled)
-            mg_packet_put(window, index, data);
+        mg_packet_put(window, index, data);
     }
 }
 
-/* The group copies out the packets that have arrived. Returns whether this thread missed any; the
- * call can then simply be repeated. */
-MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes, uint32_t packets,
-                     uint32_t depth)
+/* The group copies out the packets that have arrived. Returns whether this thread
+ * missed any; the call can then simply be repeated. */
+MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes,
+                     uint32_t packets, uint32_t depth)
 {
     const uint32_t threads = mg_threads(group), whole = mg_whole_packets(to, bytes);
+    bool missed = false;
     for (uint32_t base = mg_thread(group); base < whole; base += depth * threads) {
         mg_packet got[MG_PACKET_DEPTH] = {{0, 0}};
         MG_UNROLL
@@ -101,15 +121,14 @@ MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes,
                 got[i] = mg_load_packet(mg_window_at(window, base + i * threads));
         MG_UNROLL
         for (uint32_t i = 0; i < depth; i++) {
-            uint32_t index = base + i * threads;
-            if (index >= whole)
-                break;
-            if (!mg_packet_has(got[i], mg_window_flag(window, index)))
-                return true;
-            mg_store_user(to + (size_t)index * MG_PACKET_BYTES, mg_packet_data(got[i]));
+            const uint32_t index = base + i * threads;
+            const bool here = mg_packet_has(got[i], mg_window_flag(window, index));
+            if (index < whole && here)
+                mg_store_user(to + (size_t)index * MG_PACKET_BYTES, mg_packet_data(got[i]));
+            missed |= index < whole && !here;
         }
     }
-    for (uint32_t index = whole + mg_thread(group); index < packets; index += threads) {
+    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < packets); index += threads) {
         mg_packet packet = mg_load_packet(mg_window_at(window, index));
         if (!mg_packet_has(packet, mg_window_flag(window, index)))
             return true;
@@ -118,7 +137,7 @@ MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes,
             if (index * MG_PACKET_BYTES + i < bytes)
                 to[index * MG_PACKET_BYTES + i] = (char)(mg_packet_data(packet) >> 8 * i);
     }
-    return false;
+    return missed;
 }
 
 /* Notes are written and read by one thread. */

@@ -43,6 +43,15 @@ MG_COLD void mg_report_truncations(const mg_op *op)
     }
 }
 
+MG_FN void mg_report_status(const mg_step *step, int32_t source, int32_t tag, uint64_t length)
+{
+    if (MG_RARELY(step->post.delivered))
+        *step->post.delivered = mg_min(length, step->bytes);
+    if (step->post.record)
+        mg_note_put(mg_window_flat(step->post.record, step->post.ticket),
+                    mg_join((uint32_t)source, (uint32_t)tag), length, step->bytes);
+}
+
 /* For an operation whose direct calls are all complete. */
 MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
 {
@@ -53,12 +62,7 @@ MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
             continue;
         const mg_transfer *receive = mg_step_transfer(op, step);
         truncated |= mg_step_is_truncated(op, step);
-        if (step->post.delivered)
-            *step->post.delivered = mg_min(receive->length, step->bytes);
-        if (step->post.record)
-            mg_note_put(mg_window_flat(step->post.record, step->post.ticket),
-                        mg_join((uint32_t)receive->peer, (uint32_t)receive->tag), receive->length,
-                        step->bytes);
+        mg_report_status(step, receive->peer, receive->tag, receive->length);
     }
     if (mg_any(group, truncated) && mg_thread(group) == 0)
         mg_report_truncations(op);

@@ -42,6 +42,23 @@ MG_FN uint32_t mg_ring_best_room(uint64_t bytes)
                : mg_ring_least_room(bytes);
 }
 
+/* `origin` is the transfer of a large message, and 0 for an eager one. */
+MG_FN void mg_header_put(mg_window window, int32_t tag, uint32_t origin, uint64_t bytes,
+                         const char *buffer)
+{
+    mg_note_put(window, mg_join((uint32_t)tag, origin), bytes, (uintptr_t)buffer);
+}
+
+MG_FN int32_t mg_header_tag(const mg_note *header)
+{
+    return (int32_t)(uint32_t)header->word[0];
+}
+
+MG_FN uint32_t mg_header_origin(const mg_note *header)
+{
+    return (uint32_t)(header->word[0] >> 32);
+}
+
 enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_ANNOUNCED };
 
 /* Writes a message into the peer's ring. A barrier must follow. */
@@ -59,12 +76,12 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_channel *channel, const char 
     const bool eager = bytes <= MG_EAGER_BYTES && room >= mg_ring_best_room(bytes);
     if (eager)
         mg_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), buffer,
-                (uint32_t)bytes, mg_packets_for((uint32_t)bytes), MG_PACKET_DEPTH, true);
+                (uint32_t)bytes, mg_packets_for((uint32_t)bytes), MG_PACKET_DEPTH,
+ mg_pack_begin(group, buffer, (uint32_t)bytes, MG_PACKET_DEPTH));
     /* With the note behind the data, the receiver seldom finds the data incomplete. */
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
-        mg_note_put(mg_ring_window(channel->ring_out, sent),
-                    mg_join((uint32_t)tag, eager ? 0 : transfer), bytes, (uintptr_t)buffer);
+        mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes, buffer);
         channel->sent = sent + mg_ring_words(eager ? bytes : 0);
         channel->large += !eager;
     }
@@ -161,8 +178,8 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
 MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const mg_note *header)
 {
     mg_channel *channel = mg_engine_channel(engine, peer);
-    const int32_t tag = (int32_t)(uint32_t)header->word[0];
-    const uint32_t origin = (uint32_t)(header->word[0] >> 32);
+    const int32_t tag = mg_header_tag(header);
+    const uint32_t origin = mg_header_origin(header);
     const uint64_t length = header->word[1], eager_bytes = origin ? 0 : length;
     const uint64_t taken = channel->taken;
 

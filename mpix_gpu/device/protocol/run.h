@@ -1,10 +1,10 @@
-/* One operation, as each of its blocks runs it. The three entry points are the three kernels. */
+/* One operation, as each of its blocks runs it. */
 #ifndef MG_PROTOCOL_RUN_H
 #define MG_PROTOCOL_RUN_H
 
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
-#include "device/protocol/ring.h"
+#include "device/protocol/short.h"
 
 enum { MG_PASSES_PER_SURVEY = 32 };
 
@@ -125,15 +125,16 @@ MG_COLD void mg_wait_long(mg_group group, const mg_op *op)
 
 MG_FN void mg_run_express(mg_group group, const mg_op *op)
 {
-    if (mg_express(group, op))
-        mg_crew_slip_out(group, op);
-    else
+    if (MG_RARELY(!mg_express(group, op)))
         mg_wait_long(group, op);
+    else
+        mg_crew_slip_out(group, op);
 }
 
 MG_FN void mg_run_pairs(mg_group group, const mg_op *op)
 {
     mg_tasks_init(group);
+    mg_await_stream(op);
     for (uint32_t polls = 0; mg_pairs_advance(group, op, mg_seat(group), polls == 0) & MG_PENDING;
          polls++) {
         if (polls == MG_QUICK_POLLS) {
@@ -147,7 +148,8 @@ MG_FN void mg_run_pairs(mg_group group, const mg_op *op)
     mg_crew_slip_out(group, op);
 }
 
-MG_FN void mg_run_led(mg_group group, const mg_op *op)
+/* The steps before `first` have been done the short way. */
+MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first)
 {
     mg_engine *engine = op->head.engine;
     const bool leads = mg_seat(group) == 0;
@@ -157,7 +159,7 @@ MG_FN void mg_run_led(mg_group group, const mg_op *op)
         return;
 
     bool complete = op->head.seats == 1 && op->head.posts == op->head.count;
-    for (uint32_t i = 0; leads && i < op->head.posts; i++) {
+    for (uint32_t i = first; leads && i < op->head.posts; i++) {
         if (op->steps[i].role == MG_RECV) {
             mg_post_receive(group, engine, &op->steps[i]);
             complete = false;
@@ -173,6 +175,41 @@ MG_FN void mg_run_led(mg_group group, const mg_op *op)
         mg_lead(group, op, true);
     else
         mg_help(group, op, true);
+}
+
+MG_FN void mg_run_led(mg_group group, const mg_op *op)
+{
+    mg_await_stream(op);
+    mg_run_led_from(group, op, 0);
+}
+
+MG_COLD void mg_run_led_cold(mg_group group, const mg_op *op, uint32_t first)
+{
+    mg_run_led_from(group, op, first);
+}
+
+/* `depth` is 1 if there is a thread for each packet, which makes for much less code. */
+MG_FN void mg_run_short(mg_group group, const mg_op *op, uint32_t depth)
+{
+    const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
+    mg_await_stream(op);
+    uint32_t done = sends && mg_short_send(group, op, &op->steps[0], depth);
+    if (receives && done == sends)
+        done += mg_short_receive(group, op, &op->steps[sends], depth);
+    if (MG_RARELY(done < op->head.count))
+        mg_run_led_cold(group, op, done);
+}
+
+MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
+{
+    if (kernel == MG_KERNEL_EXPRESS)
+        mg_run_express(group, op);
+    else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM)
+        mg_run_short(group, op, kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH);
+    else if (kernel == MG_KERNEL_PAIRS)
+        mg_run_pairs(group, op);
+    else
+        mg_run_led(group, op);
 }
 
 #endif

@@ -8,6 +8,7 @@
  *   mg_sync           barrier; orders the group's memory accesses
  *   mg_any            barrier that returns whether any thread passed true
  *   mg_relax          what to do after a number of fruitless polls
+ *   mg_await_stream   waits for the work ahead in the stream; only the arguments may be read before
  *   mg_now            nanoseconds
  *   mg_copy           the group copies bytes; its loads see what a peeked flag announced
  *
@@ -29,6 +30,8 @@
 #define MG_PROTOCOL_SHIM_H
 
 #include "device/protocol/geometry.h"
+
+#define MG_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 typedef struct mg_packet {
     uint64_t low, high;

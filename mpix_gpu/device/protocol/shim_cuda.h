@@ -53,6 +53,20 @@ MG_FN void mg_relax(uint32_t polls)
         __nanosleep(256);
 }
 
+/* A launch may come before the kernel ahead has ended. An operation that waits does not pass that on:
+ * the next kernel's blocks would sit on the GPU for as long as it waits. */
+MG_FN void mg_await_stream(const mg_op *op)
+{
+#if __CUDA_ARCH__ >= 900
+    const bool passes_on = !(op->head.flags & MG_OP_WAITS);
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    if (passes_on)
+        asm volatile("griddepcontrol.launch_dependents;");
+#else
+    (void)op;
+#endif
+}
+
 MG_FN uint64_t mg_now(void)
 {
     uint64_t now;

@@ -2,6 +2,7 @@
 #ifndef MG_PROTOCOL_SHIM_HOST_H
 #define MG_PROTOCOL_SHIM_HOST_H
 
+#include <assert.h>
 #include <string.h>
 
 #include "util/pause.h"
@@ -74,6 +75,11 @@ MG_FN void mg_relax(uint32_t polls)
     mg_pause(polls);
 }
 
+MG_FN void mg_await_stream(const mg_op *op)
+{
+    (void)op;
+}
+
 MG_FN uint64_t mg_now(void)
 {
     return mg_clock_ns();
@@ -122,8 +128,10 @@ MG_FN uint64_t mg_load_ordered(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_SEQ_CST);
 }
 
+/* A GPU needs the alignment. Asking for it here too lets the host's tests find a fault in the layout. */
 MG_FN void mg_store_packet(uint64_t *words, mg_packet packet)
 {
+    assert((uintptr_t)words % sizeof packet == 0);
     __atomic_store_n(words, packet.low, __ATOMIC_RELAXED);
     __atomic_store_n(words + 1, packet.high, __ATOMIC_RELAXED);
 }

@@ -64,7 +64,7 @@ MG_FN unsigned mg_tasks_run(mg_group group, bool added, bool packed)
             mg_copy(group, task->to, task->from, task->bytes);
         else if (task->kind == MG_TASK_PACK)
             mg_pack(group, mg_window_flat(task->to, task->flag), task->from, bytes,
-                    mg_lane_packets(bytes), 1, true);
+                    mg_lane_packets(bytes), 1, mg_pack_begin(group, task->from, bytes, 1));
         else if (mg_any(group, mg_unpack(group, mg_window_flat(task->from, task->flag), task->to,
                                          bytes, mg_lane_packets(bytes), 1)))
             dropped |= (uint64_t)1 << i;
