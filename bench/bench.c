@@ -98,8 +98,8 @@ static int run(MPI_Comm pair, int rank, options *chosen)
     if (rank == 0)
         print_path(&stream);
     choose_modes(chosen, rank == 0);
-    int good = rank != 0 ||
-               table_open(&rows, chosen->csv, chosen->kind == MPIX_GPU_STREAM_HOST ? "host" : "cuda");
+    int good = rank != 0 || table_open(&rows, chosen->csv,
+                                       chosen->kind == MPIX_GPU_STREAM_HOST ? "host" : "cuda");
     MPI_Bcast(&good, 1, MPI_INT, 0, pair);
     for (int i = 0; good && i < chosen->size_count; i++)
         run_size(&(pingpong){&stream, pair, rank, chosen->sizes[i], NULL, NULL}, chosen, &rows);
@@ -116,7 +116,8 @@ int main(int argc, char **argv)
     options chosen;
     int result = options_parse(argc, argv, rank == 0, &chosen);
     if (result == PARSE_RUN && size < 2) {
-        fputs("mpix-gpu-bench: the ping-pong needs two ranks: start it with mpiexec -n 2\n", stderr);
+        fputs("mpix-gpu-bench: the ping-pong needs two ranks: start it with mpiexec -n 2\n",
+              stderr);
         result = PARSE_FAILED;
     }
     if (result == PARSE_RUN) {

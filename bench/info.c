@@ -41,7 +41,8 @@ static void print_devices(void)
     const cudaError_t error = cudaGetDeviceCount(&devices);
     cudaDriverGetVersion(&driver);
     if (error != cudaSuccess)
-        printf("  no GPU: %s\n", driver ? cudaGetErrorString(error) : "no NVIDIA driver is installed");
+        printf("  no GPU: %s\n",
+               driver ? cudaGetErrorString(error) : "no NVIDIA driver is installed");
     for (int i = 0; error == cudaSuccess && i < devices; i++) {
         struct cudaDeviceProp device;
         if (cudaGetDeviceProperties(&device, i) == cudaSuccess)
@@ -122,10 +123,11 @@ static int run(int argc, char **argv, int rank)
 {
     static const char joined[] = "--backend=";
     const bool helps = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
-    const char *name = argc == 1                                                   ? "auto"
-                       : argc == 2 && !strncmp(argv[1], joined, sizeof joined - 1) ? argv[1] + sizeof joined - 1
-                       : argc == 3 && !strcmp(argv[1], "--backend")                ? argv[2]
-                                                                                   : "";
+    const char *name = argc == 1 ? "auto"
+                       : argc == 2 && !strncmp(argv[1], joined, sizeof joined - 1)
+                           ? argv[1] + sizeof joined - 1
+                       : argc == 3 && !strcmp(argv[1], "--backend") ? argv[2]
+                                                                    : "";
     const int kind = rig_kind_named(name);
     if (kind < 0) {
         fputs(rank == 0 ? usage : "", helps ? stdout : stderr);

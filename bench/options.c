@@ -30,7 +30,8 @@ static const char usage[] =
     "  --help\n"
     "\n"
     "Modes:\n"
-    "  mpi         baseline: stream sync, MPI_Send and MPI_Recv; on a GPU, if the MPI is GPU-aware\n"
+    "  mpi         baseline: stream sync, MPI_Send and MPI_Recv; on a GPU, if the MPI is "
+    "GPU-aware\n"
     "  staged      baseline: the same through pinned host memory\n"
     "  copy        limit: the kernel and one copy within rank 0, with no message\n"
     "  direct      MPIX_GpuSend and MPIX_GpuRecv\n"
@@ -72,7 +73,8 @@ static bool parse_count(const char *text, int most, int *count)
 
 static bool add_size(const char *text, options *chosen)
 {
-    return chosen->size_count < MOST_SIZES && parse_size(text, &chosen->sizes[chosen->size_count++]);
+    return chosen->size_count < MOST_SIZES &&
+           parse_size(text, &chosen->sizes[chosen->size_count++]);
 }
 
 static bool add_mode(const char *text, options *chosen)
@@ -120,7 +122,8 @@ static const char *apply(int key, const char *value, range *span, options *chose
     case 't':
         return parse_count(value, 1000000, &chosen->trips) ? NULL : "a number from 1 to 1000000";
     case 'n':
-        return parse_count(value, MOST_SAMPLES, &chosen->samples) ? NULL : "a number from 1 to 1000";
+        return parse_count(value, MOST_SAMPLES, &chosen->samples) ? NULL
+                                                                  : "a number from 1 to 1000";
     case 'g':
         chosen->gpu_aware = true;
         return NULL;
@@ -131,18 +134,22 @@ static const char *apply(int key, const char *value, range *span, options *chose
 }
 
 #define REFUSE(...)                                                                                \
-    (speaks ? fprintf(stderr, "mpix-gpu-bench: " __VA_ARGS__), fputs("; see --help\n", stderr) : 0, \
-     PARSE_FAILED)
+    (speaks                          ? fprintf(stderr, "mpix-gpu-bench: " __VA_ARGS__),            \
+     fputs("; see --help\n", stderr) : 0, PARSE_FAILED)
 
 enum parse_result options_parse(int argc, char **argv, bool speaks, options *chosen)
 {
-    static const struct option known[] = {
-        {"backend", required_argument, NULL, 'b'}, {"min", required_argument, NULL, 'l'},
-        {"max", required_argument, NULL, 'u'},     {"sizes", required_argument, NULL, 's'},
-        {"modes", required_argument, NULL, 'm'},   {"trips", required_argument, NULL, 't'},
-        {"samples", required_argument, NULL, 'n'}, {"gpu-aware", no_argument, NULL, 'g'},
-        {"csv", required_argument, NULL, 'c'},     {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
+                                          {"min", required_argument, NULL, 'l'},
+                                          {"max", required_argument, NULL, 'u'},
+                                          {"sizes", required_argument, NULL, 's'},
+                                          {"modes", required_argument, NULL, 'm'},
+                                          {"trips", required_argument, NULL, 't'},
+                                          {"samples", required_argument, NULL, 'n'},
+                                          {"gpu-aware", no_argument, NULL, 'g'},
+                                          {"csv", required_argument, NULL, 'c'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
     opterr = 0;

@@ -36,7 +36,8 @@ bool table_open(table *self, const char *csv_path, const char *backend)
     return true;
 }
 
-void table_row(table *self, size_t bytes, const char *mode, int trips, summary time, double baseline)
+void table_row(table *self, size_t bytes, const char *mode, int trips, summary time,
+               double baseline)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
     size_t number = bytes, unit = 0;

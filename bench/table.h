@@ -21,6 +21,7 @@ summary summarise(double *samples, int count);
 bool table_open(table *self, const char *csv_path, const char *backend);
 bool table_close(table *self);
 /* `baseline` is 0 if there is none. */
-void table_row(table *self, size_t bytes, const char *mode, int trips, summary time, double baseline);
+void table_row(table *self, size_t bytes, const char *mode, int trips, summary time,
+               double baseline);
 
 #endif

@@ -60,10 +60,10 @@ static int add_receive(drawing *state, message *messages, const message *aim)
            got->persistent != aim->persistent || (style != 0 && got->tag != aim->tag))
         got++;
     got->taken = true;
-    return add_transfer(state, (transfer){false, aim->persistent,
-                                          style == 1 ? MPI_ANY_SOURCE : aim->from,
-                                          style == 0 ? MPI_ANY_TAG : aim->tag, 0,
-                                          got->bytes + draw(&state->own, 2) * draw(&state->own, 50000)});
+    return add_transfer(state,
+                        (transfer){false, aim->persistent, style == 1 ? MPI_ANY_SOURCE : aim->from,
+                                   style == 0 ? MPI_ANY_TAG : aim->tag, 0,
+                                   got->bytes + draw(&state->own, 2) * draw(&state->own, 50000)});
 }
 
 static void add_act(drawing *state, enum verb verb, const int *transfers, int count)

@@ -17,7 +17,8 @@ typedef struct transfer {
 
 enum verb { BLOCK, BEGIN, WAIT, EXCHANGE, DELAY };
 
-/* A verb on transfers order[first] to order[first + count - 1]; a delay lasts `count` microseconds. */
+/* A verb on transfers order[first] to order[first + count - 1]; a delay lasts `count` microseconds.
+ */
 typedef struct act {
     enum verb verb;
     int first, count;

@@ -6,7 +6,10 @@
 
 #include "support.h"
 
-#define GROUPS(X) X(direct) X(matching) X(persistent) X(pairing) X(queues) X(errors) X(faults) X(memory) X(graphs) X(stopped) X(random) X(scale)
+#define GROUPS(X)                                                                                  \
+    X(direct)                                                                                      \
+    X(matching) X(persistent) X(pairing) X(queues) X(errors) X(faults) X(memory) X(graphs)         \
+        X(stopped) X(random) X(scale)
 #define DECLARE(name) extern const group name##_group;
 #define LIST(name) &name##_group,
 GROUPS(DECLARE)
@@ -15,7 +18,8 @@ static const group *const groups[] = {GROUPS(LIST)};
 static int run_group(const group *chosen, bool available)
 {
     if (available)
-        return _cmocka_run_group_tests(chosen->name, chosen->cases, (size_t)chosen->count, NULL, NULL);
+        return _cmocka_run_group_tests(chosen->name, chosen->cases, (size_t)chosen->count, NULL,
+                                       NULL);
     for (int i = 0; i < chosen->count; i++)
         printf("ok %d # SKIP %s: no GPU\n", i + 1, chosen->cases[i].name);
     return 0;

@@ -117,7 +117,8 @@ guarded guarded_create(enum rig_memory memory, size_t bytes, size_t skew)
 
 void guarded_spoil(const guarded *target)
 {
-    rig_fill(stream, target->whole, GUARD_BYTES + target->skew + target->bytes + GUARD_BYTES, SPOILT);
+    rig_fill(stream, target->whole, GUARD_BYTES + target->skew + target->bytes + GUARD_BYTES,
+             SPOILT);
 }
 
 void guarded_check(const guarded *target, size_t bytes, uint64_t seed)

@@ -110,10 +110,10 @@ static void cuda_graph_free(void *graph)
 
 const struct rig_ops *rig_cuda_ops(void)
 {
-    static const struct rig_ops ops = {
-        cuda_open,  cuda_close,   cuda_alloc,       cuda_free,   cuda_reaches,
-        cuda_fill,  cuda_check,   cuda_step,        cuda_copy,   cuda_delay,
-        cuda_sync,  cuda_capture, cuda_capture_end, cuda_replay, cuda_graph_free};
+    static const struct rig_ops ops = {cuda_open,        cuda_close,  cuda_alloc,     cuda_free,
+                                       cuda_reaches,     cuda_fill,   cuda_check,     cuda_step,
+                                       cuda_copy,        cuda_delay,  cuda_sync,      cuda_capture,
+                                       cuda_capture_end, cuda_replay, cuda_graph_free};
     int devices = 0;
     return cudaGetDeviceCount(&devices) == cudaSuccess && devices ? &ops : NULL;
 }

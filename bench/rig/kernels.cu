@@ -2,7 +2,8 @@
 
 #include "pattern.h"
 
-namespace {
+namespace
+{
 
 enum { THREADS = 256, BYTES_PER_BLOCK = 4096, MOST_BLOCKS = 1024 };
 
@@ -68,7 +69,8 @@ int rig_kernel_fill(void *stream, char *buffer, size_t bytes, uint64_t seed)
 int rig_kernel_check(void *stream, const char *buffer, size_t bytes, uint64_t seed, size_t skip,
                      uint64_t *count)
 {
-    check<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed, skip, count);
+    check<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed, skip,
+                                                                   count);
     return cudaGetLastError();
 }
 

@@ -10,8 +10,8 @@ __host__ __device__
     static inline unsigned char
     rig_pattern(uint64_t seed, uint64_t offset)
 {
-    const uint64_t mixed = (offset / 8 + seed * UINT64_C(0x632be59bd9b4e019) + 1) *
-                           UINT64_C(0x9e3779b97f4a7c15);
+    const uint64_t mixed =
+        (offset / 8 + seed * UINT64_C(0x632be59bd9b4e019) + 1) * UINT64_C(0x9e3779b97f4a7c15);
     return (unsigned char)((mixed ^ mixed >> 29) >> offset % 8 * 8);
 }
 

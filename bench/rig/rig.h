@@ -30,7 +30,8 @@ int rig_best_kind(void);
 /* From "auto", "host" or "cuda"; -1 for anything else. */
 int rig_kind_named(const char *name);
 
-/* Collective. The ranks of a node take its GPUs in turn. Returns the result of creating the queue. */
+/* Collective. The ranks of a node take its GPUs in turn. Returns the result of creating the queue.
+ */
 int rig_open(rig *self, int kind, MPI_Comm comm, MPI_Info info);
 /* Frees the queue, unless that is null by now. */
 void rig_close(rig *self);

@@ -1,4 +1,5 @@
-/* The public calls that name a message: the direct calls, and those that make persistent requests. */
+/* The public calls that name a message: the direct calls, and those that make persistent requests.
+ */
 #include "api/check.h"
 #include "core/completion.h"
 #include "core/enqueue.h"
@@ -13,8 +14,8 @@ typedef struct message {
 
 static int check(const mg_queue *queue, const message *given, mg_message_spec *spec)
 {
-    return mg_check_message(queue, given->buffer, given->count, given->type, given->peer, given->tag,
-                            given->role, spec);
+    return mg_check_message(queue, given->buffer, given->count, given->type, given->peer,
+                            given->tag, given->role, spec);
 }
 
 /* A send, a receive, or both in that order. The status is the last one's. */
@@ -133,6 +134,6 @@ int MPIX_GpuRsend_init(const void *buf, MPI_Count count, MPI_Datatype type, int 
 int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
                       MPIX_GpuQueue queue, MPIX_GpuRequest *request)
 {
-    return call_for_request(__func__, queue, (message){buf, count, type, source, tag, MG_RECV}, true,
-                            request);
+    return call_for_request(__func__, queue, (message){buf, count, type, source, tag, MG_RECV},
+                            true, request);
 }

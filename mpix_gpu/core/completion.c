@@ -74,7 +74,8 @@ static int prepare(mg_queue *queue)
     return MPI_SUCCESS;
 }
 
-/* No timeout here: the stream has its own for each operation, and the rest is the program's work. */
+/* No timeout here: the stream has its own for each operation, and the rest is the program's work.
+ */
 static int await_stream(mg_queue *queue)
 {
     mg_device *device = queue->device;

@@ -25,7 +25,8 @@ typedef struct mg_host_wait {
 enum mg_host_news { MG_HOST_WAITING, MG_HOST_STALLED /* said once */, MG_HOST_TIMED_OUT };
 
 mg_host_wait mg_host_wait_begin(void);
-/* One pause of a wait. It keeps the program's own MPI messages moving, which a peer may need first. */
+/* One pause of a wait. It keeps the program's own MPI messages moving, which a peer may need first.
+ */
 enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait);
 
 #endif

@@ -33,8 +33,9 @@ mg_phrase mg_phrase_incident(const mg_incident *shared)
     const char *cause = persistent  ? "the peer's stream has not reached its start"
                         : !receives ? "the peer's stream is not waiting in this queue, or has no "
                                       "receive that matches"
-                        : incident.length ? "it has matched, but the sender's stream is not waiting "
-                                            "in this queue"
+                        : incident.length
+                            ? "it has matched, but the sender's stream is not waiting "
+                              "in this queue"
                         : incident.store_full
                             ? "the store of unmatched messages is full, so later ones cannot match"
                             : "no message that matches has come";

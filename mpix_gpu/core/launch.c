@@ -14,20 +14,19 @@ typedef struct demand {
     uint64_t bytes;
     uint64_t largest_direct;
     uint64_t threads;
-    bool direct, only_packed;
+    unsigned routes; /* a bit for each */
 } demand;
 
 static demand survey(mg_op *op)
 {
-    demand need = {.only_packed = true};
+    demand need = {0};
     op->head.flags = op->head.posts = op->head.shift = 0;
     for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
         need.bytes += step->bytes;
-        need.only_packed &= step->route == MG_ROUTE_PACKED;
+        need.routes |= 1U << step->route;
         if (step->actions & MG_WAIT)
             op->head.flags |= MG_OP_WAITS;
         if (step->route == MG_ROUTE_RING) {
-            need.direct = true;
             need.largest_direct = mg_max(need.largest_direct, step->bytes);
             op->head.posts += (step->actions & MG_START) != 0;
             continue;
@@ -51,9 +50,13 @@ static bool plan_express(const mg_queue *queue, mg_op *op, const demand *need)
     while (1U << shift < need->most_lanes)
         shift++;
     const uint32_t seats = (uint32_t)op->head.count << shift;
-    if (!need->only_packed || op->head.flags & MG_OP_BELLS || seats > queue->device->seats)
+    /* Of blocks that copy, as many again may be there to receive. */
+    const bool packed = need->routes == 1U << MG_ROUTE_PACKED;
+    const bool mapped =
+        need->routes == 1U << MG_ROUTE_MAPPED && seats <= 2 * queue->node.terms.lanes;
+    if (!(packed || mapped) || op->head.flags & MG_OP_BELLS || seats > queue->device->seats)
         return false;
-    op->head.kernel = MG_KERNEL_EXPRESS;
+    op->head.kernel = packed ? MG_KERNEL_PACKED : MG_KERNEL_MAPPED;
     op->head.shift = (uint8_t)shift;
     op->head.seats = (uint16_t)seats;
     for (uint32_t i = 0; i < op->head.count; i++)
@@ -74,32 +77,43 @@ static void deal_lanes(const mg_queue *queue, mg_op *op, uint64_t wanted)
     }
 }
 
-/* For an operation that does nothing but start its direct calls, and perhaps wait for them. */
-static void take_short_way(const mg_queue *queue, mg_op *op, uint64_t largest)
+/* Whether the operation only starts direct calls that name their peer, and waits for its receive.
+ */
+static bool find_rings(const mg_queue *queue, mg_op *op)
 {
+    if (op->head.posts != op->head.count)
+        return false;
     for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
         if (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT)))
-            return;
+            return false;
         step->post.ring = mg_node_ring(&queue->node, step->peer, step->role != MG_RECV);
     }
-    op->head.kernel = largest <= (uint64_t)queue->device->threads * PACKED_BYTES_PER_THREAD
-                          ? MG_KERNEL_SHORT
-                          : MG_KERNEL_MEDIUM;
+    return true;
 }
 
 static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
 {
     const bool waits = op->head.flags & MG_OP_WAITS;
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
-    const uint32_t pipe_lanes = waits && largest > MG_EAGER_BYTES
-                                    ? mg_lanes_for(largest, MG_LANE_BYTES, MG_MAX_SEATS)
-                                    : 1;
-    op->head.kernel = MG_KERNEL_LED;
+    const bool large = largest > MG_EAGER_BYTES, plain = find_rings(queue, op);
+    const uint32_t pipe_lanes =
+        waits && large ? mg_lanes_for(largest, MG_LANE_BYTES, queue->node.terms.pipe_lanes) : 1;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));
-    need->threads = mg_max(need->threads, (largest + PACKED_BYTES_PER_THREAD - 1) / PACKED_BYTES_PER_THREAD);
     need->bytes += largest;
-    if (op->head.posts == op->head.count && largest <= MG_EAGER_BYTES)
-        take_short_way(queue, op, largest);
+    need->threads = mg_max(need->threads, large ? largest / pipe_lanes / COPY_BYTES_PER_THREAD
+                                                : (largest + PACKED_BYTES_PER_THREAD - 1) /
+                                                      PACKED_BYTES_PER_THREAD);
+    op->head.flags |= MG_OP_LED;
+    if (plain && !large) {
+        op->head.kernel =
+            need->threads <= queue->device->threads ? MG_KERNEL_SHORT : MG_KERNEL_MEDIUM;
+    } else if (plain && waits && op->head.count == 1 && !queue->direct.count) {
+        op->head.kernel = MG_KERNEL_LONG;
+    } else {
+        op->head.kernel = MG_KERNEL_LED;
+        if (op->head.seats > 1)
+            need->threads = mg_min(need->threads, MG_MAX_THREADS / 2);
+    }
 }
 
 int mg_launch(mg_queue *queue, mg_op *op)
@@ -109,7 +123,8 @@ int mg_launch(mg_queue *queue, mg_op *op)
     mg_device *device = queue->device;
     demand need = survey(op);
     /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
-    if (need.direct || (op->head.flags & MG_OP_WAITS && queue->direct.large)) {
+    if (need.routes & 1U << MG_ROUTE_RING ||
+        (op->head.flags & MG_OP_WAITS && queue->direct.large)) {
         plan_led(queue, op, &need);
     } else if (!plan_express(queue, op, &need)) {
         op->head.kernel = MG_KERNEL_PAIRS;

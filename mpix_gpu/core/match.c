@@ -75,5 +75,6 @@ int mg_match_check_startable(const mg_request *request)
     if (!fault)
         return MPI_SUCCESS;
     return MG_FAIL(MPI_ERR_REQUEST, "%s %s",
-                   request->no_peer ? "a request for MPI_PROC_NULL" : describe(request).text, fault);
+                   request->no_peer ? "a request for MPI_PROC_NULL" : describe(request).text,
+                   fault);
 }

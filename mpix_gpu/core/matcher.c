@@ -289,8 +289,8 @@ static int release_retired(mg_matcher *matcher)
     return MPI_SUCCESS;
 }
 
-/* Releases go first, so that a peer drops the old buffers before it hears of new ones. New matches go
- * last, so that none takes an offer that had been withdrawn by the time of its match call. */
+/* Releases go first, so that a peer drops the old buffers before it hears of new ones. New matches
+ * go last, so that none takes an offer that had been withdrawn by the time of its match call. */
 static int advance(mg_matcher *matcher)
 {
     mg_node *node = matcher->node;

@@ -1,5 +1,5 @@
-/* Pairs persistent requests by letters between service threads. The receiver decides, as it must for
- * wildcards:
+/* Pairs persistent requests by letters between service threads. The receiver decides, as it must
+ * for wildcards:
  *
  *   sender --OFFER--> receiver --ACCEPT or REFUSE--> sender --CONFIRM, STAGE or REFUSE--> receiver
  *
@@ -19,9 +19,9 @@ typedef struct mg_matcher {
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
     uint64_t last_id;
-    struct mg_pairs queued;   /* in the order of the match calls */
-    struct mg_pairs posted;   /* receives, in that order, until they are matched */
-    struct mg_pairs retiring; /* freed, in the order of their last uses */
+    struct mg_pairs queued;        /* in the order of the match calls */
+    struct mg_pairs posted;        /* receives, in that order, until they are matched */
+    struct mg_pairs retiring;      /* freed, in the order of their last uses */
     TAILQ_HEAD(, mg_offer) offers; /* that have found no receive yet */
     mg_ranges bells;
 } mg_matcher;

@@ -52,8 +52,9 @@ bool mg_pair_map_buffer(mg_pair *pair, mg_node *node)
 {
     mg_step *step = &pair->step;
     step->pair.remote = pair->theirs.buffer_address;
-    if (step->peer == node->rank || mg_node_map(node, step->peer, &pair->theirs.buffer,
-                                                &pair->their_buffer, &step->pair.remote) == MPI_SUCCESS)
+    if (step->peer == node->rank ||
+        mg_node_map(node, step->peer, &pair->theirs.buffer, &pair->their_buffer,
+                    &step->pair.remote) == MPI_SUCCESS)
         return true;
     mg_log(MG_LOG_INFO, "%s", mg_message());
     return false;
@@ -94,7 +95,8 @@ int mg_pair_connect(mg_pair *pair, mg_node *node)
     step->pair.my_bell = step->pair.their_bell = NULL;
     if (pair->mine.bell >= 0 && pair->theirs.bell >= 0) {
         step->pair.my_bell = (uint64_t *)node->peers[node->rank].bells.address + pair->mine.bell;
-        step->pair.their_bell = (uint64_t *)node->peers[step->peer].bells.address + pair->theirs.bell;
+        step->pair.their_bell =
+            (uint64_t *)node->peers[step->peer].bells.address + pair->theirs.bell;
     }
     mg_log(MG_LOG_DEBUG, "paired with rank %d, tag %d: %" PRIu64 " bytes, %s, %d lanes", step->peer,
            step->tag, step->bytes,

@@ -1,5 +1,5 @@
-/* One side of a persistent pair: the memory that it holds here and has mapped of the other side, and
- * the step that comes of them. Under the matcher's lock, until it is matched. */
+/* One side of a persistent pair: the memory that it holds here and has mapped of the other side,
+ * and the step that comes of them. Under the matcher's lock, until it is matched. */
 #ifndef MG_CORE_PAIR_H
 #define MG_CORE_PAIR_H
 
@@ -15,8 +15,8 @@ typedef struct mg_side {
     int32_t tag;
     int32_t bell; /* or -1 */
     uint32_t route;
-    mg_remote piece;  /* its lanes; a receiver's bounce buffers follow them */
-    mg_remote buffer; /* in no memory if it cannot be mapped */
+    mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
+    mg_remote buffer;                     /* in no memory if it cannot be mapped */
     char *piece_address, *buffer_address; /* for a rank that is its own peer */
 } mg_side;
 

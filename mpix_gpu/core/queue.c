@@ -32,7 +32,7 @@ static int create_engine(mg_queue *queue)
         .stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX,
         .chunk_bytes = node->terms.chunk_bytes,
         .channels = (uint32_t)node->size,
-        .pipe_lanes = node->terms.lanes};
+        .pipe_shift = (uint32_t)__builtin_ctz(node->terms.pipe_lanes)};
     queue->timeout_ns = head.timeout_ns;
     queue->stall_ns = head.stall_ns;
 
@@ -99,8 +99,9 @@ static void log_creation(const mg_queue *queue)
     static atomic_flag advised = ATOMIC_FLAG_INIT;
     const mg_node *node = &queue->node;
     if (node->terms.takes_turns && node->rank == 0 && !atomic_flag_test_and_set(&advised))
-        mg_log(MG_LOG_WARN, "ranks share a GPU without MPS, so they take turns and direct calls are "
-                            "slow; start MPS with: nvidia-cuda-mps-control -d");
+        mg_log(MG_LOG_WARN,
+               "ranks share a GPU without MPS, so they take turns and direct calls are "
+               "slow; start MPS with: nvidia-cuda-mps-control -d");
     mg_log(MG_LOG_INFO, "queue of %d ranks on %s: path %s, %u blocks, %s waits", node->size,
            queue->device->identity.name, mg_node_path(node, (node->rank + 1) % node->size),
            node->terms.lanes, node->terms.bells ? "stream" : "spinning");

@@ -8,8 +8,8 @@
 #include "core/statuses.h"
 #include "transport/node.h"
 
-/* Numbers of the stream's transfers. They are used again in the host's order, which is safe since it
- * is the stream's order too. */
+/* Numbers of the stream's transfers. They are used again in the host's order, which is safe since
+ * it is the stream's order too. */
 typedef struct mg_numbers {
     uint16_t *returned;
     uint32_t count, issued;

@@ -23,7 +23,8 @@ int mg_numbers_init(mg_queue *queue)
     return MPI_SUCCESS;
 }
 
-/* A graph keeps its numbers, so it must not share them with requests that may be open when it runs. */
+/* A graph keeps its numbers, so it must not share them with requests that may be open when it runs.
+ */
 static int take_number(mg_request *request)
 {
     mg_queue *queue = request->queue;
@@ -33,9 +34,9 @@ static int take_number(mg_request *request)
         return MG_FAIL(MPI_ERR_NO_MEM,
                        "%u Isend and Irecv requests%s have not been waited for, which is the limit",
                        most, request->captured ? " of a capture" : "");
-    request->direct.post.transfer = numbers->count
-                                        ? numbers->returned[--numbers->count]
-                                        : number_ranges[request->captured].first + numbers->issued++;
+    request->direct.post.transfer =
+        numbers->count ? numbers->returned[--numbers->count]
+                       : number_ranges[request->captured].first + numbers->issued++;
     queue->direct.count++;
     if (request->direct.bytes > MG_SMALL_BYTES) {
         queue->direct.large++;

@@ -74,7 +74,8 @@ static void watch_peers(mg_queue *queue)
 
 static uint64_t bell_check_ns(const mg_queue *queue)
 {
-    const uint64_t limit = mg_min(queue->timeout_ns ? queue->timeout_ns : UINT64_MAX, queue->stall_ns);
+    const uint64_t limit =
+        mg_min(queue->timeout_ns ? queue->timeout_ns : UINT64_MAX, queue->stall_ns);
     return mg_min(BELL_CHECK_NS, limit / 8);
 }
 

@@ -34,8 +34,10 @@ int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, mg_sha
                      char **address)
 {
     if (!shadows->logged)
-        mg_log(MG_LOG_INFO, "the buffer %p is pageable host memory: it goes through staging, which "
-                            "needs the CPU", (void *)original);
+        mg_log(MG_LOG_INFO,
+               "the buffer %p is pageable host memory: it goes through staging, which "
+               "needs the CPU",
+               (void *)original);
     shadows->logged = true;
     MG_TRY(mg_pool_take(&shadows->pool, HEADER_BYTES + bytes, &shadow->piece));
     shadow->original = original;

@@ -76,8 +76,8 @@ int mg_statuses_expect(mg_statuses *statuses, MPI_Status *status, mg_posting *po
         MG_TRY(add_page(statuses));
     statuses->tickets = statuses->tickets % UINT32_MAX + 1;
     posting->ticket = statuses->entries[at].ticket = statuses->tickets;
-    posting->record = (uint64_t *)(statuses->pages[at / PAGE_RECORDS].address +
-                                   at % PAGE_RECORDS * RECORD_BYTES);
+    posting->record =
+        (uint64_t *)(statuses->pages[at / PAGE_RECORDS].address + at % PAGE_RECORDS * RECORD_BYTES);
     return MPI_SUCCESS;
 }
 

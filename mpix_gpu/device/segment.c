@@ -32,8 +32,9 @@ int mg_segment_create(uint64_t bytes, mg_region *region)
         !fstat(fd, &file))
         memory = map_file(fd, bytes);
     if (!memory) {
-        const int status = MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of shared memory: %s",
-                                   bytes, strerror(errno));
+        const int status =
+            MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of shared memory: %s", bytes,
+                    strerror(errno));
         if (fd >= 0)
             close(fd);
         return status;

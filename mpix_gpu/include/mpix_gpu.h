@@ -40,10 +40,10 @@ const char *MPIX_GpuLast_error(void);
 /* ---- Queues ---- */
 
 /* Joins an intracommunicator to a stream, with a matching context of its own. Collective: if one
- * rank fails, all do. `stream` is the cudaStream_t itself, which must outlive the queue, or NULL for
- * a HOST queue, whose stream is a thread. `info` may hold settings. Errors: MPI_ERR_ARG for a bad
- * kind, stream or environment variable; MPI_ERR_INFO_VALUE; MPI_ERR_UNSUPPORTED_OPERATION for a back
- * end or transport that this build or machine lacks; MPI_ERR_NO_MEM. */
+ * rank fails, all do. `stream` is the cudaStream_t itself, which must outlive the queue, or NULL
+ * for a HOST queue, whose stream is a thread. `info` may hold settings. Errors: MPI_ERR_ARG for a
+ * bad kind, stream or environment variable; MPI_ERR_INFO_VALUE; MPI_ERR_UNSUPPORTED_OPERATION for a
+ * back end or transport that this build or machine lacks; MPI_ERR_NO_MEM. */
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
                          MPIX_GpuQueue *queue);
 
@@ -82,9 +82,9 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
  * They match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a thread. A
  * send of up to 16 KiB completes without its receive, for at least 16 such messages to a peer; a
  * larger one advances while both streams are in a blocking operation of the queue. A status is
- * written by the next Queue_wait, Queue_test that says yes, or Queue_free, and must live until then.
- * Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG; MPI_ERR_NO_MEM past
- * 16,384 Isend and Irecv requests that have not been waited for. */
+ * written by the next Queue_wait, Queue_test that says yes, or Queue_free, and must live until
+ * then. Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG;
+ * MPI_ERR_NO_MEM past 16,384 Isend and Irecv requests that have not been waited for. */
 
 int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                  MPIX_GpuQueue queue);
@@ -114,8 +114,9 @@ int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source,
                       MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 
 /* The host waits until each request has its partner: by source and tag, in the order of the match
- * calls and of their arrays. A receive that is too small is MPI_ERR_TRUNCATE on both sides, and that
- * pair can only be freed; the others are matched all the same. MPI_ERR_OTHER after the timeout. */
+ * calls and of their arrays. A receive that is too small is MPI_ERR_TRUNCATE on both sides, and
+ * that pair can only be freed; the others are matched all the same. MPI_ERR_OTHER after the
+ * timeout. */
 int MPIX_GpuMatchall(int count, MPIX_GpuRequest requests[]);
 
 /* Begins the same, and it goes on by itself. */

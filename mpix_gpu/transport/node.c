@@ -23,7 +23,7 @@ typedef struct names {
 
 static uint64_t inlet_offset(const mg_node *node, int peer)
 {
-    return (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.lanes);
+    return (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.pipe_lanes);
 }
 
 static uint64_t arena_bytes(const mg_node *node)
@@ -137,7 +137,8 @@ static inlet *inlet_between(const mg_node *node, int from, int to)
 
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out)
 {
-    return (out ? inlet_between(node, node->rank, peer) : inlet_between(node, peer, node->rank))->ring;
+    return (out ? inlet_between(node, node->rank, peer) : inlet_between(node, peer, node->rank))
+        ->ring;
 }
 
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)

@@ -1,6 +1,7 @@
-/* The transport between the ranks of one node. Each rank has an arena that the others map: a ring, a
- * port and a pipe for each of them, and the first pieces for persistent requests. Arenas are device
- * memory (CUDA IPC) where every rank can map every other's, and shared host memory otherwise. */
+/* The transport between the ranks of one node. Each rank has an arena that the others map: a ring,
+ * a port and a pipe for each of them, and the first pieces for persistent requests. Arenas are
+ * device memory (CUDA IPC) where every rank can map every other's, and shared host memory
+ * otherwise. */
 #ifndef MG_TRANSPORT_NODE_H
 #define MG_TRANSPORT_NODE_H
 
@@ -18,7 +19,7 @@ typedef struct mg_node {
     struct mg_neighbour {
         mg_region arena;
         mg_region bells; /* only if the terms say so */
-    } *peers;
+    } * peers;
     mg_mail *mail;
     /* The service thread's. */
     mg_pool pool;
@@ -35,7 +36,8 @@ uint64_t *mg_node_ring(const mg_node *node, int peer, bool out);
 
 /* Whether the other ranks can map this region. */
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region);
-/* Maps another rank's memory. `mapping` may be left null, and goes to mg_mapping_release in any case. */
+/* Maps another rank's memory. `mapping` may be left null, and goes to mg_mapping_release in any
+ * case. */
 int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
                 char **address);
 

@@ -89,9 +89,10 @@ static mg_terms settle(const card *cards, int size)
         stream |= each->wait == MG_WAIT_STREAM;
     }
     terms.bells = stream || (terms.takes_turns && !spin);
+    terms.pipe_lanes = 1U << (31 - __builtin_clz(terms.lanes));
     terms.chunk_bytes = LARGEST_CHUNK;
     while (terms.chunk_bytes > SMALLEST_CHUNK &&
-           2 * terms.chunk_bytes * terms.lanes * (uint64_t)size > STAGING_BYTES)
+           2 * terms.chunk_bytes * terms.pipe_lanes * (uint64_t)size > STAGING_BYTES)
         terms.chunk_bytes /= 2;
     return terms;
 }

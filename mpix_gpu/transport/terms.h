@@ -7,6 +7,7 @@
 typedef struct mg_terms {
     enum mg_memory memory; /* of the channels: device memory if every rank may try IPC */
     uint32_t lanes;        /* most of one message, and most blocks of one copy */
+    uint32_t pipe_lanes;   /* the same, down to a power of two */
     uint64_t chunk_bytes;
     bool bells;       /* the stream, not a kernel, waits for persistent requests */
     bool takes_turns; /* some ranks share a GPU without MPS */

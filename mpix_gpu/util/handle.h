@@ -1,5 +1,5 @@
-/* Public handles are numbers into one table, with a generation, so that a freed or made-up handle is
- * an error and not a crash. Any thread may use the table; looking up takes no lock. */
+/* Public handles are numbers into one table, with a generation, so that a freed or made-up handle
+ * is an error and not a crash. Any thread may use the table; looking up takes no lock. */
 #ifndef MG_UTIL_HANDLE_H
 #define MG_UTIL_HANDLE_H
 

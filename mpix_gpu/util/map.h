@@ -14,7 +14,7 @@ typedef struct mg_map {
     struct mg_map_slot {
         uint64_t key;
         mg_value value;
-    } *slots;
+    } * slots;
     size_t size, count;
 } mg_map;
 

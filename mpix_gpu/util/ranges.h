@@ -10,7 +10,7 @@
 typedef struct mg_ranges {
     struct mg_range {
         uint64_t offset, bytes;
-    } *free; /* by offset, and never adjacent */
+    } * free; /* by offset, and never adjacent */
     size_t count, size;
 } mg_ranges;
 

@@ -1,9 +1,8 @@
 /* Direct calls: the data, at every size and alignment, and when it may move. */
 #include "support.h"
 
-static const size_t sizes[] = {0,        1,        7,     8,        9,       255,    257,
-                               4099,     16 * KIB, 16385, 32 * KIB, 32769,   100003, MIB,
-                               5 * MIB + 3};
+static const size_t sizes[] = {0,        1,     7,        8,     9,      255, 257,        4099,
+                               16 * KIB, 16385, 32 * KIB, 32769, 100003, MIB, 5 * MIB + 3};
 
 TEST(every_size_and_alignment_arrives)
 {
@@ -14,8 +13,8 @@ TEST(every_size_and_alignment_arrives)
             const guarded in = guarded_create(RIG_NATIVE, sizes[i], skews[j][1]);
             const MPI_Count count = (MPI_Count)sizes[i];
             rig_fill(stream, out + skews[j][0], sizes[i], (uint64_t)rank + i);
-            OK(MPIX_GpuSendrecv(out + skews[j][0], count, MPI_BYTE, next, i, in.data, count, MPI_BYTE,
-                                previous, i, QUEUE, MPI_STATUS_IGNORE));
+            OK(MPIX_GpuSendrecv(out + skews[j][0], count, MPI_BYTE, next, i, in.data, count,
+                                MPI_BYTE, previous, i, QUEUE, MPI_STATUS_IGNORE));
             guarded_check(&in, sizes[i], (uint64_t)previous + i);
         }
 }
@@ -120,8 +119,8 @@ static void truncate_once(size_t length, size_t room, bool arrives_first)
 
 TEST(a_longer_message_is_truncated_and_the_queue_goes_on)
 {
-    static const size_t pairs[][2] = {{9, 8}, {100, 0}, {16 * KIB, 1001}, {MIB, 0}, {MIB, 5},
-                                      {MIB, MIB - 1}};
+    static const size_t pairs[][2] = {{9, 8},   {100, 0}, {16 * KIB, 1001},
+                                      {MIB, 0}, {MIB, 5}, {MIB, MIB - 1}};
     for (int i = 0; i < COUNT_OF(pairs); i++) {
         truncate_once(pairs[i][0], pairs[i][1], false);
         truncate_once(pairs[i][0], pairs[i][1], true);
@@ -241,7 +240,8 @@ TEST(counts_are_in_elements_of_the_datatype)
     const guarded in = guarded_create(RIG_NATIVE, 400, 0);
     MPI_Status status;
     rig_fill(stream, out, 240, 5);
-    OK(MPIX_GpuSendrecv(out, 10, copy, next, 0, in.data, 50, MPI_DOUBLE, previous, 0, QUEUE, &status));
+    OK(MPIX_GpuSendrecv(out, 10, copy, next, 0, in.data, 50, MPI_DOUBLE, previous, 0, QUEUE,
+                        &status));
     MPI_Type_free(&copy);
     MPI_Type_free(&triple);
     guarded_check(&in, 240, 5);

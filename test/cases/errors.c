@@ -92,9 +92,12 @@ TEST(a_bad_start_starts_nothing)
     const struct {
         MPIX_GpuRequest request;
         const char *words;
-    } bad[] = {{unmatched, "tag 6 is not matched"}, {direct, "not a persistent"},
-               {stale, "freed"},                    {foreign, "another queue"},
-               {link.requests[1], "twice"},         {(MPIX_GpuRequest)QUEUE, "handle"}};
+    } bad[] = {{unmatched, "tag 6 is not matched"},
+               {direct, "not a persistent"},
+               {stale, "freed"},
+               {foreign, "another queue"},
+               {link.requests[1], "twice"},
+               {(MPIX_GpuRequest)QUEUE, "handle"}};
     for (int i = 0; i < COUNT_OF(bad); i++) {
         MPIX_GpuRequest both[] = {link.requests[1], bad[i].request};
         FAILS(MPIX_GpuStartall(2, both), MPI_ERR_REQUEST, bad[i].words);
@@ -139,7 +142,8 @@ TEST(creation_fails_on_every_rank_if_it_fails_on_one)
     MPIX_GpuQueue queue = MPIX_GPU_QUEUE_NULL;
     MPI_Comm world = MPI_COMM_WORLD;
     const int descriptors = count_descriptors();
-    FAILS(MPIX_GpuQueue_create(MPI_COMM_NULL, kind, NULL, MPI_INFO_NULL, &queue), MPI_ERR_COMM, "NULL");
+    FAILS(MPIX_GpuQueue_create(MPI_COMM_NULL, kind, NULL, MPI_INFO_NULL, &queue), MPI_ERR_COMM,
+          "NULL");
     FAILS(MPIX_GpuQueue_create(world, rank == 1 ? 17 : kind, stream->stream, MPI_INFO_NULL, &queue),
           MPI_ERR_ARG, "kind is 17");
     FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_HOST, &queue, MPI_INFO_NULL, &queue),
@@ -182,7 +186,8 @@ TEST(a_bad_setting_is_named)
 
 static int handled;
 
-static void note_error(MPI_Comm *comm, int *error, ...) /* NOLINT(readability-non-const-parameter) */
+static void note_error(MPI_Comm *comm, int *error,
+                       ...) /* NOLINT(readability-non-const-parameter) */
 {
     (void)comm;
     handled = *error;

@@ -99,7 +99,8 @@ TEST(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits)
     rig_fill(stream, data, MIB, 1);
     rig_capture(stream);
     OK(MPIX_GpuRequest_free(&unused.requests[0]));
-    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE, &status));
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE,
+                        &status));
     OK(MPIX_GpuSend_init(data, MIB, MPI_BYTE, next, 0, QUEUE, &requests[0]));
     OK(MPIX_GpuRecv_init(data + MIB, MIB, MPI_BYTE, previous, 0, QUEUE, &requests[1]));
     OK(MPIX_GpuMatchall(2, requests));

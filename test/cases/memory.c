@@ -13,7 +13,8 @@ static void exchange_both_ways(enum rig_memory out, enum rig_memory in, size_t b
     guarded_spoil(&link.in);
     ring_fill(&link, 0);
     OK(MPIX_GpuIsend(link.out, (MPI_Count)bytes - 1, MPI_BYTE, next, 0, QUEUE, &send));
-    OK(MPIX_GpuRecv(link.in.data, (MPI_Count)bytes, MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
+    OK(MPIX_GpuRecv(link.in.data, (MPI_Count)bytes, MPI_BYTE, previous, 0, QUEUE,
+                    MPI_STATUS_IGNORE));
     OK(MPIX_GpuWait(&send, MPI_STATUS_IGNORE));
     guarded_check(&link.in, bytes - 1, (uint64_t)previous);
     EXPECT_DATA();

@@ -154,7 +154,8 @@ static void *exchange_in_a_ring(void *argument)
         const size_t bytes = i % 4 ? 64 : 200 * KIB;
         MPIX_GpuRequest send;
         rig_fill(&self->stream, self->out, bytes, (uint64_t)i);
-        OK(MPIX_GpuIsend(self->out, (MPI_Count)bytes, MPI_BYTE, next, 0, self->stream.queue, &send));
+        OK(MPIX_GpuIsend(self->out, (MPI_Count)bytes, MPI_BYTE, next, 0, self->stream.queue,
+                         &send));
         OK(MPIX_GpuRecv(self->in, (MPI_Count)bytes, MPI_BYTE, previous, 0, self->stream.queue,
                         MPI_STATUS_IGNORE));
         OK(MPIX_GpuWait(&send, MPI_STATUS_IGNORE));
@@ -207,7 +208,8 @@ TEST(freeing_a_queue_frees_all_that_it_holds)
     MPIX_GpuRequest never;
     MPI_Status status;
     OK(MPIX_GpuIrecv(NULL, 0, MPI_BYTE, previous, 1, QUEUE, &never));
-    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE, &status));
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE,
+                        &status));
     OK(MPIX_GpuQueue_free(&QUEUE));
     EXPECT_STATUS(&status, previous, 0, 0);
     assert_int_equal(count_segments(), 0);

@@ -1,5 +1,6 @@
-/* Random legal programs, played once with plain MPI and once with a queue. The bytes and the statuses
- * must be the same. TEST_SEED and TEST_PROGRAMS in the environment choose other programs. */
+/* Random legal programs, played once with plain MPI and once with a queue. The bytes and the
+ * statuses must be the same. TEST_SEED and TEST_PROGRAMS in the environment choose other programs.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,8 +40,8 @@ static void play_plain(const program *self, int play, MPI_Comm apart, outcome *r
     for (size_t i = 0; i < self->bytes; i++)
         memory[i] = (char)rig_pattern(content(play), i);
     for (int i = 0; i < self->transfer_count; i++)
-        begin_plain(&self->transfers[i], memory, self->transfers[i].persistent ? apart : MPI_COMM_WORLD,
-                    &requests[i]);
+        begin_plain(&self->transfers[i], memory,
+                    self->transfers[i].persistent ? apart : MPI_COMM_WORLD, &requests[i]);
     for (int i = 0; i < self->transfer_count; i++)
         rig_await(&requests[i], &statuses[i]);
     for (int i = 0; i < self->order_count; i++)

@@ -16,10 +16,12 @@ static void all_to_all(bool persistent)
     for (int round = 0; round < 3; round++) {
         rig_fill(stream, out, slot, (uint64_t)round * size + rank);
         for (int peer = 0; peer < size && (!persistent || round == 0); peer++) {
-            OK((persistent ? MPIX_GpuSend_init : MPIX_GpuIsend)(
-                out, (MPI_Count)bytes_between(rank, peer), MPI_BYTE, peer, 0, QUEUE, &requests[peer]));
-            OK((persistent ? MPIX_GpuRecv_init : MPIX_GpuIrecv)(
-                in + peer * slot, (MPI_Count)slot, MPI_BYTE, peer, 0, QUEUE, &requests[size + peer]));
+            OK((persistent ? MPIX_GpuSend_init
+                           : MPIX_GpuIsend)(out, (MPI_Count)bytes_between(rank, peer), MPI_BYTE,
+                                            peer, 0, QUEUE, &requests[peer]));
+            OK((persistent ? MPIX_GpuRecv_init : MPIX_GpuIrecv)(in + peer * slot, (MPI_Count)slot,
+                                                                MPI_BYTE, peer, 0, QUEUE,
+                                                                &requests[size + peer]));
         }
         if (persistent) {
             OK(MPIX_GpuMatchall(2 * size, requests));

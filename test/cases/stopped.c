@@ -1,5 +1,5 @@
-/* CPU-free: with all work enqueued behind a gate, every rank is stopped. A child of rank 0 opens the
- * gate, sees the streams finish with the right data, and only then lets the ranks go on. */
+/* CPU-free: with all work enqueued behind a gate, every rank is stopped. A child of rank 0 opens
+ * the gate, sees the streams finish with the right data, and only then lets the ranks go on. */
 #include "support.h"
 
 #ifdef MG_WITH_CUDA

@@ -4,17 +4,24 @@
 
 #include "device/protocol/run.h"
 
-namespace {
+namespace
+{
 
 template <int STEPS> struct arguments {
     mg_op_head head;
     mg_step steps[STEPS];
 };
 
-/* Kernels that launch many blocks for pairs keep to half of an SM's registers. */
+__host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
+{
+    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ? 1
+                                                                                              : 2;
+}
+
+/* No block of a wide launch takes more than half of an SM's registers: those of the led kernel,
+ * which needs more of them, get fewer threads. */
 template <mg_kernel KERNEL, int STEPS>
-__global__ void __launch_bounds__(MG_MAX_THREADS,
-                                  KERNEL == MG_KERNEL_EXPRESS || KERNEL == MG_KERNEL_PAIRS ? 2 : 1)
+__global__ void __launch_bounds__(MG_MAX_THREADS, blocks_on_an_sm(KERNEL))
     mpix_gpu_run(const __grid_constant__ arguments<STEPS> given)
 {
     mg_run(mg_group(), reinterpret_cast<const mg_op *>(&given), KERNEL);
@@ -31,8 +38,12 @@ template <mg_kernel KERNEL, int MOST_STEPS> const void *symbol(bool few_steps)
 const void *mg_cuda_kernel(enum mg_kernel kernel, bool few_steps)
 {
     switch (kernel) {
-    case MG_KERNEL_EXPRESS:
-        return symbol<MG_KERNEL_EXPRESS, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_PACKED:
+        return symbol<MG_KERNEL_PACKED, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_MAPPED:
+        return symbol<MG_KERNEL_MAPPED, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_LONG:
+        return symbol<MG_KERNEL_LONG, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_SHORT:
         return symbol<MG_KERNEL_SHORT, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_MEDIUM:

@@ -52,7 +52,8 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
         MG_TRY(describe(self, (const char *)buffer + bytes - 1, &last));
     if (bytes > room && last.type != CU_MEMORYTYPE_DEVICE)
         return MG_FAIL(MPI_ERR_BUFFER,
-                       "the buffer %p needs %" PRIu64 " bytes, but its allocation ends after %" PRIu64,
+                       "the buffer %p needs %" PRIu64
+                       " bytes, but its allocation ends after %" PRIu64,
                        buffer, bytes, room);
     *reach = found.exportable && found.context == self->context ? MG_REACH_PEERS : MG_REACH_STREAM;
     *address = found.address;

@@ -1,6 +1,6 @@
 /* Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
- * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they are
- * put off until the streams of all the process's queues are idle. */
+ * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
+ * are put off until the streams of all the process's queues are idle. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -13,7 +13,8 @@ typedef struct remains {
     mg_region region;
 } remains;
 
-/* A launch holds `quiet` for as long as the driver's queue is full, so nothing waits to write it. */
+/* A launch holds `quiet` for as long as the driver's queue is full, so nothing waits to write it.
+ */
 static pthread_rwlock_t quiet = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_cuda) devices;

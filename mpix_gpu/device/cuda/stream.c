@@ -205,7 +205,8 @@ static int load_kernels(mg_cuda *self)
                                        &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, *function),
                                    "loading the library's kernels"));
         }
-    /* What counts is the architecture of the code: older code does not wait for the kernel ahead. */
+    /* What counts is the architecture of the code: older code does not wait for the kernel ahead.
+     */
     cudaDriverGetVersion(&driver);
     self->launches_early =
         architecture >= EARLY_LAUNCH_ARCHITECTURE && driver >= EARLY_LAUNCH_DRIVER;
@@ -222,13 +223,13 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
         return MG_NO_MEMORY();
     self->context = context;
     self->stream = stream;
-    self->base = (mg_device){.ops = &cuda_ops,
-                             .threads = settings->threads
-                                            ? (uint32_t)mg_round_up((uint64_t)settings->threads, WARP)
-                                            : MG_MAX_THREADS,
-                             .warp = WARP,
-                             .blocks = (uint32_t)settings->blocks,
-                             .seats = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_SEATS};
+    self->base = (mg_device){
+        .ops = &cuda_ops,
+        .threads = settings->threads ? (uint32_t)mg_round_up((uint64_t)settings->threads, WARP)
+                                     : MG_MAX_THREADS,
+        .warp = WARP,
+        .blocks = (uint32_t)settings->blocks,
+        .seats = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_SEATS};
 
     const mg_visit visit = mg_cuda_enter(context, true);
     int status = identify(self);

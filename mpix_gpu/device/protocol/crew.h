@@ -3,7 +3,8 @@
  * Blocks that spin keep other kernels off the GPU, perhaps the very kernel that they wait for. So
  * only one block, the leader, waits without limit. The others linger for a while and then leave
  * their lanes to it, and no block depends on another being resident. The leader is block 0 of a led
- * operation; otherwise it is the first block that has waited long, and most operations need none. */
+ * operation; otherwise it is the first block that has waited long, and most operations need none.
+ */
 #ifndef MG_PROTOCOL_CREW_H
 #define MG_PROTOCOL_CREW_H
 
@@ -30,7 +31,7 @@ MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint
     if (waited < MG_LONG_WAIT_NS)
         return MG_VERDICT_STAY;
     if (!leads) {
-        if (op->head.kernel != MG_KERNEL_LED && !mg_swap(&engine->crew.heir, 1))
+        if (!(op->head.flags & MG_OP_LED) && !mg_swap(&engine->crew.heir, 1))
             return MG_VERDICT_LEAD;
         return waited > op->head.linger_ns ? MG_VERDICT_LEAVE : MG_VERDICT_STAY;
     }
@@ -74,7 +75,7 @@ MG_FN bool mg_crew_survey(mg_group group, const mg_op *op)
     mg_sync(group);
     if (mg_thread(group) == 0) {
         /* In this order: a block marks its seat before it counts as gone. */
-        alone = mg_acquire32(&crew->gone) + 1 == op->head.seats;
+        alone = mg_acquire32(&crew->gone) % MG_DISMISSED + 1 == op->head.seats;
         for (uint32_t i = 0; i < MG_MAX_SEATS / 64; i++)
             mg_shared(group)->orphans[i] = mg_acquire(&crew->orphans[i]);
     }
@@ -88,6 +89,13 @@ MG_FN void mg_crew_slip_out(mg_group group, const mg_op *op)
         mg_count_to(&op->head.engine->crew.gone, op->head.seats - 1U);
 }
 
+/* The leader of a led operation needs no more help. */
+MG_FN void mg_crew_dismiss(mg_group group, const mg_op *op)
+{
+    if (op->head.seats > 1 && mg_thread(group) == 0)
+        mg_add(&op->head.engine->crew.gone, MG_DISMISSED);
+}
+
 /* The last block to leave tidies up for the next operation. */
 MG_FN void mg_crew_leave(mg_group group, const mg_op *op, bool orphans_seat)
 {
@@ -97,10 +105,10 @@ MG_FN void mg_crew_leave(mg_group group, const mg_op *op, bool orphans_seat)
         return;
     if (orphans_seat)
         mg_set_bits(&crew->orphans[seat / 64], (uint64_t)1 << seat % 64);
-    if (mg_count_to(&crew->gone, last) != last)
+    if (mg_add(&crew->gone, 1) % MG_DISMISSED != last)
         return;
     mg_notify(&crew->heir, 0);
-    mg_notify(&crew->dismissed, 0);
+    mg_count_to(&crew->gone, 0);
     for (uint32_t i = 0; i < MG_MAX_SEATS / 64; i++)
         mg_notify(&crew->orphans[i], 0);
 }

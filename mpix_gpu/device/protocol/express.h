@@ -1,6 +1,6 @@
-/* The short way through pair.h for a block that has one packed lane and nothing else. Every thread
- * works out the same state for itself, and asks for all that it needs before it uses any of it, so a
- * message costs one trip to memory on each side. */
+/* The short way through pair.h for a block that has one lane and nothing else. For a packed one,
+ * every thread works out the same state for itself, and asks for all that it needs before it uses
+ * any of it, so a message costs one trip to memory on each side. */
 #ifndef MG_PROTOCOL_EXPRESS_H
 #define MG_PROTOCOL_EXPRESS_H
 
@@ -32,7 +32,8 @@ MG_FN uint64_t mg_express_send(mg_group group, const mg_op *op, const mg_slice *
     if (starts && !failed)
         mg_pack(group, mg_slice_window(slice, round), slice->buffer, slice->bytes,
                 mg_lane_packets(slice->bytes), 1, batch);
-    for (uint32_t polls = 0; mg_any(group, !waits || !mg_pair_has_credit(emptied, round)); polls++) {
+    for (uint32_t polls = 0; mg_any(group, !waits || !mg_pair_has_credit(emptied, round));
+         polls++) {
         if (!waits || polls == MG_QUICK_POLLS)
             return mg_state(round, MG_STAGE_MOVED);
         mg_relax(polls);
@@ -63,15 +64,41 @@ MG_FN uint64_t mg_express_receive(mg_group group, const mg_op *op, const mg_slic
     return mg_state(round, MG_STAGE_BEGUN);
 }
 
-/* Returns whether the block is done. If not, its lane is in a state that pair.h goes on from. */
-MG_FN bool mg_express(mg_group group, const mg_op *op)
+/* These two return whether the block is done. If not, its lane is in a state that pair.h goes on
+ * from. */
+MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *step, uint32_t lane)
 {
-    const mg_step *step = &op->steps[mg_seat(group) >> op->head.shift];
-    const uint32_t lane = mg_seat(group) - step->first_seat;
-    if (MG_RARELY(lane >= step->lanes)) {
-        mg_await_stream(op);
-        return true;
+    const bool sends = step->role != MG_RECV, decides = mg_thread(group) == 0;
+    const uint64_t offset = lane * step->pair.lane_bytes;
+    const uint64_t bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
+    char *own = step->buffer + offset, *other = step->pair.remote + offset;
+    mg_lane *mine = &step->pair.mine[lane];
+    mg_turn turn = {step, lane, 0, 0, MG_STAGE_IDLE, false};
+    unsigned found = 0;
+    mg_await_stream(op);
+    if (decides) {
+        const uint64_t state = mg_peek(&mine->state), seen = mg_peek(&mine->signal);
+        const uint64_t failed = mg_peek(&op->head.engine->head.failed);
+        turn = mg_turn_begin(step, lane, state, seen, true);
+        for (uint32_t polls = 0; !failed && turn.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
+            found = mg_turn_decide(&turn);
+            if (found != MG_PENDING || polls == MG_QUICK_POLLS)
+                break;
+            turn.seen = mg_peek(&mine->signal);
+        }
+        mine->state = mg_state(turn.round, turn.stage);
     }
+    if (!mg_any(group, found == MG_MOVED))
+        return !mg_any(group, found == MG_PENDING);
+    mg_copy(group, sends ? other : own, sends ? own : other, bytes);
+    mg_sync(group);
+    if (decides)
+        mg_signal(&step->pair.theirs[lane].signal, mg_state(turn.round, MG_STAGE_MOVED), sends);
+    return true;
+}
+
+MG_FN bool mg_express_packed(mg_group group, const mg_op *op, const mg_step *step, uint32_t lane)
+{
     /* Packed messages are small, and 32-bit sums are fewer instructions. */
     const uint32_t lane_bytes = (uint32_t)step->pair.lane_bytes, offset = lane * lane_bytes;
     const uint32_t left = (uint32_t)step->bytes > offset ? (uint32_t)step->bytes - offset : 0;
@@ -79,12 +106,25 @@ MG_FN bool mg_express(mg_group group, const mg_op *op)
                             step->pair.remote + (size_t)(2 * offset),
                             left < lane_bytes ? left : lane_bytes, 2 * lane_bytes * step->lanes};
     const unsigned actions = step->actions;
-    const uint64_t state = step->role != MG_RECV
-                               ? mg_express_send(group, op, &slice, actions)
-                               : mg_express_receive(group, op, &slice, actions, &step->pair.theirs[lane].signal);
+    const uint64_t state =
+        step->role != MG_RECV
+            ? mg_express_send(group, op, &slice, actions)
+            : mg_express_receive(group, op, &slice, actions, &step->pair.theirs[lane].signal);
     if (mg_thread(group) == 0)
         slice.mine->state = state;
     return !(actions & MG_WAIT) || mg_state_stage(state) == MG_STAGE_IDLE;
+}
+
+MG_FN bool mg_express(mg_group group, const mg_op *op, bool mapped)
+{
+    const mg_step *step = &op->steps[mg_seat(group) >> op->head.shift];
+    const uint32_t lane = mg_seat(group) - step->first_seat;
+    if (MG_RARELY(lane >= step->lanes)) {
+        mg_await_stream(op);
+        return true;
+    }
+    return mapped ? mg_express_mapped(group, op, step, lane)
+                  : mg_express_packed(group, op, step, lane);
 }
 
 #endif

@@ -99,14 +99,17 @@ enum mg_op_flag {
     MG_OP_WAITS = 1,
     MG_OP_PAIRS = 2, /* some steps are persistent */
     MG_OP_BELLS = 4, /* it starts pairs that have bells */
+    MG_OP_LED = 8,   /* block 0 leads from the start */
 };
 
 enum mg_kernel {
-    MG_KERNEL_EXPRESS, /* packed pairs only, and a block for each lane */
-    MG_KERNEL_SHORT,   /* one small send, one small blocking receive, or both; one block */
-    MG_KERNEL_MEDIUM,  /* the same, with several packets for each thread */
-    MG_KERNEL_PAIRS,   /* any persistent pairs */
-    MG_KERNEL_LED,     /* anything: block 0 leads, and the others help with large messages */
+    MG_KERNEL_PACKED, /* packed pairs only, and a block for each lane */
+    MG_KERNEL_MAPPED, /* the same for mapped pairs */
+    MG_KERNEL_SHORT,  /* one small send, one small blocking receive, or both; one block */
+    MG_KERNEL_MEDIUM, /* the same, with several packets for each thread */
+    MG_KERNEL_LONG,   /* one large blocking send or receive; block 0 leads */
+    MG_KERNEL_PAIRS,  /* any persistent pairs */
+    MG_KERNEL_LED,    /* anything: block 0 leads, and the others help with large messages */
     MG_KERNELS,
 };
 
@@ -117,7 +120,7 @@ typedef struct mg_op_head {
     uint8_t kernel, flags;
     uint8_t count;
     uint8_t posts; /* the first steps that are direct calls to be started */
-    uint8_t shift; /* express: block b runs step b >> shift */
+    uint8_t shift; /* with a block for each lane, block b runs step b >> shift */
 } mg_op_head;
 
 typedef struct mg_op {
@@ -206,11 +209,13 @@ typedef struct mg_report {
 
 /* ---- A queue's state, where its stream runs ---- */
 
+enum { MG_DISMISSED = 1 << 16 };
+
 typedef struct mg_crew {
-    uint64_t heir, dismissed;
+    uint64_t heir; /* a block has made itself the leader */
     uint64_t orphans[MG_MAX_SEATS / 64];
-    uint32_t gone;
-    uint32_t line[23];
+    uint32_t gone; /* blocks that have left; MG_DISMISSED shares the word, to need no fence */
+    uint32_t line[25];
 } mg_crew;
 
 /* Hands out the numbers 1 to n, those given back first. */
@@ -224,7 +229,8 @@ typedef struct mg_engine_head {
     mg_report *report;
     uint64_t timeout_ns, stall_ns;
     uint64_t chunk_bytes; /* a lane of a pipe holds two chunks */
-    uint32_t channels, pipe_lanes;
+    uint32_t channels;
+    uint32_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
     /* The leader's. */
     mg_list posted, unmatched;
     mg_stock entries, cells;

@@ -75,7 +75,8 @@ MG_FN mg_batch mg_batch_load(mg_group group, const char *from, uint32_t whole, u
     return batch;
 }
 
-/* The first loads of mg_pack, apart, so that they can travel with the loads that find its window. */
+/* The first loads of mg_pack, apart, so that they can travel with the loads that find its window.
+ */
 MG_FN mg_batch mg_pack_begin(mg_group group, const char *from, uint32_t bytes, uint32_t depth)
 {
     return mg_batch_load(group, from, mg_whole_packets(from, bytes), mg_thread(group), depth);
@@ -108,8 +109,8 @@ MG_FN void mg_pack(mg_group group, mg_window window, const char *from, uint32_t 
 
 /* The group copies out the packets that have arrived. Returns whether this thread
  * missed any; the call can then simply be repeated. */
-MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes,
-                     uint32_t packets, uint32_t depth)
+MG_FN bool mg_unpack(mg_group group, mg_window window, char *to, uint32_t bytes, uint32_t packets,
+                     uint32_t depth)
 {
     const uint32_t threads = mg_threads(group), whole = mg_whole_packets(to, bytes);
     bool missed = false;

@@ -36,8 +36,8 @@ MG_FN unsigned mg_state_stage(uint64_t state)
 
 MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t route, uint32_t lane, uint64_t round)
 {
-    return step->pair.remote +
-           mg_bounce_bytes(route, (uint32_t)(round % 2) * step->lanes + lane, step->pair.lane_bytes);
+    return step->pair.remote + mg_bounce_bytes(route, (uint32_t)(round % 2) * step->lanes + lane,
+                                               step->pair.lane_bytes);
 }
 
 MG_FN bool mg_pair_has_credit(uint64_t emptied, uint64_t round)
@@ -143,20 +143,39 @@ MG_FN bool mg_turn_wins(mg_turn *turn)
     return turn->seen == yielded;
 }
 
+/* Moved means that this side must now copy and then signal; the stage is the one after that. */
+MG_FN unsigned mg_turn_decide(mg_turn *turn)
+{
+    /* A signal from a later round also says that this one is over. */
+    const bool over =
+        turn->stage == MG_STAGE_MOVED || turn->seen >= mg_state(turn->round, MG_STAGE_MOVED);
+    if (!over && !mg_turn_wins(turn))
+        return turn->waits ? MG_PENDING : 0;
+    turn->stage = turn->waits ? MG_STAGE_IDLE : MG_STAGE_MOVED;
+    return over ? 0 : MG_MOVED;
+}
+
 MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn)
 {
-    const uint64_t moved = mg_state(turn->round, MG_STAGE_MOVED);
-    const unsigned after = turn->waits ? MG_STAGE_IDLE : MG_STAGE_MOVED;
-    /* A signal from a later round also says that this one is over. */
-    if (turn->stage == MG_STAGE_MOVED || turn->seen >= moved) {
-        turn->stage = after;
-        return 0;
-    }
-    if (!mg_turn_wins(turn))
-        return turn->waits ? MG_PENDING : 0;
-    char *theirs = turn->step->pair.remote + turn->lane * turn->step->pair.lane_bytes;
-    mg_turn_move(group, turn, theirs, moved, after);
-    return MG_MOVED;
+    const unsigned found = mg_turn_decide(turn);
+    if (found == MG_MOVED)
+        mg_turn_move(group, turn,
+                     turn->step->pair.remote + turn->lane * turn->step->pair.lane_bytes,
+                     mg_state(turn->round, MG_STAGE_MOVED), turn->stage);
+    return found;
+}
+
+MG_FN mg_turn mg_turn_begin(const mg_step *step, uint32_t lane, uint64_t state, uint64_t seen,
+                            bool first_pass)
+{
+    const bool starts = first_pass && step->actions & MG_START;
+    const mg_turn turn = {step,
+                          lane,
+                          (state >> MG_STAGE_BITS) + starts,
+                          seen,
+                          starts ? (unsigned)MG_STAGE_BEGUN : mg_state_stage(state),
+                          (step->actions & MG_WAIT) != 0};
+    return turn;
 }
 
 /* Takes one lane as far as it can go without waiting. Moved means that it added a task. */
@@ -166,15 +185,8 @@ MG_FN unsigned mg_lane_advance(mg_group group, const mg_engine *engine, const mg
     mg_lane *mine = &step->pair.mine[lane];
     const uint64_t state = mine->state, seen = mg_peek(&mine->signal);
     const bool failed = mg_peek(&engine->head.failed);
-    mg_turn turn = {step, lane, state >> MG_STAGE_BITS, seen, mg_state_stage(state),
-                    (step->actions & MG_WAIT) != 0};
-    if (failed)
-        return 0;
-    if (first_pass && step->actions & MG_START) {
-        turn.round++;
-        turn.stage = MG_STAGE_BEGUN;
-    }
-    if (turn.stage == MG_STAGE_IDLE)
+    mg_turn turn = mg_turn_begin(step, lane, state, seen, first_pass);
+    if (failed || turn.stage == MG_STAGE_IDLE)
         return 0;
     unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn)
                      : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)

@@ -11,7 +11,7 @@
 
 MG_FN uint32_t mg_job_lanes(const mg_engine *engine, uint64_t bytes)
 {
-    return mg_lanes_for(bytes, MG_LANE_BYTES, engine->head.pipe_lanes);
+    return mg_lanes_for(bytes, MG_LANE_BYTES, 1U << engine->head.pipe_shift);
 }
 
 MG_FN void mg_job_end(mg_engine *engine, mg_channel *channel, mg_job *job)
@@ -27,21 +27,28 @@ MG_FN void mg_job_begin(mg_engine *engine, mg_job *job, uint32_t transfer, uint6
     job->expected += mg_job_lanes(engine, bytes);
 }
 
+/* Starts job `number` on a free pipe. Each side's note has its own buffer and transfer. */
+MG_FN void mg_pipe_open(mg_engine *engine, mg_channel *channel, mg_port *their_port,
+                        uint64_t number, uint32_t index, const mg_transfer *receive)
+{
+    const uint64_t bytes = mg_min(receive->length, receive->capacity);
+    const uint32_t low = (uint32_t)number, high = (uint32_t)(number >> 32);
+    mg_note_put(mg_window_flat(their_port->grant, low), receive->origin_buffer, bytes,
+                mg_join(receive->origin, high));
+    mg_note_put(mg_window_flat(channel->grant, low), (uintptr_t)receive->buffer, bytes,
+                mg_join(index, high));
+    channel->granted = number;
+    mg_job_begin(engine, &channel->receiving, index, bytes);
+}
+
 /* Gives the pipe to the next matched receive, if it is free. Leader only. */
 MG_FN void mg_pipe_grant(mg_engine *engine, mg_channel *channel)
 {
     if (channel->receiving.transfer || !channel->matched.head)
         return;
     const uint32_t index = mg_list_pop(engine, &channel->matched);
-    const mg_transfer *receive = &engine->transfers[index];
-    const uint64_t bytes = mg_min(receive->length, receive->capacity);
-    const uint64_t number = ++channel->granted;
-    const uint64_t origin = mg_join(receive->origin, (uint32_t)(number >> 32));
-    mg_note_put(mg_window_flat(channel->port_out->grant, (uint32_t)number), receive->origin_buffer,
-                bytes, origin);
-    mg_note_put(mg_window_flat(channel->grant, (uint32_t)number), (uintptr_t)receive->buffer, bytes,
-                origin);
-    mg_job_begin(engine, &channel->receiving, index, bytes);
+    const mg_transfer receive = engine->transfers[index];
+    mg_pipe_open(engine, channel, channel->port_out, channel->granted + 1, index, &receive);
 }
 
 /* Completes the transfers whose lanes have all finished. Leader only. The tallies carry no fence:
@@ -58,14 +65,21 @@ MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
     }
 }
 
-/* Adds the task for a lane's next chunk, if it can move. */
+/* Adds the task for a lane's next chunk, if it can move. If that is the lane's last, `ends` is set
+ * to the job's transfer. */
 MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *channel, bool sends,
-                                uint32_t index)
+                                uint32_t index, uint32_t *ends)
 {
     mg_pipe *pipe = sends ? &channel->pipe_out : &channel->pipe_in;
     mg_pipe_lane *lane = &pipe->lanes[index];
     mg_port *port = channel->port_in;
-    const uint64_t job = lane->job, chunks = lane->chunks;
+    /* All that may be needed is asked for now, while the grant is on its way. */
+    const uint64_t job = lane->job, chunks = lane->chunks, reached = lane->offset;
+    const uint64_t chunk_bytes = engine->head.chunk_bytes;
+    const uint32_t shift = engine->head.pipe_shift;
+    uint64_t *tell = sends ? &channel->port_out->filled[index] : &channel->port_out->drained[index];
+    char *staging = (sends ? channel->staging_out : channel->staging_in) +
+                    (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
     const uint64_t theirs = mg_peek(sends ? &port->drained[index] : &port->filled[index]);
     mg_note grant;
     uint32_t flag;
@@ -87,42 +101,42 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
             mg_job_begin(engine, &channel->sending, (uint32_t)grant.word[2], bytes);
         }
     }
-    const uint64_t offset = number > job ? 0 : lane->offset;
+    const uint64_t offset = number > job ? 0 : reached;
     if (offset == MG_LANE_FINISHED || (sends ? chunks >= theirs + 2 : chunks >= theirs))
         return false;
-    mg_task *task = mg_task_add(
-        group, sends ? &channel->port_out->filled[index] : &channel->port_out->drained[index],
-        chunks + 1, sends);
+    mg_task *task = mg_task_add(group, tell, chunks + 1, sends);
     if (!task)
         return false;
 
-    const uint64_t chunk_bytes = engine->head.chunk_bytes, lane_bytes = mg_lane_bytes(bytes, lanes);
+    const uint64_t lane_bytes =
+        mg_max(MG_LANE_BYTES, mg_round_up((bytes + (1U << shift) - 1) >> shift, MG_LANE_ALIGN));
     const uint64_t left = mg_slice_bytes(bytes, index * lane_bytes, lane_bytes) - offset;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): this rank's own address, back from the peer */
     char *user = (char *)(uintptr_t)(grant.word[0] + index * lane_bytes + offset);
-    char *staging = (sends ? channel->staging_out : channel->staging_in) +
-                    (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
     task->to = sends ? staging : user;
     task->from = sends ? user : staging;
     task->bytes = mg_min(left, chunk_bytes);
     task->tally = left <= chunk_bytes ? &pipe->finished : NULL;
     lane->offset = left <= chunk_bytes ? MG_LANE_FINISHED : offset + chunk_bytes;
     lane->chunks = chunks + 1;
+    *ends = left <= chunk_bytes ? (uint32_t)grant.word[2] : 0;
     return true;
 }
 
 /* One pass over lanes first, first + stride, ... of every pipe. */
 MG_FN unsigned mg_pipes_advance(mg_group group, mg_engine *engine, uint32_t first, uint32_t stride)
 {
-    const uint32_t pipes = 2 * engine->head.channels, lanes = engine->head.pipe_lanes;
+    const uint32_t pipes = 2 * engine->head.channels, lanes = 1U << engine->head.pipe_shift;
     bool added = false;
+    uint32_t ends;
     for (uint32_t unit = mg_thread(group);; unit += mg_threads(group)) {
-        /* The two pipes of a channel share its books, but only the sending one touches them here. */
+        /* The two pipes of a channel share its books, but only the sending one touches them here.
+         */
         const uint32_t lane = first + unit / pipes * stride, pipe = unit % pipes;
         if (lane >= lanes)
             break;
-        added |=
-            mg_pipe_lane_advance(group, engine, mg_engine_channel(engine, pipe / 2), pipe % 2, lane);
+        added |= mg_pipe_lane_advance(group, engine, mg_engine_channel(engine, pipe / 2), pipe % 2,
+                                      lane, &ends);
     }
     return mg_tasks_run(group, added, false);
 }

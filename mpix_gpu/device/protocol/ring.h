@@ -77,11 +77,12 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_channel *channel, const char 
     if (eager)
         mg_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), buffer,
                 (uint32_t)bytes, mg_packets_for((uint32_t)bytes), MG_PACKET_DEPTH,
- mg_pack_begin(group, buffer, (uint32_t)bytes, MG_PACKET_DEPTH));
+                mg_pack_begin(group, buffer, (uint32_t)bytes, MG_PACKET_DEPTH));
     /* With the note behind the data, the receiver seldom finds the data incomplete. */
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
-        mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes, buffer);
+        mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes,
+                      buffer);
         channel->sent = sent + mg_ring_words(eager ? bytes : 0);
         channel->large += !eager;
     }

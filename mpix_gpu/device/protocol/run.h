@@ -44,7 +44,7 @@ MG_FN void mg_lead(mg_group group, const mg_op *op, bool led)
 {
     mg_engine *engine = op->head.engine;
     const bool pairs = op->head.flags & MG_OP_PAIRS, company = op->head.seats > 1;
-    bool alone = !company, adopts = false, dismissed = !led || !company, large = false;
+    bool alone = !company, adopts = false, dismissed = !led, large = false;
     mg_patience patience = {0, 0, false};
     if (mg_thread(group) == 0)
         memset(mg_shared(group)->orphans, 0, sizeof mg_shared(group)->orphans);
@@ -52,8 +52,8 @@ MG_FN void mg_lead(mg_group group, const mg_op *op, bool led)
     for (uint32_t pass = 1;; pass++) {
         unsigned found = pairs ? mg_pairs_advance_cold(group, op, mg_seat(group), false) : 0;
         const bool own_done = !mg_transfers_pending(group, op) && !(found & MG_PENDING);
-        if (own_done && !dismissed && mg_thread(group) == 0)
-            mg_notify(&engine->crew.dismissed, 1);
+        if (own_done && !dismissed)
+            mg_crew_dismiss(group, op);
         dismissed |= own_done;
         if (own_done && !pairs)
             break;
@@ -91,7 +91,8 @@ MG_FN bool mg_help(mg_group group, const mg_op *op, bool led)
     const bool pairs = op->head.flags & MG_OP_PAIRS;
     mg_patience patience = {0, 0, false};
     for (;;) {
-        const bool needed = led && mg_thread(group) == 0 && !mg_peek(&engine->crew.dismissed);
+        const bool needed =
+            led && mg_thread(group) == 0 && mg_peek32(&engine->crew.gone) < MG_DISMISSED;
         unsigned found = pairs ? mg_pairs_advance_cold(group, op, mg_seat(group), false) : 0;
         if (led)
             found |= mg_pipes_advance(group, engine, mg_seat(group), op->head.seats);
@@ -123,9 +124,9 @@ MG_COLD void mg_wait_long(mg_group group, const mg_op *op)
         mg_lead(group, op, false);
 }
 
-MG_FN void mg_run_express(mg_group group, const mg_op *op)
+MG_FN void mg_run_express(mg_group group, const mg_op *op, bool mapped)
 {
-    if (MG_RARELY(!mg_express(group, op)))
+    if (MG_RARELY(!mg_express(group, op, mapped)))
         mg_wait_long(group, op);
     else
         mg_crew_slip_out(group, op);
@@ -148,7 +149,7 @@ MG_FN void mg_run_pairs(mg_group group, const mg_op *op)
     mg_crew_slip_out(group, op);
 }
 
-/* The steps before `first` have been done the short way. */
+/* The steps before `first` have been posted the short way. */
 MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first)
 {
     mg_engine *engine = op->head.engine;
@@ -158,7 +159,8 @@ MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first)
     if (mg_any(group, mg_peek(&engine->head.failed)))
         return;
 
-    bool complete = op->head.seats == 1 && op->head.posts == op->head.count;
+    bool complete =
+        op->head.seats == 1 && op->head.posts == op->head.count && first < op->head.posts;
     for (uint32_t i = first; leads && i < op->head.posts; i++) {
         if (op->steps[i].role == MG_RECV) {
             mg_post_receive(group, engine, &op->steps[i]);
@@ -193,19 +195,44 @@ MG_FN void mg_run_short(mg_group group, const mg_op *op, uint32_t depth)
 {
     const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
     mg_await_stream(op);
-    uint32_t done = sends && mg_short_send(group, op, &op->steps[0], depth);
+    uint32_t done = sends && mg_short_send(group, op, &op->steps[0], depth, false) == MG_COMPLETE;
     if (receives && done == sends)
-        done += mg_short_receive(group, op, &op->steps[sends], depth);
+        done += mg_short_receive(group, op, &op->steps[sends], depth, false) == MG_COMPLETE;
     if (MG_RARELY(done < op->head.count))
         mg_run_led_cold(group, op, done);
 }
 
+/* There is a block for each lane that the message can have, so one that has finished its own is not
+ * needed again. */
+MG_FN void mg_run_long(mg_group group, const mg_op *op)
+{
+    const mg_step *step = &op->steps[0];
+    const bool leads = mg_seat(group) == 0;
+    mg_tasks_init(group);
+    mg_await_stream(op);
+    const enum mg_outcome outcome =
+        !leads                  ? MG_IN_PIPE
+        : step->role == MG_RECV ? mg_short_receive(group, op, step, MG_PACKET_DEPTH / 2, true)
+                                : mg_short_send(group, op, step, 1, true);
+    if (MG_RARELY(outcome == MG_DECLINED ||
+                  (outcome == MG_IN_PIPE && !(mg_short_lane(group, op, step) &&
+                                              (!leads || mg_short_finish(group, op, step)))))) {
+        mg_run_led_cold(group, op, outcome != MG_DECLINED);
+        return;
+    }
+    if (leads)
+        mg_crew_dismiss(group, op);
+    mg_crew_leave(group, op, false);
+}
+
 MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
-    if (kernel == MG_KERNEL_EXPRESS)
-        mg_run_express(group, op);
+    if (kernel == MG_KERNEL_PACKED || kernel == MG_KERNEL_MAPPED)
+        mg_run_express(group, op, kernel == MG_KERNEL_MAPPED);
     else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM)
         mg_run_short(group, op, kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH);
+    else if (kernel == MG_KERNEL_LONG)
+        mg_run_long(group, op);
     else if (kernel == MG_KERNEL_PAIRS)
         mg_run_pairs(group, op);
     else

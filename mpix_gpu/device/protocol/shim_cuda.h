@@ -53,8 +53,8 @@ MG_FN void mg_relax(uint32_t polls)
         __nanosleep(256);
 }
 
-/* A launch may come before the kernel ahead has ended. An operation that waits does not pass that on:
- * the next kernel's blocks would sit on the GPU for as long as it waits. */
+/* A launch may come before the kernel ahead has ended. An operation that waits does not pass that
+ * on: the next kernel's blocks would sit on the GPU for as long as it waits. */
 MG_FN void mg_await_stream(const mg_op *op)
 {
 #if __CUDA_ARCH__ >= 900
@@ -88,25 +88,39 @@ template <typename Unit> MG_FN Unit mg_load_unit(const Unit *from)
     return *(const volatile Unit *)from;
 }
 
-/* Each thread has DEPTH loads in flight, which lets half of the SMs saturate the memory. */
-template <typename Unit, int DEPTH> MG_FN void mg_copy_units(Unit *to, const Unit *from, uint64_t n)
+template <typename Unit> MG_FN void mg_store_unit(Unit *to, Unit unit)
 {
+    __builtin_assume(__isGlobal(to));
+    *to = unit;
+}
+
+/* With 8 loads in flight for each thread, half of the SMs saturate the memory. The long loop has no
+ * conditions and the short one starts from zeros: otherwise the compiler spills the data. */
+template <typename Unit> MG_FN void mg_copy_units(Unit *to, const Unit *from, uint64_t count)
+{
+    enum { LONG = 8, SHORT = 4 };
     const uint32_t threads = blockDim.x;
     to += threadIdx.x;
     from += threadIdx.x;
-    for (int64_t left = (int64_t)n - threadIdx.x; left > 0; left -= DEPTH * threads) {
-        const uint32_t now = (uint32_t)mg_min((uint64_t)left, DEPTH * threads);
-        Unit units[DEPTH];
+    for (; count >= LONG * threads; count -= LONG * threads) {
+        Unit units[LONG];
         MG_UNROLL
-        for (uint32_t i = 0; i < DEPTH; i++)
-            if (i * threads < now)
-                units[i] = mg_load_unit(from + i * threads);
+        for (uint32_t i = 0; i < LONG; i++, from += threads)
+            units[i] = mg_load_unit(from);
         MG_UNROLL
-        for (uint32_t i = 0; i < DEPTH; i++)
-            if (i * threads < now)
-                __stwb(to + i * threads, units[i]);
-        to += DEPTH * threads;
-        from += DEPTH * threads;
+        for (uint32_t i = 0; i < LONG; i++, to += threads)
+            mg_store_unit(to, units[i]);
+    }
+    for (int32_t left = (int32_t)count - (int32_t)threadIdx.x; left > 0; left -= SHORT * threads) {
+        Unit units[SHORT] = {};
+        MG_UNROLL
+        for (uint32_t i = 0; i < SHORT; i++, from += threads)
+            if ((int32_t)(i * threads) < left)
+                units[i] = mg_load_unit(from);
+        MG_UNROLL
+        for (uint32_t i = 0; i < SHORT; i++, to += threads)
+            if ((int32_t)(i * threads) < left)
+                mg_store_unit(to, units[i]);
     }
 }
 
@@ -116,9 +130,11 @@ template <typename Unit> MG_FN void mg_copy_as(char *to, const char *from, uint6
     const uint64_t head = mg_min(bytes, -(uintptr_t)to % sizeof(Unit));
     const uint64_t units = (bytes - head) / sizeof(Unit);
     const uint64_t tail = head + units * sizeof(Unit);
-    mg_copy_units<char, 1>(to, from, head);
-    mg_copy_units<Unit, 8>((Unit *)(to + head), (const Unit *)(from + head), units);
-    mg_copy_units<char, 1>(to + tail, from + tail, bytes - tail);
+    if (threadIdx.x < head)
+        to[threadIdx.x] = mg_load_unit(from + threadIdx.x);
+    mg_copy_units((Unit *)(to + head), (const Unit *)(from + head), units);
+    if (threadIdx.x < bytes - tail)
+        to[tail + threadIdx.x] = mg_load_unit(from + tail + threadIdx.x);
 }
 
 MG_COLD void mg_copy_unaligned(char *to, const char *from, uint64_t bytes)
@@ -131,15 +147,15 @@ MG_COLD void mg_copy_unaligned(char *to, const char *from, uint64_t bytes)
     else if (skew % 4 == 0)
         mg_copy_as<unsigned>(to, from, bytes);
     else
-        mg_copy_units<char, 8>(to, from, bytes);
+        mg_copy_units(to, from, bytes);
 }
 
 MG_FN void mg_copy(mg_group, char *to, const char *from, uint64_t bytes)
 {
-    if (((uintptr_t)to | (uintptr_t)from | bytes) % 16 == 0)
-        mg_copy_units<uint4, 8>((uint4 *)to, (const uint4 *)from, bytes / 16);
-    else
+    if (MG_RARELY(((uintptr_t)to | (uintptr_t)from | bytes) % 16))
         mg_copy_unaligned(to, from, bytes);
+    else
+        mg_copy_units((uint4 *)to, (const uint4 *)from, bytes / 16);
 }
 
 MG_FN uint64_t mg_peek(const uint64_t *word)
@@ -160,6 +176,13 @@ MG_FN uint32_t mg_acquire32(const uint32_t *word)
 {
     uint32_t value;
     asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN uint32_t mg_peek32(const uint32_t *word)
+{
+    uint32_t value;
+    asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
     return value;
 }
 
@@ -209,7 +232,7 @@ MG_FN uint64_t mg_load_user(const char *from)
 
 MG_FN void mg_store_user(char *to, uint64_t value)
 {
-    __stwb((unsigned long long *)to, value);
+    mg_store_unit((uint64_t *)to, value);
 }
 
 MG_FN void mg_tally(uint64_t *counter)
@@ -217,10 +240,15 @@ MG_FN void mg_tally(uint64_t *counter)
     asm volatile("red.relaxed.gpu.global.add.u64 [%0], 1;" ::"l"(counter) : "memory");
 }
 
-MG_FN uint32_t mg_count_to(uint32_t *counter, uint32_t last)
+MG_FN uint32_t mg_add(uint32_t *counter, uint32_t value)
 {
     __builtin_assume(__isGlobal(counter));
-    return atomicInc(counter, last);
+    return atomicAdd(counter, value);
+}
+
+MG_FN void mg_count_to(uint32_t *counter, uint32_t last)
+{
+    asm volatile("red.relaxed.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
 }
 
 MG_FN void mg_set_bits(uint64_t *word, uint64_t bits)

@@ -108,6 +108,11 @@ MG_FN uint32_t mg_acquire32(const uint32_t *word)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
+MG_FN uint32_t mg_peek32(const uint32_t *word)
+{
+    return mg_acquire32(word);
+}
+
 MG_FN void mg_publish(uint64_t *word, uint64_t value)
 {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
@@ -128,7 +133,8 @@ MG_FN uint64_t mg_load_ordered(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_SEQ_CST);
 }
 
-/* A GPU needs the alignment. Asking for it here too lets the host's tests find a fault in the layout. */
+/* A GPU needs the alignment. Asking for it here too lets the host's tests find a fault in the
+ * layout. */
 MG_FN void mg_store_packet(uint64_t *words, mg_packet packet)
 {
     assert((uintptr_t)words % sizeof packet == 0);
@@ -159,12 +165,15 @@ MG_FN void mg_tally(uint64_t *counter)
     __atomic_fetch_add(counter, 1, __ATOMIC_RELEASE);
 }
 
-MG_FN uint32_t mg_count_to(uint32_t *counter, uint32_t last)
+MG_FN uint32_t mg_add(uint32_t *counter, uint32_t value)
 {
-    uint32_t before = __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
-    if (before == last)
+    return __atomic_fetch_add(counter, value, __ATOMIC_ACQ_REL);
+}
+
+MG_FN void mg_count_to(uint32_t *counter, uint32_t last)
+{
+    if (mg_add(counter, 1) >= last)
         __atomic_store_n(counter, 0, __ATOMIC_RELEASE);
-    return before;
 }
 
 MG_FN void mg_set_bits(uint64_t *word, uint64_t bits)

@@ -36,12 +36,18 @@ MG_FN mg_task *mg_task_add(mg_group group, uint64_t *signal, uint64_t value, boo
     return task;
 }
 
+MG_FN void mg_signal(uint64_t *word, uint64_t value, bool publishes)
+{
+    if (publishes)
+        mg_publish(word, value);
+    else
+        mg_notify(word, value);
+}
+
 MG_FN void mg_task_commit(const mg_task *task)
 {
-    if (task->signal && task->publishes)
-        mg_publish(task->signal, task->signal_value);
-    else if (task->signal)
-        mg_notify(task->signal, task->signal_value);
+    if (task->signal)
+        mg_signal(task->signal, task->signal_value, task->publishes);
     if (task->state)
         *task->state = task->state_value;
     if (task->tally)
@@ -49,7 +55,8 @@ MG_FN void mg_task_commit(const mg_task *task)
 }
 
 /* Carries out the tasks, if any thread `added` one. Pending means that packed words were still on
- * their way; that task is dropped, and its lane will ask again. `packed` says if there can be any. */
+ * their way; that task is dropped, and its lane will ask again. `packed` says if there can be any.
+ */
 MG_FN unsigned mg_tasks_run(mg_group group, bool added, bool packed)
 {
     if (!mg_any(group, added))
