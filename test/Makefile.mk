@@ -1,4 +1,4 @@
-EXTRA_DIST += test/run test/programs.sh test/install.sh test/tap.sh test/lsan.supp test/tsan.supp
+EXTRA_DIST += test/run test/programs.sh test/install.sh test/tap.sh
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/dead-peer
@@ -20,12 +20,15 @@ test_dead_peer_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_dead_peer_LDADD = bench/librig.la
 test_dead_peer_LDFLAGS = -no-install
 
-check-local: $(check_PROGRAMS) $(bin_PROGRAMS) $(bin_SCRIPTS)
-	$(srcdir)/test/run $(TEST_SETS)
+test-programs: all $(check_PROGRAMS)
 else
-check-local:
+test-programs:
 	@echo "The tests need cmocka (apt-get install libcmocka-dev); then run configure again." >&2; exit 1
 endif
+
+.PHONY: test-programs
+check-local: test-programs
+	$(srcdir)/test/run $(TEST_SETS)
 
 clean-local:
 	rm -rf test-logs

@@ -125,7 +125,7 @@ static int draw_transfers(drawing *state, message *messages, int count, int *min
 static void draw_open_phase(drawing *state, int count, int persistent_in_two)
 {
     message messages[MOST_MESSAGES];
-    int mine[2 * MOST_MESSAGES];
+    int mine[2 * MOST_MESSAGES] = {0};
     for (int i = 0; i < count; i++)
         messages[i] = draw_message(state, (int)draw(&state->seed, 2) < persistent_in_two);
     const int own = draw_transfers(state, messages, count, mine);

@@ -6,14 +6,12 @@
 
 #include "support.h"
 
-#define GROUPS(X)                                                                                  \
-    X(direct)                                                                                      \
-    X(matching) X(persistent) X(pairing) X(queues) X(errors) X(faults) X(memory) X(graphs)         \
-        X(stopped) X(random) X(scale)
-#define DECLARE(name) extern const group name##_group;
-#define LIST(name) &name##_group,
-GROUPS(DECLARE)
-static const group *const groups[] = {GROUPS(LIST)};
+extern const group direct_group, matching_group, persistent_group, pairing_group, queues_group,
+    errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
+    scale_group;
+static const group *const groups[] = {
+    &direct_group, &matching_group, &persistent_group, &pairing_group, &queues_group, &errors_group,
+    &faults_group, &memory_group,   &graphs_group,     &stopped_group, &random_group, &scale_group, NULL};
 
 static int run_group(const group *chosen, bool available)
 {
@@ -29,7 +27,7 @@ static int run_named(const char *name, bool available)
 {
     const size_t length = strcspn(name, "/");
     cmocka_set_test_filter(name[length] ? name + length + 1 : NULL);
-    for (int i = 0; i < COUNT_OF(groups); i++)
+    for (int i = 0; groups[i]; i++)
         if (strlen(groups[i]->name) == length && !strncmp(groups[i]->name, name, length))
             return run_group(groups[i], available);
     rig_die("there is no group %s", name);
@@ -55,7 +53,7 @@ int main(int argc, char **argv)
     const bool available = !on_gpu() || rig_best_kind() == kind;
     for (int i = 2; i < argc; i++)
         failed += run_named(argv[i], available);
-    for (int i = 0; argc == 2 && i < COUNT_OF(groups); i++)
+    for (int i = 0; argc == 2 && groups[i]; i++)
         failed += run_group(groups[i], available);
     barrier();
     MPI_Finalize();

@@ -179,6 +179,7 @@ static int on_withdrawal(mg_matcher *matcher, int peer, uint64_t id)
 {
     mg_offer *offer;
     TAILQ_FOREACH (offer, &matcher->offers, link)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         if (offer->peer == peer && offer->side.id == id) {
             TAILQ_REMOVE(&matcher->offers, offer, link);
             free(offer);

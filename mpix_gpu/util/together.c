@@ -34,7 +34,7 @@ int mg_together_gather(MPI_Comm comm, const void *mine, int bytes, void *all)
                   &request);
 }
 
-int mg_together_agree(MPI_Comm comm, int status)
+int mg_together_first_error(MPI_Comm comm, int status)
 {
     MPI_Request request;
     int rank, first;

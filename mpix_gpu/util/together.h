@@ -7,9 +7,14 @@
 
 int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy);
 int mg_together_gather(MPI_Comm comm, const void *mine, int bytes, void *all);
+int mg_together_first_error(MPI_Comm comm, int status);
 
 /* Gives every rank the error and message of the first rank that has one. A rank that has an error
  * of its own keeps it. */
-int mg_together_agree(MPI_Comm comm, int status);
+static inline int mg_together_agree(MPI_Comm comm, int status)
+{
+    const int first = mg_together_first_error(comm, status);
+    return status != MPI_SUCCESS ? status : first;
+}
 
 #endif

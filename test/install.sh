@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# An installation of the build in this directory, used as a user would use it.
+# shellcheck source=test/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+unset LD_LIBRARY_PATH
+make -s install DESTDIR="$scratch/root" >"$scratch/install.log" 2>&1 || cat "$scratch/install.log"
+bin=$(dirname "$(find "$scratch/root" -name mpix-gpu-info)")
+lib=$(dirname "$(find "$scratch/root" -name libmpix_gpu.so)")
+example=$source_dir/examples/ring-host.c
+strict=(-Wall -Wextra -Wpedantic -Werror -O2)
+cd "$scratch" || exit
+
+ring_works() {
+    expect 0 'rank 2 has 100' "$bin/mpiexec" -n 3 "$1"
+}
+
+mpicc_builds_with_mpi_h_alone() {
+    "$bin/mpicc" "${strict[@]}" -std=c99 -c "$example" -o 'a ring.o'
+    "$bin/mpicc" 'a ring.o' -o ring
+    ring_works ./ring
+    printf '#include <mpi.h>\n#if MPIX_GPU_VERSION < 100\n#error\n#endif\nint x;\n' >version.c
+    "$bin/mpicc" -fsyntax-only version.c
+    expect 0 '-lmpix_gpu' "$bin/mpicc" -show
+}
+
+mpicxx_builds_the_same() {
+    cp "$example" ring.cpp
+    "$bin/mpicxx" -Wall -Werror ring.cpp -o ring-cxx
+    ring_works ./ring-cxx
+}
+
+the_wrappers_work_through_links() {
+    ln -s "$bin/mpicc" "$bin/mpiexec" .
+    ./mpicc "$example" -o linked
+    expect 0 'rank 1 has 100' ./mpiexec -n 2 ./linked
+}
+
+pkg_config_builds_with_a_plain_compiler() {
+    command -v pkg-config || skip "no pkg-config"
+    read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu)
+    cc "$example" "${flags[@]}" -o ring-pc
+    ring_works ./ring-pc
+}
+
+cmake_finds_the_package_and_the_wrapper() {
+    command -v cmake || skip "no cmake"
+    mkdir project
+    cp "$example" project/ring.c
+    cat >project/CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.13)
+project(ring C)
+find_package(MPIXGpu REQUIRED)
+find_package(MPI REQUIRED)
+add_executable(by-package ring.c)
+target_link_libraries(by-package MPIXGpu::MPIXGpu)
+add_executable(by-wrapper ring.c)
+target_link_libraries(by-wrapper MPI::MPI_C)
+END
+    cmake -S project -B project/build -DCMAKE_PREFIX_PATH="$lib/cmake" -DMPI_C_COMPILER="$bin/mpicc"
+    cmake --build project/build
+    ring_works project/build/by-package
+    ring_works project/build/by-wrapper
+}
+
+a_fatal_error_prints_its_cause_first() {
+    sed 's/(rank + 1) % size/size + 5/' "$example" >fatal.c
+    "$bin/mpicc" fatal.c -o fatal
+    expect failure 'MPIX_GpuSend_init: the destination is rank 6' ./fatal
+}
+
+only_the_public_names_are_exported() {
+    nm -D --defined-only "$lib/libmpix_gpu.so" | awk '{ print $3 }' | sort >exported
+    grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" | tr -d '(' |
+        grep -v MPIX_GpuX | sort -u | diff - exported
+    [[ $(readelf -d "$lib/libmpix_gpu.so") != *libcuda* ]]
+}
+
+the_cuda_example_builds() {
+    command -v nvcc || skip "no nvcc"
+    nvcc -ccbin "$bin/mpicxx" "$source_dir/examples/ring.cu" -o ring-cuda
+}
+
+the_cuda_example_runs() {
+    [[ -x ring-cuda ]] || skip "no nvcc"
+    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend cuda || skip "no GPU"
+    ring_works ./ring-cuda
+}
+
+run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
+    pkg_config_builds_with_a_plain_compiler cmake_finds_the_package_and_the_wrapper \
+    a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \
+    the_cuda_example_builds the_cuda_example_runs

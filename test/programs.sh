@@ -1,0 +1,104 @@
+#!/usr/bin/env bash
+# The programs that users run, from the build directory.
+# shellcheck source=test/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+mpiexec=$PWD/src/layer/mpiexec
+bench=("$mpiexec" -n 2 bench/mpix-gpu-bench pingpong)
+
+need_gpu() {
+    "$mpiexec" -n 1 bench/mpix-gpu-info --backend cuda || skip "no GPU"
+}
+
+plot() {
+    local python
+    for python in python3 /usr/bin/python3; do
+        if "$python" -c 'import matplotlib'; then
+            expect "$1" "$2" "$python" "$source_dir/bench/mpix-gpu-plot" "${@:3}"
+            return
+        fi
+    done
+    skip "no matplotlib"
+}
+
+# Usage: check_rows BACKEND MODES
+check_rows() {
+    expect 0 '68 KiB +exchange .*%.*x' "${bench[@]}" --backend "$1" --modes "$2" \
+        --sizes '1,68 KiB' --trips 3 --samples 2 --csv "$scratch/a b.csv"
+    [[ $(awk -F, '$2 == 69632 { printf "%s,", $3 }' "$scratch/a b.csv") == "$2," ]]
+    awk -F, 'NR > 1 && !(NF == 9 && 0 < $6 && $6 <= $5 && $5 <= $7) { exit 1 }' "$scratch/a b.csv"
+}
+
+the_ping_pong_runs_every_mode_on_the_host() {
+    check_rows host mpi,staged,copy,direct,persistent,ready,exchange
+    plot 0 '14 rows, up to 68 KiB' "$scratch/a b.csv" --title '$\frac{ and <b>'
+    [[ $(head -c 4 "$scratch/a b.png" | tail -c 3) == PNG ]]
+}
+
+the_ping_pong_runs_every_mode_on_a_gpu() {
+    need_gpu
+    check_rows cuda staged,copy,direct,persistent,ready,exchange,graph
+}
+
+the_ping_pong_refuses_bad_options() {
+    expect 0 'Usage:' bench/mpix-gpu-bench --help
+    expect 2 'two ranks' bench/mpix-gpu-bench pingpong
+    expect 2 'name one benchmark' bench/mpix-gpu-bench
+    expect 2 '--max is "2G"' bench/mpix-gpu-bench pingpong --max 2G
+    expect 2 '--sizes is "1,,2"' bench/mpix-gpu-bench pingpong --sizes 1,,2
+    expect 2 '--modes is "fast"' bench/mpix-gpu-bench pingpong --modes fast
+    expect 2 '--trips needs a value' bench/mpix-gpu-bench pingpong --trips
+    expect 1 'cannot write' "${bench[@]}" --backend host --csv "$scratch/no/folder"
+    expect 1 'MPIX_GPU_TIMEOUT is "soon"' env MPIX_GPU_TIMEOUT=soon "${bench[@]}"
+    expect 1 'CUDA' env CUDA_VISIBLE_DEVICES= "${bench[@]}" --backend cuda
+}
+
+the_plot_reads_a_spreadsheets_copy_and_guesses_nothing() {
+    printf '\xef\xbb\xbfRun 1\r\nMode;Bytes;median_us\r\n;;\r\ngraph;2048;1.5\r\n' >"$scratch/a.csv"
+    plot 0 '1 rows, up to 2 KiB; the fastest is graph, 1.5 us' "$scratch/a.csv"
+    plot 1 'overwrite' "$scratch/a.csv" --output "$scratch/a.csv"
+    printf 'mode;bytes;median_us\ngraph;16;1,500\n' >"$scratch/a.csv"
+    plot 1 'line 2: median_us is "1,500"' "$scratch/a.csv"
+    plot 1 'No such file' "$scratch/missing.csv"
+}
+
+info_shows_the_paths_and_the_settings() {
+    expect 0 'to ranks 1-2: transport=shm cpu_free=false' \
+        env MPIX_GPU_STALL=7 "$mpiexec" -n 3 bench/mpix-gpu-info --backend host
+    grep -E 'MPIX_GPU_STALL += 7' "$scratch/output"
+    expect 2 'Usage:' bench/mpix-gpu-info --backend fpga
+}
+
+# Usage: lose_a_peer BACKEND
+lose_a_peer() {
+    # The shells keep the launcher from ending the survivor early.
+    # shellcheck disable=SC2016
+    MPIX_GPU_TIMEOUT=0 timeout 60 "$mpiexec" -n 2 sh -c \
+        'test/dead-peer "$0" >>"$1"; until grep -q freed "$1"; do sleep 0.1; done' \
+        "$1" "$scratch/survivor-$1" || true
+    grep 'MPI_ERR_OTHER: .*rank 1 has died' "$scratch/survivor-$1"
+    grep freed "$scratch/survivor-$1"
+}
+
+a_dead_peer_releases_the_host_stream() {
+    lose_a_peer host
+}
+
+a_dead_peer_releases_the_gpu_stream() {
+    need_gpu
+    lose_a_peer cuda
+}
+
+the_layer_check_finds_a_wrong_include() {
+    mkdir -p "$scratch/layers/util" "$scratch/layers/core"
+    echo '#include "core/queue.h"' >"$scratch/layers/util/a.c"
+    echo '#include <cuda.h>' >"$scratch/layers/core/b.c"
+    expect failure 'util/a.c:1: core/queue.h is in a higher layer' \
+        "$source_dir/maint/check-layers" "$scratch/layers"
+    grep 'core/b.c:1: cuda.h' "$scratch/output"
+}
+
+run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
+    the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
+    info_shows_the_paths_and_the_settings a_dead_peer_releases_the_host_stream \
+    a_dead_peer_releases_the_gpu_stream the_layer_check_finds_a_wrong_include
