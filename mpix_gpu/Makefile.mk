@@ -110,3 +110,11 @@ libmpix_gpu_la_SOURCES += \
 endif
 
 mpix_gpu/device/cuda/kernels.lo: $(protocol_headers) mpix_gpu/device/cuda/kernels.h
+
+make_man = $(srcdir)/maint/make-man $(srcdir)/mpix_gpu/include/mpix_gpu.h
+
+install-data-local:
+	$(make_man) '$(DESTDIR)$(mandir)/man3'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(mandir)'/man3/MPIX_Gpu*.3

@@ -76,6 +76,11 @@ only_the_public_names_are_exported() {
     [[ $(readelf -d "$lib/libmpix_gpu.so") != *libcuda* ]]
 }
 
+every_call_has_a_manual_page() {
+    find root -name 'MPIX_Gpu*.3' -printf '%f\n' | sed 's/\.3$//' | sort | diff - exported
+    grep 'A start never waits' "$(find root -name MPIX_GpuStartall.3)"
+}
+
 the_cuda_example_builds() {
     command -v nvcc || skip "no nvcc"
     nvcc -ccbin "$bin/mpicxx" "$source_dir/examples/ring.cu" -o ring-cuda
@@ -90,4 +95,4 @@ the_cuda_example_runs() {
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
     pkg_config_builds_with_a_plain_compiler cmake_finds_the_package_and_the_wrapper \
     a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \
-    the_cuda_example_builds the_cuda_example_runs
+    every_call_has_a_manual_page the_cuda_example_builds the_cuda_example_runs

@@ -11,7 +11,8 @@ extern const group direct_group, matching_group, persistent_group, pairing_group
     scale_group;
 static const group *const groups[] = {
     &direct_group, &matching_group, &persistent_group, &pairing_group, &queues_group, &errors_group,
-    &faults_group, &memory_group,   &graphs_group,     &stopped_group, &random_group, &scale_group, NULL};
+    &faults_group, &memory_group,   &graphs_group,     &stopped_group, &random_group, &scale_group,
+    NULL};
 
 static int run_group(const group *chosen, bool available)
 {

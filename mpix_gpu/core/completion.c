@@ -35,6 +35,9 @@ int mg_queue_report_failure(mg_queue *queue)
     const char *cause = mg_service_failure(queue);
     if (!cause)
         return MPI_SUCCESS;
+    /* The stream has told the peers already, unless it had nothing to wait for. */
+    if (!queue->failure_reported)
+        mg_node_announce_failure(&queue->node);
     queue->failure_reported = true;
     return MG_FAIL(MPI_ERR_OTHER, "the queue has failed: %s", cause);
 }
@@ -63,7 +66,10 @@ static int conclude(mg_queue *queue, int status)
     const bool failed = mg_service_failure(queue);
     mg_statuses_deliver(&queue->statuses, failed);
     queue->device->ops->collect(queue->device);
-    return failed ? mg_queue_report_failure(queue) : report_truncations(queue);
+    status = report_truncations(queue);
+    if (status == MPI_SUCCESS)
+        return mg_queue_report_failure(queue);
+    return failed ? MG_FAIL(status, "%s; after that, the queue failed", mg_message()) : status;
 }
 
 static int prepare(mg_queue *queue)
@@ -80,7 +86,7 @@ static int await_stream(mg_queue *queue)
 {
     mg_device *device = queue->device;
     mg_marker marker;
-    MG_TRY(mg_requests_sweep(queue));
+    MG_TRY(mg_requests_sweep(queue, true));
     MG_TRY(device->ops->mark(device, &marker));
     mg_host_wait wait = mg_host_wait_begin();
     bool passed = false;
@@ -100,7 +106,7 @@ int mg_queue_wait(mg_queue *queue)
 int mg_queue_test(mg_queue *queue, bool *done)
 {
     MG_TRY(prepare(queue));
-    int status = mg_requests_sweep(queue);
+    int status = mg_requests_sweep(queue, false);
     if (status == MPI_SUCCESS)
         status = queue->device->ops->is_idle(queue->device, done);
     *done |= status != MPI_SUCCESS;

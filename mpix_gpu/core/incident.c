@@ -24,21 +24,28 @@ mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
     return phrase;
 }
 
+static const char *cause_of(const mg_incident *incident)
+{
+    if (incident->peer_failed)
+        return "the queue has failed on that rank, by a timeout or a dead peer";
+    if (incident->route != MG_ROUTE_RING)
+        return "the peer's stream has not reached its start";
+    if (incident->role != MG_RECV)
+        return "the peer's stream is not waiting in this queue, or has no receive that matches";
+    if (incident->length)
+        return "it has matched, but the sender's stream is not waiting in this queue";
+    if (incident->store_full)
+        return "the store of unmatched messages is full, so later ones cannot match";
+    return "no message that matches has come";
+}
+
 mg_phrase mg_phrase_incident(const mg_incident *shared)
 {
     const mg_incident incident = mg_incident_read(shared);
     const bool persistent = incident.route != MG_ROUTE_RING, receives = incident.role == MG_RECV;
     mg_phrase phrase =
         mg_phrase_request(persistent, receives, (int)incident.peer, (int)incident.tag);
-    const char *cause = persistent  ? "the peer's stream has not reached its start"
-                        : !receives ? "the peer's stream is not waiting in this queue, or has no "
-                                      "receive that matches"
-                        : incident.length
-                            ? "it has matched, but the sender's stream is not waiting "
-                              "in this queue"
-                        : incident.store_full
-                            ? "the store of unmatched messages is full, so later ones cannot match"
-                            : "no message that matches has come";
+    const char *cause = cause_of(&incident);
     const size_t used = strlen(phrase.text);
     snprintf(phrase.text + used, sizeof phrase.text - used, " (%s)", cause);
     return phrase;

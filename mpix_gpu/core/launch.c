@@ -131,6 +131,7 @@ int mg_launch(mg_queue *queue, mg_op *op)
         deal_lanes(queue, op, need.lanes);
     }
     op->head.engine = (mg_engine *)queue->engine.address;
+    op->head.failures = mg_node_failures(&queue->node);
     op->head.threads =
         (uint16_t)mg_min(mg_round_up(mg_max(need.threads, 1), device->warp), device->threads);
     op->head.linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;

@@ -12,15 +12,29 @@ static mg_phrase describe(const mg_request *request)
 
 void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[])
 {
+    queue->device->ops->collect(queue->device);
     for (int i = 0; i < count; i++)
         if (requests[i] && requests[i]->pair)
             mg_matcher_begin(&queue->matcher, requests[i]->pair);
     mg_mail_wake(queue->node.mail);
 }
 
+/* The sender's match may have returned while its confirmation still lies in this rank's mail. */
+static const mg_pair *current_pair(const mg_request *request)
+{
+    mg_queue *queue = request->queue;
+    bool busy = false;
+    if (request->pair && request->pair->state == MG_PAIR_ACCEPTED &&
+        mg_matcher_advance(&queue->matcher, &busy) != MPI_SUCCESS)
+        mg_service_fail(queue, mg_message());
+    if (busy)
+        mg_mail_wake(queue->node.mail);
+    return request->pair;
+}
+
 int mg_match_test(const mg_request *request, bool *matched)
 {
-    const mg_pair *pair = request->pair;
+    const mg_pair *pair = current_pair(request);
     const enum mg_pair_state state = pair ? pair->state : MG_PAIR_MATCHED;
     *matched = state == MG_PAIR_MATCHED;
     if (state != MG_PAIR_FAILED)
@@ -62,7 +76,7 @@ int mg_match_wait(mg_queue *queue, int count, mg_request *const requests[])
 
 int mg_match_check_startable(const mg_request *request)
 {
-    const mg_pair *pair = request->pair;
+    const mg_pair *pair = current_pair(request);
     const char *fault = NULL;
     if (request->active)
         fault = "is still active: wait for it first";

@@ -21,9 +21,10 @@ typedef struct mg_offer {
     mg_side side;
 } mg_offer;
 
-void mg_matcher_init(mg_matcher *matcher, mg_node *node)
+void mg_matcher_init(mg_matcher *matcher, mg_node *node, const mg_report *report)
 {
     matcher->node = node;
+    matcher->report = report;
     pthread_mutex_init(&matcher->lock, NULL);
     TAILQ_INIT(&matcher->queued);
     TAILQ_INIT(&matcher->posted);
@@ -170,8 +171,10 @@ static int on_accept(mg_matcher *matcher, mg_pair *pair)
     const int status = mg_pair_connect(pair, matcher->node);
     if (status != MPI_SUCCESS)
         return refuse(matcher, pair, status);
+    /* First, so that a receiver who hears of the match from this program finds the letter. */
+    MG_TRY(tell(matcher, pair, CONFIRM));
     pair->state = MG_PAIR_MATCHED;
-    return tell(matcher, pair, CONFIRM);
+    return MPI_SUCCESS;
 }
 
 /* A send was freed before it was matched. A receive that had accepted it goes on looking. */
@@ -282,6 +285,11 @@ static int release_retired(mg_matcher *matcher)
         next = TAILQ_NEXT(pair, retire_link);
         TAILQ_REMOVE(&matcher->retiring, pair, retire_link);
         device->ops->unmark(device, pair->last_use);
+        /* After a failure the uses have ended without the peer, whose stream may still reach them.
+         */
+        if (__atomic_load_n(&matcher->report->failures, __ATOMIC_ACQUIRE) ||
+            __atomic_load_n(&matcher->report->abort, __ATOMIC_ACQUIRE))
+            continue;
         pair->released = true;
         MG_TRY(tell(matcher, pair, RELEASE));
         if (pair->partner_released)

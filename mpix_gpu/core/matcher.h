@@ -16,6 +16,7 @@ TAILQ_HEAD(mg_pairs, mg_pair);
 
 typedef struct mg_matcher {
     mg_node *node;
+    const mg_report *report;
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
     uint64_t last_id;
@@ -26,7 +27,7 @@ typedef struct mg_matcher {
     mg_ranges bells;
 } mg_matcher;
 
-void mg_matcher_init(mg_matcher *matcher, mg_node *node);
+void mg_matcher_init(mg_matcher *matcher, mg_node *node, const mg_report *report);
 /* The service thread must have stopped, and the stream be idle. */
 void mg_matcher_destroy(mg_matcher *matcher);
 
@@ -39,7 +40,8 @@ void mg_matcher_begin(mg_matcher *matcher, mg_pair *pair);
 /* The matcher takes the pair over. Not during a capture. */
 int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
 
-/* For the service thread. `busy` means that it has work that no letter will wake it for. */
+/* Any thread; mostly the service thread. `busy` means that it has work that no letter will wake it
+ * for. */
 int mg_matcher_advance(mg_matcher *matcher, bool *busy);
 
 #endif

@@ -33,6 +33,10 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
     /* When the bells run out, kernels do the waiting. */
     uint64_t bell;
     pair->mine.bell = mg_ranges_take(bells, 1, &bell) ? (int32_t)bell : -1;
+    if (pair->mine.bell >= 0) {
+        uint64_t *used = (uint64_t *)node->peers[node->rank].bells.host + MG_BELLS;
+        __atomic_store_n(used, mg_max(*used, bell + 1), __ATOMIC_RELAXED);
+    }
     return MPI_SUCCESS;
 }
 

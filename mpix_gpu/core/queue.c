@@ -69,7 +69,7 @@ static int start(mg_queue *queue)
     MG_TRY(mg_numbers_init(queue));
     mg_statuses_init(&queue->statuses, queue->device);
     mg_shadows_init(&queue->shadows, queue->device);
-    mg_matcher_init(&queue->matcher, &queue->node);
+    mg_matcher_init(&queue->matcher, &queue->node, (mg_report *)queue->report.host);
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     return mg_service_start(queue);
 }
@@ -119,6 +119,8 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
         return status;
     }
     self->comm = copy;
+    TAILQ_INIT(&self->requests);
+    TAILQ_INIT(&self->abandoned);
     int status = status_so_far;
     if (status == MPI_SUCCESS)
         status = open_device(self, kind, stream, info);

@@ -31,10 +31,10 @@ typedef struct mg_queue {
     mg_shadows shadows;
     LIST_HEAD(, mg_allocation) allocations;
 
-    LIST_HEAD(, mg_request) requests;
-    LIST_HEAD(, mg_request) abandoned; /* freed, but the stream must still be told something */
-    uint64_t visits;                   /* marks the requests of one call's array */
-    mg_numbers numbers[2];             /* outside a capture, and inside one */
+    TAILQ_HEAD(mg_requests, mg_request) requests;
+    struct mg_requests abandoned; /* freed, but the stream must still be told something */
+    uint64_t visits;              /* marks the requests of one call's array */
+    mg_numbers numbers[2];        /* outside a capture, and inside one */
     struct {
         uint32_t count, large;
         uint64_t largest;

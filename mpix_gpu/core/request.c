@@ -107,6 +107,42 @@ static int create_pair(mg_request *request, enum mg_reach reach)
     return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL, &request->pair);
 }
 
+static void destroy(mg_request *request)
+{
+    if (request->handle)
+        mg_handle_destroy(request->handle);
+    mg_request_end(request);
+    free(request);
+}
+
+static int finish(struct mg_requests *list, mg_request *request)
+{
+    TAILQ_REMOVE(list, request, link);
+    const int status =
+        request->pair ? mg_matcher_retire(&request->queue->matcher, request->pair) : MPI_SUCCESS;
+    destroy(request);
+    return status;
+}
+
+static int finish_abandoned(mg_request *request)
+{
+    MG_TRY(mg_enqueue(request->queue, 1, &request, MG_WAIT, NULL));
+    return finish(&request->queue->abandoned, request);
+}
+
+/* A program may free its requests instead of waiting for them. When the numbers run out, the stream
+ * waits for the oldest of those, which as a rule is long complete. */
+static int make_room(mg_queue *queue)
+{
+    if (queue->numbers[0].count || queue->numbers[0].issued < MG_MAX_REQUESTS)
+        return MPI_SUCCESS;
+    mg_request *each;
+    TAILQ_FOREACH (each, &queue->abandoned, link)
+        if (!each->persistent && !each->captured)
+            return finish_abandoned(each);
+    return MPI_SUCCESS;
+}
+
 static int prepare(mg_request *request, bool persistent, enum mg_reach reach)
 {
     mg_device *device = request->queue->device;
@@ -116,15 +152,9 @@ static int prepare(mg_request *request, bool persistent, enum mg_reach reach)
     if (persistent)
         return create_pair(request, reach);
     request->captured = device->ops->is_capturing(device);
+    if (!request->captured)
+        MG_TRY(make_room(request->queue));
     return take_number(request);
-}
-
-static void destroy(mg_request *request)
-{
-    if (request->handle)
-        mg_handle_destroy(request->handle);
-    mg_request_end(request);
-    free(request);
 }
 
 int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persistent,
@@ -143,38 +173,30 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
         destroy(self);
         return status;
     }
-    LIST_INSERT_HEAD(&queue->requests, self, link);
+    TAILQ_INSERT_TAIL(&queue->requests, self, link);
     *request = self;
     return MPI_SUCCESS;
-}
-
-static int finish(mg_request *request)
-{
-    LIST_REMOVE(request, link);
-    const int status =
-        request->pair ? mg_matcher_retire(&request->queue->matcher, request->pair) : MPI_SUCCESS;
-    destroy(request);
-    return status;
 }
 
 int mg_request_free(mg_request *request)
 {
     mg_queue *queue = request->queue;
+    request->active &= !request->no_peer;
     if (!request->active && !(request->pair && queue->device->ops->is_capturing(queue->device)))
-        return finish(request);
+        return finish(&queue->requests, request);
     mg_handle_destroy(request->handle);
     request->handle = NULL;
-    LIST_REMOVE(request, link);
-    LIST_INSERT_HEAD(&queue->abandoned, request, link);
+    TAILQ_REMOVE(&queue->requests, request, link);
+    TAILQ_INSERT_TAIL(&queue->abandoned, request, link);
     return MPI_SUCCESS;
 }
 
-int mg_requests_sweep(mg_queue *queue)
+int mg_requests_sweep(mg_queue *queue, bool wait)
 {
-    for (mg_request *each = LIST_FIRST(&queue->abandoned), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
-        MG_TRY(mg_enqueue(queue, 1, &each, MG_WAIT, NULL));
-        MG_TRY(finish(each));
+    for (mg_request *each = TAILQ_FIRST(&queue->abandoned), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (wait || !each->active)
+            MG_TRY(finish_abandoned(each));
     }
     return MPI_SUCCESS;
 }
@@ -182,15 +204,15 @@ int mg_requests_sweep(mg_queue *queue)
 static void destroy_all(mg_request *first)
 {
     for (mg_request *each = first, *next; each; each = next) {
-        next = LIST_NEXT(each, link);
+        next = TAILQ_NEXT(each, link);
         destroy(each);
     }
 }
 
 void mg_requests_destroy(mg_queue *queue)
 {
-    destroy_all(LIST_FIRST(&queue->requests));
-    destroy_all(LIST_FIRST(&queue->abandoned));
+    destroy_all(TAILQ_FIRST(&queue->requests));
+    destroy_all(TAILQ_FIRST(&queue->abandoned));
     for (int i = 0; i < 2; i++)
         free(queue->numbers[i].returned);
 }

@@ -24,7 +24,7 @@ typedef struct mg_request {
     bool start_pending; /* its start had nothing to do, and is left to its wait */
     bool captured;      /* a direct call that began in a capture */
     uint64_t visit;
-    LIST_ENTRY(mg_request) link;
+    TAILQ_ENTRY(mg_request) link;
 } mg_request;
 
 /* The request of a blocking call, in the caller's memory. mg_request_end must follow. */
@@ -36,8 +36,9 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
                       mg_request **request);
 /* The program gives up its handle. */
 int mg_request_free(mg_request *request);
-/* Finishes those that were freed while active, or during a capture. */
-int mg_requests_sweep(mg_queue *queue);
+/* Finishes those that were freed during a capture and, if the stream may be made to `wait`, those
+ * that were freed while active. */
+int mg_requests_sweep(mg_queue *queue, bool wait);
 
 int mg_numbers_init(mg_queue *queue);
 void mg_requests_destroy(mg_queue *queue);

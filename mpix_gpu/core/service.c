@@ -34,10 +34,14 @@ const char *mg_service_failure(mg_queue *queue)
 {
     mg_service *service = &queue->service;
     const mg_report *report = report_of(queue);
-    if (service->health == WELL && __atomic_load_n(&report->timeouts, __ATOMIC_ACQUIRE)) {
+    if (service->health == WELL && __atomic_load_n(&report->failures, __ATOMIC_ACQUIRE)) {
         char cause[MG_MESSAGE_BYTES];
-        snprintf(cause, sizeof cause, "timeout after %g s (MPIX_GPU_TIMEOUT) in %s",
-                 queue->settings.timeout, mg_phrase_incident(&report->timeout).text);
+        const mg_phrase where = mg_phrase_incident(&report->failure);
+        if (mg_incident_read(&report->failure).peer_failed)
+            snprintf(cause, sizeof cause, "it gave up %s", where.text);
+        else
+            snprintf(cause, sizeof cause, "timeout after %g s (MPIX_GPU_TIMEOUT) in %s",
+                     queue->settings.timeout, where.text);
         mg_service_fail(queue, cause);
     }
     while (service->health == FAILING)

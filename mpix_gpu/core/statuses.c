@@ -106,8 +106,10 @@ void mg_statuses_deliver(mg_statuses *statuses, bool failed)
 {
     for (size_t at = 0; at < statuses->count; at++) {
         struct mg_status_entry *entry = &statuses->entries[at];
-        const int error = entry->ticket ? read_record(statuses, at, &entry->envelope) : MPI_SUCCESS;
-        mg_status_write(entry->status, entry->envelope, failed ? MPI_ERR_OTHER : error);
+        const int error = entry->ticket ? read_record(statuses, at, &entry->envelope)
+                          : failed      ? MPI_ERR_OTHER
+                                        : MPI_SUCCESS;
+        mg_status_write(entry->status, entry->envelope, error);
         mg_map_remove(&statuses->index, (uintptr_t)entry->status);
     }
     statuses->count = 0;

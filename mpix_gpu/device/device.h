@@ -54,7 +54,8 @@ typedef struct mg_device_ops {
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
     /* Does nothing to an all-zero region, and leaves one. */
     void (*release)(mg_device *device, mg_region *region);
-    /* These two write beside the stream. They have taken effect once `settle` says so. */
+    /* These two write whole 8-byte words beside the stream. They have taken effect once `settle`
+     * says so. */
     int (*write)(mg_device *device, void *address, const void *data, uint64_t bytes);
     int (*clear)(mg_device *device, void *address, uint64_t bytes);
     int (*settle)(mg_device *device, bool wait, bool *settled);

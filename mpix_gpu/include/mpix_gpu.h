@@ -56,7 +56,8 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
  * queue. MPI_ERR_UNSUPPORTED_OPERATION while the stream is being captured. */
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
 
-/* Never blocks. If it sets the flag, it has done all that MPIX_GpuQueue_wait does. */
+/* Never blocks. If it sets the flag, it has written the statuses and reported any error, as
+ * MPIX_GpuQueue_wait does. */
 int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag);
 
 /* Runs fn(arg) on the host, in stream order. It must not call MPI, CUDA or this library. */
@@ -139,8 +140,9 @@ int MPIX_GpuWaitall(int count, MPIX_GpuRequest requests[], MPI_Status *statuses)
 /* Startall and Waitall in one launch. */
 int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses);
 
-/* Sets the request to null; its enqueued uses still complete. An active one is waited for by the
- * next Queue_wait, Queue_test or Queue_free. The buffer may be freed once the uses are complete. */
+/* Sets the request to null; its enqueued uses still complete. An active one is complete only after
+ * the next Queue_wait or Queue_free, which waits for it. The buffer may be freed once the uses are
+ * complete. */
 int MPIX_GpuRequest_free(MPIX_GpuRequest *request);
 
 #ifdef __cplusplus

@@ -8,7 +8,7 @@
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
 
-/* One peer's part of an arena. Its staging area follows. */
+/* One peer's part of an arena, which begins with the failures. Its staging area follows. */
 typedef struct inlet {
     uint64_t ring[MG_RING_WORDS];
     union {
@@ -23,7 +23,8 @@ typedef struct names {
 
 static uint64_t inlet_offset(const mg_node *node, int peer)
 {
-    return (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.pipe_lanes);
+    return mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES) +
+           (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.pipe_lanes);
 }
 
 static uint64_t arena_bytes(const mg_node *node)
@@ -51,7 +52,8 @@ static int open_host_side(mg_node *node, MPI_Comm comm, names *all)
     names mine = {0};
     int status = mg_mail_create(node->rank, node->size, &node->mail, &mine.mail);
     if (status == MPI_SUCCESS && node->terms.bells)
-        status = device->ops->create(device, MG_MEMORY_SHARED, MG_BELLS * sizeof(uint64_t), bells);
+        status =
+            device->ops->create(device, MG_MEMORY_SHARED, (MG_BELLS + 1) * sizeof(uint64_t), bells);
     mine.bells = bells->name;
     MG_TRY(exchange(comm, status, &mine, all));
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
@@ -135,6 +137,11 @@ static inlet *inlet_between(const mg_node *node, int from, int to)
     return (inlet *)(node->peers[to].arena.address + inlet_offset(node, from));
 }
 
+static uint64_t *failure_at(const mg_node *node, int peer)
+{
+    return (uint64_t *)node->peers[peer].arena.address + node->rank;
+}
+
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out)
 {
     return (out ? inlet_between(node, node->rank, peer) : inlet_between(node, peer, node->rank))
@@ -150,6 +157,23 @@ void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
     channel->ring_out = out->ring;
     channel->port_out = &out->port;
     channel->staging_out = (char *)(out + 1);
+    channel->failure_out = failure_at(node, peer);
+    channel->bells_out = (uint64_t *)node->peers[peer].bells.address;
+}
+
+const uint64_t *mg_node_failures(const mg_node *node)
+{
+    return (uint64_t *)node->peers[node->rank].arena.address;
+}
+
+int mg_node_announce_failure(const mg_node *node)
+{
+    static const uint64_t failed = 1;
+    mg_device *device = node->device;
+    bool settled;
+    for (int peer = 0; peer < node->size; peer++)
+        MG_TRY(device->ops->write(device, failure_at(node, peer), &failed, sizeof failed));
+    return device->ops->settle(device, true, &settled);
 }
 
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region)

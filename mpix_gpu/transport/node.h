@@ -10,8 +10,6 @@
 #include "transport/mapping.h"
 #include "transport/terms.h"
 
-enum { MG_BELLS = 16384 };
-
 typedef struct mg_node {
     mg_device *device;
     int rank, size;
@@ -33,6 +31,11 @@ void mg_node_close(mg_node *node);
 /* Fills in the constant part of the channel to a peer. */
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel);
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out);
+
+/* The words, by rank, in which the peers say that they have failed. */
+const uint64_t *mg_node_failures(const mg_node *node);
+/* Says so for this rank, from the host. */
+int mg_node_announce_failure(const mg_node *node);
 
 /* Whether the other ranks can map this region. */
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region);

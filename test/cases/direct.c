@@ -230,6 +230,49 @@ TEST(a_freed_request_still_completes)
     guarded_check(&in, MIB, (uint64_t)previous);
 }
 
+TEST(freed_requests_neither_run_out_nor_block_a_test)
+{
+    char *data = buffer(MIB);
+    MPIX_GpuRequest send;
+    int done;
+    for (int i = 0; rank == 0 && i < 17000; i++) {
+        OK(MPIX_GpuIsend(NULL, 0, MPI_BYTE, 0, 0, QUEUE, &send));
+        OK(MPIX_GpuRequest_free(&send));
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+    }
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    barrier();
+    if (rank == 0) {
+        rig_fill(stream, data, MIB, 1);
+        OK(MPIX_GpuIsend(data, MIB, MPI_BYTE, 1, 0, QUEUE, &send));
+        OK(MPIX_GpuRequest_free(&send));
+        OK(MPIX_GpuQueue_test(QUEUE, &done));
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 1, 1, QUEUE));
+    } else if (rank == 1) {
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 1, QUEUE, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuRecv(data, MIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+        rig_check(stream, data, MIB, 1, 0);
+    }
+}
+
+TEST(a_new_send_pushes_those_that_found_the_ring_full)
+{
+    enum { SENDS = 40, TAKEN = 30 };
+    char *data = buffer(16 * KIB);
+    MPIX_GpuRequest sends[SENDS + 1] = {MPIX_GPU_REQUEST_NULL};
+    for (int phase = 0; phase < 2; phase++) {
+        for (int i = phase * SENDS; rank == 0 && i < SENDS + phase; i++)
+            OK(MPIX_GpuIsend(data, 16 * KIB, MPI_BYTE, 1, i, QUEUE, &sends[i]));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
+        for (int i = phase * TAKEN; rank == 1 && i < (phase ? SENDS + 1 : TAKEN); i++)
+            OK(MPIX_GpuRecv(data, 16 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
+    }
+    OK(MPIX_GpuWaitall(SENDS + 1, sends, MPI_STATUSES_IGNORE));
+}
+
 TEST(counts_are_in_elements_of_the_datatype)
 {
     MPI_Datatype triple, copy;
@@ -259,4 +302,6 @@ GROUP(direct, CASE(every_size_and_alignment_arrives),
       CASE(a_longer_message_is_truncated_and_the_queue_goes_on), CASE(a_rank_sends_to_itself),
       CASE(no_peer_and_null_requests_do_nothing), CASE(a_large_message_survives_a_late_peer),
       CASE(any_wait_advances_a_large_message), CASE(a_freed_request_still_completes),
+      CASE(freed_requests_neither_run_out_nor_block_a_test),
+      CASE(a_new_send_pushes_those_that_found_the_ring_full),
       CASE(counts_are_in_elements_of_the_datatype));

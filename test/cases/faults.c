@@ -116,6 +116,64 @@ TEST(a_failed_queue_sends_nothing_more)
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
+/* Rank 0 times out with its buffer open to rank 1, uses the buffer again, and frees its request. */
+static void come_after_the_timeout(bool receives)
+{
+    be_impatient();
+    const guarded data = guarded_create(RIG_NATIVE, MIB, 0);
+    MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+    char *seen = buffer_of(RIG_PINNED, 2 * MIB);
+    if (rank < 2 && receives == rank)
+        OK(MPIX_GpuRecv_init(data.data, MIB, MPI_BYTE, !rank, 0, QUEUE, &request));
+    else if (rank < 2)
+        OK(MPIX_GpuSend_init(data.data, MIB, MPI_BYTE, !rank, 0, QUEUE, &request));
+    rig_fill(stream, data.data, MIB, (uint64_t)rank);
+    rig_copy(stream, seen, data.data, MIB);
+    EXPECT_DATA();
+    barrier();
+    OK(MPIX_GpuMatchall(1, &request));
+    rig_delay(stream, rank == 1 ? 900000 : 0);
+    OK(MPIX_GpuStart(&request));
+    OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+    if (request)
+        OK(MPIX_GpuRequest_free(&request));
+    rig_delay(stream, rank == 0 ? 900000 : 0);
+    rig_copy(stream, seen + MIB, data.data, MIB);
+    /* Staging holds the sender's bytes as they were, so that a late side may well succeed. */
+    const bool mapped = !on_gpu() || info_is(QUEUE, next, "transport", "ipc");
+    const int status = MPIX_GpuQueue_wait(QUEUE);
+    if (mapped && rank < 2) {
+        FAILS(status, MPI_ERR_OTHER, rank ? "failed on that rank" : "timeout");
+        assert_memory_equal(seen, seen + MIB, MIB);
+    }
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+TEST(a_late_receiver_does_not_read_a_failed_senders_buffer)
+{
+    come_after_the_timeout(true);
+}
+
+TEST(a_late_sender_does_not_write_a_failed_receivers_buffer)
+{
+    come_after_the_timeout(false);
+}
+
+TEST(a_truncation_before_a_timeout_is_reported_first)
+{
+    be_impatient();
+    char *data = buffer(16);
+    MPI_Status status;
+    if (rank == 0) {
+        OK(MPIX_GpuSendrecv(data, 8, MPI_BYTE, 0, 0, data + 8, 4, MPI_BYTE, 0, 0, QUEUE, &status));
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 2, QUEUE, MPI_STATUS_IGNORE));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "the queue failed");
+        assert_int_equal(status.MPI_ERROR, MPI_ERR_TRUNCATE);
+    }
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "tag 2");
+}
+
 TEST(time_before_an_operation_does_not_count)
 {
     be_impatient();
@@ -153,5 +211,8 @@ TEST(a_stall_is_reported_and_the_wait_goes_on)
 GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_send_times_out),
       CASE(a_small_persistent_receive_times_out), CASE(a_large_persistent_receive_times_out),
       CASE(a_match_times_out), CASE(a_failed_queue_sends_nothing_more),
+      CASE(a_late_receiver_does_not_read_a_failed_senders_buffer),
+      CASE(a_late_sender_does_not_write_a_failed_receivers_buffer),
+      CASE(a_truncation_before_a_timeout_is_reported_first),
       CASE(time_before_an_operation_does_not_count),
       CASE(a_stall_is_reported_and_the_wait_goes_on));

@@ -81,6 +81,26 @@ TEST(direct_calls_replay_beside_an_open_request)
     rig_graph_free(stream, graph);
 }
 
+TEST(a_graphs_own_allocation_can_be_a_buffer)
+{
+    NEED_GPU();
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    rig_capture(stream);
+    char *own = rig_alloc(stream, RIG_POOL, MIB);
+    OK(MPIX_GpuSendrecv(link.out, MIB, MPI_BYTE, next, 0, own, MIB, MPI_BYTE, previous, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+    rig_copy(stream, link.in.data, own, MIB);
+    rig_free(stream, RIG_POOL, own);
+    void *graph = rig_capture_end(stream);
+    for (int round = 0; round < 2; round++) {
+        ring_fill(&link, round);
+        rig_replay(stream, graph);
+        ring_check(&link, round);
+    }
+    EXPECT_DATA();
+    rig_graph_free(stream, graph);
+}
+
 TEST(pageable_buffers_replay)
 {
     NEED_GPU();
@@ -117,5 +137,6 @@ TEST(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits)
 }
 
 GROUP(graphs, CASE(an_exchange_replays), CASE(starts_and_waits_replay),
-      CASE(direct_calls_replay_beside_an_open_request), CASE(pageable_buffers_replay),
+      CASE(direct_calls_replay_beside_an_open_request),
+      CASE(a_graphs_own_allocation_can_be_a_buffer), CASE(pageable_buffers_replay),
       CASE(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits));

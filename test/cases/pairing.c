@@ -42,8 +42,11 @@ TEST(a_match_goes_on_while_the_host_is_in_mpi)
         if (rank == 1)
             OK(MPIX_GpuMatchall(1, &request));
         barrier();
-        for (matched = rank >= 2; !matched; usleep(100))
+        for (matched = rank >= 2; !matched; usleep(100)) {
             OK(MPIX_GpuIs_matched(request, &matched));
+            /* A sender's match ends last but for one letter. */
+            assert_true(matched || sender == 0);
+        }
     }
 }
 

@@ -132,6 +132,23 @@ static void persistent_calls(ring *link)
     OK(MPIX_GpuExchange(2, link->requests, MPI_STATUSES_IGNORE));
 }
 
+/* More than the ring holds, to ranks that are in a persistent wait. */
+static void flood(ring *link)
+{
+    enum { MESSAGES = 36 };
+    for (int i = 0; rank == 0 && i < MESSAGES; i++)
+        OK(MPIX_GpuSend(link->out, 16 * KIB, MPI_BYTE, 1, 0, QUEUE));
+    OK(MPIX_GpuExchange(2, link->requests, MPI_STATUSES_IGNORE));
+    for (int i = 0; rank == 1 && i < MESSAGES; i++)
+        OK(MPIX_GpuRecv(link->in.data, 16 * KIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+}
+
+TEST(a_persistent_wait_takes_direct_messages_with_no_cpu)
+{
+    NEED_GPU();
+    run_stopped(flood, 16 * KIB);
+}
+
 TEST(small_direct_messages_need_no_cpu)
 {
     NEED_GPU();
@@ -157,4 +174,5 @@ TEST(large_persistent_messages_need_no_cpu)
 }
 
 GROUP(stopped, CASE(small_direct_messages_need_no_cpu), CASE(large_direct_messages_need_no_cpu),
-      CASE(small_persistent_messages_need_no_cpu), CASE(large_persistent_messages_need_no_cpu));
+      CASE(small_persistent_messages_need_no_cpu), CASE(large_persistent_messages_need_no_cpu),
+      CASE(a_persistent_wait_takes_direct_messages_with_no_cpu));

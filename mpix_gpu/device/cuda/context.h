@@ -2,6 +2,7 @@
 #ifndef MG_DEVICE_CUDA_CONTEXT_H
 #define MG_DEVICE_CUDA_CONTEXT_H
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 #include "device/cuda/driver.h"
@@ -14,6 +15,7 @@ typedef struct mg_cuda {
     CUstream side; /* for set-up, which must not queue behind the program's work */
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
+    pthread_t creator;
     LIST_ENTRY(mg_cuda) link;
 } mg_cuda;
 

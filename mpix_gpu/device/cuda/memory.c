@@ -1,6 +1,9 @@
 /* Finding out what a buffer is, and getting and sharing memory. None of it waits for a kernel. */
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "device/cuda/context.h"
 
@@ -30,6 +33,13 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
                          "looking up a buffer");
 }
 
+static bool host_can_read(const void *pointer)
+{
+    char byte;
+    const struct iovec to = {&byte, 1}, from = {(void *)pointer, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                    char **address)
 {
@@ -37,6 +47,12 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     allocation found, last;
     MG_TRY(describe(self, buffer, &found));
     const uint64_t room = found.bytes - ((uintptr_t)buffer - (uintptr_t)found.start);
+    if (!found.type && mg_cuda_is_capturing(device) && !host_can_read(buffer)) {
+        /* An allocation of the graph being captured has an address, but no memory yet. */
+        *reach = MG_REACH_STREAM;
+        *address = (char *)buffer;
+        return MPI_SUCCESS;
+    }
     if (found.type != CU_MEMORYTYPE_DEVICE) {
         /* Pinning may cover only the start of a buffer. */
         *reach = found.address && bytes <= room ? MG_REACH_STREAM : MG_REACH_HOST;

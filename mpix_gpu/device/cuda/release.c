@@ -71,12 +71,19 @@ static void release_now(remains *entry)
     mg_segment_close(region);
 }
 
+/* The per-thread default stream is another one in each thread. */
+static bool can_ask(const mg_cuda *device)
+{
+    return device->stream != CU_STREAM_PER_THREAD || pthread_equal(device->creator, pthread_self());
+}
+
 static bool all_are_idle(void)
 {
     bool idle = true;
     pthread_mutex_lock(&devices_lock);
     for (mg_cuda *each = LIST_FIRST(&devices); each && idle; each = LIST_NEXT(each, link))
-        if (mg_cuda_is_capturing(&each->base) || mg_cuda_is_idle(&each->base, &idle) != MPI_SUCCESS)
+        if (!can_ask(each) || mg_cuda_is_capturing(&each->base) ||
+            mg_cuda_is_idle(&each->base, &idle) != MPI_SUCCESS)
             idle = false;
     pthread_mutex_unlock(&devices_lock);
     return idle;

@@ -223,6 +223,7 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
         return MG_NO_MEMORY();
     self->context = context;
     self->stream = stream;
+    self->creator = pthread_self();
     self->base = (mg_device){
         .ops = &cuda_ops,
         .threads = settings->threads ? (uint32_t)mg_round_up((uint64_t)settings->threads, WARP)

@@ -156,7 +156,12 @@ static void host_release(mg_device *device, mg_region *region)
 static int host_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     (void)device;
-    memcpy(address, data, bytes);
+    /* By words, since the stream may be polling them. */
+    for (uint64_t i = 0; i < bytes / sizeof(uint64_t); i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)data + i * sizeof word, sizeof word);
+        __atomic_store_n((uint64_t *)address + i, word, __ATOMIC_RELEASE);
+    }
     return MPI_SUCCESS;
 }
 

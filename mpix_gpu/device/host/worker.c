@@ -10,8 +10,9 @@
 #include "util/pause.h"
 #include "util/thread.h"
 
-/* Room for 256 of the longest operations. A job that starts near the end runs into the margin. */
-enum { BUFFER_BYTES = 1 << 20, MARGIN_BYTES = 4096, JOB_ALIGN = 16, IDLE_POLLS = 128 };
+/* Room for 256 calls of three full launches each. A job that starts near the end runs into the
+ * margin. */
+enum { BUFFER_BYTES = 3 << 20, MARGIN_BYTES = 4096, JOB_ALIGN = 16, IDLE_POLLS = 128 };
 
 typedef struct job {
     mg_job_function *run; /* null ends the worker */

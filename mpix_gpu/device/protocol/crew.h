@@ -8,7 +8,7 @@
 #ifndef MG_PROTOCOL_CREW_H
 #define MG_PROTOCOL_CREW_H
 
-#include "device/protocol/report.h"
+#include "device/protocol/pair.h"
 
 /* From here on a wait is long: it is worth a leader, and a look at host memory. */
 #define MG_LONG_WAIT_NS 500000U
@@ -21,29 +21,69 @@ typedef struct mg_patience {
 
 enum mg_verdict { MG_VERDICT_STAY, MG_VERDICT_LEAD, MG_VERDICT_LEAVE, MG_VERDICT_FAIL };
 
+/* Among the lanes of the leader's own seat and of those that it has adopted. */
+MG_FN bool mg_step_is_pending(const mg_op *op, const mg_step *step, uint32_t own_seat,
+                              const uint64_t *orphans)
+{
+    if (step->route == MG_ROUTE_RING)
+        return mg_step_transfer(op, step)->pending;
+    for (uint32_t lane = 0; lane < step->lanes; lane++) {
+        const uint32_t seat = (step->first_seat + lane) % op->head.seats;
+        if ((seat == own_seat || orphans[seat / 64] >> seat % 64 & 1) &&
+            mg_state_stage(step->pair.mine[lane].state) != MG_STAGE_IDLE)
+            return true;
+    }
+    return false;
+}
+
+/* A stream that waits for a bell takes no direct messages, and this step needs it to. */
+MG_FN void mg_rouse_peer(const mg_op *op, const mg_step *step)
+{
+    if (step->route != MG_ROUTE_RING ||
+        (step->role == MG_RECV && !mg_step_transfer(op, step)->length))
+        return;
+    uint64_t *bells =
+        mg_engine_channel(op->head.engine, (uint32_t)mg_step_peer(op, step))->bells_out;
+    for (uint64_t i = 0, used = bells ? mg_peek(&bells[MG_BELLS]) : 0; i < used; i++)
+        mg_notify(&bells[i], MG_BELL_RUNG);
+}
+
+MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
+                                      uint64_t waited, bool newly_stalled)
+{
+    const mg_engine_head *head = &op->head.engine->head;
+    const mg_step *awaited = NULL, *forsaken = NULL;
+    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+        if (!mg_step_is_pending(op, step, seat, orphans))
+            continue;
+        awaited = awaited ? awaited : step;
+        if (mg_peer_has_failed(op, mg_step_peer(op, step)))
+            forsaken = step;
+        mg_rouse_peer(op, step);
+    }
+    awaited = awaited ? awaited : op->steps;
+    if (mg_peek(&head->report->abort))
+        mg_fail(op, NULL);
+    else if (forsaken || (head->timeout_ns && waited > head->timeout_ns))
+        mg_fail(op, forsaken ? forsaken : awaited);
+    else if (newly_stalled)
+        mg_incident_write(&head->report->stall, &head->report->stalls, op, awaited);
+    return mg_peek(&head->failed) ? MG_VERDICT_FAIL : MG_VERDICT_STAY;
+}
+
 MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
                                       bool leads, uint64_t waited, bool newly_stalled)
 {
     mg_engine *engine = op->head.engine;
-    mg_report *report = engine->head.report;
     if (mg_peek(&engine->head.failed))
         return MG_VERDICT_FAIL;
     if (waited < MG_LONG_WAIT_NS)
         return MG_VERDICT_STAY;
-    if (!leads) {
-        if (!(op->head.flags & MG_OP_LED) && !mg_swap(&engine->crew.heir, 1))
-            return MG_VERDICT_LEAD;
-        return waited > op->head.linger_ns ? MG_VERDICT_LEAVE : MG_VERDICT_STAY;
-    }
-    const bool timed_out = engine->head.timeout_ns && waited > engine->head.timeout_ns;
-    if (timed_out)
-        mg_report_waiting(&report->timeout, &report->timeouts, op, seat, orphans);
-    else if (newly_stalled)
-        mg_report_waiting(&report->stall, &report->stalls, op, seat, orphans);
-    if (!timed_out && !mg_peek(&report->abort))
-        return MG_VERDICT_STAY;
-    mg_notify(&engine->head.failed, 1);
-    return MG_VERDICT_FAIL;
+    if (leads)
+        return mg_leader_judge(op, seat, orphans, waited, newly_stalled);
+    if (!(op->head.flags & MG_OP_LED) && !mg_swap(&engine->crew.heir, 1))
+        return MG_VERDICT_LEAD;
+    return waited > op->head.linger_ns ? MG_VERDICT_LEAVE : MG_VERDICT_STAY;
 }
 
 /* Called after each pass in which none of the block's lanes moved. */

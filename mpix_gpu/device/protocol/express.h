@@ -79,12 +79,14 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     if (decides) {
         const uint64_t state = mg_peek(&mine->state), seen = mg_peek(&mine->signal);
         const uint64_t failed = mg_peek(&op->head.engine->head.failed);
+        uint64_t peer_failed = mg_peek(&op->head.failures[step->peer]);
         turn = mg_turn_begin(step, lane, state, seen, true);
         for (uint32_t polls = 0; !failed && turn.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
-            found = mg_turn_decide(&turn);
+            found = mg_turn_decide(&turn, peer_failed);
             if (found != MG_PENDING || polls == MG_QUICK_POLLS)
                 break;
             turn.seen = mg_peek(&mine->signal);
+            peer_failed = mg_peek(&op->head.failures[step->peer]);
         }
         mine->state = mg_state(turn.round, turn.stage);
     }
@@ -94,6 +96,8 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     mg_sync(group);
     if (decides)
         mg_signal(&step->pair.theirs[lane].signal, mg_state(turn.round, MG_STAGE_MOVED), sends);
+    if (decides && !sends)
+        mg_pull_confirm(op, step);
     return true;
 }
 

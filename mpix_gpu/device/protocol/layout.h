@@ -40,7 +40,8 @@ enum {
     MG_FIRST_UNMATCHED = MG_FIRST_CAPTURED + MG_MAX_CAPTURED_REQUESTS,
     MG_TRANSFERS = MG_FIRST_UNMATCHED + MG_MAX_UNMATCHED,
 
-    MG_ANY = -1,      /* a wildcard source or tag */
+    MG_ANY = -1, /* a wildcard source or tag */
+    MG_BELLS = 16384,
     MG_BELL_RUNG = 1, /* a silent bell is even */
 };
 
@@ -115,6 +116,7 @@ enum mg_kernel {
 
 typedef struct mg_op_head {
     struct mg_engine *engine;
+    const uint64_t *failures; /* by rank: set by a peer whose side of the queue has failed */
     uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
     uint16_t seats, threads;
     uint8_t kernel, flags;
@@ -179,6 +181,8 @@ typedef struct mg_channel {
     uint64_t *ring_out, *ring_in;
     mg_port *port_out, *port_in;
     char *staging_out, *staging_in;
+    uint64_t *failure_out; /* this rank's word among the peer's failures */
+    uint64_t *bells_out;   /* null if there are none; word MG_BELLS counts those that were used */
     /* The leader's. */
     uint64_t sent, credit, taken;
     mg_list outbox;    /* sends that found the ring full */
@@ -196,6 +200,7 @@ typedef struct mg_channel {
 
 typedef struct mg_incident {
     uint64_t peer, tag, role, route, length, capacity;
+    uint64_t peer_failed;
     uint64_t store_full; /* no more unmatched messages can be set aside */
 } mg_incident;
 
@@ -203,8 +208,8 @@ typedef struct mg_incident {
 typedef struct mg_report {
     uint64_t abort;       /* set by the host */
     uint64_t truncations; /* cleared by the host; the incident is the first */
-    uint64_t timeouts, stalls;
-    mg_incident truncation, timeout, stall;
+    uint64_t failures, stalls;
+    mg_incident truncation, failure, stall;
 } mg_report;
 
 /* ---- A queue's state, where its stream runs ---- */

@@ -10,6 +10,7 @@
 #ifndef MG_PROTOCOL_PAIR_H
 #define MG_PROTOCOL_PAIR_H
 
+#include "device/protocol/report.h"
 #include "device/protocol/task.h"
 
 /* A lane's state is a round and one of these. The mapped route also sends it as its signal; on the
@@ -144,20 +145,21 @@ MG_FN bool mg_turn_wins(mg_turn *turn)
 }
 
 /* Moved means that this side must now copy and then signal; the stage is the one after that. */
-MG_FN unsigned mg_turn_decide(mg_turn *turn)
+MG_FN unsigned mg_turn_decide(mg_turn *turn, bool peer_failed)
 {
     /* A signal from a later round also says that this one is over. */
     const bool over =
         turn->stage == MG_STAGE_MOVED || turn->seen >= mg_state(turn->round, MG_STAGE_MOVED);
-    if (!over && !mg_turn_wins(turn))
+    /* A peer that has failed has gone on, and its buffer may be in other use. */
+    if (!over && (peer_failed || !mg_turn_wins(turn)))
         return turn->waits ? MG_PENDING : 0;
     turn->stage = turn->waits ? MG_STAGE_IDLE : MG_STAGE_MOVED;
     return over ? 0 : MG_MOVED;
 }
 
-MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn)
+MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn, bool peer_failed)
 {
-    const unsigned found = mg_turn_decide(turn);
+    const unsigned found = mg_turn_decide(turn, peer_failed);
     if (found == MG_MOVED)
         mg_turn_move(group, turn,
                      turn->step->pair.remote + turn->lane * turn->step->pair.lane_bytes,
@@ -179,16 +181,17 @@ MG_FN mg_turn mg_turn_begin(const mg_step *step, uint32_t lane, uint64_t state, 
 }
 
 /* Takes one lane as far as it can go without waiting. Moved means that it added a task. */
-MG_FN unsigned mg_lane_advance(mg_group group, const mg_engine *engine, const mg_step *step,
-                               uint32_t lane, bool first_pass)
+MG_FN unsigned mg_lane_advance(mg_group group, const mg_op *op, const mg_step *step, uint32_t lane,
+                               bool first_pass)
 {
     mg_lane *mine = &step->pair.mine[lane];
     const uint64_t state = mine->state, seen = mg_peek(&mine->signal);
-    const bool failed = mg_peek(&engine->head.failed);
+    const bool failed = mg_peek(&op->head.engine->head.failed);
+    const bool peer_failed = mg_peek(&op->head.failures[step->peer]);
     mg_turn turn = mg_turn_begin(step, lane, state, seen, first_pass);
     if (failed || turn.stage == MG_STAGE_IDLE)
         return 0;
-    unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn)
+    unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn, peer_failed)
                      : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)
                                                     : mg_turn_buffered_send(group, &turn);
     if (mg_state(turn.round, turn.stage) != state)
@@ -202,17 +205,32 @@ MG_FN uint32_t mg_seat_lane(const mg_op *op, const mg_step *step, uint32_t seat)
     return seat - step->first_seat + (seat < step->first_seat ? op->head.seats : 0);
 }
 
+/* After a receiver's copy: the sender may have failed, and reused its buffer, in the middle of it.
+ */
+MG_FN void mg_pull_confirm(const mg_op *op, const mg_step *step)
+{
+    if (MG_RARELY(mg_peek(&op->head.failures[step->peer])))
+        mg_fail(op, step);
+}
+
 /* One pass over a seat's lanes. The starts take place in the first. */
 MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, bool first_pass)
 {
     unsigned mine = 0;
+    uint64_t pulls = 0;
     for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
         const mg_step *step = &op->steps[i];
         const uint32_t lane = mg_seat_lane(op, step, seat);
-        if (lane < step->lanes)
-            mine |= mg_lane_advance(group, op->head.engine, step, lane, first_pass);
+        const unsigned found =
+            lane < step->lanes ? mg_lane_advance(group, op, step, lane, first_pass) : 0;
+        if (found == MG_MOVED && step->route == MG_ROUTE_MAPPED && step->role == MG_RECV)
+            pulls |= (uint64_t)1 << i;
+        mine |= found;
     }
-    unsigned found = mg_tasks_run(group, mine & MG_MOVED, true);
+    const unsigned found = mg_tasks_run(group, mine & MG_MOVED, true);
+    for (uint32_t i = 0; pulls >> i; i++)
+        if (pulls >> i & 1)
+            mg_pull_confirm(op, &op->steps[i]);
     return mg_any(group, mine & MG_PENDING) ? found | MG_PENDING : found;
 }
 

@@ -1,9 +1,9 @@
-/* What the leader tells the host: statuses, truncations, stalls and timeouts. */
+/* What the leader tells the host: statuses, truncations, stalls and failures. */
 #ifndef MG_PROTOCOL_REPORT_H
 #define MG_PROTOCOL_REPORT_H
 
 #include "device/protocol/matching.h"
-#include "device/protocol/pair.h"
+#include "device/protocol/packet.h"
 
 MG_FN const mg_transfer *mg_step_transfer(const mg_op *op, const mg_step *step)
 {
@@ -15,17 +15,29 @@ MG_FN bool mg_step_is_truncated(const mg_op *op, const mg_step *step)
     return step->route == MG_ROUTE_RING && mg_step_transfer(op, step)->length > step->bytes;
 }
 
+/* Once a direct receive has matched, its transfer knows better than the step. */
+MG_FN int32_t mg_step_peer(const mg_op *op, const mg_step *step)
+{
+    return step->route == MG_ROUTE_RING ? mg_step_transfer(op, step)->peer : step->peer;
+}
+
+MG_FN bool mg_peer_has_failed(const mg_op *op, int32_t peer)
+{
+    return peer != MG_ANY && mg_peek(&op->head.failures[peer]);
+}
+
 MG_FN void mg_incident_write(mg_incident *incident, uint64_t *count, const mg_op *op,
                              const mg_step *step)
 {
     const mg_transfer *transfer = step->route == MG_ROUTE_RING ? mg_step_transfer(op, step) : NULL;
-    mg_notify(&incident->peer, (uint64_t)(transfer ? transfer->peer : step->peer));
+    mg_notify(&incident->peer, (uint64_t)mg_step_peer(op, step));
+    mg_notify(&incident->peer_failed, mg_peer_has_failed(op, mg_step_peer(op, step)));
     mg_notify(&incident->tag, (uint64_t)(transfer ? transfer->tag : step->tag));
     mg_notify(&incident->role, step->role);
     mg_notify(&incident->route, step->route);
     mg_notify(&incident->length, transfer ? transfer->length : 0);
     mg_notify(&incident->capacity, step->bytes);
-    mg_notify(&incident->store_full, mg_store_is_full(op->head.engine, MG_EAGER_BYTES));
+    mg_notify(&incident->store_full, transfer && mg_store_is_full(op->head.engine, MG_EAGER_BYTES));
     mg_publish(count, mg_peek(count) + 1);
 }
 
@@ -68,27 +80,18 @@ MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
         mg_report_truncations(op);
 }
 
-MG_FN bool mg_step_is_pending(const mg_op *op, const mg_step *step, uint32_t seat)
+/* Fails the queue, on account of this step unless it is null. The peers are told before the stream
+ * goes on and reuses the buffers that they may still take to be open. */
+MG_COLD void mg_fail(const mg_op *op, const mg_step *step)
 {
-    if (step->route == MG_ROUTE_RING)
-        return mg_step_transfer(op, step)->pending;
-    const uint32_t lane = mg_seat_lane(op, step, seat);
-    return lane < step->lanes && mg_state_stage(step->pair.mine[lane].state) != MG_STAGE_IDLE;
-}
-
-/* Names a request that the operation still waits for, among the lanes of this seat and those that
- * it has adopted. */
-MG_COLD void mg_report_waiting(mg_incident *incident, uint64_t *count, const mg_op *op,
-                               uint32_t own_seat, const uint64_t *orphans)
-{
-    for (uint32_t i = 0; i < op->head.count; i++)
-        for (uint32_t seat = 0; seat < op->head.seats; seat++)
-            if ((seat == own_seat || orphans[seat / 64] >> seat % 64 & 1) &&
-                mg_step_is_pending(op, &op->steps[i], seat)) {
-                mg_incident_write(incident, count, op, &op->steps[i]);
-                return;
-            }
-    mg_incident_write(incident, count, op, &op->steps[0]);
+    mg_engine *engine = op->head.engine;
+    mg_report *report = engine->head.report;
+    if (mg_swap(&engine->head.failed, 1))
+        return;
+    if (step)
+        mg_incident_write(&report->failure, &report->failures, op, step);
+    for (uint32_t peer = 0; peer < engine->head.channels; peer++)
+        mg_store_ordered(mg_engine_channel(engine, peer)->failure_out, 1);
 }
 
 #endif

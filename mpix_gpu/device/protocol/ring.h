@@ -99,26 +99,7 @@ MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pen
     transfer->pending = pending;
 }
 
-/* Returns whether the send is complete. */
-MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
-{
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
-    const uint32_t index = step->post.transfer;
-    enum mg_push push = MG_PUSH_FULL;
-    if (channel->outbox.head)
-        mg_sync(group);
-    else
-        push = mg_ring_push(group, channel, step->buffer, step->bytes, step->tag, index);
-    if (mg_thread(group) == 0) {
-        mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
-        if (push == MG_PUSH_FULL)
-            mg_list_append(engine, &channel->outbox, index);
-    }
-    mg_sync(group);
-    return push == MG_PUSH_EAGER;
-}
-
-MG_FN void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *channel)
+MG_COLD void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *channel)
 {
     enum mg_push push = MG_PUSH_EAGER;
     while (push != MG_PUSH_FULL && channel->outbox.head) {
@@ -131,6 +112,27 @@ MG_FN void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *channe
         }
         mg_sync(group);
     }
+}
+
+/* Returns whether the send is complete. */
+MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
+{
+    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    const uint32_t index = step->post.transfer;
+    enum mg_push push = MG_PUSH_FULL;
+    if (MG_RARELY(channel->outbox.head))
+        mg_outbox_flush(group, engine, channel);
+    if (channel->outbox.head)
+        mg_sync(group);
+    else
+        push = mg_ring_push(group, channel, step->buffer, step->bytes, step->tag, index);
+    if (mg_thread(group) == 0) {
+        mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
+        if (push == MG_PUSH_FULL)
+            mg_list_append(engine, &channel->outbox, index);
+    }
+    mg_sync(group);
+    return push == MG_PUSH_EAGER;
 }
 
 /* A receive knows its message, and has the data if that is eager. */
