@@ -12,7 +12,7 @@
  *   mg_now            nanoseconds
  *   mg_copy           the group copies bytes; its loads see what a peeked flag announced
  *
- *   mg_peek(32)        reads a word that a peer or another block writes
+ *   mg_peek(32)       reads a word that a peer or another block writes
  *   mg_acquire(32)    the same, and later plain loads see what was published with it
  *   mg_publish        writes a word after all that the group wrote before its last barrier
  *   mg_notify         writes a word after all that the group read before its last barrier, and
@@ -22,10 +22,11 @@
  *   mg_store_packet, mg_load_packet   two words, each atomic by itself, in no order
  *   mg_store_user, mg_load_user       8 aligned bytes of a user's buffer, whatever their type
  *
- *   mg_tally, mg_add, mg_count_to, mg_set_bits, mg_swap   atomics, on this rank's own memory only:
- * links between GPUs need not have any. mg_set_bits orders like mg_publish, both ways. mg_count_to
- * adds 1, or goes back to 0 from its last value on. mg_next_index     atomic increment of a word in
- * the scratch memory
+ * Atomics work on this rank's own memory only, since links between GPUs need not have any:
+ *   mg_tally, mg_add, mg_swap   in no order
+ *   mg_count_to       adds 1, or goes back to 0 from its last value on
+ *   mg_set_bits       after all that the group wrote, and before this thread's later accesses
+ *   mg_next_index     increments a word in the scratch memory
  */
 #ifndef MG_PROTOCOL_SHIM_H
 #define MG_PROTOCOL_SHIM_H
