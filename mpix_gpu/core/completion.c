@@ -30,14 +30,19 @@ enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait)
     return MG_HOST_STALLED;
 }
 
+/* The stream has told the peers already, unless it had nothing to wait for. */
+static void announce_failure(mg_queue *queue)
+{
+    if (!queue->failure_reported)
+        mg_node_announce_failure(&queue->node);
+}
+
 int mg_queue_report_failure(mg_queue *queue)
 {
     const char *cause = mg_service_failure(queue);
     if (!cause)
         return MPI_SUCCESS;
-    /* The stream has told the peers already, unless it had nothing to wait for. */
-    if (!queue->failure_reported)
-        mg_node_announce_failure(&queue->node);
+    announce_failure(queue);
     queue->failure_reported = true;
     return MG_FAIL(MPI_ERR_OTHER, "the queue has failed: %s", cause);
 }
@@ -66,6 +71,8 @@ static int conclude(mg_queue *queue, int status)
     const bool failed = mg_service_failure(queue);
     mg_statuses_deliver(&queue->statuses, failed);
     queue->device->ops->collect(queue->device);
+    if (failed)
+        announce_failure(queue);
     status = report_truncations(queue);
     if (status == MPI_SUCCESS)
         return mg_queue_report_failure(queue);

@@ -11,6 +11,12 @@ mg_incident mg_incident_read(const mg_incident *shared)
     return copy;
 }
 
+bool mg_report_has_failure(const mg_report *report)
+{
+    return __atomic_load_n(&report->failures, __ATOMIC_ACQUIRE) ||
+           __atomic_load_n(&report->abort, __ATOMIC_ACQUIRE);
+}
+
 mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
 {
     char rank_text[24] = "any rank", tag_text[24] = "any tag";

@@ -44,6 +44,20 @@ static demand survey(mg_op *op)
     return need;
 }
 
+/* As a rule it is the senders that copy. The first blocks of a launch spread over the idle SMs, and
+ * the later ones may crowd into a few, which costs a fifth of the rate. */
+static void put_sends_first(mg_op *op)
+{
+    mg_step *first = op->steps;
+    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+        if (step->role == MG_RECV)
+            continue;
+        const mg_step send = *step;
+        *step = *first;
+        *first++ = send;
+    }
+}
+
 static bool plan_express(const mg_queue *queue, mg_op *op, const demand *need)
 {
     uint32_t shift = 0;
@@ -56,6 +70,8 @@ static bool plan_express(const mg_queue *queue, mg_op *op, const demand *need)
         need->routes == 1U << MG_ROUTE_MAPPED && seats <= 2 * queue->node.terms.lanes;
     if (!(packed || mapped) || op->head.flags & MG_OP_BELLS || seats > queue->device->seats)
         return false;
+    if (mapped)
+        put_sends_first(op);
     op->head.kernel = packed ? MG_KERNEL_PACKED : MG_KERNEL_MAPPED;
     op->head.shift = (uint8_t)shift;
     op->head.seats = (uint16_t)seats;

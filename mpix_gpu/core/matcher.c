@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/incident.h"
+
 enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
 
 typedef struct letter {
@@ -287,8 +289,7 @@ static int release_retired(mg_matcher *matcher)
         device->ops->unmark(device, pair->last_use);
         /* After a failure the uses have ended without the peer, whose stream may still reach them.
          */
-        if (__atomic_load_n(&matcher->report->failures, __ATOMIC_ACQUIRE) ||
-            __atomic_load_n(&matcher->report->abort, __ATOMIC_ACQUIRE))
+        if (mg_report_has_failure(matcher->report))
             continue;
         pair->released = true;
         MG_TRY(tell(matcher, pair, RELEASE));

@@ -34,7 +34,7 @@ const char *mg_service_failure(mg_queue *queue)
 {
     mg_service *service = &queue->service;
     const mg_report *report = report_of(queue);
-    if (service->health == WELL && __atomic_load_n(&report->failures, __ATOMIC_ACQUIRE)) {
+    if (service->health == WELL && mg_report_has_failure(report)) {
         char cause[MG_MESSAGE_BYTES];
         const mg_phrase where = mg_phrase_incident(&report->failure);
         if (mg_incident_read(&report->failure).peer_failed)

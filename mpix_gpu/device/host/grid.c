@@ -23,11 +23,6 @@ struct mg_grid {
     sem_t done;
 };
 
-static void run_kernel(mg_group group, const mg_op *op)
-{
-    mg_run(group, op, (enum mg_kernel)op->head.kernel);
-}
-
 static void await(sem_t *semaphore)
 {
     while (sem_wait(semaphore) && errno == EINTR)
@@ -38,7 +33,7 @@ static void *serve(void *argument)
 {
     member *self = argument;
     for (await(&self->go); self->grid->op; await(&self->go)) {
-        run_kernel(self->group, self->grid->op);
+        mg_run(self->group, self->grid->op, self->grid->op->head.kernel);
         sem_post(&self->grid->done);
     }
     return NULL;
@@ -80,7 +75,7 @@ void mg_grid_run(mg_grid *grid, const mg_op *op)
     grid->op = op;
     for (uint32_t i = 1; i < members; i++)
         sem_post(&grid->members[i].go);
-    run_kernel(grid->members[0].group, op);
+    mg_run(grid->members[0].group, op, op->head.kernel);
     for (uint32_t i = 1; i < members; i++)
         await(&grid->done);
 }

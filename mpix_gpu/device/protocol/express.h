@@ -70,7 +70,7 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
 {
     const bool sends = step->role != MG_RECV, decides = mg_thread(group) == 0;
     const uint64_t offset = lane * step->pair.lane_bytes;
-    const uint64_t bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
+    const uint64_t bytes = mg_slice_bytes(step->bytes, offset, UINT64_MAX);
     char *own = step->buffer + offset, *other = step->pair.remote + offset;
     mg_lane *mine = &step->pair.mine[lane];
     mg_turn turn = {step, lane, 0, 0, MG_STAGE_IDLE, false};
@@ -92,7 +92,8 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     }
     if (!mg_any(group, found == MG_MOVED))
         return !mg_any(group, found == MG_PENDING);
-    mg_copy(group, sends ? other : own, sends ? own : other, bytes);
+    mg_copy_stripes(group, sends ? other : own, sends ? own : other, bytes, step->pair.lane_bytes,
+                    step->lanes * step->pair.lane_bytes);
     mg_sync(group);
     if (decides)
         mg_signal(&step->pair.theirs[lane].signal, mg_state(turn.round, MG_STAGE_MOVED), sends);

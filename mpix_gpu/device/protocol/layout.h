@@ -25,6 +25,7 @@ enum {
     MG_PACKED_LANES = 16,
     MG_LANE_BYTES = 16 << 10, /* a copy takes another lane for each of these */
     MG_LANE_ALIGN = 512,
+    MG_STRIPE_BYTES = 64 << 10, /* longer mapped lanes take turns in stripes of this */
 
     MG_MAX_REQUESTS = 16384,         /* Isend and Irecv requests not yet waited for */
     MG_MAX_CAPTURED_REQUESTS = 4096, /* the same, inside a capture */
@@ -101,6 +102,7 @@ enum mg_op_flag {
     MG_OP_PAIRS = 2, /* some steps are persistent */
     MG_OP_BELLS = 4, /* it starts pairs that have bells */
     MG_OP_LED = 8,   /* block 0 leads from the start */
+
 };
 
 enum mg_kernel {
@@ -257,11 +259,12 @@ typedef struct mg_engine {
 enum mg_task_kind { MG_TASK_COPY, MG_TASK_PACK, MG_TASK_UNPACK };
 
 /* Data movement that one thread decided on and the whole block carries out. The pointers after
- * `bytes` may be null, and are written when the data has moved. */
+ * `stride` may be null, and are written when the data has moved. */
 typedef struct mg_task {
     char *to;
     const char *from;
     uint64_t bytes;
+    uint64_t stripe, stride; /* a copy takes `stripe` bytes of every `stride` */
     uint64_t *signal, signal_value;
     uint64_t *state, state_value;
     uint64_t *tally;

@@ -160,10 +160,15 @@ MG_FN unsigned mg_turn_decide(mg_turn *turn, bool peer_failed)
 MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn, bool peer_failed)
 {
     const unsigned found = mg_turn_decide(turn, peer_failed);
-    if (found == MG_MOVED)
-        mg_turn_move(group, turn,
-                     turn->step->pair.remote + turn->lane * turn->step->pair.lane_bytes,
-                     mg_state(turn->round, MG_STAGE_MOVED), turn->stage);
+    if (found == MG_MOVED) {
+        const mg_step *step = turn->step;
+        const uint64_t offset = turn->lane * step->pair.lane_bytes;
+        mg_task *task = mg_turn_move(group, turn, step->pair.remote + offset,
+                                     mg_state(turn->round, MG_STAGE_MOVED), turn->stage);
+        task->bytes = mg_slice_bytes(step->bytes, offset, UINT64_MAX);
+        task->stripe = step->pair.lane_bytes;
+        task->stride = step->lanes * step->pair.lane_bytes;
+    }
     return found;
 }
 

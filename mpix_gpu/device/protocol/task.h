@@ -13,6 +13,17 @@ MG_FN uint32_t mg_lane_packets(uint64_t bytes)
     return bytes ? mg_packets_for((uint32_t)bytes) : 1;
 }
 
+#define MG_ONE_STRIPE (UINT64_MAX / 2)
+
+/* Blocks that work side by side through one stretch of memory get more out of it than each in its
+ * own. */
+MG_FN void mg_copy_stripes(mg_group group, char *to, const char *from, uint64_t bytes,
+                           uint64_t stripe, uint64_t stride)
+{
+    for (uint64_t offset = 0; offset < bytes; offset += stride)
+        mg_copy(group, to + offset, from + offset, mg_min(stripe, bytes - offset));
+}
+
 MG_FN void mg_tasks_init(mg_group group)
 {
     if (mg_thread(group) == 0)
@@ -28,6 +39,7 @@ MG_FN mg_task *mg_task_add(mg_group group, uint64_t *signal, uint64_t value, boo
         return NULL;
     mg_task *task = &mg_shared(group)->tasks[index];
     task->kind = MG_TASK_COPY;
+    task->stripe = task->stride = MG_ONE_STRIPE;
     task->signal = signal;
     task->signal_value = value;
     task->publishes = publishes;
@@ -68,7 +80,7 @@ MG_FN unsigned mg_tasks_run(mg_group group, bool added, bool packed)
         const mg_task *task = &scratch->tasks[i];
         const uint32_t bytes = (uint32_t)task->bytes;
         if (!packed || task->kind == MG_TASK_COPY)
-            mg_copy(group, task->to, task->from, task->bytes);
+            mg_copy_stripes(group, task->to, task->from, task->bytes, task->stripe, task->stride);
         else if (task->kind == MG_TASK_PACK)
             mg_pack(group, mg_window_flat(task->to, task->flag), task->from, bytes,
                     mg_lane_packets(bytes), 1, mg_pack_begin(group, task->from, bytes, 1));
