@@ -1,10 +1,10 @@
 include_HEADERS = mpix_gpu/include/mpix_gpu.h
 lib_LTLIBRARIES = libmpix_gpu.la
-noinst_LTLIBRARIES += mpix_gpu/libutil.la
+noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
 EXTRA_DIST += mpix_gpu/exports.map
 
 libmpix_gpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/mpix_gpu/exports.map
-libmpix_gpu_la_LIBADD = mpix_gpu/libutil.la $(CUDA_LIBS)
+libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(CUDA_LIBS)
 
 mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/error.c \
@@ -25,27 +25,47 @@ mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/together.c \
     mpix_gpu/util/together.h
 
+mpix_gpu_libtypes_la_SOURCES = \
+    mpix_gpu/core/types/datatype.c \
+    mpix_gpu/core/types/datatype.h \
+    mpix_gpu/core/types/decode.c \
+    mpix_gpu/core/types/decode.h \
+    mpix_gpu/core/types/form.c \
+    mpix_gpu/core/types/form.h \
+    mpix_gpu/core/types/layout.c \
+    mpix_gpu/core/types/layout.h \
+    mpix_gpu/core/types/number.c \
+    mpix_gpu/core/types/number.h \
+    mpix_gpu/core/types/reach.c \
+    mpix_gpu/core/types/reach.h \
+    mpix_gpu/core/types/recipe.c \
+    mpix_gpu/core/types/recipe.h
+
 protocol_headers = \
     mpix_gpu/device/protocol/crew.h \
     mpix_gpu/device/protocol/express.h \
     mpix_gpu/device/protocol/geometry.h \
     mpix_gpu/device/protocol/layout.h \
     mpix_gpu/device/protocol/matching.h \
+    mpix_gpu/device/protocol/merge.h \
     mpix_gpu/device/protocol/packet.h \
     mpix_gpu/device/protocol/pair.h \
     mpix_gpu/device/protocol/pipe.h \
     mpix_gpu/device/protocol/report.h \
     mpix_gpu/device/protocol/ring.h \
     mpix_gpu/device/protocol/run.h \
+    mpix_gpu/device/protocol/shape.h \
     mpix_gpu/device/protocol/shim.h \
     mpix_gpu/device/protocol/shim_cuda.h \
     mpix_gpu/device/protocol/shim_host.h \
     mpix_gpu/device/protocol/short.h \
-    mpix_gpu/device/protocol/task.h
+    mpix_gpu/device/protocol/task.h \
+    mpix_gpu/device/protocol/view.h
 
 libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/api/check.c \
     mpix_gpu/api/check.h \
+    mpix_gpu/api/halo.c \
     mpix_gpu/api/message.c \
     mpix_gpu/api/queue.c \
     mpix_gpu/api/request.c \
@@ -53,10 +73,18 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/allocation.h \
     mpix_gpu/core/completion.c \
     mpix_gpu/core/completion.h \
-    mpix_gpu/core/datatype.c \
-    mpix_gpu/core/datatype.h \
     mpix_gpu/core/enqueue.c \
     mpix_gpu/core/enqueue.h \
+    mpix_gpu/core/halo/exchange.c \
+    mpix_gpu/core/halo/grid.c \
+    mpix_gpu/core/halo/halo.c \
+    mpix_gpu/core/halo/halo.h \
+    mpix_gpu/core/halo/indexed.c \
+    mpix_gpu/core/halo/merge.c \
+    mpix_gpu/core/halo/merge.h \
+    mpix_gpu/core/halo/outline.c \
+    mpix_gpu/core/halo/outline.h \
+    mpix_gpu/core/halo/plan.c \
     mpix_gpu/core/incident.c \
     mpix_gpu/core/incident.h \
     mpix_gpu/core/launch.c \
@@ -77,6 +105,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/shadow.h \
     mpix_gpu/core/statuses.c \
     mpix_gpu/core/statuses.h \
+    mpix_gpu/core/tables.c \
+    mpix_gpu/core/tables.h \
     mpix_gpu/device/device.c \
     mpix_gpu/device/device.h \
     mpix_gpu/device/host/grid.c \

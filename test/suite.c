@@ -1,5 +1,5 @@
 /* Usage: mpiexec -n N suite host|cuda [GROUP[/CASE]]...
- * Rank 0 prints the results as TAP. It needs at least two ranks. */
+ * Rank 0 prints the results as TAP. Only the last four groups run on one rank. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +8,24 @@
 
 extern const group direct_group, matching_group, persistent_group, pairing_group, queues_group,
     errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
-    scale_group;
-static const group *const groups[] = {
-    &direct_group, &matching_group, &persistent_group, &pairing_group, &queues_group, &errors_group,
-    &faults_group, &memory_group,   &graphs_group,     &stopped_group, &random_group, &scale_group,
-    NULL};
+    scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group;
+static const group *const groups[] = {&direct_group,
+                                      &matching_group,
+                                      &persistent_group,
+                                      &pairing_group,
+                                      &queues_group,
+                                      &errors_group,
+                                      &faults_group,
+                                      &memory_group,
+                                      &graphs_group,
+                                      &stopped_group,
+                                      &random_group,
+                                      &scale_group,
+                                      &datatypes_group,
+                                      &grids_group,
+                                      &meshes_group,
+                                      &halo_errors_group,
+                                      NULL};
 
 static int run_group(const group *chosen, bool available)
 {
@@ -44,7 +57,7 @@ int main(int argc, char **argv)
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
     kind = argc > 1 ? rig_kind_named(argv[1]) : -1;
-    if (kind < 0 || size < 2)
+    if (kind < 0 || (size < 2 && argc == 2))
         rig_die("usage: mpiexec -n 2 suite host|cuda [GROUP[/CASE]]...");
 
     setenv("CMOCKA_TEST_ABORT", "1", 1);

@@ -73,6 +73,32 @@ char *buffer_of(enum rig_memory memory, size_t bytes)
     return buffers[buffer_count++].address = rig_alloc(stream, memory, bytes);
 }
 
+void *host_memory(size_t bytes)
+{
+    void *memory = calloc(1, bytes + 1);
+    if (!memory)
+        rig_die("cannot get %zu bytes", bytes);
+    return memory;
+}
+
+void copy_now(void *to, const void *from, size_t bytes)
+{
+    EXPECT_DATA();
+    rig_copy(stream, to, from, bytes);
+    EXPECT_DATA();
+}
+
+void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const char *file, int line)
+{
+    unsigned char *seen = host_memory(bytes);
+    copy_now(seen, data, bytes);
+    for (size_t i = 0; i < bytes; i++)
+        if (seen[i] != ((const unsigned char *)wanted)[i])
+            rig_die("%s:%d: on rank %d, byte %zu of %zu is %d, not %d", file, line, rank, i, bytes,
+                    seen[i], ((const unsigned char *)wanted)[i]);
+    free(seen);
+}
+
 void barrier(void)
 {
     rig_barrier(MPI_COMM_WORLD);

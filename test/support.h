@@ -56,6 +56,14 @@ static inline char *buffer(size_t bytes)
     return buffer_of(RIG_NATIVE, bytes);
 }
 
+/* Zeros; the caller frees them. */
+void *host_memory(size_t bytes);
+/* Between any two kinds of memory. Both wait for the queue, before and after. */
+void copy_now(void *to, const void *from, size_t bytes);
+void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const char *file,
+                     int line);
+#define EXPECT_BYTES(data, wanted, bytes) expect_bytes_at(data, wanted, bytes, __FILE__, __LINE__)
+
 void barrier(void);
 bool on_gpu(void);
 #define NEED_GPU()                                                                                 \

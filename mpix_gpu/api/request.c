@@ -44,7 +44,7 @@ int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag)
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(flag, "flag");
     if (status == MPI_SUCCESS) {
-        status = mg_match_test(array.at[0], &matched);
+        status = mg_match_test(array.queue, array.at[0]->pair, &matched);
         *flag = matched;
         /* Or a loop around this call would never end. */
         if (status == MPI_SUCCESS && !matched)

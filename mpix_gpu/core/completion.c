@@ -70,6 +70,7 @@ static int conclude(mg_queue *queue, int status)
         mg_service_fail(queue, mg_message());
     const bool failed = mg_service_failure(queue);
     mg_statuses_deliver(&queue->statuses, failed);
+    mg_tables_reclaim(&queue->tables);
     queue->device->ops->collect(queue->device);
     if (failed)
         announce_failure(queue);

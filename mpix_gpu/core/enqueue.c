@@ -60,7 +60,7 @@ static int fill_shadows(const work *self)
     for (int i = 0; i < self->count; i++) {
         const mg_request *request = self->requests[i];
         if (request && request->shadow.original && request->direct.role != MG_RECV)
-            MG_TRY(mg_shadow_fill(&self->queue->shadows, &request->shadow, request->direct.bytes));
+            MG_TRY(mg_shadow_fill(&self->queue->shadows, &request->shadow, request->span));
     }
     return MPI_SUCCESS;
 }
@@ -71,34 +71,23 @@ static int add_starts(work *self)
         mg_request *request = self->requests[i];
         if (!has_step(request))
             continue;
-        const mg_step *step = mg_request_step(request);
-        request->start_pending = request->pair && step->role == MG_RECV &&
-                                 step->route != MG_ROUTE_MAPPED && !step->pair.my_bell;
+        request->start_pending = mg_start_is_idle(mg_request_step(request));
         if (!request->start_pending)
             MG_TRY(add_step(self, request, MG_START));
     }
     return mg_launch(self->queue, &self->op);
 }
 
-/* Not while direct calls are open: only a kernel can advance those. */
 static int await_bells(const work *self)
 {
-    mg_device *device = self->queue->device;
-    uint64_t *bells[MG_MAX_STEPS];
-    uint32_t count = 0;
-    if (!self->queue->node.terms.bells || self->queue->direct.count)
-        return MPI_SUCCESS;
-    for (int i = 0; i < self->count; i++) {
+    mg_bells bells;
+    bells.count = 0;
+    for (int i = 0; self->queue->node.terms.bells && i < self->count; i++) {
         const mg_request *request = self->requests[i];
-        if (request && request->active && request->pair && request->pair->step.pair.my_bell &&
-            request->direct.role != MG_READY_SEND)
-            bells[count++] = request->pair->step.pair.my_bell;
-        if (count == MG_MAX_STEPS || (count && i == self->count - 1)) {
-            MG_TRY(device->ops->await_bells(device, count, bells));
-            count = 0;
-        }
+        if (request && request->active && request->pair)
+            MG_TRY(mg_bells_add(self->queue, &bells, &request->pair->step));
     }
-    return MPI_SUCCESS;
+    return mg_bells_await(self->queue, &bells);
 }
 
 /* Waits in separate launches cannot block each other: every wait advances all direct calls, and a
@@ -121,9 +110,11 @@ static int end_waits(const work *self)
         if (!request || !request->active)
             continue;
         request->active = false;
+        mg_span received = request->span;
+        received.bytes = mg_request_step(request)->bytes;
         if (request->shadow.original && request->direct.role == MG_RECV)
-            MG_TRY(mg_shadow_drain(&self->queue->shadows, &request->shadow,
-                                   mg_request_step(request)->bytes, !request->pair));
+            MG_TRY(
+                mg_shadow_drain(&self->queue->shadows, &request->shadow, received, !request->pair));
     }
     return MPI_SUCCESS;
 }
@@ -164,7 +155,11 @@ int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigne
     self.count = count;
     self.requests = requests;
     self.op.head.count = 0;
-    const int status = run(&self, actions);
+    return mg_enqueue_result(queue, run(&self, actions));
+}
+
+int mg_enqueue_result(mg_queue *queue, int status)
+{
     /* The peers cannot know which part was enqueued. A broken capture is never run, though. */
     if (status != MPI_SUCCESS && !queue->device->ops->is_capturing(queue->device))
         mg_service_fail(queue, mg_message());

@@ -12,4 +12,7 @@ int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigne
 /* Asks for one request's status, ahead of an mg_enqueue that has none. */
 int mg_enqueue_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status);
 
+/* Passes on the result of a call's launches, and fails the queue if that is an error. */
+int mg_enqueue_result(mg_queue *queue, int status);
+
 #endif

@@ -25,8 +25,13 @@ mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
     if (tag != MG_ANY)
         snprintf(tag_text, sizeof tag_text, "tag %d", tag);
     mg_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "a %s%s %s with %s", persistent ? "persistent " : "",
-             receives ? "receive from" : "send to", rank_text, tag_text);
+    if (tag <= MG_HALO_TAG)
+        snprintf(phrase.text, sizeof phrase.text, "a halo's %s %s",
+                 receives ? "receive from" : "send to", rank_text);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "a %s%s %s with %s",
+                 persistent ? "persistent " : "", receives ? "receive from" : "send to", rank_text,
+                 tag_text);
     return phrase;
 }
 

@@ -1,12 +1,21 @@
 #include "core/launch.h"
 
+#include <string.h>
+
 enum {
     PACKED_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
+    MERGE_THREADS = 256,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
     LINGER_NS = 20000000,
     LINGER_NS_PER_BYTE = 4,
 };
+
+/* An operation whose steps may lie apart from its head. */
+typedef struct draft {
+    mg_op_head *head;
+    mg_step *steps;
+} draft;
 
 /* What the steps ask for. */
 typedef struct demand {
@@ -15,41 +24,43 @@ typedef struct demand {
     uint64_t largest_direct;
     uint64_t threads;
     unsigned routes; /* a bit for each */
+    bool shapes;     /* or a plan, which the same kernels read */
 } demand;
 
-static demand survey(mg_op *op)
+static demand survey(draft *op)
 {
     demand need = {0};
-    op->head.flags = op->head.posts = op->head.shift = 0;
-    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+    op->head->flags = op->head->posts = op->head->shift = 0;
+    for (const mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         need.bytes += step->bytes;
         need.routes |= 1U << step->route;
+        need.shapes |= step->shape != NULL;
         if (step->actions & MG_WAIT)
-            op->head.flags |= MG_OP_WAITS;
+            op->head->flags |= MG_OP_WAITS;
         if (step->route == MG_ROUTE_RING) {
             need.largest_direct = mg_max(need.largest_direct, step->bytes);
-            op->head.posts += (step->actions & MG_START) != 0;
+            op->head->posts += (step->actions & MG_START) != 0;
             continue;
         }
-        op->head.flags |= MG_OP_PAIRS;
+        op->head->flags |= MG_OP_PAIRS;
         if (step->actions & MG_START && step->pair.my_bell)
-            op->head.flags |= MG_OP_BELLS;
+            op->head->flags |= MG_OP_BELLS;
         need.lanes += step->lanes;
         need.most_lanes = (uint32_t)mg_max(need.most_lanes, step->lanes);
-        need.threads =
-            mg_max(need.threads, mg_min(step->bytes, step->pair.lane_bytes) /
-                                     (step->route == MG_ROUTE_PACKED ? PACKED_BYTES_PER_THREAD
-                                                                     : COPY_BYTES_PER_THREAD));
+        need.threads = mg_max(need.threads, mg_min(step->bytes, step->pair.lane_bytes) /
+                                                (step->route == MG_ROUTE_PACKED || step->shape
+                                                     ? PACKED_BYTES_PER_THREAD
+                                                     : COPY_BYTES_PER_THREAD));
     }
     return need;
 }
 
 /* As a rule it is the senders that copy. The first blocks of a launch spread over the idle SMs, and
  * the later ones may crowd into a few, which costs a fifth of the rate. */
-static void put_sends_first(mg_op *op)
+static void put_sends_first(draft *op)
 {
     mg_step *first = op->steps;
-    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+    for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         if (step->role == MG_RECV)
             continue;
         const mg_step send = *step;
@@ -58,35 +69,43 @@ static void put_sends_first(mg_op *op)
     }
 }
 
-static bool plan_express(const mg_queue *queue, mg_op *op, const demand *need)
+static uint64_t threads_for(const mg_device *device, uint64_t wanted)
+{
+    return mg_min(mg_round_up(mg_max(wanted, 1), device->warp), device->threads);
+}
+
+static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
 {
     uint32_t shift = 0;
     while (1U << shift < need->most_lanes)
         shift++;
-    const uint32_t seats = (uint32_t)op->head.count << shift;
-    /* Of blocks that copy, as many again may be there to receive. */
-    const bool packed = need->routes == 1U << MG_ROUTE_PACKED;
-    const bool mapped =
-        need->routes == 1U << MG_ROUTE_MAPPED && seats <= 2 * queue->node.terms.lanes;
-    if (!(packed || mapped) || op->head.flags & MG_OP_BELLS || seats > queue->device->seats)
+    const uint32_t seats = (uint32_t)op->head->count << shift;
+    /* Of blocks that send, as many again may be there to receive. More could keep the senders of
+     * other ranks off a shared GPU. */
+    const uint64_t most = 2 * (uint64_t)queue->node.terms.lanes;
+    const bool packed = need->routes == 1U << MG_ROUTE_PACKED &&
+                        seats * threads_for(queue->device, need->threads) <= most * MG_MAX_THREADS;
+    const bool mapped = need->routes == 1U << MG_ROUTE_MAPPED && seats <= most;
+    if (!(packed || mapped) || op->head->flags & MG_OP_BELLS || seats > queue->device->seats)
         return false;
-    if (mapped)
-        put_sends_first(op);
-    op->head.kernel = packed ? MG_KERNEL_PACKED : MG_KERNEL_MAPPED;
-    op->head.shift = (uint8_t)shift;
-    op->head.seats = (uint16_t)seats;
-    for (uint32_t i = 0; i < op->head.count; i++)
+    put_sends_first(op);
+    op->head->kernel = mapped         ? MG_KERNEL_MAPPED
+                       : need->shapes ? MG_KERNEL_SHAPED
+                                      : MG_KERNEL_PACKED;
+    op->head->shift = (uint8_t)shift;
+    op->head->seats = (uint16_t)seats;
+    for (uint32_t i = 0; i < op->head->count; i++)
         op->steps[i].first_seat = i << shift;
     return true;
 }
 
 /* No pair has more lanes than there are seats, so a seat has at most one lane of each. */
-static void deal_lanes(const mg_queue *queue, mg_op *op, uint64_t wanted)
+static void deal_lanes(const mg_queue *queue, draft *op, uint64_t wanted)
 {
     const uint32_t seats = (uint32_t)mg_max(1, mg_min(wanted, queue->node.terms.lanes));
     uint32_t seat = 0;
-    op->head.seats = (uint16_t)seats;
-    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+    op->head->seats = (uint16_t)seats;
+    for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         step->first_seat = seat;
         seat += step->lanes;
         seat -= seat >= seats ? seats : 0;
@@ -95,11 +114,11 @@ static void deal_lanes(const mg_queue *queue, mg_op *op, uint64_t wanted)
 
 /* Whether the operation only starts direct calls that name their peer, and waits for its receive.
  */
-static bool find_rings(const mg_queue *queue, mg_op *op)
+static bool find_rings(const mg_queue *queue, draft *op)
 {
-    if (op->head.posts != op->head.count)
+    if (op->head->posts != op->head->count)
         return false;
-    for (mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+    for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         if (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT)))
             return false;
         step->post.ring = mg_node_ring(&queue->node, step->peer, step->role != MG_RECV);
@@ -107,9 +126,9 @@ static bool find_rings(const mg_queue *queue, mg_op *op)
     return true;
 }
 
-static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
+static void plan_led(const mg_queue *queue, draft *op, demand *need)
 {
-    const bool waits = op->head.flags & MG_OP_WAITS;
+    const bool waits = op->head->flags & MG_OP_WAITS;
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
     const bool large = largest > MG_EAGER_BYTES, plain = find_rings(queue, op);
     const uint32_t pipe_lanes =
@@ -119,41 +138,97 @@ static void plan_led(const mg_queue *queue, mg_op *op, demand *need)
     need->threads = mg_max(need->threads, large ? largest / pipe_lanes / COPY_BYTES_PER_THREAD
                                                 : (largest + PACKED_BYTES_PER_THREAD - 1) /
                                                       PACKED_BYTES_PER_THREAD);
-    op->head.flags |= MG_OP_LED;
+    op->head->flags |= MG_OP_LED;
     if (plain && !large) {
-        op->head.kernel =
-            need->threads <= queue->device->threads ? MG_KERNEL_SHORT : MG_KERNEL_MEDIUM;
-    } else if (plain && waits && op->head.count == 1 && !queue->direct.count) {
-        op->head.kernel = MG_KERNEL_LONG;
+        op->head->kernel = need->threads <= queue->device->threads && !need->shapes
+                               ? MG_KERNEL_SHORT
+                               : MG_KERNEL_MEDIUM;
+    } else if (plain && waits && op->head->count == 1 && !queue->direct.count && !need->shapes) {
+        op->head->kernel = MG_KERNEL_LONG;
     } else {
-        op->head.kernel = MG_KERNEL_LED;
-        if (op->head.seats > 1)
-            need->threads = mg_min(need->threads, MG_MAX_THREADS / 2);
+        op->head->kernel = MG_KERNEL_LED;
     }
+}
+
+static void plan(const mg_queue *queue, draft *op, bool stored)
+{
+    mg_op_head *head = op->head;
+    demand need = survey(op);
+    need.shapes |= stored;
+    /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
+    if (need.routes & 1U << MG_ROUTE_RING ||
+        (head->flags & MG_OP_WAITS && queue->direct.large && !stored)) {
+        plan_led(queue, op, &need);
+    } else if (!plan_express(queue, op, &need)) {
+        head->kernel = need.shapes ? MG_KERNEL_PLAN : MG_KERNEL_PAIRS;
+        deal_lanes(queue, op, need.lanes);
+    }
+    /* These two have twice the registers for each thread. */
+    if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN) && head->seats > 1)
+        need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
+    head->engine = (mg_engine *)queue->engine.address;
+    head->failures = mg_node_failures(&queue->node);
+    head->threads = (uint16_t)threads_for(queue->device, need.threads);
+    head->linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
+    if (queue->timeout_ns)
+        head->linger_ns = mg_min(head->linger_ns, queue->timeout_ns / 2);
 }
 
 int mg_launch(mg_queue *queue, mg_op *op)
 {
     if (!op->head.count)
         return MPI_SUCCESS;
-    mg_device *device = queue->device;
-    demand need = survey(op);
-    /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
-    if (need.routes & 1U << MG_ROUTE_RING ||
-        (op->head.flags & MG_OP_WAITS && queue->direct.large)) {
-        plan_led(queue, op, &need);
-    } else if (!plan_express(queue, op, &need)) {
-        op->head.kernel = MG_KERNEL_PAIRS;
-        deal_lanes(queue, op, need.lanes);
-    }
-    op->head.engine = (mg_engine *)queue->engine.address;
-    op->head.failures = mg_node_failures(&queue->node);
-    op->head.threads =
-        (uint16_t)mg_min(mg_round_up(mg_max(need.threads, 1), device->warp), device->threads);
-    op->head.linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
-    if (queue->timeout_ns)
-        op->head.linger_ns = mg_min(op->head.linger_ns, queue->timeout_ns / 2);
-    const int status = device->ops->launch(device, op);
+    plan(queue, &(draft){&op->head, op->steps}, false);
+    op->head.plan = NULL;
+    op->head.carried = (uint8_t)op->head.count;
+    const int status = queue->device->ops->launch(queue->device, op);
     op->head.count = 0;
     return status;
+}
+
+mg_op_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count)
+{
+    mg_op_head head = {.count = count};
+    if (count)
+        plan(queue, &(draft){&head, steps}, true);
+    return head;
+}
+
+mg_op_head mg_launch_plan_merge(const mg_queue *queue, uint64_t numbers)
+{
+    const mg_device *device = queue->device;
+    const uint64_t threads = threads_for(device, mg_min(numbers, MERGE_THREADS));
+    return (mg_op_head){.engine = (mg_engine *)queue->engine.address,
+                        .kernel = MG_KERNEL_MERGE,
+                        .threads = (uint16_t)threads,
+                        .seats =
+                            (uint16_t)mg_min((numbers + threads - 1) / threads, device->seats)};
+}
+
+int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields[], uint32_t count)
+{
+    if (!head->seats)
+        return MPI_SUCCESS;
+    mg_op op;
+    op.head = *head;
+    op.head.carried = (uint8_t)((count * sizeof *fields + sizeof(mg_step) - 1) / sizeof(mg_step));
+    memcpy(op.fields, fields, count * sizeof *fields);
+    return queue->device->ops->launch(queue->device, &op);
+}
+
+int mg_bells_add(mg_queue *queue, mg_bells *bells, const mg_step *step)
+{
+    /* Not while direct calls are open: only a kernel can advance those. */
+    if (!step->pair.my_bell || step->role == MG_READY_SEND || queue->direct.count)
+        return MPI_SUCCESS;
+    bells->words[bells->count++] = step->pair.my_bell;
+    return bells->count == MG_MAX_STEPS ? mg_bells_await(queue, bells) : MPI_SUCCESS;
+}
+
+int mg_bells_await(mg_queue *queue, mg_bells *bells)
+{
+    const uint32_t count = bells->count;
+    bells->count = 0;
+    return count ? queue->device->ops->await_bells(queue->device, count, bells->words)
+                 : MPI_SUCCESS;
 }

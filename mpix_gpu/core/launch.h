@@ -7,4 +7,26 @@
 /* The caller has set the steps and their count. Leaves the operation empty. */
 int mg_launch(mg_queue *queue, mg_op *op);
 
+/* The same choices for persistent steps that will lie in the stream's memory, which it may reorder,
+ * and for a merge of so many numbers. The caller sets the head's `plan` or `merge`. */
+mg_op_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count);
+mg_op_head mg_launch_plan_merge(const mg_queue *queue, uint64_t numbers);
+int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields[], uint32_t count);
+
+/* Such a start has nothing to do, and is left to its wait. */
+static inline bool mg_start_is_idle(const mg_step *step)
+{
+    return step->role == MG_RECV && !step->pair.my_bell &&
+           (step->route == MG_ROUTE_PACKED || step->route == MG_ROUTE_STAGED);
+}
+
+/* The stream's own waits, ahead of the kernel that waits for some persistent steps. */
+typedef struct mg_bells {
+    uint32_t count;
+    uint64_t *words[MG_MAX_STEPS];
+} mg_bells;
+
+int mg_bells_add(mg_queue *queue, mg_bells *bells, const mg_step *step);
+int mg_bells_await(mg_queue *queue, mg_bells *bells);
+
 #endif

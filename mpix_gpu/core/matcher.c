@@ -126,7 +126,7 @@ static bool wants(const mg_pair *pair, int peer, const mg_side *side)
 {
     return pair->state == MG_PAIR_POSTED &&
            (pair->wanted_peer == MG_ANY || pair->wanted_peer == peer) &&
-           (pair->wanted_tag == MG_ANY || pair->wanted_tag == side->tag);
+           (pair->wanted_tag == MG_ANY ? side->tag > MG_HALO_TAG : pair->wanted_tag == side->tag);
 }
 
 static int take_offer(mg_matcher *matcher, mg_pair *pair, int peer, const mg_side *side)
@@ -222,10 +222,10 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
         fail(matcher, pair,
              text->error == MPI_ERR_TRUNCATE
                  ? too_small(pair)
-                 : MG_FAIL(text->error,
-                           "rank %d could not get or map the memory for the persistent message "
-                           "with tag %d",
-                           pair->step.peer, pair->step.tag));
+                 : MG_FAIL(text->error, "the peer could not get or map the memory for %s",
+                           mg_phrase_request(true, pair->step.role == MG_RECV, pair->step.peer,
+                                             pair->step.tag)
+                               .text));
     }
     if (pair->freed && pair->state == MG_PAIR_FAILED) {
         destroy_pair(matcher, pair);
@@ -324,7 +324,7 @@ int mg_matcher_advance(mg_matcher *matcher, bool *busy)
 }
 
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
-                           mg_pair **pair)
+                           uint64_t least_lane_bytes, mg_pair **pair)
 {
     mg_pair *self = calloc(1, sizeof *self);
     if (!self)
@@ -333,11 +333,12 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     self->wanted_peer = step->peer;
     self->wanted_tag = step->tag;
     self->capacity = step->bytes;
+    self->least_lane_bytes = least_lane_bytes;
     self->mine = (mg_side){.id = ++matcher->last_id,
                            .bytes = step->bytes,
                            .tag = step->tag,
                            .bell = -1,
-                           .buffer_address = step->buffer};
+                           .buffer_address = step->shape ? NULL : step->buffer};
     if (buffer)
         self->mine.buffer = *buffer;
     pthread_mutex_lock(&matcher->lock);

@@ -12,9 +12,11 @@ static bool is_packed(const mg_node *node, uint64_t bytes)
 }
 
 /* The lanes depend on the size alone, so the sender knows them before the route is chosen. */
-static void cut_lanes(mg_step *step, const mg_node *node, uint64_t bytes)
+static void cut_lanes(mg_pair *pair, const mg_node *node, uint64_t bytes)
 {
-    const uint64_t per_lane = is_packed(node, bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+    mg_step *step = &pair->step;
+    const uint64_t per_lane = mg_max(pair->least_lane_bytes,
+                                     is_packed(node, bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES);
     step->bytes = bytes;
     step->lanes = (uint8_t)mg_lanes_for(bytes, per_lane, node->terms.lanes);
     step->pair.lane_bytes = mg_lane_bytes(bytes, step->lanes);
@@ -42,14 +44,16 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
 
 int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells)
 {
-    cut_lanes(&pair->step, node, pair->capacity);
+    cut_lanes(pair, node, pair->capacity);
     return take_memory(pair, node, bells, 0);
 }
 
 static bool can_map(const mg_pair *pair, const mg_node *node)
 {
-    return pair->step.peer == node->rank || (pair->mine.buffer.region.memory != MG_MEMORY_NONE &&
-                                             pair->theirs.buffer.region.memory != MG_MEMORY_NONE);
+    if (pair->step.peer == node->rank)
+        return pair->mine.buffer_address && pair->theirs.buffer_address;
+    return pair->mine.buffer.region.memory != MG_MEMORY_NONE &&
+           pair->theirs.buffer.region.memory != MG_MEMORY_NONE;
 }
 
 bool mg_pair_map_buffer(mg_pair *pair, mg_node *node)
@@ -68,17 +72,20 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool
 {
     mg_step *step = &pair->step;
     step->tag = pair->theirs.tag;
-    cut_lanes(step, node, pair->theirs.bytes);
+    cut_lanes(pair, node, pair->theirs.bytes);
     step->route = is_packed(node, step->bytes) ? MG_ROUTE_PACKED
                   : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
                       ? MG_ROUTE_MAPPED
                       : MG_ROUTE_STAGED;
     pair->mine.route = step->route;
-    if (step->route == MG_ROUTE_STAGED)
+    if (step->route == MG_ROUTE_STAGED && step->tag > MG_HALO_TAG)
         mg_log(MG_LOG_INFO,
                "the persistent message of %" PRIu64 " bytes from rank %d with tag %d goes through "
-               "staging, since the ranks cannot map each other's buffers",
-               step->bytes, step->peer, step->tag);
+               "staging, since %s",
+               step->bytes, step->peer, step->tag,
+               pair->mine.buffer_address && pair->theirs.buffer_address
+                   ? "the ranks cannot map each other's buffers"
+                   : "it is not contiguous");
     return take_memory(pair, node, bells,
                        step->route == MG_ROUTE_MAPPED
                            ? 0

@@ -17,7 +17,7 @@ typedef struct mg_side {
     uint32_t route;
     mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
     mg_remote buffer;                     /* in no memory if it cannot be mapped */
-    char *piece_address, *buffer_address; /* for a rank that is its own peer */
+    char *piece_address, *buffer_address; /* for a rank that is its own peer; null with a shape */
 } mg_side;
 
 enum mg_pair_state {
@@ -33,7 +33,7 @@ enum mg_pair_state {
 typedef struct mg_pair {
     /* Constant. */
     int wanted_peer, wanted_tag;
-    uint64_t capacity;
+    uint64_t capacity, least_lane_bytes;
 
     mg_step step; /* whole once it is matched */
     _Atomic enum mg_pair_state state;

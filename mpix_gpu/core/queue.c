@@ -6,11 +6,11 @@
 
 #include "core/allocation.h"
 #include "core/completion.h"
+#include "core/halo/halo.h"
 #include "core/request.h"
 #include "util/handle.h"
 #include "util/log.h"
 #include "util/pause.h"
-#include "util/together.h"
 
 static uint64_t nanoseconds(double seconds)
 {
@@ -22,9 +22,11 @@ static int create_engine(mg_queue *queue)
     mg_device *device = queue->device;
     const mg_node *node = &queue->node;
     MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, sizeof(mg_report), &queue->report));
-    MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE,
-                               sizeof(mg_engine) + (size_t)node->size * sizeof(mg_channel),
+    const uint64_t engine_bytes =
+        mg_round_up(sizeof(mg_engine) + (size_t)node->size * sizeof(mg_channel), MG_PIECE_ALIGN);
+    MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, engine_bytes + MG_FIRST_TABLES_BYTES,
                                &queue->engine));
+    MG_TRY(mg_tables_init(&queue->tables, device, &queue->engine, engine_bytes));
     mg_engine *engine = (mg_engine *)queue->engine.address;
     const mg_engine_head head = {
         .report = (mg_report *)queue->report.address,
@@ -81,6 +83,8 @@ static void tear_down(mg_queue *queue)
     if (queue->handle)
         mg_handle_destroy(queue->handle);
     mg_requests_destroy(queue);
+    mg_halos_destroy(queue);
+    mg_tables_destroy(&queue->tables);
     mg_matcher_destroy(&queue->matcher);
     mg_shadows_destroy(&queue->shadows);
     mg_statuses_destroy(&queue->statuses);
@@ -112,9 +116,10 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
 {
     MPI_Comm copy;
     MG_TRY(mg_together_duplicate(comm, &copy));
+    mg_company company = {.comm = copy};
     mg_queue *self = calloc(1, sizeof *self);
     if (!self) {
-        const int status = mg_together_agree(copy, MG_NO_MEMORY());
+        const int status = mg_together_agree(&company, MG_NO_MEMORY());
         MPI_Comm_free(&copy);
         return status;
     }
@@ -124,11 +129,11 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
     int status = status_so_far;
     if (status == MPI_SUCCESS)
         status = open_device(self, kind, stream, info);
-    status = mg_together_agree(copy, status);
+    status = mg_together_agree(&company, status);
     if (status == MPI_SUCCESS)
-        status = mg_node_open(&self->node, copy, self->device, &self->settings);
+        status = mg_node_open(&self->node, &company, self->device, &self->settings);
     if (status == MPI_SUCCESS)
-        status = mg_together_agree(copy, start(self));
+        status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {
         tear_down(self);
         free(self);

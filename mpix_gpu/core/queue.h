@@ -6,6 +6,7 @@
 #include "core/service.h"
 #include "core/shadow.h"
 #include "core/statuses.h"
+#include "core/tables.h"
 #include "transport/node.h"
 
 /* Numbers of the stream's transfers. They are used again in the host's order, which is safe since
@@ -29,6 +30,8 @@ typedef struct mg_queue {
     mg_service service;
     mg_statuses statuses;
     mg_shadows shadows;
+    mg_tables tables;
+    LIST_HEAD(, mg_halo) halos;
     LIST_HEAD(, mg_allocation) allocations;
 
     TAILQ_HEAD(mg_requests, mg_request) requests;
@@ -40,6 +43,7 @@ typedef struct mg_queue {
         uint64_t largest;
     } direct; /* Isend and Irecv requests that have not been waited for */
     bool failure_reported;
+    int given_up; /* the error with which a collective on `comm` was left behind */
 } mg_queue;
 
 int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,

@@ -4,6 +4,7 @@
 
 #include "core/allocation.h"
 #include "core/enqueue.h"
+#include "core/types/reach.h"
 #include "util/handle.h"
 
 static const struct {
@@ -67,12 +68,17 @@ static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *reques
     if (request->no_peer || !spec->span.bytes)
         return MPI_SUCCESS;
     step->bytes = spec->span.bytes;
-    mg_device *device = queue->device;
-    MG_TRY(device->ops->locate(device, spec->span.start, step->bytes, reach, &step->buffer));
-    if (*reach != MG_REACH_HOST)
-        return MPI_SUCCESS;
-    return mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, &request->shadow,
-                            &step->buffer);
+    request->span = spec->span;
+    mg_layout_hold(request->span.layout);
+    MG_TRY(mg_span_locate(queue->device, &spec->span, reach, &step->buffer));
+    if (*reach == MG_REACH_HOST)
+        return mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, false,
+                                &request->shadow, &step->buffer);
+    const char *table = NULL;
+    if (spec->span.layout)
+        MG_TRY(mg_table_of_layout(&queue->tables, spec->span.layout, &table));
+    step->shape = mg_form_shape(table, spec->span.form);
+    return MPI_SUCCESS;
 }
 
 int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_request *request)
@@ -86,6 +92,7 @@ int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_re
 
 void mg_request_end(mg_request *request)
 {
+    mg_layout_drop(request->span.layout);
     if (request->shadow.original)
         mg_shadow_destroy(&request->queue->shadows, &request->shadow, request->captured);
     if (request->direct.post.transfer >= MG_FIRST_REQUEST)
@@ -99,12 +106,13 @@ static int create_pair(mg_request *request, enum mg_reach reach)
     const mg_step *step = &request->direct;
     mg_remote remote;
     const bool named =
-        step->bytes > MG_PACKED_LANE_BYTES &&
+        step->bytes > MG_PACKED_LANE_BYTES && !step->shape &&
         (reach == MG_REACH_PEERS
              ? device->ops->export_buffer(device, step->buffer, &remote) == MPI_SUCCESS
              : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
     const bool shared = named && mg_node_can_share(&queue->node, &remote.region);
-    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL, &request->pair);
+    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL, 0,
+                                  &request->pair);
 }
 
 static void destroy(mg_request *request)

@@ -2,7 +2,6 @@
 #ifndef MG_CORE_REQUEST_H
 #define MG_CORE_REQUEST_H
 
-#include "core/datatype.h"
 #include "core/queue.h"
 
 /* A message as the program names it, checked. */
@@ -15,6 +14,7 @@ typedef struct mg_message_spec {
 typedef struct mg_request {
     mg_queue *queue;
     void *handle;
+    mg_span span;   /* it holds the layout */
     mg_step direct; /* of a direct call */
     mg_pair *pair;  /* of a persistent request that has a peer */
     mg_shadow shadow;

@@ -9,12 +9,16 @@ enum { HEADER_BYTES = 64 };
 
 typedef struct mg_shadow_copy {
     SLIST_ENTRY(mg_shadow_copy) link;
-    char *to;
-    const char *from;
-    uint64_t bytes;
-    const uint64_t *length;
-    bool once;
+    mg_span span; /* it holds the layout */
+    mg_shadow shadow;
+    bool drains, measured, once;
 } mg_shadow_copy;
+
+static void free_copy(mg_shadow_copy *copy)
+{
+    mg_layout_drop(copy->span.layout);
+    free(copy);
+}
 
 void mg_shadows_init(mg_shadows *shadows, mg_device *device)
 {
@@ -25,13 +29,13 @@ void mg_shadows_destroy(mg_shadows *shadows)
 {
     for (mg_shadow_copy *copy = SLIST_FIRST(&shadows->captured), *next; copy; copy = next) {
         next = SLIST_NEXT(copy, link);
-        free(copy);
+        free_copy(copy);
     }
     mg_pool_destroy(&shadows->pool);
 }
 
-int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, mg_shadow *shadow,
-                     char **address)
+int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, bool mirrors,
+                     mg_shadow *shadow, char **address)
 {
     if (!shadows->logged)
         mg_log(MG_LOG_INFO,
@@ -41,6 +45,7 @@ int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, mg_sha
     shadows->logged = true;
     MG_TRY(mg_pool_take(&shadows->pool, HEADER_BYTES + bytes, &shadow->piece));
     shadow->original = original;
+    shadow->mirrors = mirrors;
     *address = shadow->piece.address + HEADER_BYTES;
     return MPI_SUCCESS;
 }
@@ -53,9 +58,21 @@ uint64_t *mg_shadow_length(const mg_shadow *shadow)
 static void run_copy(void *argument)
 {
     mg_shadow_copy *copy = argument;
-    memcpy(copy->to, copy->from, copy->length ? mg_min(*copy->length, copy->bytes) : copy->bytes);
+    const mg_shadow *shadow = &copy->shadow;
+    const mg_view view = {copy->span.start, mg_span_shape(&copy->span)};
+    const uint64_t bytes =
+        mg_min(copy->span.bytes, copy->measured ? *(uint64_t *)shadow->piece.host : UINT64_MAX);
+    for (uint64_t done = 0, run; done < bytes; done += run) {
+        const mg_spot spot =
+            view.shape ? mg_locate(view, done) : (mg_spot){(uintptr_t)view.base, bytes};
+        char *own = mg_pointer(spot.address);
+        char *other = shadow->piece.host + HEADER_BYTES +
+                      (shadow->mirrors ? spot.address - (uintptr_t)shadow->original : done);
+        run = mg_min(spot.run, bytes - done);
+        memcpy(copy->drains ? own : other, copy->drains ? other : own, run);
+    }
     if (copy->once)
-        free(copy);
+        free_copy(copy);
 }
 
 static int enqueue(mg_shadows *shadows, mg_shadow_copy wanted)
@@ -66,28 +83,25 @@ static int enqueue(mg_shadows *shadows, mg_shadow_copy wanted)
         return MG_NO_MEMORY();
     wanted.once = !device->ops->is_capturing(device);
     *copy = wanted;
+    mg_layout_hold(wanted.span.layout);
     const int status = device->ops->call(device, run_copy, copy);
     if (status != MPI_SUCCESS)
-        free(copy);
+        free_copy(copy);
     else if (!wanted.once)
         SLIST_INSERT_HEAD(&shadows->captured, copy, link);
     return status;
 }
 
-int mg_shadow_fill(mg_shadows *shadows, const mg_shadow *shadow, uint64_t bytes)
+int mg_shadow_fill(mg_shadows *shadows, const mg_shadow *shadow, mg_span span)
 {
-    return enqueue(shadows, (mg_shadow_copy){.to = shadow->piece.host + HEADER_BYTES,
-                                             .from = shadow->original,
-                                             .bytes = bytes});
+    return enqueue(shadows, (mg_shadow_copy){.span = span, .shadow = *shadow});
 }
 
-int mg_shadow_drain(mg_shadows *shadows, const mg_shadow *shadow, uint64_t bytes, bool measured)
+int mg_shadow_drain(mg_shadows *shadows, const mg_shadow *shadow, mg_span span, bool measured)
 {
-    return enqueue(shadows,
-                   (mg_shadow_copy){.to = shadow->original,
-                                    .from = shadow->piece.host + HEADER_BYTES,
-                                    .bytes = bytes,
-                                    .length = measured ? (uint64_t *)shadow->piece.host : NULL});
+    return enqueue(
+        shadows,
+        (mg_shadow_copy){.span = span, .shadow = *shadow, .drains = true, .measured = measured});
 }
 
 void mg_shadow_destroy(mg_shadows *shadows, mg_shadow *shadow, bool stays)

@@ -17,6 +17,7 @@ typedef struct mg_identity {
 
 enum mg_reach {
     MG_REACH_HOST,   /* the stream cannot touch the buffer */
+    MG_REACH_BOTH,   /* it can, and so can the host */
     MG_REACH_STREAM, /* it can */
     MG_REACH_PEERS,  /* and export_buffer can name it */
 };

@@ -4,7 +4,7 @@
 
 #include "util/ranges.h"
 
-enum { PIECE_ALIGN = 256, SLAB_BYTES = 8 << 20, SLAB_ALIGN = 2 << 20 };
+enum { SLAB_BYTES = 8 << 20, SLAB_ALIGN = 2 << 20 };
 
 struct mg_slab {
     TAILQ_ENTRY(mg_slab) link;
@@ -107,7 +107,7 @@ static bool carve(mg_pool *pool, uint64_t bytes, mg_piece *piece)
 
 int mg_pool_take(mg_pool *pool, uint64_t bytes, mg_piece *piece)
 {
-    bytes = mg_round_up(mg_max(bytes, 1), PIECE_ALIGN);
+    bytes = mg_round_up(mg_max(bytes, 1), MG_PIECE_ALIGN);
     MG_TRY(reclaim(pool, false));
     while (!carve(pool, bytes, piece))
         MG_TRY(SLIST_EMPTY(&pool->clearing) ? grow(pool, bytes) : reclaim(pool, true));

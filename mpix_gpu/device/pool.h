@@ -6,6 +6,8 @@
 
 #include "device/device.h"
 
+enum { MG_PIECE_ALIGN = 256 };
+
 typedef struct mg_piece {
     struct mg_slab *slab; /* null for no piece */
     uint64_t offset, bytes;

@@ -5,12 +5,13 @@
  *
  * Every call returns an MPI error class, after raising it through the error handler that the
  * communicator had when the queue was made; MPIX_GpuLast_error gives the cause. A call that fails
- * on its arguments changes nothing. A bad queue is MPI_ERR_COMM, a bad request MPI_ERR_REQUEST, a
- * null output MPI_ERR_ARG; where there is no queue to ask, the handler is MPI_COMM_WORLD's, or
- * MPI_COMM_SELF's if only that one is not fatal.
+ * on its arguments changes nothing. A bad queue is MPI_ERR_COMM, a bad request or halo
+ * MPI_ERR_REQUEST, a null output MPI_ERR_ARG; where there is no queue to ask, the handler is
+ * MPI_COMM_WORLD's, or MPI_COMM_SELF's if only that one is not fatal.
  *
  * A call is local unless it says that it is collective. One thread at a time may use a queue and
- * its requests. Argument arrays are copied before a call returns. */
+ * its requests and halos. Argument arrays are copied before a call returns, and a datatype may be
+ * freed then. */
 #ifndef MPIX_GPU_H
 #define MPIX_GPU_H
 
@@ -30,9 +31,11 @@ enum { MPIX_GPU_STREAM_HOST, MPIX_GPU_STREAM_CUDA, MPIX_GPU_STREAM_HIP };
 
 typedef struct MPIX_GpuQueue_opaque *MPIX_GpuQueue;
 typedef struct MPIX_GpuRequest_opaque *MPIX_GpuRequest;
+typedef struct MPIX_GpuHalo_opaque *MPIX_GpuHalo;
 
 #define MPIX_GPU_QUEUE_NULL ((MPIX_GpuQueue)0)
 #define MPIX_GPU_REQUEST_NULL ((MPIX_GpuRequest)0)
+#define MPIX_GPU_HALO_NULL ((MPIX_GpuHalo)0)
 
 /* The calling thread's last error message, or "". It lasts until the thread's next call. */
 const char *MPIX_GpuLast_error(void);
@@ -47,8 +50,8 @@ const char *MPIX_GpuLast_error(void);
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
                          MPIX_GpuQueue *queue);
 
-/* Collective. Waits as MPIX_GpuQueue_wait does, then frees the queue with its requests and memory
- * and sets it to null, even when it returns an error that had not been reported yet. */
+/* Collective. Waits as MPIX_GpuQueue_wait does, then frees the queue with its requests, halos and
+ * memory and sets it to null, even when it returns an error that had not been reported yet. */
 int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
 
 /* The host waits for all that is enqueued, writes the statuses, and reports the first error:
@@ -144,6 +147,57 @@ int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses
  * the next Queue_wait or Queue_free, which waits for it. The buffer may be freed once the uses are
  * complete. */
 int MPIX_GpuRequest_free(MPIX_GpuRequest *request);
+
+/* ---- Halos ----
+ *
+ * A gather copies owned cells into the neighbours' ghost cells. A scatter combines ghost cells into
+ * their owners, and leaves the ghosts as they are. Neighbours must make the same calls on a halo,
+ * in the same order. A field is an array of cells, and a cell a predefined type or a contiguous run
+ * of one. A rank may be its own neighbour, or have the same one on both sides.
+ *
+ * Creation is collective and blocks the host; if one rank fails, all do. `cell` and `nfields`, from
+ * 1 to 256, are the same on all ranks. No key of `info` is used. Errors: MPI_ERR_ARG for bad
+ * extents, widths or indices, and for plans that disagree between ranks; MPI_ERR_TYPE;
+ * MPI_ERR_COUNT; MPI_ERR_NO_MEM; MPI_ERR_UNSUPPORTED_OPERATION during a capture; MPI_ERR_OTHER
+ * after the timeout. */
+
+/* Dimension d of the field is dimension d of the queue's Cartesian communicator. `sizes`, `owned`,
+ * `starts` and `order` place the owned cells in a field, as in MPI_Type_create_subarray. `below`
+ * and `above` are the ghost layers on each side of them: no wider than the owned extent, and the
+ * same on all ranks that have a neighbour there. Ghosts beyond an open boundary are left alone.
+ * With `corners` 0 only faces are exchanged. MPI_ERR_TOPOLOGY; MPI_ERR_DIMS unless `ndims` is the
+ * communicator's, and from 1 to 4. */
+int MPIX_GpuHalo_create_grid(int ndims, const int sizes[], const int owned[], const int starts[],
+                             int order, const int below[], const int above[], int corners,
+                             MPI_Datatype cell, int nfields, MPI_Info info, MPIX_GpuQueue queue,
+                             MPIX_GpuHalo *halo);
+
+/* For meshes and particles. The lists are host arrays of cell indices, neighbour after neighbour.
+ * A's k-th owned index for B pairs with B's k-th ghost index for A; a rank may be listed more than
+ * once, and MPI_PROC_NULL is skipped. A scatter combines in list order, so with MPI_REPLACE the
+ * last wins. For a gather, no cell may be a ghost twice, or both owned and a ghost. MPI_ERR_RANK.
+ */
+int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int owned_counts[],
+                                const MPI_Aint owned_indices[], const int ghost_counts[],
+                                const MPI_Aint ghost_indices[], MPI_Datatype cell, int nfields,
+                                MPI_Info info, MPIX_GpuQueue queue, MPIX_GpuHalo *halo);
+
+/* The stream waits for the neighbours, not the host. `fields` may differ from call to call. `op` is
+ * MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are the same bits on every run. Errors:
+ * MPI_ERR_BUFFER; MPI_ERR_REQUEST if the halo is active; MPI_ERR_OP for an operation that does not
+ * suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. */
+int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[]);
+int MPIX_GpuHalo_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
+
+/* The same in two halves. The start sends and never waits; the wait writes the fields, and does
+ * nothing to a halo that is not active. Kernels between the two may use the interior. */
+int MPIX_GpuHalo_start_gather(MPIX_GpuHalo halo, void *const fields[]);
+int MPIX_GpuHalo_start_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
+int MPIX_GpuHalo_wait(MPIX_GpuHalo halo);
+
+/* Collective, but never blocks. Sets the halo to null; its enqueued uses still complete, and an
+ * active one is waited for in the stream. MPI_ERR_UNSUPPORTED_OPERATION during a capture. */
+int MPIX_GpuHalo_free(MPIX_GpuHalo *halo);
 
 #ifdef __cplusplus
 }

@@ -4,7 +4,6 @@
 
 #include "mpix_gpu.h"
 #include "util/log.h"
-#include "util/together.h"
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
 
@@ -39,13 +38,13 @@ static void release_arenas(mg_node *node)
 }
 
 /* Gives each rank all the names, unless any has an error. */
-static int exchange(MPI_Comm comm, int status, const names *mine, names *all)
+static int exchange(mg_company *company, int status, const names *mine, names *all)
 {
-    MG_TRY(mg_together_agree(comm, status));
-    return mg_together_gather(comm, mine, sizeof *mine, all);
+    MG_TRY(mg_together_agree(company, status));
+    return mg_together_gather(company, mine, sizeof *mine, all);
 }
 
-static int open_host_side(mg_node *node, MPI_Comm comm, names *all)
+static int open_host_side(mg_node *node, mg_company *company, names *all)
 {
     mg_device *device = node->device;
     mg_region *bells = &node->peers[node->rank].bells;
@@ -55,34 +54,34 @@ static int open_host_side(mg_node *node, MPI_Comm comm, names *all)
         status =
             device->ops->create(device, MG_MEMORY_SHARED, (MG_BELLS + 1) * sizeof(uint64_t), bells);
     mine.bells = bells->name;
-    MG_TRY(exchange(comm, status, &mine, all));
+    MG_TRY(exchange(company, status, &mine, all));
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
         status = mg_mail_connect(node->mail, peer, &all[peer].mail);
         if (status == MPI_SUCCESS && node->terms.bells && peer != node->rank)
             status = device->ops->import(device, &all[peer].bells, &node->peers[peer].bells);
     }
-    return mg_together_agree(comm, status);
+    return mg_together_agree(company, status);
 }
 
-static int open_arenas(mg_node *node, MPI_Comm comm, names *all, bool *created)
+static int open_arenas(mg_node *node, mg_company *company, names *all, bool *created)
 {
     mg_device *device = node->device;
     mg_region *own = &node->peers[node->rank].arena;
     int status = device->ops->create(device, node->terms.memory, arena_bytes(node), own);
     const names mine = {.arena = own->name};
-    MG_TRY(exchange(comm, status, &mine, all));
+    MG_TRY(exchange(company, status, &mine, all));
     *created = true;
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
         if (peer != node->rank)
             status = device->ops->import(device, &all[peer].arena, &node->peers[peer].arena);
-    return mg_together_agree(comm, status);
+    return mg_together_agree(company, status);
 }
 
-static int open_regions(mg_node *node, MPI_Comm comm, names *all)
+static int open_regions(mg_node *node, mg_company *company, names *all)
 {
     bool created = false;
-    MG_TRY(open_host_side(node, comm, all));
-    const int status = open_arenas(node, comm, all, &created);
+    MG_TRY(open_host_side(node, company, all));
+    const int status = open_arenas(node, company, all, &created);
     if (status == MPI_SUCCESS || !created || node->terms.memory == MG_MEMORY_SHARED)
         return status;
 
@@ -91,29 +90,29 @@ static int open_regions(mg_node *node, MPI_Comm comm, names *all)
         mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
     release_arenas(node);
     node->terms.memory = MG_MEMORY_SHARED;
-    return open_arenas(node, comm, all, &created);
+    return open_arenas(node, company, all, &created);
 }
 
-int mg_node_open(mg_node *node, MPI_Comm comm, mg_device *device, const mg_settings *settings)
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device, const mg_settings *settings)
 {
     node->device = device;
     node->mappings.device = device;
-    MPI_Comm_rank(comm, &node->rank);
-    MPI_Comm_size(comm, &node->size);
-    MG_TRY(mg_terms_agree(comm, device, settings, &node->terms));
+    MPI_Comm_rank(company->comm, &node->rank);
+    MPI_Comm_size(company->comm, &node->size);
+    MG_TRY(mg_terms_agree(company, device, settings, &node->terms));
 
     node->peers = calloc((size_t)node->size, sizeof *node->peers);
     names *all = calloc((size_t)node->size, sizeof *all);
-    int status = mg_together_agree(comm, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
+    int status = mg_together_agree(company, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
-        status = open_regions(node, comm, all);
+        status = open_regions(node, company, all);
     free(all);
     MG_TRY(status);
 
     mg_pool_init(&node->pool, device, node->terms.memory, true);
     const uint64_t first = inlet_offset(node, node->size);
-    return mg_together_agree(comm, mg_pool_lend(&node->pool, &node->peers[node->rank].arena, first,
-                                                arena_bytes(node) - first));
+    return mg_together_agree(company, mg_pool_lend(&node->pool, &node->peers[node->rank].arena,
+                                                   first, arena_bytes(node) - first));
 }
 
 void mg_node_close(mg_node *node)

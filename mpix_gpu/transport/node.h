@@ -25,7 +25,8 @@ typedef struct mg_node {
 } mg_node;
 
 /* Collective. All ranks succeed or all fail, and mg_node_close must follow either way. */
-int mg_node_open(mg_node *node, MPI_Comm comm, mg_device *device, const mg_settings *settings);
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device,
+                 const mg_settings *settings);
 void mg_node_close(mg_node *node);
 
 /* Fills in the constant part of the channel to a peer. */

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "mpix_gpu.h"
-#include "util/together.h"
 
 enum {
     FEWEST_SHARED_BLOCKS = 16,
@@ -97,11 +96,11 @@ static mg_terms settle(const card *cards, int size)
     return terms;
 }
 
-int mg_terms_agree(MPI_Comm comm, const mg_device *device, const mg_settings *settings,
+int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settings *settings,
                    mg_terms *terms)
 {
     int size;
-    MPI_Comm_size(comm, &size);
+    MPI_Comm_size(company->comm, &size);
     card mine;
     memset(&mine, 0, sizeof mine);
     find_place(&mine.place);
@@ -112,9 +111,9 @@ int mg_terms_agree(MPI_Comm comm, const mg_device *device, const mg_settings *se
     mine.blocks = (int32_t)device->blocks;
 
     card *cards = calloc((size_t)size, sizeof *cards);
-    int status = mg_together_agree(comm, cards ? MPI_SUCCESS : MG_NO_MEMORY());
+    int status = mg_together_agree(company, cards ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
-        status = mg_together_gather(comm, &mine, sizeof mine, cards);
+        status = mg_together_gather(company, &mine, sizeof mine, cards);
     if (status == MPI_SUCCESS)
         status = check_reach(cards, size);
     if (status == MPI_SUCCESS)

@@ -3,6 +3,7 @@
 #define MG_TRANSPORT_TERMS_H
 
 #include "device/device.h"
+#include "util/together.h"
 
 typedef struct mg_terms {
     enum mg_memory memory; /* of the channels: device memory if every rank may try IPC */
@@ -14,7 +15,7 @@ typedef struct mg_terms {
 } mg_terms;
 
 /* Collective. All ranks get the same terms, or the same error. */
-int mg_terms_agree(MPI_Comm comm, const mg_device *device, const mg_settings *settings,
+int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settings *settings,
                    mg_terms *terms);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef MG_UTIL_HANDLE_H
 #define MG_UTIL_HANDLE_H
 
-enum mg_handle_kind { MG_HANDLE_QUEUE = 1, MG_HANDLE_REQUEST };
+enum mg_handle_kind { MG_HANDLE_QUEUE = 1, MG_HANDLE_REQUEST, MG_HANDLE_HALO };
 
 int mg_handle_create(enum mg_handle_kind kind, void *object, void **handle);
 /* Null unless the handle is a live one of this kind. */

@@ -2,14 +2,29 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "util/pause.h"
 
-static int finish(int started, MPI_Request *request)
+enum collective { GATHER, TRADE, LEAST, BROADCAST };
+
+/* The buffers of one collective. Those of one that was given up stay MPI's for good. */
+typedef struct parcel {
+    struct parcel *next;
+    _Alignas(16) char bytes[];
+} parcel;
+
+static parcel *abandoned;
+
+static int finish(mg_company *company, int started, MPI_Request *request)
 {
     int done = 0;
     for (uint32_t polls = 0; started == MPI_SUCCESS && !done; polls++) {
-        mg_pause(polls);
+        if (company->pause)
+            MG_TRY(company->given_up = company->pause(company->context));
+        else
+            mg_pause(polls);
         started = MPI_Test(request, &done, MPI_STATUS_IGNORE);
     }
     if (started == MPI_SUCCESS)
@@ -24,32 +39,75 @@ static int finish(int started, MPI_Request *request)
 int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy)
 {
     MPI_Request request;
-    return finish(MPI_Comm_idup(comm, copy, &request), &request);
+    return finish(&(mg_company){.comm = comm}, MPI_Comm_idup(comm, copy, &request), &request);
 }
 
-int mg_together_gather(MPI_Comm comm, const void *mine, int bytes, void *all)
+static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int bytes, char *in,
+                 MPI_Request *request)
 {
-    MPI_Request request;
-    return finish(MPI_Iallgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, comm, &request),
-                  &request);
+    switch (kind) {
+    case GATHER:
+        return MPI_Iallgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
+    case TRADE:
+        return MPI_Ialltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
+    case LEAST:
+        return MPI_Iallreduce(out, in, 1, MPI_INT, MPI_MIN, comm, request);
+    default:
+        memcpy(in, out, (size_t)bytes);
+        return MPI_Ibcast(in, bytes, MPI_BYTE, root, comm, request);
+    }
 }
 
-int mg_together_first_error(MPI_Comm comm, int status)
+static int run(mg_company *company, enum collective kind, int root, const void *out, int bytes,
+               void *in)
 {
+    int size;
+    MG_TRY(company->given_up);
+    MPI_Comm_size(company->comm, &size);
+    const size_t out_bytes = (size_t)bytes * (kind == TRADE ? (size_t)size : 1);
+    const size_t in_bytes = (size_t)bytes * (kind == TRADE || kind == GATHER ? (size_t)size : 1);
+    parcel *copy = malloc(sizeof *copy + out_bytes + in_bytes);
+    if (!copy)
+        return company->given_up = MG_NO_MEMORY();
+    memcpy(copy->bytes, out, out_bytes);
     MPI_Request request;
-    int rank, first;
-    MPI_Comm_rank(comm, &rank);
-    const int mine = status == MPI_SUCCESS ? INT_MAX : rank;
-    MG_TRY(finish(MPI_Iallreduce(&mine, &first, 1, MPI_INT, MPI_MIN, comm, &request), &request));
-    if (first == INT_MAX)
-        return MPI_SUCCESS;
+    const int status = finish(
+        company,
+        begin(company->comm, kind, root, copy->bytes, bytes, copy->bytes + out_bytes, &request),
+        &request);
+    if (status == MPI_SUCCESS)
+        memcpy(in, copy->bytes + out_bytes, in_bytes);
+    if (company->given_up)
+        copy->next = __atomic_exchange_n(&abandoned, copy, __ATOMIC_RELAXED);
+    else
+        free(copy);
+    return status;
+}
 
+int mg_together_gather(mg_company *company, const void *mine, int bytes, void *all)
+{
+    return run(company, GATHER, 0, mine, bytes, all);
+}
+
+int mg_together_trade(mg_company *company, const void *out, int bytes, void *in)
+{
+    return run(company, TRADE, 0, out, bytes, in);
+}
+
+int mg_together_first_error(mg_company *company, int status)
+{
     struct {
         int status;
         char message[MG_MESSAGE_BYTES];
     } cause = {status, ""};
     snprintf(cause.message, sizeof cause.message, "%s", mg_message());
-    MG_TRY(finish(MPI_Ibcast(&cause, sizeof cause, MPI_BYTE, first, comm, &request), &request));
+    int rank, first = INT_MAX;
+    MPI_Comm_rank(company->comm, &rank);
+    const int mine = status == MPI_SUCCESS ? INT_MAX : rank;
+    MG_TRY(run(company, LEAST, 0, &mine, sizeof mine, &first));
+    if (first == INT_MAX)
+        return MPI_SUCCESS;
+    MG_TRY(run(company, BROADCAST, first, &cause, sizeof cause, &cause));
     if (status != MPI_SUCCESS)
         return status;
     return MG_FAIL(cause.status, "on rank %d: %s", first, cause.message);

@@ -5,15 +5,26 @@
 
 #include "util/error.h"
 
+typedef struct mg_company {
+    MPI_Comm comm;
+    /* May be null. It pauses in the place of mg_pause, and its error ends the wait. MPI cannot take
+     * a collective back, so the company is then of no more use. */
+    int (*pause)(void *context);
+    void *context;
+    int given_up; /* that error */
+} mg_company;
+
 int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy);
-int mg_together_gather(MPI_Comm comm, const void *mine, int bytes, void *all);
-int mg_together_first_error(MPI_Comm comm, int status);
+int mg_together_gather(mg_company *company, const void *mine, int bytes, void *all);
+/* Sends each rank its own `bytes` of `out`. */
+int mg_together_trade(mg_company *company, const void *out, int bytes, void *in);
+int mg_together_first_error(mg_company *company, int status);
 
 /* Gives every rank the error and message of the first rank that has one. A rank that has an error
  * of its own keeps it. */
-static inline int mg_together_agree(MPI_Comm comm, int status)
+static inline int mg_together_agree(mg_company *company, int status)
 {
-    const int first = mg_together_first_error(comm, status);
+    const int first = mg_together_first_error(company, status);
     return status != MPI_SUCCESS ? status : first;
 }
 

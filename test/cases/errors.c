@@ -44,11 +44,9 @@ TEST(a_bad_message_is_refused_by_every_call)
     request_call *const calls[] = {blocking_send,      MPIX_GpuIsend, MPIX_GpuSend_init,
                                    MPIX_GpuRsend_init, second_half,   open_receive};
     char *data = buffer(64);
-    MPI_Datatype gaps, swapped;
-    MPI_Type_vector(2, 1, 2, MPI_INT, &gaps);
-    MPI_Type_indexed(2, (int[]){1, 1}, (int[]){1, 0}, MPI_INT, &swapped);
+    MPI_Datatype gaps;
+    MPI_Type_vector(2, 1, 1 << 20, MPI_INT, &gaps);
     MPI_Type_commit(&gaps);
-    MPI_Type_commit(&swapped);
     for (int i = 0; i < COUNT_OF(calls); i++) {
         request_call *call = calls[i];
         MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
@@ -59,8 +57,9 @@ TEST(a_bad_message_is_refused_by_every_call)
         FAILS(call(data, INT64_MAX, MPI_INT, 0, 0, QUEUE, &request), MPI_ERR_COUNT, "more than");
         FAILS(call(NULL, 1, MPI_BYTE, 0, 0, QUEUE, &request), MPI_ERR_BUFFER, "null");
         FAILS(call(data, 1, MPI_DATATYPE_NULL, 0, 0, QUEUE, &request), MPI_ERR_TYPE, "null");
-        FAILS(call(data, 1, gaps, 0, 0, QUEUE, &request), MPI_ERR_TYPE, "contiguous");
-        FAILS(call(data, 1, swapped, 0, 0, QUEUE, &request), MPI_ERR_TYPE, "contiguous");
+        FAILS(call(NULL, 1, gaps, 0, 0, QUEUE, &request), MPI_ERR_BUFFER, "null");
+        FAILS(call(data, INT64_C(1) << 40, gaps, 0, 0, QUEUE, &request), MPI_ERR_COUNT,
+              "more than");
         FAILS(call(data, 1, MPI_BYTE, 0, 0, MPIX_GPU_QUEUE_NULL, &request), MPI_ERR_COMM, "NULL");
         FAILS(call(data, 1, MPI_BYTE, 0, 0, (MPIX_GpuQueue)data, &request), MPI_ERR_COMM, "handle");
         if (on_gpu())
@@ -73,7 +72,6 @@ TEST(a_bad_message_is_refused_by_every_call)
     }
     FAILS(MPIX_GpuIsend(data, 1, MPI_BYTE, next, 0, QUEUE, NULL), MPI_ERR_ARG, "request");
     MPI_Type_free(&gaps);
-    MPI_Type_free(&swapped);
     expect_a_clean_queue();
 }
 

@@ -12,14 +12,19 @@ template <int STEPS> struct arguments {
     mg_step steps[STEPS];
 };
 
+static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_op),
+              "the steps leave room for the fields");
+
 __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
-    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ? 1
-                                                                                              : 2;
+    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
+                   kernel == MG_KERNEL_PLAN
+               ? 1
+               : 2;
 }
 
-/* No block of a wide launch takes more than half of an SM's registers: those of the led kernel,
- * which needs more of them, get fewer threads. */
+/* No block of a wide launch takes more than half of an SM's registers: those of the led and plan
+ * kernels, which need more of them, get fewer threads. */
 template <mg_kernel KERNEL, int STEPS>
 __global__ void __launch_bounds__(MG_MAX_THREADS, blocks_on_an_sm(KERNEL))
     mpix_gpu_run(const __grid_constant__ arguments<STEPS> given)
@@ -40,6 +45,10 @@ const void *mg_cuda_kernel(enum mg_kernel kernel, bool few_steps)
     switch (kernel) {
     case MG_KERNEL_PACKED:
         return symbol<MG_KERNEL_PACKED, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_SHAPED:
+        return symbol<MG_KERNEL_SHAPED, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_MERGE:
+        return symbol<MG_KERNEL_MERGE, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_MAPPED:
         return symbol<MG_KERNEL_MAPPED, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_LONG:
@@ -48,6 +57,8 @@ const void *mg_cuda_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_SHORT, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_MEDIUM:
         return symbol<MG_KERNEL_MEDIUM, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_PLAN:
+        return symbol<MG_KERNEL_PLAN, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_PAIRS:
         return symbol<MG_KERNEL_PAIRS, MG_MAX_STEPS>(few_steps);
     default:

@@ -55,7 +55,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     }
     if (found.type != CU_MEMORYTYPE_DEVICE) {
         /* Pinning may cover only the start of a buffer. */
-        *reach = found.address && bytes <= room ? MG_REACH_STREAM : MG_REACH_HOST;
+        *reach = found.address && bytes <= room ? MG_REACH_BOTH : MG_REACH_HOST;
         *address = found.address;
         return MPI_SUCCESS;
     }

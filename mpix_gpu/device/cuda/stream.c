@@ -29,7 +29,7 @@ static int cuda_launch(mg_device *device, const mg_op *op)
                                    .hStream = self->stream,
                                    .attrs = &early,
                                    .numAttrs = self->launches_early};
-    CUfunction kernel = self->kernels[op->head.kernel][op->head.count <= MG_FEW_STEPS];
+    CUfunction kernel = self->kernels[op->head.kernel][op->head.carried <= MG_FEW_STEPS];
     void *arguments[] = {(void *)op};
     const mg_visit visit = mg_cuda_enter(self->context, false);
     mg_cuda_enqueue_begin();

@@ -36,7 +36,7 @@ static void run_op(void *grid, const void *op)
 static int host_launch(mg_device *device, const mg_op *op)
 {
     mg_worker_push(worker_of(device), run_op, op,
-                   offsetof(mg_op, steps) + op->head.count * sizeof(mg_step));
+                   offsetof(mg_op, steps) + op->head.carried * sizeof(mg_step));
     return MPI_SUCCESS;
 }
 
@@ -120,7 +120,7 @@ static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, en
                        char **address)
 {
     (void)device, (void)bytes;
-    *reach = MG_REACH_STREAM;
+    *reach = MG_REACH_BOTH;
     *address = (char *)buffer;
     return MPI_SUCCESS;
 }

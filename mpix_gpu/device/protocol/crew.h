@@ -52,8 +52,8 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
                                       uint64_t waited, bool newly_stalled)
 {
     const mg_engine_head *head = &op->head.engine->head;
-    const mg_step *awaited = NULL, *forsaken = NULL;
-    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
+    const mg_step *steps = mg_op_steps(op), *awaited = NULL, *forsaken = NULL;
+    for (const mg_step *step = steps; step < steps + op->head.count; step++) {
         if (!mg_step_is_pending(op, step, seat, orphans))
             continue;
         awaited = awaited ? awaited : step;
@@ -61,7 +61,7 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
             forsaken = step;
         mg_rouse_peer(op, step);
     }
-    awaited = awaited ? awaited : op->steps;
+    awaited = awaited ? awaited : steps;
     if (mg_peek(&head->report->abort))
         mg_fail(op, NULL);
     else if (forsaken || (head->timeout_ns && waited > head->timeout_ns))

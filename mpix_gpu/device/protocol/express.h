@@ -10,11 +10,63 @@ typedef struct mg_slice {
     mg_lane *mine;
     char *buffer, *bounce; /* the first of the two */
     uint32_t bytes, stride;
+    bool shapes; /* a constant: `stretch` stands for `buffer` */
+    mg_stretch stretch;
 } mg_slice;
 
 MG_FN mg_window mg_slice_window(const mg_slice *slice, uint64_t round)
 {
     return mg_window_flat(slice->bounce + (round % 2 ? slice->stride : 0), (uint32_t)round);
+}
+
+/* A thread finds its first word ahead of all waiting. On a GPU it seldom has a second. */
+MG_FN mg_word mg_slice_word(const mg_slice *slice, uint32_t index)
+{
+    const mg_word none = {0, 0};
+    mg_cursor cursor = mg_cursor_of(slice->stretch.view, true);
+    return slice->shapes ? mg_word_find(&cursor, slice->stretch, index) : none;
+}
+
+MG_FN mg_batch mg_slice_load(mg_group group, const mg_slice *slice, mg_word word, bool starts)
+{
+    if (!slice->shapes)
+        return mg_pack_begin(group, slice->buffer, starts ? slice->bytes : 0, 1);
+    const mg_batch batch = {
+        {starts ? mg_word_load(word, slice->stretch, mg_thread(group), true) : 0}};
+    return batch;
+}
+
+MG_FN void mg_slice_pack(mg_group group, const mg_slice *slice, mg_window window, mg_batch batch)
+{
+    const uint32_t packets = mg_lane_packets(slice->bytes);
+    if (!slice->shapes) {
+        mg_pack(group, window, slice->buffer, slice->bytes, packets, 1, batch);
+        return;
+    }
+    if (mg_thread(group) < packets)
+        mg_packet_put(window, mg_thread(group), batch.data[0]);
+    MG_ROLLED
+    for (uint32_t i = mg_thread(group) + mg_threads(group); MG_RARELY(i < packets);
+         i += mg_threads(group))
+        mg_packet_put(window, i, mg_word_load(mg_slice_word(slice, i), slice->stretch, i, true));
+}
+
+/* Returns whether this thread missed a packet. */
+MG_FN bool mg_slice_unpack(mg_group group, const mg_slice *slice, mg_window window, mg_word word)
+{
+    const uint32_t packets = mg_lane_packets(slice->bytes);
+    if (!slice->shapes)
+        return mg_unpack(group, window, slice->buffer, slice->bytes, packets, 1);
+    MG_ROLLED
+    for (uint32_t i = mg_thread(group); i < packets; i += mg_threads(group)) {
+        const mg_packet packet = mg_load_packet(mg_window_at(window, i));
+        if (!mg_packet_has(packet, window.flag))
+            return true;
+        if (MG_RARELY(i != mg_thread(group)))
+            word = mg_slice_word(slice, i);
+        mg_word_store(word, slice->stretch, i, mg_packet_data(packet), true);
+    }
+    return false;
 }
 
 /* These return the lane's new state. */
@@ -23,15 +75,15 @@ MG_FN uint64_t mg_express_send(mg_group group, const mg_op *op, const mg_slice *
 {
     const bool starts = actions & MG_START, waits = actions & MG_WAIT;
     const uint64_t *failure = &op->head.engine->head.failed;
+    const mg_word word = mg_slice_word(slice, mg_thread(group));
     mg_await_stream(op);
-    const mg_batch batch = mg_pack_begin(group, slice->buffer, starts ? slice->bytes : 0, 1);
+    const mg_batch batch = mg_slice_load(group, slice, word, starts);
     const uint64_t state = mg_peek(&slice->mine->state), failed = mg_peek(failure);
     uint64_t emptied = mg_peek(&slice->mine->signal);
 
     const uint64_t round = (state >> MG_STAGE_BITS) + starts;
     if (starts && !failed)
-        mg_pack(group, mg_slice_window(slice, round), slice->buffer, slice->bytes,
-                mg_lane_packets(slice->bytes), 1, batch);
+        mg_slice_pack(group, slice, mg_slice_window(slice, round), batch);
     for (uint32_t polls = 0; mg_any(group, !waits || !mg_pair_has_credit(emptied, round));
          polls++) {
         if (!waits || polls == MG_QUICK_POLLS)
@@ -46,6 +98,7 @@ MG_FN uint64_t mg_express_send(mg_group group, const mg_op *op, const mg_slice *
 MG_FN uint64_t mg_express_receive(mg_group group, const mg_op *op, const mg_slice *slice,
                                   unsigned actions, uint64_t *their_signal)
 {
+    const mg_word word = mg_slice_word(slice, mg_thread(group));
     mg_await_stream(op);
     const uint64_t state = mg_peek(&slice->mine->state);
     const uint64_t failed = mg_peek(&op->head.engine->head.failed);
@@ -53,8 +106,7 @@ MG_FN uint64_t mg_express_receive(mg_group group, const mg_op *op, const mg_slic
     const mg_window window = mg_slice_window(slice, round);
     const uint32_t most_polls = mg_any(group, failed) ? 0 : (uint32_t)MG_QUICK_POLLS;
     for (uint32_t polls = 0; polls < most_polls; polls++) {
-        if (!mg_any(group, mg_unpack(group, window, slice->buffer, slice->bytes,
-                                     mg_lane_packets(slice->bytes), 1))) {
+        if (!mg_any(group, mg_slice_unpack(group, slice, window, word))) {
             if (mg_thread(group) == 0)
                 mg_notify(their_signal, round);
             return mg_state(round, MG_STAGE_IDLE);
@@ -73,7 +125,7 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     const uint64_t bytes = mg_slice_bytes(step->bytes, offset, UINT64_MAX);
     char *own = step->buffer + offset, *other = step->pair.remote + offset;
     mg_lane *mine = &step->pair.mine[lane];
-    mg_turn turn = {step, lane, 0, 0, MG_STAGE_IDLE, false};
+    mg_turn turn = {step, NULL, lane, 0, 0, MG_STAGE_IDLE, false};
     unsigned found = 0;
     mg_await_stream(op);
     if (decides) {
@@ -102,14 +154,20 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     return true;
 }
 
-MG_FN bool mg_express_packed(mg_group group, const mg_op *op, const mg_step *step, uint32_t lane)
+MG_FN bool mg_express_packed(mg_group group, const mg_op *op, const mg_step *step, uint32_t lane,
+                             bool shapes)
 {
     /* Packed messages are small, and 32-bit sums are fewer instructions. */
     const uint32_t lane_bytes = (uint32_t)step->pair.lane_bytes, offset = lane * lane_bytes;
     const uint32_t left = (uint32_t)step->bytes > offset ? (uint32_t)step->bytes - offset : 0;
-    const mg_slice slice = {&step->pair.mine[lane], left ? step->buffer + offset : NULL,
+    const uint32_t bytes = left < lane_bytes ? left : lane_bytes;
+    const mg_slice slice = {&step->pair.mine[lane],
+                            left && !shapes ? step->buffer + offset : NULL,
                             step->pair.remote + (size_t)(2 * offset),
-                            left < lane_bytes ? left : lane_bytes, 2 * lane_bytes * step->lanes};
+                            bytes,
+                            2 * lane_bytes * step->lanes,
+                            shapes,
+                            mg_stretch_of(mg_step_base(op, step), step->shape, offset, bytes)};
     const unsigned actions = step->actions;
     const uint64_t state =
         step->role != MG_RECV
@@ -120,16 +178,18 @@ MG_FN bool mg_express_packed(mg_group group, const mg_op *op, const mg_step *ste
     return !(actions & MG_WAIT) || mg_state_stage(state) == MG_STAGE_IDLE;
 }
 
-MG_FN bool mg_express(mg_group group, const mg_op *op, bool mapped)
+MG_FN bool mg_express(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
-    const mg_step *step = &op->steps[mg_seat(group) >> op->head.shift];
+    const bool shapes = kernel == MG_KERNEL_SHAPED;
+    const mg_step *step =
+        (shapes ? mg_op_steps(op) : op->steps) + (mg_seat(group) >> op->head.shift);
     const uint32_t lane = mg_seat(group) - step->first_seat;
     if (MG_RARELY(lane >= step->lanes)) {
         mg_await_stream(op);
         return true;
     }
-    return mapped ? mg_express_mapped(group, op, step, lane)
-                  : mg_express_packed(group, op, step, lane);
+    return kernel == MG_KERNEL_MAPPED ? mg_express_mapped(group, op, step, lane)
+                                      : mg_express_packed(group, op, step, lane, shapes);
 }
 
 #endif

@@ -48,6 +48,16 @@ MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t lanes, uint64_t lane_byt
     return lanes * lane_bytes * (route == MG_ROUTE_PACKED ? 2 : 1);
 }
 
+MG_FN const mg_step *mg_op_steps(const mg_op *op)
+{
+    return op->head.plan ? op->head.plan : op->steps;
+}
+
+MG_FN char *mg_step_base(const mg_op *op, const mg_step *step)
+{
+    return step->buffer ? step->buffer : (char *)op->fields;
+}
+
 MG_FN mg_channel *mg_engine_channel(mg_engine *engine, uint32_t index)
 {
     return (mg_channel *)(engine + 1) + index;

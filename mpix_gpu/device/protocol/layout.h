@@ -11,8 +11,11 @@
 enum {
     MG_MAX_SEATS = 128, /* blocks of one operation, and so lanes of one message */
     MG_MAX_THREADS = 512,
-    MG_MAX_STEPS = 48, /* requests of one launch: kernel arguments are limited to 4 KiB */
+    MG_MAX_STEPS = 44, /* requests of one launch: kernel arguments are limited to 4 KiB */
     MG_FEW_STEPS = 4,  /* up to here the arguments are short, which launches faster */
+
+    MG_MAX_FIELDS = 256,
+    MG_MAX_TASKS = 64, /* of one block at a time */
 
     MG_NOTE_WORDS = 6,
     MG_RING_SHIFT = 17,
@@ -41,7 +44,8 @@ enum {
     MG_FIRST_UNMATCHED = MG_FIRST_CAPTURED + MG_MAX_CAPTURED_REQUESTS,
     MG_TRANSFERS = MG_FIRST_UNMATCHED + MG_MAX_UNMATCHED,
 
-    MG_ANY = -1, /* a wildcard source or tag */
+    MG_ANY = -1,      /* a wildcard source or tag */
+    MG_HALO_TAG = -2, /* and below: the pairs of halos */
     MG_BELLS = 16384,
     MG_BELL_RUNG = 1, /* a silent bell is even */
 };
@@ -85,7 +89,8 @@ typedef struct mg_posting {
 
 /* The plan of one request. It holds no sequence number, so it can be replayed. */
 typedef struct mg_step {
-    char *buffer;
+    char *buffer; /* with a shape, its base; null stands for the operation's fields */
+    const struct mg_shape *shape;
     uint64_t bytes;
     int32_t peer, tag;
     uint8_t actions, role, route;
@@ -107,12 +112,15 @@ enum mg_op_flag {
 
 enum mg_kernel {
     MG_KERNEL_PACKED, /* packed pairs only, and a block for each lane */
+    MG_KERNEL_SHAPED, /* the same with shapes, or from a plan */
     MG_KERNEL_MAPPED, /* the same for mapped pairs */
     MG_KERNEL_SHORT,  /* one small send, one small blocking receive, or both; one block */
-    MG_KERNEL_MEDIUM, /* the same, with several packets for each thread */
-    MG_KERNEL_LONG,   /* one large blocking send or receive; block 0 leads */
-    MG_KERNEL_PAIRS,  /* any persistent pairs */
+    MG_KERNEL_MEDIUM, /* the same, with several packets for each thread, or shapes */
+    MG_KERNEL_LONG,   /* one large blocking send or receive without a shape; block 0 leads */
+    MG_KERNEL_PAIRS,  /* any persistent pairs without shapes */
+    MG_KERNEL_PLAN,   /* the same with shapes, or from a plan */
     MG_KERNEL_LED,    /* anything: block 0 leads, and the others help with large messages */
+    MG_KERNEL_MERGE,  /* no steps: the end of a scatter */
     MG_KERNELS,
 };
 
@@ -120,17 +128,56 @@ typedef struct mg_op_head {
     struct mg_engine *engine;
     const uint64_t *failures; /* by rank: set by a peer whose side of the queue has failed */
     uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
+    union {
+        const mg_step
+            *plan; /* a halo's steps, in the stream's memory; null if the launch carries them */
+        const struct mg_merge *merge;
+    };
     uint16_t seats, threads;
+    uint16_t count;
+    uint8_t carried; /* how many steps' room the launch's argument needs */
     uint8_t kernel, flags;
-    uint8_t count;
+    uint8_t reduction;
     uint8_t posts; /* the first steps that are direct calls to be started */
     uint8_t shift; /* with a block for each lane, block b runs step b >> shift */
 } mg_op_head;
 
 typedef struct mg_op {
     mg_op_head head;
-    mg_step steps[MG_MAX_STEPS];
+    union {
+        mg_step steps[MG_MAX_STEPS];
+        char *fields[MG_MAX_FIELDS];
+    };
 } mg_op;
+
+/* ---- The end of a scatter ---- */
+
+typedef struct mg_divisor {
+    uint64_t value, reciprocal;
+} mg_divisor;
+
+enum mg_reduction { MG_SUM, MG_MIN, MG_MAX, MG_REPLACE };
+enum mg_number_kind { MG_OPAQUE, MG_SIGNED, MG_UNSIGNED, MG_REAL, MG_COMPLEX };
+
+/* What a datatype is made of. A complex number counts as two of half its size. */
+typedef struct mg_number {
+    uint32_t kind, bytes;
+} mg_number;
+
+typedef struct mg_source {
+    uint32_t cell;   /* in the inbox, for the first field */
+    uint32_t stride; /* to the next field's */
+} mg_source;
+
+typedef struct mg_merge {
+    const uint64_t *offsets; /* of the targets, in a field */
+    const uint32_t *ends;    /* of each target's sources, after a first 0 */
+    const mg_source *sources;
+    const char *inbox;
+    mg_divisor targets, numbers; /* the latter in a cell */
+    uint64_t fields;
+    mg_number number;
+} mg_merge;
 
 /* ---- Direct calls ---- */
 
@@ -148,7 +195,7 @@ typedef struct mg_transfer {
     int32_t peer, tag;
     uint32_t next;
     uint32_t pending;
-    uint32_t padding[3];
+    const struct mg_shape *shape;
 } mg_transfer;
 
 /* The words of a channel that the peer writes, in memory that it has mapped. */
@@ -249,6 +296,7 @@ typedef struct mg_engine {
     mg_engine_head head;
     mg_crew crew;
     mg_transfer transfers[MG_TRANSFERS + MG_TRANSFERS % 2];
+    uint64_t pipe_shapes[MG_TRANSFERS + MG_TRANSFERS % 2]; /* theirs, for the helpers */
     uint32_t next_entry[MG_MAX_UNMATCHED], next_cell[MG_MAX_UNMATCHED_CELLS];
     char inline_data[MG_MAX_UNMATCHED][MG_INLINE_BYTES];
     char cell_data[MG_MAX_UNMATCHED_CELLS][MG_EAGER_BYTES];
@@ -264,7 +312,9 @@ typedef struct mg_task {
     char *to;
     const char *from;
     uint64_t bytes;
-    uint64_t stripe, stride; /* a copy takes `stripe` bytes of every `stride` */
+    const struct mg_shape *shape; /* of the user's side, whose pointer is then its base */
+    uint64_t offset;              /* within that shape */
+    uint64_t stripe, stride;      /* a copy takes `stripe` bytes of every `stride` */
     uint64_t *signal, signal_value;
     uint64_t *state, state_value;
     uint64_t *tally;
@@ -281,7 +331,7 @@ typedef struct mg_note {
 enum { MG_POLL_BATCH = 32 };
 
 typedef struct mg_scratch {
-    mg_task tasks[MG_MAX_STEPS];
+    mg_task tasks[MG_MAX_TASKS];
     mg_note headers[MG_POLL_BATCH];
     uint8_t news[MG_POLL_BATCH];
     uint64_t broadcast;

@@ -49,13 +49,14 @@ MG_FN bool mg_pair_has_credit(uint64_t emptied, uint64_t round)
 /* One lane, as the thread that decides for it sees it. */
 typedef struct mg_turn {
     const mg_step *step;
+    char *base;
     uint32_t lane;
     uint64_t round, seen;
     unsigned stage;
     bool waits;
 } mg_turn;
 
-/* Adds the task that moves the lane's slice, to or from `other`. A pass has room for every step. */
+/* Adds the task that moves the lane's slice, to or from `other`. There is room for it. */
 MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, uint64_t signal,
                             unsigned next_stage)
 {
@@ -64,9 +65,8 @@ MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, ui
     const uint64_t offset = turn->lane * step->pair.lane_bytes;
     mg_task *task = mg_task_add(group, &step->pair.theirs[turn->lane].signal, signal, sends);
     task->bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
-    char *own = task->bytes ? step->buffer + offset : NULL;
-    task->to = sends ? other : own;
-    task->from = sends ? own : other;
+    const mg_view user = {turn->base, step->shape};
+    mg_task_aim(task, user, offset, other);
     task->state = &step->pair.mine[turn->lane].state;
     task->state_value = mg_state(turn->round, next_stage);
     return task;
@@ -177,6 +177,7 @@ MG_FN mg_turn mg_turn_begin(const mg_step *step, uint32_t lane, uint64_t state, 
 {
     const bool starts = first_pass && step->actions & MG_START;
     const mg_turn turn = {step,
+                          step->buffer,
                           lane,
                           (state >> MG_STAGE_BITS) + starts,
                           seen,
@@ -196,6 +197,7 @@ MG_FN unsigned mg_lane_advance(mg_group group, const mg_op *op, const mg_step *s
     mg_turn turn = mg_turn_begin(step, lane, state, seen, first_pass);
     if (failed || turn.stage == MG_STAGE_IDLE)
         return 0;
+    turn.base = mg_step_base(op, step);
     unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn, peer_failed)
                      : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)
                                                     : mg_turn_buffered_send(group, &turn);
@@ -218,13 +220,14 @@ MG_FN void mg_pull_confirm(const mg_op *op, const mg_step *step)
         mg_fail(op, step);
 }
 
-/* One pass over a seat's lanes. The starts take place in the first. */
-MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, bool first_pass)
+/* For at most MG_MAX_TASKS steps. */
+MG_FN unsigned mg_steps_advance(mg_group group, const mg_op *op, const mg_step *steps,
+                                uint32_t count, uint32_t seat, bool first_pass, unsigned skills)
 {
     unsigned mine = 0;
     uint64_t pulls = 0;
-    for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
-        const mg_step *step = &op->steps[i];
+    for (uint32_t i = mg_thread(group); i < count; i += mg_threads(group)) {
+        const mg_step *step = &steps[i];
         const uint32_t lane = mg_seat_lane(op, step, seat);
         const unsigned found =
             lane < step->lanes ? mg_lane_advance(group, op, step, lane, first_pass) : 0;
@@ -232,11 +235,26 @@ MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, 
             pulls |= (uint64_t)1 << i;
         mine |= found;
     }
-    const unsigned found = mg_tasks_run(group, mine & MG_MOVED, true);
-    for (uint32_t i = 0; pulls >> i; i++)
-        if (pulls >> i & 1)
-            mg_pull_confirm(op, &op->steps[i]);
+    const unsigned found = mg_tasks_run(group, mine & MG_MOVED, skills);
+    for (; pulls; pulls >>= 1, steps++)
+        if (pulls & 1)
+            mg_pull_confirm(op, steps);
     return mg_any(group, mine & MG_PENDING) ? found | MG_PENDING : found;
+}
+
+/* One pass over a seat's lanes. The starts take place in the first. Without `shapes`, the operation
+ * has none, and no plan. */
+MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, bool first_pass,
+                                bool shapes)
+{
+    if (!shapes)
+        return mg_steps_advance(group, op, op->steps, op->head.count, seat, first_pass, MG_PACKETS);
+    unsigned found = 0;
+    for (uint32_t first = 0; first < op->head.count; first += MG_MAX_TASKS)
+        found |= mg_steps_advance(group, op, mg_op_steps(op) + first,
+                                  (uint32_t)mg_min(op->head.count - first, MG_MAX_TASKS), seat,
+                                  first_pass, MG_PACKETS | MG_SHAPES);
+    return found;
 }
 
 /* Where the stream itself waits, it waits for the pair's bell, which says that the peer has started
@@ -245,7 +263,7 @@ MG_FN unsigned mg_pairs_advance(mg_group group, const mg_op *op, uint32_t seat, 
 MG_FN void mg_pairs_ring(mg_group group, const mg_op *op)
 {
     for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
-        const mg_step *step = &op->steps[i];
+        const mg_step *step = &mg_op_steps(op)[i];
         if (step->first_seat != mg_seat(group) || !step->pair.my_bell ||
             mg_peek(&op->head.engine->head.failed))
             continue;

@@ -8,6 +8,30 @@
 #include "device/protocol/task.h"
 
 #define MG_LANE_FINISHED UINT64_MAX
+#define MG_HAS_SHAPE (UINT64_C(1) << 63)
+
+/* A buffer as a note names it. Its shape is put aside for the blocks that will read the note. */
+MG_FN uint64_t mg_pipe_name(mg_engine *engine, uint32_t transfer, mg_view view)
+{
+    if (!MG_RARELY(view.shape))
+        return (uintptr_t)view.base;
+    mg_store_ordered(&engine->pipe_shapes[transfer], (uintptr_t)view.shape);
+    return (uintptr_t)view.base | MG_HAS_SHAPE;
+}
+
+MG_FN mg_view mg_pipe_view(const mg_engine *engine, uint32_t transfer, uint64_t name)
+{
+    mg_view view = {mg_pointer(name & ~MG_HAS_SHAPE), NULL};
+    if (MG_RARELY(name & MG_HAS_SHAPE))
+        view.shape = (const mg_shape *)mg_pointer(mg_peek(&engine->pipe_shapes[transfer]));
+    return view;
+}
+
+MG_FN mg_view mg_transfer_view(const mg_transfer *transfer)
+{
+    const mg_view view = {transfer->buffer, transfer->shape};
+    return view;
+}
 
 MG_FN uint32_t mg_job_lanes(const mg_engine *engine, uint64_t bytes)
 {
@@ -35,7 +59,8 @@ MG_FN void mg_pipe_open(mg_engine *engine, mg_channel *channel, mg_port *their_p
     const uint32_t low = (uint32_t)number, high = (uint32_t)(number >> 32);
     mg_note_put(mg_window_flat(their_port->grant, low), receive->origin_buffer, bytes,
                 mg_join(receive->origin, high));
-    mg_note_put(mg_window_flat(channel->grant, low), (uintptr_t)receive->buffer, bytes,
+    mg_note_put(mg_window_flat(channel->grant, low),
+                mg_pipe_name(engine, index, mg_transfer_view(receive)), bytes,
                 mg_join(index, high));
     channel->granted = number;
     mg_job_begin(engine, &channel->receiving, index, bytes);
@@ -68,7 +93,7 @@ MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
 /* Adds the task for a lane's next chunk, if it can move. If that is the lane's last, `ends` is set
  * to the job's transfer. */
 MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *channel, bool sends,
-                                uint32_t index, uint32_t *ends)
+                                uint32_t index, bool shapes, uint32_t *ends)
 {
     mg_pipe *pipe = sends ? &channel->pipe_out : &channel->pipe_in;
     mg_pipe_lane *lane = &pipe->lanes[index];
@@ -88,7 +113,7 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
 
     const uint64_t number = mg_join(flag, (uint32_t)(grant.word[2] >> 32)), bytes = grant.word[1];
     const uint32_t lanes = mg_job_lanes(engine, bytes);
-    if (number == 0 || number < job || index >= lanes)
+    if (number == 0 || number < job || index >= lanes || (!shapes && grant.word[0] & MG_HAS_SHAPE))
         return false;
     if (number > job) {
         lane->job = number;
@@ -111,10 +136,8 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
     const uint64_t lane_bytes =
         mg_max(MG_LANE_BYTES, mg_round_up((bytes + (1U << shift) - 1) >> shift, MG_LANE_ALIGN));
     const uint64_t left = mg_slice_bytes(bytes, index * lane_bytes, lane_bytes) - offset;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): this rank's own address, back from the peer */
-    char *user = (char *)(uintptr_t)(grant.word[0] + index * lane_bytes + offset);
-    task->to = sends ? staging : user;
-    task->from = sends ? user : staging;
+    mg_task_aim(task, mg_pipe_view(engine, (uint32_t)grant.word[2], grant.word[0]),
+                index * lane_bytes + offset, staging);
     task->bytes = mg_min(left, chunk_bytes);
     task->tally = left <= chunk_bytes ? &pipe->finished : NULL;
     lane->offset = left <= chunk_bytes ? MG_LANE_FINISHED : offset + chunk_bytes;
@@ -136,9 +159,9 @@ MG_FN unsigned mg_pipes_advance(mg_group group, mg_engine *engine, uint32_t firs
         if (lane >= lanes)
             break;
         added |= mg_pipe_lane_advance(group, engine, mg_engine_channel(engine, pipe / 2), pipe % 2,
-                                      lane, &ends);
+                                      lane, true, &ends);
     }
-    return mg_tasks_run(group, added, false);
+    return mg_tasks_run(group, added, MG_SHAPES);
 }
 
 #endif

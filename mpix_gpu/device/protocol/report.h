@@ -69,7 +69,7 @@ MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
 {
     bool truncated = false;
     for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group)) {
-        const mg_step *step = &op->steps[i];
+        const mg_step *step = &mg_op_steps(op)[i];
         if (step->route != MG_ROUTE_RING || step->role != MG_RECV)
             continue;
         const mg_transfer *receive = mg_step_transfer(op, step);

@@ -42,11 +42,12 @@ MG_FN uint32_t mg_ring_best_room(uint64_t bytes)
                : mg_ring_least_room(bytes);
 }
 
-/* `origin` is the transfer of a large message, and 0 for an eager one. */
+/* `origin` and `name` are the transfer and the buffer of a large message, and 0 for an eager one.
+ */
 MG_FN void mg_header_put(mg_window window, int32_t tag, uint32_t origin, uint64_t bytes,
-                         const char *buffer)
+                         uint64_t name)
 {
-    mg_note_put(window, mg_join((uint32_t)tag, origin), bytes, (uintptr_t)buffer);
+    mg_note_put(window, mg_join((uint32_t)tag, origin), bytes, name);
 }
 
 MG_FN int32_t mg_header_tag(const mg_note *header)
@@ -62,8 +63,8 @@ MG_FN uint32_t mg_header_origin(const mg_note *header)
 enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_ANNOUNCED };
 
 /* Writes a message into the peer's ring. A barrier must follow. */
-MG_FN enum mg_push mg_ring_push(mg_group group, mg_channel *channel, const char *buffer,
-                                uint64_t bytes, int32_t tag, uint32_t transfer)
+MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *channel,
+                                mg_view data, uint64_t bytes, int32_t tag, uint32_t transfer)
 {
     if (mg_ring_room(channel) < mg_ring_best_room(bytes)) {
         mg_sync(group);
@@ -75,23 +76,30 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_channel *channel, const char 
     const bool fits = room >= mg_ring_least_room(bytes);
     const bool eager = bytes <= MG_EAGER_BYTES && room >= mg_ring_best_room(bytes);
     if (eager)
-        mg_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), buffer,
-                (uint32_t)bytes, mg_packets_for((uint32_t)bytes), MG_PACKET_DEPTH,
-                mg_pack_begin(group, buffer, (uint32_t)bytes, MG_PACKET_DEPTH));
+        mg_view_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), data,
+                     (uint32_t)bytes, MG_PACKET_DEPTH,
+                     mg_view_pack_begin(group, data, (uint32_t)bytes, MG_PACKET_DEPTH));
     /* With the note behind the data, the receiver seldom finds the data incomplete. */
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes,
-                      buffer);
+                      eager ? 0 : mg_pipe_name(engine, transfer, data));
         channel->sent = sent + mg_ring_words(eager ? bytes : 0);
         channel->large += !eager;
     }
     return eager ? MG_PUSH_EAGER : fits ? MG_PUSH_ANNOUNCED : MG_PUSH_FULL;
 }
 
+MG_FN mg_view mg_step_view(const mg_step *step, bool shapes)
+{
+    const mg_view view = {step->buffer, shapes ? step->shape : NULL};
+    return view;
+}
+
 MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pending)
 {
     transfer->buffer = step->buffer;
+    transfer->shape = step->shape;
     transfer->capacity = step->bytes;
     transfer->length = 0;
     transfer->peer = step->peer;
@@ -105,7 +113,8 @@ MG_COLD void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *chan
     while (push != MG_PUSH_FULL && channel->outbox.head) {
         const uint32_t index = channel->outbox.head;
         mg_transfer *send = &engine->transfers[index];
-        push = mg_ring_push(group, channel, send->buffer, send->capacity, send->tag, index);
+        push = mg_ring_push(group, engine, channel, mg_transfer_view(send), send->capacity,
+                            send->tag, index);
         if (push != MG_PUSH_FULL && mg_thread(group) == 0) {
             mg_list_pop(engine, &channel->outbox);
             send->pending = push != MG_PUSH_EAGER;
@@ -125,7 +134,8 @@ MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
     if (channel->outbox.head)
         mg_sync(group);
     else
-        push = mg_ring_push(group, channel, step->buffer, step->bytes, step->tag, index);
+        push = mg_ring_push(group, engine, channel, mg_step_view(step, true), step->bytes,
+                            step->tag, index);
     if (mg_thread(group) == 0) {
         mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
         if (push == MG_PUSH_FULL)
@@ -163,7 +173,8 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
     if (!found)
         return;
     const mg_transfer *message = &engine->transfers[found];
-    mg_copy(group, step->buffer, message->buffer, mg_min(message->capacity, step->bytes));
+    mg_view_fill(group, mg_step_view(step, true), message->buffer,
+                 mg_min(message->capacity, step->bytes));
     if (mg_thread(group) == 0) {
         receive->peer = message->peer;
         receive->tag = message->tag;
@@ -201,8 +212,8 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
     mg_transfer *target = &engine->transfers[index];
     const uint32_t bytes = (uint32_t)mg_min(eager_bytes, target->capacity);
     const bool missing =
-        mg_any(group, mg_unpack(group, mg_ring_window(channel->ring_in, taken + MG_NOTE_WORDS),
-                                target->buffer, bytes, mg_packets_for(bytes), MG_PACKET_DEPTH));
+        mg_any(group, mg_view_unpack(group, mg_ring_window(channel->ring_in, taken + MG_NOTE_WORDS),
+                                     mg_transfer_view(target), bytes, MG_PACKET_DEPTH));
     if (mg_thread(group) == 0) {
         const bool matched = index < MG_FIRST_UNMATCHED;
         /* A receive that holds part of this message must not go to another. */

@@ -4,6 +4,7 @@
 
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
+#include "device/protocol/merge.h"
 #include "device/protocol/short.h"
 
 enum { MG_PASSES_PER_SURVEY = 32 };
@@ -12,14 +13,14 @@ enum { MG_PASSES_PER_SURVEY = 32 };
 MG_COLD unsigned mg_pairs_advance_cold(mg_group group, const mg_op *op, uint32_t seat,
                                        bool first_pass)
 {
-    return mg_pairs_advance(group, op, seat, first_pass);
+    return mg_pairs_advance(group, op, seat, first_pass, true);
 }
 
 MG_FN bool mg_transfers_pending(mg_group group, const mg_op *op)
 {
     bool pending = false;
     for (uint32_t i = mg_thread(group); i < op->head.count; i += mg_threads(group))
-        if (op->steps[i].route == MG_ROUTE_RING)
+        if (!op->head.plan && op->steps[i].route == MG_ROUTE_RING)
             pending |= mg_step_transfer(op, &op->steps[i])->pending != 0;
     return mg_any(group, pending);
 }
@@ -124,20 +125,20 @@ MG_COLD void mg_wait_long(mg_group group, const mg_op *op)
         mg_lead(group, op, false);
 }
 
-MG_FN void mg_run_express(mg_group group, const mg_op *op, bool mapped)
+MG_FN void mg_run_express(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
-    if (MG_RARELY(!mg_express(group, op, mapped)))
+    if (MG_RARELY(!mg_express(group, op, kernel)))
         mg_wait_long(group, op);
     else
         mg_crew_slip_out(group, op);
 }
 
-MG_FN void mg_run_pairs(mg_group group, const mg_op *op)
+MG_FN void mg_run_pairs(mg_group group, const mg_op *op, bool shapes)
 {
     mg_tasks_init(group);
     mg_await_stream(op);
-    for (uint32_t polls = 0; mg_pairs_advance(group, op, mg_seat(group), polls == 0) & MG_PENDING;
-         polls++) {
+    for (uint32_t polls = 0;
+         mg_pairs_advance(group, op, mg_seat(group), polls == 0, shapes) & MG_PENDING; polls++) {
         if (polls == MG_QUICK_POLLS) {
             mg_wait_long(group, op);
             return;
@@ -190,7 +191,8 @@ MG_COLD void mg_run_led_cold(mg_group group, const mg_op *op, uint32_t first)
     mg_run_led_from(group, op, first);
 }
 
-/* `depth` is 1 if there is a thread for each packet, which makes for much less code. */
+/* `depth` is 1 if there is a thread for each packet and no shape, which makes for much less code.
+ */
 MG_FN void mg_run_short(mg_group group, const mg_op *op, uint32_t depth)
 {
     const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
@@ -227,14 +229,16 @@ MG_FN void mg_run_long(mg_group group, const mg_op *op)
 
 MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
-    if (kernel == MG_KERNEL_PACKED || kernel == MG_KERNEL_MAPPED)
-        mg_run_express(group, op, kernel == MG_KERNEL_MAPPED);
+    if (kernel == MG_KERNEL_PACKED || kernel == MG_KERNEL_SHAPED || kernel == MG_KERNEL_MAPPED)
+        mg_run_express(group, op, kernel);
     else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM)
         mg_run_short(group, op, kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH);
     else if (kernel == MG_KERNEL_LONG)
         mg_run_long(group, op);
-    else if (kernel == MG_KERNEL_PAIRS)
-        mg_run_pairs(group, op);
+    else if (kernel == MG_KERNEL_PAIRS || kernel == MG_KERNEL_PLAN)
+        mg_run_pairs(group, op, kernel == MG_KERNEL_PLAN);
+    else if (kernel == MG_KERNEL_MERGE)
+        mg_run_merge(group, op);
     else
         mg_run_led(group, op);
 }

@@ -20,7 +20,8 @@
  *   mg_store_ordered  writes a word before any later access of this thread, in one total order
  *   mg_load_ordered   reads a word in that order
  *   mg_store_packet, mg_load_packet   two words, each atomic by itself, in no order
- *   mg_store_user, mg_load_user       8 aligned bytes of a user's buffer, whatever their type
+ *   mg_store_user(32), mg_load_user(32)   8 or 4 aligned bytes of a buffer, whatever their type;
+ *                     the load of 8 also sees what a peeked flag announced
  *
  * Atomics work on this rank's own memory only, since links between GPUs need not have any:
  *   mg_tally, mg_add, mg_swap   in no order

@@ -9,6 +9,7 @@
 
 #define MG_COLD static __device__ __noinline__
 #define MG_UNROLL _Pragma("unroll")
+#define MG_ROLLED _Pragma("unroll 1")
 
 enum { MG_QUICK_POLLS = 2048, MG_PATIENT_POLLS = 64 };
 
@@ -233,6 +234,17 @@ MG_FN uint64_t mg_load_user(const char *from)
 MG_FN void mg_store_user(char *to, uint64_t value)
 {
     mg_store_unit((uint64_t *)to, value);
+}
+
+MG_FN uint32_t mg_load_user32(const char *from)
+{
+    __builtin_assume(__isGlobal(from));
+    return *(const uint32_t *)from;
+}
+
+MG_FN void mg_store_user32(char *to, uint32_t value)
+{
+    mg_store_unit((uint32_t *)to, value);
 }
 
 MG_FN void mg_tally(uint64_t *counter)

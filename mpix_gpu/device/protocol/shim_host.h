@@ -7,8 +7,9 @@
 
 #include "util/pause.h"
 
-#define MG_COLD static
+#define MG_COLD static __attribute__((unused))
 #define MG_UNROLL
+#define MG_ROLLED
 
 enum {
     MG_QUICK_POLLS = 64, /* before a wait falls back to the general loop */
@@ -123,9 +124,10 @@ MG_FN void mg_notify(uint64_t *word, uint64_t value)
     mg_publish(word, value);
 }
 
+/* An exchange, since a later relaxed store may pass any plain atomic store. */
 MG_FN void mg_store_ordered(uint64_t *word, uint64_t value)
 {
-    __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
+    (void)__atomic_exchange_n(word, value, __ATOMIC_SEQ_CST);
 }
 
 MG_FN uint64_t mg_load_ordered(const uint64_t *word)
@@ -156,6 +158,18 @@ MG_FN uint64_t mg_load_user(const char *from)
 }
 
 MG_FN void mg_store_user(char *to, uint64_t value)
+{
+    memcpy(to, &value, sizeof value);
+}
+
+MG_FN uint32_t mg_load_user32(const char *from)
+{
+    uint32_t value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+MG_FN void mg_store_user32(char *to, uint32_t value)
 {
     memcpy(to, &value, sizeof value);
 }

@@ -15,7 +15,8 @@ MG_FN enum mg_outcome mg_short_send(mg_group group, const mg_op *op, const mg_st
     mg_engine *engine = op->head.engine;
     mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
     const uint32_t bytes = large ? 0 : (uint32_t)step->bytes, needed = mg_ring_best_room(bytes);
-    const mg_batch batch = mg_pack_begin(group, step->buffer, bytes, depth);
+    const mg_view data = mg_step_view(step, depth > 1);
+    const mg_batch batch = mg_view_pack_begin(group, data, bytes, depth);
     const uint64_t failed = mg_peek(&engine->head.failed);
     const uint64_t sent = channel->sent, credit = channel->credit;
     const uint32_t waiting = channel->outbox.head;
@@ -23,11 +24,12 @@ MG_FN enum mg_outcome mg_short_send(mg_group group, const mg_op *op, const mg_st
         return MG_DECLINED;
 
     if (!large)
-        mg_pack(group, mg_ring_window(step->post.ring, sent + MG_NOTE_WORDS), step->buffer, bytes,
-                mg_packets_for(bytes), depth, batch);
+        mg_view_pack(group, mg_ring_window(step->post.ring, sent + MG_NOTE_WORDS), data, bytes,
+                     depth, batch);
     if (mg_thread(group) == 0)
         mg_header_put(mg_ring_window(step->post.ring, sent), step->tag,
-                      large ? step->post.transfer : 0, step->bytes, step->buffer);
+                      large ? step->post.transfer : 0, step->bytes,
+                      large ? mg_pipe_name(engine, step->post.transfer, data) : 0);
     mg_sync(group);
     if (mg_thread(group) == 0) {
         channel->sent = sent + mg_ring_words(bytes);
@@ -55,7 +57,7 @@ MG_FN void mg_short_grant(const mg_op *op, const mg_step *step, mg_port *their_p
                                  mg_header_tag(header),
                                  0,
                                  true,
-                                 {0}};
+                                 NULL};
     mg_pipe_open(engine, channel, their_port, number, step->post.transfer, &receive);
     engine->transfers[step->post.transfer] = receive;
     channel->large++;
@@ -77,6 +79,7 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
         return MG_DECLINED;
 
     const mg_window data = mg_ring_window(step->post.ring, taken + MG_NOTE_WORDS);
+    const mg_view to = mg_step_view(step, depth > 1 && !large);
     const uint32_t thread = mg_thread(group);
     for (uint32_t polls = 0; polls < MG_QUICK_POLLS; mg_relax(polls++)) {
         mg_note header;
@@ -88,8 +91,9 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
             header.word[1] <= step->bytes && mg_fits(step->tag, mg_header_tag(&header));
         bool missed = !arrived;
         if (arrived && eager && fits) {
-            if (packets > mg_threads(group) || mg_whole_packets(step->buffer, length) < packets)
-                missed = mg_unpack(group, data, step->buffer, length, packets, depth);
+            if (to.shape || packets > mg_threads(group) ||
+                mg_whole_packets(step->buffer, length) < packets)
+                missed = mg_view_unpack(group, data, to, length, depth);
             else if (thread < packets && mg_packet_has(packet, mg_window_flag(data, thread)))
                 mg_store_user(step->buffer + (size_t)thread * MG_PACKET_BYTES,
                               mg_packet_data(packet));
@@ -126,10 +130,10 @@ MG_FN bool mg_short_lane(mg_group group, const mg_op *op, const mg_step *step)
             uint32_t ends = 0;
             const uint32_t gone = mg_peek32(&engine->crew.gone);
             added = mg_pipe_lane_advance(group, engine, channel, step->role != MG_RECV,
-                                         mg_seat(group), &ends);
+                                         mg_seat(group), false, &ends);
             over = gone >= MG_DISMISSED || ends == step->post.transfer;
         }
-        const bool moved = mg_tasks_run(group, added, false);
+        const bool moved = mg_tasks_run(group, added, 0);
         over = mg_any(group, over);
         if (over || !moved)
             return over;

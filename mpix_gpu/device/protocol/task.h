@@ -3,10 +3,13 @@
 #ifndef MG_PROTOCOL_TASK_H
 #define MG_PROTOCOL_TASK_H
 
-#include "device/protocol/packet.h"
+#include "device/protocol/view.h"
 
 /* What a pass over some lanes found. */
 enum mg_finding { MG_PENDING = 1, MG_MOVED = 2 };
+
+/* The tasks beyond plain copies that a kernel is compiled for. */
+enum mg_skill { MG_PACKETS = 1, MG_SHAPES = 2 };
 
 MG_FN uint32_t mg_lane_packets(uint64_t bytes)
 {
@@ -35,10 +38,11 @@ MG_FN void mg_tasks_init(mg_group group)
 MG_FN mg_task *mg_task_add(mg_group group, uint64_t *signal, uint64_t value, bool publishes)
 {
     uint32_t index = mg_next_index(&mg_shared(group)->task_count);
-    if (index >= MG_MAX_STEPS)
+    if (index >= MG_MAX_TASKS)
         return NULL;
     mg_task *task = &mg_shared(group)->tasks[index];
     task->kind = MG_TASK_COPY;
+    task->shape = NULL;
     task->stripe = task->stride = MG_ONE_STRIPE;
     task->signal = signal;
     task->signal_value = value;
@@ -46,6 +50,16 @@ MG_FN mg_task *mg_task_add(mg_group group, uint64_t *signal, uint64_t value, boo
     task->state = NULL;
     task->tally = NULL;
     return task;
+}
+
+/* Says that the task moves the user's bytes from `offset` on, to or from `other`. */
+MG_FN void mg_task_aim(mg_task *task, mg_view user, uint64_t offset, char *other)
+{
+    char *own = user.shape ? user.base : mg_pointer((uintptr_t)user.base + offset);
+    task->to = task->publishes ? other : own;
+    task->from = task->publishes ? own : other;
+    task->shape = user.shape;
+    task->offset = offset;
 }
 
 MG_FN void mg_signal(uint64_t *word, uint64_t value, bool publishes)
@@ -66,26 +80,48 @@ MG_FN void mg_task_commit(const mg_task *task)
         mg_tally(task->tally);
 }
 
+/* These two return whether this thread missed a packet. */
+MG_FN bool mg_task_move_shaped(mg_group group, const mg_task *task)
+{
+    const bool packed = task->kind != MG_TASK_COPY, sends = task->publishes;
+    const uint64_t words = packed ? mg_lane_packets(task->bytes) : mg_words_for(task->bytes);
+    const mg_window window = mg_window_flat(sends ? task->to : task->from, task->flag);
+    const mg_stretch stretch = mg_stretch_of(sends ? (char *)task->from : task->to, task->shape,
+                                             task->offset, task->bytes);
+    if (sends)
+        mg_view_read(group, stretch, window, words, packed);
+    return !sends && mg_view_write(group, stretch, window, words, packed);
+}
+
+MG_FN bool mg_task_move(mg_group group, const mg_task *task, unsigned skills)
+{
+    const uint32_t bytes = (uint32_t)task->bytes;
+    if (skills & MG_SHAPES && task->shape)
+        return mg_task_move_shaped(group, task);
+    if (!(skills & MG_PACKETS) || task->kind == MG_TASK_COPY)
+        mg_copy_stripes(group, task->to, task->from, task->bytes, task->stripe, task->stride);
+    else if (task->kind == MG_TASK_PACK)
+        mg_pack(group, mg_window_flat(task->to, task->flag), task->from, bytes,
+                mg_lane_packets(bytes), 1, mg_pack_begin(group, task->from, bytes, 1));
+    else
+        return mg_unpack(group, mg_window_flat(task->from, task->flag), task->to, bytes,
+                         mg_lane_packets(bytes), 1);
+    return false;
+}
+
 /* Carries out the tasks, if any thread `added` one. Pending means that packed words were still on
- * their way; that task is dropped, and its lane will ask again. `packed` says if there can be any.
- */
-MG_FN unsigned mg_tasks_run(mg_group group, bool added, bool packed)
+ * their way; that task is dropped, and its lane will ask again. */
+MG_FN unsigned mg_tasks_run(mg_group group, bool added, unsigned skills)
 {
     if (!mg_any(group, added))
         return 0;
     mg_scratch *scratch = mg_shared(group);
-    const uint32_t count = (uint32_t)mg_min(scratch->task_count, MG_MAX_STEPS);
+    const uint32_t count = (uint32_t)mg_min(scratch->task_count, MG_MAX_TASKS);
     uint64_t dropped = 0;
     for (uint32_t i = 0; i < count; i++) {
         const mg_task *task = &scratch->tasks[i];
-        const uint32_t bytes = (uint32_t)task->bytes;
-        if (!packed || task->kind == MG_TASK_COPY)
-            mg_copy_stripes(group, task->to, task->from, task->bytes, task->stripe, task->stride);
-        else if (task->kind == MG_TASK_PACK)
-            mg_pack(group, mg_window_flat(task->to, task->flag), task->from, bytes,
-                    mg_lane_packets(bytes), 1, mg_pack_begin(group, task->from, bytes, 1));
-        else if (mg_any(group, mg_unpack(group, mg_window_flat(task->from, task->flag), task->to,
-                                         bytes, mg_lane_packets(bytes), 1)))
+        const bool missed = mg_task_move(group, task, skills);
+        if (skills & MG_PACKETS && task->kind == MG_TASK_UNPACK && mg_any(group, missed))
             dropped |= (uint64_t)1 << i;
     }
     mg_sync(group);

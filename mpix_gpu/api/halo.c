@@ -1,0 +1,131 @@
+/* The public calls on halos. */
+#include "core/halo/halo.h"
+#include "api/check.h"
+#include "core/completion.h"
+#include "util/handle.h"
+
+static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
+                  int (*check)(const mg_halo_spec *), MPIX_GpuHalo *halo)
+{
+    mg_queue *queue;
+    mg_halo *made = NULL;
+    int status = mg_check_queue(handle, &queue);
+    if (status == MPI_SUCCESS)
+        status =
+            mg_halo_create(queue, spec, halo ? check(spec) : mg_check_pointer(halo, "halo"), &made);
+    if (status == MPI_SUCCESS && halo)
+        *halo = made->handle;
+    return mg_raise(queue, call, status);
+}
+
+static int check_grid(const mg_halo_spec *spec)
+{
+    const mg_grid_spec *grid = spec->grid;
+    if (grid->dimensions < 1 || grid->dimensions > MG_MAX_DIMENSIONS)
+        return MG_FAIL(MPI_ERR_DIMS, "ndims is %d, but must be from 1 to %d", grid->dimensions,
+                       MG_MAX_DIMENSIONS);
+    MG_TRY(mg_check_pointer(grid->sizes, "sizes"));
+    MG_TRY(mg_check_pointer(grid->owned, "owned"));
+    MG_TRY(mg_check_pointer(grid->starts, "starts"));
+    MG_TRY(mg_check_pointer(grid->below, "below"));
+    return mg_check_pointer(grid->above, "above");
+}
+
+int MPIX_GpuHalo_create_grid(int ndims, const int sizes[], const int owned[], const int starts[],
+                             int order, const int below[], const int above[], int corners,
+                             MPI_Datatype cell, int nfields, MPI_Info info, MPIX_GpuQueue queue,
+                             MPIX_GpuHalo *halo)
+{
+    (void)info;
+    const mg_grid_spec grid = {ndims, sizes, owned, starts, below, above, order, corners};
+    return create(__func__, queue, &(mg_halo_spec){&grid, NULL, cell, nfields}, check_grid, halo);
+}
+
+static int check_lists(const mg_halo_spec *spec)
+{
+    const mg_index_spec *lists = spec->lists;
+    MG_TRY(mg_check_count(lists->neighbours, lists->ranks, "ranks"));
+    MG_TRY(mg_check_count(lists->neighbours, lists->owned_counts, "owned_counts"));
+    return mg_check_count(lists->neighbours, lists->ghost_counts, "ghost_counts");
+}
+
+int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int owned_counts[],
+                                const MPI_Aint owned_indices[], const int ghost_counts[],
+                                const MPI_Aint ghost_indices[], MPI_Datatype cell, int nfields,
+                                MPI_Info info, MPIX_GpuQueue queue, MPIX_GpuHalo *halo)
+{
+    (void)info;
+    const mg_index_spec lists = {nneighbors,   ranks,         owned_counts,
+                                 ghost_counts, owned_indices, ghost_indices};
+    return create(__func__, queue, &(mg_halo_spec){NULL, &lists, cell, nfields}, check_lists, halo);
+}
+
+static int check_halo(MPIX_GpuHalo handle, mg_halo **halo)
+{
+    *halo = mg_handle_find(MG_HANDLE_HALO, handle);
+    if (*halo)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_REQUEST, handle
+                                        ? "the halo has been freed, or the handle is not a halo's"
+                                        : "the halo is MPIX_GPU_HALO_NULL");
+}
+
+static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void *const fields[],
+                 MPI_Op op, bool waits)
+{
+    mg_halo *halo;
+    int status = check_halo(handle, &halo);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_check_usable(halo->queue);
+    if (status == MPI_SUCCESS)
+        status = mg_halo_start(halo, flow, fields, op, waits);
+    return mg_raise(halo ? halo->queue : NULL, call, status);
+}
+
+int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[])
+{
+    return start(__func__, halo, MG_GATHER, fields, MPI_OP_NULL, true);
+}
+
+int MPIX_GpuHalo_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op)
+{
+    return start(__func__, halo, MG_SCATTER, fields, op, true);
+}
+
+int MPIX_GpuHalo_start_gather(MPIX_GpuHalo halo, void *const fields[])
+{
+    return start(__func__, halo, MG_GATHER, fields, MPI_OP_NULL, false);
+}
+
+int MPIX_GpuHalo_start_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op)
+{
+    return start(__func__, halo, MG_SCATTER, fields, op, false);
+}
+
+int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
+{
+    mg_halo *self;
+    int status = check_halo(halo, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_check_usable(self->queue);
+    if (status == MPI_SUCCESS)
+        status = mg_halo_wait(self);
+    return mg_raise(self ? self->queue : NULL, __func__, status);
+}
+
+int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
+{
+    mg_halo *self = NULL;
+    int status = mg_check_pointer(halo, "halo");
+    if (status == MPI_SUCCESS)
+        status = check_halo(*halo, &self);
+    mg_queue *queue = self ? self->queue : NULL;
+    if (queue && queue->device->ops->is_capturing(queue->device))
+        status = MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                         "a halo cannot be freed during a capture: it must outlive the graph");
+    if (status == MPI_SUCCESS) {
+        status = mg_halo_free(self);
+        *halo = MPIX_GPU_HALO_NULL;
+    }
+    return mg_raise(queue, __func__, status);
+}

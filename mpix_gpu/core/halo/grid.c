@@ -1,0 +1,228 @@
+/* The outline of a Cartesian grid's halo. */
+#include <stdlib.h>
+
+#include "core/halo/outline.h"
+
+enum { BELOW, ABOVE, SIDES, NO_NEIGHBOUR = -1, MOST_DIRECTIONS = 3 * 3 * 3 * 3 };
+
+/* What a rank tells the others. */
+typedef struct tile {
+    int owned[MG_MAX_DIMENSIONS];
+    int widths[MG_MAX_DIMENSIONS][SIDES]; /* or NO_NEIGHBOUR */
+    int order, corners;
+} tile;
+
+typedef struct lattice {
+    const mg_grid_spec *spec;
+    MPI_Comm comm;
+    int ranks[MG_MAX_DIMENSIONS], periodic[MG_MAX_DIMENSIONS], place[MG_MAX_DIMENSIONS];
+    int widths[MG_MAX_DIMENSIONS][SIDES]; /* on all ranks that have a neighbour there */
+    int order;                            /* in which cells travel */
+} lattice;
+
+static const char *const side_names[SIDES] = {"below", "above"};
+
+static int check_width(int d, int side, int width, int owned)
+{
+    if (width <= owned)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_ARG, "the width %s[%d] is %d, which is above the owned extent, %d",
+                   side_names[side], d, width, owned);
+}
+
+static int check_dimension(const mg_grid_spec *grid, int d)
+{
+    const struct {
+        const char *name;
+        int value;
+    } given[] = {{"sizes", grid->sizes[d]},
+                 {"owned", grid->owned[d]},
+                 {"starts", grid->starts[d]},
+                 {"below", grid->below[d]},
+                 {"above", grid->above[d]}};
+    for (size_t i = 0; i < sizeof given / sizeof *given; i++)
+        if (given[i].value < 0)
+            return MG_FAIL(MPI_ERR_ARG, "%s[%d] is %d, but must not be negative", given[i].name, d,
+                           given[i].value);
+    MG_TRY(check_width(d, BELOW, grid->below[d], grid->owned[d]));
+    MG_TRY(check_width(d, ABOVE, grid->above[d], grid->owned[d]));
+    const long long end = (long long)grid->starts[d] + grid->owned[d] + grid->above[d];
+    if (grid->starts[d] < grid->below[d] || end > grid->sizes[d])
+        return MG_FAIL(MPI_ERR_ARG,
+                       "in dimension %d the owned cells and ghosts have the indices %d to %lld, "
+                       "but the field has 0 to %d",
+                       d, grid->starts[d] - grid->below[d], end - 1, grid->sizes[d] - 1);
+    return MPI_SUCCESS;
+}
+
+int mg_grid_check(MPI_Comm comm, const mg_grid_spec *grid)
+{
+    int topology, dimensions;
+    MPI_Topo_test(comm, &topology);
+    if (topology != MPI_CART)
+        return MG_FAIL(MPI_ERR_TOPOLOGY,
+                       "the queue's communicator is not Cartesian: make it with MPI_Cart_create");
+    MPI_Cartdim_get(comm, &dimensions);
+    if (dimensions != grid->dimensions)
+        return MG_FAIL(MPI_ERR_DIMS, "ndims is %d, but the queue's communicator has %d dimensions",
+                       grid->dimensions, dimensions);
+    if (grid->order != MPI_ORDER_C && grid->order != MPI_ORDER_FORTRAN)
+        return MG_FAIL(MPI_ERR_ARG, "the order must be MPI_ORDER_C or MPI_ORDER_FORTRAN");
+    for (int d = 0; d < dimensions; d++)
+        MG_TRY(check_dimension(grid, d));
+    return MPI_SUCCESS;
+}
+
+/* `way` is -1, 0 or 1 in each dimension. */
+static int neighbour(const lattice *grid, const int way[])
+{
+    int place[MG_MAX_DIMENSIONS], rank;
+    for (int d = 0; d < grid->spec->dimensions; d++) {
+        place[d] = grid->place[d] + way[d];
+        if (!grid->periodic[d] && (place[d] < 0 || place[d] == grid->ranks[d]))
+            return MPI_PROC_NULL;
+        place[d] = (place[d] + grid->ranks[d]) % grid->ranks[d];
+    }
+    MPI_Cart_rank(grid->comm, place, &rank);
+    return rank;
+}
+
+static int face_neighbour(const lattice *grid, int d, int side)
+{
+    int way[MG_MAX_DIMENSIONS] = {0};
+    way[d] = side == BELOW ? -1 : 1;
+    return neighbour(grid, way);
+}
+
+static tile own_tile(const lattice *grid)
+{
+    const mg_grid_spec *spec = grid->spec;
+    tile mine = {.order = spec->order, .corners = spec->corners != 0};
+    for (int d = 0; d < spec->dimensions; d++) {
+        mine.owned[d] = spec->owned[d];
+        for (int side = 0; side < SIDES; side++)
+            mine.widths[d][side] = face_neighbour(grid, d, side) == MPI_PROC_NULL
+                                       ? NO_NEIGHBOUR
+                                       : (side == BELOW ? spec->below : spec->above)[d];
+    }
+    return mine;
+}
+
+/* A rank at an open boundary need not have the ghosts that it would never get. */
+static int settle_width(lattice *grid, const tile tiles[], int size, int d, int side)
+{
+    int first = -1;
+    for (int rank = 0; rank < size; rank++) {
+        const int width = tiles[rank].widths[d][side];
+        if (width == NO_NEIGHBOUR)
+            continue;
+        if (first >= 0 && width != grid->widths[d][side])
+            return MG_FAIL(MPI_ERR_ARG, "ranks %d and %d disagree on the width %s[%d]: %d and %d",
+                           first, rank, side_names[side], d, grid->widths[d][side], width);
+        first = first < 0 ? rank : first;
+        grid->widths[d][side] = width;
+    }
+    return MPI_SUCCESS;
+}
+
+static int check_face(const lattice *grid, const tile tiles[], int rank, int d, int side)
+{
+    const int peer = face_neighbour(grid, d, side);
+    if (peer == MPI_PROC_NULL || (!grid->widths[d][BELOW] && !grid->widths[d][ABOVE]))
+        return MPI_SUCCESS;
+    for (int along = 0; along < grid->spec->dimensions; along++)
+        if (along != d && tiles[rank].owned[along] != tiles[peer].owned[along])
+            return MG_FAIL(MPI_ERR_ARG,
+                           "ranks %d and %d are neighbours in dimension %d, but disagree on the "
+                           "extent owned[%d]: %d and %d",
+                           rank, peer, d, along, tiles[rank].owned[along],
+                           tiles[peer].owned[along]);
+    return check_width(d, !side, grid->widths[d][!side], tiles[rank].owned[d]);
+}
+
+static int settle(lattice *grid, const tile tiles[], int rank, int size)
+{
+    grid->order = tiles[0].order;
+    for (int other = 1; other < size; other++)
+        if (tiles[other].corners != tiles[0].corners)
+            return MG_FAIL(MPI_ERR_ARG, "ranks 0 and %d disagree on corners", other);
+    for (int i = 0; i < SIDES * grid->spec->dimensions; i++)
+        MG_TRY(settle_width(grid, tiles, size, i / SIDES, i % SIDES));
+    for (int i = 0; i < SIDES * grid->spec->dimensions; i++)
+        MG_TRY(check_face(grid, tiles, rank, i / SIDES, i % SIDES));
+    return MPI_SUCCESS;
+}
+
+/* The dimension that is `rank`-th from the one that varies fastest. */
+static int dimension(const lattice *grid, int order, int rank)
+{
+    return order == MPI_ORDER_FORTRAN ? rank : grid->spec->dimensions - 1 - rank;
+}
+
+/* The ghosts that lie this way, or the owned cells that the neighbour there has ghosts for. */
+static mg_form box(const lattice *grid, const int way[], bool ghosts, mg_outline *outline)
+{
+    const mg_grid_spec *spec = grid->spec;
+    mg_forms *forms = &outline->forms;
+    int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)outline->cell.bytes;
+    for (int i = 0; i < spec->dimensions; i++) {
+        const int d = dimension(grid, spec->order, i);
+        strides[d] = stride;
+        stride = mg_forms_times(forms, spec->sizes[d], stride);
+    }
+    mg_form form = mg_form_run(outline->cell.bytes);
+    for (int i = 0; i < spec->dimensions; i++) {
+        const int d = dimension(grid, grid->order, i);
+        const int count = way[d] ? grid->widths[d][(way[d] > 0) == ghosts] : spec->owned[d];
+        const int edge = spec->starts[d] + (way[d] > 0 ? spec->owned[d] : 0);
+        const int first = way[d] && (way[d] < 0) == ghosts ? edge - count : edge;
+        form =
+            mg_form_move(forms, mg_form_repeat(forms, form, count, strides[d]), first, strides[d]);
+    }
+    return form;
+}
+
+/* A direction's number has a digit in base 3 for each dimension. */
+static int add_links(const lattice *grid, mg_outline *outline)
+{
+    int directions = 1;
+    for (int d = 0; d < grid->spec->dimensions; d++)
+        directions *= 3;
+    MG_TRY(mg_outline_reserve(outline, MOST_DIRECTIONS, MOST_DIRECTIONS));
+    for (int number = 0; number < directions; number++) {
+        int way[MG_MAX_DIMENSIONS] = {0}, turns = 0;
+        for (int d = 0, rest = number; d < grid->spec->dimensions; d++, rest /= 3) {
+            way[d] = rest % 3 - 1;
+            turns += way[d] != 0;
+        }
+        const int peer = neighbour(grid, way);
+        if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
+            continue;
+        const mg_link link = {peer, MG_HALO_TAG - number, MG_HALO_TAG - (directions - 1 - number),
+                              box(grid, way, false, outline), box(grid, way, true, outline)};
+        if (!link.owned.bytes && !link.ghosts.bytes)
+            continue;
+        outline->segments[outline->segment_count++] =
+            (mg_segment){outline->link_count, link.owned.bytes / outline->cell.bytes};
+        outline->links[outline->link_count++] = link;
+    }
+    return outline->forms.status;
+}
+
+int mg_grid_outline(mg_company *company, const mg_grid_spec *grid, mg_outline *outline)
+{
+    int rank, size;
+    lattice self = {.spec = grid, .comm = company->comm};
+    MPI_Comm_rank(self.comm, &rank);
+    MPI_Comm_size(self.comm, &size);
+    MPI_Cart_get(self.comm, grid->dimensions, self.ranks, self.periodic, self.place);
+    const tile mine = own_tile(&self);
+    tile *tiles = calloc((size_t)size, sizeof *tiles);
+    int status = mg_together_agree(company, tiles ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = mg_together_gather(company, &mine, sizeof mine, tiles);
+    if (status == MPI_SUCCESS)
+        status = settle(&self, tiles, rank, size);
+    free(tiles);
+    return status == MPI_SUCCESS ? add_links(&self, outline) : status;
+}

@@ -1,0 +1,202 @@
+/* Making a halo, together with the other ranks, and ending it. */
+#include "core/halo/halo.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/match.h"
+#include "util/handle.h"
+#include "util/log.h"
+#include "util/pause.h"
+
+/* A rank whose queue has failed stays so long, so that the others can learn of that. */
+#define FAREWELL_NS MG_NS_PER_SECOND
+
+typedef struct creation {
+    mg_queue *queue;
+    mg_company company;
+    mg_host_wait wait;
+    mg_outline outline;
+    mg_halo *halo;
+} creation;
+
+static int pause_for_ranks(void *context)
+{
+    creation *self = context;
+    mg_queue *queue = self->queue;
+    const enum mg_host_news news = mg_host_wait_pause(queue, &self->wait);
+    if (news == MG_HOST_STALLED)
+        mg_log(MG_LOG_WARN, "stall: the host has waited %g s for the other ranks to create a halo",
+               queue->settings.stall);
+    if (news == MG_HOST_TIMED_OUT) {
+        mg_message_set("timeout after %g s (MPIX_GPU_TIMEOUT) while waiting for the other ranks to "
+                       "create a halo",
+                       queue->settings.timeout);
+        mg_service_fail(queue, mg_message());
+    }
+    return news == MG_HOST_TIMED_OUT || mg_clock_ns() - self->wait.since > FAREWELL_NS
+               ? mg_queue_report_failure(queue)
+               : MPI_SUCCESS;
+}
+
+/* Ends a stage. This rank's own work in it does not count as waiting. */
+static int agree(creation *self, int status)
+{
+    self->wait = mg_host_wait_begin();
+    return mg_together_agree(&self->company, status);
+}
+
+static int check(mg_queue *queue, const mg_halo_spec *spec, mg_outline *outline)
+{
+    MG_TRY(mg_queue_check_usable(queue));
+    if (queue->device->ops->is_capturing(queue->device))
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "a halo cannot be made during a capture: run it once before");
+    if (spec->fields < 1 || spec->fields > MG_MAX_FIELDS)
+        return MG_FAIL(MPI_ERR_ARG, "nfields is %d, but must be from 1 to %d", spec->fields,
+                       MG_MAX_FIELDS);
+    outline->fields = (uint32_t)spec->fields;
+    MG_TRY(mg_datatype_cell(spec->cell, &outline->cell));
+    return spec->grid ? mg_grid_check(queue->comm, spec->grid) : MPI_SUCCESS;
+}
+
+static int check_size(const mg_outline *outline)
+{
+    uint64_t owned = 0, ghosts = 0;
+    for (uint32_t i = 0; i < outline->link_count; i++) {
+        owned += outline->links[i].owned.bytes / outline->cell.bytes;
+        ghosts += outline->links[i].ghosts.bytes / outline->cell.bytes;
+        const uint64_t most = mg_max(owned, ghosts);
+        if (most > UINT32_MAX / outline->fields ||
+            most * outline->fields > MG_FORM_REACH / outline->cell.bytes)
+            return MG_FAIL(MPI_ERR_COUNT,
+                           "the halo moves more than %" PRIu32
+                           " cells each way, over all fields, or "
+                           "more than memory can hold",
+                           UINT32_MAX);
+    }
+    return MPI_SUCCESS;
+}
+
+static int outline(creation *self, const mg_halo_spec *spec)
+{
+    MG_TRY(spec->grid ? mg_grid_outline(&self->company, spec->grid, &self->outline)
+                      : mg_index_outline(self->queue->node.size, spec->lists, &self->outline));
+    return check_size(&self->outline);
+}
+
+static int allocate(creation *self)
+{
+    mg_halo *halo = self->halo = calloc(1, sizeof *halo);
+    if (!halo)
+        return MG_NO_MEMORY();
+    halo->queue = self->queue;
+    halo->cell = self->outline.cell;
+    halo->field_count = self->outline.fields;
+    LIST_INSERT_HEAD(&self->queue->halos, halo, link);
+    halo->fields = calloc(halo->field_count, sizeof *halo->fields);
+    halo->shadows = calloc(halo->field_count, sizeof *halo->shadows);
+    if (!halo->fields || !halo->shadows)
+        return MG_NO_MEMORY();
+    return mg_handle_create(MG_HANDLE_HALO, halo, &halo->handle);
+}
+
+static int wire(creation *self)
+{
+    uint64_t *largest = calloc(self->outline.link_count + 1, sizeof *largest);
+    int status = agree(self, largest ? allocate(self) : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = agree(self, mg_outline_compare(&self->company, &self->outline, largest));
+    if (status == MPI_SUCCESS)
+        status = agree(self, mg_halo_wire(self->halo, &self->outline, largest));
+    free(largest);
+    return status;
+}
+
+/* All matches end before any error is returned, so that none is left for the next halo to find. */
+static int match(mg_halo *halo)
+{
+    mg_queue *queue = halo->queue;
+    mg_host_wait wait = mg_host_wait_begin();
+    mg_pair *pair;
+    bool matched;
+    queue->device->ops->collect(queue->device);
+    for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
+        mg_matcher_begin(&queue->matcher, pair);
+    mg_mail_wake(queue->node.mail);
+    for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
+        MG_TRY(mg_match_await(queue, pair, &wait));
+    for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
+        MG_TRY(mg_match_test(queue, pair, &matched));
+    return MPI_SUCCESS;
+}
+
+static int run_stages(creation *self, const mg_halo_spec *spec, int status)
+{
+    MG_TRY(agree(self, status == MPI_SUCCESS ? check(self->queue, spec, &self->outline) : status));
+    MG_TRY(mg_outline_compare_basics(&self->company, &self->outline, spec->grid != NULL));
+    MG_TRY(agree(self, outline(self, spec)));
+    MG_TRY(wire(self));
+    status = match(self->halo);
+    return agree(self, status == MPI_SUCCESS ? mg_halo_plan(self->halo, &self->outline) : status);
+}
+
+static void destroy(mg_halo *halo)
+{
+    LIST_REMOVE(halo, link);
+    if (halo->handle)
+        mg_handle_destroy(halo->handle);
+    mg_layout_drop(halo->layout);
+    free(halo->wires);
+    free(halo->fields);
+    free(halo->shadows);
+    free(halo);
+}
+
+/* What cannot be given back now stays until the queue ends. */
+static int retire(mg_halo *halo)
+{
+    mg_queue *queue = halo->queue;
+    mg_pair *pair;
+    for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
+        MG_TRY(mg_matcher_retire(&queue->matcher, pair));
+    MG_TRY(mg_table_retire(&queue->tables, halo->merger.table));
+    MG_TRY(mg_table_retire(&queue->tables, halo->shapes));
+    return mg_table_retire(&queue->tables, halo->steps);
+}
+
+int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far, mg_halo **halo)
+{
+    if (queue->given_up)
+        return MG_FAIL(queue->given_up,
+                       "this rank has given up waiting for the others to create a halo");
+    creation self = {.queue = queue};
+    self.company = (mg_company){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
+    int status = run_stages(&self, spec, status_so_far);
+    queue->given_up = self.company.given_up;
+    mg_outline_destroy(&self.outline);
+    if (status == MPI_SUCCESS) {
+        *halo = self.halo;
+    } else if (self.halo) {
+        retire(self.halo);
+        destroy(self.halo);
+    }
+    return status;
+}
+
+int mg_halo_free(mg_halo *halo)
+{
+    int status = halo->queue->failure_reported ? MPI_SUCCESS : mg_halo_wait(halo);
+    if (status == MPI_SUCCESS)
+        status = retire(halo);
+    destroy(halo);
+    return status;
+}
+
+void mg_halos_destroy(mg_queue *queue)
+{
+    for (mg_halo *each = LIST_FIRST(&queue->halos), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        destroy(each);
+    }
+}

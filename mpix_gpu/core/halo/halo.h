@@ -1,0 +1,65 @@
+/* A halo is a set of persistent pairs, whose steps lie in the stream's memory and name no field. So
+ * a launch carries only the fields' addresses, however many neighbours there are. */
+#ifndef MG_CORE_HALO_HALO_H
+#define MG_CORE_HALO_HALO_H
+
+#include "core/halo/merge.h"
+
+enum mg_flow { MG_GATHER, MG_SCATTER, MG_FLOWS };
+
+/* A link's pairs, by flow. They are null for no cells, and the same if both flows are as long. */
+typedef struct mg_wires {
+    mg_pair *out[MG_FLOWS], *in[MG_FLOWS];
+} mg_wires;
+
+typedef struct mg_halo {
+    mg_queue *queue;
+    void *handle;
+    LIST_ENTRY(mg_halo) link;
+
+    mg_cell cell;
+    uint32_t field_count, link_count;
+    mg_wires *wires;
+    mg_layout *layout;
+    mg_form owned, ghosts; /* of all links, in one field */
+    mg_bounds range;       /* that holds both */
+    mg_table *shapes, *steps;
+    mg_op_head plans[MG_FLOWS][(MG_START | MG_WAIT) + 1]; /* by their actions */
+    mg_merger merger;
+
+    /* From a start to its wait. */
+    bool active, captured;
+    enum mg_flow flow;
+    char **fields; /* for the stream */
+    mg_shadow *shadows;
+} mg_halo;
+
+/* The arguments that both kinds have. One of the two specs is null. */
+typedef struct mg_halo_spec {
+    const mg_grid_spec *grid;
+    const mg_index_spec *lists;
+    MPI_Datatype cell;
+    int fields;
+} mg_halo_spec;
+
+/* Collective: if one rank fails, or has failed so far, all do. */
+int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far, mg_halo **halo);
+/* Its enqueued uses still complete. */
+int mg_halo_free(mg_halo *halo);
+/* Those that the program has not freed. The matcher and the tables end with the queue. */
+void mg_halos_destroy(mg_queue *queue);
+
+/* `op` is a scatter's. With `waits`, this is a start and its wait. */
+int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op, bool waits);
+/* Does nothing unless the halo is active. */
+int mg_halo_wait(mg_halo *halo);
+
+/* The two local stages of creation: before the pairs are matched, and after. `largest` is as
+ * mg_outline_compare gives it. */
+int mg_halo_wire(mg_halo *halo, const mg_outline *outline, const uint64_t largest[]);
+int mg_halo_plan(mg_halo *halo, mg_outline *outline);
+
+/* Each pair once. Start `cursor` at 0; null is the end. */
+mg_pair *mg_halo_next_pair(const mg_halo *halo, size_t *cursor);
+
+#endif

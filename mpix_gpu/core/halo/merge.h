@@ -1,0 +1,16 @@
+/* The plan by which a scatter combines its inbox into the owned cells. */
+#ifndef MG_CORE_HALO_MERGE_H
+#define MG_CORE_HALO_MERGE_H
+
+#include "core/halo/outline.h"
+#include "core/queue.h"
+
+typedef struct mg_merger {
+    mg_table *table; /* null if no cell is owned for a neighbour */
+    mg_op_head head;
+    char *inbox; /* the links' messages, one after the other */
+} mg_merger;
+
+int mg_merger_create(mg_queue *queue, const mg_outline *outline, mg_merger *merger);
+
+#endif

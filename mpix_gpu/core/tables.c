@@ -1,0 +1,131 @@
+#include "core/tables.h"
+
+#include <stdlib.h>
+
+enum { FIRST_SWEEP_BYTES = MG_FIRST_TABLES_BYTES / 4 };
+
+int mg_tables_init(mg_tables *tables, mg_device *device, const mg_region *region, uint64_t offset)
+{
+    mg_pool_init(&tables->pool, device, MG_MEMORY_DEVICE, true);
+    TAILQ_INIT(&tables->live);
+    TAILQ_INIT(&tables->retiring);
+    tables->sweep_at = FIRST_SWEEP_BYTES;
+    return mg_pool_lend(&tables->pool, region, offset, MG_FIRST_TABLES_BYTES);
+}
+
+void mg_tables_destroy(mg_tables *tables)
+{
+    mg_device *device = tables->pool.device;
+    if (!device)
+        return;
+    mg_table *table;
+    TAILQ_FOREACH (table, &tables->retiring, link)
+        device->ops->unmark(device, table->last_use);
+    TAILQ_CONCAT(&tables->live, &tables->retiring, link);
+    for (mg_table *each = TAILQ_FIRST(&tables->live), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->layout)
+            mg_layout_unwatch(each->layout);
+        free(each);
+    }
+    mg_map_destroy(&tables->by_layout);
+    mg_pool_destroy(&tables->pool);
+}
+
+int mg_tables_reclaim(mg_tables *tables)
+{
+    mg_device *device = tables->pool.device;
+    for (mg_table *table = TAILQ_FIRST(&tables->retiring), *next; table; table = next) {
+        bool passed;
+        MG_TRY(device->ops->has_passed(device, table->last_use, &passed));
+        if (!passed)
+            break;
+        next = TAILQ_NEXT(table, link);
+        TAILQ_REMOVE(&tables->retiring, table, link);
+        device->ops->unmark(device, table->last_use);
+        mg_pool_give(&tables->pool, &table->piece);
+        free(table);
+    }
+    return MPI_SUCCESS;
+}
+
+int mg_table_create(mg_tables *tables, uint64_t bytes, mg_table **table)
+{
+    MG_TRY(mg_tables_reclaim(tables));
+    mg_table *self = calloc(1, sizeof *self);
+    const int status = self ? mg_pool_take(&tables->pool, bytes, &self->piece) : MG_NO_MEMORY();
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    TAILQ_INSERT_TAIL(&tables->live, self, link);
+    *table = self;
+    return MPI_SUCCESS;
+}
+
+int mg_table_write(mg_tables *tables, const mg_table *table, const void *data, uint64_t bytes)
+{
+    mg_device *device = tables->pool.device;
+    bool settled;
+    if (!bytes)
+        return MPI_SUCCESS;
+    MG_TRY(device->ops->write(device, table->piece.address, data, bytes));
+    return device->ops->settle(device, true, &settled);
+}
+
+int mg_table_retire(mg_tables *tables, mg_table *table)
+{
+    mg_device *device = tables->pool.device;
+    if (!table)
+        return MPI_SUCCESS;
+    MG_TRY(device->ops->mark(device, &table->last_use));
+    if (table->layout) {
+        tables->layout_bytes -= table->piece.bytes;
+        mg_map_remove(&tables->by_layout, (uintptr_t)table->layout);
+        mg_layout_unwatch(table->layout);
+        table->layout = NULL;
+    }
+    TAILQ_REMOVE(&tables->live, table, link);
+    TAILQ_INSERT_TAIL(&tables->retiring, table, link);
+    return MPI_SUCCESS;
+}
+
+/* Retires the copies of freed datatypes, each time that the copies have doubled. */
+static int sweep(mg_tables *tables)
+{
+    if (tables->layout_bytes < tables->sweep_at)
+        return MPI_SUCCESS;
+    for (mg_table *table = TAILQ_FIRST(&tables->live), *next; table; table = next) {
+        next = TAILQ_NEXT(table, link);
+        if (table->layout && !table->layout->holders && !table->captured)
+            MG_TRY(mg_table_retire(tables, table));
+    }
+    tables->sweep_at = mg_max(FIRST_SWEEP_BYTES, 2 * tables->layout_bytes);
+    return MPI_SUCCESS;
+}
+
+static int copy_layout(mg_tables *tables, mg_layout *layout, bool capturing, mg_table **table)
+{
+    if (!capturing)
+        MG_TRY(sweep(tables));
+    MG_TRY(mg_table_create(tables, layout->bytes, table));
+    MG_TRY(mg_table_write(tables, *table, layout->words, layout->bytes));
+    MG_TRY(mg_map_add(&tables->by_layout, (uintptr_t)layout, (mg_value){.pointer = *table}));
+    mg_layout_watch(layout);
+    (*table)->layout = layout;
+    tables->layout_bytes += (*table)->piece.bytes;
+    return MPI_SUCCESS;
+}
+
+int mg_table_of_layout(mg_tables *tables, mg_layout *layout, const char **address)
+{
+    mg_device *device = tables->pool.device;
+    const bool capturing = device->ops->is_capturing(device);
+    const mg_value *known = mg_map_find(&tables->by_layout, (uintptr_t)layout);
+    mg_table *table = known ? known->pointer : NULL;
+    if (!table)
+        MG_TRY(copy_layout(tables, layout, capturing, &table));
+    table->captured |= capturing;
+    *address = table->piece.address;
+    return MPI_SUCCESS;
+}

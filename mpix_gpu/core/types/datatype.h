@@ -1,0 +1,30 @@
+/* From a buffer, a count and a datatype to the bytes that they name. */
+#ifndef MG_CORE_TYPES_DATATYPE_H
+#define MG_CORE_TYPES_DATATYPE_H
+
+#include "core/types/layout.h"
+#include "util/error.h"
+
+typedef struct mg_span {
+    char *start; /* the first byte in MPI's order */
+    uint64_t bytes;
+    mg_layout *layout; /* null for a plain run; the datatype holds it */
+    mg_form form;
+} mg_span;
+
+/* What a halo's fields are arrays of. */
+typedef struct mg_cell {
+    uint64_t bytes;
+    mg_number number;
+} mg_cell;
+
+/* A derived type is decoded at its first use, and keeps the result as an attribute. */
+int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span);
+int mg_datatype_cell(MPI_Datatype type, mg_cell *cell);
+
+static inline const mg_shape *mg_span_shape(const mg_span *span)
+{
+    return span->layout ? mg_form_shape(span->layout->words, span->form) : NULL;
+}
+
+#endif

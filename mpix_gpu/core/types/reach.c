@@ -1,0 +1,70 @@
+#include "core/types/reach.h"
+
+/* Host memory has no allocations to ask about. A GPU's are farther from it than this. */
+enum { HOST_STRETCH_BYTES = 2 << 20 };
+
+typedef struct survey {
+    mg_device *device;
+    bool host_only, stream_only;
+} survey;
+
+static int record(survey *found, enum mg_reach reach, bool same_address)
+{
+    found->host_only |= reach == MG_REACH_HOST || (reach == MG_REACH_BOTH && !same_address);
+    found->stream_only |= reach == MG_REACH_STREAM || reach == MG_REACH_PEERS;
+    if (!found->host_only || !found->stream_only)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_BUFFER,
+                   "some of the data lies in the GPU's memory and some does not: the "
+                   "buffer ends too early, or the datatype joins it to pageable memory");
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as the shape, and 64 halvings for each stride */
+static int visit(survey *found, const mg_shape *shape, uintptr_t base, uint64_t bytes);
+
+static int visit_items(survey *found, const mg_shape *shape, uintptr_t base, uint64_t bytes)
+{
+    const mg_shape *item = mg_shape_item(shape, shape->item);
+    const uint64_t each = shape->item_bytes.value;
+    if (shape->kind == MG_SHAPE_RAGGED) {
+        const mg_part *parts = (const mg_part *)(shape + 1);
+        for (const mg_part *part = parts; part < parts + each; part++)
+            MG_TRY(visit(found, mg_shape_item(shape, part->item), base + (uint64_t)part->offset,
+                         part[1].start - part->start));
+        return MPI_SUCCESS;
+    }
+    if (shape->kind == MG_SHAPE_INDEXED) {
+        for (uint64_t i = 0; i < bytes / each; i++)
+            MG_TRY(visit(found, item, base + ((const uint64_t *)(shape + 1))[i], each));
+        return MPI_SUCCESS;
+    }
+    const uint64_t half = bytes / each / 2;
+    if (!half)
+        return visit(found, item, base, each);
+    MG_TRY(visit(found, shape, base, half * each));
+    return visit(found, shape, base + half * (uint64_t)shape->stride, bytes - half * each);
+}
+
+static int visit(survey *found, const mg_shape *shape, uintptr_t base, uint64_t bytes)
+{
+    const mg_bounds range = mg_shape_bounds(shape, bytes);
+    const uint64_t length = (uint64_t)(range.high - range.low);
+    char *start = mg_pointer(base + (uint64_t)range.low), *address;
+    enum mg_reach reach;
+    const int status = found->device->ops->locate(found->device, start, length, &reach, &address);
+    if (status == MPI_SUCCESS && (reach != MG_REACH_HOST || length <= HOST_STRETCH_BYTES || !shape))
+        return record(found, reach, address == start);
+    return shape ? visit_items(found, shape, base, bytes) : status;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach, char **address)
+{
+    if (!span->layout)
+        return device->ops->locate(device, span->start, span->bytes, reach, address);
+    survey found = {device, false, false};
+    MG_TRY(visit(&found, mg_span_shape(span), (uintptr_t)span->start, span->bytes));
+    *reach = found.host_only ? MG_REACH_HOST : MG_REACH_STREAM;
+    *address = span->start;
+    return MPI_SUCCESS;
+}

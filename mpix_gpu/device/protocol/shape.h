@@ -1,0 +1,104 @@
+/* Where the bytes of a message lie in the user's memory: the form that datatypes and halos take in
+ * the stream. A shape is a tree. It is only ever asked where the n-th byte is, so any thread can
+ * begin anywhere, and a node need not know how many items it has. */
+#ifndef MG_PROTOCOL_SHAPE_H
+#define MG_PROTOCOL_SHAPE_H
+
+#include "device/protocol/geometry.h"
+
+enum mg_shape_kind {
+    MG_SHAPE_STRIDED, /* item n is n strides on */
+    MG_SHAPE_INDEXED, /* an offset for each item follows the node */
+    MG_SHAPE_RAGGED,  /* the items differ: a part for each follows, and one that marks the end */
+    MG_SHAPE_FIELDS,  /* the base is an array of pointers, and item n is one stride into the n-th */
+};
+
+/* Offsets count from a node's first byte in message order, so some may be negative. A node names
+ * its item's by the number of words that it lies before it, or by 0 if the item is a plain run. */
+typedef struct __attribute__((aligned(16))) mg_shape {
+    mg_divisor item_bytes; /* ragged: the number of parts */
+    int64_t stride;
+    uint32_t item, kind;
+    int64_t low, high; /* for the host: the memory of all items or, if strided, of the first */
+} mg_shape;
+
+typedef struct mg_part {
+    uint64_t start;
+    int64_t offset;
+    uint64_t item;
+} mg_part;
+
+typedef struct mg_view {
+    char *base;
+    const mg_shape *shape; /* null for a plain run */
+} mg_view;
+
+/* A byte, and how many lie in one run from there on. */
+typedef struct mg_spot {
+    uintptr_t address;
+    uint64_t run;
+} mg_spot;
+
+MG_FN mg_divisor mg_divisor_of(uint64_t value)
+{
+    const mg_divisor divisor = {value, UINT64_MAX / value};
+    return divisor;
+}
+
+/* Leaves the remainder. A GPU has no instruction that divides; the estimate is at most 1 short. */
+MG_FN uint64_t mg_divide(uint64_t *number, mg_divisor divisor)
+{
+    const uint64_t estimate = (uint64_t)((__uint128_t)*number * divisor.reciprocal >> 64);
+    const uint64_t rest = *number - estimate * divisor.value;
+    *number = rest >= divisor.value ? rest - divisor.value : rest;
+    return estimate + (rest >= divisor.value);
+}
+
+MG_FN char *mg_pointer(uintptr_t address)
+{
+    return (char *)address; /* NOLINT(performance-no-int-to-ptr): a type may join allocations */
+}
+
+MG_FN const mg_shape *mg_shape_item(const mg_shape *shape, uint64_t item)
+{
+    return item ? (const mg_shape *)((const uint64_t *)shape - item) : NULL;
+}
+
+MG_FN const mg_part *mg_shape_part(const mg_shape *shape, uint64_t offset)
+{
+    const mg_part *part = (const mg_part *)(shape + 1);
+    for (uint64_t count = shape->item_bytes.value; count > 1; count -= count / 2)
+        part += part[count / 2].start <= offset ? count / 2 : 0;
+    return part;
+}
+
+/* The view must have a shape, and the offset be within the message. */
+MG_FN mg_spot mg_locate(mg_view view, uint64_t offset)
+{
+    uintptr_t address = (uintptr_t)view.base;
+    for (const mg_shape *shape = view.shape;;) {
+        const mg_divisor item_bytes = shape->item_bytes;
+        const uint64_t stride = (uint64_t)shape->stride;
+        const uint32_t kind = shape->kind;
+        uint64_t bytes = item_bytes.value, item = shape->item;
+        if (kind == MG_SHAPE_RAGGED) {
+            const mg_part *part = mg_shape_part(shape, offset);
+            offset -= part->start;
+            address += (uint64_t)part->offset;
+            bytes = part[1].start - part->start;
+            item = part->item;
+        } else {
+            const uint64_t index = mg_divide(&offset, item_bytes);
+            address = kind == MG_SHAPE_STRIDED   ? address + index * stride
+                      : kind == MG_SHAPE_INDEXED ? address + ((const uint64_t *)(shape + 1))[index]
+                                                 : (uintptr_t)((char **)view.base)[index] + stride;
+        }
+        if (!item) {
+            const mg_spot spot = {address + offset, bytes - offset};
+            return spot;
+        }
+        shape = mg_shape_item(shape, item);
+    }
+}
+
+#endif

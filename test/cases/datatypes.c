@@ -1,0 +1,382 @@
+/* Derived datatypes, against MPI_Pack and MPI_Unpack. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "rig/pattern.h"
+#include "stop.h"
+#include "types.h"
+
+enum way { SENDRECV, POSTED, UNEXPECTED, EXCHANGE, START_AND_WAIT, WAYS };
+enum { STALE = 99 };
+
+/* A message to the next rank and one from the previous, each with a type of its own. */
+typedef struct relay {
+    typed sent, received;
+    char *out, *in;
+    enum rig_memory memory[2];
+    MPIX_GpuRequest requests[2];
+    MPI_Status statuses[2];
+} relay;
+
+static relay relay_create(typed sent, typed received, enum rig_memory out, enum rig_memory in)
+{
+    return (relay){sent,
+                   received,
+                   rig_alloc(stream, out, sent.room),
+                   rig_alloc(stream, in, received.room),
+                   {out, in},
+                   {0},
+                   {{0}}};
+}
+
+static void relay_fill(const relay *self, int round)
+{
+    rig_fill(stream, self->out, self->sent.room, (uint64_t)round * size + rank);
+    rig_fill(stream, self->in, self->received.room, STALE);
+}
+
+static void relay_match(relay *self)
+{
+    const typed *sent = &self->sent, *received = &self->received;
+    OK(MPIX_GpuRecv_init(self->in + received->base, received->count, received->type, previous, 0,
+                         QUEUE, &self->requests[0]));
+    OK(MPIX_GpuSend_init(self->out + sent->base, sent->count, sent->type, next, 0, QUEUE,
+                         &self->requests[1]));
+    OK(MPIX_GpuMatchall(2, self->requests));
+}
+
+static void relay_direct(relay *self, enum way way)
+{
+    const typed *sent = &self->sent, *received = &self->received;
+    char *out = self->out + sent->base, *in = self->in + received->base;
+    if (way == SENDRECV) {
+        OK(MPIX_GpuSendrecv(out, sent->count, sent->type, next, 0, in, received->count,
+                            received->type, previous, 0, QUEUE, self->statuses));
+        return;
+    }
+    MPIX_GpuRequest request;
+    if (way == POSTED) {
+        OK(MPIX_GpuIrecv(in, received->count, received->type, previous, 0, QUEUE, &request));
+        OK(MPIX_GpuSend(out, sent->count, sent->type, next, 0, QUEUE));
+        OK(MPIX_GpuWait(&request, self->statuses));
+        return;
+    }
+    OK(MPIX_GpuIsend(out, sent->count, sent->type, next, 0, QUEUE, &request));
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 1, NULL, 0, MPI_BYTE, previous, 1, QUEUE,
+                        MPI_STATUS_IGNORE));
+    OK(MPIX_GpuRecv(in, received->count, received->type, MPI_ANY_SOURCE, 0, QUEUE, self->statuses));
+    OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+}
+
+static void relay_enqueue(relay *self, enum way way)
+{
+    if (way == EXCHANGE) {
+        OK(MPIX_GpuExchange(2, self->requests, self->statuses));
+    } else if (way == START_AND_WAIT) {
+        OK(MPIX_GpuStartall(2, self->requests));
+        OK(MPIX_GpuWaitall(2, self->requests, self->statuses));
+    } else {
+        relay_direct(self, way);
+    }
+}
+
+static char *patterned(size_t bytes, uint64_t seed)
+{
+    char *room = host_memory(bytes);
+    for (size_t i = 0; i < bytes; i++)
+        room[i] = (char)rig_pattern(seed, i);
+    return room;
+}
+
+/* All of the room: what the message did not reach must be as it was. */
+static void relay_check(const relay *self, int round)
+{
+    const typed *sent = &self->sent, *received = &self->received;
+    char *theirs = patterned(sent->room, (uint64_t)round * size + previous);
+    char *wanted = patterned(received->room, STALE);
+    char *packed = host_memory(sent->bytes + received->bytes);
+    typed_pack(received, wanted, packed);
+    typed_pack(sent, theirs, packed);
+    typed_unpack(received, packed, wanted);
+    EXPECT_BYTES(self->in, wanted, received->room);
+    free(theirs);
+    free(wanted);
+    free(packed);
+}
+
+static void relay_destroy(relay *self)
+{
+    for (int i = 0; i < 2 && self->requests[i]; i++)
+        OK(MPIX_GpuRequest_free(&self->requests[i]));
+    EXPECT_DATA();
+    rig_free(stream, self->memory[0], self->out);
+    rig_free(stream, self->memory[1], self->in);
+}
+
+static void relay_once(relay self, enum way way)
+{
+    if (way >= EXCHANGE)
+        relay_match(&self);
+    relay_fill(&self, 0);
+    relay_enqueue(&self, way);
+    EXPECT_DATA();
+    EXPECT_STATUS(self.statuses, previous, 0, self.sent.bytes);
+    relay_check(&self, 0);
+    relay_destroy(&self);
+}
+
+static void relay_every_way(typed sent, typed received)
+{
+    for (enum way way = 0; way < WAYS; way++)
+        relay_once(relay_create(sent, received, RIG_NATIVE, RIG_NATIVE), way);
+}
+
+/* Enough elements for the bytes, in a room of a few MiB at most. */
+static typed random_elements(uint64_t *seed, size_t bytes, bool receives)
+{
+    for (;;) {
+        MPI_Datatype type = random_type(seed);
+        const size_t each = typed_of(type, 1, 0).bytes, skew = draw(seed, 3) ? 0 : draw(seed, 16);
+        const typed data = typed_of(type, (int)((bytes + each - 1) / each), skew);
+        if (data.room <= 2 * MIB + 4 * bytes && !(receives && typed_overlaps(&data)))
+            return data;
+        MPI_Type_free(&type);
+    }
+}
+
+TEST(random_types_arrive_as_mpi_packs_them)
+{
+    const size_t sizes[] = {1, 1, 200, 3 * KIB, 14 * KIB, 30 * KIB, 60 * KIB, 200 * KIB};
+    uint64_t seed = (uint64_t)size;
+    for (int round = 0; round < rounds(300); round++) {
+        typed sent = random_elements(&seed, sizes[draw(&seed, COUNT_OF(sizes))], false);
+        typed received = random_elements(&seed, sent.bytes, true);
+        const typed plain = typed_of(MPI_BYTE, (int)sent.bytes, 0);
+        const uint64_t sides = draw(&seed, 5);
+        enum rig_memory memory[2];
+        for (int i = 0; i < 2; i++)
+            memory[i] = draw(&seed, 2) ? RIG_NATIVE : (enum rig_memory)draw(&seed, RIG_POOL + 1);
+        relay_once(relay_create(sides == 0 ? plain : sent, sides == 1 ? plain : received, memory[0],
+                                memory[1]),
+                   (enum way)draw(&seed, WAYS));
+        MPI_Type_free(&sent.type);
+        MPI_Type_free(&received.type);
+    }
+}
+
+static MPI_Datatype committed(MPI_Datatype type)
+{
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static MPI_Datatype strided(int count, int length, int stride, MPI_Datatype old)
+{
+    MPI_Datatype type;
+    MPI_Type_vector(count, length, stride, old, &type);
+    return committed(type);
+}
+
+TEST(a_matrix_is_transposed_on_the_way)
+{
+    enum { SIDE = 300 };
+    MPI_Datatype column = strided(SIDE, 1, SIDE, MPI_FLOAT), narrow;
+    MPI_Type_create_resized(column, 0, sizeof(float), &narrow);
+    narrow = committed(narrow);
+    relay_every_way(typed_of(MPI_FLOAT, SIDE * SIDE, 0), typed_of(narrow, SIDE, 0));
+    MPI_Type_free(&column);
+    MPI_Type_free(&narrow);
+}
+
+TEST(a_message_of_many_chunks_keeps_its_place)
+{
+    MPI_Datatype rows = strided(3000, 250, 253, MPI_DOUBLE),
+                 bits = strided(2000, 3001, 3002, MPI_CHAR);
+    relay_every_way(typed_of(rows, 1, 0), typed_of(bits, 1, 0));
+    MPI_Type_free(&rows);
+    MPI_Type_free(&bits);
+}
+
+TEST(pairs_with_padding_need_no_derived_type)
+{
+    relay_every_way(typed_of(MPI_DOUBLE_INT, 5, 0), typed_of(MPI_SHORT_INT, 10, 0));
+}
+
+TEST(the_large_count_constructors_work_too)
+{
+#if MPI_VERSION >= 4
+    const MPI_Count sizes[] = {7, 9}, parts[] = {3, 2}, starts[] = {1, 4}, places[] = {900, 0};
+    const int ways[] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_BLOCK}, processes[] = {2, 2};
+    const int lengths[] = {2, MPI_DISTRIBUTE_DFLT_DARG};
+    MPI_Datatype arrays[2], both, many;
+    MPI_Type_create_subarray_c(2, sizes, parts, starts, MPI_ORDER_FORTRAN, MPI_INT, &arrays[0]);
+    MPI_Type_create_darray_c(4, 2, 2, sizes, ways, lengths, processes, MPI_ORDER_C, MPI_INT,
+                             &arrays[1]);
+    MPI_Type_create_struct_c(2, parts, places, arrays, &both);
+    MPI_Type_vector_c(3, 2, 4, both, &many);
+    many = committed(many);
+    const typed data = typed_of(many, 2, 0);
+    relay_every_way(data, typed_of(MPI_BYTE, (int)data.bytes, 0));
+    for (MPI_Datatype *each = (MPI_Datatype[]){arrays[0], arrays[1], both, many}, *end = each + 4;
+         each < end; each++)
+        MPI_Type_free(each);
+#else
+    skip();
+#endif
+}
+
+TEST(a_truncated_message_fills_only_the_types_places)
+{
+    for (int count = 10; count < 100000; count *= 90) {
+        MPI_Datatype type = strided(count, 3, 5, MPI_SHORT);
+        relay self =
+            relay_create(typed_of(type, 2, 0), typed_of(type, 1, 0), RIG_NATIVE, RIG_NATIVE);
+        relay_fill(&self, 0);
+        relay_enqueue(&self, SENDRECV);
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "truncated");
+        relay_check(&self, 0);
+        relay_destroy(&self);
+        MPI_Type_free(&type);
+    }
+}
+
+static MPI_Datatype at_addresses(char *first, char *second, int bytes)
+{
+    MPI_Aint addresses[2];
+    MPI_Datatype type;
+    MPI_Get_address(first, &addresses[0]);
+    MPI_Get_address(second, &addresses[1]);
+    MPI_Type_create_hindexed(2, (int[]){bytes, bytes / 2}, addresses, MPI_BYTE, &type);
+    return committed(type);
+}
+
+TEST(one_type_joins_two_allocations)
+{
+    enum { BYTES = 4 << 20 };
+    char *first = buffer(BYTES), *second = buffer_of(RIG_PINNED, BYTES),
+         *in = buffer(2 * (size_t)BYTES);
+    MPI_Datatype both = at_addresses(first, second, BYTES);
+    rig_fill(stream, first, BYTES, 1);
+    rig_fill(stream, second, BYTES, 2);
+    OK(MPIX_GpuSendrecv(MPI_BOTTOM, 1, both, next, 0, in, 2 * (MPI_Count)BYTES, MPI_BYTE, previous,
+                        0, QUEUE, MPI_STATUS_IGNORE));
+    rig_check(stream, in, BYTES, 1, 0);
+    rig_check(stream, in + BYTES, BYTES / 2, 2, 0);
+    MPI_Type_free(&both);
+
+    both = at_addresses(first, buffer_of(RIG_PAGEABLE, BYTES), BYTES);
+    MPI_Datatype too_long = strided(64, 1, BYTES, MPI_BYTE);
+    if (on_gpu()) {
+        FAILS(MPIX_GpuSend(MPI_BOTTOM, 1, both, next, 0, QUEUE), MPI_ERR_BUFFER, "pageable");
+        FAILS(MPIX_GpuSend(first, 1000, too_long, next, 0, QUEUE), MPI_ERR_BUFFER, "ends");
+    }
+    MPI_Type_free(&both);
+    MPI_Type_free(&too_long);
+}
+
+/* So many that the stream's copies of them are given back and used again, far ahead of the stream,
+ * while those of a request stay. */
+TEST(a_type_may_be_freed_as_soon_as_the_call_returns)
+{
+    enum { BLOCKS = 2000, SLOTS = 16 };
+    MPI_Datatype kept = strided(50, 1, 3, MPI_INT), same = strided(50, 1, 3, MPI_INT);
+    relay lasting =
+        relay_create(typed_of(kept, 1, 0), typed_of(kept, 1, 0), RIG_NATIVE, RIG_PAGEABLE);
+    relay_match(&lasting);
+    MPI_Type_free(&kept);
+    lasting.sent.type = lasting.received.type = same;
+
+    char *out = buffer((size_t)BLOCKS * SLOTS), *in = buffer(BLOCKS);
+    uint64_t seed = 1;
+    rig_fill(stream, out, (size_t)BLOCKS * SLOTS, 5);
+    rig_delay(stream, 20000);
+    for (int round = 0; round < 120; round++) {
+        int places[BLOCKS];
+        MPI_Datatype type;
+        for (int i = 0; i < BLOCKS; i++)
+            places[i] = i * SLOTS + (int)draw(&seed, SLOTS);
+        MPI_Type_create_indexed_block(BLOCKS, 1, places, MPI_BYTE, &type);
+        type = committed(type);
+        OK(MPIX_GpuSendrecv(out, 1, type, rank, 0, in, BLOCKS, MPI_BYTE, rank, 0, QUEUE,
+                            MPI_STATUS_IGNORE));
+        MPI_Type_free(&type);
+        for (int i = round; i < BLOCKS; i += BLOCKS / 4)
+            rig_check(stream, in + i, 1, 5, (size_t)places[i]);
+    }
+    relay_fill(&lasting, 0);
+    relay_enqueue(&lasting, EXCHANGE);
+    relay_check(&lasting, 0);
+    relay_destroy(&lasting);
+    MPI_Type_free(&same);
+}
+
+TEST(a_type_that_nests_too_deep_is_refused)
+{
+    MPI_Datatype type = strided(2, 1, 2, MPI_INT);
+    for (int depth = 1; depth <= 256; depth++) {
+        MPI_Datatype outer;
+        if (depth == 256)
+            relay_every_way(typed_of(type, 1, 0), typed_of(MPI_INT, 2, 0));
+        MPI_Type_dup(type, &outer);
+        MPI_Type_free(&type);
+        type = outer;
+    }
+    FAILS(MPIX_GpuSend(buffer(64), 1, type, next, 0, QUEUE), MPI_ERR_TYPE, "256");
+    MPI_Type_free(&type);
+}
+
+/* The type's first use is in the capture. */
+TEST(typed_messages_replay)
+{
+    NEED_GPU();
+    for (int i = 0; i < 4 * WAYS; i++) {
+        const enum way way = (enum way)(i % WAYS);
+        const enum rig_memory memory = i / WAYS % 2 ? RIG_PAGEABLE : RIG_NATIVE;
+        MPI_Datatype type = strided(i < 2 * WAYS ? 100 : 20000, 1, 2, MPI_DOUBLE);
+        relay self = relay_create(typed_of(type, 1, 0), typed_of(type, 1, 0), memory, memory);
+        if (way >= EXCHANGE)
+            relay_match(&self);
+        rig_capture(stream);
+        relay_enqueue(&self, way);
+        void *graph = rig_capture_end(stream);
+        for (int round = 0; round < 3; round++) {
+            relay_fill(&self, round);
+            rig_replay(stream, graph);
+            relay_check(&self, round);
+        }
+        rig_graph_free(stream, graph);
+        relay_destroy(&self);
+        MPI_Type_free(&type);
+    }
+}
+
+static void relay_all_ways(void *context)
+{
+    for (enum way way = 0; way < WAYS; way++) {
+        relay_fill(context, (int)way);
+        relay_enqueue(context, way);
+    }
+}
+
+TEST(typed_messages_need_no_cpu)
+{
+    NEED_GPU();
+    for (int count = 100; count <= 100000; count *= 1000) {
+        MPI_Datatype type = strided(count, 1, 2, MPI_DOUBLE);
+        relay self =
+            relay_create(typed_of(type, 1, 0), typed_of(type, 1, 0), RIG_NATIVE, RIG_NATIVE);
+        relay_match(&self);
+        run_while_stopped(relay_all_ways, &self);
+        relay_check(&self, WAYS - 1);
+        relay_destroy(&self);
+        MPI_Type_free(&type);
+    }
+}
+
+GROUP(datatypes, CASE(random_types_arrive_as_mpi_packs_them),
+      CASE(a_matrix_is_transposed_on_the_way), CASE(a_message_of_many_chunks_keeps_its_place),
+      CASE(pairs_with_padding_need_no_derived_type), CASE(the_large_count_constructors_work_too),
+      CASE(a_truncated_message_fills_only_the_types_places), CASE(one_type_joins_two_allocations),
+      CASE(a_type_may_be_freed_as_soon_as_the_call_returns),
+      CASE(a_type_that_nests_too_deep_is_refused), CASE(typed_messages_replay),
+      CASE(typed_messages_need_no_cpu));

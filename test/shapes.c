@@ -1,0 +1,112 @@
+/* What datatypes are compiled to, seen from inside. One process. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "core/types/datatype.h"
+
+static char origin[1];
+
+static mg_span span_of(MPI_Datatype type, MPI_Count count)
+{
+    mg_span span;
+    assert_int_equal(mg_datatype_span(origin, count, type, &span), MPI_SUCCESS);
+    return span;
+}
+
+static int strided_levels(const mg_span *span)
+{
+    int levels = 0;
+    for (const mg_shape *shape = mg_span_shape(span); shape;
+         shape = mg_shape_item(shape, shape->item)) {
+        assert_int_equal(shape->kind, MG_SHAPE_STRIDED);
+        levels++;
+    }
+    return levels;
+}
+
+static void a_face_becomes_two_strides_and_is_cached(void **state)
+{
+    (void)state;
+    MPI_Datatype face;
+    MPI_Type_create_subarray(3, (int[]){258, 258, 258}, (int[]){256, 256, 1}, (int[]){1, 1, 1},
+                             MPI_ORDER_C, MPI_DOUBLE, &face);
+    const mg_span span = span_of(face, 1);
+    assert_int_equal(strided_levels(&span), 2);
+    assert_in_range(span.layout->bytes, 1, 256);
+    assert_ptr_equal(span_of(face, 3).layout, span.layout);
+    mg_layout_hold(span.layout);
+    MPI_Type_free(&face);
+    assert_int_equal(span.layout->holders, 1);
+    mg_layout_drop(span.layout);
+}
+
+static void a_regular_index_list_becomes_strides(void **state)
+{
+    (void)state;
+    enum { COUNT = 7 * 6 * 5 };
+    int places[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        places[i] = 3 + i % 5 + i / 5 % 6 * 20 + i / 30 * 400;
+    MPI_Datatype box;
+    MPI_Type_create_indexed_block(COUNT, 1, places, MPI_FLOAT, &box);
+    const mg_span span = span_of(box, 1);
+    assert_int_equal(strided_levels(&span), 2);
+    assert_in_range(span.layout->bytes, 1, 256);
+    MPI_Type_free(&box);
+}
+
+static void a_type_without_gaps_needs_no_shape(void **state)
+{
+    (void)state;
+    MPI_Datatype rows;
+    MPI_Type_create_subarray(2, (int[]){9, 8}, (int[]){2, 8}, (int[]){3, 0}, MPI_ORDER_C, MPI_INT,
+                             &rows);
+    assert_null(span_of(rows, 1).layout);
+    assert_int_equal((uintptr_t)span_of(rows, 1).start - (uintptr_t)origin, sizeof(int) * 3 * 8);
+    assert_non_null(span_of(rows, 2).layout);
+    MPI_Type_free(&rows);
+}
+
+static void offsets_past_4_gib_are_found(void **state)
+{
+    (void)state;
+    MPI_Datatype triples;
+    MPI_Type_vector(2000000000, 3, 7, MPI_SHORT, &triples);
+    const mg_span span = span_of(triples, 5);
+    const mg_spot spot = mg_locate((mg_view){NULL, mg_span_shape(&span)}, span.bytes - 5);
+    assert_int_equal(spot.address, 5 * (UINT64_C(14) * 1999999999 + 6) - 5);
+    assert_int_equal(spot.run, 5);
+    MPI_Type_free(&triples);
+}
+
+static void division_is_exact(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int i = 0; i < 200000; i++) {
+        seed = seed * UINT64_C(6364136223846793005) + 1;
+        const uint64_t divisor = (seed >> (1 + i % 63)) + 1, any = seed * seed >> (1 + i / 63 % 63);
+        const uint64_t number = i % 2 || any < divisor ? any : any / divisor * divisor - i / 2 % 2;
+        uint64_t rest = number;
+        assert_int_equal(mg_divide(&rest, mg_divisor_of(divisor)), number / divisor);
+        assert_int_equal(rest, number % divisor);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest cases[] = {cmocka_unit_test(a_face_becomes_two_strides_and_is_cached),
+                                       cmocka_unit_test(a_regular_index_list_becomes_strides),
+                                       cmocka_unit_test(a_type_without_gaps_needs_no_shape),
+                                       cmocka_unit_test(offsets_past_4_gib_are_found),
+                                       cmocka_unit_test(division_is_exact)};
+    MPI_Init(&argc, &argv);
+    cmocka_set_message_output(CM_OUTPUT_TAP);
+    const int failed = cmocka_run_group_tests(cases, NULL, NULL);
+    MPI_Finalize();
+    return failed != 0;
+}

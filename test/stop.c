@@ -1,0 +1,109 @@
+#include "stop.h"
+
+#include "support.h"
+
+#ifdef MG_WITH_CUDA
+#include <cuda_runtime_api.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rig/kernels.h"
+
+enum { MOST_RANKS = 64, PAGE_BYTES = 4096, PATIENCE_MS = 30000 };
+
+typedef struct board {
+    char gate, finished[MOST_RANKS];
+    pid_t pids[MOST_RANKS];
+    char stat_paths[MOST_RANKS][32];
+} board;
+
+static bool all_stopped(const volatile board *shared)
+{
+    for (int i = 0; i < size; i++) {
+        char text[512] = "";
+        const int fd = open((const char *)shared->stat_paths[i], O_RDONLY);
+        const bool known = fd >= 0 && read(fd, text, sizeof text - 1) > 0 && !close(fd);
+        if (!known || !strstr(text, ") T "))
+            return false;
+    }
+    return true;
+}
+
+static int count_finished(const volatile board *shared)
+{
+    int count = 0;
+    for (int i = 0; i < size; i++)
+        count += shared->finished[i] != 0;
+    return count;
+}
+
+static _Noreturn void supervise(int fd)
+{
+    volatile board *shared = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    for (int waited = 0; waited < PATIENCE_MS && !all_stopped(shared); waited++)
+        usleep(1000);
+    usleep(50000); /* for their other threads */
+    const bool held = all_stopped(shared) && count_finished(shared) == 0;
+    shared->gate = 1;
+    for (int waited = 0; waited < PATIENCE_MS && count_finished(shared) < size; waited++)
+        usleep(1000);
+    const bool finished = count_finished(shared) == size && all_stopped(shared);
+    for (int i = 0; i < size; i++)
+        kill(shared->pids[i], SIGCONT);
+    _exit(!held ? 2 : !finished);
+}
+
+static int open_board(void)
+{
+    char path[64];
+    const int own = rank == 0 ? memfd_create("board", 0) : -1;
+    assert_true(rank != 0 || !ftruncate(own, PAGE_BYTES));
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), own);
+    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    return rank == 0 ? own : open(path, O_RDWR);
+}
+
+void run_while_stopped(void (*enqueue)(void *), void *context)
+{
+    assert_true(size <= MOST_RANKS);
+    assert_true(info_is(QUEUE, next, "cpu_free", "true"));
+    EXPECT_DATA();
+    const int fd = open_board();
+    board *shared = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_int_equal(cudaHostRegister(shared, PAGE_BYTES, cudaHostRegisterMapped), cudaSuccess);
+    shared->pids[rank] = getpid();
+    snprintf(shared->stat_paths[rank], sizeof *shared->stat_paths, "/proc/%d/stat", getpid());
+    barrier();
+    const pid_t child = rank == 0 ? fork() : -1;
+    if (child == 0)
+        supervise(fd);
+
+    assert_int_equal(rig_kernel_gate(stream->stream, &shared->gate), 0);
+    enqueue(context);
+    rig_step(stream, &shared->finished[rank], &shared->gate);
+    cudaStreamQuery(stream->stream);
+    cudaGetLastError();
+    raise(SIGSTOP);
+
+    int outcome = 0;
+    if (rank == 0)
+        assert_int_equal(waitpid(child, &outcome, 0), child);
+    assert_int_equal(outcome, 0);
+    EXPECT_DATA();
+    barrier();
+    cudaHostUnregister(shared);
+    munmap(shared, PAGE_BYTES);
+    close(fd);
+}
+#else
+void run_while_stopped(void (*enqueue)(void *), void *context)
+{
+    (void)enqueue, (void)context;
+    fail_msg("this build has no GPU back end");
+}
+#endif
