@@ -1,8 +1,15 @@
-/* mpix-gpu-bench */
+/* mpix-gpu-bench: which rows there are, and on which ranks they run. */
 #include <dlfcn.h>
 #include <string.h>
 
+#include "halo.h"
 #include "pingpong.h"
+
+typedef struct bench {
+    options chosen;
+    table rows;
+    int rank, size;
+} bench;
 
 /* MPICH and Open MPI both have this call, where they know of CUDA at all. */
 static bool mpi_takes_device_buffers(void)
@@ -27,19 +34,18 @@ static const char *obstacle(const options *chosen, enum mode mode)
 static void choose_modes(options *chosen, bool speaks)
 {
     for (enum mode mode = 0; mode < MODES; mode++) {
-        const bool wanted = chosen->modes[mode] || !chosen->modes_given;
-        const char *why_not = wanted ? obstacle(chosen, mode) : NULL;
-        chosen->modes[mode] = wanted && !why_not;
+        const char *why_not = chosen->modes[mode] ? obstacle(chosen, mode) : NULL;
+        chosen->modes[mode] &= !why_not;
         if (why_not && speaks)
             printf("# no %s rows: %s\n", mode_names[mode], why_not);
     }
 }
 
-static void print_path(const rig *stream)
+static void print_path(const rig *stream, int peer)
 {
     static const char *const keys[] = {"device", "transport", "cpu_free", "wait"};
     MPI_Info info;
-    MPIX_GpuQueue_get_info(stream->queue, 1, &info);
+    MPIX_GpuQueue_get_info(stream->queue, peer, &info);
     printf("#");
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         char value[MPI_MAX_INFO_VAL + 1] = "";
@@ -49,26 +55,6 @@ static void print_path(const rig *stream)
     }
     putchar('\n');
     MPI_Info_free(&info);
-}
-
-static void run_size(pingpong *game, const options *chosen, table *rows)
-{
-    double baseline = 0;
-    game->out = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
-    game->in = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
-    for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!chosen->modes[mode])
-            continue;
-        int trips = chosen->trips;
-        const summary time = pingpong_measure(game, mode, chosen->samples, &trips);
-        if (game->rank == 0)
-            table_row(rows, game->bytes, mode_names[mode], trips, time,
-                      mode > MODE_COPY ? baseline : 0);
-        if (mode <= MODE_STAGED && (baseline == 0 || time.median < baseline))
-            baseline = time.median;
-    }
-    rig_free(game->rig, RIG_NATIVE, game->out);
-    rig_free(game->rig, RIG_NATIVE, game->in);
 }
 
 static bool measuring;
@@ -81,51 +67,154 @@ static void on_error(MPI_Comm *comm, int *error, ...) /* NOLINT(readability-non-
         rig_die("mpix-gpu-bench: MPI error %d. %s", *error, MPIX_GpuLast_error());
 }
 
-static int run(MPI_Comm pair, int rank, options *chosen)
+static bool open_stream(const bench *self, MPI_Comm comm, rig *stream)
 {
-    rig stream;
-    table rows = {0};
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(on_error, &handler);
-    MPI_Comm_set_errhandler(pair, handler);
+    MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
-    if (rig_open(&stream, chosen->kind, pair, MPI_INFO_NULL) != MPI_SUCCESS) {
-        if (rank == 0)
-            fprintf(stderr, "mpix-gpu-bench: %s\n", MPIX_GpuLast_error());
-        return 1;
-    }
-    measuring = true;
-    if (rank == 0)
-        print_path(&stream);
-    choose_modes(chosen, rank == 0);
-    int good = rank != 0 || table_open(&rows, chosen->csv,
-                                       chosen->kind == MPIX_GPU_STREAM_HOST ? "host" : "cuda");
-    MPI_Bcast(&good, 1, MPI_INT, 0, pair);
-    for (int i = 0; good && i < chosen->size_count; i++)
-        run_size(&(pingpong){&stream, pair, rank, chosen->sizes[i], NULL, NULL}, chosen, &rows);
+    const bool opened = rig_open(stream, self->chosen.kind, comm, MPI_INFO_NULL) == MPI_SUCCESS;
+    if (!opened && self->rank == 0)
+        fprintf(stderr, "mpix-gpu-bench: %s\n", MPIX_GpuLast_error());
+    measuring |= opened;
+    return opened;
+}
+
+/* Sees that a queue can be made over these ranks, and begins the output. */
+static bool introduce(bench *self, MPI_Comm comm, int size)
+{
+    rig stream;
+    if (!open_stream(self, comm, &stream))
+        return false;
+    if (self->rank == 0)
+        print_path(&stream, size - 1);
+    choose_modes(&self->chosen, self->rank == 0);
     rig_close(&stream);
-    return !(table_close(&rows) && good);
+    int good =
+        self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.halo,
+                                      self->chosen.kind == MPIX_GPU_STREAM_HOST ? "host" : "cuda");
+    MPI_Bcast(&good, 1, MPI_INT, 0, comm);
+    return good;
+}
+
+/* Returns what a row's speed-up is over, which is 0 for none, and keeps the faster baseline. */
+static double compare(double *baseline, enum mode mode, summary time)
+{
+    if (mode <= MODE_STAGED && (*baseline == 0 || time.median < *baseline))
+        *baseline = time.median;
+    return mode >= MODE_DIRECT ? *baseline : 0;
+}
+
+static void run_pingpong_size(bench *self, pingpong *game)
+{
+    double baseline = 0;
+    game->out = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
+    game->in = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
+    for (enum mode mode = 0; mode < MODES; mode++) {
+        if (!self->chosen.modes[mode])
+            continue;
+        int trips = self->chosen.trips;
+        const summary time = pingpong_measure(game, mode, self->chosen.samples, &trips);
+        if (game->rank == 0)
+            table_pingpong_row(&self->rows, game->bytes, mode_names[mode], trips, time,
+                               compare(&baseline, mode, time));
+    }
+    rig_free(game->rig, RIG_NATIVE, game->out);
+    rig_free(game->rig, RIG_NATIVE, game->in);
+}
+
+static bool run_pingpong(bench *self, MPI_Comm pair)
+{
+    rig stream;
+    if (!introduce(self, pair, 2) || !open_stream(self, pair, &stream))
+        return false;
+    for (int i = 0; i < self->chosen.size_count; i++)
+        run_pingpong_size(
+            self, &(pingpong){&stream, pair, self->rank, self->chosen.sizes[i], NULL, NULL});
+    rig_close(&stream);
+    return true;
+}
+
+static void run_halo_size(bench *self, const domain *grid, halo_label label)
+{
+    double baseline = 0;
+    for (enum mode mode = 0; mode < MODES; mode++) {
+        if (!self->chosen.modes[mode] || (mode == MODE_NONE && !pattern_computes(grid->pattern)))
+            continue;
+        int steps = self->chosen.trips;
+        const summary time = halo_measure(grid, mode, self->chosen.samples, &steps);
+        if (self->rank == 0)
+            table_halo_row(&self->rows, label, mode_names[mode], steps, time,
+                           compare(&baseline, mode, time));
+    }
+}
+
+static void run_halo_case(bench *self, MPI_Comm ranks, int size, enum pattern pattern)
+{
+    const options *chosen = &self->chosen;
+    size_t sides[MOST_SIZES];
+    rig stream;
+    MPI_Comm comm = domain_arrange(ranks, pattern);
+    open_stream(self, comm, &stream);
+    for (int i = 0, count = options_sides(chosen, pattern, sides); i < count; i++) {
+        domain grid;
+        const halo_label label = {pattern_names[pattern], scaling_names[chosen->scaling], size,
+                                  (int)sides[i]};
+        if (domain_cut(&stream, comm, pattern, label.side, chosen->scaling != SCALING_STRONG,
+                       &grid))
+            run_halo_size(self, &grid, label);
+        else if (self->rank == 0)
+            printf("# no %s rows of side %d on %d ranks: a rank would have no cells\n",
+                   label.pattern, label.side, size);
+    }
+    rig_close(&stream);
+    MPI_Comm_free(&comm);
+}
+
+/* The others wait for the first `size` ranks. */
+static bool run_on_first(bench *self, int size, enum pattern pattern)
+{
+    bool good = true;
+    MPI_Comm ranks;
+    MPI_Comm_split(MPI_COMM_WORLD, self->rank < size, self->rank, &ranks);
+    if (self->rank < size && self->chosen.halo)
+        run_halo_case(self, ranks, size, pattern);
+    else if (self->rank < size)
+        good = run_pingpong(self, ranks);
+    MPI_Comm_free(&ranks);
+    rig_barrier(MPI_COMM_WORLD);
+    return good;
+}
+
+static bool run_halos(bench *self)
+{
+    if (!introduce(self, MPI_COMM_WORLD, self->size))
+        return false;
+    for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
+        if (!self->chosen.patterns[pattern])
+            continue;
+        for (int size = 1; self->chosen.scaling != SCALING_NONE && size < self->size; size *= 2)
+            run_on_first(self, size, pattern);
+        run_on_first(self, self->size, pattern);
+    }
+    return true;
 }
 
 int main(int argc, char **argv)
 {
-    int rank, size;
+    bench self = {0};
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    options chosen;
-    int result = options_parse(argc, argv, rank == 0, &chosen);
-    if (result == PARSE_RUN && size < 2) {
+    MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &self.size);
+    int result = options_parse(argc, argv, self.rank == 0, &self.chosen);
+    if (result == PARSE_RUN && !self.chosen.halo && self.size < 2) {
         fputs("mpix-gpu-bench: the ping-pong needs two ranks: start it with mpiexec -n 2\n",
               stderr);
         result = PARSE_FAILED;
     }
     if (result == PARSE_RUN) {
-        MPI_Comm pair;
-        MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
-        result = rank < 2 ? run(pair, rank, &chosen) : 0;
-        MPI_Comm_free(&pair);
-        rig_barrier(MPI_COMM_WORLD);
+        const bool good = self.chosen.halo ? run_halos(&self) : run_on_first(&self, 2, PATTERNS);
+        result = !(table_close(&self.rows) && good);
     }
     MPI_Finalize();
     return result;

@@ -10,24 +10,37 @@ enum mode {
     MODE_MPI,
     MODE_STAGED,
     MODE_COPY,
+    MODE_NONE,
     MODE_DIRECT,
     MODE_PERSISTENT,
     MODE_READY,
     MODE_EXCHANGE,
+    MODE_HALO,
     MODE_GRAPH,
     MODES,
 };
 
-extern const char *const mode_names[MODES];
+enum pattern { PATTERN_JACOBI, PATTERN_BOX, PATTERN_GATHER, PATTERN_FACE, PATTERNS };
+enum scaling { SCALING_NONE, SCALING_WEAK, SCALING_STRONG, SCALINGS };
+
+extern const char *const mode_names[MODES], *const pattern_names[PATTERNS],
+                                                *const scaling_names[SCALINGS];
+
+static inline bool pattern_computes(enum pattern pattern)
+{
+    return pattern == PATTERN_JACOBI || pattern == PATTERN_BOX;
+}
 
 enum { MOST_SIZES = 64, MOST_SAMPLES = 1000 };
 
 typedef struct options {
+    bool halo; /* or else the ping-pong */
     int kind;
     size_t sizes[MOST_SIZES];
     int size_count;
-    bool modes[MODES], modes_given;
-    int trips; /* 0 chooses for each row */
+    bool modes[MODES], patterns[PATTERNS];
+    enum scaling scaling;
+    int trips; /* or steps; 0 chooses for each row */
     int samples;
     bool gpu_aware;
     const char *csv;
@@ -37,5 +50,7 @@ enum parse_result { PARSE_RUN = -1, PARSE_HELPED = 0, PARSE_FAILED = 2 };
 
 /* Only the rank that `speaks` prints. */
 enum parse_result options_parse(int argc, char **argv, bool speaks, options *chosen);
+/* The sizes that were given, or else the case's usual ones. Returns their number. */
+int options_sides(const options *chosen, enum pattern pattern, size_t sides[]);
 
 #endif

@@ -23,41 +23,75 @@ static bool cannot_write(const table *self)
     return false;
 }
 
-bool table_open(table *self, const char *csv_path, const char *backend)
+bool table_open(table *self, const char *csv_path, bool halo, const char *backend)
 {
     *self = (table){csv_path ? fopen(csv_path, "we") : NULL, csv_path, backend};
     if (csv_path && !self->csv)
         return cannot_write(self);
     if (self->csv)
-        fputs("backend,bytes,mode,trips,median_us,min_us,max_us,gb_per_s,speedup\n", self->csv);
-    printf("%9s  %-10s %12s %8s %10s %9s\n", "size", "mode", "one way, us", "spread", "GB/s",
-           "speed-up");
+        fputs(halo ? "backend,case,scaling,ranks,side,mode,steps,median_us,min_us,max_us,speedup\n"
+                   : "backend,bytes,mode,trips,median_us,min_us,max_us,gb_per_s,speedup\n",
+              self->csv);
+    if (halo)
+        printf("%-7s %5s %6s  %-10s %12s %8s %9s\n", "case", "ranks", "side", "mode", "a step, us",
+               "spread", "speed-up");
+    else
+        printf("%9s  %-10s %12s %8s %10s %9s\n", "size", "mode", "one way, us", "spread", "GB/s",
+               "speed-up");
     fflush(stdout);
     return true;
 }
 
-void table_row(table *self, size_t bytes, const char *mode, int trips, summary time,
-               double baseline)
+static void put_times(table *self, const char *mode, int repeats, summary time)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
-    size_t number = bytes, unit = 0;
-    for (; number % 1024 == 0 && unit < 3; unit++)
-        number /= 1024;
-    const double rate = (double)bytes / time.median / 1e3;
-    printf("%5zu %-3s  %-10s %12.2f %7.1f%% %10.3f", number, units[unit], mode, time.median,
-           50 * (time.most - time.least) / time.median, rate);
+    printf("  %-10s %12.2f %7.1f%%", mode, time.median,
+           50 * (time.most - time.least) / time.median);
+    if (self->csv)
+        fprintf(self->csv, "%s,%d,%.3f,%.3f,%.3f,", mode, repeats, time.median, time.least,
+                time.most);
+}
+
+static void end_row(table *self, summary time, double baseline)
+{
     if (baseline > 0)
         printf(" %8.2fx", baseline / time.median);
     putchar('\n');
     fflush(stdout);
     if (!self->csv)
         return;
-    fprintf(self->csv, "%s,%zu,%s,%d,%.3f,%.3f,%.3f,%.6g,", self->backend, bytes, mode, trips,
-            time.median, time.least, time.most, rate);
     if (baseline > 0)
         fprintf(self->csv, "%.3f", baseline / time.median);
     fputc('\n', self->csv);
     fflush(self->csv);
+}
+
+void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, summary time,
+                        double baseline)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    size_t number = bytes, unit = 0;
+    for (; number % 1024 == 0 && unit < 3; unit++)
+        number /= 1024;
+    const double rate = (double)bytes / time.median / 1e3;
+    printf("%5zu %-3s", number, units[unit]);
+    if (self->csv)
+        fprintf(self->csv, "%s,%zu,", self->backend, bytes);
+    put_times(self, mode, trips, time);
+    printf(" %10.3f", rate);
+    if (self->csv)
+        fprintf(self->csv, "%.6g,", rate);
+    end_row(self, time, baseline);
+}
+
+void table_halo_row(table *self, halo_label label, const char *mode, int steps, summary time,
+                    double baseline)
+{
+    printf("%-7s %5d %6d", label.pattern, label.ranks, label.side);
+    if (self->csv)
+        fprintf(self->csv, "%s,%s,%s,%d,%d,", self->backend, label.pattern, label.scaling,
+                label.ranks, label.side);
+    put_times(self, mode, steps, time);
+    end_row(self, time, baseline);
 }
 
 bool table_close(table *self)

@@ -18,10 +18,18 @@ typedef struct table {
 summary summarise(double *samples, int count);
 
 /* These return false, after saying why, if the CSV file cannot be written. */
-bool table_open(table *self, const char *csv_path, const char *backend);
+bool table_open(table *self, const char *csv_path, bool halo, const char *backend);
 bool table_close(table *self);
+
+typedef struct halo_label {
+    const char *pattern, *scaling;
+    int ranks, side;
+} halo_label;
+
 /* `baseline` is 0 if there is none. */
-void table_row(table *self, size_t bytes, const char *mode, int trips, summary time,
-               double baseline);
+void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, summary time,
+                        double baseline);
+void table_halo_row(table *self, halo_label label, const char *mode, int steps, summary time,
+                    double baseline);
 
 #endif

@@ -105,51 +105,64 @@ void rig_free(rig *self, enum rig_memory memory, char *buffer)
         must(MPIX_GpuFree_mem(buffer, self->queue));
 }
 
-static void run_on_host(rig *self, void (*run)(void *), job wanted)
+typedef struct call {
+    void (*run)(const void *);
+    max_align_t argument[];
+} call;
+
+static void run_once(void *argument)
 {
-    job *copy = malloc(sizeof *copy);
-    if (!copy)
-        rig_die("out of memory");
-    *copy = wanted;
-    must(MPIX_GpuQueue_call(self->queue, run, copy));
+    call *self = argument;
+    self->run(self->argument);
+    free(self);
 }
 
-static void host_fill(void *argument)
+void rig_call(rig *self, void (*run)(const void *), const void *argument, size_t bytes)
 {
-    const job work = *(job *)argument;
-    free(argument);
+    call *copy = malloc(sizeof *copy + bytes);
+    if (!copy)
+        rig_die("out of memory");
+    copy->run = run;
+    memcpy(copy->argument, argument, bytes);
+    must(MPIX_GpuQueue_call(self->queue, run_once, copy));
+}
+
+static void run_on_host(rig *self, void (*run)(const void *), job wanted)
+{
+    rig_call(self, run, &wanted, sizeof wanted);
+}
+
+static void host_fill(const void *argument)
+{
+    const job work = *(const job *)argument;
     for (size_t i = 0; i < work.bytes; i++)
         work.to[i] = (char)rig_pattern(work.seed, i);
 }
 
-static void host_check(void *argument)
+static void host_check(const void *argument)
 {
-    const job work = *(job *)argument;
-    free(argument);
+    const job work = *(const job *)argument;
     uint64_t wrong = 0;
     for (size_t i = 0; i < work.bytes; i++)
         wrong += work.from[i] != (char)rig_pattern(work.seed, work.skip + i);
     *work.count += wrong;
 }
 
-static void host_step(void *argument)
+static void host_step(const void *argument)
 {
     const job *work = argument;
     *work->to = (char)(*work->from + 1);
-    free(argument);
 }
 
-static void host_copy(void *argument)
+static void host_copy(const void *argument)
 {
     const job *work = argument;
     memcpy(work->to, work->from, work->bytes);
-    free(argument);
 }
 
-static void host_delay(void *argument)
+static void host_delay(const void *argument)
 {
-    usleep((useconds_t)((job *)argument)->bytes);
-    free(argument);
+    usleep((useconds_t)((const job *)argument)->bytes);
 }
 
 void rig_fill(rig *self, char *buffer, size_t bytes, uint64_t seed)

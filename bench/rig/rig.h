@@ -40,6 +40,8 @@ char *rig_alloc(rig *self, enum rig_memory memory, size_t bytes);
 /* Its uses must be complete. */
 void rig_free(rig *self, enum rig_memory memory, char *buffer);
 
+/* A host function, which gets a copy of the argument. Not during a capture. */
+void rig_call(rig *self, void (*run)(const void *), const void *argument, size_t bytes);
 void rig_fill(rig *self, char *buffer, size_t bytes, uint64_t seed);
 /* Counts the bytes that differ from the pattern, which starts `skip` bytes before the buffer. */
 void rig_check(rig *self, const char *buffer, size_t bytes, uint64_t seed, size_t skip);

@@ -1,0 +1,194 @@
+/* A step is an exchange and, in the cases that have one, the stencil from one field into the other.
+ */
+#include "halo.h"
+
+enum { MOST_STEPS = 200, SAMPLE_US = 100000 };
+
+typedef struct row {
+    const domain *grid;
+    enum mode mode;
+    int steps;
+    double *fields[2];
+    double *packed; /* what goes out, and then what comes in */
+    MPI_Datatype types[2 * MOST_BOXES];
+    MPIX_GpuRequest requests[2][2 * MOST_BOXES]; /* by field */
+    MPIX_GpuHalo halo;
+    void *graph;
+} row;
+
+/* When it is staged, the kernels work on the pinned memory themselves, which saves two copies. */
+static void exchange_by_host(const row *self, double *field)
+{
+    const domain *grid = self->grid;
+    const int count = grid->out.count, cells = grid->out.cells;
+    double *out = self->packed, *in = out + cells;
+    MPI_Request requests[2 * MOST_BOXES];
+    MPI_Status statuses[2 * MOST_BOXES];
+
+    tile_pack(grid->rig, &grid->part, &grid->out, field, out, false);
+    rig_sync(grid->rig);
+    for (int k = 0; k < count; k++)
+        MPI_Irecv(in + grid->in.at[k].first, box_cells(&grid->in.at[k]), MPI_DOUBLE, grid->from[k],
+                  k, grid->comm, &requests[k]);
+    for (int k = 0; k < count; k++)
+        MPI_Isend(out + grid->out.at[k].first, box_cells(&grid->out.at[k]), MPI_DOUBLE, grid->to[k],
+                  k, grid->comm, &requests[count + k]);
+    MPI_Waitall(2 * count, requests, statuses);
+    tile_pack(grid->rig, &grid->part, &grid->in, field, in, true);
+}
+
+static void exchange_directly(const row *self, double *field)
+{
+    const domain *grid = self->grid;
+    for (int k = 0; k < grid->out.count; k++)
+        MPIX_GpuSendrecv(field, 1, self->types[k], grid->to[k], k, field, 1,
+                         self->types[grid->out.count + k], grid->from[k], k, grid->rig->queue,
+                         MPI_STATUS_IGNORE);
+}
+
+static void exchange(row *self, int which)
+{
+    void *field = self->fields[which];
+    if (self->mode == MODE_MPI || self->mode == MODE_STAGED)
+        exchange_by_host(self, field);
+    else if (self->mode == MODE_DIRECT)
+        exchange_directly(self, field);
+    else if (self->mode == MODE_EXCHANGE)
+        MPIX_GpuExchange(2 * self->grid->out.count, self->requests[which], MPI_STATUSES_IGNORE);
+    else if (self->halo)
+        MPIX_GpuHalo_gather(self->halo, &field);
+}
+
+static void play(row *self)
+{
+    const bool computes = pattern_computes(self->grid->pattern);
+    for (int step = 0; step < self->steps; step++) {
+        const int from = computes ? step % 2 : 0;
+        exchange(self, from);
+        if (computes)
+            tile_relax(self->grid->rig, &self->grid->part, self->fields[!from], self->fields[from]);
+    }
+}
+
+static void set_steps(row *self, int steps)
+{
+    rig *stream = self->grid->rig;
+    if (self->graph)
+        rig_graph_free(stream, self->graph);
+    self->graph = NULL;
+    self->steps = steps;
+    if (self->mode == MODE_GRAPH && steps) {
+        rig_capture(stream);
+        play(self);
+        self->graph = rig_capture_end(stream);
+    }
+}
+
+static double sample(row *self)
+{
+    const domain *grid = self->grid;
+    rig_sync(grid->rig);
+    rig_barrier(grid->comm);
+    const double start = MPI_Wtime();
+    if (self->graph)
+        rig_replay(grid->rig, self->graph);
+    else
+        play(self);
+    rig_sync(grid->rig);
+    rig_barrier(grid->comm);
+    return (MPI_Wtime() - start) * 1e6 / self->steps;
+}
+
+static MPI_Datatype subarray(const domain *grid, const box *each)
+{
+    MPI_Datatype type;
+    MPI_Type_create_subarray(3, grid->part.sizes, each->counts, each->starts, MPI_ORDER_C,
+                             MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static void prepare_messages(row *self)
+{
+    const domain *grid = self->grid;
+    const int count = grid->out.count;
+    for (int k = 0; k < count; k++) {
+        self->types[k] = subarray(grid, &grid->out.at[k]);
+        self->types[count + k] = subarray(grid, &grid->in.at[k]);
+    }
+    for (int which = 0; self->mode == MODE_EXCHANGE && which < 2; which++) {
+        for (int k = 0; k < count; k++) {
+            MPIX_GpuSend_init(self->fields[which], 1, self->types[k], grid->to[k], k,
+                              grid->rig->queue, &self->requests[which][k]);
+            MPIX_GpuRecv_init(self->fields[which], 1, self->types[count + k], grid->from[k], k,
+                              grid->rig->queue, &self->requests[which][count + k]);
+        }
+        MPIX_GpuMatchall(2 * count, self->requests[which]);
+    }
+}
+
+static void prepare(row *self)
+{
+    const domain *grid = self->grid;
+    const int skipped = 3 - grid->dimensions;
+    for (int which = 0; which < 2; which++)
+        self->fields[which] = (double *)rig_alloc(grid->rig, RIG_NATIVE, grid->bytes);
+    domain_fill(grid, self->fields[0]);
+    rig_copy(grid->rig, (char *)self->fields[1], (char *)self->fields[0], grid->bytes);
+    if (self->mode == MODE_MPI || self->mode == MODE_STAGED)
+        self->packed =
+            (double *)rig_alloc(grid->rig, self->mode == MODE_MPI ? RIG_NATIVE : RIG_PINNED,
+                                2 * (size_t)grid->out.cells * sizeof(double));
+    else if (self->mode == MODE_DIRECT || self->mode == MODE_EXCHANGE)
+        prepare_messages(self);
+    else if (self->mode != MODE_NONE)
+        MPIX_GpuHalo_create_grid(grid->dimensions, grid->part.sizes + skipped,
+                                 grid->part.owned + skipped, grid->part.starts + skipped,
+                                 MPI_ORDER_C, grid->below + skipped, grid->above + skipped,
+                                 grid->pattern != PATTERN_JACOBI, MPI_DOUBLE, 1, MPI_INFO_NULL,
+                                 grid->rig->queue, &self->halo);
+}
+
+static void tidy(row *self)
+{
+    const domain *grid = self->grid;
+    set_steps(self, 0);
+    if (self->halo)
+        MPIX_GpuHalo_free(&self->halo);
+    for (int k = 0; k < 2 * grid->out.count; k++) {
+        for (int which = 0; self->mode == MODE_EXCHANGE && which < 2; which++)
+            MPIX_GpuRequest_free(&self->requests[which][k]);
+        if (self->mode == MODE_DIRECT || self->mode == MODE_EXCHANGE)
+            MPI_Type_free(&self->types[k]);
+    }
+    MPIX_GpuQueue_wait(grid->rig->queue);
+    if (self->packed)
+        rig_free(grid->rig, self->mode == MODE_MPI ? RIG_NATIVE : RIG_PINNED, (char *)self->packed);
+    for (int which = 0; which < 2; which++)
+        rig_free(grid->rig, RIG_NATIVE, (char *)self->fields[which]);
+}
+
+summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps)
+{
+    row self = {.grid = grid, .mode = mode};
+    prepare(&self);
+    set_steps(&self, 1);
+    sample(&self);
+    const size_t wrong = mode == MODE_NONE ? 0 : domain_count_wrong(grid, self.fields[0]);
+    if (wrong)
+        rig_die("mpix-gpu-bench: %zu ghosts are wrong in mode %s", wrong, mode_names[mode]);
+    if (!*steps) {
+        set_steps(&self, 4);
+        sample(&self);
+        const double fitting = SAMPLE_US / sample(&self);
+        *steps = fitting > MOST_STEPS ? MOST_STEPS : fitting < 2 ? 2 : (int)fitting;
+        MPI_Bcast(steps, 1, MPI_INT, 0, grid->comm);
+    }
+    double times[MOST_SAMPLES];
+    set_steps(&self, *steps);
+    sample(&self);
+    for (int i = 0; i < samples; i++)
+        times[i] = sample(&self);
+    tidy(&self);
+    return summarise(times, samples);
+}

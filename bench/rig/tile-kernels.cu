@@ -1,0 +1,53 @@
+#include "tile.h"
+
+namespace
+{
+
+enum { WIDTH = 32, HEIGHT = 8, THREADS = WIDTH * HEIGHT };
+
+__global__ void relax_plane(double *to, const double *from, int rows, int columns)
+{
+    const int x = blockIdx.x * WIDTH + threadIdx.x, y = blockIdx.y * HEIGHT + threadIdx.y;
+    const int at = (y + 1) * (columns + 2) + x + 1;
+    if (x < columns && y < rows)
+        to[at] = five_points(from + at, columns + 2);
+}
+
+__global__ void relax_block(double *to, const double *from, tile part)
+{
+    const int x = blockIdx.x * WIDTH + threadIdx.x, y = blockIdx.y * HEIGHT + threadIdx.y;
+    const size_t at = tile_cell(&part, blockIdx.z + 1, y + 1, x + 1);
+    if (x < part.owned[2] && y < part.owned[1])
+        to[at] = all_27_points(from + at, part.sizes[2], part.sizes[2] * part.sizes[1]);
+}
+
+__global__ void pack(tile part, const __grid_constant__ boxes list, double *field, double *packed,
+                     bool unpacks)
+{
+    const int k = blockIdx.x * THREADS + threadIdx.x;
+    if (k < box_cells(&list.at[blockIdx.y]))
+        box_move(&part, &list.at[blockIdx.y], k, field, packed, unpacks);
+}
+
+} // namespace
+
+int tile_cuda_relax(void *stream, const tile *part, double *to, const double *from)
+{
+    const dim3 threads(WIDTH, HEIGHT);
+    const dim3 blocks((part->owned[2] + WIDTH - 1) / WIDTH, (part->owned[1] + HEIGHT - 1) / HEIGHT,
+                      part->owned[0]);
+    if (part->starts[0])
+        relax_block<<<blocks, threads, 0, (cudaStream_t)stream>>>(to, from, *part);
+    else
+        relax_plane<<<blocks, threads, 0, (cudaStream_t)stream>>>(to, from, part->owned[1],
+                                                                  part->owned[2]);
+    return cudaGetLastError();
+}
+
+int tile_cuda_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
+                   bool unpacks)
+{
+    const dim3 blocks((list->largest + THREADS - 1) / THREADS, list->count);
+    pack<<<blocks, THREADS, 0, (cudaStream_t)stream>>>(*part, *list, field, packed, unpacks);
+    return cudaGetLastError();
+}
