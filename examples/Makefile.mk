@@ -1,2 +1,3 @@
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/ring-host.c examples/ring.cu
+dist_examples_DATA = examples/deposit.cu examples/jacobi-mpi.cu examples/jacobi.cu \
+    examples/portable.h examples/ring-host.c examples/ring.cu examples/stencil27.cu examples/tiles.h

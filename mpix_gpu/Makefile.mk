@@ -60,7 +60,8 @@ protocol_headers = \
     mpix_gpu/device/protocol/shim_host.h \
     mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h \
-    mpix_gpu/device/protocol/view.h
+    mpix_gpu/device/protocol/view.h \
+    mpix_gpu/device/protocol/word.h
 
 libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/api/check.c \

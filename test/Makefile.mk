@@ -1,4 +1,4 @@
-EXTRA_DIST += test/run test/programs.sh test/install.sh test/tap.sh
+EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/dead-peer

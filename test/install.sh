@@ -3,13 +3,9 @@
 # shellcheck source=test/tap.sh
 . "$(dirname "$0")/tap.sh"
 
-unset LD_LIBRARY_PATH
-make -s install DESTDIR="$scratch/root" >"$scratch/install.log" 2>&1 || cat "$scratch/install.log"
-bin=$(dirname "$(find "$scratch/root" -name mpix-gpu-info)")
-lib=$(dirname "$(find "$scratch/root" -name libmpix_gpu.so)")
+install_here
 example=$source_dir/examples/ring-host.c
 strict=(-Wall -Wextra -Wpedantic -Werror -O2)
-cd "$scratch" || exit
 
 ring_works() {
     expect 0 'rank 2 has 100' "$bin/mpiexec" -n 3 "$1"
@@ -88,7 +84,7 @@ the_cuda_example_builds() {
 
 the_cuda_example_runs() {
     [[ -x ring-cuda ]] || skip "no nvcc"
-    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend cuda || skip "no GPU"
+    need_installed_gpu
     ring_works ./ring-cuda
 }
 

@@ -26,6 +26,19 @@ skip() {
     exit 0
 }
 
+# Installs the build in this directory, sets $bin and $lib, and goes to $scratch.
+install_here() {
+    unset LD_LIBRARY_PATH
+    make -s install DESTDIR="$scratch/root" >"$scratch/install.log" 2>&1 || cat "$scratch/install.log"
+    bin=$(dirname "$(find "$scratch/root" -name mpix-gpu-info)")
+    lib=$(dirname "$(find "$scratch/root" -name libmpix_gpu.so)")
+    cd "$scratch" || exit
+}
+
+need_installed_gpu() {
+    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend cuda || skip "no GPU"
+}
+
 # Runs the functions that it is given. A command that fails ends its case.
 run_cases() {
     local number=0 failures=0 name status

@@ -17,11 +17,12 @@ static MPI_Aint extent_of(MPI_Datatype type)
     return extent;
 }
 
+/* None is complex: Open MPI 5 packs those wrongly if a stride is no multiple of their size. */
 static MPI_Datatype leaf(uint64_t *seed)
 {
-    const MPI_Datatype leaves[] = {MPI_CHAR,   MPI_SHORT,           MPI_INT,       MPI_FLOAT,
-                                   MPI_DOUBLE, MPI_DOUBLE,          MPI_SHORT_INT, MPI_DOUBLE_INT,
-                                   MPI_2INT,   MPI_C_DOUBLE_COMPLEX};
+    const MPI_Datatype leaves[] = {MPI_CHAR,   MPI_SHORT,  MPI_INT,       MPI_FLOAT,
+                                   MPI_DOUBLE, MPI_DOUBLE, MPI_SHORT_INT, MPI_DOUBLE_INT,
+                                   MPI_2INT,   MPI_INT64_T};
     MPI_Datatype copy;
     MPI_Type_dup(leaves[draw(seed, COUNT_OF(leaves))], &copy);
     return copy;
@@ -103,7 +104,8 @@ static MPI_Datatype structure(uint64_t *seed, MPI_Datatype first, int depth)
 static MPI_Datatype construct(uint64_t *seed, MPI_Datatype old, int depth)
 {
     const int which = pick(seed, 0, 10), count = pick(seed, 1, 12), length = pick(seed, 1, 3);
-    const int stride = (length + pick(seed, 0, 3)) * (draw(seed, 5) ? 1 : -1);
+    /* Never -1, which Open MPI takes to mean no gaps. */
+    const int step = length + pick(seed, 0, 3), stride = draw(seed, 5) ? step : -1 - step;
     const MPI_Aint extent = extent_of(old);
     const blocks list = random_blocks(seed, extent, which == 5 || which == 6);
     MPI_Datatype made;

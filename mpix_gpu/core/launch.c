@@ -163,8 +163,8 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
         head->kernel = need.shapes ? MG_KERNEL_PLAN : MG_KERNEL_PAIRS;
         deal_lanes(queue, op, need.lanes);
     }
-    /* These two have twice the registers for each thread. */
-    if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN) && head->seats > 1)
+    /* This one has twice the registers for each thread. */
+    if (head->kernel == MG_KERNEL_LED && head->seats > 1)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     head->engine = (mg_engine *)queue->engine.address;
     head->failures = mg_node_failures(&queue->node);

@@ -72,6 +72,17 @@ MG_FN const mg_part *mg_shape_part(const mg_shape *shape, uint64_t offset)
     return part;
 }
 
+/* For a node that is not ragged. Its kind and stride are apart, to be loaded ahead. */
+MG_FN uintptr_t mg_item_address(const mg_shape *shape, uint32_t kind, uint64_t stride,
+                                uintptr_t base, uint64_t index)
+{
+    if (kind == MG_SHAPE_STRIDED)
+        return base + index * stride;
+    if (kind == MG_SHAPE_INDEXED)
+        return base + ((const uint64_t *)(shape + 1))[index];
+    return (uintptr_t)((char **)mg_pointer(base))[index] + stride;
+}
+
 /* The view must have a shape, and the offset be within the message. */
 MG_FN mg_spot mg_locate(mg_view view, uint64_t offset)
 {
@@ -88,10 +99,7 @@ MG_FN mg_spot mg_locate(mg_view view, uint64_t offset)
             bytes = part[1].start - part->start;
             item = part->item;
         } else {
-            const uint64_t index = mg_divide(&offset, item_bytes);
-            address = kind == MG_SHAPE_STRIDED   ? address + index * stride
-                      : kind == MG_SHAPE_INDEXED ? address + ((const uint64_t *)(shape + 1))[index]
-                                                 : (uintptr_t)((char **)view.base)[index] + stride;
+            address = mg_item_address(shape, kind, stride, address, mg_divide(&offset, item_bytes));
         }
         if (!item) {
             const mg_spot spot = {address + offset, bytes - offset};

@@ -85,12 +85,13 @@ MG_FN bool mg_task_move_shaped(mg_group group, const mg_task *task)
 {
     const bool packed = task->kind != MG_TASK_COPY, sends = task->publishes;
     const uint64_t words = packed ? mg_lane_packets(task->bytes) : mg_words_for(task->bytes);
-    const mg_window window = mg_window_flat(sends ? task->to : task->from, task->flag);
+    const mg_dock dock =
+        mg_dock_of(mg_window_flat(sends ? task->to : task->from, task->flag), words, packed);
     const mg_stretch stretch = mg_stretch_of(sends ? (char *)task->from : task->to, task->shape,
                                              task->offset, task->bytes);
     if (sends)
-        mg_view_read(group, stretch, window, words, packed);
-    return !sends && mg_view_write(group, stretch, window, words, packed);
+        mg_view_read(group, stretch, dock);
+    return !sends && mg_view_write(group, stretch, dock);
 }
 
 MG_FN bool mg_task_move(mg_group group, const mg_task *task, unsigned skills)

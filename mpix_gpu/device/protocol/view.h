@@ -1,180 +1,198 @@
-/* Moves data between a shape and packets or staging, a word of 8 bytes for each thread. A word that
- * is aligned, or has two aligned halves, is quick; any other goes byte by byte. */
+/* A group moves data between a shape and packets or staging. Each thread takes several aligned
+ * words at a time for as long as it finds such, then aligned halves, and then word by word. */
 #ifndef MG_PROTOCOL_VIEW_H
 #define MG_PROTOCOL_VIEW_H
 
-#include "device/protocol/packet.h"
-#include "device/protocol/shape.h"
+#include "device/protocol/word.h"
 
-enum { MG_VIEW_DEPTH = 4, MG_HALF_BYTES = MG_PACKET_BYTES / 2 };
+enum { MG_VIEW_DEPTH = 4 };
 
-/* Some bytes of a message. */
-typedef struct mg_stretch {
-    mg_view view;
-    uint64_t offset, bytes;
-} mg_stretch;
+/* The side of a move that is not the user's. Staging is plain words from the window's start on: it
+ * is aligned, and has room for whole ones. There may be more words than the bytes need. */
+typedef struct mg_dock {
+    mg_window window;
+    uint64_t words;
+    bool packed;
+} mg_dock;
 
-/* The last place that a thread looked up. */
-typedef struct mg_cursor {
-    uint64_t offset;
-    mg_spot spot;
-    bool urgent; /* a constant: its code is inlined */
-} mg_cursor;
-
-/* Where a word lies: at `low` alone, in halves, or, with neither, anyhow. */
-typedef struct mg_word {
-    uintptr_t low, high;
-} mg_word;
-
-MG_FN mg_stretch mg_stretch_of(char *base, const mg_shape *shape, uint64_t offset, uint64_t bytes)
+MG_FN void mg_dock_put(mg_dock dock, uint64_t index, uint64_t data)
 {
-    const mg_stretch stretch = {{base, shape}, offset, bytes};
-    return stretch;
+    if (dock.packed)
+        mg_packet_put(dock.window, (uint32_t)index, data);
+    else
+        mg_store_user((char *)(dock.window.words + index), data);
 }
 
-MG_FN mg_cursor mg_cursor_of(mg_view view, bool urgent)
+/* Apart from the next two, so that several loads can be on their way. */
+MG_FN mg_packet mg_dock_load(mg_dock dock, uint64_t index)
 {
-    const mg_cursor cursor = {0, {(uintptr_t)view.base, view.shape ? 0 : UINT64_MAX}, urgent};
-    return cursor;
+    if (dock.packed)
+        return mg_load_packet(mg_window_at(dock.window, (uint32_t)index));
+    const mg_packet plain = {mg_load_user((const char *)(dock.window.words + index)), 0};
+    return plain;
 }
 
-MG_COLD mg_spot mg_locate_cold(mg_view view, uint64_t offset)
+MG_FN bool mg_dock_has(mg_dock dock, uint64_t index, mg_packet loaded)
 {
-    return mg_locate(view, offset);
+    return !dock.packed || mg_packet_has(loaded, mg_window_flag(dock.window, (uint32_t)index));
 }
 
-MG_FN mg_spot mg_seek(mg_cursor *cursor, mg_view view, uint64_t offset)
+MG_FN uint64_t mg_dock_data(mg_dock dock, mg_packet loaded)
 {
-    const uint64_t distance = offset - cursor->offset;
-    if (distance < cursor->spot.run) {
-        cursor->spot.address += distance;
-        cursor->spot.run -= distance;
-    } else {
-        cursor->spot = cursor->urgent ? mg_locate(view, offset) : mg_locate_cold(view, offset);
-    }
-    cursor->offset = offset;
-    return cursor->spot;
+    return dock.packed ? mg_packet_data(loaded) : loaded.low;
 }
 
-/* The word may lie partly or wholly beyond the stretch. */
-MG_FN mg_word mg_word_find(mg_cursor *cursor, mg_stretch stretch, uint64_t index)
+/* Words or halves, and where they lie; at 0 if beyond the stretch. */
+typedef struct mg_units {
+    uintptr_t at[MG_VIEW_DEPTH];
+    uint32_t offsets[MG_VIEW_DEPTH], runs[MG_VIEW_DEPTH];
+} mg_units;
+
+/* mg_locate for all of them at once, and in 32 bits, which takes a sixth of the instructions. */
+MG_FN void mg_units_locate(mg_view view, mg_units *units)
 {
-    const uint64_t offset = stretch.offset + index * MG_PACKET_BYTES;
-    mg_word word = {0, 0};
-    if (index >= stretch.bytes / MG_PACKET_BYTES)
-        return word;
-    const mg_spot low = mg_seek(cursor, stretch.view, offset);
-    if (low.run >= MG_PACKET_BYTES && low.address % MG_PACKET_BYTES == 0) {
-        word.low = low.address;
-    } else if (low.run >= MG_HALF_BYTES) {
-        const mg_spot high = mg_seek(cursor, stretch.view, offset + MG_HALF_BYTES);
-        if (high.run >= MG_HALF_BYTES && (low.address | high.address) % MG_HALF_BYTES == 0) {
-            word.low = low.address;
-            word.high = high.address;
+    for (const mg_shape *shape = view.shape; shape; shape = mg_shape_item(shape, shape->item)) {
+        const uint32_t kind = shape->kind, inverse = (uint32_t)(shape->item_bytes.reciprocal >> 32);
+        const uint32_t bytes = (uint32_t)mg_min(shape->item_bytes.value, UINT32_MAX);
+        const uint64_t stride = (uint64_t)shape->stride;
+        if (MG_RARELY(kind == MG_SHAPE_RAGGED)) {
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+                const mg_view rest = {mg_pointer(units->at[i]), shape};
+                const mg_spot spot = mg_locate_cold(rest, units->offsets[i]);
+                units->at[i] = spot.address;
+                units->runs[i] = (uint32_t)mg_min(spot.run, MG_PACKET_BYTES);
+                units->offsets[i] = 0;
+            }
+            return;
         }
-    }
-    return word;
-}
-
-/* Stores the data, or else returns what it loads. */
-MG_FN uint64_t mg_word_by_bytes(mg_stretch stretch, uint64_t index, bool stores, uint64_t data,
-                                bool urgent)
-{
-    const uint64_t first = index * MG_PACKET_BYTES;
-    mg_cursor cursor = mg_cursor_of(stretch.view, urgent);
-    MG_ROLLED
-    for (uint32_t i = 0; i < MG_PACKET_BYTES && first + i < stretch.bytes; i++) {
-        char *byte = mg_pointer(mg_seek(&cursor, stretch.view, stretch.offset + first + i).address);
-        if (stores)
-            *byte = (char)(data >> 8 * i);
-        else
-            data |= (uint64_t)(unsigned char)*byte << 8 * i;
-    }
-    return data;
-}
-
-MG_FN uint64_t mg_word_load(mg_word word, mg_stretch stretch, uint64_t index, bool urgent)
-{
-    if (word.high)
-        return mg_join(mg_load_user32(mg_pointer(word.low)), mg_load_user32(mg_pointer(word.high)));
-    if (word.low)
-        return mg_load_user(mg_pointer(word.low));
-    return MG_RARELY(index * MG_PACKET_BYTES < stretch.bytes)
-               ? mg_word_by_bytes(stretch, index, false, 0, urgent)
-               : 0;
-}
-
-MG_FN void mg_word_store(mg_word word, mg_stretch stretch, uint64_t index, uint64_t data,
-                         bool urgent)
-{
-    if (word.high) {
-        mg_store_user32(mg_pointer(word.low), (uint32_t)data);
-        mg_store_user32(mg_pointer(word.high), (uint32_t)(data >> 32));
-    } else if (word.low) {
-        mg_store_user(mg_pointer(word.low), data);
-    } else if (MG_RARELY(index * MG_PACKET_BYTES < stretch.bytes)) {
-        mg_word_by_bytes(stretch, index, true, data, urgent);
-    }
-}
-
-/* The group writes `words` words: as packets, or else plainly from the window's start on. Staging
- * is aligned, and has room for whole words. */
-MG_COLD void mg_view_read(mg_group group, mg_stretch from, mg_window to, uint64_t words,
-                          bool packed)
-{
-    const uint64_t threads = mg_threads(group);
-    mg_cursor cursor = mg_cursor_of(from.view, false);
-    for (uint64_t base = mg_thread(group); base < words; base += MG_VIEW_DEPTH * threads) {
-        mg_word found[MG_VIEW_DEPTH];
-        uint64_t data[MG_VIEW_DEPTH];
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++)
-            found[i] = mg_word_find(&cursor, from, base + i * threads);
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++)
-            data[i] = mg_word_load(found[i], from, base + i * threads, false);
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-            const uint64_t index = base + i * threads;
-            if (index < words && packed)
-                mg_packet_put(to, (uint32_t)index, data[i]);
-            else if (index < words)
-                mg_store_user((char *)(to.words + index), data[i]);
+            uint32_t index = (uint32_t)((uint64_t)units->offsets[i] * inverse >> 32);
+            index += units->offsets[i] - index * bytes >= bytes;
+            units->offsets[i] -= index * bytes;
+            units->runs[i] = bytes - units->offsets[i];
+            units->at[i] = mg_item_address(shape, kind, stride, units->at[i], index);
         }
     }
+}
+
+/* The units of every `threads`-th word from `first` on. Returns whether each is whole and aligned.
+ */
+MG_FN bool mg_units_find(mg_stretch stretch, uint32_t first, uint32_t threads, uint32_t unit,
+                         mg_units *units)
+{
+    const uint32_t parts = MG_PACKET_BYTES / unit, bytes = (uint32_t)stretch.bytes;
+    uint32_t within[MG_VIEW_DEPTH];
+    MG_UNROLL
+    for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+        within[i] = (first + i / parts * threads) * MG_PACKET_BYTES + i % parts * unit;
+        units->at[i] = (uintptr_t)stretch.view.base;
+        units->offsets[i] = (uint32_t)stretch.offset + (within[i] < bytes ? within[i] : 0);
+    }
+    mg_units_locate(stretch.view, units);
+    bool good = true;
+    MG_UNROLL
+    for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+        units->at[i] = within[i] < bytes ? units->at[i] + units->offsets[i] : 0;
+        good &= within[i] >= bytes ||
+                (within[i] + unit <= bytes && units->runs[i] >= unit && units->at[i] % unit == 0);
+    }
+    return good;
+}
+
+/* A lone thread does better to follow each run to its end. */
+MG_FN bool mg_units_suit(mg_group group, mg_stretch stretch)
+{
+    return mg_threads(group) > 1 && stretch.bytes && stretch.offset + stretch.bytes <= INT32_MAX;
+}
+
+/* These two return the word at which they have stopped. */
+MG_FN uint32_t mg_units_read(mg_group group, mg_stretch from, mg_dock to, uint32_t first,
+                             uint32_t unit)
+{
+    const uint32_t threads = mg_threads(group), parts = MG_PACKET_BYTES / unit;
+    for (mg_units units; first < to.words && mg_units_find(from, first, threads, unit, &units);
+         first += MG_VIEW_DEPTH / parts * threads) {
+        uint64_t data[MG_VIEW_DEPTH] = {0};
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++)
+            if (units.at[i])
+                data[i] = parts == 1 ? mg_load_user(mg_pointer(units.at[i]))
+                                     : mg_load_user32(mg_pointer(units.at[i]));
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i += parts)
+            if (units.at[i])
+                mg_dock_put(to, first + i / parts * threads,
+                            parts == 1 ? data[i] : data[i] | data[i + parts - 1] << 32);
+    }
+    return first;
+}
+
+MG_FN uint32_t mg_units_write(mg_group group, mg_stretch to, mg_dock from, uint32_t first,
+                              uint32_t unit, bool *missed)
+{
+    const uint32_t threads = mg_threads(group), parts = MG_PACKET_BYTES / unit;
+    for (mg_units units; first < from.words && mg_units_find(to, first, threads, unit, &units);
+         first += MG_VIEW_DEPTH / parts * threads) {
+        mg_packet got[MG_VIEW_DEPTH] = {{0, 0}};
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i += parts)
+            if (units.at[i])
+                got[i] = mg_dock_load(from, first + i / parts * threads);
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+            const mg_packet loaded = got[i - i % parts];
+            const bool here = mg_dock_has(from, first + i / parts * threads, loaded);
+            const uint64_t data = mg_dock_data(from, loaded);
+            *missed |= units.at[i] && !here;
+            if (units.at[i] && here && parts == 1)
+                mg_store_user(mg_pointer(units.at[i]), data);
+            else if (units.at[i] && here)
+                mg_store_user32(mg_pointer(units.at[i]), (uint32_t)(data >> i % parts * 32));
+        }
+    }
+    return first;
+}
+
+/* The view must have a shape. Only an empty stretch has more words than its bytes need. */
+MG_COLD void mg_view_read(mg_group group, mg_stretch from, mg_dock to)
+{
+    uint64_t index = mg_thread(group);
+    if (mg_units_suit(group, from)) {
+        index = mg_units_read(group, from, to, (uint32_t)index, MG_PACKET_BYTES);
+        index = mg_units_read(group, from, to, (uint32_t)index, MG_HALF_BYTES);
+    }
+    mg_cursor cursor = mg_cursor_of(from.view, false);
+    for (; MG_RARELY(index < to.words); index += mg_threads(group))
+        mg_dock_put(to, index,
+                    mg_word_load(mg_word_find(&cursor, from, index), from, index, false));
 }
 
 /* The other way. Returns whether this thread missed a packet; the call can then be repeated. */
-MG_COLD bool mg_view_write(mg_group group, mg_stretch to, mg_window from, uint64_t words,
-                           bool packed)
+MG_COLD bool mg_view_write(mg_group group, mg_stretch to, mg_dock from)
 {
-    const uint64_t threads = mg_threads(group);
-    mg_cursor cursor = mg_cursor_of(to.view, false);
-    for (uint64_t base = mg_thread(group); base < words; base += MG_VIEW_DEPTH * threads) {
-        mg_word found[MG_VIEW_DEPTH];
-        mg_packet got[MG_VIEW_DEPTH] = {{0, 0}};
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++)
-            found[i] = mg_word_find(&cursor, to, base + i * threads);
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-            const uint64_t index = base + i * threads;
-            if (index < words && packed)
-                got[i] = mg_load_packet(mg_window_at(from, (uint32_t)index));
-            else if (index < words)
-                got[i].low = mg_load_user((const char *)(from.words + index));
-        }
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-            const uint64_t index = base + i * threads;
-
-            if (packed && index < words &&
-                !mg_packet_has(got[i], mg_window_flag(from, (uint32_t)index)))
-                return true;
-            mg_word_store(found[i], to, index, packed ? mg_packet_data(got[i]) : got[i].low, false);
-        }
+    uint64_t index = mg_thread(group);
+    bool missed = false;
+    if (mg_units_suit(group, to)) {
+        index = mg_units_write(group, to, from, (uint32_t)index, MG_PACKET_BYTES, &missed);
+        index = mg_units_write(group, to, from, (uint32_t)index, MG_HALF_BYTES, &missed);
     }
-    return false;
+    mg_cursor cursor = mg_cursor_of(to.view, false);
+    for (; MG_RARELY(index < from.words); index += mg_threads(group)) {
+        const mg_packet loaded = mg_dock_load(from, index);
+        if (!mg_dock_has(from, index, loaded))
+            return true;
+        mg_word_store(mg_word_find(&cursor, to, index), to, index, mg_dock_data(from, loaded),
+                      false);
+    }
+    return missed;
+}
+
+MG_FN mg_dock mg_dock_of(mg_window window, uint64_t words, bool packed)
+{
+    const mg_dock dock = {window, words, packed};
+    return dock;
 }
 
 MG_FN uint64_t mg_words_for(uint64_t bytes)
@@ -187,8 +205,8 @@ MG_FN void mg_view_pack(mg_group group, mg_window window, mg_view from, uint32_t
                         uint32_t depth, mg_batch batch)
 {
     if (MG_RARELY(from.shape))
-        mg_view_read(group, mg_stretch_of(from.base, from.shape, 0, bytes), window,
-                     mg_packets_for(bytes), true);
+        mg_view_read(group, mg_stretch_of(from.base, from.shape, 0, bytes),
+                     mg_dock_of(window, mg_packets_for(bytes), true));
     else
         mg_pack(group, window, from.base, bytes, mg_packets_for(bytes), depth, batch);
 }
@@ -202,8 +220,8 @@ MG_FN bool mg_view_unpack(mg_group group, mg_window window, mg_view to, uint32_t
                           uint32_t depth)
 {
     if (MG_RARELY(to.shape))
-        return mg_view_write(group, mg_stretch_of(to.base, to.shape, 0, bytes), window,
-                             mg_packets_for(bytes), true);
+        return mg_view_write(group, mg_stretch_of(to.base, to.shape, 0, bytes),
+                             mg_dock_of(window, mg_packets_for(bytes), true));
     return mg_unpack(group, window, to.base, bytes, mg_packets_for(bytes), depth);
 }
 
@@ -211,8 +229,8 @@ MG_FN bool mg_view_unpack(mg_group group, mg_window window, mg_view to, uint32_t
 MG_FN void mg_view_fill(mg_group group, mg_view to, const char *from, uint64_t bytes)
 {
     if (MG_RARELY(to.shape))
-        mg_view_write(group, mg_stretch_of(to.base, to.shape, 0, bytes), mg_window_flat(from, 0),
-                      mg_words_for(bytes), false);
+        mg_view_write(group, mg_stretch_of(to.base, to.shape, 0, bytes),
+                      mg_dock_of(mg_window_flat(from, 0), mg_words_for(bytes), false));
     else
         mg_copy(group, to.base, from, bytes);
 }

@@ -1,0 +1,135 @@
+// Lets one source run on a GPU, or on a host queue if there is none:
+//     nvcc -ccbin mpicxx --extended-lambda jacobi.cu -o jacobi
+//     mpicxx -x c++ jacobi.cu -o jacobi
+#ifndef EXAMPLES_PORTABLE_H
+#define EXAMPLES_PORTABLE_H
+
+#include <mpi.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+static MPIX_GpuQueue queue; // the program makes it, if it wants one
+
+[[noreturn]] inline void die(const char *why)
+{
+    std::fprintf(stderr, "%s\n", why);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    std::abort();
+}
+
+#ifdef __CUDACC__
+#define KERNEL __device__
+#define ANYWHERE __host__ __device__
+#define STREAM_KIND MPIX_GPU_STREAM_CUDA
+static cudaStream_t stream;
+
+inline void must(cudaError_t error)
+{
+    if (error)
+        die(cudaGetErrorString(error));
+}
+
+inline void open_device(int rank)
+{
+    int devices;
+    must(cudaGetDeviceCount(&devices));
+    must(cudaSetDevice(rank % devices));
+    must(cudaStreamCreate(&stream));
+}
+
+template <typename Body> __global__ void run(int count, Body body)
+{
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count)
+        body(i);
+}
+
+// One kernel, in stream order.
+template <typename Body> void for_each(int count, Body body)
+{
+    run<<<count / 256 + 1, 256, 0, stream>>>(count, body);
+    must(cudaGetLastError());
+}
+
+__device__ inline void add(double *sum, double value)
+{
+    atomicAdd(sum, value);
+}
+
+inline void synchronize()
+{
+    must(cudaStreamSynchronize(stream));
+}
+
+// Zeros, until the program ends. Any MPI can send pinned memory.
+inline double *allocate(int count, bool pinned = false)
+{
+    double *memory;
+    must(pinned ? cudaMallocHost(&memory, count * sizeof(double))
+                : cudaMalloc(&memory, count * sizeof(double)));
+    must(cudaMemsetAsync(memory, 0, count * sizeof(double), stream));
+    return memory;
+}
+
+// The stream must have been waited for.
+inline std::vector<double> to_host(const double *field, int count)
+{
+    std::vector<double> copy(count);
+    must(cudaMemcpy(copy.data(), field, count * sizeof(double), cudaMemcpyDefault));
+    return copy;
+}
+#else
+#define KERNEL
+#define ANYWHERE
+#define STREAM_KIND MPIX_GPU_STREAM_HOST
+static void *const stream = nullptr;
+
+inline void open_device(int /*rank*/)
+{
+}
+
+template <typename Body> void for_each(int count, Body body)
+{
+    struct job {
+        int count;
+        Body body;
+    };
+    const auto run = [](void *argument) {
+        const job *work = static_cast<job *>(argument);
+        for (int i = 0; i < work->count; i++)
+            work->body(i);
+        delete work;
+    };
+    if (queue)
+        MPIX_GpuQueue_call(queue, run, new job{count, body});
+    else
+        run(new job{count, body});
+}
+
+inline void add(double *sum, double value)
+{
+    *sum += value;
+}
+
+inline void synchronize()
+{
+    if (queue)
+        MPIX_GpuQueue_wait(queue);
+}
+
+inline double *allocate(int count, bool /*pinned*/ = false)
+{
+    static std::vector<std::vector<double>> all;
+    all.emplace_back(count);
+    return all.back().data();
+}
+
+inline std::vector<double> to_host(const double *field, int count)
+{
+    return {field, field + count};
+}
+#endif
+
+#endif

@@ -1,0 +1,120 @@
+/* One word of 8 bytes of a message that may have a shape. A word that is aligned, or has two
+ * aligned halves, is quick; any other goes byte by byte. */
+#ifndef MG_PROTOCOL_WORD_H
+#define MG_PROTOCOL_WORD_H
+
+#include "device/protocol/packet.h"
+#include "device/protocol/shape.h"
+
+enum { MG_HALF_BYTES = MG_PACKET_BYTES / 2 };
+
+/* Some bytes of a message. */
+typedef struct mg_stretch {
+    mg_view view;
+    uint64_t offset, bytes;
+} mg_stretch;
+
+/* The last place that a thread looked up. */
+typedef struct mg_cursor {
+    uint64_t offset;
+    mg_spot spot;
+    bool urgent; /* a constant: its code is inlined */
+} mg_cursor;
+
+/* Where a word lies: at `low` alone, in halves, or, with neither, anyhow. */
+typedef struct mg_word {
+    uintptr_t low, high;
+} mg_word;
+
+MG_FN mg_stretch mg_stretch_of(char *base, const mg_shape *shape, uint64_t offset, uint64_t bytes)
+{
+    const mg_stretch stretch = {{base, shape}, offset, bytes};
+    return stretch;
+}
+
+MG_FN mg_cursor mg_cursor_of(mg_view view, bool urgent)
+{
+    const mg_cursor cursor = {0, {(uintptr_t)view.base, view.shape ? 0 : UINT64_MAX}, urgent};
+    return cursor;
+}
+
+MG_COLD mg_spot mg_locate_cold(mg_view view, uint64_t offset)
+{
+    return mg_locate(view, offset);
+}
+
+MG_FN mg_spot mg_seek(mg_cursor *cursor, mg_view view, uint64_t offset)
+{
+    const uint64_t distance = offset - cursor->offset;
+    if (distance < cursor->spot.run) {
+        cursor->spot.address += distance;
+        cursor->spot.run -= distance;
+    } else {
+        cursor->spot = cursor->urgent ? mg_locate(view, offset) : mg_locate_cold(view, offset);
+    }
+    cursor->offset = offset;
+    return cursor->spot;
+}
+
+/* The word may lie partly or wholly beyond the stretch. */
+MG_FN mg_word mg_word_find(mg_cursor *cursor, mg_stretch stretch, uint64_t index)
+{
+    const uint64_t offset = stretch.offset + index * MG_PACKET_BYTES;
+    mg_word word = {0, 0};
+    if (index >= stretch.bytes / MG_PACKET_BYTES)
+        return word;
+    const mg_spot low = mg_seek(cursor, stretch.view, offset);
+    if (low.run >= MG_PACKET_BYTES && low.address % MG_PACKET_BYTES == 0) {
+        word.low = low.address;
+    } else if (low.run >= MG_HALF_BYTES) {
+        const mg_spot high = mg_seek(cursor, stretch.view, offset + MG_HALF_BYTES);
+        if (high.run >= MG_HALF_BYTES && (low.address | high.address) % MG_HALF_BYTES == 0) {
+            word.low = low.address;
+            word.high = high.address;
+        }
+    }
+    return word;
+}
+
+/* Stores the data, or else returns what it loads. */
+MG_FN uint64_t mg_word_by_bytes(mg_stretch stretch, uint64_t index, bool stores, uint64_t data,
+                                bool urgent)
+{
+    const uint64_t first = index * MG_PACKET_BYTES;
+    mg_cursor cursor = mg_cursor_of(stretch.view, urgent);
+    MG_ROLLED
+    for (uint32_t i = 0; i < MG_PACKET_BYTES && first + i < stretch.bytes; i++) {
+        char *byte = mg_pointer(mg_seek(&cursor, stretch.view, stretch.offset + first + i).address);
+        if (stores)
+            *byte = (char)(data >> 8 * i);
+        else
+            data |= (uint64_t)(unsigned char)*byte << 8 * i;
+    }
+    return data;
+}
+
+MG_FN uint64_t mg_word_load(mg_word word, mg_stretch stretch, uint64_t index, bool urgent)
+{
+    if (word.high)
+        return mg_join(mg_load_user32(mg_pointer(word.low)), mg_load_user32(mg_pointer(word.high)));
+    if (word.low)
+        return mg_load_user(mg_pointer(word.low));
+    return MG_RARELY(index * MG_PACKET_BYTES < stretch.bytes)
+               ? mg_word_by_bytes(stretch, index, false, 0, urgent)
+               : 0;
+}
+
+MG_FN void mg_word_store(mg_word word, mg_stretch stretch, uint64_t index, uint64_t data,
+                         bool urgent)
+{
+    if (word.high) {
+        mg_store_user32(mg_pointer(word.low), (uint32_t)data);
+        mg_store_user32(mg_pointer(word.high), (uint32_t)(data >> 32));
+    } else if (word.low) {
+        mg_store_user(mg_pointer(word.low), data);
+    } else if (MG_RARELY(index * MG_PACKET_BYTES < stretch.bytes)) {
+        mg_word_by_bytes(stretch, index, true, data, urgent);
+    }
+}
+
+#endif

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# The stencil examples, built as their header says from an installation of this build. Each must
+# print on any number of ranks what it prints on one.
+# shellcheck source=test/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+install_here
+programs=(jacobi-mpi jacobi stencil27 deposit)
+
+# Usage: agree PROGRAM PATTERN RANKS...
+agree() {
+    expect 0 "$2" "$bin/mpiexec" -n 1 "./$1"
+    grep checksum output >"$1.one"
+    for ranks in "${@:3}"; do
+        expect 0 "$2" "$bin/mpiexec" -n "$ranks" "./$1"
+        grep checksum output | diff - "$1.one"
+    done
+}
+
+# Usage: all_agree SUFFIX  The totals are conserved: 43 ones, and 4 particles in 67 by 67 cells.
+all_agree() {
+    agree "jacobi-mpi$1" heat 2
+    agree "jacobi$1" heat 2 3 4 8
+    diff "jacobi$1.one" "jacobi-mpi$1.one"
+    agree "stencil27$1" 'mass 43,' 2 3 4 8
+    agree "deposit$1" 'charge 17956,' 2 3 4 8
+}
+
+the_examples_agree_on_host_queues() {
+    for name in "${programs[@]}"; do
+        "$bin/mpicxx" -x c++ -O2 -Wall -Werror "$source_dir/examples/$name.cu" -o "$name"
+    done
+    all_agree ''
+}
+
+the_examples_build_for_a_gpu() {
+    command -v nvcc || skip "no nvcc"
+    printf '%s\n' "${programs[@]}" | xargs -P 2 -I{} \
+        nvcc -ccbin "$bin/mpicxx" --extended-lambda "$source_dir/examples/{}.cu" -o {}-cuda
+}
+
+the_examples_agree_on_a_gpu() {
+    [[ -x jacobi-cuda ]] || skip "no nvcc"
+    need_installed_gpu
+    all_agree -cuda
+    diff deposit.one deposit-cuda.one
+}
+
+run_cases the_examples_agree_on_host_queues the_examples_build_for_a_gpu the_examples_agree_on_a_gpu
