@@ -37,6 +37,13 @@ static void exchange_by_host(const row *self, double *field)
     tile_pack(grid->rig, &grid->part, &grid->in, field, in, true);
 }
 
+static void pack_and_unpack(const row *self, double *field)
+{
+    const domain *grid = self->grid;
+    tile_pack(grid->rig, &grid->part, &grid->out, field, self->packed, false);
+    tile_pack(grid->rig, &grid->part, &grid->in, field, self->packed, true);
+}
+
 static void exchange_directly(const row *self, double *field)
 {
     const domain *grid = self->grid;
@@ -51,6 +58,8 @@ static void exchange(row *self, int which)
     void *field = self->fields[which];
     if (self->mode == MODE_MPI || self->mode == MODE_STAGED)
         exchange_by_host(self, field);
+    else if (self->mode == MODE_COPY)
+        pack_and_unpack(self, field);
     else if (self->mode == MODE_DIRECT)
         exchange_directly(self, field);
     else if (self->mode == MODE_EXCHANGE)
@@ -135,9 +144,9 @@ static void prepare(row *self)
         self->fields[which] = (double *)rig_alloc(grid->rig, RIG_NATIVE, grid->bytes);
     domain_fill(grid, self->fields[0]);
     rig_copy(grid->rig, (char *)self->fields[1], (char *)self->fields[0], grid->bytes);
-    if (self->mode == MODE_MPI || self->mode == MODE_STAGED)
+    if (self->mode <= MODE_COPY)
         self->packed =
-            (double *)rig_alloc(grid->rig, self->mode == MODE_MPI ? RIG_NATIVE : RIG_PINNED,
+            (double *)rig_alloc(grid->rig, self->mode == MODE_STAGED ? RIG_PINNED : RIG_NATIVE,
                                 2 * (size_t)grid->out.cells * sizeof(double));
     else if (self->mode == MODE_DIRECT || self->mode == MODE_EXCHANGE)
         prepare_messages(self);
@@ -163,7 +172,8 @@ static void tidy(row *self)
     }
     MPIX_GpuQueue_wait(grid->rig->queue);
     if (self->packed)
-        rig_free(grid->rig, self->mode == MODE_MPI ? RIG_NATIVE : RIG_PINNED, (char *)self->packed);
+        rig_free(grid->rig, self->mode == MODE_STAGED ? RIG_PINNED : RIG_NATIVE,
+                 (char *)self->packed);
     for (int which = 0; which < 2; which++)
         rig_free(grid->rig, RIG_NATIVE, (char *)self->fields[which]);
 }
@@ -174,7 +184,8 @@ summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps
     prepare(&self);
     set_steps(&self, 1);
     sample(&self);
-    const size_t wrong = mode == MODE_NONE ? 0 : domain_count_wrong(grid, self.fields[0]);
+    const size_t wrong =
+        mode == MODE_COPY || mode == MODE_NONE ? 0 : domain_count_wrong(grid, self.fields[0]);
     if (wrong)
         rig_die("mpix-gpu-bench: %zu ghosts are wrong in mode %s", wrong, mode_names[mode]);
     if (!*steps) {

@@ -58,6 +58,7 @@ static const char usage[] =
     "Modes:\n"
     "  mpi         baseline: a pack kernel, stream sync, Irecv and Isend, an unpack kernel\n"
     "  staged      baseline: the same through pinned host memory\n"
+    "  copy        limit: the baseline's two kernels, with no message and no sync\n"
     "  none        limit: the stencil with no exchange\n"
     "  direct      an MPIX_GpuSendrecv of subarray types for each neighbour\n"
     "  exchange    one MPIX_GpuExchange of subarray types\n"
@@ -182,7 +183,7 @@ static const char *apply(int key, const char *value, range *span, options *chose
 
 static bool has_mode(bool halo, enum mode mode)
 {
-    return halo ? mode != MODE_COPY && mode != MODE_PERSISTENT && mode != MODE_READY
+    return halo ? mode != MODE_PERSISTENT && mode != MODE_READY
                 : mode != MODE_NONE && mode != MODE_HALO;
 }
 

@@ -40,6 +40,36 @@ the_ping_pong_runs_every_mode_on_a_gpu() {
     check_rows cuda staged,copy,direct,persistent,ready,exchange,graph
 }
 
+# Usage: check_halo_rows BACKEND MODES  The sides leave the three ranks uneven tiles.
+check_halo_rows() {
+    expect 0 '^face +3 +7 +halo .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench halo --backend "$1" \
+        --modes "$2" --scaling strong --sizes 2,7 --steps 2 --samples 1 --csv "$scratch/halo.csv"
+    grep 'no box rows of side 2 on 3 ranks' "$scratch/output"
+    [[ $(awk -F, '$2 $4 $5 == "box37" { printf "%s,", $6 }' "$scratch/halo.csv") == "$2," ]]
+    [[ $(cut -d, -f4 "$scratch/halo.csv" | sort -u | xargs) == '1 2 3 ranks' ]]
+}
+
+the_halo_benchmark_runs_every_mode_on_the_host() {
+    check_halo_rows host mpi,staged,copy,none,direct,exchange,halo
+    plot 0 '130 rows, up to side 7' "$scratch/halo.csv"
+    [[ $(head -c 4 "$scratch/halo.png" | tail -c 3) == PNG ]]
+}
+
+the_halo_benchmark_runs_every_mode_on_a_gpu() {
+    need_gpu
+    check_halo_rows cuda staged,copy,none,direct,exchange,halo,graph
+}
+
+the_halo_benchmark_refuses_bad_options() {
+    expect 2 '--cases is "heat"' bench/mpix-gpu-bench halo --cases heat
+    expect 2 '--scaling is "up"' bench/mpix-gpu-bench halo --scaling up
+    expect 2 'box takes sides up to 1024' bench/mpix-gpu-bench halo --sizes 4096
+    expect 2 'ready belongs to the other' bench/mpix-gpu-bench halo --modes ready
+    expect 2 '--max belongs to the other' bench/mpix-gpu-bench halo --max 4
+    expect 2 '--steps belongs to the other' bench/mpix-gpu-bench pingpong --steps 4
+    expect 1 'cannot write' bench/mpix-gpu-bench halo --backend host --csv "$scratch/no/folder"
+}
+
 the_ping_pong_refuses_bad_options() {
     expect 0 'Usage:' bench/mpix-gpu-bench --help
     expect 2 'two ranks' bench/mpix-gpu-bench pingpong
@@ -99,6 +129,8 @@ the_layer_check_finds_a_wrong_include() {
 }
 
 run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
+    the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
+    the_halo_benchmark_refuses_bad_options \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings a_dead_peer_releases_the_host_stream \
     a_dead_peer_releases_the_gpu_stream the_layer_check_finds_a_wrong_include

@@ -19,7 +19,7 @@ typedef struct draft {
 
 /* What the steps ask for. */
 typedef struct demand {
-    uint32_t lanes, most_lanes; /* of the pairs */
+    uint32_t lanes; /* of the pairs */
     uint64_t bytes;
     uint64_t largest_direct;
     uint64_t threads;
@@ -30,7 +30,7 @@ typedef struct demand {
 static demand survey(draft *op)
 {
     demand need = {0};
-    op->head->flags = op->head->posts = op->head->shift = 0;
+    op->head->flags = op->head->posts = 0;
     for (const mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         need.bytes += step->bytes;
         need.routes |= 1U << step->route;
@@ -46,7 +46,7 @@ static demand survey(draft *op)
         if (step->actions & MG_START && step->pair.my_bell)
             op->head->flags |= MG_OP_BELLS;
         need.lanes += step->lanes;
-        need.most_lanes = (uint32_t)mg_max(need.most_lanes, step->lanes);
+
         need.threads = mg_max(need.threads, mg_min(step->bytes, step->pair.lane_bytes) /
                                                 (step->route == MG_ROUTE_PACKED || step->shape
                                                      ? PACKED_BYTES_PER_THREAD
@@ -76,10 +76,7 @@ static uint64_t threads_for(const mg_device *device, uint64_t wanted)
 
 static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
 {
-    uint32_t shift = 0;
-    while (1U << shift < need->most_lanes)
-        shift++;
-    const uint32_t seats = (uint32_t)op->head->count << shift;
+    const uint32_t seats = need->lanes;
     /* Of blocks that send, as many again may be there to receive. More could keep the senders of
      * other ranks off a shared GPU. */
     const uint64_t most = 2 * (uint64_t)queue->node.terms.lanes;
@@ -92,10 +89,12 @@ static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
     op->head->kernel = mapped         ? MG_KERNEL_MAPPED
                        : need->shapes ? MG_KERNEL_SHAPED
                                       : MG_KERNEL_PACKED;
-    op->head->shift = (uint8_t)shift;
     op->head->seats = (uint16_t)seats;
-    for (uint32_t i = 0; i < op->head->count; i++)
-        op->steps[i].first_seat = i << shift;
+    memset(op->head->first_seats, 0, sizeof op->head->first_seats);
+    for (uint32_t i = 0, seat = 0; i < op->head->count; seat += op->steps[i++].lanes) {
+        op->steps[i].first_seat = seat;
+        op->head->first_seats[seat / 64] |= UINT64_C(1) << seat % 64;
+    }
     return true;
 }
 
@@ -163,8 +162,8 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
         head->kernel = need.shapes ? MG_KERNEL_PLAN : MG_KERNEL_PAIRS;
         deal_lanes(queue, op, need.lanes);
     }
-    /* This one has twice the registers for each thread. */
-    if (head->kernel == MG_KERNEL_LED && head->seats > 1)
+    /* These two have twice the registers for each thread. */
+    if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN) && head->seats > 1)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     head->engine = (mg_engine *)queue->engine.address;
     head->failures = mg_node_failures(&queue->node);

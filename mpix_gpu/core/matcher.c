@@ -324,7 +324,7 @@ int mg_matcher_advance(mg_matcher *matcher, bool *busy)
 }
 
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
-                           uint64_t least_lane_bytes, mg_pair **pair)
+                           uint64_t lane_bytes, mg_pair **pair)
 {
     mg_pair *self = calloc(1, sizeof *self);
     if (!self)
@@ -333,7 +333,7 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     self->wanted_peer = step->peer;
     self->wanted_tag = step->tag;
     self->capacity = step->bytes;
-    self->least_lane_bytes = least_lane_bytes;
+    self->lane_bytes = lane_bytes;
     self->mine = (mg_side){.id = ++matcher->last_id,
                            .bytes = step->bytes,
                            .tag = step->tag,

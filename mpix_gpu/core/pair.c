@@ -6,7 +6,7 @@
 
 enum { BOUNCE_ALIGN = 256 };
 
-static bool is_packed(const mg_node *node, uint64_t bytes)
+bool mg_pair_is_packed(const mg_node *node, uint64_t bytes)
 {
     return bytes <= MG_PACKED_LANE_BYTES * mg_min(node->terms.lanes, MG_PACKED_LANES);
 }
@@ -15,8 +15,9 @@ static bool is_packed(const mg_node *node, uint64_t bytes)
 static void cut_lanes(mg_pair *pair, const mg_node *node, uint64_t bytes)
 {
     mg_step *step = &pair->step;
-    const uint64_t per_lane = mg_max(pair->least_lane_bytes,
-                                     is_packed(node, bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES);
+    const uint64_t per_lane = pair->lane_bytes                 ? pair->lane_bytes
+                              : mg_pair_is_packed(node, bytes) ? MG_PACKED_LANE_BYTES
+                                                               : MG_LANE_BYTES;
     step->bytes = bytes;
     step->lanes = (uint8_t)mg_lanes_for(bytes, per_lane, node->terms.lanes);
     step->pair.lane_bytes = mg_lane_bytes(bytes, step->lanes);
@@ -73,7 +74,7 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool
     mg_step *step = &pair->step;
     step->tag = pair->theirs.tag;
     cut_lanes(pair, node, pair->theirs.bytes);
-    step->route = is_packed(node, step->bytes) ? MG_ROUTE_PACKED
+    step->route = mg_pair_is_packed(node, step->bytes) ? MG_ROUTE_PACKED
                   : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
                       ? MG_ROUTE_MAPPED
                       : MG_ROUTE_STAGED;

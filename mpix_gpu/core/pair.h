@@ -33,7 +33,8 @@ enum mg_pair_state {
 typedef struct mg_pair {
     /* Constant. */
     int wanted_peer, wanted_tag;
-    uint64_t capacity, least_lane_bytes;
+    uint64_t capacity;
+    uint64_t lane_bytes; /* 0 for the usual */
 
     mg_step step; /* whole once it is matched */
     _Atomic enum mg_pair_state state;
@@ -50,6 +51,7 @@ typedef struct mg_pair {
     TAILQ_ENTRY(mg_pair) link, retire_link;
 } mg_pair;
 
+bool mg_pair_is_packed(const mg_node *node, uint64_t bytes);
 /* Takes this side's memory. A receiver knows the sender's side by now, and chooses the route. */
 int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells);
 int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool may_map);

@@ -101,18 +101,6 @@ static int allocate(creation *self)
     return mg_handle_create(MG_HANDLE_HALO, halo, &halo->handle);
 }
 
-static int wire(creation *self)
-{
-    uint64_t *largest = calloc(self->outline.link_count + 1, sizeof *largest);
-    int status = agree(self, largest ? allocate(self) : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS)
-        status = agree(self, mg_outline_compare(&self->company, &self->outline, largest));
-    if (status == MPI_SUCCESS)
-        status = agree(self, mg_halo_wire(self->halo, &self->outline, largest));
-    free(largest);
-    return status;
-}
-
 /* All matches end before any error is returned, so that none is left for the next halo to find. */
 static int match(mg_halo *halo)
 {
@@ -136,7 +124,10 @@ static int run_stages(creation *self, const mg_halo_spec *spec, int status)
     MG_TRY(agree(self, status == MPI_SUCCESS ? check(self->queue, spec, &self->outline) : status));
     MG_TRY(mg_outline_compare_basics(&self->company, &self->outline, spec->grid != NULL));
     MG_TRY(agree(self, outline(self, spec)));
-    MG_TRY(wire(self));
+    const uint64_t lane_bytes = mg_halo_lane_bytes(&self->queue->node, &self->outline);
+    MG_TRY(agree(self, mg_outline_compare(&self->company, &self->outline, lane_bytes)));
+    status = allocate(self);
+    MG_TRY(agree(self, status == MPI_SUCCESS ? mg_halo_wire(self->halo, &self->outline) : status));
     status = match(self->halo);
     return agree(self, status == MPI_SUCCESS ? mg_halo_plan(self->halo, &self->outline) : status);
 }

@@ -54,9 +54,10 @@ int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op
 /* Does nothing unless the halo is active. */
 int mg_halo_wait(mg_halo *halo);
 
-/* The two local stages of creation: before the pairs are matched, and after. `largest` is as
- * mg_outline_compare gives it. */
-int mg_halo_wire(mg_halo *halo, const mg_outline *outline, const uint64_t largest[]);
+/* The local stages of creation: the length of lane that suits this rank, the pairs, and, once they
+ * are matched, the launches. */
+uint64_t mg_halo_lane_bytes(const mg_node *node, const mg_outline *outline);
+int mg_halo_wire(mg_halo *halo, const mg_outline *outline);
 int mg_halo_plan(mg_halo *halo, mg_outline *outline);
 
 /* Each pair once. Start `cursor` at 0; null is the end. */

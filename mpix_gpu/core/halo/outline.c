@@ -58,24 +58,20 @@ int mg_outline_compare_basics(mg_company *company, const mg_outline *outline, bo
     return status;
 }
 
-/* What a rank tells another, in cells. */
+/* What a rank tells another. */
 typedef struct claim {
-    uint64_t owned, ghosts;
-    uint64_t most; /* of its owned cells or its ghosts, over all its links */
+    uint64_t owned, ghosts; /* cells */
+    uint64_t lane_bytes;
 } claim;
 
-static void make_claims(const mg_outline *outline, claim claims[])
+static void make_claims(const mg_outline *outline, uint64_t lane_bytes, claim claims[])
 {
-    uint64_t owned = 0, ghosts = 0;
-    const mg_link *end = outline->links + outline->link_count;
-    for (const mg_link *link = outline->links; link < end; link++) {
+    for (const mg_link *link = outline->links; link < outline->links + outline->link_count;
+         link++) {
         claims[link->peer].owned += link->owned.bytes / outline->cell.bytes;
         claims[link->peer].ghosts += link->ghosts.bytes / outline->cell.bytes;
-        owned += link->owned.bytes / outline->cell.bytes;
-        ghosts += link->ghosts.bytes / outline->cell.bytes;
+        claims[link->peer].lane_bytes = lane_bytes;
     }
-    for (const mg_link *link = outline->links; link < end; link++)
-        claims[link->peer].most = mg_max(owned, ghosts);
 }
 
 static int compare_cells(int owner, uint64_t owned, int other, uint64_t ghosts)
@@ -89,7 +85,7 @@ static int compare_cells(int owner, uint64_t owned, int other, uint64_t ghosts)
 }
 
 /* All ranks, since one that is not expected may name this one. */
-int mg_outline_compare(mg_company *company, const mg_outline *outline, uint64_t largest[])
+int mg_outline_compare(mg_company *company, mg_outline *outline, uint64_t lane_bytes)
 {
     int rank, size;
     MPI_Comm_rank(company->comm, &rank);
@@ -97,16 +93,14 @@ int mg_outline_compare(mg_company *company, const mg_outline *outline, uint64_t 
     claim *mine = calloc(2 * (size_t)size, sizeof *mine);
     int status = mg_together_agree(company, mine ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS) {
-        make_claims(outline, mine);
+        make_claims(outline, lane_bytes, mine);
         status = mg_together_trade(company, mine, sizeof *mine, mine + size);
     }
     for (int peer = 0; status == MPI_SUCCESS && peer < size; peer++)
         status = compare_cells(rank, mine[peer].owned, peer, mine[size + peer].ghosts);
-    for (uint32_t i = 0; status == MPI_SUCCESS && i < outline->link_count; i++) {
-        const int peer = outline->links[i].peer;
-        largest[i] =
-            mg_max(mine[peer].most, mine[size + peer].most) * outline->cell.bytes * outline->fields;
-    }
+    for (uint32_t i = 0; status == MPI_SUCCESS && i < outline->link_count; i++)
+        outline->links[i].lane_bytes =
+            mg_max(lane_bytes, mine[size + outline->links[i].peer].lane_bytes);
     free(mine);
     return status;
 }

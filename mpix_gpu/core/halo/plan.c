@@ -12,8 +12,39 @@ static mg_form cells_of(const mg_link *link, enum mg_flow flow, bool sends)
     return sends == (flow == MG_GATHER) ? link->owned : link->ghosts;
 }
 
-static int wire(mg_halo *halo, const mg_link *link, bool sends, uint64_t lane_bytes,
-                mg_pair *pairs[])
+static uint64_t longer_message(const mg_outline *outline, uint32_t link)
+{
+    return mg_max(outline->links[link].owned.bytes, outline->links[link].ghosts.bytes) *
+           outline->fields;
+}
+
+/* Whether all messages are packed, and have a block for each lane. That is the quickest way. */
+static bool has_blocks_enough(const mg_node *node, const mg_outline *outline, uint64_t lane_bytes)
+{
+    uint64_t lanes = 0;
+    for (uint32_t i = 0; i < outline->link_count; i++) {
+        if (!mg_pair_is_packed(node, longer_message(outline, i)))
+            return false;
+        lanes += mg_lanes_for(longer_message(outline, i), lane_bytes, MG_MAX_SEATS);
+    }
+    return lanes <= node->terms.lanes;
+}
+
+uint64_t mg_halo_lane_bytes(const mg_node *node, const mg_outline *outline)
+{
+    for (uint64_t bytes = MG_PACKED_LANE_BYTES; bytes <= MG_LANE_BYTES; bytes *= 2)
+        if (has_blocks_enough(node, outline, bytes))
+            return bytes;
+    /* Otherwise the long messages together get about a lane for each block. */
+    uint64_t total = 0, bytes = MG_PACKED_LANE_BYTES;
+    for (uint32_t i = 0; i < outline->link_count; i++)
+        total += longer_message(outline, i);
+    while (bytes < total / node->terms.lanes)
+        bytes *= 2;
+    return bytes;
+}
+
+static int wire(mg_halo *halo, const mg_link *link, bool sends, mg_pair *pairs[])
 {
     for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++) {
         const mg_step step = {.bytes = cells_of(link, flow, sends).bytes * halo->field_count,
@@ -23,25 +54,21 @@ static int wire(mg_halo *halo, const mg_link *link, bool sends, uint64_t lane_by
         if (flow == MG_SCATTER && link->owned.bytes == link->ghosts.bytes)
             pairs[flow] = pairs[MG_GATHER];
         else if (step.bytes)
-            MG_TRY(mg_matcher_create_pair(&halo->queue->matcher, &step, NULL, lane_bytes,
+            MG_TRY(mg_matcher_create_pair(&halo->queue->matcher, &step, NULL, link->lane_bytes,
                                           &pairs[flow]));
     }
     return MPI_SUCCESS;
 }
 
-int mg_halo_wire(mg_halo *halo, const mg_outline *outline, const uint64_t largest[])
+int mg_halo_wire(mg_halo *halo, const mg_outline *outline)
 {
     halo->wires = calloc(outline->link_count + 1, sizeof *halo->wires);
     if (!halo->wires)
         return MG_NO_MEMORY();
     halo->link_count = outline->link_count;
     for (uint32_t i = 0; i < halo->link_count; i++) {
-        /* All messages together get about a lane for each block. */
-        uint64_t lane_bytes = MG_PACKED_LANE_BYTES;
-        while (lane_bytes < largest[i] / halo->queue->node.terms.lanes)
-            lane_bytes *= 2;
-        MG_TRY(wire(halo, &outline->links[i], true, lane_bytes, halo->wires[i].out));
-        MG_TRY(wire(halo, &outline->links[i], false, lane_bytes, halo->wires[i].in));
+        MG_TRY(wire(halo, &outline->links[i], true, halo->wires[i].out));
+        MG_TRY(wire(halo, &outline->links[i], false, halo->wires[i].in));
     }
     return MPI_SUCCESS;
 }

@@ -17,12 +17,14 @@ static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_op),
 
 __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
-    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ? 1
-                                                                                              : 2;
+    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
+                   kernel == MG_KERNEL_PLAN
+               ? 1
+               : 2;
 }
 
-/* No block of a wide launch takes more than half of an SM's registers: those of the led kernel,
- * which needs more of them, get fewer threads. */
+/* No block of a wide launch takes more than half of an SM's registers: those of the led and plan
+ * kernels, which need more of them, get fewer threads. */
 template <mg_kernel KERNEL, int STEPS>
 __global__ void __launch_bounds__(MG_MAX_THREADS, blocks_on_an_sm(KERNEL))
     mpix_gpu_run(const __grid_constant__ arguments<STEPS> given)

@@ -181,13 +181,11 @@ MG_FN bool mg_express_packed(mg_group group, const mg_op *op, const mg_step *ste
 MG_FN bool mg_express(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
     const bool shapes = kernel == MG_KERNEL_SHAPED;
-    const mg_step *step =
-        (shapes ? mg_op_steps(op) : op->steps) + (mg_seat(group) >> op->head.shift);
-    const uint32_t lane = mg_seat(group) - step->first_seat;
-    if (MG_RARELY(lane >= step->lanes)) {
-        mg_await_stream(op);
-        return true;
-    }
+    const uint32_t seat = mg_seat(group);
+    const uint32_t begun = (seat < 64 ? 0 : mg_count_bits(op->head.first_seats[0])) +
+                           mg_count_bits(op->head.first_seats[seat / 64] << (63 - seat % 64));
+    const mg_step *step = (shapes ? mg_op_steps(op) : op->steps) + (begun - 1);
+    const uint32_t lane = seat - step->first_seat;
     return kernel == MG_KERNEL_MAPPED ? mg_express_mapped(group, op, step, lane)
                                       : mg_express_packed(group, op, step, lane, shapes);
 }

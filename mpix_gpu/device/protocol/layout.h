@@ -133,13 +133,14 @@ typedef struct mg_op_head {
             *plan; /* a halo's steps, in the stream's memory; null if the launch carries them */
         const struct mg_merge *merge;
     };
+    uint64_t first_seats[MG_MAX_SEATS / 64]; /* with a block for each lane: a bit for each step */
     uint16_t seats, threads;
     uint16_t count;
     uint8_t carried; /* how many steps' room the launch's argument needs */
     uint8_t kernel, flags;
     uint8_t reduction;
     uint8_t posts; /* the first steps that are direct calls to be started */
-    uint8_t shift; /* with a block for each lane, block b runs step b >> shift */
+
 } mg_op_head;
 
 typedef struct mg_op {

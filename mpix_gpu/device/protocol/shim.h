@@ -10,6 +10,7 @@
  *   mg_relax          what to do after a number of fruitless polls
  *   mg_await_stream   waits for the work ahead in the stream; only the arguments may be read before
  *   mg_now            nanoseconds
+ *   mg_count_bits     those that are set
  *   mg_copy           the group copies bytes; its loads see what a peeked flag announced
  *
  *   mg_peek(32)       reads a word that a peer or another block writes

@@ -68,6 +68,11 @@ MG_FN void mg_await_stream(const mg_op *op)
 #endif
 }
 
+MG_FN uint32_t mg_count_bits(uint64_t bits)
+{
+    return (uint32_t)__popcll(bits);
+}
+
 MG_FN uint64_t mg_now(void)
 {
     uint64_t now;

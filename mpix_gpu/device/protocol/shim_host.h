@@ -81,6 +81,11 @@ MG_FN void mg_await_stream(const mg_op *op)
     (void)op;
 }
 
+MG_FN uint32_t mg_count_bits(uint64_t bits)
+{
+    return (uint32_t)__builtin_popcountll(bits);
+}
+
 MG_FN uint64_t mg_now(void)
 {
     return mg_clock_ns();
