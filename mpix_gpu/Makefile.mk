@@ -86,6 +86,7 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/halo/outline.c \
     mpix_gpu/core/halo/outline.h \
     mpix_gpu/core/halo/plan.c \
+    mpix_gpu/core/halo/wires.c \
     mpix_gpu/core/incident.c \
     mpix_gpu/core/incident.h \
     mpix_gpu/core/launch.c \

@@ -4,9 +4,13 @@
 
 #include "core/incident.h"
 #include "core/request.h"
+#include "util/log.h"
 #include "util/pause.h"
 
 enum { POLLS_PER_PROBE = 64 };
+
+/* A rank may have done its part just before it went, and that may still be on its way. */
+#define LAST_WORDS_NS (2 * MG_NS_PER_SECOND)
 
 mg_host_wait mg_host_wait_begin(void)
 {
@@ -45,6 +49,35 @@ int mg_queue_report_failure(mg_queue *queue)
     announce_failure(queue);
     queue->failure_reported = true;
     return MG_FAIL(MPI_ERR_OTHER, "the queue has failed: %s", cause);
+}
+
+static int find_lost(const mg_node *node, int peer)
+{
+    for (int rank = 0; rank < node->size; rank++)
+        if ((peer == MG_ANY || peer == rank) && mg_mail_is_lost(node->mail, rank))
+            return rank;
+    return -1;
+}
+
+int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *doing)
+{
+    const enum mg_host_news news = mg_host_wait_pause(queue, wait);
+    const int lost = wait->polls < MG_PAUSE_YIELDS ? -1 : find_lost(&queue->node, peer);
+    if (lost >= 0 && !wait->lost_at)
+        wait->lost_at = mg_clock_ns();
+    if (news == MG_HOST_STALLED)
+        mg_log(MG_LOG_WARN, "stall: the host has waited %g s while %s", queue->settings.stall,
+               doing);
+    if (news == MG_HOST_TIMED_OUT) {
+        mg_message_set("timeout after %g s (MPIX_GPU_TIMEOUT) while %s", queue->settings.timeout,
+                       doing);
+        mg_service_fail(queue, mg_message());
+    } else if (lost >= 0 && mg_clock_ns() - wait->lost_at > LAST_WORDS_NS) {
+        mg_message_set("it has failed or been freed on rank %d, while this rank was %s", lost,
+                       doing);
+        mg_service_fail(queue, mg_message());
+    }
+    return mg_queue_report_failure(queue);
 }
 
 static int report_truncations(mg_queue *queue)

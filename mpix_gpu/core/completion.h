@@ -17,7 +17,7 @@ static inline int mg_queue_check_usable(mg_queue *queue)
 }
 
 typedef struct mg_host_wait {
-    uint64_t since;
+    uint64_t since, lost_at;
     uint32_t polls;
     bool stalled;
 } mg_host_wait;
@@ -28,5 +28,10 @@ mg_host_wait mg_host_wait_begin(void);
 /* One pause of a wait. It keeps the program's own MPI messages moving, which a peer may need first.
  */
 enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait);
+
+/* One pause of a wait for a rank's part in some set-up, or for all ranks' if `peer` is MG_ANY. It
+ * fails the queue after the timeout, or if that part can no longer come, and returns its failure.
+ * `doing` ends the messages. */
+int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *doing);
 
 #endif

@@ -1,11 +1,12 @@
 #include "core/match.h"
 
+#include <stdio.h>
+
 #include "core/incident.h"
-#include "util/log.h"
 
 static mg_phrase describe(const mg_pair *pair)
 {
-    return mg_phrase_request(true, pair->step.role == MG_RECV, pair->wanted_peer, pair->wanted_tag);
+    return mg_phrase_request(true, pair->receives, pair->wanted_peer, pair->wanted_tag);
 }
 
 void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[])
@@ -35,23 +36,19 @@ int mg_match_test(mg_queue *queue, const mg_pair *pair, bool *matched)
     *matched = state == MG_PAIR_MATCHED;
     if (state != MG_PAIR_FAILED)
         return MPI_SUCCESS;
-    return MG_FAIL(pair->error, "%s", pair->message ? pair->message : "the match has failed");
+    return MG_FAIL(pair->mine.error, "%s", pair->message ? pair->message : "the match has failed");
 }
 
 int mg_match_await(mg_queue *queue, const mg_pair *pair, mg_host_wait *wait)
 {
+    char doing[sizeof(mg_phrase) + 16] = "";
     bool matched;
     while (mg_match_test(queue, pair, &matched) == MPI_SUCCESS && !matched) {
-        const enum mg_host_news news = mg_host_wait_pause(queue, wait);
-        if (news == MG_HOST_STALLED)
-            mg_log(MG_LOG_WARN, "stall: the host has waited %g s for the partner of %s",
-                   queue->settings.stall, describe(pair).text);
-        if (news == MG_HOST_TIMED_OUT) {
-            mg_message_set("timeout after %g s (MPIX_GPU_TIMEOUT) while matching %s",
-                           queue->settings.timeout, describe(pair).text);
-            mg_service_fail(queue, mg_message());
-        }
-        MG_TRY(mg_queue_report_failure(queue));
+        if (!*doing)
+            snprintf(doing, sizeof doing, "matching %s", describe(pair).text);
+        /* A wildcard can still be matched while any rank is there, as this one is. */
+        const int peer = pair->wanted_peer == MG_ANY ? queue->node.rank : pair->wanted_peer;
+        MG_TRY(mg_host_wait_for(queue, wait, peer, doing));
     }
     return MPI_SUCCESS;
 }

@@ -10,8 +10,8 @@ enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
 
 typedef struct letter {
     uint32_t kind;
-    int32_t error; /* of a refusal */
-    uint64_t to;   /* 0 in an offer, and in the release that withdraws one */
+
+    uint64_t to; /* 0 in an offer, and in the release that withdraws one */
     mg_side side;
 } letter;
 
@@ -71,7 +71,7 @@ void mg_matcher_destroy(mg_matcher *matcher)
 
 static int tell(mg_matcher *matcher, const mg_pair *pair, enum kind kind)
 {
-    const letter text = {kind, pair->error, pair->theirs.id, pair->mine};
+    const letter text = {kind, pair->theirs.id, pair->mine};
     return mg_mail_send(matcher->node->mail, pair->step.peer, &text, sizeof text);
 }
 
@@ -86,7 +86,7 @@ static void fail(mg_matcher *matcher, mg_pair *pair, int error)
     if (is_posted(pair))
         TAILQ_REMOVE(&matcher->posted, pair, link);
     mg_pair_strip(pair, matcher->node, &matcher->bells);
-    pair->error = error;
+    pair->mine.error = error;
     pair->message = strdup(mg_message());
     pair->state = MG_PAIR_FAILED;
 }
@@ -99,13 +99,24 @@ static int refuse(mg_matcher *matcher, mg_pair *pair, int error)
 
 static int too_small(const mg_pair *pair)
 {
-    const bool receives = pair->step.role == MG_RECV;
+    const bool receives = pair->receives;
     const mg_side *sender = receives ? &pair->theirs : &pair->mine;
     return MG_FAIL(MPI_ERR_TRUNCATE,
                    "the persistent message %s rank %d with tag %d has %" PRIu64
                    " bytes, but its receive has room for %" PRIu64 ", so it would be truncated",
                    receives ? "from" : "to", pair->step.peer, sender->tag, sender->bytes,
                    receives ? pair->mine.bytes : pair->theirs.bytes);
+}
+
+static int their_error(const mg_pair *pair)
+{
+    if (pair->theirs.error == MPI_ERR_TRUNCATE)
+        return too_small(pair);
+    const bool receives = pair->receives;
+    return MG_FAIL(pair->theirs.error, "the peer could not get or map the memory for %s",
+                   mg_phrase_request(true, receives, pair->step.peer,
+                                     receives ? pair->theirs.tag : pair->mine.tag)
+                       .text);
 }
 
 /* The receive has the sender's side in `theirs`. */
@@ -133,7 +144,10 @@ static int take_offer(mg_matcher *matcher, mg_pair *pair, int peer, const mg_sid
 {
     pair->step.peer = peer;
     pair->theirs = *side;
-    return accept(matcher, pair, true);
+    if (!side->error)
+        return accept(matcher, pair, true);
+    fail(matcher, pair, their_error(pair));
+    return MPI_SUCCESS;
 }
 
 static int search_offers(mg_matcher *matcher, mg_pair *pair)
@@ -219,13 +233,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
         status = on_accept(matcher, pair);
     } else {
         pair->theirs = text->side;
-        fail(matcher, pair,
-             text->error == MPI_ERR_TRUNCATE
-                 ? too_small(pair)
-                 : MG_FAIL(text->error, "the peer could not get or map the memory for %s",
-                           mg_phrase_request(true, pair->step.role == MG_RECV, pair->step.peer,
-                                             pair->step.tag)
-                               .text));
+        fail(matcher, pair, their_error(pair));
     }
     if (pair->freed && pair->state == MG_PAIR_FAILED) {
         destroy_pair(matcher, pair);
@@ -268,11 +276,11 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
         return search_offers(matcher, pair);
     }
     const int status = mg_pair_prepare_send(pair, matcher->node, &matcher->bells);
-    if (status != MPI_SUCCESS) {
+    /* One that has failed is offered too, or its receive would wait for ever. */
+    if (status != MPI_SUCCESS)
         fail(matcher, pair, status);
-        return MPI_SUCCESS;
-    }
-    pair->state = MG_PAIR_OFFERED;
+    else
+        pair->state = MG_PAIR_OFFERED;
     return tell(matcher, pair, OFFER);
 }
 
@@ -330,12 +338,14 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     if (!self)
         return MG_NO_MEMORY();
     self->step = *step;
+    self->receives = step->role == MG_RECV;
     self->wanted_peer = step->peer;
     self->wanted_tag = step->tag;
     self->capacity = step->bytes;
-    self->lane_bytes = lane_bytes;
+
     self->mine = (mg_side){.id = ++matcher->last_id,
                            .bytes = step->bytes,
+                           .lane_bytes = lane_bytes,
                            .tag = step->tag,
                            .bell = -1,
                            .buffer_address = step->shape ? NULL : step->buffer};

@@ -32,7 +32,7 @@ void mg_matcher_init(mg_matcher *matcher, mg_node *node, const mg_report *report
 void mg_matcher_destroy(mg_matcher *matcher);
 
 /* For the thread that uses the queue. `step` has the buffer, size, role, peer and tag. `buffer` is
- * null if peers cannot map it. Both sides must give the same `lane_bytes`. */
+ * null if peers cannot map it. `lane_bytes` is as in mg_side. */
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
                            uint64_t lane_bytes, mg_pair **pair);
 /* Does nothing if its match has begun already. mg_mail_wake gets it going. */

@@ -11,16 +11,15 @@ bool mg_pair_is_packed(const mg_node *node, uint64_t bytes)
     return bytes <= MG_PACKED_LANE_BYTES * mg_min(node->terms.lanes, MG_PACKED_LANES);
 }
 
-/* The lanes depend on the size alone, so the sender knows them before the route is chosen. */
-static void cut_lanes(mg_pair *pair, const mg_node *node, uint64_t bytes)
+/* The lanes are the sender's to choose, since it needs them before the route is known. */
+static void cut_lanes(mg_step *step, const mg_node *node, const mg_side *sender)
 {
-    mg_step *step = &pair->step;
-    const uint64_t per_lane = pair->lane_bytes                 ? pair->lane_bytes
-                              : mg_pair_is_packed(node, bytes) ? MG_PACKED_LANE_BYTES
-                                                               : MG_LANE_BYTES;
-    step->bytes = bytes;
-    step->lanes = (uint8_t)mg_lanes_for(bytes, per_lane, node->terms.lanes);
-    step->pair.lane_bytes = mg_lane_bytes(bytes, step->lanes);
+    const uint64_t usual =
+        mg_pair_is_packed(node, sender->bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+    step->bytes = sender->bytes;
+    step->lanes = (uint8_t)mg_lanes_for(
+        step->bytes, sender->lane_bytes ? sender->lane_bytes : usual, node->terms.lanes);
+    step->pair.lane_bytes = mg_lane_bytes(step->bytes, step->lanes);
 }
 
 static uint64_t bounce_offset(const mg_step *step)
@@ -45,7 +44,7 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
 
 int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells)
 {
-    cut_lanes(pair, node, pair->capacity);
+    cut_lanes(&pair->step, node, &pair->mine);
     return take_memory(pair, node, bells, 0);
 }
 
@@ -73,7 +72,7 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool
 {
     mg_step *step = &pair->step;
     step->tag = pair->theirs.tag;
-    cut_lanes(pair, node, pair->theirs.bytes);
+    cut_lanes(step, node, &pair->theirs);
     step->route = mg_pair_is_packed(node, step->bytes) ? MG_ROUTE_PACKED
                   : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
                       ? MG_ROUTE_MAPPED

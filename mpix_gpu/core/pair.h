@@ -12,9 +12,11 @@
 typedef struct mg_side {
     uint64_t id;
     uint64_t bytes;
+    uint64_t lane_bytes; /* a sender's choice; 0 for the usual */
     int32_t tag;
     int32_t bell; /* or -1 */
     uint32_t route;
+    int32_t error;                        /* that has failed its match */
     mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
     mg_remote buffer;                     /* in no memory if it cannot be mapped */
     char *piece_address, *buffer_address; /* for a rank that is its own peer; null with a shape */
@@ -32,15 +34,14 @@ enum mg_pair_state {
 
 typedef struct mg_pair {
     /* Constant. */
+    bool receives;
     int wanted_peer, wanted_tag;
     uint64_t capacity;
-    uint64_t lane_bytes; /* 0 for the usual */
 
     mg_step step; /* whole once it is matched */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
-    int error;
-    char *message; /* the error's */
+    char *message; /* of mine.error */
 
     mg_side mine, theirs;
     mg_piece piece;

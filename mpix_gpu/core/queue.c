@@ -95,7 +95,9 @@ static void tear_down(mg_queue *queue)
         queue->device->ops->release(queue->device, &queue->report);
         queue->device->ops->close(queue->device);
     }
-    MPI_Comm_free(&queue->comm);
+    /* Open MPI goes on with a collective even when its communicator has been freed. */
+    if (!queue->given_up)
+        MPI_Comm_free(&queue->comm);
 }
 
 static void log_creation(const mg_queue *queue)

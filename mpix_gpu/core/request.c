@@ -71,9 +71,12 @@ static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *reques
     request->span = spec->span;
     mg_layout_hold(request->span.layout);
     MG_TRY(mg_span_locate(queue->device, &spec->span, reach, &step->buffer));
-    if (*reach == MG_REACH_HOST)
-        return mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, false,
-                                &request->shadow, &step->buffer);
+    if (*reach == MG_REACH_HOST) {
+        MG_TRY(mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, false,
+                                &request->shadow));
+        step->buffer = mg_shadow_address(&request->shadow);
+        return MPI_SUCCESS;
+    }
     const char *table = NULL;
     if (spec->span.layout)
         MG_TRY(mg_table_of_layout(&queue->tables, spec->span.layout, &table));
@@ -111,8 +114,9 @@ static int create_pair(mg_request *request, enum mg_reach reach)
              ? device->ops->export_buffer(device, step->buffer, &remote) == MPI_SUCCESS
              : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
     const bool shared = named && mg_node_can_share(&queue->node, &remote.region);
-    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL, 0,
-                                  &request->pair);
+    /* An SM is slow to reach scattered words, so a shape is spread over more of them. */
+    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL,
+                                  step->shape ? MG_PACKED_LANE_BYTES : 0, &request->pair);
 }
 
 static void destroy(mg_request *request)

@@ -28,6 +28,7 @@ void mg_service_fail(mg_queue *queue, const char *cause)
     snprintf(service->failure, sizeof service->failure, "%s", cause);
     service->health = FAILED;
     __atomic_store_n(&report_of(queue)->abort, 1, __ATOMIC_RELEASE);
+    mg_mail_fail(queue->node.mail);
 }
 
 const char *mg_service_failure(mg_queue *queue)

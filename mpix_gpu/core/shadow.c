@@ -22,7 +22,7 @@ static void free_copy(mg_shadow_copy *copy)
 
 void mg_shadows_init(mg_shadows *shadows, mg_device *device)
 {
-    mg_pool_init(&shadows->pool, device, MG_MEMORY_SHARED, false);
+    mg_pool_init(&shadows->pool, device, MG_MEMORY_SHARED, MG_POOL_KEEPS);
 }
 
 void mg_shadows_destroy(mg_shadows *shadows)
@@ -35,7 +35,7 @@ void mg_shadows_destroy(mg_shadows *shadows)
 }
 
 int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, bool mirrors,
-                     mg_shadow *shadow, char **address)
+                     mg_shadow *shadow)
 {
     if (!shadows->logged)
         mg_log(MG_LOG_INFO,
@@ -46,8 +46,12 @@ int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, bool m
     MG_TRY(mg_pool_take(&shadows->pool, HEADER_BYTES + bytes, &shadow->piece));
     shadow->original = original;
     shadow->mirrors = mirrors;
-    *address = shadow->piece.address + HEADER_BYTES;
     return MPI_SUCCESS;
+}
+
+char *mg_shadow_address(const mg_shadow *shadow)
+{
+    return shadow->piece.address + HEADER_BYTES;
 }
 
 uint64_t *mg_shadow_length(const mg_shadow *shadow)
@@ -63,8 +67,7 @@ static void run_copy(void *argument)
     const uint64_t bytes =
         mg_min(copy->span.bytes, copy->measured ? *(uint64_t *)shadow->piece.host : UINT64_MAX);
     for (uint64_t done = 0, run; done < bytes; done += run) {
-        const mg_spot spot =
-            view.shape ? mg_locate(view, done) : (mg_spot){(uintptr_t)view.base, bytes};
+        const mg_spot spot = mg_locate(view, done);
         char *own = mg_pointer(spot.address);
         char *other = shadow->piece.host + HEADER_BYTES +
                       (shadow->mirrors ? spot.address - (uintptr_t)shadow->original : done);

@@ -22,7 +22,9 @@ void mg_shadows_init(mg_shadows *shadows, mg_device *device);
 void mg_shadows_destroy(mg_shadows *shadows);
 
 int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, bool mirrors,
-                     mg_shadow *shadow, char **address);
+                     mg_shadow *shadow);
+/* For the stream. */
+char *mg_shadow_address(const mg_shadow *shadow);
 /* Where the stream can leave the length of a message that it has received. */
 uint64_t *mg_shadow_length(const mg_shadow *shadow);
 /* Enqueue the copies of the original's `span`. With `measured`, no more is copied back than that

@@ -6,7 +6,7 @@ enum { FIRST_SWEEP_BYTES = MG_FIRST_TABLES_BYTES / 4 };
 
 int mg_tables_init(mg_tables *tables, mg_device *device, const mg_region *region, uint64_t offset)
 {
-    mg_pool_init(&tables->pool, device, MG_MEMORY_DEVICE, true);
+    mg_pool_init(&tables->pool, device, MG_MEMORY_DEVICE, MG_POOL_RELEASES);
     TAILQ_INIT(&tables->live);
     TAILQ_INIT(&tables->retiring);
     tables->sweep_at = FIRST_SWEEP_BYTES;
@@ -73,6 +73,13 @@ int mg_table_write(mg_tables *tables, const mg_table *table, const void *data, u
     return device->ops->settle(device, true, &settled);
 }
 
+void mg_table_discard(mg_tables *tables, mg_table *table)
+{
+    TAILQ_REMOVE(&tables->live, table, link);
+    mg_pool_give(&tables->pool, &table->piece);
+    free(table);
+}
+
 int mg_table_retire(mg_tables *tables, mg_table *table)
 {
     mg_device *device = tables->pool.device;
@@ -109,8 +116,13 @@ static int copy_layout(mg_tables *tables, mg_layout *layout, bool capturing, mg_
     if (!capturing)
         MG_TRY(sweep(tables));
     MG_TRY(mg_table_create(tables, layout->bytes, table));
-    MG_TRY(mg_table_write(tables, *table, layout->words, layout->bytes));
-    MG_TRY(mg_map_add(&tables->by_layout, (uintptr_t)layout, (mg_value){.pointer = *table}));
+    int status = mg_table_write(tables, *table, layout->words, layout->bytes);
+    if (status == MPI_SUCCESS)
+        status = mg_map_add(&tables->by_layout, (uintptr_t)layout, (mg_value){.pointer = *table});
+    if (status != MPI_SUCCESS) {
+        mg_table_discard(tables, *table);
+        return status;
+    }
     mg_layout_watch(layout);
     (*table)->layout = layout;
     tables->layout_bytes += (*table)->piece.bytes;

@@ -32,6 +32,8 @@ void mg_tables_destroy(mg_tables *tables);
 int mg_table_create(mg_tables *tables, uint64_t bytes, mg_table **table);
 /* Whole words, from the start, before the table's first use. */
 int mg_table_write(mg_tables *tables, const mg_table *table, const void *data, uint64_t bytes);
+/* For one that the stream has never used. */
+void mg_table_discard(mg_tables *tables, mg_table *table);
 /* Its last use must be enqueued. Does nothing to null. Not during a capture. */
 int mg_table_retire(mg_tables *tables, mg_table *table);
 /* Gives back those whose last use has passed. */

@@ -19,9 +19,9 @@ struct mg_dirty {
     mg_piece piece;
 };
 
-void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory, bool clean)
+void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory, enum mg_pool_habit habit)
 {
-    *pool = (mg_pool){.device = device, .memory = memory, .clean = clean};
+    *pool = (mg_pool){.device = device, .memory = memory, .habit = habit};
     TAILQ_INIT(&pool->slabs);
 }
 
@@ -57,7 +57,7 @@ static int grow(mg_pool *pool, uint64_t bytes)
     /* Slabs that stay are powers of two, so that rising sizes cannot pile them up. */
     uint64_t size = SLAB_BYTES;
     while (size < bytes)
-        size = pool->clean ? mg_round_up(bytes, SLAB_ALIGN) : 2 * size;
+        size = pool->habit != MG_POOL_KEEPS ? mg_round_up(bytes, SLAB_ALIGN) : 2 * size;
     mg_region region;
     MG_TRY(pool->device->ops->create(pool->device, pool->memory, size, &region));
     const int status = add_slab(pool, &region, 0, size, false);
@@ -70,7 +70,7 @@ static void put_back(mg_pool *pool, const mg_piece *piece)
 {
     struct mg_slab *slab = piece->slab;
     mg_ranges_give(&slab->ranges, piece->offset, piece->bytes);
-    if (--slab->pieces == 0 && pool->clean && !slab->lent) {
+    if (--slab->pieces == 0 && pool->habit != MG_POOL_KEEPS && !slab->lent) {
         TAILQ_REMOVE(&pool->slabs, slab, link);
         free_slab(pool, slab);
     }
@@ -118,7 +118,7 @@ void mg_pool_give(mg_pool *pool, mg_piece *piece)
 {
     if (!piece->slab)
         return;
-    if (!pool->clean || (piece->slab->pieces == 1 && !piece->slab->lent)) {
+    if (pool->habit != MG_POOL_CLEARS || (piece->slab->pieces == 1 && !piece->slab->lent)) {
         put_back(pool, piece);
     } else {
         /* A piece that cannot be cleared stays taken until the pool ends. */

@@ -14,17 +14,23 @@ typedef struct mg_piece {
     char *address, *host;
 } mg_piece;
 
+/* What becomes of a piece that is given back. */
+enum mg_pool_habit {
+    MG_POOL_KEEPS,    /* the stream may still use it, and it is for later work in that stream */
+    MG_POOL_RELEASES, /* a slab is released with its last piece */
+    MG_POOL_CLEARS,   /* the same, and every piece holds zeros when it is taken */
+};
+
 typedef struct mg_pool {
     mg_device *device;
     enum mg_memory memory;
-    /* Pieces hold zeros, and a slab is released with its last piece. Without it, a piece may be
-     * given back while the stream still uses it, for later work in the same stream. */
-    bool clean;
+    enum mg_pool_habit habit;
     TAILQ_HEAD(, mg_slab) slabs;
     SLIST_HEAD(, mg_dirty) clearing;
 } mg_pool;
 
-void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory, bool clean);
+void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory,
+                  enum mg_pool_habit habit);
 /* Lends the pool a part of a region that outlives it. */
 int mg_pool_lend(mg_pool *pool, const mg_region *region, uint64_t offset, uint64_t bytes);
 int mg_pool_take(mg_pool *pool, uint64_t bytes, mg_piece *piece);

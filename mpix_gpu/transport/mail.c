@@ -24,7 +24,7 @@ typedef struct box {
 /* A rank's segment. */
 typedef struct office {
     _Atomic uint32_t knocks;
-    _Atomic uint32_t left;
+    _Atomic uint32_t left, failed;
     box from[];
 } office;
 
@@ -164,6 +164,16 @@ void mg_mail_wake(mg_mail *mail)
 void mg_mail_leave(mg_mail *mail)
 {
     office_of(mail, mail->rank)->left = true;
+}
+
+void mg_mail_fail(mg_mail *mail)
+{
+    office_of(mail, mail->rank)->failed = true;
+}
+
+bool mg_mail_is_lost(const mg_mail *mail, int peer)
+{
+    return office_of(mail, peer)->failed || office_of(mail, peer)->left;
 }
 
 enum mg_presence mg_mail_presence(const mg_mail *mail, int peer)

@@ -30,4 +30,8 @@ enum mg_presence { MG_PRESENT, MG_LEFT, MG_DEAD };
 void mg_mail_leave(mg_mail *mail);
 enum mg_presence mg_mail_presence(const mg_mail *mail, int peer);
 
+/* Any thread. A rank whose queue has failed, or that has left, will set nothing more up. */
+void mg_mail_fail(mg_mail *mail);
+bool mg_mail_is_lost(const mg_mail *mail, int peer);
+
 #endif

@@ -109,7 +109,7 @@ int mg_node_open(mg_node *node, mg_company *company, mg_device *device, const mg
     free(all);
     MG_TRY(status);
 
-    mg_pool_init(&node->pool, device, node->terms.memory, true);
+    mg_pool_init(&node->pool, device, node->terms.memory, MG_POOL_CLEARS);
     const uint64_t first = inlet_offset(node, node->size);
     return mg_together_agree(company, mg_pool_lend(&node->pool, &node->peers[node->rank].arena,
                                                    first, arena_bytes(node) - first));

@@ -94,21 +94,28 @@ int mg_together_trade(mg_company *company, const void *out, int bytes, void *in)
     return run(company, TRADE, 0, out, bytes, in);
 }
 
-int mg_together_first_error(mg_company *company, int status)
+typedef struct cause {
+    int status;
+    char message[MG_MESSAGE_BYTES];
+} cause;
+
+static int spread(mg_company *company, const cause *own)
 {
-    struct {
-        int status;
-        char message[MG_MESSAGE_BYTES];
-    } cause = {status, ""};
-    snprintf(cause.message, sizeof cause.message, "%s", mg_message());
     int rank, first = INT_MAX;
     MPI_Comm_rank(company->comm, &rank);
-    const int mine = status == MPI_SUCCESS ? INT_MAX : rank;
+    const int mine = own->status == MPI_SUCCESS ? INT_MAX : rank;
     MG_TRY(run(company, LEAST, 0, &mine, sizeof mine, &first));
     if (first == INT_MAX)
         return MPI_SUCCESS;
-    MG_TRY(run(company, BROADCAST, first, &cause, sizeof cause, &cause));
-    if (status != MPI_SUCCESS)
-        return status;
-    return MG_FAIL(cause.status, "on rank %d: %s", first, cause.message);
+    cause theirs = {0};
+    MG_TRY(run(company, BROADCAST, first, own, sizeof *own, &theirs));
+    return MG_FAIL(theirs.status, "on rank %d: %s", first, theirs.message);
+}
+
+int mg_together_first_error(mg_company *company, int status)
+{
+    cause own = {status, ""};
+    snprintf(own.message, sizeof own.message, "%s", mg_message());
+    const int first = spread(company, &own);
+    return status != MPI_SUCCESS ? MG_FAIL(status, "%s", own.message) : first;
 }

@@ -93,6 +93,16 @@ TEST(a_match_times_out)
     expect_timeout(status, "while matching");
 }
 
+TEST(a_match_ends_when_the_partner_has_freed_its_queue)
+{
+    MPIX_GpuRequest request;
+    if (rank == 0) {
+        OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 1, 4, QUEUE, &request));
+        FAILS(MPIX_GpuMatchall(1, &request), MPI_ERR_OTHER, "freed on rank 1");
+    }
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
 TEST(a_failed_queue_sends_nothing_more)
 {
     MPIX_GpuRequest pair = MPIX_GPU_REQUEST_NULL, direct = MPIX_GPU_REQUEST_NULL;
@@ -210,7 +220,8 @@ TEST(a_stall_is_reported_and_the_wait_goes_on)
 
 GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_send_times_out),
       CASE(a_small_persistent_receive_times_out), CASE(a_large_persistent_receive_times_out),
-      CASE(a_match_times_out), CASE(a_failed_queue_sends_nothing_more),
+      CASE(a_match_times_out), CASE(a_match_ends_when_the_partner_has_freed_its_queue),
+      CASE(a_failed_queue_sends_nothing_more),
       CASE(a_late_receiver_does_not_read_a_failed_senders_buffer),
       CASE(a_late_sender_does_not_write_a_failed_receivers_buffer),
       CASE(a_truncation_before_a_timeout_is_reported_first),

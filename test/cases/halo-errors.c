@@ -1,4 +1,8 @@
 /* Halos that are made or used wrongly, and neighbours that never come. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
 #include "grid.h"
 
 /* The arguments of a 2-D grid. */
@@ -204,13 +208,61 @@ TEST(a_neighbour_that_never_starts_is_named)
     }
     barrier();
     OK(MPIX_GpuHalo_free(&halo));
-    FAILS(create(&good, &halo), MPI_ERR_OTHER, "has failed");
+    FAILS(create(&good, &halo), MPI_ERR_OTHER,
+          rank ? "has failed or been freed on rank" : "timeout");
     barrier();
     OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+TEST(a_creation_that_the_others_join_too_late_times_out)
+{
+    if (size == 1)
+        skip();
+    reopen_impatient();
+    const wish good = good_wish();
+    MPIX_GpuHalo halo;
+    if (rank == 0)
+        FAILS(create(&good, &halo), MPI_ERR_OTHER, "timeout after 1.5 s");
+    barrier();
+    FAILS(create(&good, &halo), MPI_ERR_OTHER, "create a halo");
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+/* Rank 0 fills its first memory with pairs of its own, and cannot get more. */
+TEST(a_rank_without_memory_fails_the_creation_on_all)
+{
+    enum { MOST = 4000 };
+    if (on_gpu())
+        skip();
+    MPIX_GpuRequest *requests = host_memory(MOST * sizeof(MPIX_GpuRequest));
+    char *data = buffer_of(RIG_PAGEABLE, MIB);
+    struct rlimit usual;
+    int made = 0;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    void (*handler)(int) = signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){rank ? usual.rlim_cur : MIB, usual.rlim_max});
+    for (MPI_Count bytes = 4 * KIB; rank == 0 && bytes; made += 2) {
+        assert_true(made < MOST / 2);
+        OK(MPIX_GpuSend_init(data, bytes, MPI_BYTE, 0, made, QUEUE, &requests[made]));
+        OK(MPIX_GpuRecv_init(data, bytes, MPI_BYTE, 0, made, QUEUE, &requests[made + 1]));
+        bytes /= MPIX_GpuMatchall(2, &requests[made]) == MPI_SUCCESS ? 1 : 2;
+    }
+    for (int i = 0; rank == 0 && i < 20; i++, made++) {
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, made, QUEUE, &requests[made]));
+        OK(MPIX_GpuImatchall(1, &requests[made]));
+    }
+    FAILS(create_ring(2, previous, 1, 0), MPI_ERR_NO_MEM, "memory");
+    setrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, handler);
+    OK(create_ring(2, previous, 1, 0));
+    free(requests);
 }
 
 GROUP(halo_errors, CASE(a_bad_grid_fails_on_every_rank),
       CASE(grids_that_disagree_fail_on_every_rank),
       CASE(ranks_may_differ_in_order_and_in_the_ghosts_that_they_never_get),
       CASE(bad_lists_fail_on_every_rank), CASE(a_bad_call_changes_nothing),
-      CASE(a_neighbour_that_never_starts_is_named));
+      CASE(a_neighbour_that_never_starts_is_named),
+      CASE(a_creation_that_the_others_join_too_late_times_out),
+      CASE(a_rank_without_memory_fails_the_creation_on_all));

@@ -5,13 +5,6 @@
 #include "core/types/number.h"
 #include "mpix_gpu.h"
 
-static void drop_shadows(mg_halo *halo, bool stay)
-{
-    for (uint32_t i = 0; i < halo->field_count; i++)
-        if (halo->shadows[i].original)
-            mg_shadow_destroy(&halo->queue->shadows, &halo->shadows[i], stay);
-}
-
 static int locate(mg_halo *halo, uint32_t index, char *field)
 {
     mg_queue *queue = halo->queue;
@@ -21,11 +14,11 @@ static int locate(mg_halo *halo, uint32_t index, char *field)
     char *first = field + halo->range.low, *address;
     enum mg_reach reach;
     MG_TRY(queue->device->ops->locate(queue->device, first, bytes, &reach, &address));
-    if (reach == MG_REACH_HOST) {
-        MG_TRY(
-            mg_shadow_create(&queue->shadows, first, bytes, true, &halo->shadows[index], &address));
-        halo->captured = queue->device->ops->is_capturing(queue->device);
-    }
+    mg_shadow *shadow = &halo->shadows[index];
+    if (reach == MG_REACH_HOST && !shadow->piece.slab)
+        MG_TRY(mg_shadow_create(&queue->shadows, first, bytes, true, shadow));
+    shadow->original = reach == MG_REACH_HOST ? first : NULL;
+    address = shadow->original ? mg_shadow_address(shadow) : address;
     halo->fields[index] = mg_pointer((uintptr_t)address - (uint64_t)halo->range.low);
     return MPI_SUCCESS;
 }
@@ -33,13 +26,14 @@ static int locate(mg_halo *halo, uint32_t index, char *field)
 static int locate_fields(mg_halo *halo, void *const fields[])
 {
     /* A rank that exchanges nothing may have no fields at all. */
-    for (uint32_t i = 0; halo->range.high && i < halo->field_count; i++) {
-        const int status = fields ? locate(halo, i, fields[i])
-                                  : MG_FAIL(MPI_ERR_ARG, "the argument fields is null");
-        if (status != MPI_SUCCESS) {
-            drop_shadows(halo, false);
-            return fields ? MG_FAIL(status, "field %u: %s", i, mg_message()) : status;
-        }
+    if (!halo->range.high)
+        return MPI_SUCCESS;
+    if (!fields)
+        return MG_FAIL(MPI_ERR_ARG, "the argument fields is null");
+    for (uint32_t i = 0; i < halo->outline.fields; i++) {
+        const int status = locate(halo, i, fields[i]);
+        if (status != MPI_SUCCESS)
+            return MG_FAIL(status, "field %u: %s", i, mg_message());
     }
     return MPI_SUCCESS;
 }
@@ -47,7 +41,7 @@ static int locate_fields(mg_halo *halo, void *const fields[])
 static int copy_shadows(const mg_halo *halo, mg_form cells, bool drains)
 {
     mg_shadows *shadows = &halo->queue->shadows;
-    for (uint32_t i = 0; cells.bytes && i < halo->field_count; i++) {
+    for (uint32_t i = 0; cells.bytes && i < halo->outline.fields; i++) {
         const mg_shadow *shadow = &halo->shadows[i];
         if (!shadow->original)
             continue;
@@ -61,14 +55,14 @@ static int copy_shadows(const mg_halo *halo, mg_form cells, bool drains)
 
 static int launch(const mg_halo *halo, const mg_op_head *head)
 {
-    return mg_launch_stored(halo->queue, head, halo->fields, halo->field_count);
+    return mg_launch_stored(halo->queue, head, halo->fields, halo->outline.fields);
 }
 
 static int await_bells(const mg_halo *halo)
 {
     mg_bells bells;
     bells.count = 0;
-    for (uint32_t i = 0; halo->queue->node.terms.bells && i < 2 * halo->link_count; i++) {
+    for (uint32_t i = 0; halo->queue->node.terms.bells && i < 2 * halo->outline.link_count; i++) {
         const mg_pair *pair = (i % 2 ? halo->wires[i / 2].out : halo->wires[i / 2].in)[halo->flow];
         if (pair)
             MG_TRY(mg_bells_add(halo->queue, &bells, &pair->step));
@@ -81,7 +75,7 @@ static int finish(mg_halo *halo, unsigned actions)
 {
     halo->active = false;
     MG_TRY(await_bells(halo));
-    MG_TRY(launch(halo, &halo->plans[halo->flow][actions]));
+    MG_TRY(launch(halo, &halo->plans[halo->flow].heads[actions]));
     if (halo->flow == MG_SCATTER) {
         MG_TRY(copy_shadows(halo, halo->owned, false));
         MG_TRY(launch(halo, &halo->merger.head));
@@ -94,16 +88,9 @@ static int begin(mg_halo *halo, bool waits)
     MG_TRY(copy_shadows(halo, halo->flow == MG_GATHER ? halo->owned : halo->ghosts, false));
     if (waits && !halo->queue->node.terms.bells)
         return finish(halo, MG_START | MG_WAIT);
-    MG_TRY(launch(halo, &halo->plans[halo->flow][MG_START]));
+    MG_TRY(launch(halo, &halo->plans[halo->flow].heads[MG_START]));
     halo->active = true;
     return waits ? finish(halo, MG_WAIT) : MPI_SUCCESS;
-}
-
-static int conclude(mg_halo *halo, int status)
-{
-    if (!halo->active)
-        drop_shadows(halo, halo->captured);
-    return mg_enqueue_result(halo->queue, status);
 }
 
 int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op, bool waits)
@@ -112,16 +99,18 @@ int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op
         return MG_FAIL(MPI_ERR_REQUEST, "the halo is still active: call MPIX_GpuHalo_wait first");
     enum mg_reduction reduction = MG_REPLACE;
     if (flow == MG_SCATTER)
-        MG_TRY(mg_reduction_of(op, halo->cell.number,
+        MG_TRY(mg_reduction_of(op, halo->outline.cell.number,
                                halo->queue->device->identity.kind != MPIX_GPU_STREAM_HOST,
                                &reduction));
     MG_TRY(locate_fields(halo, fields));
+    if (flow == MG_SCATTER)
+        MG_TRY(mg_halo_plan_scatter(halo));
     halo->flow = flow;
     halo->merger.head.reduction = (uint8_t)reduction;
-    return conclude(halo, begin(halo, waits));
+    return mg_enqueue_result(halo->queue, begin(halo, waits));
 }
 
 int mg_halo_wait(mg_halo *halo)
 {
-    return halo->active ? conclude(halo, finish(halo, MG_WAIT)) : MPI_SUCCESS;
+    return halo->active ? mg_enqueue_result(halo->queue, finish(halo, MG_WAIT)) : MPI_SUCCESS;
 }

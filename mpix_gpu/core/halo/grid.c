@@ -198,12 +198,8 @@ static int add_links(const lattice *grid, mg_outline *outline)
         const int peer = neighbour(grid, way);
         if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
             continue;
-        const mg_link link = {peer,
-                              MG_HALO_TAG - number,
-                              MG_HALO_TAG - (directions - 1 - number),
-                              box(grid, way, false, outline),
-                              box(grid, way, true, outline),
-                              0};
+        const mg_link link = {peer, MG_HALO_TAG - number, MG_HALO_TAG - (directions - 1 - number),
+                              box(grid, way, false, outline), box(grid, way, true, outline)};
         if (!link.owned.bytes && !link.ghosts.bytes)
             continue;
         outline->segments[outline->segment_count++] =

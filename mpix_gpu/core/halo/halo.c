@@ -6,37 +6,19 @@
 
 #include "core/match.h"
 #include "util/handle.h"
-#include "util/log.h"
-#include "util/pause.h"
-
-/* A rank whose queue has failed stays so long, so that the others can learn of that. */
-#define FAREWELL_NS MG_NS_PER_SECOND
 
 typedef struct creation {
     mg_queue *queue;
     mg_company company;
     mg_host_wait wait;
-    mg_outline outline;
     mg_halo *halo;
 } creation;
 
 static int pause_for_ranks(void *context)
 {
     creation *self = context;
-    mg_queue *queue = self->queue;
-    const enum mg_host_news news = mg_host_wait_pause(queue, &self->wait);
-    if (news == MG_HOST_STALLED)
-        mg_log(MG_LOG_WARN, "stall: the host has waited %g s for the other ranks to create a halo",
-               queue->settings.stall);
-    if (news == MG_HOST_TIMED_OUT) {
-        mg_message_set("timeout after %g s (MPIX_GPU_TIMEOUT) while waiting for the other ranks to "
-                       "create a halo",
-                       queue->settings.timeout);
-        mg_service_fail(queue, mg_message());
-    }
-    return news == MG_HOST_TIMED_OUT || mg_clock_ns() - self->wait.since > FAREWELL_NS
-               ? mg_queue_report_failure(queue)
-               : MPI_SUCCESS;
+    return mg_host_wait_for(self->queue, &self->wait, MG_ANY,
+                            "waiting for the others to create a halo");
 }
 
 /* Ends a stage. This rank's own work in it does not count as waiting. */
@@ -48,7 +30,6 @@ static int agree(creation *self, int status)
 
 static int check(mg_queue *queue, const mg_halo_spec *spec, mg_outline *outline)
 {
-    MG_TRY(mg_queue_check_usable(queue));
     if (queue->device->ops->is_capturing(queue->device))
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                        "a halo cannot be made during a capture: run it once before");
@@ -78,24 +59,23 @@ static int check_size(const mg_outline *outline)
     return MPI_SUCCESS;
 }
 
-static int outline(creation *self, const mg_halo_spec *spec)
+static int draw(creation *self, const mg_halo_spec *spec, mg_outline *outline)
 {
-    MG_TRY(spec->grid ? mg_grid_outline(&self->company, spec->grid, &self->outline)
-                      : mg_index_outline(self->queue->node.size, spec->lists, &self->outline));
-    return check_size(&self->outline);
+    MG_TRY(spec->grid ? mg_grid_outline(&self->company, spec->grid, outline)
+                      : mg_index_outline(self->queue->node.size, spec->lists, outline));
+    return check_size(outline);
 }
 
-static int allocate(creation *self)
+static int allocate(mg_queue *queue, const mg_halo_spec *spec, mg_halo **made)
 {
-    mg_halo *halo = self->halo = calloc(1, sizeof *halo);
+    mg_halo *halo = *made = calloc(1, sizeof *halo);
     if (!halo)
         return MG_NO_MEMORY();
-    halo->queue = self->queue;
-    halo->cell = self->outline.cell;
-    halo->field_count = self->outline.fields;
-    LIST_INSERT_HEAD(&self->queue->halos, halo, link);
-    halo->fields = calloc(halo->field_count, sizeof *halo->fields);
-    halo->shadows = calloc(halo->field_count, sizeof *halo->shadows);
+    halo->queue = queue;
+    LIST_INSERT_HEAD(&queue->halos, halo, link);
+    MG_TRY(check(queue, spec, &halo->outline));
+    halo->fields = calloc(halo->outline.fields, sizeof *halo->fields);
+    halo->shadows = calloc(halo->outline.fields, sizeof *halo->shadows);
     if (!halo->fields || !halo->shadows)
         return MG_NO_MEMORY();
     return mg_handle_create(MG_HANDLE_HALO, halo, &halo->handle);
@@ -121,15 +101,14 @@ static int match(mg_halo *halo)
 
 static int run_stages(creation *self, const mg_halo_spec *spec, int status)
 {
-    MG_TRY(agree(self, status == MPI_SUCCESS ? check(self->queue, spec, &self->outline) : status));
-    MG_TRY(mg_outline_compare_basics(&self->company, &self->outline, spec->grid != NULL));
-    MG_TRY(agree(self, outline(self, spec)));
-    const uint64_t lane_bytes = mg_halo_lane_bytes(&self->queue->node, &self->outline);
-    MG_TRY(agree(self, mg_outline_compare(&self->company, &self->outline, lane_bytes)));
-    status = allocate(self);
-    MG_TRY(agree(self, status == MPI_SUCCESS ? mg_halo_wire(self->halo, &self->outline) : status));
-    status = match(self->halo);
-    return agree(self, status == MPI_SUCCESS ? mg_halo_plan(self->halo, &self->outline) : status);
+    MG_TRY(agree(self, status == MPI_SUCCESS ? allocate(self->queue, spec, &self->halo) : status));
+    mg_halo *halo = self->halo;
+    MG_TRY(mg_outline_compare_basics(&self->company, &halo->outline, spec->grid != NULL));
+    MG_TRY(agree(self, draw(self, spec, &halo->outline)));
+    MG_TRY(agree(self, mg_outline_compare(&self->company, &halo->outline)));
+    MG_TRY(agree(self, mg_halo_wire(halo)));
+    status = match(halo);
+    return agree(self, status == MPI_SUCCESS ? mg_halo_plan_gather(halo) : status);
 }
 
 static void destroy(mg_halo *halo)
@@ -137,7 +116,10 @@ static void destroy(mg_halo *halo)
     LIST_REMOVE(halo, link);
     if (halo->handle)
         mg_handle_destroy(halo->handle);
+    for (uint32_t i = 0; halo->shadows && i < halo->outline.fields; i++)
+        mg_shadow_destroy(&halo->queue->shadows, &halo->shadows[i], false);
     mg_layout_drop(halo->layout);
+    mg_outline_destroy(&halo->outline);
     free(halo->wires);
     free(halo->fields);
     free(halo->shadows);
@@ -151,27 +133,28 @@ static int retire(mg_halo *halo)
     mg_pair *pair;
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         MG_TRY(mg_matcher_retire(&queue->matcher, pair));
+    for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
+        MG_TRY(mg_table_retire(&queue->tables, halo->plans[flow].steps));
     MG_TRY(mg_table_retire(&queue->tables, halo->merger.table));
-    MG_TRY(mg_table_retire(&queue->tables, halo->shapes));
-    return mg_table_retire(&queue->tables, halo->steps);
+    return mg_table_retire(&queue->tables, halo->shapes);
 }
 
 int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far, mg_halo **halo)
 {
-    if (queue->given_up)
-        return MG_FAIL(queue->given_up,
-                       "this rank has given up waiting for the others to create a halo");
+    /* The other ranks notice such a failure by themselves. */
+    MG_TRY(mg_queue_report_failure(queue));
     creation self = {.queue = queue};
     self.company = (mg_company){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
-    int status = run_stages(&self, spec, status_so_far);
-    queue->given_up = self.company.given_up;
-    mg_outline_destroy(&self.outline);
+    const int status = run_stages(&self, spec, status_so_far);
+    queue->given_up = self.company.given_up != MPI_SUCCESS;
     if (status == MPI_SUCCESS) {
         *halo = self.halo;
     } else if (self.halo) {
         retire(self.halo);
         destroy(self.halo);
     }
+    if (queue->given_up)
+        mg_service_fail(queue, mg_message());
     return status;
 }
 

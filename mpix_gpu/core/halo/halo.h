@@ -10,28 +10,33 @@ enum mg_flow { MG_GATHER, MG_SCATTER, MG_FLOWS };
 /* A link's pairs, by flow. They are null for no cells, and the same if both flows are as long. */
 typedef struct mg_wires {
     mg_pair *out[MG_FLOWS], *in[MG_FLOWS];
+    mg_form sent[MG_FLOWS]; /* in all fields */
 } mg_wires;
+
+typedef struct mg_flow_plan {
+    mg_table *steps;                            /* null until it has been made */
+    mg_op_head heads[(MG_START | MG_WAIT) + 1]; /* by their actions */
+} mg_flow_plan;
 
 typedef struct mg_halo {
     mg_queue *queue;
     void *handle;
     LIST_ENTRY(mg_halo) link;
 
-    mg_cell cell;
-    uint32_t field_count, link_count;
+    mg_outline outline; /* `layout` takes over its forms */
     mg_wires *wires;
     mg_layout *layout;
     mg_form owned, ghosts; /* of all links, in one field */
     mg_bounds range;       /* that holds both */
-    mg_table *shapes, *steps;
-    mg_op_head plans[MG_FLOWS][(MG_START | MG_WAIT) + 1]; /* by their actions */
+    mg_table *shapes;
+    mg_flow_plan plans[MG_FLOWS];
     mg_merger merger;
+    mg_shadow *shadows; /* by field; one that was needed once is kept */
 
     /* From a start to its wait. */
-    bool active, captured;
+    bool active;
     enum mg_flow flow;
     char **fields; /* for the stream */
-    mg_shadow *shadows;
 } mg_halo;
 
 /* The arguments that both kinds have. One of the two specs is null. */
@@ -54,11 +59,11 @@ int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op
 /* Does nothing unless the halo is active. */
 int mg_halo_wait(mg_halo *halo);
 
-/* The local stages of creation: the length of lane that suits this rank, the pairs, and, once they
- * are matched, the launches. */
-uint64_t mg_halo_lane_bytes(const mg_node *node, const mg_outline *outline);
-int mg_halo_wire(mg_halo *halo, const mg_outline *outline);
-int mg_halo_plan(mg_halo *halo, mg_outline *outline);
+/* The two local stages of creation: before the pairs are matched, and after. */
+int mg_halo_wire(mg_halo *halo);
+int mg_halo_plan_gather(mg_halo *halo);
+/* Left to the first scatter, since it is costly and most halos have none. It may be tried again. */
+int mg_halo_plan_scatter(mg_halo *halo);
 
 /* Each pair once. Start `cursor` at 0; null is the end. */
 mg_pair *mg_halo_next_pair(const mg_halo *halo, size_t *cursor);

@@ -23,7 +23,7 @@ static int by_cell(const void *left, const void *right)
     return (a->order > b->order) - (a->order < b->order);
 }
 
-static int list_entries(const mg_outline *outline, entry entries[])
+static int list_entries(const mg_outline *outline, const mg_layout *layout, entry entries[])
 {
     const uint64_t bytes = outline->cell.bytes;
     progress *links = calloc(outline->link_count + 1, sizeof *links);
@@ -36,12 +36,12 @@ static int list_entries(const mg_outline *outline, entry entries[])
     for (uint32_t i = 0; i < outline->segment_count; i++) {
         const mg_segment segment = outline->segments[i];
         const mg_form owned = outline->links[segment.link].owned;
-        const mg_view view = {NULL, mg_form_shape(outline->forms.words, owned)};
+        const mg_view view = {NULL, mg_form_shape(layout->words, owned)};
         progress *link = &links[segment.link];
         for (uint64_t k = 0; k < segment.cells; k++, link->listed++, count++) {
             const uint64_t at = link->listed * bytes;
             entries[count] =
-                (entry){(uint64_t)owned.offset + (view.shape ? mg_locate(view, at).address : at),
+                (entry){(uint64_t)owned.offset + mg_locate(view, at).address,
                         count,
                         {(uint32_t)(link->first + link->listed), (uint32_t)(owned.bytes / bytes)}};
         }
@@ -101,7 +101,8 @@ static int store(mg_queue *queue, const mg_outline *outline, const entry entries
     return status;
 }
 
-int mg_merger_create(mg_queue *queue, const mg_outline *outline, mg_merger *merger)
+int mg_merger_create(mg_queue *queue, const mg_outline *outline, const mg_layout *layout,
+                     mg_merger *merger)
 {
     uint64_t count = 0;
     for (uint32_t i = 0; i < outline->segment_count; i++)
@@ -109,9 +110,13 @@ int mg_merger_create(mg_queue *queue, const mg_outline *outline, mg_merger *merg
     if (!count)
         return MPI_SUCCESS;
     entry *entries = calloc(count, sizeof *entries);
-    int status = entries ? list_entries(outline, entries) : MG_NO_MEMORY();
+    int status = entries ? list_entries(outline, layout, entries) : MG_NO_MEMORY();
     if (status == MPI_SUCCESS)
         status = store(queue, outline, entries, count, merger);
     free(entries);
+    if (status != MPI_SUCCESS && merger->table) {
+        mg_table_discard(&queue->tables, merger->table);
+        *merger = (mg_merger){0};
+    }
     return status;
 }

@@ -11,6 +11,8 @@ typedef struct mg_merger {
     char *inbox; /* the links' messages, one after the other */
 } mg_merger;
 
-int mg_merger_create(mg_queue *queue, const mg_outline *outline, mg_merger *merger);
+/* `layout` has the outline's forms. */
+int mg_merger_create(mg_queue *queue, const mg_outline *outline, const mg_layout *layout,
+                     mg_merger *merger);
 
 #endif

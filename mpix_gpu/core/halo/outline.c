@@ -61,16 +61,14 @@ int mg_outline_compare_basics(mg_company *company, const mg_outline *outline, bo
 /* What a rank tells another. */
 typedef struct claim {
     uint64_t owned, ghosts; /* cells */
-    uint64_t lane_bytes;
 } claim;
 
-static void make_claims(const mg_outline *outline, uint64_t lane_bytes, claim claims[])
+static void make_claims(const mg_outline *outline, claim claims[])
 {
     for (const mg_link *link = outline->links; link < outline->links + outline->link_count;
          link++) {
         claims[link->peer].owned += link->owned.bytes / outline->cell.bytes;
         claims[link->peer].ghosts += link->ghosts.bytes / outline->cell.bytes;
-        claims[link->peer].lane_bytes = lane_bytes;
     }
 }
 
@@ -85,7 +83,7 @@ static int compare_cells(int owner, uint64_t owned, int other, uint64_t ghosts)
 }
 
 /* All ranks, since one that is not expected may name this one. */
-int mg_outline_compare(mg_company *company, mg_outline *outline, uint64_t lane_bytes)
+int mg_outline_compare(mg_company *company, const mg_outline *outline)
 {
     int rank, size;
     MPI_Comm_rank(company->comm, &rank);
@@ -93,14 +91,11 @@ int mg_outline_compare(mg_company *company, mg_outline *outline, uint64_t lane_b
     claim *mine = calloc(2 * (size_t)size, sizeof *mine);
     int status = mg_together_agree(company, mine ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS) {
-        make_claims(outline, lane_bytes, mine);
+        make_claims(outline, mine);
         status = mg_together_trade(company, mine, sizeof *mine, mine + size);
     }
     for (int peer = 0; status == MPI_SUCCESS && peer < size; peer++)
         status = compare_cells(rank, mine[peer].owned, peer, mine[size + peer].ghosts);
-    for (uint32_t i = 0; status == MPI_SUCCESS && i < outline->link_count; i++)
-        outline->links[i].lane_bytes =
-            mg_max(lane_bytes, mine[size + outline->links[i].peer].lane_bytes);
     free(mine);
     return status;
 }

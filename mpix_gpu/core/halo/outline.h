@@ -13,7 +13,6 @@ typedef struct mg_link {
     int peer;
     int send_tag, receive_tag;
     mg_form owned, ghosts;
-    uint64_t lane_bytes;
 } mg_link;
 
 /* The next cells of a link's owned ones. */
@@ -54,9 +53,8 @@ int mg_grid_check(MPI_Comm comm, const mg_grid_spec *grid);
 int mg_outline_reserve(mg_outline *outline, size_t links, size_t segments);
 void mg_outline_destroy(mg_outline *outline);
 
-/* Collective. Each rank's error names a neighbour that sees their exchange otherwise. Each link
- * gets the longer of the lanes that its two ends wish for. */
-int mg_outline_compare(mg_company *company, mg_outline *outline, uint64_t lane_bytes);
+/* Collective. Each rank's error names a neighbour that sees their exchange otherwise. */
+int mg_outline_compare(mg_company *company, const mg_outline *outline);
 /* Collective. The same for the arguments that must be equal on all ranks. */
 int mg_outline_compare_basics(mg_company *company, const mg_outline *outline, bool is_grid);
 

@@ -1,89 +1,8 @@
-/* From an outline to pairs, and from the matched pairs to launches. */
+/* From a halo's matched pairs to its launches. */
 #include <stdlib.h>
 
 #include "core/halo/halo.h"
 #include "core/launch.h"
-
-enum { PLANS = MG_FLOWS * (MG_START | MG_WAIT), PAIRS_OF_A_LINK = 2 * MG_FLOWS };
-
-/* What a link sends or receives in a flow. */
-static mg_form cells_of(const mg_link *link, enum mg_flow flow, bool sends)
-{
-    return sends == (flow == MG_GATHER) ? link->owned : link->ghosts;
-}
-
-static uint64_t longer_message(const mg_outline *outline, uint32_t link)
-{
-    return mg_max(outline->links[link].owned.bytes, outline->links[link].ghosts.bytes) *
-           outline->fields;
-}
-
-/* Whether all messages are packed, and have a block for each lane. That is the quickest way. */
-static bool has_blocks_enough(const mg_node *node, const mg_outline *outline, uint64_t lane_bytes)
-{
-    uint64_t lanes = 0;
-    for (uint32_t i = 0; i < outline->link_count; i++) {
-        if (!mg_pair_is_packed(node, longer_message(outline, i)))
-            return false;
-        lanes += mg_lanes_for(longer_message(outline, i), lane_bytes, MG_MAX_SEATS);
-    }
-    return lanes <= node->terms.lanes;
-}
-
-uint64_t mg_halo_lane_bytes(const mg_node *node, const mg_outline *outline)
-{
-    for (uint64_t bytes = MG_PACKED_LANE_BYTES; bytes <= MG_LANE_BYTES; bytes *= 2)
-        if (has_blocks_enough(node, outline, bytes))
-            return bytes;
-    /* Otherwise the long messages together get about a lane for each block. */
-    uint64_t total = 0, bytes = MG_PACKED_LANE_BYTES;
-    for (uint32_t i = 0; i < outline->link_count; i++)
-        total += longer_message(outline, i);
-    while (bytes < total / node->terms.lanes)
-        bytes *= 2;
-    return bytes;
-}
-
-static int wire(mg_halo *halo, const mg_link *link, bool sends, mg_pair *pairs[])
-{
-    for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++) {
-        const mg_step step = {.bytes = cells_of(link, flow, sends).bytes * halo->field_count,
-                              .peer = link->peer,
-                              .tag = sends ? link->send_tag : link->receive_tag,
-                              .role = sends ? MG_SEND : MG_RECV};
-        if (flow == MG_SCATTER && link->owned.bytes == link->ghosts.bytes)
-            pairs[flow] = pairs[MG_GATHER];
-        else if (step.bytes)
-            MG_TRY(mg_matcher_create_pair(&halo->queue->matcher, &step, NULL, link->lane_bytes,
-                                          &pairs[flow]));
-    }
-    return MPI_SUCCESS;
-}
-
-int mg_halo_wire(mg_halo *halo, const mg_outline *outline)
-{
-    halo->wires = calloc(outline->link_count + 1, sizeof *halo->wires);
-    if (!halo->wires)
-        return MG_NO_MEMORY();
-    halo->link_count = outline->link_count;
-    for (uint32_t i = 0; i < halo->link_count; i++) {
-        MG_TRY(wire(halo, &outline->links[i], true, halo->wires[i].out));
-        MG_TRY(wire(halo, &outline->links[i], false, halo->wires[i].in));
-    }
-    return MPI_SUCCESS;
-}
-
-mg_pair *mg_halo_next_pair(const mg_halo *halo, size_t *cursor)
-{
-    while (*cursor < (size_t)halo->link_count * PAIRS_OF_A_LINK) {
-        const size_t at = (*cursor)++, flow = at % MG_FLOWS;
-        const mg_wires *wires = &halo->wires[at / PAIRS_OF_A_LINK];
-        mg_pair *const *pairs = at / MG_FLOWS % 2 ? wires->in : wires->out;
-        if (pairs[flow] && (flow == MG_GATHER || pairs[flow] != pairs[MG_GATHER]))
-            return pairs[flow];
-    }
-    return NULL;
-}
 
 static mg_form join_links(mg_outline *outline, bool ghosts)
 {
@@ -106,14 +25,17 @@ static void widen(mg_halo *halo, mg_form form)
     range->high = more.high > range->high ? more.high : range->high;
 }
 
-/* The links' forms then cover all fields. */
-static int store_shapes(mg_halo *halo, mg_outline *outline)
+static int store_shapes(mg_halo *halo)
 {
+    mg_outline *outline = &halo->outline;
     halo->owned = join_links(outline, false);
     halo->ghosts = join_links(outline, true);
-    for (mg_link *link = outline->links; link < outline->links + outline->link_count; link++) {
-        link->owned = mg_form_in_fields(&outline->forms, link->owned, halo->field_count);
-        link->ghosts = mg_form_in_fields(&outline->forms, link->ghosts, halo->field_count);
+    for (uint32_t i = 0; i < outline->link_count; i++) {
+        mg_form *sent = halo->wires[i].sent;
+        sent[MG_GATHER] =
+            mg_form_in_fields(&outline->forms, outline->links[i].owned, outline->fields);
+        sent[MG_SCATTER] =
+            mg_form_in_fields(&outline->forms, outline->links[i].ghosts, outline->fields);
     }
     MG_TRY(mg_layout_create(&outline->forms, &halo->layout));
     widen(halo, halo->owned);
@@ -132,12 +54,12 @@ static int by_urgency(const void *left, const void *right)
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-static uint16_t list_steps(const mg_halo *halo, const mg_outline *outline, enum mg_flow flow,
-                           unsigned actions, mg_step steps[])
+static uint16_t list_steps(const mg_halo *halo, enum mg_flow flow, unsigned actions,
+                           mg_step steps[])
 {
     uint16_t count = 0;
     char *inbox = halo->merger.inbox;
-    for (uint32_t i = 0; i < 2 * halo->link_count; i++) {
+    for (uint32_t i = 0; i < 2 * halo->outline.link_count; i++) {
         const bool sends = i % 2;
         const mg_pair *pair = (sends ? halo->wires[i / 2].out : halo->wires[i / 2].in)[flow];
         if (!pair || (actions == MG_START && mg_start_is_idle(&pair->step)))
@@ -149,39 +71,52 @@ static uint16_t list_steps(const mg_halo *halo, const mg_outline *outline, enum 
             step->buffer = inbox;
             inbox += step->bytes;
         } else {
+            /* A gather receives into the cells that a scatter sends. */
             step->shape = mg_form_shape(halo->shapes->piece.address,
-                                        cells_of(&outline->links[i / 2], flow, sends));
+                                        halo->wires[i / 2].sent[sends ? flow : MG_SCATTER]);
         }
     }
     qsort(steps, count, sizeof *steps, by_urgency);
     return count;
 }
 
-static int store_steps(mg_halo *halo, const mg_outline *outline)
+static int write_steps(mg_halo *halo, enum mg_flow flow, const mg_table *table, mg_step steps[])
 {
-    const size_t most = (size_t)PLANS * 2 * halo->link_count;
-    mg_tables *tables = &halo->queue->tables;
-    MG_TRY(mg_table_create(tables, most * sizeof(mg_step), &halo->steps));
-    mg_step *steps = calloc(most + 1, sizeof *steps);
-    if (!steps)
-        return MG_NO_MEMORY();
     size_t used = 0;
-    for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
-        for (unsigned actions = MG_START; actions <= (MG_START | MG_WAIT); actions++) {
-            mg_op_head *plan = &halo->plans[flow][actions];
-            *plan = mg_launch_plan(halo->queue, steps + used,
-                                   list_steps(halo, outline, flow, actions, steps + used));
-            plan->plan = (const mg_step *)halo->steps->piece.address + used;
-            used += plan->count;
-        }
-    const int status = mg_table_write(tables, halo->steps, steps, used * sizeof *steps);
+    for (unsigned actions = MG_START; actions <= (MG_START | MG_WAIT); actions++) {
+        mg_op_head *head = &halo->plans[flow].heads[actions];
+        *head = mg_launch_plan(halo->queue, steps + used,
+                               list_steps(halo, flow, actions, steps + used));
+        head->plan = (const mg_step *)table->piece.address + used;
+        used += head->count;
+    }
+    return mg_table_write(&halo->queue->tables, table, steps, used * sizeof *steps);
+}
+
+static int store_steps(mg_halo *halo, enum mg_flow flow)
+{
+    const size_t most = (size_t)(MG_START | MG_WAIT) * 2 * halo->outline.link_count;
+    mg_table *table;
+    MG_TRY(mg_table_create(&halo->queue->tables, most * sizeof(mg_step), &table));
+    mg_step *steps = calloc(most + 1, sizeof *steps);
+    const int status = steps ? write_steps(halo, flow, table, steps) : MG_NO_MEMORY();
     free(steps);
+    if (status == MPI_SUCCESS)
+        halo->plans[flow].steps = table;
+    else
+        mg_table_discard(&halo->queue->tables, table);
     return status;
 }
 
-int mg_halo_plan(mg_halo *halo, mg_outline *outline)
+int mg_halo_plan_gather(mg_halo *halo)
 {
-    MG_TRY(mg_merger_create(halo->queue, outline, &halo->merger));
-    MG_TRY(store_shapes(halo, outline));
-    return store_steps(halo, outline);
+    MG_TRY(store_shapes(halo));
+    return store_steps(halo, MG_GATHER);
+}
+
+int mg_halo_plan_scatter(mg_halo *halo)
+{
+    if (!halo->merger.table)
+        MG_TRY(mg_merger_create(halo->queue, &halo->outline, halo->layout, &halo->merger));
+    return halo->plans[MG_SCATTER].steps ? MPI_SUCCESS : store_steps(halo, MG_SCATTER);
 }

@@ -23,7 +23,7 @@ MG_FN mg_window mg_slice_window(const mg_slice *slice, uint64_t round)
 MG_FN mg_word mg_slice_word(const mg_slice *slice, uint32_t index)
 {
     const mg_word none = {0, 0};
-    mg_cursor cursor = mg_cursor_of(slice->stretch.view, true);
+    mg_cursor cursor = mg_cursor_new(true);
     return slice->shapes ? mg_word_find(&cursor, slice->stretch, index) : none;
 }
 

@@ -55,7 +55,7 @@ MG_FN uint64_t mg_bits_reduce(mg_number number, unsigned reduction, uint64_t one
     if (number.kind == MG_SIGNED || number.kind == MG_UNSIGNED) {
         /* With its sign bit flipped, a signed number compares as an unsigned one. */
         const uint64_t flip = (uint64_t)(number.kind == MG_SIGNED && reduction != MG_SUM)
-                              << (8 * number.bytes - 1);
+                              << (8 * number.bytes - 1) % 64;
         return MG_REDUCE(reduction, one ^ flip, other ^ flip) ^ flip;
     }
     if (number.bytes == sizeof(float))

@@ -83,15 +83,17 @@ MG_FN uintptr_t mg_item_address(const mg_shape *shape, uint32_t kind, uint64_t s
     return (uintptr_t)((char **)mg_pointer(base))[index] + stride;
 }
 
-/* The view must have a shape, and the offset be within the message. */
+/* The offset must be within the message. */
 MG_FN mg_spot mg_locate(mg_view view, uint64_t offset)
 {
     uintptr_t address = (uintptr_t)view.base;
-    for (const mg_shape *shape = view.shape;;) {
+    uint64_t bytes = UINT64_MAX;
+    for (const mg_shape *shape = view.shape; shape;) {
         const mg_divisor item_bytes = shape->item_bytes;
         const uint64_t stride = (uint64_t)shape->stride;
         const uint32_t kind = shape->kind;
-        uint64_t bytes = item_bytes.value, item = shape->item;
+        uint64_t item = shape->item;
+        bytes = item_bytes.value;
         if (kind == MG_SHAPE_RAGGED) {
             const mg_part *part = mg_shape_part(shape, offset);
             offset -= part->start;
@@ -101,12 +103,10 @@ MG_FN mg_spot mg_locate(mg_view view, uint64_t offset)
         } else {
             address = mg_item_address(shape, kind, stride, address, mg_divide(&offset, item_bytes));
         }
-        if (!item) {
-            const mg_spot spot = {address + offset, bytes - offset};
-            return spot;
-        }
         shape = mg_shape_item(shape, item);
     }
+    const mg_spot spot = {address + offset, bytes - offset};
+    return spot;
 }
 
 #endif

@@ -8,7 +8,8 @@
  *   mg_sync           barrier; orders the group's memory accesses
  *   mg_any            barrier that returns whether any thread passed true
  *   mg_relax          what to do after a number of fruitless polls
- *   mg_await_stream   waits for the work ahead in the stream; only the arguments may be read before
+ *   mg_await_stream   waits for the work ahead in the stream; only the arguments, and the tables
+ *                     that they name, may be read before
  *   mg_now            nanoseconds
  *   mg_count_bits     those that are set
  *   mg_copy           the group copies bytes; its loads see what a peeked flag announced

@@ -163,7 +163,7 @@ MG_COLD void mg_view_read(mg_group group, mg_stretch from, mg_dock to)
         index = mg_units_read(group, from, to, (uint32_t)index, MG_PACKET_BYTES);
         index = mg_units_read(group, from, to, (uint32_t)index, MG_HALF_BYTES);
     }
-    mg_cursor cursor = mg_cursor_of(from.view, false);
+    mg_cursor cursor = mg_cursor_new(false);
     for (; MG_RARELY(index < to.words); index += mg_threads(group))
         mg_dock_put(to, index,
                     mg_word_load(mg_word_find(&cursor, from, index), from, index, false));
@@ -178,7 +178,7 @@ MG_COLD bool mg_view_write(mg_group group, mg_stretch to, mg_dock from)
         index = mg_units_write(group, to, from, (uint32_t)index, MG_PACKET_BYTES, &missed);
         index = mg_units_write(group, to, from, (uint32_t)index, MG_HALF_BYTES, &missed);
     }
-    mg_cursor cursor = mg_cursor_of(to.view, false);
+    mg_cursor cursor = mg_cursor_new(false);
     for (; MG_RARELY(index < from.words); index += mg_threads(group)) {
         const mg_packet loaded = mg_dock_load(from, index);
         if (!mg_dock_has(from, index, loaded))

@@ -32,9 +32,9 @@ MG_FN mg_stretch mg_stretch_of(char *base, const mg_shape *shape, uint64_t offse
     return stretch;
 }
 
-MG_FN mg_cursor mg_cursor_of(mg_view view, bool urgent)
+MG_FN mg_cursor mg_cursor_new(bool urgent)
 {
-    const mg_cursor cursor = {0, {(uintptr_t)view.base, view.shape ? 0 : UINT64_MAX}, urgent};
+    const mg_cursor cursor = {0, {0, 0}, urgent};
     return cursor;
 }
 
@@ -81,7 +81,7 @@ MG_FN uint64_t mg_word_by_bytes(mg_stretch stretch, uint64_t index, bool stores,
                                 bool urgent)
 {
     const uint64_t first = index * MG_PACKET_BYTES;
-    mg_cursor cursor = mg_cursor_of(stretch.view, urgent);
+    mg_cursor cursor = mg_cursor_new(urgent);
     MG_ROLLED
     for (uint32_t i = 0; i < MG_PACKET_BYTES && first + i < stretch.bytes; i++) {
         char *byte = mg_pointer(mg_seek(&cursor, stretch.view, stretch.offset + first + i).address);
