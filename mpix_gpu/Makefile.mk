@@ -72,6 +72,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/api/request.c \
     mpix_gpu/core/allocation.c \
     mpix_gpu/core/allocation.h \
+    mpix_gpu/core/bells.c \
+    mpix_gpu/core/bells.h \
     mpix_gpu/core/completion.c \
     mpix_gpu/core/completion.h \
     mpix_gpu/core/enqueue.c \

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "core/types/datatype.h"
+#include "core/types/reach.h"
 
 static char origin[1];
 
@@ -83,6 +83,53 @@ static void offsets_past_4_gib_are_found(void **state)
     MPI_Type_free(&triples);
 }
 
+/* Addresses from 1 GiB on, in allocations of 1 MiB that lie end to end: on a GPU, on a GPU, pinned,
+ * on a GPU, and pinned. It answers as the CUDA back end does. */
+static int locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                  char **address)
+{
+    (void)device;
+    const uint64_t at = (uintptr_t)buffer - (1 << 30), which = at >> 20;
+    const bool fits = (at + bytes - 1) >> 20 == which, pinned = which == 2 || which == 4;
+    *address = which > 4 ? NULL : (char *)buffer;
+    *reach = which > 4 || (pinned && !fits) ? MG_REACH_HOST
+             : pinned                       ? MG_REACH_BOTH
+                                            : MG_REACH_PEERS;
+    return *reach == MG_REACH_PEERS && !fits ? MPI_ERR_BUFFER : MPI_SUCCESS;
+}
+
+/* In KiB. Returns the reach, or -1. */
+static int reach_of(int first, int length, int gap, bool derived)
+{
+    MPI_Datatype type;
+    mg_span span;
+    enum mg_reach reach;
+    char *address;
+    MPI_Type_vector(2, length << 9, (length << 9) + (gap << 10), MPI_BYTE, &type);
+    assert_int_equal(mg_datatype_span(mg_pointer((1 << 30) + ((uintptr_t)first << 10)),
+                                      derived ? 1 : length << 10, derived ? type : MPI_BYTE, &span),
+                     MPI_SUCCESS);
+    const int status = mg_span_locate(&(mg_device){.ops = &(mg_device_ops){.locate = locate}},
+                                      &span, &reach, &address);
+    MPI_Type_free(&type);
+    return status == MPI_SUCCESS ? (int)reach : -1;
+}
+
+static void a_derived_type_may_cross_allocations_that_touch(void **state)
+{
+    (void)state;
+    assert_int_equal(reach_of(0, 1024, 0, true), MG_REACH_PEERS);
+    assert_int_equal(reach_of(1000, 100, 0, false), -1);
+    for (int gap = 0; gap < 2; gap++) {
+        assert_int_equal(reach_of(1000, 100, gap, true), MG_REACH_STREAM);
+        assert_int_equal(reach_of(3000, 200, gap, true), MG_REACH_STREAM);
+        assert_int_equal(reach_of(5000, 200, gap, true), MG_REACH_HOST);
+        assert_int_equal(reach_of(9000, 9000, gap, true), MG_REACH_HOST);
+        assert_int_equal(reach_of(4000, 2000, gap, true), -1);
+        assert_int_equal(reach_of(-10, 100, gap, true), -1);
+    }
+}
+
 static void division_is_exact(void **state)
 {
     (void)state;
@@ -99,11 +146,13 @@ static void division_is_exact(void **state)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest cases[] = {cmocka_unit_test(a_face_becomes_two_strides_and_is_cached),
-                                       cmocka_unit_test(a_regular_index_list_becomes_strides),
-                                       cmocka_unit_test(a_type_without_gaps_needs_no_shape),
-                                       cmocka_unit_test(offsets_past_4_gib_are_found),
-                                       cmocka_unit_test(division_is_exact)};
+    const struct CMUnitTest cases[] = {
+        cmocka_unit_test(a_face_becomes_two_strides_and_is_cached),
+        cmocka_unit_test(a_regular_index_list_becomes_strides),
+        cmocka_unit_test(a_type_without_gaps_needs_no_shape),
+        cmocka_unit_test(offsets_past_4_gib_are_found),
+        cmocka_unit_test(a_derived_type_may_cross_allocations_that_touch),
+        cmocka_unit_test(division_is_exact)};
     MPI_Init(&argc, &argv);
     cmocka_set_message_output(CM_OUTPUT_TAP);
     const int failed = cmocka_run_group_tests(cases, NULL, NULL);

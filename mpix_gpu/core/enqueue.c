@@ -1,5 +1,6 @@
 #include "core/enqueue.h"
 
+#include "core/bells.h"
 #include "core/completion.h"
 #include "core/launch.h"
 

@@ -20,13 +20,4 @@ static inline bool mg_start_is_idle(const mg_step *step)
            (step->route == MG_ROUTE_PACKED || step->route == MG_ROUTE_STAGED);
 }
 
-/* The stream's own waits, ahead of the kernel that waits for some persistent steps. */
-typedef struct mg_bells {
-    uint32_t count;
-    uint64_t *words[MG_MAX_STEPS];
-} mg_bells;
-
-int mg_bells_add(mg_queue *queue, mg_bells *bells, const mg_step *step);
-int mg_bells_await(mg_queue *queue, mg_bells *bells);
-
 #endif

@@ -95,9 +95,6 @@ static void tear_down(mg_queue *queue)
         queue->device->ops->release(queue->device, &queue->report);
         queue->device->ops->close(queue->device);
     }
-    /* Open MPI goes on with a collective even when its communicator has been freed. */
-    if (!queue->given_up)
-        MPI_Comm_free(&queue->comm);
 }
 
 static void log_creation(const mg_queue *queue)
@@ -138,6 +135,7 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
         status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {
         tear_down(self);
+        MPI_Comm_free(&self->comm);
         free(self);
         return status;
     }
@@ -166,7 +164,12 @@ static void await_peers(mg_queue *queue)
 void mg_queue_destroy(mg_queue *queue)
 {
     await_peers(queue);
+    /* An unfinished collective goes on using the communicator, and its messages would match those
+     * of the next one that got the same context. */
+    const bool in_use = mg_mail_any_gave_up(queue->node.mail);
     tear_down(queue);
+    if (!in_use)
+        MPI_Comm_free(&queue->comm);
     free(queue);
 }
 

@@ -47,6 +47,7 @@ typedef struct mg_device_ops {
 
     int (*has_passed)(mg_device *device, mg_marker marker, bool *passed);
     void (*unmark)(mg_device *device, mg_marker marker);
+    /* The address is null if the stream cannot touch even the first byte. */
     int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                   char **address);
     int (*export_buffer)(mg_device *device, const char *address, mg_remote *remote);

@@ -185,7 +185,8 @@ int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int own
 /* The stream waits for the neighbours, not the host. `fields` may differ from call to call. `op` is
  * MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are the same bits on every run. Errors:
  * MPI_ERR_BUFFER; MPI_ERR_REQUEST if the halo is active; MPI_ERR_OP for an operation that does not
- * suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. */
+ * suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. A halo's first scatter
+ * makes its plan, and may give MPI_ERR_NO_MEM. */
 int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[]);
 int MPIX_GpuHalo_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
 

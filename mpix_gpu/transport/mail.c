@@ -24,7 +24,7 @@ typedef struct box {
 /* A rank's segment. */
 typedef struct office {
     _Atomic uint32_t knocks;
-    _Atomic uint32_t left, failed;
+    _Atomic uint32_t left, failed, given_up;
     box from[];
 } office;
 
@@ -174,6 +174,19 @@ void mg_mail_fail(mg_mail *mail)
 bool mg_mail_is_lost(const mg_mail *mail, int peer)
 {
     return office_of(mail, peer)->failed || office_of(mail, peer)->left;
+}
+
+void mg_mail_give_up(mg_mail *mail)
+{
+    office_of(mail, mail->rank)->given_up = true;
+}
+
+bool mg_mail_any_gave_up(const mg_mail *mail)
+{
+    for (int peer = 0; peer < mail->size; peer++)
+        if (office_of(mail, peer)->given_up)
+            return true;
+    return false;
 }
 
 enum mg_presence mg_mail_presence(const mg_mail *mail, int peer)

@@ -34,4 +34,8 @@ enum mg_presence mg_mail_presence(const mg_mail *mail, int peer);
 void mg_mail_fail(mg_mail *mail);
 bool mg_mail_is_lost(const mg_mail *mail, int peer);
 
+/* This rank has left one of MPI's collectives unfinished. */
+void mg_mail_give_up(mg_mail *mail);
+bool mg_mail_any_gave_up(const mg_mail *mail);
+
 #endif

@@ -268,7 +268,7 @@ TEST(one_type_joins_two_allocations)
     MPI_Datatype too_long = strided(64, 1, BYTES, MPI_BYTE);
     if (on_gpu()) {
         FAILS(MPIX_GpuSend(MPI_BOTTOM, 1, both, next, 0, QUEUE), MPI_ERR_BUFFER, "pageable");
-        FAILS(MPIX_GpuSend(first, 1000, too_long, next, 0, QUEUE), MPI_ERR_BUFFER, "ends");
+        FAILS(MPIX_GpuSend(first, 1000, too_long, next, 0, QUEUE), MPI_ERR_BUFFER, "GPU");
     }
     MPI_Type_free(&both);
     MPI_Type_free(&too_long);

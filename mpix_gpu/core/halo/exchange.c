@@ -1,4 +1,5 @@
 /* Puts a halo's gathers and scatters into the stream. */
+#include "core/bells.h"
 #include "core/enqueue.h"
 #include "core/halo/halo.h"
 #include "core/launch.h"
@@ -46,7 +47,7 @@ static int copy_shadows(const mg_halo *halo, mg_form cells, bool drains)
         if (!shadow->original)
             continue;
         const mg_span span = {shadow->original + (cells.offset - halo->range.low), cells.bytes,
-                              halo->layout, cells};
+                              halo->layout, cells, true};
         MG_TRY(drains ? mg_shadow_drain(shadows, shadow, span, false)
                       : mg_shadow_fill(shadows, shadow, span));
     }

@@ -146,15 +146,17 @@ int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far,
     creation self = {.queue = queue};
     self.company = (mg_company){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
     const int status = run_stages(&self, spec, status_so_far);
-    queue->given_up = self.company.given_up != MPI_SUCCESS;
+    if (self.company.given_up) {
+        mg_mail_give_up(queue->node.mail);
+        mg_service_fail(queue, mg_message());
+    }
     if (status == MPI_SUCCESS) {
         *halo = self.halo;
     } else if (self.halo) {
         retire(self.halo);
         destroy(self.halo);
     }
-    if (queue->given_up)
-        mg_service_fail(queue, mg_message());
+
     return status;
 }
 

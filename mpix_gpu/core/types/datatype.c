@@ -86,6 +86,7 @@ int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_
         MG_TRY(status);
         span->form = count == 1 ? layout->one : layout->many;
         span->layout = span->form.node ? layout : NULL;
+        span->derived = true;
     }
     span->start = mg_pointer((uintptr_t)buffer + (uint64_t)span->form.offset);
     span->bytes = (uint64_t)(count * size);

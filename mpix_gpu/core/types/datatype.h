@@ -10,6 +10,7 @@ typedef struct mg_span {
     uint64_t bytes;
     mg_layout *layout; /* null for a plain run; the datatype holds it */
     mg_form form;
+    bool derived; /* so even a plain run may be blocks of allocations that lie end to end */
 } mg_span;
 
 /* What a halo's fields are arrays of. */

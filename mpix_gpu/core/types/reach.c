@@ -1,11 +1,14 @@
 #include "core/types/reach.h"
 
-/* Host memory has no allocations to ask about. A GPU's are farther from it than this. */
+/* Pageable memory has no allocations to ask about, but none of a GPU's fits into less than this. */
 enum { HOST_STRETCH_BYTES = 2 << 20 };
+/* After so many of those a span is taken to be pageable, so that an absurd one ends quickly. */
+enum { MOST_HOST_STRETCHES = 1 << 16 };
 
 typedef struct survey {
     mg_device *device;
     bool host_only, stream_only;
+    uint32_t host_stretches;
 } survey;
 
 static int record(survey *found, enum mg_reach reach, bool same_address)
@@ -19,7 +22,21 @@ static int record(survey *found, enum mg_reach reach, bool same_address)
                    "buffer ends too early, or the datatype joins it to pageable memory");
 }
 
-/* NOLINTBEGIN(misc-no-recursion): as deep as the shape, and 64 halvings for each stride */
+static bool stays_pageable(survey *found, const char *start, uint64_t length)
+{
+    mg_device *device = found->device;
+    enum mg_reach reach;
+    char *address;
+    if (found->host_stretches == MOST_HOST_STRETCHES)
+        return true;
+    found->host_stretches++;
+    return length <= HOST_STRETCH_BYTES &&
+           device->ops->locate(device, mg_pointer((uintptr_t)start + length - 1), 1, &reach,
+                               &address) == MPI_SUCCESS &&
+           reach == MG_REACH_HOST;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as the shape, and 64 halvings for each stride or run */
 static int visit(survey *found, const mg_shape *shape, uintptr_t base, uint64_t bytes);
 
 static int visit_items(survey *found, const mg_shape *shape, uintptr_t base, uint64_t bytes)
@@ -52,17 +69,26 @@ static int visit(survey *found, const mg_shape *shape, uintptr_t base, uint64_t 
     char *start = mg_pointer(base + (uint64_t)range.low), *address;
     enum mg_reach reach;
     const int status = found->device->ops->locate(found->device, start, length, &reach, &address);
-    if (status == MPI_SUCCESS && (reach != MG_REACH_HOST || length <= HOST_STRETCH_BYTES || !shape))
+    if (status == MPI_SUCCESS &&
+        (reach != MG_REACH_HOST || (!address && stays_pageable(found, start, length))))
         return record(found, reach, address == start);
-    return shape ? visit_items(found, shape, base, bytes) : status;
+    if (shape)
+        return visit_items(found, shape, base, bytes);
+    if (bytes == 1)
+        return status;
+    MG_TRY(visit(found, NULL, base, bytes / 2));
+    return visit(found, NULL, base + bytes / 2, bytes - bytes / 2);
 }
 /* NOLINTEND(misc-no-recursion) */
 
 int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach, char **address)
 {
-    if (!span->layout)
-        return device->ops->locate(device, span->start, span->bytes, reach, address);
-    survey found = {device, false, false};
+    if (!span->layout) {
+        const int status = device->ops->locate(device, span->start, span->bytes, reach, address);
+        if (!span->derived || (status == MPI_SUCCESS && *reach != MG_REACH_HOST))
+            return status;
+    }
+    survey found = {.device = device};
     MG_TRY(visit(&found, mg_span_shape(span), (uintptr_t)span->start, span->bytes));
     *reach = found.host_only ? MG_REACH_HOST : MG_REACH_STREAM;
     *address = span->start;

@@ -28,7 +28,7 @@ enum {
     MG_PACKED_LANES = 16,
     MG_LANE_BYTES = 16 << 10, /* a copy takes another lane for each of these */
     MG_LANE_ALIGN = 512,
-    MG_STRIPE_BYTES = 64 << 10, /* longer mapped lanes take turns in stripes of this */
+    MG_STRIPE_BYTES = 256 << 10, /* longer mapped lanes take turns in stripes of this */
 
     MG_MAX_REQUESTS = 16384,         /* Isend and Irecv requests not yet waited for */
     MG_MAX_CAPTURED_REQUESTS = 4096, /* the same, inside a capture */
