@@ -6,6 +6,7 @@ enum {
     PACKED_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
     MERGE_THREADS = 256,
+    MERGE_BLOCKS_ON_AN_SM = 4,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
     LINGER_NS = 20000000,
     LINGER_NS_PER_BYTE = 4,
@@ -46,7 +47,6 @@ static demand survey(draft *op)
         if (step->actions & MG_START && step->pair.my_bell)
             op->head->flags |= MG_OP_BELLS;
         need.lanes += step->lanes;
-
         need.threads = mg_max(need.threads, mg_min(step->bytes, step->pair.lane_bytes) /
                                                 (step->route == MG_ROUTE_PACKED || step->shape
                                                      ? PACKED_BYTES_PER_THREAD
@@ -197,11 +197,15 @@ mg_op_head mg_launch_plan_merge(const mg_queue *queue, uint64_t numbers)
 {
     const mg_device *device = queue->device;
     const uint64_t threads = threads_for(device, mg_min(numbers, MERGE_THREADS));
+    /* These blocks never wait, so they may fill a GPU. */
+    const uint64_t most = device->blocks
+                              ? device->blocks
+                              : (uint64_t)device->identity.processors * MERGE_BLOCKS_ON_AN_SM;
+    const uint64_t seats = mg_min((numbers + threads - 1) / threads, most);
     return (mg_op_head){.engine = (mg_engine *)queue->engine.address,
                         .kernel = MG_KERNEL_MERGE,
                         .threads = (uint16_t)threads,
-                        .seats =
-                            (uint16_t)mg_min((numbers + threads - 1) / threads, device->seats)};
+                        .seats = (uint16_t)seats};
 }
 
 int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields[], uint32_t count)

@@ -10,7 +10,6 @@ enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
 
 typedef struct letter {
     uint32_t kind;
-
     uint64_t to; /* 0 in an offer, and in the release that withdraws one */
     mg_side side;
 } letter;
@@ -342,7 +341,6 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     self->wanted_peer = step->peer;
     self->wanted_tag = step->tag;
     self->capacity = step->bytes;
-
     self->mine = (mg_side){.id = ++matcher->last_id,
                            .bytes = step->bytes,
                            .lane_bytes = lane_bytes,

@@ -43,7 +43,6 @@ typedef struct mg_queue {
         uint64_t largest;
     } direct; /* Isend and Irecv requests that have not been waited for */
     bool failure_reported;
-
 } mg_queue;
 
 int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,

@@ -107,7 +107,6 @@ enum mg_op_flag {
     MG_OP_PAIRS = 2, /* some steps are persistent */
     MG_OP_BELLS = 4, /* it starts pairs that have bells */
     MG_OP_LED = 8,   /* block 0 leads from the start */
-
 };
 
 enum mg_kernel {
@@ -140,7 +139,6 @@ typedef struct mg_op_head {
     uint8_t kernel, flags;
     uint8_t reduction;
     uint8_t posts; /* the first steps that are direct calls to be started */
-
 } mg_op_head;
 
 typedef struct mg_op {
