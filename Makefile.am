@@ -3,14 +3,21 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 if WITH_CUDA
-AM_CPPFLAGS += -DMG_WITH_CUDA $(CUDA_CPPFLAGS)
+AM_CPPFLAGS += -DMG_WITH_GPU -DMG_WITH_CUDA -DMG_GPU_ARCHS='"$(CUDA_ARCHS)"' $(CUDA_CPPFLAGS)
+gpu_libs = $(CUDA_LIBS)
+gpu_compile = $(NVCC) -forward-unknown-to-host-compiler $(CUDA_GENCODE) $(WARNING_NVCCFLAGS) \
+    $(NVCCFLAGS)
+endif
+if WITH_HIP
+AM_CPPFLAGS += -DMG_WITH_GPU -DMG_WITH_HIP -DMG_GPU_ARCHS='"$(HIP_ARCHS)"' $(HIP_CPPFLAGS)
+gpu_libs = $(HIP_LIBS)
+gpu_compile = $(HIPCC) -x hip $(HIP_TARGETS) $(WARNING_HIPCCFLAGS) $(HIPCCFLAGS)
 endif
 
 SUFFIXES = .cu
 .cu.lo:
-	$(AM_V_GEN)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(NVCC) \
-	    -forward-unknown-to-host-compiler -std=c++17 -I$(srcdir)/mpix_gpu $(CUDA_GENCODE) \
-	    -fno-exceptions -fno-threadsafe-statics $(WARNING_NVCCFLAGS) $(NVCCFLAGS) -c -o $@ $<
+	$(AM_V_GEN)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(gpu_compile) -std=c++17 \
+	    -I$(srcdir)/mpix_gpu -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
 
 bin_PROGRAMS =
 check_PROGRAMS =

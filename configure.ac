@@ -11,16 +11,22 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 MG_CHECK_MPI
+MG_ASK_HIP
 MG_FIND_CUDA
+MG_FIND_HIP
+AM_CONDITIONAL([WITH_GPU], [test $have_cuda = yes || test $have_hip = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
 WARNING_NVCCFLAGS="-Wall -Wextra"
+WARNING_HIPCCFLAGS="-Wall -Wextra"
 AS_IF([test "x$enable_werror" = xyes],
-      [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"
+      [WARNING_HIPCCFLAGS="$WARNING_HIPCCFLAGS -Werror"
+       WARNING_CFLAGS="$WARNING_CFLAGS -Werror"
        WARNING_NVCCFLAGS="$WARNING_NVCCFLAGS -Werror=all-warnings"])
 AC_SUBST([WARNING_CFLAGS])
 AC_SUBST([WARNING_NVCCFLAGS])
+AC_SUBST([WARNING_HIPCCFLAGS])
 
 dnl Only the tests need it.
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes], [have_cmocka=no])
@@ -32,5 +38,6 @@ AC_OUTPUT
 AC_MSG_NOTICE([
   MPI:    $MPICC ($MPI_FAMILY)
   CUDA:   $cuda_summary
+  HIP:    $hip_summary
   tests:  $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
   prefix: $prefix])

@@ -4,18 +4,17 @@ noinst_LTLIBRARIES += bench/librig.la
 
 bench_librig_la_SOURCES = bench/rig/ops.h bench/rig/pattern.h bench/rig/rig.c bench/rig/rig.h \
     bench/rig/tile.c bench/rig/tile.h
-bench_librig_la_LIBADD = libmpix_gpu.la $(CUDA_LIBS)
-if WITH_CUDA
-bench_librig_la_SOURCES += bench/rig/cuda.c bench/rig/kernels.cu bench/rig/kernels.h \
-    bench/rig/tile-kernels.cu
+bench_librig_la_LIBADD = libmpix_gpu.la $(gpu_libs)
+if WITH_GPU
+bench_librig_la_SOURCES += bench/rig/gpu.c bench/rig/kernels.cu bench/rig/kernels.h \
+    bench/rig/tile-kernels.cu bench/rig/vendor.h
 endif
-bench/rig/kernels.lo: bench/rig/kernels.h bench/rig/pattern.h
-bench/rig/tile-kernels.lo: bench/rig/tile.h
+bench/rig/kernels.lo: bench/rig/kernels.h bench/rig/pattern.h bench/rig/vendor.h $(protocol_headers)
+bench/rig/tile-kernels.lo: bench/rig/tile.h bench/rig/vendor.h
 
 bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench/halo.c bench/halo.h \
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h
 bench_mpix_gpu_bench_LDADD = bench/librig.la -ldl
 
 bench_mpix_gpu_info_SOURCES = bench/info.c
-bench_mpix_gpu_info_CPPFLAGS = $(AM_CPPFLAGS) -DMG_CUDA_ARCHS='"$(CUDA_ARCHS)"'
 bench_mpix_gpu_info_LDADD = bench/librig.la mpix_gpu/libutil.la

@@ -11,11 +11,14 @@ typedef struct bench {
     int rank, size;
 } bench;
 
-/* MPICH and Open MPI both have this call, where they know of CUDA at all. */
-static bool mpi_takes_device_buffers(void)
+/* MPICH and Open MPI both have these calls, where they know of GPUs at all. */
+static bool mpi_takes_device_buffers(int kind)
 {
     int (*query)(void);
-    void *symbol = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    void *symbol = dlsym(RTLD_DEFAULT, kind == MPIX_GPU_STREAM_CUDA ? "MPIX_Query_cuda_support"
+                                                                    : "MPIX_Query_hip_support");
+    if (!symbol && kind == MPIX_GPU_STREAM_HIP)
+        symbol = dlsym(RTLD_DEFAULT, "MPIX_Query_rocm_support");
     memcpy(&query, &symbol, sizeof query);
     return query && query();
 }
@@ -26,7 +29,7 @@ static const char *obstacle(const options *chosen, enum mode mode)
     const bool gpu = chosen->kind != MPIX_GPU_STREAM_HOST;
     if (mode == MODE_GRAPH && !gpu)
         return "it needs a GPU";
-    if (mode == MODE_MPI && gpu && !chosen->gpu_aware && !mpi_takes_device_buffers())
+    if (mode == MODE_MPI && gpu && !chosen->gpu_aware && !mpi_takes_device_buffers(chosen->kind))
         return "the MPI is not GPU-aware";
     return NULL;
 }
@@ -90,9 +93,8 @@ static bool introduce(bench *self, MPI_Comm comm, int size)
         print_path(&stream, size - 1);
     choose_modes(&self->chosen, self->rank == 0);
     rig_close(&stream);
-    int good =
-        self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.halo,
-                                      self->chosen.kind == MPIX_GPU_STREAM_HOST ? "host" : "cuda");
+    int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.halo,
+                                             rig_kind_name(self->chosen.kind));
     MPI_Bcast(&good, 1, MPI_INT, 0, comm);
     return good;
 }

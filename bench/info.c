@@ -6,14 +6,14 @@
 #include "rig/rig.h"
 #include "util/settings.h"
 
-#ifdef MG_WITH_CUDA
-#include <cuda_runtime_api.h>
+#ifdef MG_WITH_GPU
+#include "rig/vendor.h"
 #endif
 
 enum { LINE_BYTES = 1024 };
 
 static const char usage[] =
-    "Usage: [mpiexec -n N] mpix-gpu-info [--backend auto|host|cuda]\n"
+    "Usage: [mpiexec -n N] mpix-gpu-info [--backend auto|host|gpu|cuda|hip]\n"
     "\n"
     "Shows the build, the devices, the settings, and the path from each rank to each peer.\n";
 
@@ -27,7 +27,10 @@ static void print_build(void)
            MPIX_GPU_VERSION_MINOR, MPIX_GPU_VERSION_PATCH, library);
 #ifdef MG_WITH_CUDA
     printf("  back ends: host, CUDA %d.%d (architectures %s, and PTX for later ones)\n",
-           CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, MG_CUDA_ARCHS);
+           CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, MG_GPU_ARCHS);
+#elif defined MG_WITH_HIP
+    printf("  back ends: host, HIP %d.%d (architectures %s)\n", HIP_VERSION_MAJOR,
+           HIP_VERSION_MINOR, MG_GPU_ARCHS);
 #else
     puts("  back ends: host");
 #endif
@@ -49,6 +52,17 @@ static void print_devices(void)
             printf("  %d: %s, architecture %d%d, %d SMs, %zu MiB, driver for CUDA %d.%d\n", i,
                    device.name, device.major, device.minor, device.multiProcessorCount,
                    device.totalGlobalMem >> 20, driver / 1000, driver % 1000 / 10);
+    }
+#elif defined MG_WITH_HIP
+    int devices = 0;
+    const hipError_t error = hipGetDeviceCount(&devices);
+    if (error != hipSuccess)
+        printf("  no GPU: %s\n", hipGetErrorString(error));
+    for (int i = 0; error == hipSuccess && i < devices; i++) {
+        hipDeviceProp_t device;
+        if (hipGetDeviceProperties(&device, i) == hipSuccess)
+            printf("  %d: %s, architecture %s, %d compute units, %zu MiB\n", i, device.name,
+                   device.gcnArchName, device.multiProcessorCount, device.totalGlobalMem >> 20);
     }
 #else
     puts("  no GPU: this build has no GPU back end");

@@ -19,7 +19,7 @@ static const char usage[] =
     "Usage: mpiexec -n 2 mpix-gpu-bench pingpong [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench halo [OPTION]...\n"
     "\n"
-    "  --backend NAME  auto (the GPU if there is one), host or cuda\n"
+    "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
     "  --modes LIST    some of the modes below (default: all that can run)\n"
     "  --samples N     samples a row (default 7)\n"
     "  --gpu-aware     the MPI takes device buffers, though it does not say so\n"
@@ -146,7 +146,7 @@ static const char *apply(int key, const char *value, range *span, options *chose
 {
     switch (key) {
     case 'b':
-        return (chosen->kind = rig_kind_named(value)) < 0 ? "auto, host or cuda" : NULL;
+        return (chosen->kind = rig_kind_named(value)) < 0 ? "auto, host, gpu, cuda or hip" : NULL;
     case 'l':
     case 'u':
         return parse_size(value, key == 'l' ? &span->least : &span->most) ? NULL

@@ -4,7 +4,7 @@ noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
 EXTRA_DIST += mpix_gpu/exports.map
 
 libmpix_gpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/mpix_gpu/exports.map
-libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(CUDA_LIBS)
+libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs)
 
 mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/error.c \
@@ -57,6 +57,8 @@ protocol_headers = \
     mpix_gpu/device/protocol/shape.h \
     mpix_gpu/device/protocol/shim.h \
     mpix_gpu/device/protocol/shim_cuda.h \
+    mpix_gpu/device/protocol/shim_gpu.h \
+    mpix_gpu/device/protocol/shim_hip.h \
     mpix_gpu/device/protocol/shim_host.h \
     mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h \
@@ -131,19 +133,32 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/transport/terms.c \
     mpix_gpu/transport/terms.h
 
+if WITH_GPU
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/device/gpu/kernels.cu \
+    mpix_gpu/device/gpu/kernels.h \
+    mpix_gpu/device/gpu/release.c \
+    mpix_gpu/device/gpu/release.h
+endif
+
 if WITH_CUDA
 libmpix_gpu_la_SOURCES += \
     mpix_gpu/device/cuda/context.h \
     mpix_gpu/device/cuda/driver.c \
     mpix_gpu/device/cuda/driver.h \
-    mpix_gpu/device/cuda/kernels.cu \
-    mpix_gpu/device/cuda/kernels.h \
     mpix_gpu/device/cuda/memory.c \
-    mpix_gpu/device/cuda/release.c \
     mpix_gpu/device/cuda/stream.c
 endif
 
-mpix_gpu/device/cuda/kernels.lo: $(protocol_headers) mpix_gpu/device/cuda/kernels.h
+if WITH_HIP
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/device/hip/context.c \
+    mpix_gpu/device/hip/context.h \
+    mpix_gpu/device/hip/memory.c \
+    mpix_gpu/device/hip/stream.c
+endif
+
+mpix_gpu/device/gpu/kernels.lo: $(protocol_headers) mpix_gpu/device/gpu/kernels.h
 
 make_man = $(srcdir)/maint/make-man $(srcdir)/mpix_gpu/include/mpix_gpu.h
 

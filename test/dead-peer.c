@@ -1,4 +1,4 @@
-/* Usage: mpiexec -n 2 sh -c 'dead-peer host|cuda; sleep ...'
+/* Usage: mpiexec -n 2 sh -c 'dead-peer host|gpu; sleep ...'
  * Rank 1 is killed while rank 0 waits for it. Rank 0 prints what it is told. The shell keeps the
  * launcher from ending the job first. */
 #include <signal.h>

@@ -7,7 +7,7 @@ mpiexec=$PWD/src/layer/mpiexec
 bench=("$mpiexec" -n 2 bench/mpix-gpu-bench pingpong)
 
 need_gpu() {
-    "$mpiexec" -n 1 bench/mpix-gpu-info --backend cuda || skip "no GPU"
+    "$mpiexec" -n 1 bench/mpix-gpu-info --backend gpu || skip "no GPU"
 }
 
 plot() {
@@ -37,7 +37,7 @@ the_ping_pong_runs_every_mode_on_the_host() {
 
 the_ping_pong_runs_every_mode_on_a_gpu() {
     need_gpu
-    check_rows cuda staged,copy,direct,persistent,ready,exchange,graph
+    check_rows gpu staged,copy,direct,persistent,ready,exchange,graph
 }
 
 # Usage: check_halo_rows BACKEND MODES  The sides leave the three ranks uneven tiles.
@@ -57,7 +57,7 @@ the_halo_benchmark_runs_every_mode_on_the_host() {
 
 the_halo_benchmark_runs_every_mode_on_a_gpu() {
     need_gpu
-    check_halo_rows cuda staged,copy,none,direct,exchange,halo,graph
+    check_halo_rows gpu staged,copy,none,direct,exchange,halo,graph
 }
 
 the_halo_benchmark_refuses_bad_options() {
@@ -80,7 +80,7 @@ the_ping_pong_refuses_bad_options() {
     expect 2 '--trips needs a value' bench/mpix-gpu-bench pingpong --trips
     expect 1 'cannot write' "${bench[@]}" --backend host --csv "$scratch/no/folder"
     expect 1 'MPIX_GPU_TIMEOUT is "soon"' env MPIX_GPU_TIMEOUT=soon "${bench[@]}"
-    expect 1 'CUDA' env CUDA_VISIBLE_DEVICES= "${bench[@]}" --backend cuda
+    expect 1 'CUDA|HIP' env CUDA_VISIBLE_DEVICES= HIP_VISIBLE_DEVICES=-1 "${bench[@]}" --backend gpu
 }
 
 the_plot_reads_a_spreadsheets_copy_and_guesses_nothing() {
@@ -116,7 +116,24 @@ a_dead_peer_releases_the_host_stream() {
 
 a_dead_peer_releases_the_gpu_stream() {
     need_gpu
-    lose_a_peer cuda
+    lose_a_peer gpu
+}
+
+# Usage: amd_code BODY  Prints a kernel's instructions for gfx90a, on one line.
+amd_code() {
+    printf '#include "device/protocol/shim.h"\n__global__ void probe(uint64_t *p) { %s; }\n' "$1" \
+        >"$scratch/probe.cu"
+    hipcc -x hip --offload-arch=gfx90a --cuda-device-only -std=c++17 -O3 -I"$source_dir/mpix_gpu" \
+        -S "$scratch/probe.cu" -o "$scratch/probe.s" >&2
+    tr '\n\t' '; ' <"$scratch/probe.s"
+}
+
+an_amd_gpu_writes_its_cache_back_before_a_flag() {
+    command -v hipcc || skip "no hipcc"
+    amd_code 'p[8] = 1; mg_sync(mg_group()); mg_publish(p, 2)' |
+        grep -Ec 'store.*s_waitcnt vmcnt\(0\).*s_barrier.*buffer_wbl2.*store.*wavefront_size: 64'
+    amd_code 'p[8] = mg_peek(p)' | grep -Ec 'load[^;]* glc'
+    amd_code 'mg_copy(mg_group(), (char *)p, (char *)p[0], 1600)' | grep -Ec 'buffer_invl2.*load_dwordx4'
 }
 
 the_layer_check_finds_a_wrong_include() {
@@ -133,4 +150,5 @@ run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mod
     the_halo_benchmark_refuses_bad_options \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings a_dead_peer_releases_the_host_stream \
-    a_dead_peer_releases_the_gpu_stream the_layer_check_finds_a_wrong_include
+    a_dead_peer_releases_the_gpu_stream an_amd_gpu_writes_its_cache_back_before_a_flag \
+    the_layer_check_finds_a_wrong_include

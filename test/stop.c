@@ -2,8 +2,7 @@
 
 #include "support.h"
 
-#ifdef MG_WITH_CUDA
-#include <cuda_runtime_api.h>
+#ifdef MG_WITH_GPU
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "rig/kernels.h"
+#include "rig/vendor.h"
 
 enum { MOST_RANKS = 64, PAGE_BYTES = 4096, PATIENCE_MS = 30000 };
 
@@ -75,7 +75,9 @@ void run_while_stopped(void (*enqueue)(void *), void *context)
     EXPECT_DATA();
     const int fd = open_board();
     board *shared = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    assert_int_equal(cudaHostRegister(shared, PAGE_BYTES, cudaHostRegisterMapped), cudaSuccess);
+    assert_int_equal(GPU(HostRegister)(shared, PAGE_BYTES, GPU(HostRegisterMapped)), GPU(Success));
+    board *mapped;
+    assert_int_equal(GPU(HostGetDevicePointer)((void **)&mapped, shared, 0), GPU(Success));
     shared->pids[rank] = getpid();
     snprintf(shared->stat_paths[rank], sizeof *shared->stat_paths, "/proc/%d/stat", getpid());
     barrier();
@@ -83,11 +85,11 @@ void run_while_stopped(void (*enqueue)(void *), void *context)
     if (child == 0)
         supervise(fd);
 
-    assert_int_equal(rig_kernel_gate(stream->stream, &shared->gate), 0);
+    assert_int_equal(rig_kernel_gate(stream->stream, &mapped->gate), 0);
     enqueue(context);
-    rig_step(stream, &shared->finished[rank], &shared->gate);
-    cudaStreamQuery(stream->stream);
-    cudaGetLastError();
+    rig_step(stream, &mapped->finished[rank], &mapped->gate);
+    (void)GPU(StreamQuery)(stream->stream);
+    (void)GPU(GetLastError)();
     raise(SIGSTOP);
 
     int outcome = 0;
@@ -96,7 +98,7 @@ void run_while_stopped(void (*enqueue)(void *), void *context)
     assert_int_equal(outcome, 0);
     EXPECT_DATA();
     barrier();
-    cudaHostUnregister(shared);
+    (void)GPU(HostUnregister)(shared);
     munmap(shared, PAGE_BYTES);
     close(fd);
 }

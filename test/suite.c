@@ -1,4 +1,4 @@
-/* Usage: mpiexec -n N suite host|cuda [GROUP[/CASE]]...
+/* Usage: mpiexec -n N suite host|gpu [GROUP[/CASE]]...
  * Rank 0 prints the results as TAP. Only the last four groups run on one rank. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +58,7 @@ int main(int argc, char **argv)
     previous = (rank + size - 1) % size;
     kind = argc > 1 ? rig_kind_named(argv[1]) : -1;
     if (kind < 0 || (size < 2 && argc == 2))
-        rig_die("usage: mpiexec -n 2 suite host|cuda [GROUP[/CASE]]...");
+        rig_die("usage: mpiexec -n 2 suite host|gpu [GROUP[/CASE]]...");
 
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     cmocka_set_message_output(CM_OUTPUT_TAP);

@@ -36,7 +36,7 @@ install_here() {
 }
 
 need_installed_gpu() {
-    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend cuda || skip "no GPU"
+    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend gpu || skip "no GPU"
 }
 
 # Runs the functions that it is given. A command that fails ends its case.

@@ -1,6 +1,8 @@
 #include "kernels.h"
 
+#include "device/protocol/shim.h"
 #include "pattern.h"
+#include "vendor.h"
 
 namespace
 {
@@ -35,17 +37,14 @@ __global__ void step(char *out, const char *in)
 
 __global__ void delay(unsigned microseconds)
 {
-    uint64_t start, now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-    do
-        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    while (now - start < microseconds * UINT64_C(1000));
+    for (const uint64_t start = mg_now(); mg_now() - start < microseconds * UINT64_C(1000);)
+        continue;
 }
 
 __global__ void gate(const volatile char *open)
 {
     while (!*open)
-        __nanosleep(1000);
+        mg_nap();
 }
 
 } // namespace
@@ -54,40 +53,40 @@ int rig_kernels_load(void)
 {
     const void *const kernels[] = {(void *)fill, (void *)check, (void *)step, (void *)delay,
                                    (void *)gate};
-    cudaFuncAttributes attributes;
+    GPU(FuncAttributes) attributes;
     for (const void *kernel : kernels)
-        cudaFuncGetAttributes(&attributes, kernel);
-    return cudaGetLastError();
+        (void)GPU(FuncGetAttributes)(&attributes, kernel);
+    return GPU(GetLastError)();
 }
 
 int rig_kernel_fill(void *stream, char *buffer, size_t bytes, uint64_t seed)
 {
-    fill<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed);
-    return cudaGetLastError();
+    fill<<<blocks_for(bytes), THREADS, 0, (GPU(Stream_t))stream>>>(buffer, bytes, seed);
+    return GPU(GetLastError)();
 }
 
 int rig_kernel_check(void *stream, const char *buffer, size_t bytes, uint64_t seed, size_t skip,
                      uint64_t *count)
 {
-    check<<<blocks_for(bytes), THREADS, 0, (cudaStream_t)stream>>>(buffer, bytes, seed, skip,
-                                                                   count);
-    return cudaGetLastError();
+    check<<<blocks_for(bytes), THREADS, 0, (GPU(Stream_t))stream>>>(buffer, bytes, seed, skip,
+                                                                    count);
+    return GPU(GetLastError)();
 }
 
 int rig_kernel_step(void *stream, char *out, const char *in)
 {
-    step<<<1, 32, 0, (cudaStream_t)stream>>>(out, in);
-    return cudaGetLastError();
+    step<<<1, 32, 0, (GPU(Stream_t))stream>>>(out, in);
+    return GPU(GetLastError)();
 }
 
 int rig_kernel_delay(void *stream, unsigned microseconds)
 {
-    delay<<<1, 1, 0, (cudaStream_t)stream>>>(microseconds);
-    return cudaGetLastError();
+    delay<<<1, 1, 0, (GPU(Stream_t))stream>>>(microseconds);
+    return GPU(GetLastError)();
 }
 
 int rig_kernel_gate(void *stream, const char *open)
 {
-    gate<<<1, 1, 0, (cudaStream_t)stream>>>(open);
-    return cudaGetLastError();
+    gate<<<1, 1, 0, (GPU(Stream_t))stream>>>(open);
+    return GPU(GetLastError)();
 }

@@ -1,4 +1,4 @@
-/* The rig's CUDA kernels. Each call launches one, and returns the CUDA error. */
+/* The rig's GPU kernels. Each call launches one, and returns the runtime's error. */
 #ifndef RIG_KERNELS_H
 #define RIG_KERNELS_H
 

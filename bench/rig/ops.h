@@ -5,6 +5,7 @@
 #include "rig.h"
 
 struct rig_ops {
+    int kind;
     void (*open)(rig *self, int local_rank);
     void (*close)(rig *self);
     char *(*alloc)(rig *self, enum rig_memory memory, size_t bytes);
@@ -23,6 +24,6 @@ struct rig_ops {
 };
 
 /* Null if there is no GPU. */
-const struct rig_ops *rig_cuda_ops(void);
+const struct rig_ops *rig_gpu_ops(void);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#ifdef __CUDACC__
+#if defined __CUDACC__ || defined __HIP__
 __host__ __device__
 #endif
     static inline unsigned char

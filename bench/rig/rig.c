@@ -10,6 +10,12 @@
 #include "ops.h"
 #include "pattern.h"
 
+#ifdef MG_WITH_HIP
+enum { BUILT_GPU = MPIX_GPU_STREAM_HIP };
+#else
+enum { BUILT_GPU = MPIX_GPU_STREAM_CUDA };
+#endif
+
 /* A kernel of the host. */
 typedef struct job {
     char *to;
@@ -37,8 +43,8 @@ static void must(int status)
 
 static const struct rig_ops *gpu_ops(void)
 {
-#ifdef MG_WITH_CUDA
-    return rig_cuda_ops();
+#ifdef MG_WITH_GPU
+    return rig_gpu_ops();
 #else
     return NULL;
 #endif
@@ -46,22 +52,29 @@ static const struct rig_ops *gpu_ops(void)
 
 int rig_best_kind(void)
 {
-    return gpu_ops() ? MPIX_GPU_STREAM_CUDA : MPIX_GPU_STREAM_HOST;
+    return gpu_ops() ? gpu_ops()->kind : MPIX_GPU_STREAM_HOST;
+}
+
+const char *rig_kind_name(int kind)
+{
+    return kind == MPIX_GPU_STREAM_HOST ? "host" : kind == MPIX_GPU_STREAM_CUDA ? "cuda" : "hip";
 }
 
 int rig_kind_named(const char *name)
 {
-    return !strcmp(name, "auto")   ? rig_best_kind()
-           : !strcmp(name, "host") ? MPIX_GPU_STREAM_HOST
-           : !strcmp(name, "cuda") ? MPIX_GPU_STREAM_CUDA
-                                   : -1;
+    for (int kind = MPIX_GPU_STREAM_HOST; kind <= MPIX_GPU_STREAM_HIP; kind++)
+        if (!strcmp(name, rig_kind_name(kind)))
+            return kind;
+    return !strcmp(name, "auto") ? rig_best_kind() : !strcmp(name, "gpu") ? BUILT_GPU : -1;
 }
 
 int rig_open(rig *self, int kind, MPI_Comm comm, MPI_Info info)
 {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    *self = (rig){.kind = kind, .ops = kind == MPIX_GPU_STREAM_CUDA ? gpu_ops() : NULL};
+    *self =
+        (rig){.kind = kind,
+              .ops = kind != MPIX_GPU_STREAM_HOST && kind == rig_best_kind() ? gpu_ops() : NULL};
     if (self->ops)
         self->ops->open(self, rank);
     self->mismatches = (uint64_t *)rig_alloc(self, RIG_PINNED, 2 * sizeof(uint64_t));

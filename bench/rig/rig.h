@@ -25,9 +25,10 @@ typedef struct rig {
     uint64_t *mismatches; /* the host's count, then the kernels' */
 } rig;
 
-/* MPIX_GPU_STREAM_CUDA if this build and this machine have a GPU, else _HOST. */
+/* The GPU's, if this build and this machine have one, else MPIX_GPU_STREAM_HOST. */
 int rig_best_kind(void);
-/* From "auto", "host" or "cuda"; -1 for anything else. */
+const char *rig_kind_name(int kind);
+/* From such a name, "auto", or "gpu" for the one that this build has; -1 for anything else. */
 int rig_kind_named(const char *name);
 
 /* Collective. The ranks of a node take its GPUs in turn. Returns the result of creating the queue.

@@ -1,5 +1,7 @@
 #include "tile.h"
 
+#include "vendor.h"
+
 namespace
 {
 
@@ -21,7 +23,7 @@ __global__ void relax_block(double *to, const double *from, tile part)
         to[at] = all_27_points(from + at, part.sizes[2], part.sizes[2] * part.sizes[1]);
 }
 
-__global__ void pack(tile part, const __grid_constant__ boxes list, double *field, double *packed,
+__global__ void pack(tile part, const GPU_GRID_CONSTANT boxes list, double *field, double *packed,
                      bool unpacks)
 {
     const int k = blockIdx.x * THREADS + threadIdx.x;
@@ -31,23 +33,23 @@ __global__ void pack(tile part, const __grid_constant__ boxes list, double *fiel
 
 } // namespace
 
-int tile_cuda_relax(void *stream, const tile *part, double *to, const double *from)
+int tile_gpu_relax(void *stream, const tile *part, double *to, const double *from)
 {
     const dim3 threads(WIDTH, HEIGHT);
     const dim3 blocks((part->owned[2] + WIDTH - 1) / WIDTH, (part->owned[1] + HEIGHT - 1) / HEIGHT,
                       part->owned[0]);
     if (part->starts[0])
-        relax_block<<<blocks, threads, 0, (cudaStream_t)stream>>>(to, from, *part);
+        relax_block<<<blocks, threads, 0, (GPU(Stream_t))stream>>>(to, from, *part);
     else
-        relax_plane<<<blocks, threads, 0, (cudaStream_t)stream>>>(to, from, part->owned[1],
-                                                                  part->owned[2]);
-    return cudaGetLastError();
+        relax_plane<<<blocks, threads, 0, (GPU(Stream_t))stream>>>(to, from, part->owned[1],
+                                                                   part->owned[2]);
+    return GPU(GetLastError)();
 }
 
-int tile_cuda_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
-                   bool unpacks)
+int tile_gpu_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
+                  bool unpacks)
 {
     const dim3 blocks((list->largest + THREADS - 1) / THREADS, list->count);
-    pack<<<blocks, THREADS, 0, (cudaStream_t)stream>>>(*part, *list, field, packed, unpacks);
-    return cudaGetLastError();
+    pack<<<blocks, THREADS, 0, (GPU(Stream_t))stream>>>(*part, *list, field, packed, unpacks);
+    return GPU(GetLastError)();
 }

@@ -34,8 +34,8 @@ void tile_relax(rig *stream, const tile *part, double *to, const double *from)
 {
     if (stream->kind == MPIX_GPU_STREAM_HOST)
         rig_call(stream, host_relax, &(job){part, NULL, (double *)from, to, false}, sizeof(job));
-#ifdef MG_WITH_CUDA
-    else if (tile_cuda_relax(stream->stream, part, to, from))
+#ifdef MG_WITH_GPU
+    else if (tile_gpu_relax(stream->stream, part, to, from))
         rig_die("mpix-gpu-bench: cannot launch the stencil");
 #endif
 }
@@ -45,8 +45,8 @@ void tile_pack(rig *stream, const tile *part, const boxes *list, double *field, 
 {
     if (stream->kind == MPIX_GPU_STREAM_HOST)
         rig_call(stream, host_pack, &(job){part, list, field, packed, unpacks}, sizeof(job));
-#ifdef MG_WITH_CUDA
-    else if (tile_cuda_pack(stream->stream, part, list, field, packed, unpacks))
+#ifdef MG_WITH_GPU
+    else if (tile_gpu_pack(stream->stream, part, list, field, packed, unpacks))
         rig_die("mpix-gpu-bench: cannot launch the packing kernel");
 #endif
 }

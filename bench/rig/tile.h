@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#ifdef __CUDACC__
-#define TILE_FN static inline __host__ __device__
+#ifdef __cplusplus
+#define TILE_FN static inline __attribute__((host, device))
 extern "C" {
 #else
 #define TILE_FN static inline
@@ -73,12 +73,12 @@ void tile_relax(struct rig *stream, const tile *part, double *to, const double *
 void tile_pack(struct rig *stream, const tile *part, const boxes *list, double *field,
                double *packed, bool unpacks);
 
-/* The same on a CUDA stream. They return the CUDA error. */
-int tile_cuda_relax(void *stream, const tile *part, double *to, const double *from);
-int tile_cuda_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
-                   bool unpacks);
+/* The same on a GPU's stream. They return the runtime's error. */
+int tile_gpu_relax(void *stream, const tile *part, double *to, const double *from);
+int tile_gpu_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
+                  bool unpacks);
 
-#ifdef __CUDACC__
+#ifdef __cplusplus
 }
 #endif
 

@@ -4,6 +4,7 @@
 
 #include "core/incident.h"
 #include "core/queue.h"
+#include "mpix_gpu.h"
 #include "util/log.h"
 #include "util/pause.h"
 #include "util/thread.h"
@@ -61,7 +62,7 @@ static void watch_stalls(mg_queue *queue)
            "stall: the stream has waited %g s in %s. It goes on waiting; set MPIX_GPU_TIMEOUT to "
            "make that an error.%s",
            queue->settings.stall, mg_phrase_incident(&report->stall).text,
-           mg_node_is_cpu_free(&queue->node)
+           queue->device->identity.kind == MPIX_GPU_STREAM_CUDA
                ? " A kernel's first launch and cudaFree block behind a waiting stream: try "
                  "CUDA_MODULE_LOADING=EAGER."
                : "");

@@ -2,6 +2,15 @@
 
 #include "mpix_gpu.h"
 
+void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *settings)
+{
+    device->threads = settings->threads ? (uint32_t)mg_round_up((uint64_t)settings->threads, warp)
+                                        : MG_MAX_THREADS;
+    device->warp = warp;
+    device->blocks = (uint32_t)settings->blocks;
+    device->seats = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_SEATS;
+}
+
 int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device)
 {
     switch (kind) {
@@ -12,10 +21,15 @@ int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_devic
         return mg_cuda_open(stream, settings, device);
 #else
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                       "this build has no CUDA back end: configure found no nvcc");
+                       "this build has no CUDA back end: configure it --with-cuda");
 #endif
     case MPIX_GPU_STREAM_HIP:
-        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION, "this build has no HIP back end");
+#ifdef MG_WITH_HIP
+        return mg_hip_open(stream, settings, device);
+#else
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "this build has no HIP back end: configure it --with-hip");
+#endif
     default:
         return MG_FAIL(MPI_ERR_ARG,
                        "the stream kind is %d, but must be MPIX_GPU_STREAM_HOST, _CUDA or _HIP",

@@ -75,5 +75,8 @@ struct mg_device {
 int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device);
 int mg_host_open(void *stream, const mg_settings *settings, mg_device **device);
 int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device);
+int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device);
+/* For both of those. */
+void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *settings);
 
 #endif

@@ -43,10 +43,11 @@ const char *MPIX_GpuLast_error(void);
 /* ---- Queues ---- */
 
 /* Joins an intracommunicator to a stream, with a matching context of its own. Collective: if one
- * rank fails, all do. `stream` is the cudaStream_t itself, which must outlive the queue, or NULL
- * for a HOST queue, whose stream is a thread. `info` may hold settings. Errors: MPI_ERR_ARG for a
- * bad kind, stream or environment variable; MPI_ERR_INFO_VALUE; MPI_ERR_UNSUPPORTED_OPERATION for a
- * back end or transport that this build or machine lacks; MPI_ERR_NO_MEM. */
+ * rank fails, all do. `stream` is the cudaStream_t or hipStream_t itself, which must outlive the
+ * queue, or NULL for a HOST queue, whose stream is a thread. `info` may hold settings. Errors:
+ * MPI_ERR_ARG for a bad kind, stream or environment variable; MPI_ERR_INFO_VALUE;
+ * MPI_ERR_UNSUPPORTED_OPERATION for a back end or transport that this build or machine lacks;
+ * MPI_ERR_NO_MEM. */
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
                          MPIX_GpuQueue *queue);
 

@@ -1,6 +1,6 @@
 /* The transport between the ranks of one node. Each rank has an arena that the others map: a ring,
  * a port and a pipe for each of them, and the first pieces for persistent requests. Arenas are
- * device memory (CUDA IPC) where every rank can map every other's, and shared host memory
+ * device memory (by IPC) where every rank can map every other's, and shared host memory
  * otherwise. */
 #ifndef MG_TRANSPORT_NODE_H
 #define MG_TRANSPORT_NODE_H

@@ -82,7 +82,8 @@ static mg_terms settle(const card *cards, int size)
         const uint32_t sharers = count_sharers(cards, size, &each->identity);
         terms.lanes = (uint32_t)mg_min(terms.lanes, choose_blocks(each, sharers));
         terms.takes_turns |= sharers > 1 && each->identity.takes_turns;
-        if (each->identity.kind == MPIX_GPU_STREAM_HOST || !each->ipc)
+        if (each->identity.kind == MPIX_GPU_STREAM_HOST ||
+            each->identity.kind != cards->identity.kind || !each->ipc)
             terms.memory = MG_MEMORY_SHARED;
         spin |= each->wait == MG_WAIT_SPIN;
         stream |= each->wait == MG_WAIT_STREAM;

@@ -148,9 +148,10 @@ TEST(creation_fails_on_every_rank_if_it_fails_on_one)
           MPI_ERR_ARG, "must be NULL");
     FAILS(MPIX_GpuQueue_create(world, kind, stream->stream, MPI_INFO_NULL, rank ? &queue : NULL),
           MPI_ERR_ARG, "queue is null");
-    FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_HIP, NULL, MPI_INFO_NULL, &queue),
-          MPI_ERR_UNSUPPORTED_OPERATION, "HIP");
-    if (rig_best_kind() == MPIX_GPU_STREAM_HOST)
+    if (rig_best_kind() != MPIX_GPU_STREAM_HIP)
+        FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_HIP, NULL, MPI_INFO_NULL, &queue),
+              MPI_ERR_UNSUPPORTED_OPERATION, "HIP");
+    if (rig_best_kind() != MPIX_GPU_STREAM_CUDA)
         FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_CUDA, NULL, MPI_INFO_NULL, &queue),
               MPI_ERR_UNSUPPORTED_OPERATION, "CUDA");
     assert_null(queue);

@@ -2,21 +2,16 @@
 #ifndef MG_DEVICE_CUDA_CONTEXT_H
 #define MG_DEVICE_CUDA_CONTEXT_H
 
-#include <pthread.h>
-#include <sys/queue.h>
-
 #include "device/cuda/driver.h"
-#include "device/device.h"
+#include "device/gpu/release.h"
 
 typedef struct mg_cuda {
-    mg_device base;
+    mg_gpu base;
     CUcontext context;
     CUstream stream;
     CUstream side; /* for set-up, which must not queue behind the program's work */
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
-    pthread_t creator;
-    LIST_ENTRY(mg_cuda) link;
 } mg_cuda;
 
 /* A stay in a queue's context, from a thread whose own may be another, or none. */
@@ -51,7 +46,6 @@ static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doi
 
 /* stream.c */
 bool mg_cuda_is_capturing(mg_device *device);
-int mg_cuda_is_idle(mg_device *device, bool *idle);
 /* A query's result is an answer, or an error. */
 CUresult mg_cuda_answer(CUresult result, bool *yes);
 
@@ -61,17 +55,9 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
 int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
+int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
-
-/* release.c */
-void mg_cuda_release(mg_device *device, mg_region *region);
-void mg_cuda_collect(mg_device *device);
-void mg_cuda_enrol(mg_cuda *self);
-void mg_cuda_withdraw(mg_cuda *self);
-/* Around whatever enqueues a wait: it keeps a collection from starting in between. */
-void mg_cuda_enqueue_begin(void);
-void mg_cuda_enqueue_end(void);
 
 #endif

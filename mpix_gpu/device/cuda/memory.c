@@ -129,7 +129,7 @@ int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_
     if (status == MPI_SUCCESS)
         status = mg_cuda_settle(device, true, &settled);
     if (status != MPI_SUCCESS)
-        mg_cuda_release(device, region);
+        mg_gpu_release(device, region);
     return status;
 }
 
@@ -152,6 +152,16 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
     *region = (mg_region){.name = *name, .imported = true};
     memcpy(&region->address, &address, sizeof address);
     return MPI_SUCCESS;
+}
+
+int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
+{
+    const mg_visit visit = mg_cuda_enter(place.context, true);
+    const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
+                            : region->imported
+                                ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
+                                : mg_driver.cuMemFree((CUdeviceptr)region->address);
+    return mg_cuda_leave(visit, result, "releasing memory");
 }
 
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes)

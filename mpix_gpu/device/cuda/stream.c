@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "device/cuda/context.h"
-#include "device/cuda/kernels.h"
+#include "device/gpu/kernels.h"
 #include "mpix_gpu.h"
 
 enum {
@@ -32,9 +32,9 @@ static int cuda_launch(mg_device *device, const mg_op *op)
     CUfunction kernel = self->kernels[op->head.kernel][op->head.carried <= MG_FEW_STEPS];
     void *arguments[] = {(void *)op};
     const mg_visit visit = mg_cuda_enter(self->context, false);
-    mg_cuda_enqueue_begin();
+    mg_gpu_enqueue_begin();
     const CUresult result = mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL);
-    mg_cuda_enqueue_end();
+    mg_gpu_enqueue_end();
     return mg_cuda_leave(visit, result, "launching a kernel");
 }
 
@@ -50,9 +50,9 @@ static int cuda_await_bells(mg_device *device, uint32_t count, uint64_t *const b
         waits[i].waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
     }
     const mg_visit visit = mg_cuda_enter(self->context, false);
-    mg_cuda_enqueue_begin();
+    mg_gpu_enqueue_begin();
     const CUresult result = mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0);
-    mg_cuda_enqueue_end();
+    mg_gpu_enqueue_end();
     return mg_cuda_leave(visit, result, "enqueuing a stream wait");
 }
 
@@ -98,7 +98,7 @@ static void cuda_unmark(mg_device *device, mg_marker marker)
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
 }
 
-int mg_cuda_is_idle(mg_device *device, bool *idle)
+static int cuda_is_idle(mg_device *device, bool *idle)
 {
     const mg_cuda *self = (mg_cuda *)device;
     const mg_visit visit = mg_cuda_enter(self->context, true);
@@ -120,8 +120,7 @@ bool mg_cuda_is_capturing(mg_device *device)
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
-    mg_cuda_withdraw(self);
-    mg_cuda_collect(device);
+    mg_gpu_withdraw(&self->base);
     const mg_visit visit = mg_cuda_enter(self->context, true);
     mg_driver.cuStreamDestroy(self->side);
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
@@ -133,9 +132,9 @@ static const mg_device_ops cuda_ops = {
     .await_bells = cuda_await_bells,
     .call = cuda_call,
     .mark = cuda_mark,
-    .is_idle = mg_cuda_is_idle,
+    .is_idle = cuda_is_idle,
     .is_capturing = mg_cuda_is_capturing,
-    .collect = mg_cuda_collect,
+    .collect = mg_gpu_collect,
     .close = cuda_close,
     .has_passed = cuda_has_passed,
     .unmark = cuda_unmark,
@@ -143,7 +142,7 @@ static const mg_device_ops cuda_ops = {
     .export_buffer = mg_cuda_export,
     .create = mg_cuda_create,
     .import = mg_cuda_import,
-    .release = mg_cuda_release,
+    .release = mg_gpu_release,
     .write = mg_cuda_write,
     .clear = mg_cuda_clear,
     .settle = mg_cuda_settle,
@@ -175,7 +174,7 @@ static int find_context(CUstream stream, CUcontext *context)
 
 static int identify(mg_cuda *self)
 {
-    mg_identity *identity = &self->base.identity;
+    mg_identity *identity = &self->base.device.identity;
     CUdevice ordinal;
     CUuuid uuid;
     int mps = 0;
@@ -199,7 +198,7 @@ static int load_kernels(mg_cuda *self)
         for (int few = 0; few < 2; few++) {
             CUfunction *function = &self->kernels[kernel][few];
             MG_TRY(check_runtime(
-                cudaGetFuncBySymbol(function, mg_cuda_kernel((enum mg_kernel)kernel, few)),
+                cudaGetFuncBySymbol(function, mg_gpu_kernel((enum mg_kernel)kernel, few)),
                 "loading the library's kernels"));
             MG_TRY(mg_driver_check(mg_driver.cuFuncGetAttribute(
                                        &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, *function),
@@ -223,14 +222,11 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
         return MG_NO_MEMORY();
     self->context = context;
     self->stream = stream;
-    self->creator = pthread_self();
-    self->base = (mg_device){
-        .ops = &cuda_ops,
-        .threads = settings->threads ? (uint32_t)mg_round_up((uint64_t)settings->threads, WARP)
-                                     : MG_MAX_THREADS,
-        .warp = WARP,
-        .blocks = (uint32_t)settings->blocks,
-        .seats = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_SEATS};
+    self->base = (mg_gpu){.device.ops = &cuda_ops,
+                          .place.context = context,
+                          .release_now = mg_cuda_release_now,
+                          .per_thread = stream == CU_STREAM_PER_THREAD};
+    mg_gpu_set_limits(&self->base.device, WARP, settings);
 
     const mg_visit visit = mg_cuda_enter(context, true);
     int status = identify(self);
@@ -244,7 +240,7 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
         free(self);
         return status;
     }
-    mg_cuda_enrol(self);
-    *device = &self->base;
+    mg_gpu_enrol(&self->base);
+    *device = &self->base.device;
     return MPI_SUCCESS;
 }

@@ -4,8 +4,9 @@
 
 #include "device/protocol/layout.h"
 
-#ifdef __CUDACC__
-#define MG_FN static __device__ __forceinline__
+#if defined __CUDACC__ || defined __HIP__
+#define MG_ON_GPU
+#define MG_FN static __device__ inline __attribute__((always_inline))
 #else
 #define MG_FN static inline
 #endif

@@ -68,7 +68,7 @@ MG_FN uint64_t mg_bits_reduce(mg_number number, unsigned reduction, uint64_t one
 /* The host refuses to do arithmetic with these on a GPU. */
 MG_FN void mg_long_double_reduce(unsigned reduction, char *into, const char *from, uint32_t bytes)
 {
-#ifndef __CUDACC__
+#ifndef MG_ON_GPU
     if (reduction != MG_REPLACE) {
         MG_REDUCE_IN_PLACE(long double, reduction, into, from);
         return;

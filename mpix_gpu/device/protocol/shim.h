@@ -42,8 +42,8 @@ typedef struct mg_packet {
     uint64_t low, high;
 } mg_packet;
 
-#ifdef __CUDACC__
-#include "device/protocol/shim_cuda.h"
+#ifdef MG_ON_GPU
+#include "device/protocol/shim_gpu.h"
 #else
 #include "device/protocol/shim_host.h"
 #endif

@@ -1,15 +1,13 @@
-/* Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
- * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
- * are put off until the streams of all the process's queues are idle. */
-#include <pthread.h>
+#include "device/gpu/release.h"
+
 #include <stdlib.h>
 
-#include "device/cuda/context.h"
 #include "util/log.h"
 
 typedef struct remains {
     SLIST_ENTRY(remains) link;
-    CUcontext context;
+    mg_gpu_place place;
+    int (*release_now)(mg_gpu_place place, const mg_region *region);
     mg_region region;
 } remains;
 
@@ -17,39 +15,42 @@ typedef struct remains {
  */
 static pthread_rwlock_t quiet = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, mg_cuda) devices;
+static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, remains) pending;
 
-void mg_cuda_enqueue_begin(void)
+void mg_gpu_enqueue_begin(void)
 {
     pthread_rwlock_rdlock(&quiet);
 }
 
-void mg_cuda_enqueue_end(void)
+void mg_gpu_enqueue_end(void)
 {
     pthread_rwlock_unlock(&quiet);
 }
 
-void mg_cuda_enrol(mg_cuda *self)
+void mg_gpu_enrol(mg_gpu *self)
 {
+    self->creator = pthread_self();
     pthread_mutex_lock(&devices_lock);
     LIST_INSERT_HEAD(&devices, self, link);
     pthread_mutex_unlock(&devices_lock);
 }
 
-void mg_cuda_withdraw(mg_cuda *self)
+void mg_gpu_withdraw(mg_gpu *self)
 {
     pthread_mutex_lock(&devices_lock);
     LIST_REMOVE(self, link);
     pthread_mutex_unlock(&devices_lock);
+    mg_gpu_collect(&self->device);
 }
 
-void mg_cuda_release(mg_device *device, mg_region *region)
+void mg_gpu_release(mg_device *device, mg_region *region)
 {
     remains *entry = region->name.memory == MG_MEMORY_NONE ? NULL : malloc(sizeof *entry);
     if (entry) {
-        entry->context = ((mg_cuda *)device)->context;
+        entry->place = ((mg_gpu *)device)->place;
+        entry->release_now = ((mg_gpu *)device)->release_now;
         entry->region = *region;
         pthread_mutex_lock(&pending_lock);
         SLIST_INSERT_HEAD(&pending, entry, link);
@@ -60,30 +61,23 @@ void mg_cuda_release(mg_device *device, mg_region *region)
 
 static void release_now(remains *entry)
 {
-    mg_region *region = &entry->region;
-    const mg_visit visit = mg_cuda_enter(entry->context, true);
-    const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
-                            : region->imported
-                                ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
-                                : mg_driver.cuMemFree((CUdeviceptr)region->address);
-    if (mg_cuda_leave(visit, result, "releasing memory") != MPI_SUCCESS)
+    if (entry->release_now(entry->place, &entry->region) != MPI_SUCCESS)
         mg_log(MG_LOG_INFO, "%s", mg_message());
-    mg_segment_close(region);
+    mg_segment_close(&entry->region);
 }
 
-/* The per-thread default stream is another one in each thread. */
-static bool can_ask(const mg_cuda *device)
+static bool can_ask(const mg_gpu *device)
 {
-    return device->stream != CU_STREAM_PER_THREAD || pthread_equal(device->creator, pthread_self());
+    return !device->per_thread || pthread_equal(device->creator, pthread_self());
 }
 
 static bool all_are_idle(void)
 {
     bool idle = true;
     pthread_mutex_lock(&devices_lock);
-    for (mg_cuda *each = LIST_FIRST(&devices); each && idle; each = LIST_NEXT(each, link))
-        if (!can_ask(each) || mg_cuda_is_capturing(&each->base) ||
-            mg_cuda_is_idle(&each->base, &idle) != MPI_SUCCESS)
+    for (mg_gpu *each = LIST_FIRST(&devices); each && idle; each = LIST_NEXT(each, link))
+        if (!can_ask(each) || each->device.ops->is_capturing(&each->device) ||
+            each->device.ops->is_idle(&each->device, &idle) != MPI_SUCCESS)
             idle = false;
     pthread_mutex_unlock(&devices_lock);
     return idle;
@@ -99,7 +93,7 @@ static remains *take_pending(bool only_look)
     return entry;
 }
 
-void mg_cuda_collect(mg_device *device)
+void mg_gpu_collect(mg_device *device)
 {
     (void)device;
     if (!take_pending(true) || pthread_rwlock_trywrlock(&quiet))

@@ -1,6 +1,6 @@
 /* The protocol's kernels. */
-#ifndef MG_DEVICE_CUDA_KERNELS_H
-#define MG_DEVICE_CUDA_KERNELS_H
+#ifndef MG_DEVICE_GPU_KERNELS_H
+#define MG_DEVICE_GPU_KERNELS_H
 
 #include "device/protocol/layout.h"
 
@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 /* The symbol of a kernel whose argument is an mg_op of MG_FEW_STEPS, or of MG_MAX_STEPS. */
-const void *mg_cuda_kernel(enum mg_kernel kernel, bool few_steps);
+const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps);
 
 #ifdef __cplusplus
 }

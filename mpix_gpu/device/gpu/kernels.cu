@@ -1,4 +1,4 @@
-#include "device/cuda/kernels.h"
+#include "device/gpu/kernels.h"
 
 #include <string.h>
 
@@ -25,12 +25,23 @@ __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 
 /* No block of a wide launch takes more than half of an SM's registers: those of the led and plan
  * kernels, which need more of them, get fewer threads. */
+#ifdef __HIP__
+/* The bound counts the wavefronts of one of a compute unit's four SIMDs. The argument is read where
+ * it lies: taking its address would give every thread a copy. */
+template <mg_kernel KERNEL, int STEPS>
+__global__ void __launch_bounds__(MG_MAX_THREADS, MG_MAX_THREADS / 64 / 4 * blocks_on_an_sm(KERNEL))
+    mpix_gpu_run(const arguments<STEPS>)
+{
+    mg_run(mg_group(), (const mg_op *)(const void *)__builtin_amdgcn_kernarg_segment_ptr(), KERNEL);
+}
+#else
 template <mg_kernel KERNEL, int STEPS>
 __global__ void __launch_bounds__(MG_MAX_THREADS, blocks_on_an_sm(KERNEL))
     mpix_gpu_run(const __grid_constant__ arguments<STEPS> given)
 {
     mg_run(mg_group(), reinterpret_cast<const mg_op *>(&given), KERNEL);
 }
+#endif
 
 template <mg_kernel KERNEL, int MOST_STEPS> const void *symbol(bool few_steps)
 {
@@ -40,7 +51,7 @@ template <mg_kernel KERNEL, int MOST_STEPS> const void *symbol(bool few_steps)
 
 } // namespace
 
-const void *mg_cuda_kernel(enum mg_kernel kernel, bool few_steps)
+const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
 {
     switch (kernel) {
     case MG_KERNEL_PACKED:

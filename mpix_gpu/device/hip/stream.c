@@ -1,0 +1,239 @@
+/* The HIP back end: opening a stream's device, and putting work into the stream. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/gpu/kernels.h"
+#include "device/hip/context.h"
+#include "mpix_gpu.h"
+
+static int hip_launch(mg_device *device, const mg_op *op)
+{
+    const mg_hip *self = (mg_hip *)device;
+    const void *kernel =
+        mg_gpu_kernel((enum mg_kernel)op->head.kernel, op->head.carried <= MG_FEW_STEPS);
+    void *arguments[] = {(void *)op};
+    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    mg_gpu_enqueue_begin();
+    const hipError_t result =
+        hipLaunchKernel(kernel, (dim3){op->head.seats, 1, 1}, (dim3){op->head.threads, 1, 1},
+                        arguments, 0, self->stream);
+    mg_gpu_enqueue_end();
+    return mg_hip_leave(stay, result, "launching a kernel");
+}
+
+/* A bell is only a hint, and the kernel behind it does the real wait. Processes share an AMD GPU
+ * side by side, so a waiting kernel holds up no peer. */
+static int hip_await_bells(mg_device *device, uint32_t count, uint64_t *const bells[])
+{
+    (void)device, (void)count, (void)bells;
+    return MPI_SUCCESS;
+}
+
+static bool hip_is_capturing(mg_device *device)
+{
+    const mg_hip *self = (mg_hip *)device;
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    const hipError_t result = hipStreamIsCapturing(self->stream, &status);
+    if (result != hipSuccess)
+        (void)hipGetLastError();
+    mg_hip_leave(stay, hipSuccess, NULL);
+    /* The default stream is as good as captured while a stream that it waits for is. */
+    return status != hipStreamCaptureStatusNone || result == hipErrorStreamCaptureImplicit;
+}
+
+#ifdef MG_HAVE_HIP_HOST_FUNC
+static int hip_call(mg_device *device, void (*function)(void *), void *argument)
+{
+    const mg_hip *self = (mg_hip *)device;
+    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    return mg_hip_leave(stay, hipLaunchHostFunc(self->stream, function, argument),
+                        "enqueuing a host function");
+}
+#else
+typedef struct call {
+    void (*function)(void *);
+    void *argument;
+} call;
+
+static void run_call(hipStream_t stream, hipError_t status, void *argument)
+{
+    (void)stream, (void)status;
+    const call wanted = *(call *)argument;
+    free(argument);
+    wanted.function(wanted.argument);
+}
+
+static int hip_call(mg_device *device, void (*function)(void *), void *argument)
+{
+    const mg_hip *self = (mg_hip *)device;
+    if (hip_is_capturing(device))
+        return MG_FAIL(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "this HIP cannot capture a host function, which a pageable buffer needs too");
+    call *wanted = malloc(sizeof *wanted);
+    if (!wanted)
+        return MG_NO_MEMORY();
+    *wanted = (call){function, argument};
+    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    const hipError_t result = hipStreamAddCallback(self->stream, run_call, wanted, 0);
+    if (result != hipSuccess)
+        free(wanted);
+    return mg_hip_leave(stay, result, "enqueuing a host function");
+}
+#endif
+
+static int hip_mark(mg_device *device, mg_marker *marker)
+{
+    const mg_hip *self = (mg_hip *)device;
+    hipEvent_t event = NULL;
+    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    /* The host reads statuses and pinned buffers once this has passed. */
+    hipError_t result =
+        hipEventCreateWithFlags(&event, hipEventDisableTiming | hipEventReleaseToSystem);
+    if (result == hipSuccess)
+        result = hipEventRecord(event, self->stream);
+    if (result != hipSuccess && event)
+        (void)hipEventDestroy(event);
+    marker->event = event;
+    return mg_hip_leave(stay, result, "recording an event");
+}
+
+static int hip_has_passed(mg_device *device, mg_marker marker, bool *passed)
+{
+    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
+    return mg_hip_leave(stay, mg_hip_answer(hipEventQuery(marker.event), passed),
+                        "waiting for the stream");
+}
+
+static void hip_unmark(mg_device *device, mg_marker marker)
+{
+    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
+    (void)hipEventDestroy(marker.event);
+    mg_hip_leave(stay, hipSuccess, NULL);
+}
+
+static int hip_is_idle(mg_device *device, bool *idle)
+{
+    const mg_hip *self = (mg_hip *)device;
+    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    return mg_hip_leave(stay, mg_hip_answer(hipStreamQuery(self->stream), idle),
+                        "testing the stream");
+}
+
+static void hip_close(mg_device *device)
+{
+    mg_hip *self = (mg_hip *)device;
+    mg_gpu_withdraw(&self->base);
+    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    (void)hipStreamDestroy(self->side);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    free(self);
+}
+
+/* No export_buffer: mg_hip_locate never says that peers can map a buffer. */
+static const mg_device_ops hip_ops = {
+    .launch = hip_launch,
+    .await_bells = hip_await_bells,
+    .call = hip_call,
+    .mark = hip_mark,
+    .is_idle = hip_is_idle,
+    .is_capturing = hip_is_capturing,
+    .collect = mg_gpu_collect,
+    .close = hip_close,
+    .has_passed = hip_has_passed,
+    .unmark = hip_unmark,
+    .locate = mg_hip_locate,
+    .create = mg_hip_create,
+    .import = mg_hip_import,
+    .release = mg_gpu_release,
+    .write = mg_hip_write,
+    .clear = mg_hip_clear,
+    .settle = mg_hip_settle,
+};
+
+static int find_place(hipStream_t stream, mg_gpu_place *place)
+{
+    int devices = 0;
+    const hipError_t result = hipGetDeviceCount(&devices);
+    if (result != hipSuccess || !devices) {
+        (void)hipGetLastError();
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "a HIP queue needs a GPU, and there is none to use: %s",
+                       hipGetErrorString(result == hipSuccess ? hipErrorNoDevice : result));
+    }
+    place->ordinal = hipGetStreamDeviceId(stream);
+    return place->ordinal >= 0 ? MPI_SUCCESS : MG_FAIL(MPI_ERR_ARG, "HIP does not know the stream");
+}
+
+static hipError_t identify(mg_device *device, int ordinal, const mg_settings *settings)
+{
+    hipDeviceProp_t properties;
+    hipUUID uuid;
+    hipError_t result = hipGetDeviceProperties(&properties, ordinal);
+    if (result == hipSuccess)
+        result = hipDeviceGetUuid(&uuid, ordinal);
+    if (result != hipSuccess)
+        return result;
+    mg_gpu_set_limits(device, (uint32_t)properties.warpSize, settings);
+    device->identity.kind = MPIX_GPU_STREAM_HIP;
+    device->identity.processors = properties.multiProcessorCount;
+    memcpy(device->identity.uuid, uuid.bytes, sizeof device->identity.uuid);
+    snprintf(device->identity.name, sizeof device->identity.name, "%.63s",
+             *properties.name ? properties.name : properties.gcnArchName);
+    return hipSuccess;
+}
+
+/* Now, since loading a kernel at its first launch can block behind one that waits. */
+static hipError_t load_kernels(void)
+{
+    hipError_t result = hipSuccess;
+    hipFuncAttributes attributes;
+    for (int i = 0; result == hipSuccess && i < 2 * MG_KERNELS; i++)
+        result = hipFuncGetAttributes(&attributes, mg_gpu_kernel((enum mg_kernel)(i / 2), i % 2));
+    return result;
+}
+
+/* Streams of one priority share a few hardware queues, in which work waits its turn. */
+static hipError_t create_side_stream(hipStream_t *side)
+{
+    int least, greatest;
+    const hipError_t result = hipDeviceGetStreamPriorityRange(&least, &greatest);
+    return result == hipSuccess ? hipStreamCreateWithPriority(side, hipStreamNonBlocking, greatest)
+                                : result;
+}
+
+int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    mg_gpu_place place;
+    MG_TRY(find_place(stream, &place));
+    mg_hip *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->stream = stream;
+    self->base = (mg_gpu){.device.ops = &hip_ops,
+                          .place = place,
+                          .release_now = mg_hip_release_now,
+                          /* NOLINTNEXTLINE(performance-no-int-to-ptr): HIP's own constant */
+                          .per_thread = stream == hipStreamPerThread};
+    const char *doing = "identifying the GPU";
+    const mg_stay stay = mg_hip_enter(place, true);
+    hipError_t result = identify(&self->base.device, place.ordinal, settings);
+    if (result == hipSuccess) {
+        doing = "loading the library's kernels, which are for " MG_GPU_ARCHS;
+        result = load_kernels();
+    }
+    if (result == hipSuccess) {
+        doing = "creating a stream";
+        result = create_side_stream(&self->side);
+    }
+    const int status = mg_hip_leave(stay, result, doing);
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    mg_gpu_enrol(&self->base);
+    *device = &self->base.device;
+    return MPI_SUCCESS;
+}
