@@ -83,16 +83,12 @@ static bool open_stream(const bench *self, MPI_Comm comm, rig *stream)
     return opened;
 }
 
-/* Sees that a queue can be made over these ranks, and begins the output. */
-static bool introduce(bench *self, MPI_Comm comm, int size)
+/* Begins the output, with the path to the last of the queue's ranks. */
+static bool introduce(bench *self, const rig *stream, MPI_Comm comm, int size)
 {
-    rig stream;
-    if (!open_stream(self, comm, &stream))
-        return false;
     if (self->rank == 0)
-        print_path(&stream, size - 1);
+        print_path(stream, size - 1);
     choose_modes(&self->chosen, self->rank == 0);
-    rig_close(&stream);
     int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.halo,
                                              rig_kind_name(self->chosen.kind));
     MPI_Bcast(&good, 1, MPI_INT, 0, comm);
@@ -128,13 +124,14 @@ static void run_pingpong_size(bench *self, pingpong *game)
 static bool run_pingpong(bench *self, MPI_Comm pair)
 {
     rig stream;
-    if (!introduce(self, pair, 2) || !open_stream(self, pair, &stream))
+    if (!open_stream(self, pair, &stream))
         return false;
-    for (int i = 0; i < self->chosen.size_count; i++)
+    const bool good = introduce(self, &stream, pair, 2);
+    for (int i = 0; good && i < self->chosen.size_count; i++)
         run_pingpong_size(
             self, &(pingpong){&stream, pair, self->rank, self->chosen.sizes[i], NULL, NULL});
     rig_close(&stream);
-    return true;
+    return good;
 }
 
 static void run_halo_size(bench *self, const domain *grid, halo_label label)
@@ -190,7 +187,12 @@ static bool run_on_first(bench *self, int size, enum pattern pattern)
 
 static bool run_halos(bench *self)
 {
-    if (!introduce(self, MPI_COMM_WORLD, self->size))
+    rig stream;
+    if (!open_stream(self, MPI_COMM_WORLD, &stream))
+        return false;
+    const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
+    rig_close(&stream);
+    if (!good)
         return false;
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
         if (!self->chosen.patterns[pattern])

@@ -118,10 +118,10 @@ static void gpu_graph_free(void *graph)
 
 const struct rig_ops *rig_gpu_ops(void)
 {
-    static const struct rig_ops ops = {GPU_KIND,    gpu_open,        gpu_close,  gpu_alloc,
-                                       gpu_free,    gpu_reaches,     gpu_fill,   gpu_check,
-                                       gpu_step,    gpu_copy,        gpu_delay,  gpu_sync,
-                                       gpu_capture, gpu_capture_end, gpu_replay, gpu_graph_free};
+    static const struct rig_ops ops = {gpu_open,        gpu_close,  gpu_alloc,     gpu_free,
+                                       gpu_reaches,     gpu_fill,   gpu_check,     gpu_step,
+                                       gpu_copy,        gpu_delay,  gpu_sync,      gpu_capture,
+                                       gpu_capture_end, gpu_replay, gpu_graph_free};
     int devices = 0;
     return GPU(GetDeviceCount)(&devices) == GPU(Success) && devices ? &ops : NULL;
 }

@@ -5,7 +5,6 @@
 #include "rig.h"
 
 struct rig_ops {
-    int kind;
     void (*open)(rig *self, int local_rank);
     void (*close)(rig *self);
     char *(*alloc)(rig *self, enum rig_memory memory, size_t bytes);

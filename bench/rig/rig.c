@@ -52,7 +52,7 @@ static const struct rig_ops *gpu_ops(void)
 
 int rig_best_kind(void)
 {
-    return gpu_ops() ? gpu_ops()->kind : MPIX_GPU_STREAM_HOST;
+    return gpu_ops() ? (int)BUILT_GPU : MPIX_GPU_STREAM_HOST;
 }
 
 const char *rig_kind_name(int kind)
@@ -72,9 +72,7 @@ int rig_open(rig *self, int kind, MPI_Comm comm, MPI_Info info)
 {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    *self =
-        (rig){.kind = kind,
-              .ops = kind != MPIX_GPU_STREAM_HOST && kind == rig_best_kind() ? gpu_ops() : NULL};
+    *self = (rig){.kind = kind, .ops = kind == BUILT_GPU ? gpu_ops() : NULL};
     if (self->ops)
         self->ops->open(self, rank);
     self->mismatches = (uint64_t *)rig_alloc(self, RIG_PINNED, 2 * sizeof(uint64_t));

@@ -9,14 +9,12 @@
 #include <hip/hip_runtime_api.h>
 #endif
 #define GPU(name) hip##name
-#define GPU_KIND MPIX_GPU_STREAM_HIP
 #define GPU_MALLOC_HOST(pointer, bytes) hipHostMalloc(pointer, bytes, hipHostMallocCoherent)
 #define GPU_FREE_HOST hipHostFree
 #define GPU_GRID_CONSTANT
 #else
 #include <cuda_runtime_api.h>
 #define GPU(name) cuda##name
-#define GPU_KIND MPIX_GPU_STREAM_CUDA
 #define GPU_MALLOC_HOST cudaMallocHost
 #define GPU_FREE_HOST cudaFreeHost
 #define GPU_GRID_CONSTANT __grid_constant__

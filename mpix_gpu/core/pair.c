@@ -98,7 +98,6 @@ int mg_pair_connect(mg_pair *pair, mg_node *node)
     char *theirs = pair->theirs.piece_address;
     if (step->peer != node->rank)
         MG_TRY(mg_node_map(node, step->peer, &pair->theirs.piece, &pair->their_piece, &theirs));
-    step->pair.lane_bytes = mg_lane_bytes(step->bytes, step->lanes);
     if (step->route == MG_ROUTE_MAPPED)
         step->pair.lane_bytes = mg_min(step->pair.lane_bytes, MG_STRIPE_BYTES);
     step->pair.mine = (mg_lane *)pair->piece.address;

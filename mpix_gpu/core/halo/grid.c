@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/halo/outline.h"
+#include "core/types/decode.h"
 
 enum { BELOW, ABOVE, SIDES, NO_NEIGHBOUR = -1, MOST_DIRECTIONS = 3 * 3 * 3 * 3 };
 
@@ -153,12 +154,6 @@ static int settle(lattice *grid, const tile tiles[], int rank, int size)
     return MPI_SUCCESS;
 }
 
-/* The dimension that is `rank`-th from the one that varies fastest. */
-static int dimension(const lattice *grid, int order, int rank)
-{
-    return order == MPI_ORDER_FORTRAN ? rank : grid->spec->dimensions - 1 - rank;
-}
-
 /* The ghosts that lie this way, or the owned cells that the neighbour there has ghosts for. */
 static mg_form box(const lattice *grid, const int way[], bool ghosts, mg_outline *outline)
 {
@@ -166,13 +161,13 @@ static mg_form box(const lattice *grid, const int way[], bool ghosts, mg_outline
     mg_forms *forms = &outline->forms;
     int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)outline->cell.bytes;
     for (int i = 0; i < spec->dimensions; i++) {
-        const int d = dimension(grid, spec->order, i);
+        const int64_t d = mg_order_dimension(spec->order, spec->dimensions, i);
         strides[d] = stride;
         stride = mg_forms_times(forms, spec->sizes[d], stride);
     }
     mg_form form = mg_form_run(outline->cell.bytes);
     for (int i = 0; i < spec->dimensions; i++) {
-        const int d = dimension(grid, grid->order, i);
+        const int64_t d = mg_order_dimension(grid->order, spec->dimensions, i);
         const int count = way[d] ? grid->widths[d][(way[d] > 0) == ghosts] : spec->owned[d];
         const int edge = spec->starts[d] + (way[d] > 0 ? spec->owned[d] : 0);
         const int first = way[d] && (way[d] < 0) == ghosts ? edge - count : edge;

@@ -156,7 +156,6 @@ int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far,
         retire(self.halo);
         destroy(self.halo);
     }
-
     return status;
 }
 

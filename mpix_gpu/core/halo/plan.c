@@ -116,7 +116,9 @@ int mg_halo_plan_gather(mg_halo *halo)
 
 int mg_halo_plan_scatter(mg_halo *halo)
 {
+    if (halo->plans[MG_SCATTER].steps)
+        return MPI_SUCCESS;
     if (!halo->merger.table)
         MG_TRY(mg_merger_create(halo->queue, &halo->outline, halo->layout, &halo->merger));
-    return halo->plans[MG_SCATTER].steps ? MPI_SUCCESS : store_steps(halo, MG_SCATTER);
+    return store_steps(halo, MG_SCATTER);
 }

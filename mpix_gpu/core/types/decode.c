@@ -64,18 +64,12 @@ static mg_form indexed(mg_forms *forms, element old, const int64_t *numbers, boo
     return all;
 }
 
-/* The dimension that is `rank`-th from the one that varies fastest. */
-static int64_t dimension(int64_t order, int64_t dimensions, int64_t rank)
-{
-    return order == MPI_ORDER_FORTRAN ? rank : dimensions - 1 - rank;
-}
-
 static mg_form subarray(mg_forms *forms, element old, const int64_t *numbers)
 {
     const int64_t dimensions = numbers[0], *sizes = numbers + 1, *subsizes = sizes + dimensions;
     const int64_t *starts = subsizes + dimensions, order = starts[dimensions];
     for (int64_t i = 0; i < dimensions; i++) {
-        const int64_t d = dimension(order, dimensions, i);
+        const int64_t d = mg_order_dimension(order, dimensions, i);
         old = (element){block(forms, old, subsizes[d], starts[d], old.extent),
                         mg_forms_times(forms, sizes[d], old.extent)};
     }
@@ -105,7 +99,7 @@ static mg_form darray(mg_forms *forms, element old, const int64_t *numbers)
     const int64_t *ways = sizes + dimensions, *lengths = ways + dimensions;
     const int64_t *processes = lengths + dimensions, order = processes[dimensions];
     for (int64_t i = 0; i < dimensions; i++) {
-        const int64_t d = dimension(order, dimensions, i);
+        const int64_t d = mg_order_dimension(order, dimensions, i);
         /* The grid of processes is in C's order, whatever the array's. */
         int64_t process = rank;
         for (int64_t later = d + 1; later < dimensions; later++)

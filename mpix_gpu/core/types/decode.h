@@ -11,4 +11,10 @@ enum { MG_MAX_TYPE_DEPTH = 256 };
 mg_form mg_type_decode(mg_forms *forms, MPI_Datatype type, mg_number *number);
 int64_t mg_type_extent(MPI_Datatype type);
 
+/* The dimension of an array in this order that is `rank`-th from the one that varies fastest. */
+static inline int64_t mg_order_dimension(int64_t order, int64_t dimensions, int64_t rank)
+{
+    return order == MPI_ORDER_FORTRAN ? rank : dimensions - 1 - rank;
+}
+
 #endif
