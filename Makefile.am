@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include $(FABRIC_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 if WITH_CUDA
 AM_CPPFLAGS += -DMG_WITH_GPU -DMG_WITH_CUDA -DMG_GPU_ARCHS='"$(CUDA_ARCHS)"' $(CUDA_CPPFLAGS)

@@ -14,6 +14,7 @@ MG_CHECK_MPI
 MG_ASK_HIP
 MG_FIND_CUDA
 MG_FIND_HIP
+MG_FIND_LIBFABRIC
 AM_CONDITIONAL([WITH_GPU], [test $have_cuda = yes || test $have_hip = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
@@ -36,8 +37,9 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AC_MSG_NOTICE([
-  MPI:    $MPICC ($MPI_FAMILY)
-  CUDA:   $cuda_summary
-  HIP:    $hip_summary
-  tests:  $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
-  prefix: $prefix])
+  MPI:     $MPICC ($MPI_FAMILY)
+  CUDA:    $cuda_summary
+  HIP:     $hip_summary
+  network: $fabric_summary
+  tests:   $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
+  prefix:  $prefix])

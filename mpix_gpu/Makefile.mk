@@ -44,6 +44,7 @@ mpix_gpu_libtypes_la_SOURCES = \
 protocol_headers = \
     mpix_gpu/device/protocol/crew.h \
     mpix_gpu/device/protocol/express.h \
+    mpix_gpu/device/protocol/far.h \
     mpix_gpu/device/protocol/geometry.h \
     mpix_gpu/device/protocol/layout.h \
     mpix_gpu/device/protocol/matching.h \
@@ -101,6 +102,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/matcher.h \
     mpix_gpu/core/pair.c \
     mpix_gpu/core/pair.h \
+    mpix_gpu/core/parting.c \
+    mpix_gpu/core/parting.h \
     mpix_gpu/core/queue.c \
     mpix_gpu/core/queue.h \
     mpix_gpu/core/request.c \
@@ -124,14 +127,58 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/device/pool.h \
     mpix_gpu/device/region.h \
     mpix_gpu/device/segment.c \
-    mpix_gpu/transport/mail.c \
-    mpix_gpu/transport/mail.h \
-    mpix_gpu/transport/mapping.c \
-    mpix_gpu/transport/mapping.h \
-    mpix_gpu/transport/node.c \
-    mpix_gpu/transport/node.h \
+    mpix_gpu/transport/net.h \
+    mpix_gpu/transport/node/mail.c \
+    mpix_gpu/transport/node/mail.h \
+    mpix_gpu/transport/node/mapping.c \
+    mpix_gpu/transport/node/mapping.h \
+    mpix_gpu/transport/node/node.c \
+    mpix_gpu/transport/node/node.h \
+    mpix_gpu/transport/peers.c \
+    mpix_gpu/transport/peers.h \
     mpix_gpu/transport/terms.c \
     mpix_gpu/transport/terms.h
+
+if WITH_LIBFABRIC
+libmpix_gpu_la_LIBADD += $(HWLOC_LIBS) -ldl
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/transport/fabric/chain.c \
+    mpix_gpu/transport/fabric/chain.h \
+    mpix_gpu/transport/fabric/channel.c \
+    mpix_gpu/transport/fabric/channel.h \
+    mpix_gpu/transport/fabric/contact.c \
+    mpix_gpu/transport/fabric/contact.h \
+    mpix_gpu/transport/fabric/cxi.h \
+    mpix_gpu/transport/fabric/deferred.c \
+    mpix_gpu/transport/fabric/deferred.h \
+    mpix_gpu/transport/fabric/endpoint.c \
+    mpix_gpu/transport/fabric/endpoint.h \
+    mpix_gpu/transport/fabric/fabric.c \
+    mpix_gpu/transport/fabric/fabric.h \
+    mpix_gpu/transport/fabric/feed.c \
+    mpix_gpu/transport/fabric/feed.h \
+    mpix_gpu/transport/fabric/feeds.c \
+    mpix_gpu/transport/fabric/feeds.h \
+    mpix_gpu/transport/fabric/library.c \
+    mpix_gpu/transport/fabric/library.h \
+    mpix_gpu/transport/fabric/locality.c \
+    mpix_gpu/transport/fabric/locality.h \
+    mpix_gpu/transport/fabric/nic.c \
+    mpix_gpu/transport/fabric/nic.h \
+    mpix_gpu/transport/fabric/pair.c \
+    mpix_gpu/transport/fabric/pair.h \
+    mpix_gpu/transport/fabric/post.c \
+    mpix_gpu/transport/fabric/post.h \
+    mpix_gpu/transport/fabric/progress.c \
+    mpix_gpu/transport/fabric/progress.h \
+    mpix_gpu/transport/fabric/provider.c \
+    mpix_gpu/transport/fabric/provider.h \
+    mpix_gpu/transport/fabric/runner.c \
+    mpix_gpu/transport/fabric/runner.h \
+    mpix_gpu/transport/fabric/state.c \
+    mpix_gpu/transport/fabric/state.h \
+    mpix_gpu/transport/fabric/verbs.h
+endif
 
 if WITH_GPU
 libmpix_gpu_la_SOURCES += \

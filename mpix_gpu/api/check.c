@@ -57,10 +57,10 @@ int mg_check_queue(MPIX_GpuQueue handle, mg_queue **queue)
 
 int mg_check_rank(const mg_queue *queue, int rank, const char *name)
 {
-    if (rank >= 0 && rank < queue->node.size)
+    if (rank >= 0 && rank < queue->peers.terms.size)
         return MPI_SUCCESS;
     return MG_FAIL(MPI_ERR_RANK, "the %s is rank %d, but the queue has ranks 0 to %d", name, rank,
-                   queue->node.size - 1);
+                   queue->peers.terms.size - 1);
 }
 
 int mg_check_count(int count, const void *array, const char *name)

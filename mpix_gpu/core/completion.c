@@ -38,7 +38,7 @@ enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait)
 static void announce_failure(mg_queue *queue)
 {
     if (!queue->failure_reported)
-        mg_node_announce_failure(&queue->node);
+        mg_node_announce_failure(&queue->peers.node);
 }
 
 int mg_queue_report_failure(mg_queue *queue)
@@ -48,21 +48,13 @@ int mg_queue_report_failure(mg_queue *queue)
         return MPI_SUCCESS;
     announce_failure(queue);
     queue->failure_reported = true;
-    return MG_FAIL(MPI_ERR_OTHER, "the queue has failed: %s", cause);
-}
-
-static int find_lost(const mg_node *node, int peer)
-{
-    for (int rank = 0; rank < node->size; rank++)
-        if ((peer == MG_ANY || peer == rank) && mg_mail_is_lost(node->mail, rank))
-            return rank;
-    return -1;
+    return MG_FAIL(queue->service.failure_class, "the queue has failed: %s", cause);
 }
 
 int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *doing)
 {
     const enum mg_host_news news = mg_host_wait_pause(queue, wait);
-    const int lost = wait->polls < MG_PAUSE_YIELDS ? -1 : find_lost(&queue->node, peer);
+    const int lost = wait->polls < MG_PAUSE_YIELDS ? -1 : mg_peers_find_lost(&queue->peers, peer);
     if (lost >= 0 && !wait->lost_at)
         wait->lost_at = mg_clock_ns();
     if (news == MG_HOST_STALLED)

@@ -53,6 +53,11 @@ static int add_step(work *self, const mg_request *request, unsigned actions)
     step->actions = (uint8_t)actions;
     if (!request->pair && request->shadow.original)
         step->post.delivered = mg_shadow_length(&request->shadow);
+    mg_net *net = self->queue->peers.net;
+    if (request->pair)
+        mg_pair_plan(request->pair, net, actions);
+    else if (net && actions & MG_START && (step->far || step->peer == MG_ANY))
+        net->ops->plan_direct(net, step);
     return MPI_SUCCESS;
 }
 
@@ -83,7 +88,7 @@ static int await_bells(const work *self)
 {
     mg_bells bells;
     bells.count = 0;
-    for (int i = 0; self->queue->node.terms.bells && i < self->count; i++) {
+    for (int i = 0; self->queue->peers.terms.bells && i < self->count; i++) {
         const mg_request *request = self->requests[i];
         if (request && request->active && request->pair)
             MG_TRY(mg_bells_add(self->queue, &bells, &request->pair->step));

@@ -25,7 +25,8 @@ typedef struct demand {
     uint64_t largest_direct;
     uint64_t threads;
     unsigned routes; /* a bit for each */
-    bool shapes;     /* or a plan, which the same kernels read */
+    bool far;
+    bool shapes; /* or a plan, which the same kernels read */
 } demand;
 
 static demand survey(draft *op)
@@ -35,6 +36,7 @@ static demand survey(draft *op)
     for (const mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         need.bytes += step->bytes;
         need.routes |= 1U << step->route;
+        need.far |= step->far;
         need.shapes |= step->shape != NULL;
         if (step->actions & MG_WAIT)
             op->head->flags |= MG_OP_WAITS;
@@ -79,11 +81,12 @@ static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
     const uint32_t seats = need->lanes;
     /* Of blocks that send, as many again may be there to receive. More could keep the senders of
      * other ranks off a shared GPU. */
-    const uint64_t most = 2 * (uint64_t)queue->node.terms.lanes;
+    const uint64_t most = 2 * (uint64_t)queue->peers.terms.lanes;
     const bool packed = need->routes == 1U << MG_ROUTE_PACKED &&
                         seats * threads_for(queue->device, need->threads) <= most * MG_MAX_THREADS;
     const bool mapped = need->routes == 1U << MG_ROUTE_MAPPED && seats <= most;
-    if (!(packed || mapped) || op->head->flags & MG_OP_BELLS || seats > queue->device->seats)
+    if (!(packed || mapped) || need->far || op->head->flags & MG_OP_BELLS ||
+        seats > queue->device->seats)
         return false;
     put_sends_first(op);
     op->head->kernel = mapped         ? MG_KERNEL_MAPPED
@@ -92,7 +95,7 @@ static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
     op->head->seats = (uint16_t)seats;
     memset(op->head->first_seats, 0, sizeof op->head->first_seats);
     for (uint32_t i = 0, seat = 0; i < op->head->count; seat += op->steps[i++].lanes) {
-        op->steps[i].first_seat = seat;
+        op->steps[i].first_seat = (uint8_t)seat;
         op->head->first_seats[seat / 64] |= UINT64_C(1) << seat % 64;
     }
     return true;
@@ -101,26 +104,27 @@ static bool plan_express(const mg_queue *queue, draft *op, const demand *need)
 /* No pair has more lanes than there are seats, so a seat has at most one lane of each. */
 static void deal_lanes(const mg_queue *queue, draft *op, uint64_t wanted)
 {
-    const uint32_t seats = (uint32_t)mg_max(1, mg_min(wanted, queue->node.terms.lanes));
+    const uint32_t seats = (uint32_t)mg_max(1, mg_min(wanted, queue->peers.terms.lanes));
     uint32_t seat = 0;
     op->head->seats = (uint16_t)seats;
     for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
-        step->first_seat = seat;
+        step->first_seat = (uint8_t)seat;
         seat += step->lanes;
         seat -= seat >= seats ? seats : 0;
     }
 }
 
-/* Whether the operation only starts direct calls that name their peer, and waits for its receive.
+/* Whether the operation only starts direct calls that name a near peer, and waits for its receive.
  */
 static bool find_rings(const mg_queue *queue, draft *op)
 {
     if (op->head->posts != op->head->count)
         return false;
     for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
-        if (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT)))
+        if (step->far ||
+            (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT))))
             return false;
-        step->post.ring = mg_node_ring(&queue->node, step->peer, step->role != MG_RECV);
+        step->post.ring = mg_node_ring(&queue->peers.node, step->channel, step->role != MG_RECV);
     }
     return true;
 }
@@ -129,9 +133,10 @@ static void plan_led(const mg_queue *queue, draft *op, demand *need)
 {
     const bool waits = op->head->flags & MG_OP_WAITS;
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
-    const bool large = largest > MG_EAGER_BYTES, plain = find_rings(queue, op);
+    const bool large = largest > (need->far ? MG_SMALL_BYTES : MG_EAGER_BYTES),
+               plain = find_rings(queue, op);
     const uint32_t pipe_lanes =
-        waits && large ? mg_lanes_for(largest, MG_LANE_BYTES, queue->node.terms.pipe_lanes) : 1;
+        waits && large ? mg_lanes_for(largest, MG_LANE_BYTES, queue->peers.terms.pipe_lanes) : 1;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));
     need->bytes += largest;
     need->threads = mg_max(need->threads, large ? largest / pipe_lanes / COPY_BYTES_PER_THREAD
@@ -166,7 +171,7 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
     if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN) && head->seats > 1)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     head->engine = (mg_engine *)queue->engine.address;
-    head->failures = mg_node_failures(&queue->node);
+    head->failures = mg_node_failures(&queue->peers.node);
     head->threads = (uint16_t)threads_for(queue->device, need.threads);
     head->linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
     if (queue->timeout_ns)

@@ -15,7 +15,7 @@ void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[])
     for (int i = 0; i < count; i++)
         if (requests[i] && requests[i]->pair)
             mg_matcher_begin(&queue->matcher, requests[i]->pair);
-    mg_mail_wake(queue->node.mail);
+    mg_mail_wake(queue->peers.node.mail);
 }
 
 /* The sender's match may have returned while its confirmation still lies in this rank's mail. */
@@ -26,7 +26,7 @@ static enum mg_pair_state current_state(mg_queue *queue, const mg_pair *pair)
         mg_matcher_advance(&queue->matcher, &busy) != MPI_SUCCESS)
         mg_service_fail(queue, mg_message());
     if (busy)
-        mg_mail_wake(queue->node.mail);
+        mg_mail_wake(queue->peers.node.mail);
     return pair ? pair->state : MG_PAIR_MATCHED;
 }
 
@@ -47,7 +47,7 @@ int mg_match_await(mg_queue *queue, const mg_pair *pair, mg_host_wait *wait)
         if (!*doing)
             snprintf(doing, sizeof doing, "matching %s", describe(pair).text);
         /* A wildcard can still be matched while any rank is there, as this one is. */
-        const int peer = pair->wanted_peer == MG_ANY ? queue->node.rank : pair->wanted_peer;
+        const int peer = pair->wanted_peer == MG_ANY ? queue->peers.terms.rank : pair->wanted_peer;
         MG_TRY(mg_host_wait_for(queue, wait, peer, doing));
     }
     return MPI_SUCCESS;
@@ -70,7 +70,15 @@ int mg_match_wait(mg_queue *queue, int count, mg_request *const requests[])
 int mg_match_check_startable(const mg_request *request)
 {
     const mg_pair *pair = request->pair;
-    const enum mg_pair_state state = current_state(request->queue, pair);
+    mg_host_wait wait = {0};
+    enum mg_pair_state state;
+    /* A far sender's match may have returned while its confirmation is still on its way. */
+    while ((state = current_state(request->queue, pair)) == MG_PAIR_ACCEPTED &&
+           request->queue->peers.net) {
+        wait = wait.since ? wait : mg_host_wait_begin();
+        MG_TRY(mg_host_wait_for(request->queue, &wait, request->queue->peers.terms.rank,
+                                "ending a match"));
+    }
     const char *fault = NULL;
     if (request->active)
         fault = "is still active: wait for it first";

@@ -22,22 +22,22 @@ typedef struct mg_offer {
     mg_side side;
 } mg_offer;
 
-void mg_matcher_init(mg_matcher *matcher, mg_node *node, const mg_report *report)
+void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *report)
 {
-    matcher->node = node;
+    matcher->peers = peers;
     matcher->report = report;
     pthread_mutex_init(&matcher->lock, NULL);
     TAILQ_INIT(&matcher->queued);
     TAILQ_INIT(&matcher->posted);
     TAILQ_INIT(&matcher->retiring);
     TAILQ_INIT(&matcher->offers);
-    if (node->terms.bells)
+    if (peers->terms.bells)
         mg_ranges_give(&matcher->bells, 0, MG_BELLS);
 }
 
 static void free_pair(mg_matcher *matcher, mg_pair *pair)
 {
-    mg_pair_strip(pair, matcher->node, &matcher->bells);
+    mg_pair_strip(pair, matcher->peers, &matcher->bells);
     free(pair->message);
     free(pair);
 }
@@ -50,9 +50,9 @@ static void destroy_pair(mg_matcher *matcher, mg_pair *pair)
 
 void mg_matcher_destroy(mg_matcher *matcher)
 {
-    if (!matcher->node)
+    if (!matcher->peers)
         return;
-    mg_device *device = matcher->node->device;
+    mg_device *device = matcher->peers->node.device;
     const mg_pair *retiring;
     TAILQ_FOREACH (retiring, &matcher->retiring, retire_link)
         device->ops->unmark(device, retiring->last_use);
@@ -71,7 +71,7 @@ void mg_matcher_destroy(mg_matcher *matcher)
 static int tell(mg_matcher *matcher, const mg_pair *pair, enum kind kind)
 {
     const letter text = {kind, pair->theirs.id, pair->mine};
-    return mg_mail_send(matcher->node->mail, pair->step.peer, &text, sizeof text);
+    return mg_peers_send(matcher->peers, pair->step.peer, &text, sizeof text);
 }
 
 static bool is_posted(const mg_pair *pair)
@@ -79,14 +79,21 @@ static bool is_posted(const mg_pair *pair)
     return pair->state == MG_PAIR_POSTED || pair->state == MG_PAIR_ACCEPTED;
 }
 
-/* With the thread's message as the cause. */
+/* With the thread's message as the cause, unless there is one already. */
+static void note_error(mg_matcher *matcher, mg_pair *pair, int error)
+{
+    mg_pair_strip(pair, matcher->peers, &matcher->bells);
+    if (pair->mine.error)
+        return;
+    pair->mine.error = error;
+    pair->message = strdup(mg_message());
+}
+
 static void fail(mg_matcher *matcher, mg_pair *pair, int error)
 {
     if (is_posted(pair))
         TAILQ_REMOVE(&matcher->posted, pair, link);
-    mg_pair_strip(pair, matcher->node, &matcher->bells);
-    pair->mine.error = error;
-    pair->message = strdup(mg_message());
+    note_error(matcher, pair, error);
     pair->state = MG_PAIR_FAILED;
 }
 
@@ -112,7 +119,8 @@ static int their_error(const mg_pair *pair)
     if (pair->theirs.error == MPI_ERR_TRUNCATE)
         return too_small(pair);
     const bool receives = pair->receives;
-    return MG_FAIL(pair->theirs.error, "the peer could not get or map the memory for %s",
+    return MG_FAIL(pair->theirs.error,
+                   "the peer could not get or map the memory for %s, or is at its max_peers",
                    mg_phrase_request(true, receives, pair->step.peer,
                                      receives ? pair->theirs.tag : pair->mine.tag)
                        .text);
@@ -123,11 +131,11 @@ static int accept(mg_matcher *matcher, mg_pair *pair, bool may_map)
 {
     int status = pair->theirs.bytes > pair->capacity
                      ? too_small(pair)
-                     : mg_pair_prepare_receive(pair, matcher->node, &matcher->bells, may_map);
+                     : mg_pair_prepare_receive(pair, matcher->peers, &matcher->bells, may_map);
     if (status == MPI_SUCCESS)
-        status = mg_pair_connect(pair, matcher->node);
+        status = mg_pair_connect(pair, matcher->peers);
     if (status != MPI_SUCCESS)
-        return refuse(matcher, pair, status);
+        note_error(matcher, pair, status);
     pair->state = MG_PAIR_ACCEPTED;
     return tell(matcher, pair, ACCEPT);
 }
@@ -180,10 +188,12 @@ static int on_offer(mg_matcher *matcher, int peer, const mg_side *side)
 
 static int on_accept(mg_matcher *matcher, mg_pair *pair)
 {
+    if (pair->theirs.error)
+        return refuse(matcher, pair, their_error(pair));
     pair->step.route = (uint8_t)pair->theirs.route;
-    if (pair->step.route == MG_ROUTE_MAPPED && !mg_pair_map_buffer(pair, matcher->node))
+    if (pair->step.route == MG_ROUTE_MAPPED && !mg_pair_map_buffer(pair, &matcher->peers->node))
         return tell(matcher, pair, STAGE);
-    const int status = mg_pair_connect(pair, matcher->node);
+    const int status = mg_pair_connect(pair, matcher->peers);
     if (status != MPI_SUCCESS)
         return refuse(matcher, pair, status);
     /* First, so that a receiver who hears of the match from this program finds the letter. */
@@ -209,7 +219,10 @@ static int on_withdrawal(mg_matcher *matcher, int peer, uint64_t id)
             break;
     if (!pair)
         return MPI_SUCCESS;
-    mg_pair_strip(pair, matcher->node, &matcher->bells);
+    mg_pair_strip(pair, matcher->peers, &matcher->bells);
+    free(pair->message);
+    pair->message = NULL;
+    pair->mine.error = MPI_SUCCESS;
     if (!pair->freed)
         return search_offers(matcher, pair);
     TAILQ_REMOVE(&matcher->posted, pair, link);
@@ -225,7 +238,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
         TAILQ_REMOVE(&matcher->posted, pair, link);
         pair->state = MG_PAIR_MATCHED;
     } else if (text->kind == STAGE) {
-        mg_pair_strip(pair, matcher->node, &matcher->bells);
+        mg_pair_strip(pair, matcher->peers, &matcher->bells);
         status = accept(matcher, pair, false);
     } else if (text->kind == ACCEPT) {
         pair->theirs = text->side;
@@ -247,7 +260,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
 static void on_release(mg_matcher *matcher, mg_pair *pair)
 {
     pair->partner_released = true;
-    mg_mapping_release(&matcher->node->mappings, &pair->their_buffer);
+    mg_mapping_release(&matcher->peers->node.mappings, &pair->their_buffer);
     if (pair->released)
         destroy_pair(matcher, pair);
 }
@@ -274,7 +287,7 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
         TAILQ_INSERT_TAIL(&matcher->posted, pair, link);
         return search_offers(matcher, pair);
     }
-    const int status = mg_pair_prepare_send(pair, matcher->node, &matcher->bells);
+    const int status = mg_pair_prepare_send(pair, matcher->peers, &matcher->bells);
     /* One that has failed is offered too, or its receive would wait for ever. */
     if (status != MPI_SUCCESS)
         fail(matcher, pair, status);
@@ -285,11 +298,13 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
 
 static int release_retired(mg_matcher *matcher)
 {
-    mg_device *device = matcher->node->device;
+    mg_net *net = matcher->peers->net;
+    mg_device *device = matcher->peers->node.device;
     for (mg_pair *pair = TAILQ_FIRST(&matcher->retiring), *next; pair; pair = next) {
         bool passed;
         MG_TRY(device->ops->has_passed(device, pair->last_use, &passed));
-        if (!passed)
+        if (!passed || (pair->far && !mg_report_has_failure(matcher->report) &&
+                        !net->ops->finish_pair(net, pair->far)))
             break;
         next = TAILQ_NEXT(pair, retire_link);
         TAILQ_REMOVE(&matcher->retiring, pair, retire_link);
@@ -310,12 +325,10 @@ static int release_retired(mg_matcher *matcher)
  * go last, so that none takes an offer that had been withdrawn by the time of its match call. */
 static int advance(mg_matcher *matcher)
 {
-    mg_node *node = matcher->node;
     MG_TRY(release_retired(matcher));
     letter text;
-    for (int peer = 0; peer < node->size; peer++)
-        while (mg_mail_receive(node->mail, peer, &text, sizeof text))
-            MG_TRY(on_letter(matcher, peer, &text));
+    for (int peer; mg_peers_receive(matcher->peers, &peer, &text, sizeof text);)
+        MG_TRY(on_letter(matcher, peer, &text));
     while (!TAILQ_EMPTY(&matcher->queued))
         MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
     return MPI_SUCCESS;
@@ -325,7 +338,7 @@ int mg_matcher_advance(mg_matcher *matcher, bool *busy)
 {
     pthread_mutex_lock(&matcher->lock);
     const int status = advance(matcher);
-    *busy = !mg_mail_flush(matcher->node->mail) || !TAILQ_EMPTY(&matcher->retiring);
+    *busy = !mg_mail_flush(matcher->peers->node.mail) || !TAILQ_EMPTY(&matcher->retiring);
     pthread_mutex_unlock(&matcher->lock);
     return status;
 }
@@ -350,7 +363,9 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     if (buffer)
         self->mine.buffer = *buffer;
     pthread_mutex_lock(&matcher->lock);
-    const int status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
+    int status = mg_peers_route(matcher->peers, &self->step, false);
+    if (status == MPI_SUCCESS)
+        status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
     pthread_mutex_unlock(&matcher->lock);
     if (status == MPI_SUCCESS)
         *pair = self;
@@ -394,7 +409,7 @@ static int retire(mg_matcher *matcher, mg_pair *pair)
 int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
 {
     /* Outside the lock: recording may block while the driver's queue is full. */
-    mg_device *device = matcher->node->device;
+    mg_device *device = matcher->peers->node.device;
     mg_marker last_use;
     MG_TRY(device->ops->mark(device, &last_use));
     pthread_mutex_lock(&matcher->lock);
@@ -404,6 +419,6 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
     pthread_mutex_unlock(&matcher->lock);
     if (!matched)
         device->ops->unmark(device, last_use);
-    mg_mail_wake(matcher->node->mail);
+    mg_mail_wake(matcher->peers->node.mail);
     return status;
 }

@@ -1,10 +1,12 @@
 /* Pairs persistent requests by letters between service threads. The receiver decides, as it must
  * for wildcards:
  *
- *   sender --OFFER--> receiver --ACCEPT or REFUSE--> sender --CONFIRM, STAGE or REFUSE--> receiver
+ *   sender --OFFER--> receiver --ACCEPT--> sender --CONFIRM, STAGE or REFUSE--> receiver
  *
- * STAGE asks again without mapped buffers. When a side's request is freed and its uses are complete
- * it sends RELEASE, and a pair's memory is given back once both have. */
+ * A receiver that cannot take the offer says so in its ACCEPT. It fails only at the REFUSE, since
+ * the offer may have been withdrawn meanwhile. STAGE asks again without mapped buffers. When a
+ * side's request is freed and its uses are complete it sends RELEASE, and a pair's memory is given
+ * back once both have. */
 #ifndef MG_CORE_MATCHER_H
 #define MG_CORE_MATCHER_H
 
@@ -15,7 +17,7 @@
 TAILQ_HEAD(mg_pairs, mg_pair);
 
 typedef struct mg_matcher {
-    mg_node *node;
+    mg_peers *peers;
     const mg_report *report;
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
@@ -27,7 +29,7 @@ typedef struct mg_matcher {
     mg_ranges bells;
 } mg_matcher;
 
-void mg_matcher_init(mg_matcher *matcher, mg_node *node, const mg_report *report);
+void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *report);
 /* The service thread must have stopped, and the stream be idle. */
 void mg_matcher_destroy(mg_matcher *matcher);
 

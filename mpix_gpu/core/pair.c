@@ -6,19 +6,19 @@
 
 enum { BOUNCE_ALIGN = 256 };
 
-bool mg_pair_is_packed(const mg_node *node, uint64_t bytes)
+bool mg_pair_is_packed(const mg_terms *terms, uint64_t bytes)
 {
-    return bytes <= MG_PACKED_LANE_BYTES * mg_min(node->terms.lanes, MG_PACKED_LANES);
+    return bytes <= MG_PACKED_LANE_BYTES * mg_min(terms->lanes, MG_PACKED_LANES);
 }
 
 /* The lanes are the sender's to choose, since it needs them before the route is known. */
-static void cut_lanes(mg_step *step, const mg_node *node, const mg_side *sender)
+static void cut_lanes(mg_step *step, const mg_terms *terms, const mg_side *sender)
 {
     const uint64_t usual =
-        mg_pair_is_packed(node, sender->bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+        mg_pair_is_packed(terms, sender->bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
     step->bytes = sender->bytes;
     step->lanes = (uint8_t)mg_lanes_for(
-        step->bytes, sender->lane_bytes ? sender->lane_bytes : usual, node->terms.lanes);
+        step->bytes, sender->lane_bytes ? sender->lane_bytes : usual, terms->lanes);
     step->pair.lane_bytes = mg_lane_bytes(step->bytes, step->lanes);
 }
 
@@ -42,15 +42,24 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
     return MPI_SUCCESS;
 }
 
-int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells)
+static int prepare_far(mg_pair *pair, mg_peers *peers)
 {
-    cut_lanes(&pair->step, node, &pair->mine);
-    return take_memory(pair, node, bells, 0);
+    MG_TRY(mg_pool_take(&peers->node.pool, bounce_offset(&pair->step), &pair->piece));
+    pair->step.pair.mine = (mg_lane *)pair->piece.address;
+    MG_TRY(peers->net->ops->open_pair(peers->net, &pair->step, &pair->mine.far, &pair->far));
+    pair->mine.route = pair->step.route;
+    return MPI_SUCCESS;
+}
+
+int mg_pair_prepare_send(mg_pair *pair, mg_peers *peers, mg_ranges *bells)
+{
+    cut_lanes(&pair->step, &peers->terms, &pair->mine);
+    return pair->step.far ? prepare_far(pair, peers) : take_memory(pair, &peers->node, bells, 0);
 }
 
 static bool can_map(const mg_pair *pair, const mg_node *node)
 {
-    if (pair->step.peer == node->rank)
+    if (pair->step.channel == node->rank)
         return pair->mine.buffer_address && pair->theirs.buffer_address;
     return pair->mine.buffer.region.memory != MG_MEMORY_NONE &&
            pair->theirs.buffer.region.memory != MG_MEMORY_NONE;
@@ -60,20 +69,24 @@ bool mg_pair_map_buffer(mg_pair *pair, mg_node *node)
 {
     mg_step *step = &pair->step;
     step->pair.remote = pair->theirs.buffer_address;
-    if (step->peer == node->rank ||
-        mg_node_map(node, step->peer, &pair->theirs.buffer, &pair->their_buffer,
+    if (step->channel == node->rank ||
+        mg_node_map(node, step->channel, &pair->theirs.buffer, &pair->their_buffer,
                     &step->pair.remote) == MPI_SUCCESS)
         return true;
     mg_log(MG_LOG_INFO, "%s", mg_message());
     return false;
 }
 
-int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool may_map)
+int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bool may_map)
 {
+    mg_node *node = &peers->node;
     mg_step *step = &pair->step;
     step->tag = pair->theirs.tag;
-    cut_lanes(step, node, &pair->theirs);
-    step->route = mg_pair_is_packed(node, step->bytes) ? MG_ROUTE_PACKED
+    cut_lanes(step, &peers->terms, &pair->theirs);
+    MG_TRY(mg_peers_route(peers, step, false));
+    if (step->far)
+        return prepare_far(pair, peers);
+    step->route = mg_pair_is_packed(&peers->terms, step->bytes) ? MG_ROUTE_PACKED
                   : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
                       ? MG_ROUTE_MAPPED
                       : MG_ROUTE_STAGED;
@@ -92,12 +105,12 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool
                            : 2 * mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes));
 }
 
-int mg_pair_connect(mg_pair *pair, mg_node *node)
+static int connect_near(mg_pair *pair, mg_node *node)
 {
     mg_step *step = &pair->step;
     char *theirs = pair->theirs.piece_address;
-    if (step->peer != node->rank)
-        MG_TRY(mg_node_map(node, step->peer, &pair->theirs.piece, &pair->their_piece, &theirs));
+    if (step->channel != node->rank)
+        MG_TRY(mg_node_map(node, step->channel, &pair->theirs.piece, &pair->their_piece, &theirs));
     if (step->route == MG_ROUTE_MAPPED)
         step->pair.lane_bytes = mg_min(step->pair.lane_bytes, MG_STRIPE_BYTES);
     step->pair.mine = (mg_lane *)pair->piece.address;
@@ -109,8 +122,18 @@ int mg_pair_connect(mg_pair *pair, mg_node *node)
     if (pair->mine.bell >= 0 && pair->theirs.bell >= 0) {
         step->pair.my_bell = (uint64_t *)node->peers[node->rank].bells.address + pair->mine.bell;
         step->pair.their_bell =
-            (uint64_t *)node->peers[step->peer].bells.address + pair->theirs.bell;
+            (uint64_t *)node->peers[step->channel].bells.address + pair->theirs.bell;
     }
+    return MPI_SUCCESS;
+}
+
+int mg_pair_connect(mg_pair *pair, mg_peers *peers)
+{
+    const mg_step *step = &pair->step;
+    if (pair->far)
+        peers->net->ops->join_pair(peers->net, pair->far, &pair->theirs.far);
+    else
+        MG_TRY(connect_near(pair, &peers->node));
     mg_log(MG_LOG_DEBUG, "paired with rank %d, tag %d: %" PRIu64 " bytes, %s, %d lanes", step->peer,
            step->tag, step->bytes,
            step->route == MG_ROUTE_PACKED   ? "packed"
@@ -120,8 +143,12 @@ int mg_pair_connect(mg_pair *pair, mg_node *node)
     return MPI_SUCCESS;
 }
 
-void mg_pair_strip(mg_pair *pair, mg_node *node, mg_ranges *bells)
+void mg_pair_strip(mg_pair *pair, mg_peers *peers, mg_ranges *bells)
 {
+    mg_node *node = &peers->node;
+    if (pair->far)
+        peers->net->ops->close_pair(peers->net, pair->far);
+    pair->far = NULL;
     mg_mapping_release(&node->mappings, &pair->their_buffer);
     mg_mapping_release(&node->mappings, &pair->their_piece);
     mg_pool_give(&node->pool, &pair->piece);

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "transport/node.h"
+#include "transport/peers.h"
 #include "util/ranges.h"
 
 /* What one side tells the other about itself. */
@@ -19,6 +19,7 @@ typedef struct mg_side {
     int32_t error;                        /* that has failed its match */
     mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
     mg_remote buffer;                     /* in no memory if it cannot be mapped */
+    mg_far_name far;                      /* in the place of those two, for a far peer */
     char *piece_address, *buffer_address; /* for a rank that is its own peer; null with a shape */
 } mg_side;
 
@@ -46,21 +47,29 @@ typedef struct mg_pair {
     mg_side mine, theirs;
     mg_piece piece;
     mg_mapping *their_piece, *their_buffer;
+    mg_far_pair *far;
     bool freed;    /* by the program */
     bool released; /* and its uses are complete */
     mg_marker last_use;
     TAILQ_ENTRY(mg_pair) link, retire_link;
 } mg_pair;
 
-bool mg_pair_is_packed(const mg_node *node, uint64_t bytes);
+bool mg_pair_is_packed(const mg_terms *terms, uint64_t bytes);
 /* Takes this side's memory. A receiver knows the sender's side by now, and chooses the route. */
-int mg_pair_prepare_send(mg_pair *pair, mg_node *node, mg_ranges *bells);
-int mg_pair_prepare_receive(mg_pair *pair, mg_node *node, mg_ranges *bells, bool may_map);
+int mg_pair_prepare_send(mg_pair *pair, mg_peers *peers, mg_ranges *bells);
+int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bool may_map);
 /* Whether the sender could map the receiver's buffer, if the route needs that. */
 bool mg_pair_map_buffer(mg_pair *pair, mg_node *node);
 /* Maps the other side's lanes and completes the step. */
-int mg_pair_connect(mg_pair *pair, mg_node *node);
+int mg_pair_connect(mg_pair *pair, mg_peers *peers);
 /* Gives back all of that. */
-void mg_pair_strip(mg_pair *pair, mg_node *node, mg_ranges *bells);
+void mg_pair_strip(mg_pair *pair, mg_peers *peers, mg_ranges *bells);
+
+/* Before these actions are launched. A far send rings at its start, and a receive at its wait. */
+static inline void mg_pair_plan(const mg_pair *pair, mg_net *net, unsigned actions)
+{
+    if (pair->far && actions & (pair->receives ? MG_WAIT : MG_START))
+        net->ops->plan_pair(net, pair->far);
+}
 
 #endif

@@ -7,6 +7,7 @@
 #include "core/allocation.h"
 #include "core/completion.h"
 #include "core/halo/halo.h"
+#include "core/parting.h"
 #include "core/request.h"
 #include "util/handle.h"
 #include "util/log.h"
@@ -20,10 +21,10 @@ static uint64_t nanoseconds(double seconds)
 static int create_engine(mg_queue *queue)
 {
     mg_device *device = queue->device;
-    const mg_node *node = &queue->node;
+    mg_peers *peers = &queue->peers;
     MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, sizeof(mg_report), &queue->report));
-    const uint64_t engine_bytes =
-        mg_round_up(sizeof(mg_engine) + (size_t)node->size * sizeof(mg_channel), MG_PIECE_ALIGN);
+    const uint64_t engine_bytes = mg_round_up(
+        sizeof(mg_engine) + mg_peers_most_channels(peers) * sizeof(mg_channel), MG_PIECE_ALIGN);
     MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, engine_bytes + MG_FIRST_TABLES_BYTES,
                                &queue->engine));
     MG_TRY(mg_tables_init(&queue->tables, device, &queue->engine, engine_bytes));
@@ -32,26 +33,14 @@ static int create_engine(mg_queue *queue)
         .report = (mg_report *)queue->report.address,
         .timeout_ns = nanoseconds(queue->settings.timeout),
         .stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX,
-        .chunk_bytes = node->terms.chunk_bytes,
-        .channels = (uint32_t)node->size,
-        .pipe_shift = (uint32_t)__builtin_ctz(node->terms.pipe_lanes)};
+        .near_channels = (uint32_t)peers->terms.near_count,
+        .pipe_lanes = (uint16_t)peers->terms.pipe_lanes,
+        .has_network = peers->terms.has_network};
     queue->timeout_ns = head.timeout_ns;
     queue->stall_ns = head.stall_ns;
 
-    mg_channel *channels = calloc((size_t)node->size, sizeof *channels);
-    if (!channels)
-        return MG_NO_MEMORY();
-    for (int peer = 0; peer < node->size; peer++)
-        mg_node_channel(node, peer, &channels[peer]);
-    bool settled;
-    int status = device->ops->write(device, &engine->head, &head, sizeof head);
-    if (status == MPI_SUCCESS)
-        status = device->ops->write(device, mg_engine_channel(engine, 0), channels,
-                                    (size_t)node->size * sizeof *channels);
-    if (status == MPI_SUCCESS)
-        status = device->ops->settle(device, true, &settled);
-    free(channels);
-    return status;
+    MG_TRY(mg_device_write(device, &engine->head, &head, sizeof head));
+    return mg_peers_start(peers, engine);
 }
 
 static int open_device(mg_queue *queue, int kind, void *stream, MPI_Info info)
@@ -71,7 +60,7 @@ static int start(mg_queue *queue)
     MG_TRY(mg_numbers_init(queue));
     mg_statuses_init(&queue->statuses, queue->device);
     mg_shadows_init(&queue->shadows, queue->device);
-    mg_matcher_init(&queue->matcher, &queue->node, (mg_report *)queue->report.host);
+    mg_matcher_init(&queue->matcher, &queue->peers, (mg_report *)queue->report.host);
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     return mg_service_start(queue);
 }
@@ -80,6 +69,7 @@ static int start(mg_queue *queue)
 static void tear_down(mg_queue *queue)
 {
     mg_service_stop(queue);
+    mg_peers_stop(&queue->peers);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
     mg_requests_destroy(queue);
@@ -89,7 +79,7 @@ static void tear_down(mg_queue *queue)
     mg_shadows_destroy(&queue->shadows);
     mg_statuses_destroy(&queue->statuses);
     mg_allocations_destroy(queue);
-    mg_node_close(&queue->node);
+    mg_peers_close(&queue->peers);
     if (queue->device) {
         queue->device->ops->release(queue->device, &queue->engine);
         queue->device->ops->release(queue->device, &queue->report);
@@ -97,17 +87,30 @@ static void tear_down(mg_queue *queue)
     }
 }
 
+/* An unfinished collective goes on using its communicator, and its messages would match those of
+ * the next one that got the same context. */
+static void destroy(mg_queue *queue, bool comm_in_use, bool farewell_in_use)
+{
+    tear_down(queue);
+    if (!comm_in_use)
+        MPI_Comm_free(&queue->comm);
+    if (!farewell_in_use && queue->farewell != MPI_COMM_NULL)
+        MPI_Comm_free(&queue->farewell);
+    free(queue);
+}
+
 static void log_creation(const mg_queue *queue)
 {
     static atomic_flag advised = ATOMIC_FLAG_INIT;
-    const mg_node *node = &queue->node;
-    if (node->terms.takes_turns && node->rank == 0 && !atomic_flag_test_and_set(&advised))
+    const mg_terms *terms = &queue->peers.terms;
+    if (terms->takes_turns && terms->rank == 0 && !atomic_flag_test_and_set(&advised))
         mg_log(MG_LOG_WARN,
                "ranks share a GPU without MPS, so they take turns and direct calls are "
                "slow; start MPS with: nvidia-cuda-mps-control -d");
-    mg_log(MG_LOG_INFO, "queue of %d ranks on %s: path %s, %u blocks, %s waits", node->size,
-           queue->device->identity.name, mg_node_path(node, (node->rank + 1) % node->size),
-           node->terms.lanes, node->terms.bells ? "stream" : "spinning");
+    mg_log(MG_LOG_INFO, "queue of %d ranks on %s: path %s, %u blocks, %s waits", terms->size,
+           queue->device->identity.name,
+           mg_peers_path(&queue->peers, (terms->rank + 1) % terms->size), terms->lanes,
+           terms->bells ? "stream" : "spinning");
 }
 
 int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,
@@ -123,6 +126,7 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
         return status;
     }
     self->comm = copy;
+    self->farewell = MPI_COMM_NULL;
     TAILQ_INIT(&self->requests);
     TAILQ_INIT(&self->abandoned);
     int status = status_so_far;
@@ -130,13 +134,13 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
         status = open_device(self, kind, stream, info);
     status = mg_together_agree(&company, status);
     if (status == MPI_SUCCESS)
-        status = mg_node_open(&self->node, &company, self->device, &self->settings);
+        status = mg_peers_open(&self->peers, &company, self->device, &self->settings);
+    if (status == MPI_SUCCESS && self->peers.net)
+        status = mg_together_duplicate(copy, &self->farewell);
     if (status == MPI_SUCCESS)
         status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {
-        tear_down(self);
-        MPI_Comm_free(&self->comm);
-        free(self);
+        destroy(self, false, false);
         return status;
     }
     log_creation(self);
@@ -144,51 +148,49 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
     return MPI_SUCCESS;
 }
 
-/* Until then the peers may use this rank's memory and need its service thread. Going on without one
- * does it no harm: a region lasts as long as its last mapping. */
-static void await_peers(mg_queue *queue)
-{
-    mg_host_wait wait = mg_host_wait_begin();
-    mg_mail_leave(queue->node.mail);
-    for (int peer = 0; peer < queue->node.size; peer++)
-        while (mg_mail_presence(queue->node.mail, peer) == MG_PRESENT) {
-            const enum mg_host_news news = mg_host_wait_pause(queue, &wait);
-            if (news != MG_HOST_WAITING)
-                mg_log(MG_LOG_WARN, "MPIX_GpuQueue_free %s for rank %d to call it too",
-                       news == MG_HOST_STALLED ? "is still waiting" : "has stopped waiting", peer);
-            if (news == MG_HOST_TIMED_OUT)
-                return;
-        }
-}
-
 void mg_queue_destroy(mg_queue *queue)
 {
-    await_peers(queue);
-    /* An unfinished collective goes on using the communicator, and its messages would match those
-     * of the next one that got the same context. */
-    const bool in_use = mg_mail_any_gave_up(queue->node.mail);
-    tear_down(queue);
-    if (!in_use)
-        MPI_Comm_free(&queue->comm);
-    free(queue);
+    const mg_parting parting = mg_queue_part(queue);
+    destroy(queue, parting.comm_in_use, parting.farewell_in_use);
 }
 
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
 {
-    const mg_node *node = &queue->node;
+    const mg_node *node = &queue->peers.node;
     const mg_region *arena = &node->peers[node->rank].arena;
     char blocks[16], bytes[24];
-    snprintf(blocks, sizeof blocks, "%u", node->terms.lanes);
+    snprintf(blocks, sizeof blocks, "%u", node->terms->lanes);
     snprintf(bytes, sizeof bytes, "%" PRIu64,
              (queue->engine.host ? 0 : queue->engine.name.bytes) +
                  (arena->host ? 0 : arena->name.bytes));
     if (MPI_Info_create(info) != MPI_SUCCESS)
         return MG_NO_MEMORY();
-    MPI_Info_set(*info, "transport", mg_node_path(node, peer));
-    MPI_Info_set(*info, "cpu_free", mg_node_is_cpu_free(node) ? "true" : "false");
-    MPI_Info_set(*info, "wait", node->terms.bells ? "stream" : "spin");
+    mg_peers_describe(&queue->peers, peer, *info);
+    MPI_Info_set(*info, "wait", node->terms->bells ? "stream" : "spin");
     MPI_Info_set(*info, "blocks", blocks);
     MPI_Info_set(*info, "device", queue->device->identity.name);
     MPI_Info_set(*info, "device_memory", bytes);
+    return MPI_SUCCESS;
+}
+
+int mg_queue_connect(mg_queue *queue, int count, const int ranks[])
+{
+    mg_net *net = queue->peers.net;
+    mg_host_wait wait = mg_host_wait_begin();
+    /* The first pass asks them all, so that the answers travel together. */
+    for (int pass = 0; net && pass < 2; pass++)
+        for (int i = 0; i < count; i++) {
+            bool answered =
+                ranks[i] == MPI_PROC_NULL || mg_terms_find_near(&queue->peers.terms, ranks[i]) >= 0;
+            char doing[48];
+            snprintf(doing, sizeof doing, "connecting to rank %d", ranks[i]);
+            while (!answered) {
+                MG_TRY(net->ops->connect(net, ranks[i], &answered));
+                if (pass == 0)
+                    break;
+                if (!answered)
+                    MG_TRY(mg_host_wait_for(queue, &wait, ranks[i], doing));
+            }
+        }
     return MPI_SUCCESS;
 }

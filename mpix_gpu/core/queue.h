@@ -7,7 +7,7 @@
 #include "core/shadow.h"
 #include "core/statuses.h"
 #include "core/tables.h"
-#include "transport/node.h"
+#include "transport/peers.h"
 
 /* Numbers of the stream's transfers. They are used again in the host's order, which is safe since
  * it is the stream's order too. */
@@ -18,12 +18,14 @@ typedef struct mg_numbers {
 
 typedef struct mg_queue {
     void *handle;
-    MPI_Comm comm; /* a duplicate, which keeps the error handler */
+    MPI_Comm comm;     /* a duplicate, which keeps the error handler */
+    MPI_Comm farewell; /* with a network: another, in which no collective is ever left unfinished
+                          before */
     int tag_limit;
     mg_settings settings;
     uint64_t timeout_ns, stall_ns; /* 0 and UINT64_MAX are never */
     mg_device *device;
-    mg_node node;
+    mg_peers peers;
     mg_region engine, report;
 
     mg_matcher matcher;
@@ -50,5 +52,7 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
 /* The queue must have been waited for. Collective. */
 void mg_queue_destroy(mg_queue *queue);
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info);
+/* Waits for the peers' library threads, but not for their programs. */
+int mg_queue_connect(mg_queue *queue, int count, const int ranks[]);
 
 #endif

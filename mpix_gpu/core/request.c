@@ -56,7 +56,7 @@ static void give_number(mg_request *request)
         queue->direct.largest = 0;
 }
 
-static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *request,
+static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, mg_request *request,
                 enum mg_reach *reach)
 {
     *request = (mg_request){.queue = queue, .no_peer = spec->peer == MPI_PROC_NULL};
@@ -65,6 +65,8 @@ static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *reques
     step->peer = spec->peer == MPI_ANY_SOURCE ? MG_ANY : spec->peer;
     step->tag = spec->tag == MPI_ANY_TAG ? MG_ANY : spec->tag;
     *reach = MG_REACH_STREAM;
+    if (!request->no_peer && !persistent)
+        MG_TRY(mg_peers_route(&queue->peers, step, true));
     if (request->no_peer || !spec->span.bytes)
         return MPI_SUCCESS;
     step->bytes = spec->span.bytes;
@@ -87,7 +89,7 @@ static int init(mg_queue *queue, const mg_message_spec *spec, mg_request *reques
 int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_request *request)
 {
     enum mg_reach reach;
-    MG_TRY(init(queue, spec, request, &reach));
+    MG_TRY(init(queue, spec, false, request, &reach));
     request->direct.post.transfer = spec->role == MG_RECV ? MG_BLOCKING_RECV : MG_BLOCKING_SEND;
     request->captured = request->shadow.original && queue->device->ops->is_capturing(queue->device);
     return MPI_SUCCESS;
@@ -113,7 +115,7 @@ static int create_pair(mg_request *request, enum mg_reach reach)
         (reach == MG_REACH_PEERS
              ? device->ops->export_buffer(device, step->buffer, &remote) == MPI_SUCCESS
              : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
-    const bool shared = named && mg_node_can_share(&queue->node, &remote.region);
+    const bool shared = named && mg_node_can_share(&queue->peers.node, &remote.region);
     /* An SM is slow to reach scattered words, so a shape is spread over more of them. */
     return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL,
                                   step->shape ? MG_PACKED_LANE_BYTES : 0, &request->pair);
@@ -176,7 +178,7 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
     if (!self)
         return MG_NO_MEMORY();
     enum mg_reach reach;
-    int status = init(queue, spec, self, &reach);
+    int status = init(queue, spec, persistent, self, &reach);
     if (status == MPI_SUCCESS)
         status = mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle);
     if (status == MPI_SUCCESS)

@@ -20,16 +20,22 @@ static mg_report *report_of(const mg_queue *queue)
     return (mg_report *)queue->report.host;
 }
 
-void mg_service_fail(mg_queue *queue, const char *cause)
+static void fail_with(mg_queue *queue, int error_class, const char *cause)
 {
     mg_service *service = &queue->service;
     int well = WELL;
     if (!atomic_compare_exchange_strong(&service->health, &well, FAILING))
         return;
     snprintf(service->failure, sizeof service->failure, "%s", cause);
+    service->failure_class = error_class;
     service->health = FAILED;
     __atomic_store_n(&report_of(queue)->abort, 1, __ATOMIC_RELEASE);
-    mg_mail_fail(queue->node.mail);
+    mg_peers_announce(&queue->peers, MG_FAILED);
+}
+
+void mg_service_fail(mg_queue *queue, const char *cause)
+{
+    fail_with(queue, MPI_ERR_OTHER, cause);
 }
 
 const char *mg_service_failure(mg_queue *queue)
@@ -70,12 +76,9 @@ static void watch_stalls(mg_queue *queue)
 
 static void watch_peers(mg_queue *queue)
 {
-    for (int peer = 0; peer < queue->node.size; peer++)
-        if (mg_mail_presence(queue->node.mail, peer) == MG_DEAD) {
-            char cause[64];
-            snprintf(cause, sizeof cause, "the process of rank %d has died", peer);
-            mg_service_fail(queue, cause);
-        }
+    const int status = mg_peers_check(&queue->peers);
+    if (status != MPI_SUCCESS)
+        fail_with(queue, status, mg_message());
 }
 
 static uint64_t bell_check_ns(const mg_queue *queue)
@@ -90,11 +93,11 @@ static uint64_t bell_check_ns(const mg_queue *queue)
 static void watch_bells(mg_queue *queue, uint64_t now, bool failed)
 {
     mg_service *service = &queue->service;
-    if (!queue->node.terms.bells ||
+    if (!queue->peers.terms.bells ||
         (!failed && now - service->bells_checked_at < bell_check_ns(queue)))
         return;
     service->bells_checked_at = now;
-    uint64_t *bells = (uint64_t *)queue->node.peers[queue->node.rank].bells.host;
+    uint64_t *bells = (uint64_t *)queue->peers.node.peers[queue->peers.node.rank].bells.host;
     for (uint32_t i = 0; i < MG_BELLS; i++) {
         const uint64_t value = __atomic_load_n(&bells[i], __ATOMIC_RELAXED);
         if (value != MG_BELL_RUNG && (failed || value == service->silent_bells[i]))
@@ -108,7 +111,7 @@ static void *serve(void *argument)
     mg_queue *queue = argument;
     mg_service *service = &queue->service;
     for (;;) {
-        const uint32_t knocks = mg_mail_knocks(queue->node.mail);
+        const uint32_t knocks = mg_mail_knocks(queue->peers.node.mail);
         if (service->stopping)
             return NULL;
         bool busy = false;
@@ -121,14 +124,14 @@ static void *serve(void *argument)
             watch_peers(queue);
             watch_bells(queue, now, mg_service_failure(queue));
         }
-        mg_mail_sleep(queue->node.mail, knocks, busy ? BUSY_NS : WATCH_NS);
+        mg_mail_sleep(queue->peers.node.mail, knocks, busy ? BUSY_NS : WATCH_NS);
     }
 }
 
 int mg_service_start(mg_queue *queue)
 {
     mg_service *service = &queue->service;
-    if (queue->node.terms.bells) {
+    if (queue->peers.terms.bells) {
         service->silent_bells = calloc(MG_BELLS, sizeof *service->silent_bells);
         if (!service->silent_bells)
             return MG_NO_MEMORY();
@@ -143,7 +146,7 @@ void mg_service_stop(mg_queue *queue)
     mg_service *service = &queue->service;
     if (service->running) {
         service->stopping = true;
-        mg_mail_wake(queue->node.mail);
+        mg_mail_wake(queue->peers.node.mail);
         pthread_join(service->thread, NULL);
     }
     free(service->silent_bells);

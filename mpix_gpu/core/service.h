@@ -17,6 +17,7 @@ typedef struct mg_service {
     bool running;
     atomic_bool stopping;
     atomic_int health;
+    int failure_class;
     char failure[MG_MESSAGE_BYTES];
     /* The thread's. */
     uint64_t stalls, watched_at, bells_checked_at;

@@ -11,6 +11,13 @@ void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *sett
     device->seats = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_SEATS;
 }
 
+int mg_device_write(mg_device *device, void *address, const void *data, uint64_t bytes)
+{
+    bool settled;
+    MG_TRY(device->ops->write(device, address, data, bytes));
+    return device->ops->settle(device, true, &settled);
+}
+
 int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device)
 {
     switch (kind) {

@@ -10,7 +10,9 @@
 typedef struct mg_identity {
     char uuid[16];
     char name[64];
-    int32_t kind;        /* MPIX_GPU_STREAM_* */
+    char pci[16]; /* such as 0000:c1:00.0; empty for the host */
+    int32_t kind; /* MPIX_GPU_STREAM_* */
+    int32_t ordinal;
     int32_t processors;  /* that run blocks side by side */
     int32_t takes_turns; /* other processes' kernels on this device do not run beside ours */
 } mg_identity;
@@ -56,6 +58,8 @@ typedef struct mg_device_ops {
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
     /* Does nothing to an all-zero region, and leaves one. */
     void (*release)(mg_device *device, mg_region *region);
+    /* Lets the stream store to a NIC's register, for as long as the process lives. */
+    int (*map_doorbell)(mg_device *device, void *doorbell, uint64_t **address);
     /* These two write whole 8-byte words beside the stream. They have taken effect once `settle`
      * says so. */
     int (*write)(mg_device *device, void *address, const void *data, uint64_t bytes);
@@ -71,6 +75,9 @@ struct mg_device {
     uint32_t blocks;  /* most in a launch that copies; 0 leaves it to the transport */
     uint32_t seats;   /* most in any launch */
 };
+
+/* A write that has taken effect when it returns. */
+int mg_device_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 
 int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device);
 int mg_host_open(void *stream, const mg_settings *settings, mg_device **device);

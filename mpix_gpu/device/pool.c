@@ -11,6 +11,7 @@ struct mg_slab {
     mg_region region;
     mg_ranges ranges;
     uint64_t pieces; /* taken, or being cleared */
+    void *token;
     bool lent;
 };
 
@@ -33,6 +34,14 @@ static int add_slab(mg_pool *pool, const mg_region *region, uint64_t offset, uin
         free(slab);
         return MG_NO_MEMORY();
     }
+    const int status = pool->watcher.adopt
+                           ? pool->watcher.adopt(pool->watcher.context, region, &slab->token)
+                           : MPI_SUCCESS;
+    if (status != MPI_SUCCESS) {
+        mg_ranges_destroy(&slab->ranges);
+        free(slab);
+        return status;
+    }
     slab->region = *region;
     slab->lent = lent;
     TAILQ_INSERT_TAIL(&pool->slabs, slab, link);
@@ -41,6 +50,8 @@ static int add_slab(mg_pool *pool, const mg_region *region, uint64_t offset, uin
 
 static void free_slab(mg_pool *pool, struct mg_slab *slab)
 {
+    if (slab->token)
+        pool->watcher.drop(pool->watcher.context, slab->token);
     if (!slab->lent)
         pool->device->ops->release(pool->device, &slab->region);
     mg_ranges_destroy(&slab->ranges);
@@ -138,6 +149,11 @@ void mg_pool_give(mg_pool *pool, mg_piece *piece)
 mg_remote mg_piece_remote(const mg_piece *piece)
 {
     return (mg_remote){piece->slab->region.name, piece->offset};
+}
+
+void *mg_piece_token(const mg_piece *piece)
+{
+    return piece->slab->token;
 }
 
 void mg_pool_destroy(mg_pool *pool)

@@ -21,10 +21,18 @@ enum mg_pool_habit {
     MG_POOL_CLEARS,   /* the same, and every piece holds zeros when it is taken */
 };
 
+/* Hears of each slab that the pool makes, and of its end. */
+typedef struct mg_pool_watcher {
+    int (*adopt)(void *context, const mg_region *region, void **token);
+    void (*drop)(void *context, void *token);
+    void *context;
+} mg_pool_watcher;
+
 typedef struct mg_pool {
     mg_device *device;
     enum mg_memory memory;
     enum mg_pool_habit habit;
+    mg_pool_watcher watcher; /* none at first */
     TAILQ_HEAD(, mg_slab) slabs;
     SLIST_HEAD(, mg_dirty) clearing;
 } mg_pool;
@@ -37,6 +45,7 @@ int mg_pool_take(mg_pool *pool, uint64_t bytes, mg_piece *piece);
 /* Does nothing to an all-zero piece, and leaves one. */
 void mg_pool_give(mg_pool *pool, mg_piece *piece);
 mg_remote mg_piece_remote(const mg_piece *piece);
+void *mg_piece_token(const mg_piece *piece);
 void mg_pool_destroy(mg_pool *pool);
 
 #endif

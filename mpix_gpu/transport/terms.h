@@ -5,17 +5,31 @@
 #include "device/device.h"
 #include "util/together.h"
 
+enum { MG_LETTER_BYTES = 320 };
+
 typedef struct mg_terms {
-    enum mg_memory memory; /* of the channels: device memory if every rank may try IPC */
+    enum mg_memory memory; /* of the near channels: device memory if every rank may try IPC */
     uint32_t lanes;        /* most of one message, and most blocks of one copy */
     uint32_t pipe_lanes;   /* the same, down to a power of two */
-    uint64_t chunk_bytes;
-    bool bells;       /* the stream, not a kernel, waits for persistent requests */
-    bool takes_turns; /* some ranks share a GPU without MPS */
+    bool bells;            /* the stream, not a kernel, waits for persistent requests */
+    bool takes_turns;      /* some ranks share a GPU without MPS */
+    bool has_network;      /* some ranks are far from each other, or a setting says so */
+    bool loopback;         /* that reaches them all */
+
+    /* These differ from rank to rank. */
+    int rank, size;
+    int *near, near_count; /* the ranks that share memory with this one, itself too, in order */
+    uint64_t chunk_bytes;  /* of their pipes */
+    uint64_t machine;      /* the same number for the ranks under one kernel */
+    int machine_index, machine_size;
 } mg_terms;
 
-/* Collective. All ranks get the same terms, or the same error. */
+/* Collective. All ranks succeed or all fail, and mg_terms_destroy must follow either way. */
 int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settings *settings,
                    mg_terms *terms);
+void mg_terms_destroy(mg_terms *terms);
+
+/* A rank's place in `near`, or -1 if it is far. */
+int mg_terms_find_near(const mg_terms *terms, int rank);
 
 #endif

@@ -25,4 +25,13 @@ int mg_map_add(mg_map *map, uint64_t key, mg_value value);
 void mg_map_remove(mg_map *map, uint64_t key);
 void mg_map_destroy(mg_map *map);
 
+/* FNV-1a. */
+static inline uint64_t mg_hash_text(const char *text)
+{
+    uint64_t hash = UINT64_C(14695981039346656037);
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
+    return hash;
+}
+
 #endif

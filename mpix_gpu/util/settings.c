@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum kind { CHOICE, COUNT, SECONDS };
+enum kind { CHOICE, COUNT, SECONDS, TEXT };
 
 typedef struct setting {
     const char *variable, *key; /* either may be null */
@@ -38,11 +38,21 @@ static const setting table[] = {
      "most blocks that move one operation's data; 0 chooses"},
     {"MPIX_GPU_THREADS", "threads", FIELD(threads), COUNT, 512, NULL, "0",
      "most threads in such a block; 0 chooses"},
-    {NULL, "max_peers", FIELD(max_peers), COUNT, 1000000000, NULL, "64",
-     "most peers on other nodes"},
+    {"MPIX_GPU_MAX_PEERS", "max_peers", FIELD(max_peers), COUNT, 32768, NULL, "64",
+     "most peers that a rank reaches through the network"},
+    {"MPIX_GPU_PROVIDER", "provider", FIELD(provider), TEXT, 0, NULL, "",
+     "libfabric's provider, such as cxi or tcp; empty chooses"},
+    {"MPIX_GPU_NIC", "nic", FIELD(nic), TEXT, 0, NULL, "",
+     "its domain, such as cxi0 or eth0, or a list of them by local rank; empty chooses"},
+    {"MPIX_GPU_SLOTS", NULL, FIELD(slots), COUNT, 1000000, NULL, "0",
+     "most of the NIC's trigger slots that a process uses; 0 chooses"},
+    {"MPIX_GPU_HMEM", "hmem", FIELD(hmem), CHOICE, 0, "auto, off, on", "auto",
+     "whether the NIC reads and writes GPU memory"},
+    {"MPIX_GPU_LIBFABRIC", NULL, FIELD(libfabric), TEXT, 0, NULL, "",
+     "the libfabric to load; empty chooses"},
 };
 
-enum { SETTINGS = sizeof table / sizeof *table, VALUE_BYTES = 64 };
+enum { SETTINGS = sizeof table / sizeof *table, NAME_BYTES = 64 };
 
 static bool parse_choice(const char *choices, const char *text, int *value)
 {
@@ -75,6 +85,8 @@ static bool parse(const setting *entry, const char *text, mg_settings *settings)
     double number;
     if (entry->kind == CHOICE)
         return parse_choice(entry->choices, text, field);
+    if (entry->kind == TEXT)
+        return snprintf(field, MG_TEXT_BYTES, "%s", text) < MG_TEXT_BYTES;
     if (!parse_number(text, entry->most, &number))
         return false;
     if (entry->kind == SECONDS) {
@@ -94,21 +106,24 @@ static int apply(const setting *entry, const char *name, const char *text, int e
     size_t length = strlen(text);
     while (length && isspace((unsigned char)text[length - 1]))
         length--;
-    char value[VALUE_BYTES];
+    char value[MG_TEXT_BYTES];
     snprintf(value, sizeof value, "%.*s", (int)length, text);
     if (!length || (length < sizeof value && parse(entry, value, settings)))
         return MPI_SUCCESS;
+    if (entry->kind == TEXT)
+        return MG_FAIL(error_class, "%s has %zu characters, but may have at most %d", name, length,
+                       MG_TEXT_BYTES - 1);
     if (entry->kind == CHOICE)
-        return MG_FAIL(error_class, "%s is \"%s\", but must be one of: %s", name, value,
+        return MG_FAIL(error_class, "%s is \"%.63s\", but must be one of: %s", name, value,
                        entry->choices);
-    return MG_FAIL(error_class, "%s is \"%s\", but must be %s from 0 to %d", name, value,
+    return MG_FAIL(error_class, "%s is \"%.63s\", but must be %s from 0 to %d", name, value,
                    entry->kind == COUNT ? "a whole number" : "a number of seconds, such as 2.5,",
                    entry->most);
 }
 
 static int apply_info(const setting *entry, MPI_Info info, mg_settings *settings)
 {
-    char text[MPI_MAX_INFO_VAL + 1], name[VALUE_BYTES];
+    char text[MPI_MAX_INFO_VAL + 1], name[NAME_BYTES];
     int found = 0;
     MPI_Info_get(info, entry->key, MPI_MAX_INFO_VAL, text, &found);
     snprintf(name, sizeof name, "the info key %s", entry->key);

@@ -8,12 +8,16 @@
 
 enum mg_transport_choice { MG_TRANSPORT_AUTO, MG_TRANSPORT_DWQ, MG_TRANSPORT_PROXY };
 enum mg_wait_choice { MG_WAIT_AUTO, MG_WAIT_SPIN, MG_WAIT_STREAM };
+enum mg_hmem_choice { MG_HMEM_AUTO, MG_HMEM_OFF, MG_HMEM_ON };
+
+enum { MG_TEXT_BYTES = 256 };
 
 typedef struct mg_settings {
     int transport, log, wait, ipc;
     int blocks, threads; /* 0 leaves them to the back end */
-    int max_peers;
-    double timeout, stall; /* seconds */
+    int max_peers, slots, hmem;
+    double timeout, stall;                                                      /* seconds */
+    char provider[MG_TEXT_BYTES], nic[MG_TEXT_BYTES], libfabric[MG_TEXT_BYTES]; /* empty chooses */
 } mg_settings;
 
 int mg_settings_read(MPI_Info info, mg_settings *settings);

@@ -94,6 +94,11 @@ int mg_together_trade(mg_company *company, const void *out, int bytes, void *in)
     return run(company, TRADE, 0, out, bytes, in);
 }
 
+int mg_together_least(mg_company *company, int *value)
+{
+    return run(company, LEAST, 0, value, sizeof *value, value);
+}
+
 typedef struct cause {
     int status;
     char message[MG_MESSAGE_BYTES];
@@ -101,10 +106,10 @@ typedef struct cause {
 
 static int spread(mg_company *company, const cause *own)
 {
-    int rank, first = INT_MAX;
+    int rank;
     MPI_Comm_rank(company->comm, &rank);
-    const int mine = own->status == MPI_SUCCESS ? INT_MAX : rank;
-    MG_TRY(run(company, LEAST, 0, &mine, sizeof mine, &first));
+    int first = own->status == MPI_SUCCESS ? INT_MAX : rank;
+    MG_TRY(mg_together_least(company, &first));
     if (first == INT_MAX)
         return MPI_SUCCESS;
     cause theirs = {0};

@@ -18,6 +18,7 @@ int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy);
 int mg_together_gather(mg_company *company, const void *mine, int bytes, void *all);
 /* Sends each rank its own `bytes` of `out`. */
 int mg_together_trade(mg_company *company, const void *out, int bytes, void *in);
+int mg_together_least(mg_company *company, int *value);
 int mg_together_first_error(mg_company *company, int status);
 
 /* Gives every rank the error and message of the first rank that has one. A rank that has an error

@@ -59,11 +59,25 @@ static int launch(const mg_halo *halo, const mg_op_head *head)
     return mg_launch_stored(halo->queue, head, halo->fields, halo->outline.fields);
 }
 
+/* A start, a wait, or both. */
+static int exchange(const mg_halo *halo, unsigned actions)
+{
+    mg_net *net = halo->queue->peers.net;
+    /* The sends first, since they are the more urgent if the NIC's slots run short. */
+    for (uint32_t i = 0, links = halo->outline.link_count; net && i < 2 * links; i++) {
+        const mg_pair *pair =
+            (i < links ? halo->wires[i].out : halo->wires[i - links].in)[halo->flow];
+        if (pair)
+            mg_pair_plan(pair, net, actions);
+    }
+    return launch(halo, &halo->plans[halo->flow].heads[actions]);
+}
+
 static int await_bells(const mg_halo *halo)
 {
     mg_bells bells;
     bells.count = 0;
-    for (uint32_t i = 0; halo->queue->node.terms.bells && i < 2 * halo->outline.link_count; i++) {
+    for (uint32_t i = 0; halo->queue->peers.terms.bells && i < 2 * halo->outline.link_count; i++) {
         const mg_pair *pair = (i % 2 ? halo->wires[i / 2].out : halo->wires[i / 2].in)[halo->flow];
         if (pair)
             MG_TRY(mg_bells_add(halo->queue, &bells, &pair->step));
@@ -76,7 +90,7 @@ static int finish(mg_halo *halo, unsigned actions)
 {
     halo->active = false;
     MG_TRY(await_bells(halo));
-    MG_TRY(launch(halo, &halo->plans[halo->flow].heads[actions]));
+    MG_TRY(exchange(halo, actions));
     if (halo->flow == MG_SCATTER) {
         MG_TRY(copy_shadows(halo, halo->owned, false));
         MG_TRY(launch(halo, &halo->merger.head));
@@ -87,9 +101,9 @@ static int finish(mg_halo *halo, unsigned actions)
 static int begin(mg_halo *halo, bool waits)
 {
     MG_TRY(copy_shadows(halo, halo->flow == MG_GATHER ? halo->owned : halo->ghosts, false));
-    if (waits && !halo->queue->node.terms.bells)
+    if (waits && !halo->queue->peers.terms.bells)
         return finish(halo, MG_START | MG_WAIT);
-    MG_TRY(launch(halo, &halo->plans[halo->flow].heads[MG_START]));
+    MG_TRY(exchange(halo, MG_START));
     halo->active = true;
     return waits ? finish(halo, MG_WAIT) : MPI_SUCCESS;
 }

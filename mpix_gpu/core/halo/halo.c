@@ -62,7 +62,7 @@ static int check_size(const mg_outline *outline)
 static int draw(creation *self, const mg_halo_spec *spec, mg_outline *outline)
 {
     MG_TRY(spec->grid ? mg_grid_outline(&self->company, spec->grid, outline)
-                      : mg_index_outline(self->queue->node.size, spec->lists, outline));
+                      : mg_index_outline(self->queue->peers.terms.size, spec->lists, outline));
     return check_size(outline);
 }
 
@@ -91,7 +91,7 @@ static int match(mg_halo *halo)
     queue->device->ops->collect(queue->device);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         mg_matcher_begin(&queue->matcher, pair);
-    mg_mail_wake(queue->node.mail);
+    mg_mail_wake(queue->peers.node.mail);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         MG_TRY(mg_match_await(queue, pair, &wait));
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
@@ -147,7 +147,7 @@ int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far,
     self.company = (mg_company){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
     const int status = run_stages(&self, spec, status_so_far);
     if (self.company.given_up) {
-        mg_mail_give_up(queue->node.mail);
+        mg_mail_give_up(queue->peers.node.mail);
         mg_service_fail(queue, mg_message());
     }
     if (status == MPI_SUCCESS) {

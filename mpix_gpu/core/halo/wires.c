@@ -18,21 +18,21 @@ static uint64_t longer_message(const mg_outline *outline, uint32_t link)
 }
 
 /* Whether all messages are packed, and have a block for each lane. That is the quickest way. */
-static bool has_blocks_enough(const mg_node *node, const mg_outline *outline, uint64_t lane_bytes)
+static bool has_blocks_enough(const mg_terms *terms, const mg_outline *outline, uint64_t lane_bytes)
 {
     uint64_t lanes = 0;
     for (uint32_t i = 0; i < outline->link_count; i++) {
-        if (!mg_pair_is_packed(node, longer_message(outline, i)))
+        if (!mg_pair_is_packed(terms, longer_message(outline, i)))
             return false;
         lanes += mg_lanes_for(longer_message(outline, i), lane_bytes, MG_MAX_SEATS);
     }
-    return lanes <= node->terms.lanes;
+    return lanes <= terms->lanes;
 }
 
-static uint64_t choose_lane_bytes(const mg_node *node, const mg_outline *outline)
+static uint64_t choose_lane_bytes(const mg_terms *terms, const mg_outline *outline)
 {
     for (uint64_t bytes = MG_PACKED_LANE_BYTES; bytes <= MG_LANE_BYTES; bytes *= 2)
-        if (has_blocks_enough(node, outline, bytes))
+        if (has_blocks_enough(terms, outline, bytes))
             return bytes;
     /* Otherwise each message is spread over many blocks, since a strided face takes an SM far
      * longer than a contiguous one. But no lane is less than a block moves at once, if there are
@@ -40,8 +40,8 @@ static uint64_t choose_lane_bytes(const mg_node *node, const mg_outline *outline
     uint64_t total = 0;
     for (uint32_t i = 0; i < outline->link_count; i++)
         total += longer_message(outline, i);
-    return total / node->terms.lanes > MG_PACKED_LANE_BYTES ? 2 * MG_PACKED_LANE_BYTES
-                                                            : MG_PACKED_LANE_BYTES;
+    return total / terms->lanes > MG_PACKED_LANE_BYTES ? 2 * MG_PACKED_LANE_BYTES
+                                                       : MG_PACKED_LANE_BYTES;
 }
 
 static int wire(mg_halo *halo, const mg_link *link, bool sends, uint64_t lane_bytes,
@@ -67,7 +67,7 @@ int mg_halo_wire(mg_halo *halo)
     halo->wires = calloc(outline->link_count + 1, sizeof *halo->wires);
     if (!halo->wires)
         return MG_NO_MEMORY();
-    const uint64_t lane_bytes = choose_lane_bytes(&halo->queue->node, outline);
+    const uint64_t lane_bytes = choose_lane_bytes(&halo->queue->peers.terms, outline);
     for (uint32_t i = 0; i < outline->link_count; i++) {
         MG_TRY(wire(halo, &outline->links[i], true, lane_bytes, halo->wires[i].out));
         MG_TRY(wire(halo, &outline->links[i], false, 0, halo->wires[i].in));

@@ -56,6 +56,7 @@ int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
+int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);

@@ -11,6 +11,7 @@
     X(cuCtxPushCurrent)                                                                            \
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetPCIBusId)                                                                         \
     X(cuDeviceGetUuid)                                                                             \
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy)                                                                              \

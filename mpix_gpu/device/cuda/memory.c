@@ -164,6 +164,25 @@ int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
     return mg_cuda_leave(visit, result, "releasing memory");
 }
 
+int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
+{
+    const unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE;
+    const size_t bytes = (size_t)getpagesize();
+    char *page = (char *)doorbell - (uintptr_t)doorbell % bytes;
+    CUdeviceptr mapped = 0;
+    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
+    CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
+    if (result != CUDA_SUCCESS) {
+        result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
+        /* The page of a NIC that is emulated is plain memory. */
+        if (result == CUDA_SUCCESS ||
+            mg_driver.cuMemHostRegister(page, bytes, flags) == CUDA_SUCCESS)
+            result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
+    }
+    memcpy(address, &mapped, sizeof mapped);
+    return mg_cuda_leave(visit, result, "mapping the NIC's doorbell");
+}
+
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     const mg_cuda *self = (mg_cuda *)device;

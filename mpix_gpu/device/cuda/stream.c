@@ -143,6 +143,7 @@ static const mg_device_ops cuda_ops = {
     .create = mg_cuda_create,
     .import = mg_cuda_import,
     .release = mg_gpu_release,
+    .map_doorbell = mg_cuda_map_doorbell,
     .write = mg_cuda_write,
     .clear = mg_cuda_clear,
     .settle = mg_cuda_settle,
@@ -185,6 +186,8 @@ static int identify(mg_cuda *self)
     mg_driver.cuDeviceGetAttribute(&identity->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                    ordinal);
     mg_driver.cuDeviceGetAttribute(&mps, (CUdevice_attribute)ATTRIBUTE_MPS_ENABLED, ordinal);
+    mg_driver.cuDeviceGetPCIBusId(identity->pci, sizeof identity->pci, ordinal);
+    identity->ordinal = ordinal;
     identity->kind = MPIX_GPU_STREAM_CUDA;
     identity->takes_turns = !mps;
     return MPI_SUCCESS;

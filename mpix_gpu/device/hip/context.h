@@ -32,6 +32,7 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
 int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region);
 int mg_hip_release_now(mg_gpu_place place, const mg_region *region);
+int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_hip_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_hip_settle(mg_device *device, bool wait, bool *settled);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "device/hip/context.h"
 
@@ -146,6 +147,23 @@ int mg_hip_release_now(mg_gpu_place place, const mg_region *region)
                         : region->imported ? hipIpcCloseMemHandle(region->address)
                                            : hipFree(region->address),
                         "releasing memory");
+}
+
+int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
+{
+    const size_t bytes = (size_t)getpagesize();
+    char *page = (char *)doorbell - (uintptr_t)doorbell % bytes, *mapped = NULL;
+    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, true);
+    hipError_t result = hipHostGetDevicePointer((void **)&mapped, page, 0);
+    if (result != hipSuccess) {
+        (void)hipGetLastError();
+        result = hipHostRegister(page, bytes, hipHostRegisterMapped | hipHostRegisterPortable);
+        if (result == hipSuccess)
+            result = hipHostGetDevicePointer((void **)&mapped, page, 0);
+    }
+    if (result == hipSuccess)
+        *address = (uint64_t *)(mapped + ((char *)doorbell - page));
+    return mg_hip_leave(stay, result, "mapping the NIC's doorbell");
 }
 
 /* It waits, since HIP does not promise to have read pageable data when its copy returns. */

@@ -148,6 +148,7 @@ static const mg_device_ops hip_ops = {
     .create = mg_hip_create,
     .import = mg_hip_import,
     .release = mg_gpu_release,
+    .map_doorbell = mg_hip_map_doorbell,
     .write = mg_hip_write,
     .clear = mg_hip_clear,
     .settle = mg_hip_settle,
@@ -178,6 +179,10 @@ static hipError_t identify(mg_device *device, int ordinal, const mg_settings *se
         return result;
     mg_gpu_set_limits(device, (uint32_t)properties.warpSize, settings);
     device->identity.kind = MPIX_GPU_STREAM_HIP;
+    device->identity.ordinal = ordinal;
+    snprintf(device->identity.pci, sizeof device->identity.pci, "%04x:%02x:%02x.0",
+             (uint16_t)properties.pciDomainID, (uint8_t)properties.pciBusID,
+             (uint8_t)properties.pciDeviceID);
     device->identity.processors = properties.multiProcessorCount;
     memcpy(device->identity.uuid, uuid.bytes, sizeof device->identity.uuid);
     snprintf(device->identity.name, sizeof device->identity.name, "%.63s",

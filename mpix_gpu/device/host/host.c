@@ -153,6 +153,13 @@ static void host_release(mg_device *device, mg_region *region)
     *region = (mg_region){0};
 }
 
+static int host_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
+{
+    (void)device;
+    *address = doorbell;
+    return MPI_SUCCESS;
+}
+
 static int host_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     (void)device;
@@ -195,6 +202,7 @@ static const mg_device_ops host_ops = {
     .create = host_create,
     .import = host_import,
     .release = host_release,
+    .map_doorbell = host_map_doorbell,
     .write = host_write,
     .clear = host_clear,
     .settle = host_settle,

@@ -43,7 +43,7 @@ MG_FN void mg_rouse_peer(const mg_op *op, const mg_step *step)
         (step->role == MG_RECV && !mg_step_transfer(op, step)->length))
         return;
     uint64_t *bells =
-        mg_engine_channel(op->head.engine, (uint32_t)mg_step_peer(op, step))->bells_out;
+        mg_engine_channel(op->head.engine, (uint32_t)mg_step_channel(op, step))->bells_out;
     for (uint64_t i = 0, used = bells ? mg_peek(&bells[MG_BELLS]) : 0; i < used; i++)
         mg_notify(&bells[i], MG_BELL_RUNG);
 }
@@ -57,7 +57,7 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
         if (!mg_step_is_pending(op, step, seat, orphans))
             continue;
         awaited = awaited ? awaited : step;
-        if (mg_peer_has_failed(op, mg_step_peer(op, step)))
+        if (mg_peer_has_failed(op, step))
             forsaken = step;
         mg_rouse_peer(op, step);
     }

@@ -131,14 +131,14 @@ MG_FN bool mg_express_mapped(mg_group group, const mg_op *op, const mg_step *ste
     if (decides) {
         const uint64_t state = mg_peek(&mine->state), seen = mg_peek(&mine->signal);
         const uint64_t failed = mg_peek(&op->head.engine->head.failed);
-        uint64_t peer_failed = mg_peek(&op->head.failures[step->peer]);
-        turn = mg_turn_begin(step, lane, state, seen, true);
+        uint64_t peer_failed = mg_peek(&op->head.failures[step->channel]);
+        turn = mg_turn_begin(step, NULL, lane, state, seen, true);
         for (uint32_t polls = 0; !failed && turn.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
             found = mg_turn_decide(&turn, peer_failed);
             if (found != MG_PENDING || polls == MG_QUICK_POLLS)
                 break;
             turn.seen = mg_peek(&mine->signal);
-            peer_failed = mg_peek(&op->head.failures[step->peer]);
+            peer_failed = mg_peek(&op->head.failures[step->channel]);
         }
         mine->state = mg_state(turn.round, turn.stage);
     }

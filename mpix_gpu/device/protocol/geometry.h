@@ -43,10 +43,37 @@ MG_FN uint64_t mg_slice_bytes(uint64_t bytes, uint64_t offset, uint64_t lane_byt
     return offset < bytes ? mg_min(bytes - offset, lane_bytes) : 0;
 }
 
+/* What a direct message takes of a ring. */
+MG_FN uint32_t mg_ring_words(uint64_t eager_bytes)
+{
+    return MG_NOTE_WORDS + 2 * (((uint32_t)eager_bytes + 7) / 8);
+}
+
 /* The size of one of a pair's two bounce buffers. */
 MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t lanes, uint64_t lane_bytes)
 {
     return lanes * lane_bytes * (route == MG_ROUTE_PACKED ? 2 : 1);
+}
+
+/* What the network carries of one of a far pair's bounce buffers. Packets end with the last lane's
+ * own, of which there is at least one. Plain data ends with a stamp. */
+MG_FN uint64_t mg_far_bytes(const mg_step *step)
+{
+    if (step->route != MG_ROUTE_PACKED)
+        return mg_round_up(step->bytes, sizeof(uint64_t)) + sizeof(uint64_t);
+    const uint64_t last = (step->lanes - 1U) * step->pair.lane_bytes;
+    return 2 * mg_round_up(mg_max(step->bytes, last + 1), sizeof(uint64_t));
+}
+
+MG_FN uint64_t mg_far_parts(uint64_t bytes)
+{
+    return (bytes + MG_PART_BYTES - 1) / MG_PART_BYTES;
+}
+
+/* From one of those buffers to the other. */
+MG_FN uint64_t mg_far_stride(const mg_step *step)
+{
+    return mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes) + MG_STAMP_BYTES;
 }
 
 MG_FN const mg_step *mg_op_steps(const mg_op *op)

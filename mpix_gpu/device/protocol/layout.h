@@ -30,6 +30,14 @@ enum {
     MG_LANE_ALIGN = 512,
     MG_STRIPE_BYTES = 256 << 10, /* longer mapped lanes take turns in stripes of this */
 
+    /* For far peers: those that the network reaches. */
+    MG_FAR_LANES = 4, /* of a pipe */
+    MG_FAR_LANE_BYTES = 64 << 10,
+    MG_FAR_CHUNK_BYTES = 256 << 10,
+    MG_CREDIT_SHIFT = 13,     /* a ring's credit comes in units of so many words */
+    MG_PART_BYTES = 64 << 20, /* most of one write */
+    MG_STAMP_BYTES = 256,
+
     MG_MAX_REQUESTS = 16384,         /* Isend and Irecv requests not yet waited for */
     MG_MAX_CAPTURED_REQUESTS = 4096, /* the same, inside a capture */
     MG_MAX_UNMATCHED = 4096,
@@ -68,15 +76,33 @@ typedef struct mg_lane {
     uint64_t signal;  /* written by the peer */
     uint64_t reached; /* written by the peer where streams wait on bells: its last started round */
     uint64_t peer_line[6];
-    uint64_t state; /* written by this side */
-    uint64_t own_line[7];
+    uint64_t state;    /* written by this side */
+    uint64_t arrivals; /* lane 0 of a far pair: the lanes that have moved, over all rounds */
+    uint64_t own_line[6];
 } mg_lane;
 
+/* Where a far pair meets the network, in host memory. */
+typedef struct mg_terminal {
+    uint64_t rung; /* the last round that this side has filled, or emptied */
+    uint64_t own_line[7];
+    uint64_t signals[2]; /* a receiver's: parts that are in, by buffer; a sender's first: credits */
+    uint64_t network_line[6];
+} mg_terminal;
+
 typedef struct mg_pairing {
-    mg_lane *mine, *theirs;
-    char *remote; /* the bounce buffers, or the peer's buffer */
+    mg_lane *mine;
+    union {
+        mg_lane *theirs;
+        mg_terminal *terminal; /* of a far pair */
+    };
+    char *remote; /* the bounce buffers, or the peer's buffer; a far sender has copies of the former
+                   */
     uint64_t lane_bytes;
-    uint64_t *my_bell, *their_bell; /* null where kernels do the waiting */
+    uint64_t *my_bell; /* null where kernels do the waiting */
+    union {
+        uint64_t *their_bell;
+        uint64_t *doorbell; /* of a far pair: the NIC's, or null */
+    };
 } mg_pairing;
 
 typedef struct mg_posting {
@@ -95,7 +121,9 @@ typedef struct mg_step {
     int32_t peer, tag;
     uint8_t actions, role, route;
     uint8_t lanes;
-    uint32_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
+    uint8_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
+    bool far;
+    uint16_t channel; /* the peer's; for a far pair, only its place among the failures */
     union {
         mg_pairing pair;
         mg_posting post;
@@ -125,7 +153,7 @@ enum mg_kernel {
 
 typedef struct mg_op_head {
     struct mg_engine *engine;
-    const uint64_t *failures; /* by rank: set by a peer whose side of the queue has failed */
+    const uint64_t *failures; /* by channel: set by a peer whose side of the queue has failed */
     uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
     union {
         const mg_step
@@ -191,19 +219,26 @@ typedef struct mg_transfer {
     uint64_t length;        /* the message's own */
     uint64_t origin_buffer; /* a large message's address and transfer at its sender */
     uint32_t origin;
-    int32_t peer, tag;
+    int32_t channel, tag;
     uint32_t next;
     uint32_t pending;
     const struct mg_shape *shape;
 } mg_transfer;
 
-/* The words of a channel that the peer writes, in memory that it has mapped. */
+/* The words of a channel that the peer writes, in memory that it has mapped. A far channel writes a
+ * port of its own instead, in host memory, and the network carries the changes over. Chunks may
+ * pass each other there, so they arrive in a `filled` word for each of a lane's two. */
 typedef struct mg_port {
-    uint64_t credit; /* ring words that the peer has taken */
+    uint64_t credit; /* ring words that the peer has taken, in the channel's units */
     uint64_t credit_line[15];
     uint64_t grant[16];             /* a note: the large message that the peer wants now */
     uint64_t filled[MG_MAX_SEATS];  /* chunks that the peer has put into my pipe, by lane */
     uint64_t drained[MG_MAX_SEATS]; /* chunks that the peer has taken from its pipe */
+    /* Far channels only. */
+    uint64_t packets;                   /* that have been put into the ring */
+    uint64_t granted;                   /* the last grant's number */
+    uint64_t lengths[2 * MG_FAR_LANES]; /* of the chunks */
+    uint64_t far_line[6];
 } mg_port;
 
 typedef struct mg_pipe_lane {
@@ -231,6 +266,14 @@ typedef struct mg_channel {
     char *staging_out, *staging_in;
     uint64_t *failure_out; /* this rank's word among the peer's failures */
     uint64_t *bells_out;   /* null if there are none; word MG_BELLS counts those that were used */
+    uint64_t *ring_doorbell, *credit_doorbell; /* the NIC's; may be null */
+    uint64_t chunk_bytes;                      /* a lane of a pipe holds two chunks */
+    int32_t rank;
+    uint8_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
+    uint8_t credit_shift;
+    bool far;
+    bool gated; /* words of the ring may arrive in pieces, so it is read only up to port_in->packets
+                 */
     /* The leader's. */
     uint64_t sent, credit, taken;
     mg_list outbox;    /* sends that found the ring full */
@@ -243,6 +286,8 @@ typedef struct mg_channel {
     uint64_t granted, padding;
     mg_pipe pipe_out, pipe_in;
 } mg_channel;
+
+enum { MG_CHANNEL_CONSTANTS = offsetof(mg_channel, sent) };
 
 /* ---- Reports to the host ---- */
 
@@ -278,12 +323,13 @@ typedef struct mg_stock {
 
 typedef struct mg_engine_head {
     uint64_t failed;
-    /* Constant. */
+    /* The host's. */
     mg_report *report;
     uint64_t timeout_ns, stall_ns;
-    uint64_t chunk_bytes; /* a lane of a pipe holds two chunks */
-    uint32_t channels;
-    uint32_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
+    uint64_t far_channels;  /* the host raises it when it has set another up */
+    uint32_t near_channels; /* which come first */
+    uint16_t pipe_lanes;    /* most of any channel */
+    bool has_network;
     /* The leader's. */
     mg_list posted, unmatched;
     mg_stock entries, cells;
@@ -317,7 +363,8 @@ typedef struct mg_task {
     uint64_t *signal, signal_value;
     uint64_t *state, state_value;
     uint64_t *tally;
-    uint32_t flag; /* of packed words */
+    const mg_step *far; /* whose lane this is; its round is the signal's value */
+    uint32_t flag;      /* of packed words */
     uint8_t kind;
     bool publishes; /* the peer will read what was written */
 } mg_task;

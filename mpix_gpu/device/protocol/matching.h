@@ -21,6 +21,11 @@ MG_FN uint32_t mg_list_pop(mg_engine *engine, mg_list *list)
     return index;
 }
 
+MG_FN int32_t mg_step_source(const mg_step *step)
+{
+    return step->peer == MG_ANY ? (int32_t)MG_ANY : step->channel;
+}
+
 MG_FN bool mg_fits(int32_t one, int32_t other)
 {
     return one == other || one == MG_ANY || other == MG_ANY;
@@ -28,12 +33,12 @@ MG_FN bool mg_fits(int32_t one, int32_t other)
 
 /* Removes and returns the oldest entry that matches, or 0. Only receives hold wildcards, so the one
  * comparison serves both lists. */
-MG_FN uint32_t mg_list_match(mg_engine *engine, mg_list *list, int32_t peer, int32_t tag)
+MG_FN uint32_t mg_list_match(mg_engine *engine, mg_list *list, int32_t channel, int32_t tag)
 {
     uint32_t before = 0;
     for (uint32_t index = list->head; index; index = engine->transfers[index].next) {
         const mg_transfer *entry = &engine->transfers[index];
-        if (mg_fits(entry->peer, peer) && mg_fits(entry->tag, tag)) {
+        if (mg_fits(entry->channel, channel) && mg_fits(entry->tag, tag)) {
             if (before)
                 engine->transfers[before].next = entry->next;
             else

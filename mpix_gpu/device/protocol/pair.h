@@ -5,6 +5,9 @@
  * empties it. The sender's wait ends when the round before has been emptied, which is the credit
  * for its next start, and which is true by the time the receiver has started.
  *
+ * A far pair is buffered too. Its sender fills copies of the bounce buffers, and the lanes share
+ * one signal each way (far.h).
+ *
  * Mapped route. Whoever starts second copies, from buffer to buffer. If the starts miss each other,
  * either wait may copy; they settle which by Dekker's rule, and the sender gives way. */
 #ifndef MG_PROTOCOL_PAIR_H
@@ -35,9 +38,13 @@ MG_FN unsigned mg_state_stage(uint64_t state)
     return (unsigned)state % (1U << MG_STAGE_BITS);
 }
 
-MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t route, uint32_t lane, uint64_t round)
+MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t lane, uint64_t round)
 {
-    return step->pair.remote + mg_bounce_bytes(route, (uint32_t)(round % 2) * step->lanes + lane,
+    if (MG_RARELY(step->far))
+        return mg_far_bounce(step, round) +
+               mg_bounce_bytes(step->route, lane, step->pair.lane_bytes);
+    return step->pair.remote + mg_bounce_bytes(step->route,
+                                               (uint32_t)(round % 2) * step->lanes + lane,
                                                step->pair.lane_bytes);
 }
 
@@ -63,7 +70,9 @@ MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, ui
     const mg_step *step = turn->step;
     const bool sends = step->role != MG_RECV;
     const uint64_t offset = turn->lane * step->pair.lane_bytes;
-    mg_task *task = mg_task_add(group, &step->pair.theirs[turn->lane].signal, signal, sends);
+    mg_task *task =
+        mg_task_add(group, step->far ? NULL : &step->pair.theirs[turn->lane].signal, signal, sends);
+    task->far = step->far ? step : NULL;
     task->bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
     const mg_view user = {turn->base, step->shape};
     mg_task_aim(task, user, offset, other);
@@ -75,13 +84,16 @@ MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, ui
 MG_FN unsigned mg_turn_buffered_send(mg_group group, mg_turn *turn)
 {
     const mg_step *step = turn->step;
+    const bool fills = turn->stage == MG_STAGE_BEGUN;
+    /* A far credit lies in host memory, and the data does not wait for a look at it. */
+    if (MG_RARELY(step->far))
+        turn->seen = turn->waits && !fills ? mg_peek(step->pair.terminal->signals) : 0;
     const bool done = turn->waits && mg_pair_has_credit(turn->seen, turn->round);
     const unsigned pending = turn->waits && !done ? MG_PENDING : 0;
-    const bool fills = turn->stage == MG_STAGE_BEGUN;
     turn->stage = done ? MG_STAGE_IDLE : MG_STAGE_MOVED;
     if (!fills)
         return pending;
-    char *bounce = mg_pair_bounce(step, step->route, turn->lane, turn->round);
+    char *bounce = mg_pair_bounce(step, turn->lane, turn->round);
     mg_task *task = mg_turn_move(group, turn, bounce, turn->round, turn->stage);
     if (step->route == MG_ROUTE_PACKED) {
         task->kind = MG_TASK_PACK;
@@ -96,10 +108,11 @@ MG_FN unsigned mg_turn_buffered_recv(mg_group group, mg_turn *turn)
     const mg_step *step = turn->step;
     if (!turn->waits)
         return 0;
-    char *bounce = mg_pair_bounce(step, step->route, turn->lane, turn->round);
+    char *bounce = mg_pair_bounce(step, turn->lane, turn->round);
     const bool packed = step->route == MG_ROUTE_PACKED;
-    if (packed ? !mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
-               : turn->seen < turn->round)
+    if (packed      ? !mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
+        : step->far ? !mg_far_has_arrived(step, turn->round)
+                    : turn->seen < turn->round)
         return MG_PENDING;
     mg_task *task = mg_turn_move(group, turn, bounce, turn->round, MG_STAGE_IDLE);
     if (packed) {
@@ -172,12 +185,12 @@ MG_FN unsigned mg_turn_mapped(mg_group group, mg_turn *turn, bool peer_failed)
     return found;
 }
 
-MG_FN mg_turn mg_turn_begin(const mg_step *step, uint32_t lane, uint64_t state, uint64_t seen,
-                            bool first_pass)
+MG_FN mg_turn mg_turn_begin(const mg_step *step, char *base, uint32_t lane, uint64_t state,
+                            uint64_t seen, bool first_pass)
 {
     const bool starts = first_pass && step->actions & MG_START;
     const mg_turn turn = {step,
-                          step->buffer,
+                          base,
                           lane,
                           (state >> MG_STAGE_BITS) + starts,
                           seen,
@@ -193,11 +206,10 @@ MG_FN unsigned mg_lane_advance(mg_group group, const mg_op *op, const mg_step *s
     mg_lane *mine = &step->pair.mine[lane];
     const uint64_t state = mine->state, seen = mg_peek(&mine->signal);
     const bool failed = mg_peek(&op->head.engine->head.failed);
-    const bool peer_failed = mg_peek(&op->head.failures[step->peer]);
-    mg_turn turn = mg_turn_begin(step, lane, state, seen, first_pass);
+    const bool peer_failed = mg_peek(&op->head.failures[step->channel]);
+    mg_turn turn = mg_turn_begin(step, mg_step_base(op, step), lane, state, seen, first_pass);
     if (failed || turn.stage == MG_STAGE_IDLE)
         return 0;
-    turn.base = mg_step_base(op, step);
     unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn, peer_failed)
                      : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)
                                                     : mg_turn_buffered_send(group, &turn);
@@ -216,7 +228,7 @@ MG_FN uint32_t mg_seat_lane(const mg_op *op, const mg_step *step, uint32_t seat)
  */
 MG_FN void mg_pull_confirm(const mg_op *op, const mg_step *step)
 {
-    if (MG_RARELY(mg_peek(&op->head.failures[step->peer])))
+    if (MG_RARELY(mg_peek(&op->head.failures[step->channel])))
         mg_fail(op, step);
 }
 

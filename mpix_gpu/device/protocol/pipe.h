@@ -33,9 +33,11 @@ MG_FN mg_view mg_transfer_view(const mg_transfer *transfer)
     return view;
 }
 
-MG_FN uint32_t mg_job_lanes(const mg_engine *engine, uint64_t bytes)
+MG_FN uint32_t mg_job_lanes(const mg_channel *channel, uint64_t bytes)
 {
-    return mg_lanes_for(bytes, MG_LANE_BYTES, 1U << engine->head.pipe_shift);
+    const uint32_t most = 1U << channel->pipe_shift;
+    return channel->far ? mg_lanes_for(bytes, MG_FAR_LANE_BYTES, most)
+                        : mg_lanes_for(bytes, MG_LANE_BYTES, most);
 }
 
 MG_FN void mg_job_end(mg_engine *engine, mg_channel *channel, mg_job *job)
@@ -45,10 +47,10 @@ MG_FN void mg_job_end(mg_engine *engine, mg_channel *channel, mg_job *job)
     channel->large--;
 }
 
-MG_FN void mg_job_begin(mg_engine *engine, mg_job *job, uint32_t transfer, uint64_t bytes)
+MG_FN void mg_job_begin(const mg_channel *channel, mg_job *job, uint32_t transfer, uint64_t bytes)
 {
     job->transfer = transfer;
-    job->expected += mg_job_lanes(engine, bytes);
+    job->expected += mg_job_lanes(channel, bytes);
 }
 
 /* Starts job `number` on a free pipe. Each side's note has its own buffer and transfer. */
@@ -63,7 +65,9 @@ MG_FN void mg_pipe_open(mg_engine *engine, mg_channel *channel, mg_port *their_p
                 mg_pipe_name(engine, index, mg_transfer_view(receive)), bytes,
                 mg_join(index, high));
     channel->granted = number;
-    mg_job_begin(engine, &channel->receiving, index, bytes);
+    if (MG_RARELY(channel->far))
+        mg_publish(&their_port->granted, number);
+    mg_job_begin(channel, &channel->receiving, index, bytes);
 }
 
 /* Gives the pipe to the next matched receive, if it is free. Leader only. */
@@ -91,29 +95,34 @@ MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
 }
 
 /* Adds the task for a lane's next chunk, if it can move. If that is the lane's last, `ends` is set
- * to the job's transfer. */
+ * to the job's transfer. Unless it is `general`, the peer is near and there are no shapes. */
 MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *channel, bool sends,
-                                uint32_t index, bool shapes, uint32_t *ends)
+                                uint32_t index, bool general, uint32_t *ends)
 {
     mg_pipe *pipe = sends ? &channel->pipe_out : &channel->pipe_in;
     mg_pipe_lane *lane = &pipe->lanes[index];
     mg_port *port = channel->port_in;
     /* All that may be needed is asked for now, while the grant is on its way. */
     const uint64_t job = lane->job, chunks = lane->chunks, reached = lane->offset;
-    const uint64_t chunk_bytes = engine->head.chunk_bytes;
-    const uint32_t shift = engine->head.pipe_shift;
+    const uint64_t chunk_bytes = channel->chunk_bytes;
+    const uint32_t shift = channel->pipe_shift;
+    const bool far = general && channel->far, halves = far && !sends;
+    if (far && index >> shift)
+        return false;
     uint64_t *tell = sends ? &channel->port_out->filled[index] : &channel->port_out->drained[index];
     char *staging = (sends ? channel->staging_out : channel->staging_in) +
                     (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
-    const uint64_t theirs = mg_peek(sends ? &port->drained[index] : &port->filled[index]);
+    const uint64_t theirs =
+        mg_peek(sends ? &port->drained[index]
+                      : &port->filled[halves ? 2 * (uint64_t)index + chunks % 2 : index]);
     mg_note grant;
     uint32_t flag;
     if (!mg_note_read(mg_window_flat(sends ? port->grant : channel->grant, 0), &grant, &flag))
         return false;
 
     const uint64_t number = mg_join(flag, (uint32_t)(grant.word[2] >> 32)), bytes = grant.word[1];
-    const uint32_t lanes = mg_job_lanes(engine, bytes);
-    if (number == 0 || number < job || index >= lanes || (!shapes && grant.word[0] & MG_HAS_SHAPE))
+    const uint32_t lanes = mg_job_lanes(channel, bytes);
+    if (number == 0 || number < job || index >= lanes || (!general && grant.word[0] & MG_HAS_SHAPE))
         return false;
     if (number > job) {
         lane->job = number;
@@ -123,22 +132,25 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
         if (sends && index == 0) {
             if (channel->sending.transfer)
                 mg_job_end(engine, channel, &channel->sending);
-            mg_job_begin(engine, &channel->sending, (uint32_t)grant.word[2], bytes);
+            mg_job_begin(channel, &channel->sending, (uint32_t)grant.word[2], bytes);
         }
     }
     const uint64_t offset = number > job ? 0 : reached;
-    if (offset == MG_LANE_FINISHED || (sends ? chunks >= theirs + 2 : chunks >= theirs))
+    if (offset == MG_LANE_FINISHED || (sends ? chunks >= theirs + 2 : chunks >> halves >= theirs))
         return false;
     mg_task *task = mg_task_add(group, tell, chunks + 1, sends);
     if (!task)
         return false;
 
     const uint64_t lane_bytes =
-        mg_max(MG_LANE_BYTES, mg_round_up((bytes + (1U << shift) - 1) >> shift, MG_LANE_ALIGN));
+        mg_max(far ? MG_FAR_LANE_BYTES : MG_LANE_BYTES,
+               mg_round_up((bytes + (1U << shift) - 1) >> shift, MG_LANE_ALIGN));
     const uint64_t left = mg_slice_bytes(bytes, index * lane_bytes, lane_bytes) - offset;
     mg_task_aim(task, mg_pipe_view(engine, (uint32_t)grant.word[2], grant.word[0]),
                 index * lane_bytes + offset, staging);
     task->bytes = mg_min(left, chunk_bytes);
+    if (far && sends)
+        mg_notify(&channel->port_out->lengths[2 * (uint64_t)index + chunks % 2], task->bytes);
     task->tally = left <= chunk_bytes ? &pipe->finished : NULL;
     lane->offset = left <= chunk_bytes ? MG_LANE_FINISHED : offset + chunk_bytes;
     lane->chunks = chunks + 1;
@@ -149,7 +161,7 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
 /* One pass over lanes first, first + stride, ... of every pipe. */
 MG_FN unsigned mg_pipes_advance(mg_group group, mg_engine *engine, uint32_t first, uint32_t stride)
 {
-    const uint32_t pipes = 2 * engine->head.channels, lanes = 1U << engine->head.pipe_shift;
+    const uint32_t pipes = 2 * mg_group_channels(group, engine), lanes = engine->head.pipe_lanes;
     bool added = false;
     uint32_t ends;
     for (uint32_t unit = mg_thread(group);; unit += mg_threads(group)) {

@@ -16,14 +16,22 @@ MG_FN bool mg_step_is_truncated(const mg_op *op, const mg_step *step)
 }
 
 /* Once a direct receive has matched, its transfer knows better than the step. */
-MG_FN int32_t mg_step_peer(const mg_op *op, const mg_step *step)
+MG_FN int32_t mg_step_channel(const mg_op *op, const mg_step *step)
 {
-    return step->route == MG_ROUTE_RING ? mg_step_transfer(op, step)->peer : step->peer;
+    return step->route == MG_ROUTE_RING ? mg_step_transfer(op, step)->channel : step->channel;
 }
 
-MG_FN bool mg_peer_has_failed(const mg_op *op, int32_t peer)
+MG_FN int32_t mg_step_peer(const mg_op *op, const mg_step *step)
 {
-    return peer != MG_ANY && mg_peek(&op->head.failures[peer]);
+    if (step->peer != MG_ANY || mg_step_channel(op, step) == MG_ANY)
+        return step->peer;
+    return mg_engine_channel(op->head.engine, (uint32_t)mg_step_channel(op, step))->rank;
+}
+
+MG_FN bool mg_peer_has_failed(const mg_op *op, const mg_step *step)
+{
+    const int32_t channel = mg_step_channel(op, step);
+    return channel != MG_ANY && mg_peek(&op->head.failures[channel]);
 }
 
 MG_FN void mg_incident_write(mg_incident *incident, uint64_t *count, const mg_op *op,
@@ -31,7 +39,7 @@ MG_FN void mg_incident_write(mg_incident *incident, uint64_t *count, const mg_op
 {
     const mg_transfer *transfer = step->route == MG_ROUTE_RING ? mg_step_transfer(op, step) : NULL;
     mg_notify(&incident->peer, (uint64_t)mg_step_peer(op, step));
-    mg_notify(&incident->peer_failed, mg_peer_has_failed(op, mg_step_peer(op, step)));
+    mg_notify(&incident->peer_failed, mg_peer_has_failed(op, step));
     mg_notify(&incident->tag, (uint64_t)(transfer ? transfer->tag : step->tag));
     mg_notify(&incident->role, step->role);
     mg_notify(&incident->route, step->route);
@@ -74,14 +82,15 @@ MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
             continue;
         const mg_transfer *receive = mg_step_transfer(op, step);
         truncated |= mg_step_is_truncated(op, step);
-        mg_report_status(step, receive->peer, receive->tag, receive->length);
+        mg_report_status(step, mg_step_peer(op, step), receive->tag, receive->length);
     }
     if (mg_any(group, truncated) && mg_thread(group) == 0)
         mg_report_truncations(op);
 }
 
-/* Fails the queue, on account of this step unless it is null. The peers are told before the stream
- * goes on and reuses the buffers that they may still take to be open. */
+/* Fails the queue, on account of this step unless it is null. The near peers are told before the
+ * stream goes on and reuses the buffers that they may still take to be open. The host tells the far
+ * ones. */
 MG_COLD void mg_fail(const mg_op *op, const mg_step *step)
 {
     mg_engine *engine = op->head.engine;
@@ -90,7 +99,7 @@ MG_COLD void mg_fail(const mg_op *op, const mg_step *step)
         return;
     if (step)
         mg_incident_write(&report->failure, &report->failures, op, step);
-    for (uint32_t peer = 0; peer < engine->head.channels; peer++)
+    for (uint32_t peer = 0; peer < engine->head.near_channels; peer++)
         mg_store_ordered(mg_engine_channel(engine, peer)->failure_out, 1);
 }
 

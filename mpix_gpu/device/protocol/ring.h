@@ -20,14 +20,30 @@ MG_FN mg_window mg_ring_window(uint64_t *ring, uint64_t position)
     return window;
 }
 
-MG_FN uint32_t mg_ring_words(uint64_t eager_bytes)
-{
-    return MG_NOTE_WORDS + 2 * mg_packets_for((uint32_t)eager_bytes);
-}
-
 MG_FN uint64_t mg_ring_room(const mg_channel *channel)
 {
     return MG_RING_WORDS - (channel->sent - channel->credit);
+}
+
+MG_FN void mg_ring_refresh(mg_channel *channel)
+{
+    channel->credit = mg_peek(&channel->port_in->credit) << channel->credit_shift;
+}
+
+/* Whether the ring may be read up to there. */
+MG_FN bool mg_ring_is_open(const mg_channel *channel, uint64_t position)
+{
+    return !channel->gated || 2 * mg_peek(&channel->port_in->packets) >= position;
+}
+
+MG_FN void mg_ring_give_back(mg_channel *channel, uint64_t taken)
+{
+    const uint64_t before = channel->taken >> MG_CREDIT_SHIFT, after = taken >> MG_CREDIT_SHIFT;
+    channel->taken = taken;
+    if (!channel->far)
+        mg_notify(&channel->port_out->credit, taken);
+    else if (after != before)
+        mg_far_ring(&channel->port_out->credit, channel->credit_doorbell, before, after);
 }
 
 MG_FN uint32_t mg_ring_least_room(uint64_t bytes)
@@ -69,12 +85,14 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
     if (mg_ring_room(channel) < mg_ring_best_room(bytes)) {
         mg_sync(group);
         if (mg_thread(group) == 0)
-            channel->credit = mg_peek(&channel->port_in->credit);
+            mg_ring_refresh(channel);
         mg_sync(group);
     }
     const uint64_t room = mg_ring_room(channel), sent = channel->sent;
     const bool fits = room >= mg_ring_least_room(bytes);
-    const bool eager = bytes <= MG_EAGER_BYTES && room >= mg_ring_best_room(bytes);
+    /* The host must know ahead how much a far message takes. */
+    const bool eager = bytes <= (channel->far ? MG_SMALL_BYTES : MG_EAGER_BYTES) &&
+                       room >= mg_ring_best_room(bytes);
     if (eager)
         mg_view_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), data,
                      (uint32_t)bytes, MG_PACKET_DEPTH,
@@ -86,6 +104,9 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
                       eager ? 0 : mg_pipe_name(engine, transfer, data));
         channel->sent = sent + mg_ring_words(eager ? bytes : 0);
         channel->large += !eager;
+        if (channel->far)
+            mg_far_ring(&channel->port_out->packets, channel->ring_doorbell, sent / 2,
+                        channel->sent / 2);
     }
     return eager ? MG_PUSH_EAGER : fits ? MG_PUSH_ANNOUNCED : MG_PUSH_FULL;
 }
@@ -102,7 +123,7 @@ MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pen
     transfer->shape = step->shape;
     transfer->capacity = step->bytes;
     transfer->length = 0;
-    transfer->peer = step->peer;
+    transfer->channel = mg_step_source(step);
     transfer->tag = step->tag;
     transfer->pending = pending;
 }
@@ -126,7 +147,7 @@ MG_COLD void mg_outbox_flush(mg_group group, mg_engine *engine, mg_channel *chan
 /* Returns whether the send is complete. */
 MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
 {
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
     const uint32_t index = step->post.transfer;
     enum mg_push push = MG_PUSH_FULL;
     if (MG_RARELY(channel->outbox.head))
@@ -165,7 +186,7 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
     uint32_t found = 0;
     if (mg_thread(group) == 0) {
         mg_transfer_init(receive, step, true);
-        found = mg_list_match(engine, &engine->head.unmatched, step->peer, step->tag);
+        found = mg_list_match(engine, &engine->head.unmatched, mg_step_source(step), step->tag);
         if (!found)
             mg_list_append(engine, &engine->head.posted, index);
     }
@@ -176,12 +197,12 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
     mg_view_fill(group, mg_step_view(step, true), message->buffer,
                  mg_min(message->capacity, step->bytes));
     if (mg_thread(group) == 0) {
-        receive->peer = message->peer;
+        receive->channel = message->channel;
         receive->tag = message->tag;
         receive->length = message->length;
         receive->origin = message->origin;
         receive->origin_buffer = message->origin_buffer;
-        mg_receive_settle(engine, index, message->peer, !message->origin);
+        mg_receive_settle(engine, index, message->channel, !message->origin);
         mg_store_give(engine, found);
     }
     mg_sync(group);
@@ -221,7 +242,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
         if (missing && !matched)
             mg_store_give(engine, index);
         if (!missing) {
-            target->peer = (int32_t)peer;
+            target->channel = (int32_t)peer;
             target->tag = tag;
             target->length = length;
             target->origin = origin;
@@ -230,8 +251,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
                 mg_receive_settle(engine, index, (int32_t)peer, !origin);
             else
                 mg_list_append(engine, &engine->head.unmatched, index);
-            channel->taken = taken + mg_ring_words(eager_bytes);
-            mg_notify(&channel->port_out->credit, channel->taken);
+            mg_ring_give_back(channel, taken + mg_ring_words(eager_bytes));
         }
     }
     mg_sync(group);
@@ -241,12 +261,15 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
 MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *header)
 {
     unsigned news = 0;
-    if (mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header))
+    if (mg_ring_is_open(channel, channel->taken + MG_NOTE_WORDS) &&
+        mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
+        mg_ring_is_open(channel, channel->taken +
+                                     mg_ring_words(mg_header_origin(header) ? 0 : header->word[1])))
         news |= MG_NEWS_MESSAGE;
     if (channel->large)
         mg_pipe_check(engine, channel);
     if (channel->outbox.head) {
-        channel->credit = mg_peek(&channel->port_in->credit);
+        mg_ring_refresh(channel);
         const uint64_t bytes = engine->transfers[channel->outbox.head].capacity;
         if (mg_ring_room(channel) >= mg_ring_least_room(bytes))
             news |= MG_NEWS_ROOM;
@@ -259,7 +282,7 @@ MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *
 MG_FN unsigned mg_rings_advance(mg_group group, mg_engine *engine)
 {
     mg_scratch *scratch = mg_shared(group);
-    const uint32_t channels = engine->head.channels;
+    const uint32_t channels = mg_group_channels(group, engine);
     unsigned found = 0;
     bool large = false;
     for (uint32_t base = 0; base < channels; base += MG_POLL_BATCH) {

@@ -29,6 +29,8 @@
  *   mg_tally, mg_add, mg_swap   in no order
  *   mg_count_to       adds 1, or goes back to 0 from its last value on
  *   mg_set_bits       after all that the group wrote, and before this thread's later accesses
+ *   mg_arrive         adds 1 after all that the group wrote; its caller's later writes then come
+ *                     after those of all who arrived before
  *   mg_next_index     increments a word in the scratch memory
  */
 #ifndef MG_PROTOCOL_SHIM_H

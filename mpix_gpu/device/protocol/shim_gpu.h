@@ -159,6 +159,14 @@ MG_FN uint64_t mg_swap(uint64_t *word, uint64_t value)
     return atomicExch((unsigned long long *)word, value);
 }
 
+MG_FN uint64_t mg_arrive(uint64_t *counter)
+{
+    __threadfence_system();
+    const uint64_t before = atomicAdd((unsigned long long *)counter, 1);
+    __threadfence();
+    return before;
+}
+
 MG_FN uint32_t mg_next_index(uint32_t *counter)
 {
     return atomicAdd(counter, 1);

@@ -205,6 +205,11 @@ MG_FN uint64_t mg_swap(uint64_t *word, uint64_t value)
     return __atomic_exchange_n(word, value, __ATOMIC_ACQ_REL);
 }
 
+MG_FN uint64_t mg_arrive(uint64_t *counter)
+{
+    return __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL);
+}
+
 MG_FN uint32_t mg_next_index(uint32_t *counter)
 {
     return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);

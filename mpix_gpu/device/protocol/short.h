@@ -1,5 +1,6 @@
-/* The short way through ring.h, for a message that meets no other. Each function either posts its
- * step and takes it as far as it goes, or changes none of the books and leaves the step to ring.h.
+/* The short way through ring.h, for a message of a near peer that meets no other. Each function
+ * either posts its step and takes it as far as it goes, or changes none of the books and leaves the
+ * step to ring.h.
  */
 #ifndef MG_PROTOCOL_SHORT_H
 #define MG_PROTOCOL_SHORT_H
@@ -13,7 +14,7 @@ MG_FN enum mg_outcome mg_short_send(mg_group group, const mg_op *op, const mg_st
                                     uint32_t depth, bool large)
 {
     mg_engine *engine = op->head.engine;
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
     const uint32_t bytes = large ? 0 : (uint32_t)step->bytes, needed = mg_ring_best_room(bytes);
     const mg_view data = mg_step_view(step, depth > 1);
     const mg_batch batch = mg_view_pack_begin(group, data, bytes, depth);
@@ -47,13 +48,13 @@ MG_FN void mg_short_grant(const mg_op *op, const mg_step *step, mg_port *their_p
                           uint64_t number, const mg_note *header)
 {
     mg_engine *engine = op->head.engine;
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
     const mg_transfer receive = {step->buffer,
                                  step->bytes,
                                  header->word[1],
                                  header->word[2],
                                  mg_header_origin(header),
-                                 step->peer,
+                                 step->channel,
                                  mg_header_tag(header),
                                  0,
                                  true,
@@ -68,7 +69,7 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
                                        uint32_t depth, bool large)
 {
     mg_engine *engine = op->head.engine;
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
     const uint64_t failed = mg_peek(&engine->head.failed), taken = channel->taken;
     const uint32_t others =
         engine->head.posted.head | engine->head.unmatched.head | channel->arriving;
@@ -122,7 +123,7 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
 MG_FN bool mg_short_lane(mg_group group, const mg_op *op, const mg_step *step)
 {
     mg_engine *engine = op->head.engine;
-    mg_channel *channel = mg_engine_channel(engine, (uint32_t)step->peer);
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
     for (;;) {
         bool added = false, over = false;
         for (uint32_t polls = 0; mg_thread(group) == 0 && !added && !over && polls < MG_QUICK_POLLS;
@@ -149,11 +150,11 @@ MG_FN bool mg_short_finish(mg_group group, const mg_op *op, const mg_step *step)
     bool done = false;
     for (uint32_t polls = 0; mg_thread(group) == 0 && !done && polls < MG_QUICK_POLLS;
          mg_relax(polls++)) {
-        mg_pipe_check(engine, mg_engine_channel(engine, (uint32_t)step->peer));
+        mg_pipe_check(engine, mg_engine_channel(engine, step->channel));
         done = !transfer->pending;
     }
     if (done && step->role == MG_RECV)
-        mg_report_status(step, transfer->peer, transfer->tag, transfer->length);
+        mg_report_status(step, step->peer, transfer->tag, transfer->length);
     return mg_any(group, done);
 }
 

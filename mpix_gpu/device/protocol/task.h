@@ -3,6 +3,7 @@
 #ifndef MG_PROTOCOL_TASK_H
 #define MG_PROTOCOL_TASK_H
 
+#include "device/protocol/far.h"
 #include "device/protocol/view.h"
 
 /* What a pass over some lanes found. */
@@ -49,6 +50,7 @@ MG_FN mg_task *mg_task_add(mg_group group, uint64_t *signal, uint64_t value, boo
     task->publishes = publishes;
     task->state = NULL;
     task->tally = NULL;
+    task->far = NULL;
     return task;
 }
 
@@ -78,6 +80,8 @@ MG_FN void mg_task_commit(const mg_task *task)
         *task->state = task->state_value;
     if (task->tally)
         mg_tally(task->tally);
+    if (MG_RARELY(task->far))
+        mg_far_commit(task->far, task->signal_value);
 }
 
 /* These two return whether this thread missed a packet. */

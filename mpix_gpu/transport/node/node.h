@@ -2,18 +2,20 @@
  * a port and a pipe for each of them, and the first pieces for persistent requests. Arenas are
  * device memory (by IPC) where every rank can map every other's, and shared host memory
  * otherwise. */
-#ifndef MG_TRANSPORT_NODE_H
-#define MG_TRANSPORT_NODE_H
+#ifndef MG_TRANSPORT_NODE_NODE_H
+#define MG_TRANSPORT_NODE_NODE_H
 
 #include "device/pool.h"
-#include "transport/mail.h"
-#include "transport/mapping.h"
+#include "transport/node/mail.h"
+#include "transport/node/mapping.h"
 #include "transport/terms.h"
 
 typedef struct mg_node {
     mg_device *device;
-    int rank, size;
-    mg_terms terms;
+    int rank,
+        size; /* here a rank is known by its place among the near ones, which is its channel */
+    mg_terms *terms;
+    uint32_t failure_words;
     struct mg_neighbour {
         mg_region arena;
         mg_region bells; /* only if the terms say so */
@@ -25,16 +27,16 @@ typedef struct mg_node {
 } mg_node;
 
 /* Collective. All ranks succeed or all fail, and mg_node_close must follow either way. */
-int mg_node_open(mg_node *node, mg_company *company, mg_device *device,
-                 const mg_settings *settings);
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms,
+                 uint32_t far_failures);
 void mg_node_close(mg_node *node);
 
 /* Fills in the constant part of the channel to a peer. */
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel);
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out);
 
-/* The words, by rank, in which the peers say that they have failed. */
-const uint64_t *mg_node_failures(const mg_node *node);
+/* The words, by channel, in which the peers say that they have failed. */
+uint64_t *mg_node_failures(const mg_node *node);
 /* Says so for this rank, from the host. */
 int mg_node_announce_failure(const mg_node *node);
 
@@ -44,9 +46,5 @@ bool mg_node_can_share(const mg_node *node, const mg_region_name *region);
  * case. */
 int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
                 char **address);
-
-/* The values of the info keys `transport` and `cpu_free`. */
-const char *mg_node_path(const mg_node *node, int peer);
-bool mg_node_is_cpu_free(const mg_node *node);
 
 #endif

@@ -1,12 +1,10 @@
 /* Letters between the service threads of a node's ranks, through shared memory. These threads may
  * not call MPI, and must get on while the program blocks in it. One thread at a time, except where
  * a function says otherwise. */
-#ifndef MG_TRANSPORT_MAIL_H
-#define MG_TRANSPORT_MAIL_H
+#ifndef MG_TRANSPORT_NODE_MAIL_H
+#define MG_TRANSPORT_NODE_MAIL_H
 
-#include "device/region.h"
-
-enum { MG_LETTER_BYTES = 320 };
+#include "transport/terms.h"
 
 typedef struct mg_mail mg_mail;
 

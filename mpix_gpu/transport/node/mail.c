@@ -1,4 +1,4 @@
-#include "transport/mail.h"
+#include "transport/node/mail.h"
 
 #include <errno.h>
 #include <linux/futex.h>

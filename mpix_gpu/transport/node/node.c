@@ -1,13 +1,12 @@
-#include "transport/node.h"
+#include "transport/node/node.h"
 
 #include <stdlib.h>
 
-#include "mpix_gpu.h"
 #include "util/log.h"
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
 
-/* One peer's part of an arena, which begins with the failures. Its staging area follows. */
+/* One peer's part of an arena. Its staging area follows. */
 typedef struct inlet {
     uint64_t ring[MG_RING_WORDS];
     union {
@@ -20,15 +19,22 @@ typedef struct names {
     mg_region_name arena, bells, mail;
 } names;
 
+/* The failures follow the inlets, since the ranks may have different numbers of them. */
 static uint64_t inlet_offset(const mg_node *node, int peer)
 {
-    return mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES) +
-           (uint64_t)peer * (sizeof(inlet) + 2 * node->terms.chunk_bytes * node->terms.pipe_lanes);
+    return (uint64_t)peer *
+           (sizeof(inlet) + 2 * node->terms->chunk_bytes * node->terms->pipe_lanes);
+}
+
+static uint64_t pool_offset(const mg_node *node)
+{
+    return inlet_offset(node, node->size) +
+           mg_round_up(node->failure_words * sizeof(uint64_t), PAGE_BYTES);
 }
 
 static uint64_t arena_bytes(const mg_node *node)
 {
-    return mg_round_up(inlet_offset(node, node->size) + FIRST_POOL_BYTES, ARENA_ALIGN);
+    return mg_round_up(pool_offset(node) + FIRST_POOL_BYTES, ARENA_ALIGN);
 }
 
 static void release_arenas(mg_node *node)
@@ -50,15 +56,16 @@ static int open_host_side(mg_node *node, mg_company *company, names *all)
     mg_region *bells = &node->peers[node->rank].bells;
     names mine = {0};
     int status = mg_mail_create(node->rank, node->size, &node->mail, &mine.mail);
-    if (status == MPI_SUCCESS && node->terms.bells)
+    if (status == MPI_SUCCESS && node->terms->bells)
         status =
             device->ops->create(device, MG_MEMORY_SHARED, (MG_BELLS + 1) * sizeof(uint64_t), bells);
     mine.bells = bells->name;
     MG_TRY(exchange(company, status, &mine, all));
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
-        status = mg_mail_connect(node->mail, peer, &all[peer].mail);
-        if (status == MPI_SUCCESS && node->terms.bells && peer != node->rank)
-            status = device->ops->import(device, &all[peer].bells, &node->peers[peer].bells);
+        status = mg_mail_connect(node->mail, peer, &all[node->terms->near[peer]].mail);
+        if (status == MPI_SUCCESS && node->terms->bells && peer != node->rank)
+            status = device->ops->import(device, &all[node->terms->near[peer]].bells,
+                                         &node->peers[peer].bells);
     }
     return mg_together_agree(company, status);
 }
@@ -67,13 +74,14 @@ static int open_arenas(mg_node *node, mg_company *company, names *all, bool *cre
 {
     mg_device *device = node->device;
     mg_region *own = &node->peers[node->rank].arena;
-    int status = device->ops->create(device, node->terms.memory, arena_bytes(node), own);
+    int status = device->ops->create(device, node->terms->memory, arena_bytes(node), own);
     const names mine = {.arena = own->name};
     MG_TRY(exchange(company, status, &mine, all));
     *created = true;
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
         if (peer != node->rank)
-            status = device->ops->import(device, &all[peer].arena, &node->peers[peer].arena);
+            status = device->ops->import(device, &all[node->terms->near[peer]].arena,
+                                         &node->peers[peer].arena);
     return mg_together_agree(company, status);
 }
 
@@ -82,35 +90,36 @@ static int open_regions(mg_node *node, mg_company *company, names *all)
     bool created = false;
     MG_TRY(open_host_side(node, company, all));
     const int status = open_arenas(node, company, all, &created);
-    if (status == MPI_SUCCESS || !created || node->terms.memory == MG_MEMORY_SHARED)
+    if (status == MPI_SUCCESS || !created || node->terms->memory == MG_MEMORY_SHARED)
         return status;
 
     /* Such as two GPUs with no peer access between them. */
-    if (node->rank == 0)
+    if (node->terms->rank == 0)
         mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
     release_arenas(node);
-    node->terms.memory = MG_MEMORY_SHARED;
+    node->terms->memory = MG_MEMORY_SHARED;
     return open_arenas(node, company, all, &created);
 }
 
-int mg_node_open(mg_node *node, mg_company *company, mg_device *device, const mg_settings *settings)
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms,
+                 uint32_t far_failures)
 {
     node->device = device;
     node->mappings.device = device;
-    MPI_Comm_rank(company->comm, &node->rank);
-    MPI_Comm_size(company->comm, &node->size);
-    MG_TRY(mg_terms_agree(company, device, settings, &node->terms));
-
+    node->terms = terms;
+    node->rank = mg_terms_find_near(terms, terms->rank);
+    node->size = terms->near_count;
+    node->failure_words = (uint32_t)node->size + far_failures;
     node->peers = calloc((size_t)node->size, sizeof *node->peers);
-    names *all = calloc((size_t)node->size, sizeof *all);
+    names *all = calloc((size_t)terms->size, sizeof *all);
     int status = mg_together_agree(company, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
         status = open_regions(node, company, all);
     free(all);
     MG_TRY(status);
 
-    mg_pool_init(&node->pool, device, node->terms.memory, MG_POOL_CLEARS);
-    const uint64_t first = inlet_offset(node, node->size);
+    mg_pool_init(&node->pool, device, node->terms->memory, MG_POOL_CLEARS);
+    const uint64_t first = pool_offset(node);
     return mg_together_agree(company, mg_pool_lend(&node->pool, &node->peers[node->rank].arena,
                                                    first, arena_bytes(node) - first));
 }
@@ -136,9 +145,9 @@ static inlet *inlet_between(const mg_node *node, int from, int to)
     return (inlet *)(node->peers[to].arena.address + inlet_offset(node, from));
 }
 
-static uint64_t *failure_at(const mg_node *node, int peer)
+static uint64_t *failures_of(const mg_node *node, int peer)
 {
-    return (uint64_t *)node->peers[peer].arena.address + node->rank;
+    return (uint64_t *)(node->peers[peer].arena.address + inlet_offset(node, node->size));
 }
 
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out)
@@ -156,13 +165,16 @@ void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
     channel->ring_out = out->ring;
     channel->port_out = &out->port;
     channel->staging_out = (char *)(out + 1);
-    channel->failure_out = failure_at(node, peer);
+    channel->failure_out = failures_of(node, peer) + node->rank;
     channel->bells_out = (uint64_t *)node->peers[peer].bells.address;
+    channel->chunk_bytes = node->terms->chunk_bytes;
+    channel->rank = node->terms->near[peer];
+    channel->pipe_shift = (uint8_t)__builtin_ctz(node->terms->pipe_lanes);
 }
 
-const uint64_t *mg_node_failures(const mg_node *node)
+uint64_t *mg_node_failures(const mg_node *node)
 {
-    return (uint64_t *)node->peers[node->rank].arena.address;
+    return failures_of(node, node->rank);
 }
 
 int mg_node_announce_failure(const mg_node *node)
@@ -171,13 +183,14 @@ int mg_node_announce_failure(const mg_node *node)
     mg_device *device = node->device;
     bool settled;
     for (int peer = 0; peer < node->size; peer++)
-        MG_TRY(device->ops->write(device, failure_at(node, peer), &failed, sizeof failed));
+        MG_TRY(device->ops->write(device, failures_of(node, peer) + node->rank, &failed,
+                                  sizeof failed));
     return device->ops->settle(device, true, &settled);
 }
 
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region)
 {
-    return region->memory == MG_MEMORY_SHARED || node->terms.memory == MG_MEMORY_DEVICE;
+    return region->memory == MG_MEMORY_SHARED || node->terms->memory == MG_MEMORY_DEVICE;
 }
 
 int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
@@ -188,14 +201,4 @@ int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **m
         return mg_mapping_acquire(&node->mappings, peer, remote, mapping, address);
     *address = arena->address + remote->offset;
     return MPI_SUCCESS;
-}
-
-const char *mg_node_path(const mg_node *node, int peer)
-{
-    return peer == node->rank ? "self" : node->terms.memory == MG_MEMORY_DEVICE ? "ipc" : "shm";
-}
-
-bool mg_node_is_cpu_free(const mg_node *node)
-{
-    return node->device->identity.kind != MPIX_GPU_STREAM_HOST;
 }

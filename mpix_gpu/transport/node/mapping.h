@@ -1,7 +1,7 @@
 /* The peers' regions that this rank has mapped, each once, for as long as a request uses it. One
  * thread at a time. */
-#ifndef MG_TRANSPORT_MAPPING_H
-#define MG_TRANSPORT_MAPPING_H
+#ifndef MG_TRANSPORT_NODE_MAPPING_H
+#define MG_TRANSPORT_NODE_MAPPING_H
 
 #include "device/device.h"
 #include "util/map.h"

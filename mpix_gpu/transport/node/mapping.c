@@ -1,4 +1,4 @@
-#include "transport/mapping.h"
+#include "transport/node/mapping.h"
 
 #include <stdlib.h>
 

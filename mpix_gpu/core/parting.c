@@ -1,0 +1,72 @@
+#include "core/parting.h"
+
+#include "core/completion.h"
+#include "util/log.h"
+#include "util/pause.h"
+
+/* By then a rank that this one has never heard from may be waiting for it in vain. */
+#define LONG_PARTING_NS MG_NS_PER_SECOND
+
+typedef struct parting {
+    mg_queue *queue;
+    mg_host_wait wait;
+    char whom[48];
+} parting;
+
+static int pause_for_peers(void *context)
+{
+    parting *self = context;
+    mg_net *net = self->queue->peers.net;
+    const enum mg_host_news news = mg_host_wait_pause(self->queue, &self->wait);
+    if (news != MG_HOST_WAITING)
+        mg_log(MG_LOG_WARN, "MPIX_GpuQueue_free %s for %s",
+               news == MG_HOST_STALLED ? "is still waiting" : "has stopped waiting", self->whom);
+    const uint64_t now = mg_clock_ns();
+    if (net && now - self->wait.since > LONG_PARTING_NS)
+        net->ops->announce(net, MG_LINGERING);
+    if (net && !self->wait.lost_at && net->ops->is_broken(net))
+        self->wait.lost_at = now;
+    /* A rank that has passed the last collective may look dead to one that is still in it. */
+    const bool in_vain = self->wait.lost_at && now - self->wait.lost_at > LONG_PARTING_NS;
+    return news == MG_HOST_TIMED_OUT || in_vain ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+static int await_near(parting *self)
+{
+    const mg_peers *peers = &self->queue->peers;
+    for (int near = 0; near < peers->node.size; near++) {
+        snprintf(self->whom, sizeof self->whom, "rank %d to call it too", peers->terms.near[near]);
+        while (mg_mail_presence(peers->node.mail, near) == MG_PRESENT)
+            MG_TRY(pause_for_peers(self));
+    }
+    return MPI_SUCCESS;
+}
+
+static int await_network(parting *self, mg_net *net)
+{
+    snprintf(self->whom, sizeof self->whom, "its last messages to leave");
+    while (!net->ops->finish(net))
+        MG_TRY(pause_for_peers(self));
+    return MPI_SUCCESS;
+}
+
+mg_parting mg_queue_part(mg_queue *queue)
+{
+    mg_net *net = queue->peers.net;
+    parting self = {queue, mg_host_wait_begin(), ""};
+    mg_peers_announce(&queue->peers, MG_LEAVING);
+    int status = net ? await_network(&self, net) : MPI_SUCCESS;
+    if (status == MPI_SUCCESS)
+        status = await_near(&self);
+    int all_finished = !mg_mail_any_gave_up(queue->peers.node.mail);
+    if (!net)
+        return (mg_parting){!all_finished, false};
+
+    /* Most ranks know nothing of each other, so only MPI can tell when all are here. */
+    mg_company company = {queue->farewell, pause_for_peers, &self, status};
+    snprintf(self.whom, sizeof self.whom, "the other nodes' ranks to call it too");
+    if (mg_together_least(&company, &all_finished) == MPI_SUCCESS)
+        return (mg_parting){!all_finished, false};
+    net->ops->announce(net, MG_BROKEN);
+    return (mg_parting){true, true};
+}

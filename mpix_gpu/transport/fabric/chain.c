@@ -1,0 +1,260 @@
+#include "transport/fabric/chain.h"
+
+#include <stdlib.h>
+
+#include "transport/fabric/verbs.h"
+
+#define ERROR_CHECK_NS UINT64_C(10000000)
+
+/* A counter says how many entries have finished, but not which. So the memory of the last few that
+ * are taken for finished is kept. */
+enum { SPENT_KEPT = 8 };
+
+enum { TRIGGER, FINISHED, DELIVERED, COUNTERS = DELIVERED + 2 };
+
+/* libfabric may use it until it has finished. */
+typedef struct queued {
+    struct fi_deferred_work write_work, signal_work;
+    mg_write_verb write;
+    mg_add_verb signal;
+    uint64_t threshold;
+    uint32_t slots;
+    bool guessed;
+    STAILQ_ENTRY(queued) link;
+} queued;
+
+struct mg_chain {
+    mg_counter *counters[COUNTERS];
+    bool rings; /* the stream itself raises the trigger */
+    /* Under the issue lock. */
+    STAILQ_HEAD(, queued) entries;
+    uint64_t queued_on[COUNTERS]; /* what each will have counted in the end; the last threshold */
+    _Atomic uint64_t due;         /* the first entry's threshold */
+    _Atomic uint64_t drained_to;
+    bool closed;
+    /* The progress thread's. */
+    uint64_t added; /* to the trigger, by the host */
+    uint64_t finished, checked_at;
+    queued *spent[SPENT_KEPT];
+    atomic_bool spoilt;
+};
+
+static bool has_two_steps(const mg_feed *feed)
+{
+    return feed->kind != MG_FEED_CREDITS && feed->signals;
+}
+
+int mg_chain_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
+{
+    mg_chain *self = feed->chain = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    STAILQ_INIT(&self->entries);
+    self->due = UINT64_MAX;
+    const int count = !has_two_steps(feed)         ? DELIVERED
+                      : feed->kind == MG_FEED_RING ? DELIVERED + 1
+                                                   : COUNTERS;
+    int status = MPI_SUCCESS;
+    for (int i = 0; i < count && status == MPI_SUCCESS; i++)
+        status = mg_counter_take(fabric->endpoint.nic, &self->counters[i]);
+    if (status != MPI_SUCCESS) {
+        mg_chain_close(fabric, feed);
+        return status;
+    }
+    if (!self->counters[TRIGGER]->doorbell)
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION, "the provider's counters have no doorbell");
+    MG_TRY(fabric->device->ops->map_doorbell(fabric->device, self->counters[TRIGGER]->doorbell,
+                                             doorbell));
+    self->rings = true;
+    return MPI_SUCCESS;
+}
+
+/* What has not finished may still be at the NIC, so its memory, slots and counters stay taken. */
+static void abandon(mg_chain *chain)
+{
+    typedef struct wreck {
+        struct wreck *next;
+        mg_chain *chain;
+    } wreck;
+    static wreck *wrecks;
+    wreck *self = malloc(sizeof *self);
+    if (self)
+        *self = (wreck){__atomic_exchange_n(&wrecks, self, __ATOMIC_RELAXED), chain};
+}
+
+void mg_chain_close(mg_fabric *fabric, mg_feed *feed)
+{
+    mg_chain *self = feed->chain;
+    feed->chain = NULL;
+    if (!self)
+        return;
+    if (!STAILQ_EMPTY(&self->entries) || self->spoilt) {
+        abandon(self);
+        return;
+    }
+    self->queued_on[TRIGGER] = self->added + (self->rings ? mg_feed_rung(feed) : 0);
+    for (int i = 0; i < COUNTERS; i++)
+        mg_counter_give(fabric->endpoint.nic, self->counters[i], self->queued_on[i]);
+    for (int i = 0; i < SPENT_KEPT; i++)
+        free(self->spent[i]);
+    free(self);
+}
+
+static void hang(struct fi_deferred_work *work, const mg_chain *chain, int on, uint64_t threshold,
+                 int counted_by)
+{
+    work->triggering_cntr = chain->counters[on]->fid;
+    work->threshold = chain->counters[on]->base + threshold;
+    work->completion_cntr = chain->counters[counted_by]->fid;
+}
+
+/* On cxi a completion says only that the target's NIC has the data, unless delivery is asked for.
+ */
+static void describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
+                     const mg_entry *entry)
+{
+    const mg_chain *chain = feed->chain;
+    const int delivered = DELIVERED + (int)entry->buffer;
+    if (entry->bytes) {
+        self->write_work =
+            (struct fi_deferred_work){.op_type = FI_OP_WRITE, .op.rma = &self->write.op};
+        mg_write_verb_init(&self->write, feed, entry, &self->write_work.context);
+        self->write.op.ep = fabric->endpoint.fid;
+        self->write.op.flags = FI_DELIVERY_COMPLETE;
+        hang(&self->write_work, chain, TRIGGER, entry->threshold,
+             entry->amount ? delivered : FINISHED);
+    }
+    if (entry->amount) {
+        self->signal_work =
+            (struct fi_deferred_work){.op_type = FI_OP_ATOMIC, .op.atomic = &self->signal.op};
+        mg_add_verb_init(&self->signal, feed, entry, &self->signal_work.context);
+        self->signal.op.ep = fabric->endpoint.fid;
+        self->signal.op.flags = FI_DELIVERY_COMPLETE;
+        if (entry->bytes)
+            hang(&self->signal_work, chain, delivered, chain->queued_on[delivered] + 1, FINISHED);
+        else
+            hang(&self->signal_work, chain, TRIGGER, entry->threshold, FINISHED);
+    }
+}
+
+static bool submit(mg_fabric *fabric, const mg_contact *contact, struct fi_deferred_work *work)
+{
+    const int result = fi_control(&fabric->endpoint.nic->domain->fid, FI_QUEUE_WORK, work);
+    if (result == 0)
+        fabric->entries_queued++;
+    else if (result != -FI_EAGAIN && result != -FI_ENOSPC)
+        mg_fabric_lose(fabric, contact, mg_libfabric.strerror(-result));
+    return result == 0;
+}
+
+bool mg_chains_mend(mg_fabric *fabric)
+{
+    if (fabric->unmended && submit(fabric, NULL, fabric->unmended))
+        fabric->unmended = NULL;
+    return !fabric->unmended;
+}
+
+static void keep(mg_feed *feed, queued *self, const mg_entry *entry)
+{
+    mg_chain *chain = feed->chain;
+    self->threshold = chain->queued_on[TRIGGER] = entry->threshold;
+    chain->queued_on[FINISHED]++;
+    chain->queued_on[DELIVERED + entry->buffer] += self->slots == 2;
+    if (STAILQ_EMPTY(&chain->entries))
+        chain->due = self->threshold;
+    STAILQ_INSERT_TAIL(&chain->entries, self, link);
+    feed->issued = entry->end;
+}
+
+bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool guessed)
+{
+    mg_nic *nic = fabric->endpoint.nic;
+    mg_chain *chain = feed->chain;
+    const uint32_t slots = has_two_steps(feed) ? 2 : 1;
+    /* Each entry also holds one of the endpoint's requests, which the thread needs too. */
+    if (chain->closed || !feed->joined || fabric->failure_class ||
+        fabric->slots_held + slots > nic->info->tx_attr->size / 2 || !mg_chains_mend(fabric))
+        return false;
+    const mg_entry entry =
+        mg_feed_next(feed, feed->kind == MG_FEED_CREDITS ? feed->issued + 1 : limit);
+    if (entry.end > nic->traits->counter_most / 2 || !mg_slots_take(nic, slots, guessed))
+        return false;
+    queued *self = malloc(sizeof *self);
+    if (self)
+        describe(self, fabric, feed, &entry);
+    if (!self ||
+        !submit(fabric, feed->contact, entry.bytes ? &self->write_work : &self->signal_work)) {
+        mg_slots_give(nic, slots, guessed);
+        free(self);
+        return false;
+    }
+    self->slots = slots;
+    self->guessed = guessed;
+    fabric->slots_held += slots;
+    keep(feed, self, &entry);
+    if (slots == 2) {
+        fabric->unmended = &self->signal_work;
+        mg_chains_mend(fabric);
+    }
+    return true;
+}
+
+static void reap(mg_fabric *fabric, mg_chain *chain, uint64_t finished)
+{
+    pthread_mutex_lock(&fabric->issue_lock);
+    queued *first = STAILQ_FIRST(&chain->entries);
+    for (; first && chain->finished < finished; chain->finished++) {
+        STAILQ_REMOVE_HEAD(&chain->entries, link);
+        mg_slots_give(fabric->endpoint.nic, first->slots, first->guessed);
+        fabric->slots_held -= first->slots;
+        free(chain->spent[chain->finished % SPENT_KEPT]);
+        chain->spent[chain->finished % SPENT_KEPT] = first;
+        first = STAILQ_FIRST(&chain->entries);
+    }
+    chain->due = first ? first->threshold : UINT64_MAX;
+    pthread_mutex_unlock(&fabric->issue_lock);
+}
+
+void mg_chain_check(mg_fabric *fabric, const mg_feed *feed)
+{
+    for (int i = FINISHED; i < COUNTERS && feed->chain->counters[i]; i++)
+        if (fi_cntr_readerr(feed->chain->counters[i]->fid)) {
+            feed->chain->spoilt = true;
+            mg_fabric_lose(fabric, feed->contact, "a deferred entry has failed");
+        }
+}
+
+bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
+{
+    mg_chain *chain = feed->chain;
+    /* In this order: a drain comes after the last ring. */
+    const uint64_t drained_to = chain->drained_to, rung = mg_feed_rung(feed);
+    const uint64_t released = mg_max(rung, drained_to),
+                   missing = released - (chain->rings ? rung : 0) - chain->added;
+    if (chain->due > released)
+        return false;
+    const bool added = missing && !fi_cntr_add(chain->counters[TRIGGER]->fid, missing);
+    chain->added += added ? missing : 0;
+
+    const mg_counter *counter = chain->counters[FINISHED];
+    const uint64_t finished = fi_cntr_read(counter->fid) - counter->base;
+    const bool more = finished > chain->finished;
+    if (more)
+        reap(fabric, chain, finished);
+    if (now - chain->checked_at > ERROR_CHECK_NS) {
+        chain->checked_at = now;
+        mg_chain_check(fabric, feed);
+    }
+    return added || more;
+}
+
+bool mg_chain_drain(mg_fabric *fabric, mg_feed *feed)
+{
+    mg_chain *chain = feed->chain;
+    pthread_mutex_lock(&fabric->issue_lock);
+    chain->closed = true;
+    chain->drained_to = chain->queued_on[TRIGGER];
+    const bool empty = STAILQ_EMPTY(&chain->entries);
+    pthread_mutex_unlock(&fabric->issue_lock);
+    return empty || chain->spoilt;
+}

@@ -1,0 +1,208 @@
+#include "transport/fabric/channel.h"
+
+#include <stdlib.h>
+
+#include "transport/fabric/contact.h"
+#include "transport/fabric/deferred.h"
+#include "transport/fabric/feeds.h"
+#include "transport/fabric/post.h"
+
+enum {
+    RING_BYTES = MG_RING_WORDS * sizeof(uint64_t),
+    LANE_BYTES = 2 * MG_FAR_CHUNK_BYTES,
+    CREDITS_AHEAD = 32,
+};
+
+static uint32_t count_lanes(const mg_fabric *fabric)
+{
+    return (uint32_t)mg_min(fabric->terms->pipe_lanes, MG_FAR_LANES);
+}
+
+/* A ring and then a pipe. The piece holds what comes in, and then what goes out. */
+static uint64_t side_bytes(const mg_fabric *fabric)
+{
+    return RING_BYTES + (uint64_t)count_lanes(fabric) * LANE_BYTES;
+}
+
+/* A pipe's chunks have lengths that only the stream knows, so the thread runs their entries. */
+static void open_feeds(mg_fabric *fabric, mg_far_channel *self, mg_channel *constants)
+{
+    const uint64_t out = side_bytes(fabric);
+    self->ring = (mg_feed){.kind = MG_FEED_RING,
+                           .contact = self->contact,
+                           .rung = &self->out->packets,
+                           .signals = constants->gated};
+    mg_feed_draw_from(&self->ring, &self->piece, out);
+    mg_feed_open(fabric, &self->ring, &constants->ring_doorbell);
+    self->credits =
+        (mg_feed){.kind = MG_FEED_CREDITS, .contact = self->contact, .rung = &self->out->credit};
+    mg_feed_open(fabric, &self->credits, &constants->credit_doorbell);
+    for (size_t lane = 0; lane < count_lanes(fabric); lane++) {
+        self->chunks[lane] = (mg_feed){.kind = MG_FEED_ROUNDS,
+                                       .contact = self->contact,
+                                       .rung = &self->out->filled[lane],
+                                       .stride = MG_FAR_CHUNK_BYTES,
+                                       .lengths = &self->out->lengths[2 * lane],
+                                       .signals = true};
+        mg_feed_draw_from(&self->chunks[lane], &self->piece, out + RING_BYTES + lane * LANE_BYTES);
+        mg_feed_open(fabric, &self->chunks[lane], NULL);
+        self->drains[lane] = (mg_feed){
+            .kind = MG_FEED_CREDITS, .contact = self->contact, .rung = &self->out->drained[lane]};
+        mg_feed_open(fabric, &self->drains[lane], NULL);
+    }
+}
+
+static void destroy(mg_fabric *fabric, mg_far_channel *self)
+{
+    mg_feed_close(fabric, &self->ring);
+    mg_feed_close(fabric, &self->credits);
+    for (int lane = 0; lane < MG_FAR_LANES; lane++) {
+        mg_feed_close(fabric, &self->chunks[lane]);
+        mg_feed_close(fabric, &self->drains[lane]);
+    }
+    mg_pool_give(&fabric->pool, &self->piece);
+    free(self);
+}
+
+static int build(mg_fabric *fabric, mg_far_channel *self)
+{
+    mg_engine *engine = fabric->home.engine;
+    const uint64_t number = fabric->channel_count, count = number + 1;
+    MG_TRY(mg_pool_take(&fabric->pool, 2 * side_bytes(fabric), &self->piece));
+    char *in = self->piece.address, *out = in + side_bytes(fabric);
+    self->index = (uint16_t)((uint64_t)fabric->terms->near_count + number);
+    self->in = &fabric->board->ports[number][0];
+    self->out = &fabric->board->ports[number][1];
+    mg_channel constants = {.ring_out = (uint64_t *)out,
+                            .ring_in = (uint64_t *)in,
+                            .port_out = mg_board_address(fabric, self->out),
+                            .port_in = mg_board_address(fabric, self->in),
+                            .staging_out = out + RING_BYTES,
+                            .staging_in = in + RING_BYTES,
+                            .chunk_bytes = MG_FAR_CHUNK_BYTES,
+                            .rank = self->contact->rank,
+                            .pipe_shift = (uint8_t)__builtin_ctz(count_lanes(fabric)),
+                            .credit_shift = MG_CREDIT_SHIFT,
+                            .far = true,
+                            .gated = !fabric->endpoint.nic->traits->whole};
+    open_feeds(fabric, self, &constants);
+    MG_TRY(mg_device_write(fabric->device, mg_engine_channel(engine, self->index), &constants,
+                           MG_CHANNEL_CONSTANTS));
+    return mg_device_write(fabric->device, &engine->head.far_channels, &count, sizeof count);
+}
+
+int mg_channel_open(mg_fabric *fabric, mg_contact *contact)
+{
+    if (contact->channel)
+        return MPI_SUCCESS;
+    MG_TRY(mg_contact_admit(fabric, contact));
+    if (fabric->channel_count == fabric->net.channels)
+        return MG_FAIL(MPI_ERR_NO_MEM,
+                       "a queue can make direct calls with at most %u peers through the network",
+                       fabric->net.channels);
+    mg_far_channel *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->contact = contact;
+    const int status = build(fabric, self);
+    if (status != MPI_SUCCESS) {
+        destroy(fabric, self);
+        return status;
+    }
+    fabric->channel_count++;
+    contact->channel = self;
+    const mg_letter letter = {.kind = MG_LETTER_CHANNEL,
+                              .name = mg_feeds_name(fabric, &self->piece, self->in)};
+    MG_TRY(mg_post_send(fabric, contact, &letter));
+    return mg_contact_mark(fabric, contact);
+}
+
+int mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs)
+{
+    const int status = mg_channel_open(fabric, contact);
+    mg_far_channel *self = contact->channel;
+    if (!self) {
+        contact->full = true;
+        return mg_post_send(fabric, contact, &(mg_letter){.kind = MG_LETTER_FULL});
+    }
+    mg_feed_join(&self->credits, *theirs, 0, offsetof(mg_port, credit));
+    for (size_t lane = 0; lane < count_lanes(fabric); lane++) {
+        mg_feed_join(&self->chunks[lane], *theirs, RING_BYTES + lane * LANE_BYTES,
+                     offsetof(mg_port, filled) + 2 * lane * sizeof(uint64_t));
+        mg_feed_join(&self->drains[lane], *theirs, 0,
+                     offsetof(mg_port, drained) + lane * sizeof(uint64_t));
+    }
+    mg_feed_join(&self->ring, *theirs, 0, offsetof(mg_port, packets));
+    return status;
+}
+
+int mg_channel_refusal(const mg_contact *contact)
+{
+    return MG_FAIL(MPI_ERR_NO_MEM,
+                   "there can be no direct calls with rank %d: one of the two has reached its "
+                   "max_peers, or is out of memory",
+                   contact->rank);
+}
+
+void mg_channels_destroy(mg_fabric *fabric)
+{
+    for (mg_contact *each = fabric->first_contact; each; each = each->next)
+        if (each->channel)
+            destroy(fabric, each->channel);
+}
+
+static uint32_t words_of(uint64_t bytes)
+{
+    return mg_ring_words(bytes <= MG_SMALL_BYTES ? bytes : 0);
+}
+
+/* Only the sender knows how much comes, so the credits are a guess. */
+static void plan_receive(mg_fabric *fabric, mg_far_channel *self, const mg_step *step)
+{
+    const uint64_t given = mg_feed_rung(&self->credits) << MG_CREDIT_SHIFT;
+    self->awaited = mg_max(self->awaited, given) + words_of(mg_min(step->bytes, MG_SMALL_BYTES));
+    mg_deferred_guess(fabric, &self->credits, (self->awaited >> MG_CREDIT_SHIFT) + 1,
+                      CREDITS_AHEAD);
+}
+
+void mg_channels_plan(mg_fabric *fabric, const mg_step *step)
+{
+    if (step->peer == MG_ANY) {
+        for (mg_contact *each = fabric->first_contact; each; each = each->next)
+            if (each->channel)
+                plan_receive(fabric, each->channel, step);
+        return;
+    }
+    mg_far_channel *self = fabric->contacts[step->peer]->channel;
+    if (step->role == MG_RECV)
+        plan_receive(fabric, self, step);
+    else if (self->replayed || fabric->device->ops->is_capturing(fabric->device))
+        self->replayed = true;
+    else
+        mg_deferred_expect(fabric, &self->ring, words_of(step->bytes) / 2);
+}
+
+bool mg_channels_forward_grants(mg_fabric *fabric)
+{
+    bool moved = false;
+    for (mg_contact *each = fabric->first_contact; each; each = each->next) {
+        mg_far_channel *self = each->channel;
+        if (!self || __atomic_load_n(&self->out->granted, __ATOMIC_ACQUIRE) == self->granted)
+            continue;
+        mg_letter letter = {.kind = MG_LETTER_GRANT};
+        for (int i = 0; i < MG_NOTE_WORDS; i++)
+            letter.grant[i] = __atomic_load_n(&self->out->grant[i], __ATOMIC_RELAXED);
+        const int status = mg_post_send(fabric, each, &letter);
+        if (status != MPI_SUCCESS)
+            mg_fabric_fail(fabric, status);
+        self->granted++;
+        moved = true;
+    }
+    return moved;
+}
+
+void mg_channel_take_grant(mg_far_channel *channel, const uint64_t grant[MG_NOTE_WORDS])
+{
+    for (int i = 0; channel && i < MG_NOTE_WORDS; i++)
+        __atomic_store_n(&channel->in->grant[i], grant[i], __ATOMIC_RELAXED);
+}

@@ -1,0 +1,35 @@
+/* Direct calls with a far peer. Each side has a ring and a pipe for what comes in, and copies of
+ * the peer's for what goes out. So a side can be used as soon as it is made; its feeds wait until
+ * the peer has named its own. */
+#ifndef MG_TRANSPORT_FABRIC_CHANNEL_H
+#define MG_TRANSPORT_FABRIC_CHANNEL_H
+
+#include "transport/fabric/fabric.h"
+
+typedef struct mg_far_channel {
+    mg_contact *contact;
+    uint16_t index; /* in the engine */
+    mg_piece piece;
+    mg_port *in, *out;
+    mg_feed ring, credits, chunks[MG_FAR_LANES], drains[MG_FAR_LANES];
+    atomic_bool used;     /* by a call, and not only connected */
+    atomic_bool replayed; /* a graph sends on it, so the host no longer knows the ring's position */
+    uint64_t awaited;     /* the most ring words that the enqueued receives can take */
+    uint64_t granted;     /* the progress thread's: the last grant that it has sent */
+} mg_far_channel;
+
+/* These two are under the setup lock. They make this side if there is none. */
+int mg_channel_open(mg_fabric *fabric, mg_contact *contact);
+int mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs);
+/* The error of a channel that the peer has no room for. */
+int mg_channel_refusal(const mg_contact *contact);
+void mg_channels_destroy(mg_fabric *fabric);
+
+/* For the thread that uses the queue. */
+void mg_channels_plan(mg_fabric *fabric, const mg_step *step);
+
+/* For the progress thread. A grant is a letter, so that its words never arrive in pieces. */
+bool mg_channels_forward_grants(mg_fabric *fabric);
+void mg_channel_take_grant(mg_far_channel *channel, const uint64_t grant[MG_NOTE_WORDS]);
+
+#endif

@@ -1,0 +1,48 @@
+#include "transport/fabric/feed.h"
+
+enum { PACKET_BYTES = 2 * sizeof(uint64_t), RING_PACKETS = MG_RING_WORDS / 2 };
+
+static void aim(mg_entry *entry, const mg_feed *feed, uint64_t offset, uint64_t bytes)
+{
+    entry->from = feed->from + offset;
+    entry->to = feed->target.data + offset;
+    entry->bytes = bytes;
+}
+
+mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit)
+{
+    const uint64_t ticket = feed->issued;
+    mg_entry entry = {.signal = feed->target.signal,
+                      .amount = mg_min(limit - ticket, MG_MOST_AMOUNT)};
+    if (feed->kind == MG_FEED_RING) {
+        entry.amount = mg_min(entry.amount, RING_PACKETS - ticket % RING_PACKETS);
+        aim(&entry, feed, ticket % RING_PACKETS * PACKET_BYTES, entry.amount * PACKET_BYTES);
+    }
+    entry.threshold = entry.end = ticket + entry.amount;
+    if (feed->kind == MG_FEED_ROUNDS) {
+        const uint64_t parts = mg_feed_parts(feed), offset = ticket % parts * MG_PART_BYTES;
+        entry.buffer = (uint32_t)((ticket / parts + feed->first_buffer) % 2);
+        /* Not every NIC can write nothing. */
+        const uint64_t bytes =
+            feed->lengths
+                ? mg_max(1, __atomic_load_n(&feed->lengths[entry.buffer], __ATOMIC_RELAXED))
+                : feed->bytes;
+        aim(&entry, feed, entry.buffer * feed->stride + offset,
+            mg_min(bytes - offset, MG_PART_BYTES));
+        entry.signal += entry.buffer;
+        entry.amount = 1;
+        entry.threshold = ticket / parts + 1;
+        entry.end = ticket + 1;
+    }
+    if (entry.bytes && !feed->signals)
+        entry.amount = 0;
+    return entry;
+}
+
+void mg_feed_join(mg_feed *feed, mg_far_name target, uint64_t data_offset, uint64_t signal_offset)
+{
+    feed->target = target;
+    feed->target.data += data_offset;
+    feed->target.signal += signal_offset / sizeof(uint64_t);
+    feed->joined = true;
+}

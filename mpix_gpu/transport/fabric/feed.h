@@ -1,0 +1,73 @@
+/* A feed is a sequence of work entries to one peer, which the stream releases by raising a count.
+ * An entry follows from its place in the sequence alone, so it can be queued at the NIC before the
+ * stream gets there (deferred.h), or be run by a thread afterwards (runner.h). */
+#ifndef MG_TRANSPORT_FABRIC_FEED_H
+#define MG_TRANSPORT_FABRIC_FEED_H
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "transport/net.h"
+
+/* A signal travels in 32 bits of completion data: a word of the board, and what to add to it. */
+enum { MG_SIGNAL_BITS = 20, MG_MOST_AMOUNT = (1 << (32 - MG_SIGNAL_BITS)) - 1 };
+
+enum mg_feed_kind {
+    MG_FEED_CREDITS, /* signals alone */
+    MG_FEED_ROUNDS,  /* two buffers in turn, each with a signal of its own */
+    MG_FEED_RING,    /* the count is a position, in packets */
+};
+
+/* A write, a signal, or a signal that follows a write's delivery. */
+typedef struct mg_entry {
+    char *from;
+    uint64_t to, bytes;
+    uint64_t signal, amount;
+    uint32_t buffer;
+    uint64_t threshold; /* the count that releases it */
+    uint64_t end;       /* the ticket after it */
+} mg_entry;
+
+/* A ticket is a place in the sequence. A round has one for each part; otherwise they are counts. */
+typedef struct mg_feed {
+    /* Constant. */
+    enum mg_feed_kind kind;
+    struct mg_contact *contact;
+    const uint64_t *rung;
+    char *from;
+    void *descriptor;
+    uint64_t bytes, stride;
+    const uint64_t *lengths; /* in the place of `bytes`, by buffer */
+    uint32_t first_buffer;
+    bool signals;           /* after its writes */
+    struct mg_chain *chain; /* null if the thread runs all of it */
+
+    mg_far_name target; /* constant once it is joined */
+    atomic_bool joined;
+    _Atomic uint64_t issued;                     /* the first ticket that no executor has */
+    _Atomic uint32_t running;                    /* entries that the thread has begun */
+    uint64_t expected, guess_limit, guess_ahead; /* deferred.c's */
+    LIST_ENTRY(mg_feed) link;
+} mg_feed;
+
+static inline uint64_t mg_feed_parts(const mg_feed *feed)
+{
+    return feed->kind == MG_FEED_ROUNDS && !feed->lengths ? mg_far_parts(feed->bytes) : 1;
+}
+
+static inline uint64_t mg_feed_rung(const mg_feed *feed)
+{
+    return __atomic_load_n(feed->rung, __ATOMIC_ACQUIRE);
+}
+
+/* The first ticket that the stream has not released. */
+static inline uint64_t mg_feed_reached(const mg_feed *feed)
+{
+    return mg_feed_rung(feed) * mg_feed_parts(feed);
+}
+
+/* The next entry, which ends at `limit` or before. */
+mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit);
+void mg_feed_join(mg_feed *feed, mg_far_name target, uint64_t data_offset, uint64_t signal_offset);
+
+#endif
