@@ -21,6 +21,7 @@ SUFFIXES = .cu
 
 bin_PROGRAMS =
 check_PROGRAMS =
+check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md autogen.sh docs maint quickstart

@@ -16,5 +16,5 @@ bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h
 bench_mpix_gpu_bench_LDADD = bench/librig.la -ldl
 
-bench_mpix_gpu_info_SOURCES = bench/info.c
+bench_mpix_gpu_info_SOURCES = bench/facts.h bench/info.c bench/selftest.c bench/selftest.h
 bench_mpix_gpu_info_LDADD = bench/librig.la mpix_gpu/libutil.la

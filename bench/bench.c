@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "facts.h"
 #include "halo.h"
 #include "pingpong.h"
 
@@ -46,18 +47,15 @@ static void choose_modes(options *chosen, bool speaks)
 
 static void print_path(const rig *stream, int peer)
 {
-    static const char *const keys[] = {"device", "transport", "cpu_free", "wait"};
-    MPI_Info info;
-    MPIX_GpuQueue_get_info(stream->queue, peer, &info);
+    static const char *const keys[] = {"device", "transport", "cpu_free",
+                                       "wait",   "provider",  "nic"};
     printf("#");
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
-        char value[MPI_MAX_INFO_VAL + 1] = "";
-        int found;
-        MPI_Info_get(info, keys[i], MPI_MAX_INFO_VAL, value, &found);
-        printf("%s %s: %s", i ? "," : "", keys[i], value);
+        const fact value = look_up(stream->queue, peer, keys[i]);
+        if (*value.text)
+            printf("%s %s: %s", i ? "," : "", keys[i], value.text);
     }
     putchar('\n');
-    MPI_Info_free(&info);
 }
 
 static bool measuring;

@@ -3,19 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "facts.h"
 #include "rig/rig.h"
+#include "selftest.h"
 #include "util/settings.h"
 
 #ifdef MG_WITH_GPU
 #include "rig/vendor.h"
 #endif
 
-enum { LINE_BYTES = 1024 };
+enum { LINE_BYTES = 2048, USUAL_SECONDS = 40, MOST_SECONDS = 3600 };
 
 static const char usage[] =
-    "Usage: [mpiexec -n N] mpix-gpu-info [--backend auto|host|gpu|cuda|hip]\n"
+    "Usage: [mpiexec -n N] mpix-gpu-info [--backend auto|host|gpu|cuda|hip] "
+    "[--selftest[=SECONDS]]\n"
     "\n"
-    "Shows the build, the devices, the settings, and the path from each rank to each peer.\n";
+    "Shows the build, the devices, the settings, and the path from each rank to each peer.\n"
+    "--selftest tries each assumption about the NIC and the GPU instead of the last, 40 s under "
+    "load,\n"
+    "and names the one that fails. Start it on two nodes.\n";
 
 static void print_build(void)
 {
@@ -33,6 +39,13 @@ static void print_build(void)
            HIP_VERSION_MINOR, MG_GPU_ARCHS);
 #else
     puts("  back ends: host");
+#endif
+#if defined MG_WITH_LIBFABRIC && defined MG_WITH_HWLOC
+    puts("  network: libfabric, with hwloc");
+#elif defined MG_WITH_LIBFABRIC
+    puts("  network: libfabric, without hwloc");
+#else
+    puts("  network: none");
 #endif
 }
 
@@ -69,21 +82,6 @@ static void print_devices(void)
 #endif
 }
 
-typedef struct value {
-    char text[64];
-} value;
-
-static value look_up(MPIX_GpuQueue queue, int peer, const char *key)
-{
-    value found = {""};
-    int present;
-    MPI_Info info;
-    MPIX_GpuQueue_get_info(queue, peer, &info);
-    MPI_Info_get(info, key, sizeof found.text - 1, found.text, &present);
-    MPI_Info_free(&info);
-    return found;
-}
-
 /* Runs of peers that have the same path share an entry. */
 static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LINE_BYTES])
 {
@@ -92,10 +90,13 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
         rig_die("mpix-gpu-info: out of memory");
     fprintf(text, "  rank %d on %s: %s waits, %s blocks, %lld MiB of device memory\n", rank,
             look_up(queue, rank, "device").text, look_up(queue, rank, "wait").text,
-            look_up(queue, rank, "blocks").text,
-            strtoll(look_up(queue, rank, "device_memory").text, NULL, 10) >> 20);
+            look_up(queue, rank, "blocks").text, info_number(queue, rank, "device_memory") >> 20);
+    if (*look_up(queue, rank, "provider").text)
+        fprintf(text, "    network: provider=%s nic=%s hmem=%s slots=%s\n",
+                look_up(queue, rank, "provider").text, look_up(queue, rank, "nic").text,
+                look_up(queue, rank, "hmem").text, look_up(queue, rank, "slots").text);
     for (int first = 0, last; first < size; first = last + 1) {
-        const value path = look_up(queue, first, "transport");
+        const fact path = look_up(queue, first, "transport");
         for (last = first;
              last + 1 < size && !strcmp(look_up(queue, last + 1, "transport").text, path.text);)
             last++;
@@ -103,8 +104,10 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
             fprintf(text, "    to rank %d", first);
         else
             fprintf(text, "    to ranks %d-%d", first, last);
-        fprintf(text, ": transport=%s cpu_free=%s\n", path.text,
-                look_up(queue, first, "cpu_free").text);
+        const fact cause = look_up(queue, first, "cpu_cause");
+        fprintf(text, ": transport=%s cpu_free=%s%s%s%s\n", path.text,
+                look_up(queue, first, "cpu_free").text, *cause.text ? " (" : "", cause.text,
+                *cause.text ? ")" : "");
     }
     fclose(text);
 }
@@ -114,7 +117,6 @@ static int print_paths(int kind, int rank)
     int size;
     rig stream;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (rig_open(&stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL) != MPI_SUCCESS) {
         if (rank == 0)
             fprintf(stderr, "mpix-gpu-info: %s\n", MPIX_GpuLast_error());
@@ -133,17 +135,42 @@ static int print_paths(int kind, int rank)
     return 0;
 }
 
+/* Null unless the argument is the option, with or without "=VALUE". */
+static const char *after_option(const char *argument, const char *option)
+{
+    const size_t length = strlen(option);
+    return !strncmp(argument, option, length) && (!argument[length] || argument[length] == '=')
+               ? argument + length
+               : NULL;
+}
+
+/* `seconds` stays negative without a self-test. */
+static bool parse(int argc, char **argv, int *kind, double *seconds)
+{
+    const char *name = "auto";
+    for (int i = 1; i < argc; i++) {
+        const char *backend = after_option(argv[i], "--backend"),
+                   *load = after_option(argv[i], "--selftest");
+        char *end = NULL;
+        if (backend)
+            name = *backend ? backend + 1 : i + 1 < argc ? argv[++i] : "";
+        else if (load)
+            *seconds = *load ? strtod(load + 1, &end) : USUAL_SECONDS;
+        else
+            return false;
+        if (end && (*end || !(*seconds > 0 && *seconds <= MOST_SECONDS)))
+            return false;
+    }
+    *kind = rig_kind_named(name);
+    return *kind >= 0;
+}
+
 static int run(int argc, char **argv, int rank)
 {
-    static const char joined[] = "--backend=";
     const bool helps = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
-    const char *name = argc == 1 ? "auto"
-                       : argc == 2 && !strncmp(argv[1], joined, sizeof joined - 1)
-                           ? argv[1] + sizeof joined - 1
-                       : argc == 3 && !strcmp(argv[1], "--backend") ? argv[2]
-                                                                    : "";
-    const int kind = rig_kind_named(name);
-    if (kind < 0) {
+    int kind;
+    double seconds = -1;
+    if (!parse(argc, argv, &kind, &seconds)) {
         fputs(rank == 0 ? usage : "", helps ? stdout : stderr);
         return helps ? 0 : 2;
     }
@@ -154,7 +181,7 @@ static int run(int argc, char **argv, int rank)
         mg_settings_print(stdout);
         fflush(stdout);
     }
-    return print_paths(kind, rank);
+    return seconds > 0 ? !selftest(kind, seconds) : print_paths(kind, rank);
 }
 
 int main(int argc, char **argv)
@@ -162,6 +189,7 @@ int main(int argc, char **argv)
     int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     const int result = run(argc, argv, rank);
     MPI_Finalize();
     return result;

@@ -140,7 +140,22 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/transport/terms.h
 
 if WITH_LIBFABRIC
-libmpix_gpu_la_LIBADD += $(HWLOC_LIBS) -ldl
+noinst_LTLIBRARIES += mpix_gpu/libnic.la
+mpix_gpu_libnic_la_LIBADD = $(HWLOC_LIBS) -ldl
+mpix_gpu_libnic_la_SOURCES = \
+    mpix_gpu/transport/fabric/cxi.h \
+    mpix_gpu/transport/fabric/endpoint.c \
+    mpix_gpu/transport/fabric/endpoint.h \
+    mpix_gpu/transport/fabric/library.c \
+    mpix_gpu/transport/fabric/library.h \
+    mpix_gpu/transport/fabric/locality.c \
+    mpix_gpu/transport/fabric/locality.h \
+    mpix_gpu/transport/fabric/nic.c \
+    mpix_gpu/transport/fabric/nic.h \
+    mpix_gpu/transport/fabric/provider.c \
+    mpix_gpu/transport/fabric/provider.h
+
+libmpix_gpu_la_LIBADD += mpix_gpu/libnic.la
 libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/fabric/chain.c \
     mpix_gpu/transport/fabric/chain.h \
@@ -148,31 +163,20 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/fabric/channel.h \
     mpix_gpu/transport/fabric/contact.c \
     mpix_gpu/transport/fabric/contact.h \
-    mpix_gpu/transport/fabric/cxi.h \
     mpix_gpu/transport/fabric/deferred.c \
     mpix_gpu/transport/fabric/deferred.h \
-    mpix_gpu/transport/fabric/endpoint.c \
-    mpix_gpu/transport/fabric/endpoint.h \
     mpix_gpu/transport/fabric/fabric.c \
     mpix_gpu/transport/fabric/fabric.h \
     mpix_gpu/transport/fabric/feed.c \
     mpix_gpu/transport/fabric/feed.h \
     mpix_gpu/transport/fabric/feeds.c \
     mpix_gpu/transport/fabric/feeds.h \
-    mpix_gpu/transport/fabric/library.c \
-    mpix_gpu/transport/fabric/library.h \
-    mpix_gpu/transport/fabric/locality.c \
-    mpix_gpu/transport/fabric/locality.h \
-    mpix_gpu/transport/fabric/nic.c \
-    mpix_gpu/transport/fabric/nic.h \
     mpix_gpu/transport/fabric/pair.c \
     mpix_gpu/transport/fabric/pair.h \
     mpix_gpu/transport/fabric/post.c \
     mpix_gpu/transport/fabric/post.h \
     mpix_gpu/transport/fabric/progress.c \
     mpix_gpu/transport/fabric/progress.h \
-    mpix_gpu/transport/fabric/provider.c \
-    mpix_gpu/transport/fabric/provider.h \
     mpix_gpu/transport/fabric/runner.c \
     mpix_gpu/transport/fabric/runner.h \
     mpix_gpu/transport/fabric/state.c \

@@ -1,4 +1,5 @@
-EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh
+EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
+    test/network.sh test/two-nodes
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/dead-peer
@@ -8,9 +9,10 @@ test_suite_SOURCES = test/grid.c test/grid.h test/program.c test/program.h test/
     test/cases/datatypes.c test/cases/direct.c test/cases/errors.c test/cases/faults.c \
     test/cases/graphs.c test/cases/grids.c test/cases/halo-errors.c test/cases/matching.c \
     test/cases/memory.c test/cases/meshes.c test/cases/pairing.c test/cases/persistent.c \
-    test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c
+    test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c \
+    test/cases/network.c test/cases/scenes.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
-test_suite_LDADD = bench/librig.la -lcmocka
+test_suite_LDADD = bench/librig.la -lcmocka -ldl
 test_suite_LDFLAGS = -no-install
 
 test_units_SOURCES = test/units.c
@@ -26,7 +28,32 @@ test_dead_peer_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_dead_peer_LDADD = bench/librig.la
 test_dead_peer_LDFLAGS = -no-install
 
-test-programs: all $(check_PROGRAMS)
+if WITH_LIBFABRIC
+check_LTLIBRARIES += test/checker/checker.la
+test_checker_checker_la_SOURCES = test/checker/checker.c test/checker/checker.h \
+    test/checker/counters.c test/checker/endpoints.c test/checker/objects.h test/checker/work.c
+# The path only makes libtool build a shared library; it is never installed.
+test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
+    -export-symbols-regex '^(fi_|checker$$)'
+test_checker_checker_la_LIBADD = -ldl
+
+check_PROGRAMS += test/rules test/locality test/entry-cost
+test_rules_SOURCES = test/rules.c
+test_rules_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_rules_LDADD = mpix_gpu/libnic.la mpix_gpu/libutil.la -lcmocka
+test_rules_LDFLAGS = -no-install
+
+test_locality_SOURCES = test/locality.c
+test_locality_LDADD = $(test_rules_LDADD)
+test_locality_LDFLAGS = -no-install
+
+test_entry_cost_SOURCES = test/entry-cost.c
+test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_entry_cost_LDADD = bench/librig.la -ldl
+test_entry_cost_LDFLAGS = -no-install
+endif
+
+test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 else
 test-programs:
 	@echo "The tests need cmocka (apt-get install libcmocka-dev); then run configure again." >&2; exit 1

@@ -1,14 +1,18 @@
 /* Usage: mpiexec -n N suite host|gpu [GROUP[/CASE]]...
- * Rank 0 prints the results as TAP. Only the last four groups run on one rank. */
+ * Rank 0 prints the results as TAP. Only the datatypes and the halos run on one rank. */
+#include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support.h"
 
 extern const group direct_group, matching_group, persistent_group, pairing_group, queues_group,
     errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
-    scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group;
+    scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, network_group,
+    scenes_group;
 static const group *const groups[] = {&direct_group,
                                       &matching_group,
                                       &persistent_group,
@@ -21,10 +25,12 @@ static const group *const groups[] = {&direct_group,
                                       &stopped_group,
                                       &random_group,
                                       &scale_group,
+                                      &network_group,
                                       &datatypes_group,
                                       &grids_group,
                                       &meshes_group,
                                       &halo_errors_group,
+                                      &scenes_group,
                                       NULL};
 
 static int run_group(const group *chosen, bool available)
@@ -47,6 +53,20 @@ static int run_named(const char *name, bool available)
     rig_die("there is no group %s", name);
 }
 
+/* Half of the ranks go into each of the namespaces of test/two-nodes. */
+static void enter_node(void)
+{
+    char *nodes = getenv("TEST_NODES"), path[48];
+    if (!nodes)
+        return;
+    const long first = strtol(nodes, &nodes, 10), second = strtol(nodes, NULL, 10);
+    snprintf(path, sizeof path, "/proc/%ld/ns/net", 2 * rank < size ? first : second);
+    barrier();
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || setns(fd, CLONE_NEWNET) || close(fd))
+        rig_die("cannot enter %s", path);
+}
+
 int main(int argc, char **argv)
 {
     int provided, failed = 0;
@@ -60,6 +80,7 @@ int main(int argc, char **argv)
     if (kind < 0 || (size < 2 && argc == 2))
         rig_die("usage: mpiexec -n 2 suite host|gpu [GROUP[/CASE]]...");
 
+    enter_node();
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     cmocka_set_message_output(CM_OUTPUT_TAP);
     if (rank != 0 && !freopen("/dev/null", "w", stdout))
@@ -67,7 +88,7 @@ int main(int argc, char **argv)
     const bool available = !on_gpu() || rig_best_kind() == kind;
     for (int i = 2; i < argc; i++)
         failed += run_named(argv[i], available);
-    for (int i = 0; argc == 2 && groups[i]; i++)
+    for (int i = 0; argc == 2 && groups[i] != &scenes_group; i++)
         failed += run_group(groups[i], available);
     barrier();
     MPI_Finalize();

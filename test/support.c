@@ -109,22 +109,21 @@ bool on_gpu(void)
     return kind != MPIX_GPU_STREAM_HOST;
 }
 
-bool info_is(MPIX_GpuQueue queue, int peer, const char *key, const char *value)
+bool is_far(int peer)
 {
-    char text[MPI_MAX_INFO_VAL + 1] = "";
-    int found;
-    MPI_Info info;
-    OK(MPIX_GpuQueue_get_info(queue, peer, &info));
-    MPI_Info_get(info, key, MPI_MAX_INFO_VAL, text, &found);
-    MPI_Info_free(&info);
-    return found && !strcmp(text, value);
+    return info_is_far(QUEUE, peer);
+}
+
+bool has_network(void)
+{
+    return *look_up(QUEUE, rank, "provider").text;
 }
 
 int rounds(int wanted)
 {
     const bool slow = on_gpu() ? info_is(QUEUE, rank, "wait", "stream")
                                : !info_is(QUEUE, rank, "blocks", "1") || size > 4;
-    return slow ? wanted / 10 + 2 : wanted;
+    return slow || has_network() ? wanted / 10 + 2 : wanted;
 }
 
 uint64_t draw(uint64_t *seed, uint64_t below)
@@ -186,13 +185,30 @@ int count_descriptors(void)
     return count;
 }
 
-int count_segments(void)
+static int survey_segments(long long *bytes)
 {
     int count = 0;
-    char line[512];
+    char line[512], *end;
     FILE *maps = fopen("/proc/self/maps", "re");
-    while (maps && fgets(line, sizeof line, maps))
-        count += strstr(line, "memfd:mpix-gpu") != NULL;
+    while (maps && fgets(line, sizeof line, maps)) {
+        if (!strstr(line, "memfd:mpix-gpu"))
+            continue;
+        const long long first = strtoll(line, &end, 16);
+        *bytes += strtoll(end + 1, NULL, 16) - first;
+        count++;
+    }
     assert_true(maps && !fclose(maps));
     return count;
+}
+
+int count_segments(void)
+{
+    return survey_segments(&(long long){0});
+}
+
+long long segment_bytes(void)
+{
+    long long bytes = 0;
+    survey_segments(&bytes);
+    return bytes;
 }

@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "facts.h"
 #include "rig/rig.h"
 
 #define KIB ((size_t)1 << 10)
@@ -66,14 +67,20 @@ void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const c
 
 void barrier(void);
 bool on_gpu(void);
-#define NEED_GPU()                                                                                 \
+#define NEED(condition)                                                                            \
     do {                                                                                           \
-        if (!on_gpu()) {                                                                           \
+        if (!(condition)) {                                                                        \
             skip();                                                                                \
             return;                                                                                \
         }                                                                                          \
     } while (0)
-bool info_is(MPIX_GpuQueue queue, int peer, const char *key, const char *value);
+#define NEED_GPU() NEED(on_gpu())
+/* The network has no NIC here that goes on when the process is stopped. */
+#define NEED_CPU_FREE() NEED(on_gpu() && !has_network())
+/* Whether the network leads to that rank. */
+bool is_far(int peer);
+/* Or to any; it is the same on all ranks. */
+bool has_network(void);
 /* Fewer where every hop costs a time slice. */
 int rounds(int wanted);
 /* The same numbers on every rank. */
@@ -105,5 +112,6 @@ void ring_check(const ring *self, int round);
 /* This process's open files, and its mappings of the library's shared memory. */
 int count_descriptors(void);
 int count_segments(void);
+long long segment_bytes(void);
 
 #endif

@@ -360,7 +360,7 @@ static void relay_all_ways(void *context)
 
 TEST(typed_messages_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     for (int count = 100; count <= 100000; count *= 1000) {
         MPI_Datatype type = strided(count, 1, 2, MPI_DOUBLE);
         relay self =

@@ -257,6 +257,8 @@ TEST(freed_requests_neither_run_out_nor_block_a_test)
 
 TEST(a_new_send_pushes_those_that_found_the_ring_full)
 {
+    /* A barrier may overtake a far peer's credit. */
+    NEED(!has_network());
     enum { SENDS = 40, TAKEN = 30 };
     char *data = buffer(16 * KIB);
     MPIX_GpuRequest sends[SENDS + 1] = {MPIX_GPU_REQUEST_NULL};

@@ -158,23 +158,35 @@ TEST(creation_fails_on_every_rank_if_it_fails_on_one)
     assert_true(rig_best_kind() != kind || count_descriptors() == descriptors);
 }
 
+static void expect_refusal_of(const char *name, const char *value, int error)
+{
+    MPIX_GpuQueue queue;
+    const char *before = getenv(name);
+    if (rank == 1)
+        setenv(name, value, 1);
+    FAILS(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, MPI_INFO_NULL, &queue), error,
+          name);
+    if (before)
+        setenv(name, before, 1);
+    else
+        unsetenv(name);
+}
+
 TEST(a_bad_setting_is_named)
 {
     static const struct {
         const char *name, *value;
         int error;
     } bad[] = {{"MPIX_GPU_TRANSPORT", "tcp", MPI_ERR_ARG},
-               {"MPIX_GPU_TRANSPORT", "dwq", MPI_ERR_UNSUPPORTED_OPERATION},
+
                {"MPIX_GPU_LOG", "loud", MPI_ERR_ARG},
                {"MPIX_GPU_STALL", "-1", MPI_ERR_ARG}};
     MPIX_GpuQueue queue;
-    for (int i = 0; i < COUNT_OF(bad); i++) {
-        if (rank == 1)
-            setenv(bad[i].name, bad[i].value, 1);
-        FAILS(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, MPI_INFO_NULL, &queue),
-              bad[i].error, bad[i].name);
-        unsetenv(bad[i].name);
-    }
+    for (int i = 0; i < COUNT_OF(bad); i++)
+        expect_refusal_of(bad[i].name, bad[i].value, bad[i].error);
+    /* The ranks differ. */
+    expect_refusal_of("MPIX_GPU_TRANSPORT", getenv("MPIX_GPU_TRANSPORT") ? "auto" : "dwq",
+                      MPI_ERR_ARG);
     MPI_Info info;
     MPI_Info_create(&info);
     MPI_Info_set(info, "max_peers", "many");

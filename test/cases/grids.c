@@ -232,7 +232,7 @@ static void repeat_both(void *context)
 
 TEST(halos_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     reopen_as_grid(2, ALL_PERIODIC, MPI_INFO_NULL);
     for (int width = 1; width <= 60; width *= 60) {
         grid grids[] = {grid_create(cube(200, width)), grid_create(cube(200, width))};

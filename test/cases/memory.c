@@ -58,18 +58,17 @@ TEST(host_and_gpu_queues_talk_to_each_other)
     NEED_GPU();
     close_stream(NULL);
     OK(rig_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
-    assert_true(info_is(QUEUE, next, "transport", "shm"));
+    assert_true(is_far(next) || info_is(QUEUE, next, "transport", "shm"));
     exchange_both_ways(RIG_NATIVE, RIG_NATIVE, 100);
     exchange_both_ways(RIG_NATIVE, RIG_NATIVE, MIB);
 }
 
 TEST(a_message_over_4_gib_arrives)
 {
-    NEED_GPU();
-    if (!info_is(QUEUE, next, "transport", "ipc") || info_is(QUEUE, next, "wait", "stream")) {
-        skip();
-        return;
-    }
+    NEED(on_gpu() && !info_is(QUEUE, next, "transport", "shm") &&
+         !info_is(QUEUE, next, "wait", "stream"));
+    /* Through the network it takes 16 GiB of pinned memory. */
+    NEED(!has_network() || getenv("TEST_HUGE"));
     const size_t bytes = 4096 * MIB + 1;
     char *data = rank < 2 ? buffer(bytes) : NULL;
     MPIX_GpuRequest request;

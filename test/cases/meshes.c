@@ -246,7 +246,7 @@ TEST(halos_that_come_and_go_leave_nothing_behind)
         rig_check(stream, field + FIELD_BYTES / 2, FIELD_BYTES / 2, (uint64_t)round + next, 0);
         EXPECT_DATA();
     }
-    assert_in_range(count_descriptors(), 0, before + 4);
+    assert_in_range(count_descriptors(), 0, before + 4 + (has_network() ? 2 * size : 0));
     MPI_Type_free(&cell);
 }
 

@@ -45,7 +45,7 @@ TEST(a_match_goes_on_while_the_host_is_in_mpi)
         for (matched = rank >= 2; !matched; usleep(100)) {
             OK(MPIX_GpuIs_matched(request, &matched));
             /* A sender's match ends last but for one letter. */
-            assert_true(matched || sender == 0);
+            assert_true(matched || sender == 0 || is_far(1));
         }
     }
 }
@@ -125,10 +125,7 @@ TEST(a_request_freed_before_its_match_is_forgotten)
 
 TEST(starting_against_a_freed_buffer_is_refused)
 {
-    if (on_gpu() && !info_is(QUEUE, next, "transport", "ipc")) {
-        skip();
-        return;
-    }
+    NEED(!has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc")));
     ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
     OK(MPIX_GpuRequest_free(&link.requests[0]));
     OK(MPIX_GpuQueue_wait(QUEUE));

@@ -15,8 +15,15 @@ TEST(info_names_the_path)
     const char *ipc = getenv("MPIX_GPU_IPC");
     const bool device = on_gpu() && !(ipc && !strcmp(ipc, "off"));
     assert_true(info_is(QUEUE, rank, "transport", "self"));
-    assert_true(info_is(QUEUE, next, "transport", device ? "ipc" : "shm"));
-    assert_true(info_is(QUEUE, next, "cpu_free", on_gpu() ? "true" : "false"));
+    const char *forced = getenv("MPIX_GPU_TRANSPORT");
+    if (forced)
+        assert_true(info_is(QUEUE, next, "transport", forced));
+    else if (!is_far(next))
+        assert_true(info_is(QUEUE, next, "transport", device ? "ipc" : "shm"));
+    /* Only the checker has doorbells here. */
+    const bool unaided = !is_far(next) || (info_is(QUEUE, next, "transport", "dwq") &&
+                                           info_is(QUEUE, next, "provider", "cxi"));
+    assert_true(info_is(QUEUE, next, "cpu_free", on_gpu() && unaided ? "true" : "false"));
     OK(MPIX_GpuQueue_connect(QUEUE, 3, (int[]){next, rank, MPI_PROC_NULL}));
 }
 

@@ -54,31 +54,31 @@ static void flood(ring *link)
 
 TEST(a_persistent_wait_takes_direct_messages_with_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     run_stopped(flood, 16 * KIB);
 }
 
 TEST(small_direct_messages_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     run_stopped(direct_calls, 16);
 }
 
 TEST(large_direct_messages_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     run_stopped(direct_calls, 24 * MIB);
 }
 
 TEST(small_persistent_messages_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     run_stopped(persistent_calls, 16);
 }
 
 TEST(large_persistent_messages_need_no_cpu)
 {
-    NEED_GPU();
+    NEED_CPU_FREE();
     run_stopped(persistent_calls, 24 * MIB);
 }
 

@@ -25,7 +25,6 @@ typedef struct queued {
 
 struct mg_chain {
     mg_counter *counters[COUNTERS];
-    bool rings; /* the stream itself raises the trigger */
     /* Under the issue lock. */
     STAILQ_HEAD(, queued) entries;
     uint64_t queued_on[COUNTERS]; /* what each will have counted in the end; the last threshold */
@@ -65,7 +64,7 @@ int mg_chain_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION, "the provider's counters have no doorbell");
     MG_TRY(fabric->device->ops->map_doorbell(fabric->device, self->counters[TRIGGER]->doorbell,
                                              doorbell));
-    self->rings = true;
+    self->counters[TRIGGER]->follows = feed->rung;
     return MPI_SUCCESS;
 }
 
@@ -92,7 +91,7 @@ void mg_chain_close(mg_fabric *fabric, mg_feed *feed)
         abandon(self);
         return;
     }
-    self->queued_on[TRIGGER] = self->added + (self->rings ? mg_feed_rung(feed) : 0);
+    self->queued_on[TRIGGER] = self->added;
     for (int i = 0; i < COUNTERS; i++)
         mg_counter_give(fabric->endpoint.nic, self->counters[i], self->queued_on[i]);
     for (int i = 0; i < SPENT_KEPT; i++)
@@ -230,7 +229,8 @@ bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
     /* In this order: a drain comes after the last ring. */
     const uint64_t drained_to = chain->drained_to, rung = mg_feed_rung(feed);
     const uint64_t released = mg_max(rung, drained_to),
-                   missing = released - (chain->rings ? rung : 0) - chain->added;
+                   missing =
+                       released - (chain->counters[TRIGGER]->follows ? rung : 0) - chain->added;
     if (chain->due > released)
         return false;
     const bool added = missing && !fi_cntr_add(chain->counters[TRIGGER]->fid, missing);

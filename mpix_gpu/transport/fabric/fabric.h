@@ -67,6 +67,8 @@ typedef struct mg_contact {
     _Atomic int unsent;     /* those, and the ones on their way */
     /* The progress thread's. */
     int sending;
+    bool reached; /* by a letter */
+    uint64_t refused_since;
     unsigned told;
     uint64_t told_at;
 } mg_contact;

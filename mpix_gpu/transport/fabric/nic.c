@@ -136,7 +136,7 @@ static int open_counter(mg_nic *nic, mg_counter **counter)
     mg_counter *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    const int status = mg_fabric_check(fi_cntr_open(nic->domain, &attributes, &self->fid, NULL),
+    const int status = mg_fabric_check(fi_cntr_open(nic->domain, &attributes, &self->fid, self),
                                        "opening a counter");
     if (status != MPI_SUCCESS) {
         free(self);
@@ -174,7 +174,9 @@ void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise)
 {
     if (!counter)
         return;
-    counter->base += rise;
+    counter->base +=
+        rise + (counter->follows ? __atomic_load_n(counter->follows, __ATOMIC_ACQUIRE) : 0);
+    counter->follows = NULL;
     /* Errors count towards thresholds, and how a counter wraps is not documented. */
     const bool worn =
         counter->base > nic->traits->counter_most / 4 || fi_cntr_readerr(counter->fid);

@@ -13,8 +13,9 @@
 
 typedef struct mg_counter {
     struct fid_cntr *fid;
-    uint64_t base;  /* its value when it was taken; it is never set back */
-    void *doorbell; /* may be null */
+    uint64_t base;           /* its value when it was taken; it is never set back */
+    void *doorbell;          /* may be null */
+    const uint64_t *follows; /* the count of a stream that rings that */
     SLIST_ENTRY(mg_counter) link;
 } mg_counter;
 
@@ -44,7 +45,8 @@ bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed);
 void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed);
 
 int mg_counter_take(mg_nic *nic, mg_counter **counter);
-/* It has risen by so much, and no entry refers to it any more. Does nothing to null. */
+/* It has risen by so much beside what it follows, and no entry refers to it any more. Does nothing
+ * to null. */
 void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise);
 
 #endif

@@ -5,9 +5,14 @@
 #include "transport/fabric/channel.h"
 #include "transport/fabric/contact.h"
 #include "transport/fabric/progress.h"
+#include "util/pause.h"
 
 /* So that a peer that has stopped does not take all trays. */
 enum { TRAYS_OF_A_CONTACT = 8 };
+
+/* tcp's providers report no error for a connection that has ended. They try to make it again for
+ * ever, and meanwhile refuse every letter. */
+#define REFUSAL_NS (3 * MG_NS_PER_SECOND)
 
 static int hold(mg_fabric *fabric, struct mg_letters *list, const mg_letter *letter, int from)
 {
@@ -69,7 +74,7 @@ bool mg_post_receive(mg_fabric *fabric, mg_letter *letter)
 
 static void finish_sending(mg_fabric *fabric, mg_operation *tray, bool succeeded)
 {
-    (void)succeeded;
+    tray->contact->reached |= succeeded;
     tray->stage = MG_UNUSED;
     tray->contact->sending--;
     count_unsent(fabric, tray->contact, -1);
@@ -91,6 +96,16 @@ void mg_post_init(mg_fabric *fabric)
     }
 }
 
+static void note_refusal(mg_fabric *fabric, mg_contact *contact)
+{
+    if (!contact->reached || contact->sending || !fabric->endpoint.nic->traits->over_ip)
+        return;
+    const uint64_t now = mg_clock_ns();
+    contact->refused_since = contact->refused_since ? contact->refused_since : now;
+    if (now - contact->refused_since > REFUSAL_NS)
+        mg_fabric_lose(fabric, contact, "its connection has ended");
+}
+
 static bool send_first(mg_fabric *fabric, mg_contact *contact)
 {
     int free_tray = 0;
@@ -103,8 +118,11 @@ static bool send_first(mg_fabric *fabric, mg_contact *contact)
     const ssize_t result =
         fi_send(fabric->endpoint.fid, &fabric->board->out[free_tray], sizeof(mg_letter),
                 fabric->board_registration->descriptor, contact->address, &tray->context);
-    if (result == -FI_EAGAIN)
+    if (result == -FI_EAGAIN) {
+        note_refusal(fabric, contact);
         return false;
+    }
+    contact->refused_since = 0;
     take_first(fabric, &contact->held, NULL, true);
     tray->stage = MG_POSTED;
     tray->contact = contact;

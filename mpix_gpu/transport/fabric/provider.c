@@ -77,11 +77,15 @@ static int find_provider(const mg_settings *settings, const mg_traits **traits,
         filter ? "; FI_PROVIDER is " : "", filter ? filter : "");
 }
 
+static bool is_loopback(const struct fi_info *info)
+{
+    return !strcmp(info->domain_attr->name, "lo");
+}
+
 /* IPv4 first: an IPv6 address may be good on one link only. */
 static int merit(const struct fi_info *info, const mg_terms *terms)
 {
-    const bool loopback = !strcmp(info->domain_attr->name, "lo");
-    return 2 * (loopback == terms->loopback) + (info->addr_format != FI_SOCKADDR_IN6);
+    return 2 * (is_loopback(info) == terms->loopback) + (info->addr_format != FI_SOCKADDR_IN6);
 }
 
 /* The best entry of each domain that has the first one's provider. */
@@ -123,12 +127,14 @@ static int find_named(const char *list, int turn, int count, struct fi_info *nic
     return MPI_ERR_ARG;
 }
 
-static int find_reaching(const mg_terms *terms, int count, struct fi_info *nics[])
+static int find_reaching(const mg_terms *terms, int count, struct fi_info *nics[], int *chosen)
 {
-    int best = 0;
     for (int i = 1; i < count; i++)
-        best = merit(nics[i], terms) > merit(nics[best], terms) ? i : best;
-    return best;
+        *chosen = merit(nics[i], terms) > merit(nics[*chosen], terms) ? i : *chosen;
+    if (!terms->loopback && is_loopback(nics[*chosen]))
+        return MG_FAIL(MPI_ERR_OTHER,
+                       "the ranks are on different nodes, but only the loopback interface is up");
+    return MPI_SUCCESS;
 }
 
 static int find_nearest(const mg_identity *device, int turn, int count, struct fi_info *nics[])
@@ -153,7 +159,7 @@ int mg_provider_choose(const mg_settings *settings, const mg_terms *terms,
     if (*settings->nic)
         status = find_named(settings->nic, terms->machine_index, count, nics, &chosen);
     else if ((*traits)->over_ip)
-        chosen = find_reaching(terms, count, nics);
+        status = find_reaching(terms, count, nics, &chosen);
     else
         chosen = find_nearest(device, terms->machine_index, count, nics);
     *info = status == MPI_SUCCESS ? mg_libfabric.dupinfo(nics[chosen]) : NULL;

@@ -129,6 +129,8 @@ void mg_state_describe(mg_net *net, int rank, MPI_Info info)
     if (!fabric->hmem)
         set_text(info, "hmem_cause", fabric->staging_cause);
     set_number(info, "slots", fabric->defers ? nic->slots : 0);
+    set_number(info, "slots_used", nic->slots_used);
+    set_text(info, "doorbells", fabric->defers && !fabric->hindered ? "true" : "false");
     set_number(info, "counters", nic->counters);
     set_number(info, "registrations", fabric->endpoint.registered);
     set_number(info, "network_memory", fabric->endpoint.registered_bytes);

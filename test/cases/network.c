@@ -1,0 +1,316 @@
+/* What only the network has: entries, slots, counters, and a pool of peers. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "checker/checker.h"
+#include "grid.h"
+
+enum { ROOMY_SLOTS = 200 };
+
+static bool all_are_far(void)
+{
+    return getenv("MPIX_GPU_TRANSPORT") && has_network();
+}
+
+static long long number(const char *key)
+{
+    return info_number(QUEUE, next, key);
+}
+
+/* Null unless the checker plays a NIC that takes all that these cases enqueue. */
+static checker_controls *find_checker(void)
+{
+    if (!all_are_far() || !info_is(QUEUE, next, "doorbells", "true") ||
+        number("slots") < ROOMY_SLOTS || getenv("CHECKER_FAULT"))
+        return NULL;
+    return dlsym(dlopen(getenv("MPIX_GPU_LIBFABRIC"), RTLD_NOW), "checker");
+}
+
+static void connect_all(void)
+{
+    for (int peer = 0; peer < size; peer++)
+        OK(MPIX_GpuQueue_connect(QUEUE, 1, &peer));
+}
+
+static void await_gate(void *gate)
+{
+    while (!*(atomic_bool *)gate)
+        usleep(200);
+}
+
+/* The streams must finish while no thread of the library gets through to libfabric. */
+static void run_frozen(void (*enqueue)(void *), void *context)
+{
+    static atomic_bool gate;
+    checker_controls *controls = find_checker();
+    EXPECT_DATA();
+    gate = false;
+    OK(MPIX_GpuQueue_call(QUEUE, await_gate, &gate));
+    enqueue(context);
+    controls->frozen = true;
+    barrier();
+    const long long run = number("entries_run");
+    gate = true;
+    EXPECT_DATA();
+    barrier();
+    assert_int_equal(number("entries_run"), run);
+    controls->frozen = false;
+}
+
+static void exchange_rounds(void *link)
+{
+    for (int round = 0; round < 8; round++) {
+        ring_fill(link, round);
+        OK(MPIX_GpuStartall(2, ((ring *)link)->requests));
+        OK(MPIX_GpuWaitall(2, ((ring *)link)->requests, MPI_STATUSES_IGNORE));
+        ring_check(link, round);
+    }
+}
+
+TEST(the_nic_alone_carries_persistent_messages)
+{
+    NEED(find_checker());
+    for (size_t bytes = 16; bytes <= 16 * MIB; bytes *= 1024) {
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        run_frozen(exchange_rounds, &link);
+    }
+}
+
+/* More than the ring holds, so that it wraps and needs credits. */
+static void send_rounds(void *context)
+{
+    ring *link = context;
+    const MPI_Count count = (MPI_Count)link->in.bytes;
+    for (int round = 0; round < 40; round++) {
+        ring_fill(link, round);
+        OK(MPIX_GpuSendrecv(link->out, count, MPI_BYTE, next, round, link->in.data, count, MPI_BYTE,
+                            round % 2 ? MPI_ANY_SOURCE : previous, round, QUEUE,
+                            MPI_STATUS_IGNORE));
+        ring_check(link, round);
+    }
+}
+
+TEST(the_nic_alone_carries_small_direct_messages)
+{
+    NEED(find_checker());
+    connect_all();
+    for (size_t bytes = 16; bytes <= 16 * KIB; bytes *= 1024) {
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        run_frozen(send_rounds, &link);
+    }
+}
+
+static void gather_rounds(void *context)
+{
+    const grid *self = context;
+    for (int round = 0; round < 4; round++)
+        OK(MPIX_GpuHalo_gather(self->halo, self->fields));
+}
+
+static grid_plan square(int width)
+{
+    return (grid_plan){.order = MPI_ORDER_C,
+                       .corners = 1,
+                       .fields = 1,
+                       .least = {200, 200},
+                       .below = {width, width},
+                       .above = {width, width},
+                       .type = MPI_DOUBLE,
+                       .numbers = 1};
+}
+
+TEST(the_nic_alone_carries_halos)
+{
+    NEED(find_checker());
+    reopen_as_grid(2, 3, MPI_INFO_NULL);
+    for (int width = 1; width <= 60; width *= 60) {
+        grid self = grid_create(square(width));
+        grid_fill(&self, 0);
+        run_frozen(gather_rounds, &self);
+        grid_check(&self, 0, MPI_OP_NULL);
+        grid_destroy(&self);
+    }
+}
+
+static long long count_entries(void)
+{
+    return number("entries_deferred") + number("entries_run");
+}
+
+TEST(a_small_message_takes_two_entries_at_most)
+{
+    /* Only sockets needs a third: it has neither whole words nor completion data. */
+    NEED(all_are_far() && !info_is(QUEUE, next, "provider", "sockets"));
+    connect_all();
+    for (size_t bytes = 16; bytes <= 16 * KIB; bytes *= 1024) {
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        const long long before = count_entries();
+        for (int i = 0; i < 5; i++)
+            exchange_rounds(&link);
+        EXPECT_DATA();
+        const long long between = count_entries();
+        send_rounds(&link);
+        EXPECT_DATA();
+        /* Each count may have one entry of the traffic before it. */
+        assert_in_range(between - before, 40, 2 * 40 + 1);
+        assert_in_range(count_entries() - between, 1, 2 * 40);
+        if (rank == 0)
+            printf("# 40 messages of %zu bytes: %lld entries if persistent, %lld if direct\n",
+                   bytes, between - before, count_entries() - between);
+    }
+}
+
+TEST(a_doorbell_gets_exactly_what_has_been_released)
+{
+    const checker_controls *controls = find_checker();
+    NEED(controls);
+    connect_all();
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 1000, 0);
+    const unsigned long missed = controls->missed;
+    for (int round = 0; round < 4; round++) {
+        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuSendrecv(link.out, 100 * (MPI_Count)round, MPI_BYTE, next, 0, link.in.data, 1000,
+                            MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
+        EXPECT_DATA();
+        /* A guessed credit stays. */
+        while (number("slots_used") > 1 + (size > 2))
+            usleep(200);
+        barrier();
+        assert_int_equal(controls->missed, missed);
+    }
+}
+
+TEST(a_graph_finds_its_entries_queued)
+{
+    NEED(on_gpu() && find_checker());
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 64 * KIB, 0);
+    rig_capture(stream);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    void *graph = rig_capture_end(stream);
+    for (int round = 0; round < 12; round++) {
+        /* Four rounds of a write, a signal and a credit. */
+        while (number("entries_deferred") < 3LL * (round + 4))
+            usleep(200);
+        ring_fill(&link, round);
+        rig_replay(stream, graph);
+        ring_check(&link, round);
+        EXPECT_DATA();
+    }
+    assert_int_equal(number("entries_run"), 0);
+    rig_graph_free(stream, graph);
+}
+
+TEST(counters_and_registrations_are_used_again)
+{
+    NEED(all_are_far());
+    char *data = buffer(6 * MIB);
+    const long long counters = number("counters"), registrations = number("registrations");
+    for (int round = 0; round < 60; round++) {
+        const MPI_Count bytes = round % 4 ? 100 : 3 * (MPI_Count)MIB;
+        MPIX_GpuRequest requests[2];
+        OK(MPIX_GpuSend_init(data, bytes, MPI_BYTE, next, 0, QUEUE, &requests[0]));
+        OK(MPIX_GpuRecv_init(data + 3 * MIB, bytes, MPI_BYTE, previous, 0, QUEUE, &requests[1]));
+        OK(MPIX_GpuMatchall(2, requests));
+        rig_fill(stream, data, (size_t)bytes, (uint64_t)round);
+        OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
+        rig_check(stream, data + 3 * MIB, (size_t)bytes, (uint64_t)round, 0);
+        OK(MPIX_GpuRequest_free(&requests[0]));
+        OK(MPIX_GpuRequest_free(&requests[1]));
+        EXPECT_DATA();
+        while (number("registrations") > registrations)
+            usleep(200);
+    }
+    /* A round has six at most, and those of the last few may not be back yet. */
+    assert_in_range(number("counters"), 0, counters + 24);
+}
+
+TEST(a_message_of_several_parts_arrives)
+{
+    NEED(all_are_far() && size == 2);
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 64 * MIB + 1000, 1);
+    for (int round = 0; round < 3; round++) {
+        ring_fill(&link, round);
+        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        ring_check(&link, round);
+    }
+}
+
+TEST(a_peer_past_the_pool_is_refused_and_the_queue_goes_on)
+{
+    NEED(all_are_far() && size >= 3);
+    reopen_with("max_peers", "1");
+    MPIX_GpuRequest request;
+    if (rank < 2)
+        OK(MPIX_GpuQueue_connect(QUEUE, 1, (int[]){!rank}));
+    barrier();
+    if (rank == 0) {
+        FAILS(MPIX_GpuSend(NULL, 0, MPI_BYTE, 2, 0, QUEUE), MPI_ERR_NO_MEM, "max_peers");
+        FAILS(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 2, 0, QUEUE, &request), MPI_ERR_NO_MEM,
+              "rank 2");
+    } else if (rank == 2) {
+        FAILS(MPIX_GpuQueue_connect(QUEUE, 1, (int[]){1}), MPI_ERR_NO_MEM, "rank 1");
+    }
+    if (rank < 2)
+        OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, !rank, 0, NULL, 0, MPI_BYTE, !rank, 0, QUEUE,
+                            MPI_STATUS_IGNORE));
+    EXPECT_DATA();
+    barrier();
+}
+
+TEST(a_message_to_a_full_peer_fails_its_sender)
+{
+    NEED(all_are_far());
+    reopen_with("max_peers", rank == 0 ? "0" : "4");
+    if (rank == 1) {
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_NO_MEM, "max_peers");
+    }
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+/* A rank's last messages are still in its own memory when its stream has finished. */
+TEST(messages_outlast_a_sender_that_lingers_in_its_free)
+{
+    NEED(has_network());
+    char *data = buffer(16 * KIB);
+    for (int i = 0; rank == 0 && i < 16; i++) {
+        rig_fill(stream, data, 16 * KIB, (uint64_t)i);
+        OK(MPIX_GpuSend(data, 16 * KIB, MPI_BYTE, size - 1, i, QUEUE));
+    }
+    rig_delay(stream, rank == size - 1 ? 1200000 : 0);
+    for (int i = 15; rank == size - 1 && i >= 0; i--) {
+        OK(MPIX_GpuRecv(data, 16 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
+        rig_check(stream, data, 16 * KIB, (uint64_t)i, 0);
+    }
+}
+
+TEST(an_unusable_setting_is_named)
+{
+    NEED(all_are_far());
+    static const struct {
+        const char *key, *value, *words;
+        int error;
+    } bad[] = {{"provider", "pigeon", "named pigeon", MPI_ERR_UNSUPPORTED_OPERATION},
+               {"nic", "lo0, lo1", "but the NICs are:", MPI_ERR_ARG}};
+    for (int i = 0; i < COUNT_OF(bad); i++) {
+        MPI_Info info;
+        MPIX_GpuQueue queue;
+        MPI_Info_create(&info);
+        if (rank == 1)
+            MPI_Info_set(info, bad[i].key, bad[i].value);
+        FAILS(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, info, &queue),
+              bad[i].error, bad[i].words);
+        MPI_Info_free(&info);
+    }
+}
+
+GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
+      CASE(the_nic_alone_carries_small_direct_messages), CASE(the_nic_alone_carries_halos),
+      CASE(a_small_message_takes_two_entries_at_most),
+      CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(a_graph_finds_its_entries_queued),
+      CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
+      CASE(a_peer_past_the_pool_is_refused_and_the_queue_goes_on),
+      CASE(a_message_to_a_full_peer_fails_its_sender),
+      CASE(messages_outlast_a_sender_that_lingers_in_its_free), CASE(an_unusable_setting_is_named));

@@ -1,0 +1,291 @@
+/* libfabric's entry points, the fabric and the domain, and the thread that plays the NIC. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "objects.h"
+#include "util/pause.h"
+
+enum { NIC_NAP_US = 300, MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY };
+
+typedef struct fabric {
+    patch patch;
+    struct fi_ops_fabric own;
+    const struct fi_ops_fabric *real;
+} fabric;
+
+typedef struct domain {
+    patch patch;
+    struct fi_ops_domain own;
+    struct fi_ops_mr own_mr;
+    const struct fi_ops_domain *real;
+    const struct fi_ops_mr *mr;
+    struct fi_info *info; /* the sockets provider's */
+    bool hmem;
+} domain;
+
+checker_controls checker;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static _Thread_local int depth;
+
+static void *find_real(const char *name)
+{
+    void *library = dlopen("libfabric.so.1", RTLD_NOW),
+         *found = library ? dlsym(library, name) : NULL;
+    if (!found)
+        refuse(0, "libfabric cannot be loaded");
+    return found;
+}
+
+#define REAL(name) ((__typeof__(name) *)find_real(#name))
+
+void enter(void)
+{
+    while (checker.frozen && !depth)
+        usleep(NIC_NAP_US);
+    pthread_mutex_lock(&lock);
+    depth++;
+}
+
+int leave(int result)
+{
+    depth--;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+int refuse(int error, const char *rule)
+{
+    checker.violation = rule;
+    if (checker.lenient)
+        return -error;
+    fprintf(stderr, "checker: %s\n", rule);
+    abort();
+}
+
+bool has_fault(const char *name)
+{
+    const char *fault = getenv("CHECKER_FAULT");
+    return fault && !strcmp(fault, name);
+}
+
+long setting(const char *name, long usual)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : usual;
+}
+
+void *books_for(struct fid *object, size_t bytes)
+{
+    patch *self = calloc(1, bytes);
+    if (!self)
+        abort();
+    *self = (patch){*object->ops, object->ops};
+    self->own.close = close_books;
+    object->ops = &self->own;
+    return self;
+}
+
+int close_books(struct fid *object)
+{
+    patch *self = BOOKS(patch, object);
+    enter();
+    const int result = self->real->close(object);
+    if (!result)
+        free(self);
+    return leave(result);
+}
+
+static void *play_nic(void *unused)
+{
+    for (;; usleep(NIC_NAP_US)) {
+        pthread_mutex_lock(&lock);
+        depth++;
+        answer_doorbells();
+        progress_queues();
+        leave(0);
+    }
+    return unused;
+}
+
+/* Before libfabric unloads the provider. */
+static void halt_nic(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void start_nic(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, play_nic, NULL) || pthread_detach(thread) || atexit(halt_nic))
+        abort();
+}
+
+static int get_depth(struct fid *object, size_t *slots)
+{
+    (void)object;
+    *slots = count_slots();
+    return 0;
+}
+
+static int domain_extensions(struct fid *object, const char *name, uint64_t flags, void **ops,
+                             void *context)
+{
+    static mg_cxi_domain_ops extensions = {.get_depth = get_depth};
+    (void)object, (void)flags, (void)context;
+    *ops = &extensions;
+    return strcmp(name, "dom_ops_v6") ? -FI_EINVAL : 0;
+}
+
+static int domain_control(struct fid *object, int command, void *argument)
+{
+    if (command != FI_QUEUE_WORK)
+        return refuse(FI_EINVAL, "work cannot be cancelled, and a flush stops the whole domain");
+    const uint64_t began = mg_clock_ns();
+    enter();
+    const int result = leave(queue_work(object, argument));
+    checker.queuing_ns += mg_clock_ns() - began;
+    return result;
+}
+
+static int domain_counter(struct fid_domain *object, struct fi_cntr_attr *attributes,
+                          struct fid_cntr **made, void *context)
+{
+    enter();
+    const int result = BOOKS(domain, object)->real->cntr_open(object, attributes, made, context);
+    return leave(open_counter(result, *made));
+}
+
+static int domain_queue(struct fid_domain *object, struct fi_cq_attr *attributes,
+                        struct fid_cq **made, void *context)
+{
+    enter();
+    const int result = BOOKS(domain, object)->real->cq_open(object, attributes, made, context);
+    return leave(open_queue(result, *made));
+}
+
+static int domain_endpoint(struct fid_domain *object, struct fi_info *info, struct fid_ep **made,
+                           void *context)
+{
+    const domain *self = BOOKS(domain, object);
+    (void)info;
+    enter();
+    const int result = self->real->endpoint(object, self->info, made, context);
+    return leave(open_endpoint(result, *made));
+}
+
+static int domain_register(struct fid *object, const struct fi_mr_attr *attributes, uint64_t flags,
+                           struct fid_mr **made)
+{
+    static uint64_t last_key = 1000;
+    const domain *self = BOOKS(domain, object);
+    if (attributes->iface != FI_HMEM_SYSTEM)
+        return self->hmem ? -FI_ENOSYS : refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
+    enter();
+    struct fi_mr_attr keyed = *attributes;
+    keyed.requested_key = ++last_key;
+    const int result = self->mr->regattr(object, &keyed, flags, made);
+    return leave(open_registration(result, *made));
+}
+
+static void rename_provider(struct fi_info *info, const char *name)
+{
+    free(info->fabric_attr->prov_name);
+    info->fabric_attr->prov_name = strdup(name);
+}
+
+static struct fi_info *as_sockets(const struct fi_info *info)
+{
+    struct fi_info *copy = REAL(fi_dupinfo)(info);
+    rename_provider(copy, "sockets");
+    copy->caps &= ~FI_HMEM;
+    copy->domain_attr->mr_mode = 0;
+    return copy;
+}
+
+static int fabric_domain(struct fid_fabric *object, struct fi_info *info, struct fid_domain **made,
+                         void *context)
+{
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    struct fi_info *real = as_sockets(info);
+    const int result = BOOKS(fabric, object)->real->domain(object, real, made, context);
+    if (result) {
+        REAL(fi_freeinfo)(real);
+        return result;
+    }
+    domain *self = books_for(&(*made)->fid, sizeof *self);
+    self->info = real;
+    self->hmem = info->caps & FI_HMEM;
+    self->patch.own.control = domain_control;
+    self->patch.own.ops_open = domain_extensions;
+    self->own = *(self->real = (*made)->ops);
+    self->own.cntr_open = domain_counter;
+    self->own.cq_open = domain_queue;
+    self->own.endpoint = domain_endpoint;
+    self->own_mr = *(self->mr = (*made)->mr);
+    self->own_mr.regattr = domain_register;
+    (*made)->ops = &self->own;
+    (*made)->mr = &self->own_mr;
+    return pthread_once(&started, start_nic);
+}
+
+int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void *context)
+{
+    struct fi_fabric_attr real = *attributes;
+    real.prov_name = "sockets";
+    const int result = REAL(fi_fabric)(&real, made, context);
+    if (result)
+        return result;
+    fabric *self = books_for(&(*made)->fid, sizeof *self);
+    self->own = *(self->real = (*made)->ops);
+    self->own.domain = fabric_domain;
+    (*made)->ops = &self->own;
+    return 0;
+}
+
+/* Its one NIC is the loopback interface, unless the ranks are in namespaces of their own. */
+int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+               const struct fi_info *hints, struct fi_info **found)
+{
+    const char *wanted = hints->fabric_attr->prov_name,
+               *nic = getenv("TEST_NODES") ? "test0" : "lo";
+    if ((wanted && strcmp(wanted, "cxi") != 0) ||
+        (hints->domain_attr->mr_mode & MR_MODES) != MR_MODES ||
+        (hints->caps & FI_HMEM && has_fault("no-hmem")))
+        return -FI_ENODATA;
+    struct fi_info *real = as_sockets(hints);
+    const int result = REAL(fi_getinfo)(version, node, service, flags, real, found);
+    REAL(fi_freeinfo)(real);
+    struct fi_info *all = result ? NULL : *found, *each = all;
+    while (each &&
+           (strcmp(each->domain_attr->name, nic) != 0 || each->addr_format != FI_SOCKADDR_IN))
+        each = each->next;
+    *found = each ? REAL(fi_dupinfo)(each) : NULL;
+    REAL(fi_freeinfo)(all);
+    if (!*found)
+        return -FI_ENODATA;
+    rename_provider(*found, "cxi");
+    (*found)->caps |= hints->caps & FI_HMEM;
+    (*found)->domain_attr->mr_mode = MR_MODES;
+    (*found)->tx_attr->size = TX_SIZE;
+    return 0;
+}
+
+void fi_freeinfo(struct fi_info *info)
+{
+    REAL(fi_freeinfo)(info);
+}
+
+struct fi_info *fi_dupinfo(const struct fi_info *info)
+{
+    return REAL(fi_dupinfo)(info);
+}
+
+const char *fi_strerror(int error)
+{
+    return REAL(fi_strerror)(error);
+}

@@ -1,0 +1,199 @@
+/* Deferred work: what cxi takes of it, and the slots that it holds until it fires. */
+#include <fcntl.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "objects.h"
+
+#define WORK_FLAGS                                                                                 \
+    (FI_MORE | FI_COMPLETION | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE |   \
+     MG_CXI_WRITE_BACK)
+
+enum { USUAL_SLOTS = 2040, BUSY_EVERY = 37, LOST_WRITE = 5 };
+
+typedef struct entry {
+    const struct fi_deferred_work *work;
+    struct fi_deferred_work seen;
+    endpoint *endpoint; /* null for a counter's operation */
+    long slots;
+    bool lost;
+    LIST_ENTRY(entry) link;
+} entry;
+
+static LIST_HEAD(, entry) waiting;
+
+size_t count_slots(void)
+{
+    return (size_t)setting("CHECKER_SLOTS", USUAL_SLOTS);
+}
+
+/* Those in use, by all processes. */
+static _Atomic long *pool(void)
+{
+    static _Atomic long own, *shared;
+    const char *path = shared ? NULL : getenv("CHECKER_POOL");
+    if (path) {
+        const int fd = open(path, O_RDWR | O_CLOEXEC);
+        shared = fd < 0 || ftruncate(fd, sizeof own)
+                     ? MAP_FAILED
+                     : mmap(NULL, sizeof own, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (shared == MAP_FAILED || close(fd))
+            abort();
+    }
+    return shared ? shared : &own;
+}
+
+/* What the kinds of work have in common. */
+typedef struct outline {
+    struct fid_ep *endpoint;
+    uint64_t flags;
+    const char *fault;
+} outline;
+
+static outline outline_of(const struct fi_deferred_work *work)
+{
+    static const char pieces[] = "an entry has one piece";
+    switch (work->op_type) {
+    case FI_OP_WRITE:
+    case FI_OP_READ: {
+        const struct fi_msg_rma *message = &work->op.rma->msg;
+        return (outline){work->op.rma->ep, work->op.rma->flags,
+                         message->iov_count != 1 || message->rma_iov_count != 1 ? pieces
+                         : message->msg_iov->iov_len > UINT32_MAX ? "an entry moves less than 4 GiB"
+                         : message->rma_iov->key == FI_KEY_NOTAVAIL
+                             ? "memory must be bound and enabled"
+                             : NULL};
+    }
+    case FI_OP_ATOMIC: {
+        const struct fi_msg_atomic *message = &work->op.atomic->msg;
+        return (outline){
+            work->op.atomic->ep, work->op.atomic->flags,
+            message->iov_count != 1 || message->rma_iov_count != 1 ? pieces
+            : message->msg_iov->count != 1 || message->rma_iov->count != 1
+                ? "an atomic has one element"
+            : work->completion_cntr && !BOOKS(endpoint, work->op.atomic->ep)->counts_writes
+                ? "an atomic with a completion counter needs a write counter on the endpoint"
+                : NULL};
+    }
+    case FI_OP_SEND:
+    case FI_OP_RECV:
+        return (outline){work->op.msg->ep, work->op.msg->flags,
+                         work->op.msg->msg.iov_count > 1 ? pieces
+                         : work->op_type == FI_OP_RECV && work->threshold
+                             ? "a receive has no threshold"
+                             : NULL};
+    case FI_OP_CNTR_ADD:
+    case FI_OP_CNTR_SET:
+        return (outline){NULL, 0,
+                         work->completion_cntr ? "a counter's operation has no completion counter"
+                                               : NULL};
+    default:
+        return (outline){NULL, 0, "the checker does not know this kind of work"};
+    }
+}
+
+static const char *find_fault(const struct fi_deferred_work *work, const outline *about)
+{
+    if (about->fault)
+        return about->fault;
+    if (about->flags & ~WORK_FLAGS)
+        return "an entry has a flag that deferred work cannot have";
+    if (!work->triggering_cntr)
+        return "an entry needs a triggering counter";
+    const counter *trigger = BOOKS(counter, work->triggering_cntr);
+    if (trigger->counts_undelivered)
+        return "what follows a write needs FI_DELIVERY_COMPLETE on that write";
+    if (trigger->waiting && work->threshold < trigger->last_threshold)
+        return "a counter's thresholds must not fall";
+    const entry *each;
+    LIST_FOREACH (each, &waiting, link)
+        if (each->work == work)
+            return "an entry is queued again while it waits";
+    return NULL;
+}
+
+static void remove_entry(entry *self)
+{
+    BOOKS(counter, self->seen.triggering_cntr)->waiting--;
+    *pool() -= self->slots;
+    LIST_REMOVE(self, link);
+    free(self);
+}
+
+void sweep_work(void)
+{
+    for (entry *each = LIST_FIRST(&waiting), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        struct fid_cntr *trigger = each->seen.triggering_cntr;
+        if (BOOKS(counter, trigger)->real->read(trigger) < each->seen.threshold)
+            continue;
+        if (each->work->threshold != each->seen.threshold || each->work->triggering_cntr != trigger)
+            refuse(FI_EINVAL, "an entry was changed while it waited");
+        if (each->endpoint)
+            each->endpoint->completions->fired++;
+        if (each->lost && each->endpoint) {
+            BOOKS(counter, each->seen.completion_cntr)->errors++;
+            each->endpoint->completions->errors++;
+            BOOKS(counter, each->seen.completion_cntr)->real->add(each->seen.completion_cntr, 1);
+        }
+        remove_entry(each);
+    }
+}
+
+void forget_work(const endpoint *closing)
+{
+    for (entry *each = LIST_FIRST(&waiting), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->endpoint == closing)
+            remove_entry(each);
+    }
+}
+
+static int hand_over(struct fid *domain, struct fi_deferred_work *work, entry *self)
+{
+    static int writes;
+    self->lost = work->op_type == FI_OP_WRITE && ++writes == LOST_WRITE && has_fault("lost-write");
+    if (has_fault("early") && work->op_type == FI_OP_WRITE)
+        work->threshold = self->seen.threshold = 0;
+    return self->lost ? 0 : BOOKS(patch, domain)->real->control(domain, FI_QUEUE_WORK, work);
+}
+
+int queue_work(struct fid *domain, struct fi_deferred_work *work)
+{
+    static unsigned calls;
+    const outline about = outline_of(work);
+    sweep_work();
+    const char *fault = find_fault(work, &about);
+    if (fault)
+        return refuse(FI_EINVAL, fault);
+    endpoint *sender = about.endpoint ? BOOKS(endpoint, about.endpoint) : NULL;
+    if (sender) {
+        sender->completions->busy |= ++calls % BUSY_EVERY == 0 && has_fault("busy");
+        if (sender->completions->busy || sender->completions->requests == TX_SIZE)
+            return -FI_EAGAIN;
+    }
+    entry *self = malloc(sizeof *self);
+    if (!self)
+        abort();
+    *self = (entry){work, *work, sender, about.flags & MG_CXI_WRITE_BACK ? 2 : 1, false, {0}};
+    LIST_INSERT_HEAD(&waiting, self, link);
+    counter *trigger = BOOKS(counter, work->triggering_cntr);
+    trigger->waiting++;
+    trigger->last_threshold = work->threshold;
+    const int result = (*pool() += self->slots) > (long)count_slots()
+                           ? refuse(FI_ENOSPC, "the NIC's trigger slots have run out")
+                           : hand_over(domain, work, self);
+    if (result) {
+        remove_entry(self);
+        return result;
+    }
+    if (sender)
+        sender->completions->requests++;
+    if (work->op_type == FI_OP_WRITE && work->completion_cntr &&
+        !(about.flags & FI_DELIVERY_COMPLETE))
+        BOOKS(counter, work->completion_cntr)->counts_undelivered = true;
+    return 0;
+}

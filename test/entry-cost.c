@@ -1,0 +1,79 @@
+/* Usage: mpiexec -n 2 entry-cost host|gpu, under the checker with MPIX_GPU_TRANSPORT=dwq
+ * A benchmark: what the host spends on a deferred entry, outside the provider. The stream is held
+ * back meanwhile, and the launch is part of the figure. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "checker/checker.h"
+#include "facts.h"
+#include "rig/rig.h"
+
+enum { PAIRS = 22, ROUNDS = 10, SAMPLES = 41 };
+
+static atomic_bool gate;
+
+static void await_gate(void *unused)
+{
+    (void)unused;
+    while (!gate)
+        usleep(200);
+}
+
+static double sample(rig *stream, int peer, MPIX_GpuRequest requests[],
+                     const checker_controls *controls)
+{
+    while (info_number(stream->queue, peer, "slots_used"))
+        usleep(200);
+    gate = false;
+    MPIX_GpuQueue_call(stream->queue, await_gate, NULL);
+    rig_barrier(MPI_COMM_WORLD);
+    const long long entries = info_number(stream->queue, peer, "entries_deferred");
+    const double began = MPI_Wtime() - (double)controls->queuing_ns * 1e-9;
+    for (int round = 0; round < ROUNDS; round++)
+        MPIX_GpuExchange(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
+    const double spent = MPI_Wtime() - (double)controls->queuing_ns * 1e-9 - began;
+    const long long queued = info_number(stream->queue, peer, "entries_deferred") - entries;
+    gate = true;
+    MPIX_GpuQueue_wait(stream->queue);
+    return spent * 1e6 / (double)queued;
+}
+
+static int compare(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+int main(int argc, char **argv)
+{
+    int rank;
+    rig stream;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const char *path = getenv("MPIX_GPU_LIBFABRIC");
+    if (argc != 2 || !path ||
+        rig_open(&stream, rig_kind_named(argv[1]), MPI_COMM_WORLD, MPI_INFO_NULL))
+        rig_die("usage: mpiexec -n 2 entry-cost host|gpu, under the checker");
+    const checker_controls *controls = dlsym(dlopen(path, RTLD_NOW), "checker");
+    char *data = rig_alloc(&stream, RIG_NATIVE, (size_t)2 * PAIRS * 8);
+    MPIX_GpuRequest requests[2 * PAIRS];
+    for (size_t i = 0; i < PAIRS; i++) {
+        MPIX_GpuSend_init(data + 16 * i, 8, MPI_BYTE, !rank, 0, stream.queue, &requests[2 * i]);
+        MPIX_GpuRecv_init(data + 16 * i + 8, 8, MPI_BYTE, !rank, 0, stream.queue,
+                          &requests[2 * i + 1]);
+    }
+    MPIX_GpuMatchall(2 * PAIRS, requests);
+    double times[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++)
+        times[i] = sample(&stream, !rank, requests, controls);
+    qsort(times, SAMPLES, sizeof *times, compare);
+    if (rank == 0)
+        printf("%.3f us an entry (median; quartiles %.3f and %.3f)\n", times[SAMPLES / 2],
+               times[SAMPLES / 4], times[3 * SAMPLES / 4]);
+    MPIX_GpuQueue_free(&stream.queue);
+    rig_free(&stream, RIG_NATIVE, data);
+    rig_close(&stream);
+    MPI_Finalize();
+    return 0;
+}
