@@ -48,6 +48,7 @@ static void run_frozen(void (*enqueue)(void *), void *context)
     gate = false;
     OK(MPIX_GpuQueue_call(QUEUE, await_gate, &gate));
     enqueue(context);
+    barrier();
     controls->frozen = true;
     barrier();
     const long long run = number("entries_run");
