@@ -47,7 +47,7 @@ test_locality_SOURCES = test/locality.c
 test_locality_LDADD = $(test_rules_LDADD)
 test_locality_LDFLAGS = -no-install
 
-test_entry_cost_SOURCES = test/entry-cost.c
+test_entry_cost_SOURCES = test/entry-cost.c bench/table.c
 test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_entry_cost_LDADD = bench/librig.la -ldl
 test_entry_cost_LDFLAGS = -no-install

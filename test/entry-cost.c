@@ -1,6 +1,6 @@
 /* Usage: mpiexec -n 2 entry-cost host|gpu, under the checker with MPIX_GPU_TRANSPORT=dwq
- * A benchmark: what the host spends on a deferred entry, outside the provider. The stream is held
- * back meanwhile, and the launch is part of the figure. */
+ * A benchmark: what the host spends on a deferred entry, outside the provider. That is the time of
+ * calls that queue entries, less the provider's, less that of the same calls to the rank itself. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include "checker/checker.h"
 #include "facts.h"
 #include "rig/rig.h"
+#include "table.h"
 
 enum { PAIRS = 22, ROUNDS = 10, SAMPLES = 41 };
 
@@ -20,29 +21,36 @@ static void await_gate(void *unused)
         usleep(200);
 }
 
-static double sample(rig *stream, int peer, MPIX_GpuRequest requests[],
-                     const checker_controls *controls)
+/* Microseconds for each request, behind a stream that is held back. */
+static double sample(rig *stream, MPIX_GpuRequest requests[], const checker_controls *controls)
 {
-    while (info_number(stream->queue, peer, "slots_used"))
+    while (info_number(stream->queue, 0, "slots_used"))
         usleep(200);
     gate = false;
     MPIX_GpuQueue_call(stream->queue, await_gate, NULL);
     rig_barrier(MPI_COMM_WORLD);
-    const long long entries = info_number(stream->queue, peer, "entries_deferred");
     const double began = MPI_Wtime() - (double)controls->queuing_ns * 1e-9;
     for (int round = 0; round < ROUNDS; round++)
         MPIX_GpuExchange(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
     const double spent = MPI_Wtime() - (double)controls->queuing_ns * 1e-9 - began;
-    const long long queued = info_number(stream->queue, peer, "entries_deferred") - entries;
     gate = true;
     MPIX_GpuQueue_wait(stream->queue);
-    return spent * 1e6 / (double)queued;
+    return spent * 1e6 / (ROUNDS * 2 * PAIRS);
 }
 
-static int compare(const void *left, const void *right)
+static double measure(rig *stream, int peer, char *data, const checker_controls *controls)
 {
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
+    MPIX_GpuRequest requests[2 * PAIRS];
+    for (size_t i = 0; i < PAIRS; i++) {
+        MPIX_GpuSend_init(data + 16 * i, 8, MPI_BYTE, peer, 0, stream->queue, &requests[2 * i]);
+        MPIX_GpuRecv_init(data + 16 * i + 8, 8, MPI_BYTE, peer, 0, stream->queue,
+                          &requests[2 * i + 1]);
+    }
+    MPIX_GpuMatchall(2 * PAIRS, requests);
+    double times[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++)
+        times[i] = sample(stream, requests, controls);
+    return summarise(times, SAMPLES).median;
 }
 
 int main(int argc, char **argv)
@@ -57,20 +65,12 @@ int main(int argc, char **argv)
         rig_die("usage: mpiexec -n 2 entry-cost host|gpu, under the checker");
     const checker_controls *controls = dlsym(dlopen(path, RTLD_NOW), "checker");
     char *data = rig_alloc(&stream, RIG_NATIVE, (size_t)2 * PAIRS * 8);
-    MPIX_GpuRequest requests[2 * PAIRS];
-    for (size_t i = 0; i < PAIRS; i++) {
-        MPIX_GpuSend_init(data + 16 * i, 8, MPI_BYTE, !rank, 0, stream.queue, &requests[2 * i]);
-        MPIX_GpuRecv_init(data + 16 * i + 8, 8, MPI_BYTE, !rank, 0, stream.queue,
-                          &requests[2 * i + 1]);
-    }
-    MPIX_GpuMatchall(2 * PAIRS, requests);
-    double times[SAMPLES];
-    for (int i = 0; i < SAMPLES; i++)
-        times[i] = sample(&stream, !rank, requests, controls);
-    qsort(times, SAMPLES, sizeof *times, compare);
+    const double own = measure(&stream, rank, data, controls),
+                 far = measure(&stream, !rank, data, controls);
+    if (info_number(stream.queue, 0, "entries_deferred") != (long long)SAMPLES * ROUNDS * 2 * PAIRS)
+        rig_die("not every request has taken one deferred entry");
     if (rank == 0)
-        printf("%.3f us an entry (median; quartiles %.3f and %.3f)\n", times[SAMPLES / 2],
-               times[SAMPLES / 4], times[3 * SAMPLES / 4]);
+        printf("%.2f us an entry: %.2f a request with it, and %.2f without\n", far - own, far, own);
     MPIX_GpuQueue_free(&stream.queue);
     rig_free(&stream, RIG_NATIVE, data);
     rig_close(&stream);

@@ -151,8 +151,10 @@ TEST(memory_must_be_bound_and_enabled)
     struct fid_mr *loose;
     const struct iovec whole = {words, sizeof words};
     assert_int_equal(fi_mr_regattr(nic->domain,
-                                   &(struct fi_mr_attr){
-                                       .mr_iov = &whole, .iov_count = 1, .access = FI_REMOTE_WRITE},
+                                   &(struct fi_mr_attr){.mr_iov = &whole,
+                                                        .iov_count = 1,
+                                                        .access = FI_REMOTE_WRITE,
+                                                        .requested_key = 9999},
                                    0, &loose),
                      0);
     make(0, FI_OP_WRITE)->to.key = fi_mr_key(loose);

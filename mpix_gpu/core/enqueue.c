@@ -9,6 +9,7 @@ typedef struct work {
     mg_queue *queue;
     int count;
     mg_request *const *requests;
+    bool captured; /* only where it matters: with statuses, or a network */
     mg_op op;
 } work;
 
@@ -55,9 +56,9 @@ static int add_step(work *self, const mg_request *request, unsigned actions)
         step->post.delivered = mg_shadow_length(&request->shadow);
     mg_net *net = self->queue->peers.net;
     if (request->pair)
-        mg_pair_plan(request->pair, net, actions);
+        mg_pair_plan(request->pair, net, actions, self->captured);
     else if (net && actions & MG_START && (step->far || step->peer == MG_ANY))
-        net->ops->plan_direct(net, step);
+        net->ops->plan_direct(net, step, self->captured);
     return MPI_SUCCESS;
 }
 
@@ -153,13 +154,16 @@ static int run(work *self, unsigned actions)
 int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigned actions,
                MPI_Status *statuses)
 {
-    if (statuses && !queue->device->ops->is_capturing(queue->device))
+    const bool captured =
+        (statuses || queue->peers.net) && queue->device->ops->is_capturing(queue->device);
+    if (statuses && !captured)
         for (int i = 0; i < count; i++)
             MG_TRY(note_status(queue, requests[i], actions, &statuses[i]));
     work self;
     self.queue = queue;
     self.count = count;
     self.requests = requests;
+    self.captured = captured;
     self.op.head.count = 0;
     return mg_enqueue_result(queue, run(&self, actions));
 }

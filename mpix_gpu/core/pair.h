@@ -66,10 +66,10 @@ int mg_pair_connect(mg_pair *pair, mg_peers *peers);
 void mg_pair_strip(mg_pair *pair, mg_peers *peers, mg_ranges *bells);
 
 /* Before these actions are launched. A far send rings at its start, and a receive at its wait. */
-static inline void mg_pair_plan(const mg_pair *pair, mg_net *net, unsigned actions)
+static inline void mg_pair_plan(const mg_pair *pair, mg_net *net, unsigned actions, bool captured)
 {
     if (pair->far && actions & (pair->receives ? MG_WAIT : MG_START))
-        net->ops->plan_pair(net, pair->far);
+        net->ops->plan_pair(net, pair->far, captured);
 }
 
 #endif

@@ -58,6 +58,8 @@ typedef struct mg_device_ops {
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
     /* Does nothing to an all-zero region, and leaves one. */
     void (*release)(mg_device *device, mg_region *region);
+    /* Runs a function with the device current, for libraries that call its driver. */
+    int (*within)(mg_device *device, int (*function)(void *), void *argument);
     /* Lets the stream store to a NIC's register, for as long as the process lives. */
     int (*map_doorbell)(mg_device *device, void *doorbell, uint64_t **address);
     /* These two write whole 8-byte words beside the stream. They have taken effect once `settle`

@@ -9,6 +9,7 @@ enum mg_memory {
     MG_MEMORY_NONE,
     MG_MEMORY_DEVICE, /* on the host back end, private memory */
     MG_MEMORY_SHARED, /* host memory that the stream can reach too */
+    MG_MEMORY_HOST,   /* the same, but no peer can map it; it gets large pages */
 };
 
 /* What a peer needs to map a region. Plain bytes. */
@@ -38,9 +39,10 @@ typedef struct mg_remote {
     uint64_t offset;
 } mg_remote;
 
-/* Shared host memory. It has no name in any file system, so it ends with its last user however that
- * ends, and only the same user can open it, through the owner's descriptor. It starts as zeros. */
-int mg_segment_create(uint64_t bytes, mg_region *region);
+/* Host memory, which starts as zeros. A shared segment has no name in any file system, so it ends
+ * with its last user however that ends, and only the same user can open it, through the owner's
+ * descriptor. */
+int mg_segment_create(enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_segment_open(const mg_region_name *name, mg_region *region);
 /* Does nothing to an all-zero region, and leaves one. */
 void mg_segment_close(mg_region *region);

@@ -21,7 +21,7 @@ static char *map_file(int fd, uint64_t bytes)
     return memory;
 }
 
-int mg_segment_create(uint64_t bytes, mg_region *region)
+static int create_shared(uint64_t bytes, mg_region *region)
 {
     /* Apart from the numbers that the GPU's driver gives its allocations. */
     static _Atomic uint64_t next_id = UINT64_C(1) << 46;
@@ -44,6 +44,21 @@ int mg_segment_create(uint64_t bytes, mg_region *region)
                                     .bytes = bytes,
                                     .memory = MG_MEMORY_SHARED,
                                     .file = {file.st_ino, getpid(), fd}};
+    return MPI_SUCCESS;
+}
+
+int mg_segment_create(enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    if (memory == MG_MEMORY_SHARED)
+        return create_shared(bytes, region);
+    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of host memory", bytes);
+    /* A fork must not move pages that a NIC or a GPU has pinned. */
+    madvise(pages, bytes, MADV_DONTFORK);
+    if (memory == MG_MEMORY_HOST)
+        madvise(pages, bytes, MADV_HUGEPAGE);
+    *region = (mg_region){pages, pages, {.bytes = bytes, .memory = memory}, false};
     return MPI_SUCCESS;
 }
 
@@ -81,7 +96,7 @@ void mg_segment_close(mg_region *region)
     if (!region->host)
         return;
     munmap(region->host, region->name.bytes);
-    if (!region->imported)
+    if (!region->imported && region->name.memory == MG_MEMORY_SHARED)
         close(region->name.file.fd);
     *region = (mg_region){0};
 }

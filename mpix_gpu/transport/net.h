@@ -45,13 +45,13 @@ typedef struct mg_net_ops {
     /* The same ahead of use. Call it again until the peer has `answered`. */
     int (*connect)(mg_net *net, int rank, bool *answered);
     /* For the thread that uses the queue, before it launches the start of a direct call. */
-    void (*plan_direct)(mg_net *net, const mg_step *step);
+    void (*plan_direct)(mg_net *net, const mg_step *step, bool captured);
 
     /* The step has its size and lanes, and gets its route and memory. */
     int (*open_pair)(mg_net *net, mg_step *step, mg_far_name *name, mg_far_pair **pair);
     void (*join_pair)(mg_net *net, mg_far_pair *pair, const mg_far_name *theirs);
     /* As plan_direct, for a send's start or a receive's wait. */
-    void (*plan_pair)(mg_net *net, mg_far_pair *pair);
+    void (*plan_pair)(mg_net *net, mg_far_pair *pair, bool captured);
     /* After its last use. Call it again until it says that nothing more will reach the peer. */
     bool (*finish_pair)(mg_net *net, mg_far_pair *pair);
     void (*close_pair)(mg_net *net, mg_far_pair *pair);

@@ -287,6 +287,22 @@ TEST(messages_outlast_a_sender_that_lingers_in_its_free)
     }
 }
 
+/* The library's thread must set the channel up while the program is in the driver. */
+TEST(a_first_message_reaches_a_wildcard_behind_a_blocked_free)
+{
+    NEED(all_are_far() && on_gpu());
+    char *data = buffer(8), *other = rig_alloc(stream, RIG_NATIVE, 8 * MIB);
+    barrier();
+    if (rank == 0)
+        OK(MPIX_GpuRecv(data, 8, MPI_BYTE, MPI_ANY_SOURCE, 0, QUEUE, MPI_STATUS_IGNORE));
+    if (rank == 1) {
+        usleep(300000);
+        OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
+    }
+    rig_free(stream, RIG_NATIVE, other);
+    EXPECT_DATA();
+}
+
 TEST(an_unusable_setting_is_named)
 {
     NEED(all_are_far());
@@ -314,4 +330,5 @@ GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
       CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
       CASE(a_peer_past_the_pool_is_refused_and_the_queue_goes_on),
       CASE(a_message_to_a_full_peer_fails_its_sender),
-      CASE(messages_outlast_a_sender_that_lingers_in_its_free), CASE(an_unusable_setting_is_named));
+      CASE(messages_outlast_a_sender_that_lingers_in_its_free), CASE(an_unusable_setting_is_named),
+      CASE(a_first_message_reaches_a_wildcard_behind_a_blocked_free));

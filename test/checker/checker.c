@@ -10,7 +10,7 @@
 #include "objects.h"
 #include "util/pause.h"
 
-enum { NIC_NAP_US = 300, MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY };
+enum { NIC_NAP_US = 300, MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED, FIRST_STANDARD_KEY = 100 };
 
 typedef struct fabric {
     patch patch;
@@ -181,14 +181,13 @@ static int domain_endpoint(struct fid_domain *object, struct fi_info *info, stru
 static int domain_register(struct fid *object, const struct fi_mr_attr *attributes, uint64_t flags,
                            struct fid_mr **made)
 {
-    static uint64_t last_key = 1000;
     const domain *self = BOOKS(domain, object);
     if (attributes->iface != FI_HMEM_SYSTEM)
         return self->hmem ? -FI_ENOSYS : refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
+    if (attributes->requested_key < FIRST_STANDARD_KEY || attributes->requested_key > UINT32_MAX)
+        return refuse(FI_EINVAL, "a standard region's key has 32 bits, and is not below 100");
     enter();
-    struct fi_mr_attr keyed = *attributes;
-    keyed.requested_key = ++last_key;
-    const int result = self->mr->regattr(object, &keyed, flags, made);
+    const int result = self->mr->regattr(object, attributes, flags, made);
     return leave(open_registration(result, *made));
 }
 

@@ -63,12 +63,14 @@ static int launch(const mg_halo *halo, const mg_op_head *head)
 static int exchange(const mg_halo *halo, unsigned actions)
 {
     mg_net *net = halo->queue->peers.net;
+    mg_device *device = halo->queue->device;
+    const bool captured = net && device->ops->is_capturing(device);
     /* The sends first, since they are the more urgent if the NIC's slots run short. */
     for (uint32_t i = 0, links = halo->outline.link_count; net && i < 2 * links; i++) {
         const mg_pair *pair =
             (i < links ? halo->wires[i].out : halo->wires[i - links].in)[halo->flow];
         if (pair)
-            mg_pair_plan(pair, net, actions);
+            mg_pair_plan(pair, net, actions, captured);
     }
     return launch(halo, &halo->plans[halo->flow].heads[actions]);
 }

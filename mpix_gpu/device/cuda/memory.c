@@ -110,8 +110,8 @@ static int pin(const mg_cuda *self, mg_region *region)
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
     const mg_cuda *self = (mg_cuda *)device;
-    if (memory == MG_MEMORY_SHARED) {
-        MG_TRY(mg_segment_create(bytes, region));
+    if (memory != MG_MEMORY_DEVICE) {
+        MG_TRY(mg_segment_create(memory, bytes, region));
         return pin(self, region);
     }
     CUdeviceptr address = 0;

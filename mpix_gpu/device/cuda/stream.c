@@ -117,6 +117,14 @@ bool mg_cuda_is_capturing(mg_device *device)
     return status != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
+static int cuda_within(mg_device *device, int (*function)(void *), void *argument)
+{
+    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
+    const int result = function(argument);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    return result;
+}
+
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
@@ -143,6 +151,7 @@ static const mg_device_ops cuda_ops = {
     .create = mg_cuda_create,
     .import = mg_cuda_import,
     .release = mg_gpu_release,
+    .within = cuda_within,
     .map_doorbell = mg_cuda_map_doorbell,
     .write = mg_cuda_write,
     .clear = mg_cuda_clear,

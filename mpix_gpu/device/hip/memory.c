@@ -98,8 +98,8 @@ static void give_name(mg_region *region)
 int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
     const mg_hip *self = (mg_hip *)device;
-    if (memory == MG_MEMORY_SHARED) {
-        MG_TRY(mg_segment_create(bytes, region));
+    if (memory != MG_MEMORY_DEVICE) {
+        MG_TRY(mg_segment_create(memory, bytes, region));
         return pin(self, region);
     }
     void *address = NULL;

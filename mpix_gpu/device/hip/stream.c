@@ -122,6 +122,14 @@ static int hip_is_idle(mg_device *device, bool *idle)
                         "testing the stream");
 }
 
+static int hip_within(mg_device *device, int (*function)(void *), void *argument)
+{
+    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, true);
+    const int result = function(argument);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    return result;
+}
+
 static void hip_close(mg_device *device)
 {
     mg_hip *self = (mg_hip *)device;
@@ -148,6 +156,7 @@ static const mg_device_ops hip_ops = {
     .create = mg_hip_create,
     .import = mg_hip_import,
     .release = mg_gpu_release,
+    .within = hip_within,
     .map_doorbell = mg_hip_map_doorbell,
     .write = mg_hip_write,
     .clear = mg_hip_clear,

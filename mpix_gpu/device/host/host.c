@@ -1,8 +1,6 @@
 /* The host back end. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "device/device.h"
 #include "device/host/grid.h"
@@ -128,13 +126,7 @@ static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, en
 static int host_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
     (void)device;
-    if (memory == MG_MEMORY_SHARED)
-        return mg_segment_create(bytes, region);
-    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of host memory", bytes);
-    *region = (mg_region){pages, pages, {.bytes = bytes, .memory = memory}, false};
-    return MPI_SUCCESS;
+    return mg_segment_create(memory, bytes, region);
 }
 
 static int host_import(mg_device *device, const mg_region_name *name, mg_region *region)
@@ -146,11 +138,13 @@ static int host_import(mg_device *device, const mg_region_name *name, mg_region 
 static void host_release(mg_device *device, mg_region *region)
 {
     (void)device;
-    if (region->name.memory == MG_MEMORY_DEVICE)
-        munmap(region->host, region->name.bytes);
-    else
-        mg_segment_close(region);
-    *region = (mg_region){0};
+    mg_segment_close(region);
+}
+
+static int host_within(mg_device *device, int (*function)(void *), void *argument)
+{
+    (void)device;
+    return function(argument);
 }
 
 static int host_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
@@ -202,6 +196,7 @@ static const mg_device_ops host_ops = {
     .create = host_create,
     .import = host_import,
     .release = host_release,
+    .within = host_within,
     .map_doorbell = host_map_doorbell,
     .write = host_write,
     .clear = host_clear,

@@ -26,12 +26,30 @@ MG_FN uint64_t *mg_far_stamp(const mg_step *step, uint64_t round)
     return (uint64_t *)(mg_far_bounce(step, round) + mg_far_bytes(step)) - 1;
 }
 
-/* For plain data. A NIC may raise the signal after a write that has failed: the stamp tells. */
-MG_FN bool mg_far_has_arrived(const mg_step *step, uint64_t round)
+/* A NIC may raise the signal after a write that has failed: the stamp tells. */
+MG_FN bool mg_far_look(const mg_step *step, uint64_t round)
 {
     const uint64_t parts = mg_peek(&step->pair.terminal->signals[round % 2]);
     const uint64_t stamp = mg_peek(mg_far_stamp(step, round));
     return parts >= (round + 1) / 2 * mg_far_parts(mg_far_bytes(step)) && stamp == round;
+}
+
+/* For plain data. A GPU reads one word of host memory for one block at a time, at several
+ * microseconds each, so one lane looks for all. */
+MG_FN bool mg_far_has_arrived(const mg_step *step, uint64_t round)
+{
+    mg_lane *first = step->pair.mine;
+    if (step->lanes == 1)
+        return mg_far_look(step, round);
+    if (mg_peek(&first->signal) == round)
+        return true;
+    if (mg_swap(&first->looking, 1))
+        return false;
+    const bool arrived = mg_far_look(step, round);
+    if (arrived)
+        mg_notify(&first->signal, round);
+    mg_notify(&first->looking, 0);
+    return arrived;
 }
 
 /* A lane has moved. The last one rings, for the data or for the credit. */

@@ -76,9 +76,11 @@ typedef struct mg_lane {
     uint64_t signal;  /* written by the peer */
     uint64_t reached; /* written by the peer where streams wait on bells: its last started round */
     uint64_t peer_line[6];
-    uint64_t state;    /* written by this side */
-    uint64_t arrivals; /* lane 0 of a far pair: the lanes that have moved, over all rounds */
-    uint64_t own_line[6];
+    uint64_t state; /* written by this side */
+    /* Lane 0 of a far pair keeps these for all lanes. */
+    uint64_t arrivals; /* lanes that have moved, over all rounds */
+    uint64_t looking;  /* some lane is looking at the terminal, and will put its news in `signal` */
+    uint64_t own_line[5];
 } mg_lane;
 
 /* Where a far pair meets the network, in host memory. */
@@ -267,7 +269,9 @@ typedef struct mg_channel {
     uint64_t *failure_out; /* this rank's word among the peer's failures */
     uint64_t *bells_out;   /* null if there are none; word MG_BELLS counts those that were used */
     uint64_t *ring_doorbell, *credit_doorbell; /* the NIC's; may be null */
-    uint64_t chunk_bytes;                      /* a lane of a pipe holds two chunks */
+    uint32_t chunk_bytes;                      /* a lane of a pipe holds two chunks */
+    uint32_t
+        eager_bytes; /* most; above MG_SMALL_BYTES, the host cannot know what a message takes */
     int32_t rank;
     uint8_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
     uint8_t credit_shift;

@@ -85,9 +85,11 @@ MG_FN unsigned mg_turn_buffered_send(mg_group group, mg_turn *turn)
 {
     const mg_step *step = turn->step;
     const bool fills = turn->stage == MG_STAGE_BEGUN;
-    /* A far credit lies in host memory, and the data does not wait for a look at it. */
+    /* A far credit lies in host memory. One lane waits for it, and not ahead of its data. */
     if (MG_RARELY(step->far))
-        turn->seen = turn->waits && !fills ? mg_peek(step->pair.terminal->signals) : 0;
+        turn->seen = turn->lane              ? turn->round
+                     : turn->waits && !fills ? mg_peek(step->pair.terminal->signals)
+                                             : 0;
     const bool done = turn->waits && mg_pair_has_credit(turn->seen, turn->round);
     const unsigned pending = turn->waits && !done ? MG_PENDING : 0;
     turn->stage = done ? MG_STAGE_IDLE : MG_STAGE_MOVED;

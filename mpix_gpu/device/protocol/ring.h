@@ -30,12 +30,6 @@ MG_FN void mg_ring_refresh(mg_channel *channel)
     channel->credit = mg_peek(&channel->port_in->credit) << channel->credit_shift;
 }
 
-/* Whether the ring may be read up to there. */
-MG_FN bool mg_ring_is_open(const mg_channel *channel, uint64_t position)
-{
-    return !channel->gated || 2 * mg_peek(&channel->port_in->packets) >= position;
-}
-
 MG_FN void mg_ring_give_back(mg_channel *channel, uint64_t taken)
 {
     const uint64_t before = channel->taken >> MG_CREDIT_SHIFT, after = taken >> MG_CREDIT_SHIFT;
@@ -76,6 +70,16 @@ MG_FN uint32_t mg_header_origin(const mg_note *header)
     return (uint32_t)(header->word[0] >> 32);
 }
 
+/* Whether the ring's first message is there. */
+MG_FN bool mg_ring_peek(const mg_channel *channel, mg_note *header)
+{
+    const uint64_t open =
+        channel->gated ? 2 * mg_peek(&channel->port_in->packets) - channel->taken : UINT64_MAX;
+    return open >= MG_NOTE_WORDS &&
+           mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
+           open >= mg_ring_words(mg_header_origin(header) ? 0 : header->word[1]);
+}
+
 enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_ANNOUNCED };
 
 /* Writes a message into the peer's ring. A barrier must follow. */
@@ -90,9 +94,7 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
     }
     const uint64_t room = mg_ring_room(channel), sent = channel->sent;
     const bool fits = room >= mg_ring_least_room(bytes);
-    /* The host must know ahead how much a far message takes. */
-    const bool eager = bytes <= (channel->far ? MG_SMALL_BYTES : MG_EAGER_BYTES) &&
-                       room >= mg_ring_best_room(bytes);
+    const bool eager = bytes <= channel->eager_bytes && room >= mg_ring_best_room(bytes);
     if (eager)
         mg_view_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), data,
                      (uint32_t)bytes, MG_PACKET_DEPTH,
@@ -261,10 +263,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
 MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *header)
 {
     unsigned news = 0;
-    if (mg_ring_is_open(channel, channel->taken + MG_NOTE_WORDS) &&
-        mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
-        mg_ring_is_open(channel, channel->taken +
-                                     mg_ring_words(mg_header_origin(header) ? 0 : header->word[1])))
+    if (mg_ring_peek(channel, header))
         news |= MG_NEWS_MESSAGE;
     if (channel->large)
         mg_pipe_check(engine, channel);

@@ -13,20 +13,20 @@ enum { SPENT_KEPT = 8 };
 enum { TRIGGER, FINISHED, DELIVERED, COUNTERS = DELIVERED + 2 };
 
 /* libfabric may use it until it has finished. */
-typedef struct queued {
+typedef struct mg_queued {
     struct fi_deferred_work write_work, signal_work;
     mg_write_verb write;
     mg_add_verb signal;
     uint64_t threshold;
     uint32_t slots;
     bool guessed;
-    STAILQ_ENTRY(queued) link;
+    STAILQ_ENTRY(mg_queued) link;
 } queued;
 
 struct mg_chain {
     mg_counter *counters[COUNTERS];
     /* Under the issue lock. */
-    STAILQ_HEAD(, queued) entries;
+    STAILQ_HEAD(, mg_queued) entries;
     uint64_t queued_on[COUNTERS]; /* what each will have counted in the end; the last threshold */
     _Atomic uint64_t due;         /* the first entry's threshold */
     _Atomic uint64_t drained_to;
@@ -128,6 +128,9 @@ static void describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
             (struct fi_deferred_work){.op_type = FI_OP_ATOMIC, .op.atomic = &self->signal.op};
         mg_add_verb_init(&self->signal, feed, entry, &self->signal_work.context);
         self->signal.op.ep = fabric->endpoint.fid;
+        /* cxi pins an operand's page. This one is pinned already. */
+        if (entry->amount == 1)
+            self->signal.from.addr = &fabric->board->one;
         self->signal.op.flags = FI_DELIVERY_COMPLETE;
         if (entry->bytes)
             hang(&self->signal_work, chain, delivered, chain->queued_on[delivered] + 1, FINISHED);
@@ -136,11 +139,26 @@ static void describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
     }
 }
 
+typedef struct submission {
+    struct fid *domain;
+    struct fi_deferred_work *work;
+} submission;
+
+static int control(void *argument)
+{
+    const submission *self = argument;
+    return fi_control(self->domain, FI_QUEUE_WORK, self->work);
+}
+
+/* cxi looks a write's memory up again for each entry. */
 static bool submit(mg_fabric *fabric, const mg_contact *contact, struct fi_deferred_work *work)
 {
-    const int result = fi_control(&fabric->endpoint.nic->domain->fid, FI_QUEUE_WORK, work);
+    submission self = {&fabric->endpoint.nic->domain->fid, work};
+    const int result = fabric->hmem && work->op_type == FI_OP_WRITE
+                           ? fabric->device->ops->within(fabric->device, control, &self)
+                           : control(&self);
     if (result == 0)
-        fabric->entries_queued++;
+        atomic_fetch_add_explicit(&fabric->entries_queued, 1, memory_order_relaxed);
     else if (result != -FI_EAGAIN && result != -FI_ENOSPC)
         mg_fabric_lose(fabric, contact, mg_libfabric.strerror(-result));
     return result == 0;
@@ -153,6 +171,28 @@ bool mg_chains_mend(mg_fabric *fabric)
     return !fabric->unmended;
 }
 
+static queued *take_memory(mg_fabric *fabric)
+{
+    queued *self = fabric->spare;
+    if (self)
+        fabric->spare = STAILQ_NEXT(self, link);
+    return self ? self : malloc(sizeof *self);
+}
+
+static void give_memory(mg_fabric *fabric, queued *self)
+{
+    if (!self)
+        return;
+    STAILQ_NEXT(self, link) = fabric->spare;
+    fabric->spare = self;
+}
+
+void mg_chains_destroy(mg_fabric *fabric)
+{
+    while (fabric->spare)
+        free(take_memory(fabric));
+}
+
 static void keep(mg_feed *feed, queued *self, const mg_entry *entry)
 {
     mg_chain *chain = feed->chain;
@@ -162,7 +202,7 @@ static void keep(mg_feed *feed, queued *self, const mg_entry *entry)
     if (STAILQ_EMPTY(&chain->entries))
         chain->due = self->threshold;
     STAILQ_INSERT_TAIL(&chain->entries, self, link);
-    feed->issued = entry->end;
+    atomic_store_explicit(&feed->issued, entry->end, memory_order_release);
 }
 
 bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool guessed)
@@ -178,13 +218,13 @@ bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool gues
         mg_feed_next(feed, feed->kind == MG_FEED_CREDITS ? feed->issued + 1 : limit);
     if (entry.end > nic->traits->counter_most / 2 || !mg_slots_take(nic, slots, guessed))
         return false;
-    queued *self = malloc(sizeof *self);
+    queued *self = take_memory(fabric);
     if (self)
         describe(self, fabric, feed, &entry);
     if (!self ||
         !submit(fabric, feed->contact, entry.bytes ? &self->write_work : &self->signal_work)) {
         mg_slots_give(nic, slots, guessed);
-        free(self);
+        give_memory(fabric, self);
         return false;
     }
     self->slots = slots;
@@ -206,7 +246,7 @@ static void reap(mg_fabric *fabric, mg_chain *chain, uint64_t finished)
         STAILQ_REMOVE_HEAD(&chain->entries, link);
         mg_slots_give(fabric->endpoint.nic, first->slots, first->guessed);
         fabric->slots_held -= first->slots;
-        free(chain->spent[chain->finished % SPENT_KEPT]);
+        give_memory(fabric, chain->spent[chain->finished % SPENT_KEPT]);
         chain->spent[chain->finished % SPENT_KEPT] = first;
         first = STAILQ_FIRST(&chain->entries);
     }
@@ -214,13 +254,19 @@ static void reap(mg_fabric *fabric, mg_chain *chain, uint64_t finished)
     pthread_mutex_unlock(&fabric->issue_lock);
 }
 
-void mg_chain_check(mg_fabric *fabric, const mg_feed *feed)
+bool mg_chain_check(mg_fabric *fabric, const mg_feed *feed)
 {
     for (int i = FINISHED; i < COUNTERS && feed->chain->counters[i]; i++)
         if (fi_cntr_readerr(feed->chain->counters[i]->fid)) {
             feed->chain->spoilt = true;
             mg_fabric_lose(fabric, feed->contact, "a deferred entry has failed");
         }
+    return feed->chain->spoilt;
+}
+
+bool mg_chain_is_due(const mg_chain *chain, uint64_t count)
+{
+    return chain->due <= count;
 }
 
 bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
@@ -231,7 +277,7 @@ bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
     const uint64_t released = mg_max(rung, drained_to),
                    missing =
                        released - (chain->counters[TRIGGER]->follows ? rung : 0) - chain->added;
-    if (chain->due > released)
+    if (!mg_chain_is_due(chain, released))
         return false;
     const bool added = missing && !fi_cntr_add(chain->counters[TRIGGER]->fid, missing);
     chain->added += added ? missing : 0;

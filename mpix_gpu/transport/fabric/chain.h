@@ -16,6 +16,8 @@ typedef struct mg_chain mg_chain;
 int mg_chain_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell);
 /* The progress thread must have let go of the feed. */
 void mg_chain_close(mg_fabric *fabric, mg_feed *feed);
+/* What is left when all have been closed. */
+void mg_chains_destroy(mg_fabric *fabric);
 
 /* Under the issue lock. Queues the feed's next entry, up to `limit`; false if it cannot now. */
 bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool guessed);
@@ -26,8 +28,10 @@ bool mg_chains_mend(mg_fabric *fabric);
 /* For the progress thread: relays the count, and takes back the slots of what has finished. Returns
  * whether it has done any of that. */
 bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now);
-/* Likewise: fails the queue if an entry has failed. */
-void mg_chain_check(mg_fabric *fabric, const mg_feed *feed);
+/* Whether an entry that this count releases has not been seen to finish. */
+bool mg_chain_is_due(const mg_chain *chain, uint64_t count);
+/* Fails the queue if an entry has failed, and returns whether one has. */
+bool mg_chain_check(mg_fabric *fabric, const mg_feed *feed);
 
 /* The stream will ring no more. An entry cannot be cancelled, so those that are left are fired.
  * That harms no peer: they write what it has already, under a flag or stamp of an earlier round.

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "mpix_gpu.h"
 #include "transport/fabric/contact.h"
 #include "transport/fabric/deferred.h"
 #include "transport/fabric/feeds.h"
@@ -73,6 +74,7 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
     self->index = (uint16_t)((uint64_t)fabric->terms->near_count + number);
     self->in = &fabric->board->ports[number][0];
     self->out = &fabric->board->ports[number][1];
+    /* Larger eager messages cannot be planned, and a host thread is slow to make their packets. */
     mg_channel constants = {.ring_out = (uint64_t *)out,
                             .ring_in = (uint64_t *)in,
                             .port_out = mg_board_address(fabric, self->out),
@@ -80,6 +82,10 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
                             .staging_out = out + RING_BYTES,
                             .staging_in = in + RING_BYTES,
                             .chunk_bytes = MG_FAR_CHUNK_BYTES,
+                            .eager_bytes = fabric->defers || fabric->device->identity.kind ==
+                                                                 MPIX_GPU_STREAM_HOST
+                                               ? MG_SMALL_BYTES
+                                               : MG_EAGER_BYTES,
                             .rank = self->contact->rank,
                             .pipe_shift = (uint8_t)__builtin_ctz(count_lanes(fabric)),
                             .credit_shift = MG_CREDIT_SHIFT,
@@ -165,7 +171,7 @@ static void plan_receive(mg_fabric *fabric, mg_far_channel *self, const mg_step 
                       CREDITS_AHEAD);
 }
 
-void mg_channels_plan(mg_fabric *fabric, const mg_step *step)
+void mg_channels_plan(mg_fabric *fabric, const mg_step *step, bool captured)
 {
     if (step->peer == MG_ANY) {
         for (mg_contact *each = fabric->first_contact; each; each = each->next)
@@ -176,7 +182,7 @@ void mg_channels_plan(mg_fabric *fabric, const mg_step *step)
     mg_far_channel *self = fabric->contacts[step->peer]->channel;
     if (step->role == MG_RECV)
         plan_receive(fabric, self, step);
-    else if (self->replayed || fabric->device->ops->is_capturing(fabric->device))
+    else if (self->replayed || captured)
         self->replayed = true;
     else
         mg_deferred_expect(fabric, &self->ring, words_of(step->bytes) / 2);

@@ -26,7 +26,7 @@ int mg_channel_refusal(const mg_contact *contact);
 void mg_channels_destroy(mg_fabric *fabric);
 
 /* For the thread that uses the queue. */
-void mg_channels_plan(mg_fabric *fabric, const mg_step *step);
+void mg_channels_plan(mg_fabric *fabric, const mg_step *step, bool captured);
 
 /* For the progress thread. A grant is a letter, so that its words never arrive in pieces. */
 bool mg_channels_forward_grants(mg_fabric *fabric);

@@ -70,6 +70,8 @@ void mg_deferred_expect(mg_fabric *fabric, mg_feed *feed, uint64_t tickets)
     if (make_room(backlog))
         *demand_at(backlog, backlog->count++) = (mg_demand){feed, first, feed->expected};
     work_off(fabric);
+    if ((backlog->count || fabric->unmended) && !fabric->hungry)
+        fabric->hungry = true;
     pthread_mutex_unlock(&fabric->issue_lock);
 }
 
@@ -83,6 +85,7 @@ void mg_deferred_guess(mg_fabric *fabric, mg_feed *feed, uint64_t limit, uint64_
     /* A graph's feeds take turns at the slots, which is the thread's work. */
     while (limit != UINT64_MAX && guess_once(fabric, feed))
         continue;
+    fabric->hungry = true;
     pthread_mutex_unlock(&fabric->issue_lock);
 }
 
@@ -91,12 +94,16 @@ void mg_deferred_refill(mg_fabric *fabric)
     pthread_mutex_lock(&fabric->issue_lock);
     mg_chains_mend(fabric);
     work_off(fabric);
+    bool guesses = false;
     for (bool more = true; more;) {
         mg_feed *feed;
-        more = false;
-        LIST_FOREACH (feed, &fabric->feeds, link)
+        more = guesses = false;
+        LIST_FOREACH (feed, &fabric->feeds, link) {
             more |= guess_once(fabric, feed);
+            guesses |= feed->issued < feed->guess_limit;
+        }
     }
+    fabric->hungry = guesses || fabric->backlog.count || fabric->unmended;
     pthread_mutex_unlock(&fabric->issue_lock);
 }
 

@@ -44,6 +44,7 @@ static void fabric_close(mg_net *net)
     mg_fabric *self = (mg_fabric *)net;
     fabric_stop(net);
     mg_channels_destroy(self);
+    mg_chains_destroy(self);
     mg_contacts_destroy(self);
     mg_letters_destroy(&self->inbox);
     mg_feeds_close_memory(self);
@@ -89,11 +90,11 @@ static int fabric_connect(mg_net *net, int rank, bool *answered)
     return MPI_SUCCESS;
 }
 
-static void fabric_plan_direct(mg_net *net, const mg_step *step)
+static void fabric_plan_direct(mg_net *net, const mg_step *step, bool captured)
 {
     mg_fabric *self = (mg_fabric *)net;
     if (self->defers)
-        mg_channels_plan(self, step);
+        mg_channels_plan(self, step, captured);
     mg_progress_rouse(self);
 }
 

@@ -1,6 +1,6 @@
 /* The state of a queue's network, which the files of this folder share. Locks are taken in this
- * order: setup, feeds, issue, post. The progress thread never takes the first, so it waits neither
- * for the GPU's driver nor for an allocation. */
+ * order: setup, feeds, issue, post. The progress thread never takes the first, so it never * waits
+ * for an allocation on the GPU. */
 #ifndef MG_TRANSPORT_FABRIC_FABRIC_H
 #define MG_TRANSPORT_FABRIC_FABRIC_H
 
@@ -47,7 +47,8 @@ STAILQ_HEAD(mg_letters, mg_held_letter);
 
 /* Host memory that the stream, the NIC and the threads all reach. */
 typedef struct mg_board {
-    uint64_t scratch[16]; /* what a signal writes where it cannot travel alone */
+    uint64_t one;
+    uint64_t scratch[15]; /* what a signal writes where it cannot travel alone */
     mg_letter in[MG_TRAYS], out[MG_TRAYS];
     mg_terminal terminals[MG_TERMINALS];
     mg_port ports[][2]; /* by channel: in, out */
@@ -118,13 +119,20 @@ struct mg_fabric {
     _Atomic int admitted;
     uint32_t channel_count;
 
+    char apart_from_setup[MG_CACHE_LINE];
     pthread_mutex_t feeds_lock;
     LIST_HEAD(, mg_feed) feeds;
 
+    char apart_from_feeds[MG_CACHE_LINE];
     pthread_mutex_t issue_lock;
     mg_backlog backlog;
     uint64_t slots_held;
+    struct mg_queued *spare;
+    _Atomic uint64_t entries_queued;
     struct fi_deferred_work *unmended; /* a signal whose write is at the NIC, while it is not */
+
+    char apart_from_issue[MG_CACHE_LINE];
+    atomic_bool hungry; /* for slots, or for libfabric to take an entry */
 
     pthread_mutex_t post_lock;
     mg_contact *_Atomic *contacts; /* by rank */
@@ -140,7 +148,7 @@ struct mg_fabric {
     char failure[MG_MESSAGE_BYTES];
     atomic_bool hindered;
     char hindrance[MG_MESSAGE_BYTES];
-    _Atomic uint64_t entries_queued, entries_run;
+    _Atomic uint64_t entries_run;
 
     /* The progress thread's. */
     pthread_t thread;

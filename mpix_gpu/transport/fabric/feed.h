@@ -12,6 +12,8 @@
 /* A signal travels in 32 bits of completion data: a word of the board, and what to add to it. */
 enum { MG_SIGNAL_BITS = 20, MG_MOST_AMOUNT = (1 << (32 - MG_SIGNAL_BITS)) - 1 };
 
+enum { MG_CACHE_LINE = 64 };
+
 enum mg_feed_kind {
     MG_FEED_CREDITS, /* signals alone */
     MG_FEED_ROUNDS,  /* two buffers in turn, each with a signal of its own */
@@ -44,10 +46,17 @@ typedef struct mg_feed {
 
     mg_far_name target; /* constant once it is joined */
     atomic_bool joined;
-    _Atomic uint64_t issued;                     /* the first ticket that no executor has */
-    _Atomic uint32_t running;                    /* entries that the thread has begun */
-    uint64_t expected, guess_limit, guess_ahead; /* deferred.c's */
     LIST_ENTRY(mg_feed) link;
+    _Atomic uint32_t running; /* entries that the thread has begun */
+    /* The count at which the thread last found nothing left to do; it looks no further until that
+     * changes, and so leaves the rest in the cache of the thread that enqueues. */
+    uint64_t settled_at;
+    atomic_bool ending;
+
+    char apart[MG_CACHE_LINE];
+    _Atomic uint64_t issued;                     /* the first ticket that no executor has */
+    uint64_t expected, guess_limit, guess_ahead; /* deferred.c's */
+    char apart_from_the_next[MG_CACHE_LINE];
 } mg_feed;
 
 static inline uint64_t mg_feed_parts(const mg_feed *feed)

@@ -11,13 +11,24 @@ _Static_assert(sizeof(mg_board) + 2 * sizeof(mg_port) * MG_MOST_FAR_CHANNELS + P
                    sizeof(uint64_t) << MG_SIGNAL_BITS,
                "a signal can name every word of the board");
 
+typedef struct adoption {
+    mg_fabric *fabric;
+    const mg_region *region;
+    mg_registration *registration;
+} adoption;
+
+static int register_slab(void *argument)
+{
+    adoption *self = argument;
+    return mg_endpoint_register(&self->fabric->endpoint, &self->fabric->device->identity,
+                                self->region, &self->registration);
+}
+
 static int adopt(void *context, const mg_region *region, void **token)
 {
-    mg_fabric *fabric = context;
-    mg_registration *registration;
-    MG_TRY(
-        mg_endpoint_register(&fabric->endpoint, &fabric->device->identity, region, &registration));
-    *token = registration;
+    adoption self = {context, region, NULL};
+    MG_TRY(self.fabric->device->ops->within(self.fabric->device, register_slab, &self));
+    *token = self.registration;
     return MPI_SUCCESS;
 }
 
@@ -38,9 +49,10 @@ int mg_feeds_open_memory(mg_fabric *fabric, const mg_settings *settings)
 {
     mg_device *device = fabric->device;
     const uint64_t bytes = sizeof(mg_board) + 2 * sizeof(mg_port) * fabric->net.channels;
-    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, mg_round_up(bytes, PAGE_BYTES),
+    MG_TRY(device->ops->create(device, MG_MEMORY_HOST, mg_round_up(bytes, PAGE_BYTES),
                                &fabric->board_region));
     fabric->board = (mg_board *)fabric->board_region.host;
+    fabric->board->one = 1;
     MG_TRY(mg_endpoint_register(&fabric->endpoint, &device->identity, &fabric->board_region,
                                 &fabric->board_registration));
     if (!mg_ranges_give(&fabric->terminals, 0, MG_TERMINALS))
@@ -56,7 +68,7 @@ int mg_feeds_open_memory(mg_fabric *fabric, const mg_settings *settings)
         return MG_FAIL(status, "MPIX_GPU_HMEM is on, but %s", mg_message());
     snprintf(fabric->staging_cause, sizeof fabric->staging_cause, "%s", mg_message());
     mg_log(MG_LOG_INFO, "the network's data goes through host memory: %s", mg_message());
-    return open_pool(fabric, MG_MEMORY_SHARED);
+    return open_pool(fabric, MG_MEMORY_HOST);
 }
 
 void mg_feeds_close_memory(mg_fabric *fabric)
@@ -110,6 +122,7 @@ void mg_feed_close(mg_fabric *fabric, mg_feed *feed)
 
 bool mg_feed_finish(mg_fabric *fabric, mg_feed *feed)
 {
+    feed->ending = true;
     const bool drained = !feed->chain || mg_chain_drain(fabric, feed);
     /* In this order: an entry is running before its tickets are issued. */
     return (feed->contact->full && !feed->joined) ||

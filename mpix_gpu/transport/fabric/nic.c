@@ -12,7 +12,7 @@ enum {
     /* A Slingshot NIC has 2,048 of each. Half of the counters are left to the MPI. */
     HARDWARE_SLOTS = 2048,
     NIC_COUNTERS = 1024,
-    FIRST_KEY = 100, /* the ones below are a scarce kind on cxi */
+    FIRST_KEY = 100, /* on cxi, the ones below take restricted packets */
 };
 
 static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;

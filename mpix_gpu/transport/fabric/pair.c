@@ -76,11 +76,11 @@ void mg_far_pair_join(mg_net *net, mg_far_pair *pair, const mg_far_name *theirs)
     mg_feed_join(&pair->feed, *theirs, 0, 0);
 }
 
-void mg_far_pair_plan(mg_net *net, mg_far_pair *pair)
+void mg_far_pair_plan(mg_net *net, mg_far_pair *pair, bool captured)
 {
     mg_fabric *fabric = (mg_fabric *)net;
     const uint64_t parts = mg_feed_parts(&pair->feed);
-    if (pair->feed.chain && fabric->device->ops->is_capturing(fabric->device))
+    if (captured)
         mg_deferred_guess(fabric, &pair->feed, UINT64_MAX, ROUNDS_AHEAD * parts);
     else
         mg_deferred_expect(fabric, &pair->feed, parts);

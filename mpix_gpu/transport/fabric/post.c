@@ -10,9 +10,11 @@
 /* So that a peer that has stopped does not take all trays. */
 enum { TRAYS_OF_A_CONTACT = 8 };
 
-/* tcp's providers report no error for a connection that has ended. They try to make it again for
- * ever, and meanwhile refuse every letter. */
-#define REFUSAL_NS (3 * MG_NS_PER_SECOND)
+/* tcp and rxm report no error for a connection that has ended, or cannot be made. They try again
+ * for ever, and meanwhile refuse every letter. Only tcp, once connected, has no other cause for
+ * that. */
+#define REFUSAL_NS (30 * MG_NS_PER_SECOND)
+#define PLAIN_REFUSAL_NS (3 * MG_NS_PER_SECOND)
 
 static int hold(mg_fabric *fabric, struct mg_letters *list, const mg_letter *letter, int from)
 {
@@ -98,12 +100,14 @@ void mg_post_init(mg_fabric *fabric)
 
 static void note_refusal(mg_fabric *fabric, mg_contact *contact)
 {
-    if (!contact->reached || contact->sending || !fabric->endpoint.nic->traits->over_ip)
+    const mg_traits *traits = fabric->endpoint.nic->traits;
+    if (contact->sending || traits->doorbells)
         return;
     const uint64_t now = mg_clock_ns();
     contact->refused_since = contact->refused_since ? contact->refused_since : now;
-    if (now - contact->refused_since > REFUSAL_NS)
-        mg_fabric_lose(fabric, contact, "its connection has ended");
+    if (now - contact->refused_since >
+        (contact->reached && traits->over_ip ? PLAIN_REFUSAL_NS : REFUSAL_NS))
+        mg_fabric_lose(fabric, contact, "no connection to it can be made");
 }
 
 static bool send_first(mg_fabric *fabric, mg_contact *contact)

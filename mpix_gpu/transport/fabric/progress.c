@@ -37,12 +37,13 @@ static bool is_operation(const mg_fabric *fabric, const void *context)
 static void blame_chains(mg_fabric *fabric, const char *cause)
 {
     const mg_feed *feed;
+    bool found = false;
     pthread_mutex_lock(&fabric->feeds_lock);
     LIST_FOREACH (feed, &fabric->feeds, link)
-        if (feed->chain)
-            mg_chain_check(fabric, feed);
+        found |= feed->chain && mg_chain_check(fabric, feed);
     pthread_mutex_unlock(&fabric->feeds_lock);
-    mg_fabric_lose(fabric, NULL, cause);
+    if (!found)
+        mg_fabric_lose(fabric, NULL, cause);
 }
 
 static void take_error(mg_fabric *fabric)
@@ -78,21 +79,29 @@ static bool take_completions(mg_fabric *fabric)
     return count > 0 || count == -FI_EAVAIL;
 }
 
+static bool advance_feed(mg_fabric *fabric, mg_feed *feed, uint64_t now)
+{
+    const uint64_t rung = mg_feed_rung(feed), reached = rung * mg_feed_parts(feed);
+    if ((rung == feed->settled_at && !feed->ending) || !feed->joined)
+        return false;
+    /* What is at the NIC comes first, since it is earlier in the sequence. */
+    bool busy = feed->chain && mg_chain_advance(fabric, feed, now);
+    busy |= feed->issued < reached && mg_runner_run(fabric, feed, reached);
+    /* In this order: an entry is in its chain before its tickets are issued. */
+    if (feed->issued >= reached && !(feed->chain && mg_chain_is_due(feed->chain, rung)))
+        feed->settled_at = rung;
+    return busy;
+}
+
 static bool advance_feeds(mg_fabric *fabric, uint64_t now)
 {
     bool busy = mg_runner_retry(fabric);
     mg_feed *feed;
     pthread_mutex_lock(&fabric->feeds_lock);
-    LIST_FOREACH (feed, &fabric->feeds, link) {
-        if (!feed->joined)
-            continue;
-        /* What is at the NIC comes first, since it is earlier in the sequence. */
-        const uint64_t reached = mg_feed_reached(feed);
-        busy |= feed->chain && mg_chain_advance(fabric, feed, now);
-        busy |= feed->issued < reached && mg_runner_run(fabric, feed, reached);
-    }
+    LIST_FOREACH (feed, &fabric->feeds, link)
+        busy |= advance_feed(fabric, feed, now);
     /* Another queue may have given slots back. But the lock is mostly the program's. */
-    if (fabric->defers && (busy || now - fabric->refilled_at > REFILL_NS)) {
+    if (fabric->hungry && (busy || now - fabric->refilled_at > REFILL_NS)) {
         fabric->refilled_at = now;
         mg_deferred_refill(fabric);
     }
@@ -112,7 +121,7 @@ static bool nap(mg_fabric *fabric, uint64_t idle_ns)
 
 /* Neither a GPU nor a NIC can wake it, so it polls: at full rate while there is traffic, and with a
  * core to spare for a while after that. */
-static void *progress(void *argument)
+static int progress(void *argument)
 {
     mg_fabric *fabric = argument;
     const bool crowded =
@@ -134,6 +143,13 @@ static void *progress(void *argument)
             polls = 0;
         }
     }
+    return MPI_SUCCESS;
+}
+
+static void *run_thread(void *argument)
+{
+    mg_device *device = ((mg_fabric *)argument)->device;
+    device->ops->within(device, progress, argument);
     threads--;
     return NULL;
 }
@@ -153,7 +169,7 @@ int mg_progress_start(mg_fabric *fabric)
     if (!atomic_flag_test_and_set(&prepared))
         atexit(stop_all);
     threads++;
-    const int status = mg_thread_start(&fabric->thread, "mpix-gpu-net", progress, fabric);
+    const int status = mg_thread_start(&fabric->thread, "mpix-gpu-net", run_thread, fabric);
     fabric->running = status == MPI_SUCCESS;
     threads -= !fabric->running;
     return status;

@@ -1,5 +1,5 @@
 /* A queue's progress thread. It keeps libfabric going, carries the letters, and runs the entries
- * that are not at the NIC. It calls neither MPI nor the GPU's driver. */
+ * that are not at the NIC. It never calls MPI. */
 #ifndef MG_TRANSPORT_FABRIC_PROGRESS_H
 #define MG_TRANSPORT_FABRIC_PROGRESS_H
 

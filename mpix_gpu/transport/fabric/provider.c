@@ -34,8 +34,12 @@ static struct fi_info *ask(const mg_traits *traits, const char *name, bool hmem)
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->cq_data_size = traits->defers ? 0 : SIGNAL_BYTES;
-    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
-                                  FI_MR_ENDPOINT | FI_MR_HMEM;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_ENDPOINT | FI_MR_HMEM;
+    /* cxi's own keys name regions that take its restricted packets, for which nothing promises that
+     * each lands only once. */
+    if (!traits->doorbells)
+        hints->domain_attr->mr_mode |= FI_MR_PROV_KEY;
     hints->fabric_attr->prov_name = name ? strdup(name) : NULL;
     if (mg_libfabric.getinfo(MG_FABRIC_VERSION, NULL, NULL, 0, hints, &found))
         found = NULL;

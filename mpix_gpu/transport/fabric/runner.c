@@ -30,8 +30,8 @@ static ssize_t post(mg_fabric *fabric, mg_operation *run)
     if (!entry->bytes) {
         write.from = (struct iovec){fabric->board->scratch, sizeof(uint64_t)};
         write.descriptor = fabric->board_registration->descriptor;
-        write.to = (struct fi_rma_iov){run->feed->target.board + sizeof(uint64_t), sizeof(uint64_t),
-                                       run->feed->target.board_key};
+        write.to = (struct fi_rma_iov){run->feed->target.board + offsetof(mg_board, scratch[1]),
+                                       sizeof(uint64_t), run->feed->target.board_key};
     }
     write.op.msg.data = entry->amount << MG_SIGNAL_BITS | entry->signal;
     return fi_writemsg(fabric->endpoint.fid, &write.op.msg,
@@ -76,11 +76,16 @@ void mg_runner_init(mg_fabric *fabric)
 
 bool mg_runner_run(mg_fabric *fabric, mg_feed *feed, uint64_t reached)
 {
+    /* A ring's signal is a sum, so its entries must not pass each other. */
+    const uint32_t most =
+        feed->kind == MG_FEED_RING && feed->signals && !fabric->endpoint.nic->traits->over_ip
+            ? 1
+            : RUNS_OF_A_FEED;
     bool began = false;
     if (feed->chain)
         pthread_mutex_lock(&fabric->issue_lock);
-    for (mg_operation *run; feed->issued < reached && feed->running < RUNS_OF_A_FEED &&
-                            (run = STAILQ_FIRST(&fabric->idle_runs));
+    for (mg_operation *run;
+         feed->issued < reached && feed->running < most && (run = STAILQ_FIRST(&fabric->idle_runs));
          began = true) {
         STAILQ_REMOVE_HEAD(&fabric->idle_runs, link);
         run->contact = feed->contact;

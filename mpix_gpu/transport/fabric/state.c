@@ -27,7 +27,7 @@ void mg_fabric_fail(mg_fabric *fabric, int error_class)
 
 void mg_fabric_lose(mg_fabric *fabric, const mg_contact *contact, const char *cause)
 {
-    const unsigned standing = contact ? contact->standing : fabric->rumour | fabric->standing;
+    const unsigned standing = contact ? contact->standing : fabric->standing;
     if (standing & MG_LEAVING)
         return;
     if (contact)

@@ -56,8 +56,8 @@ int mg_mail_create(int rank, int size, mg_mail **mail, mg_region_name *name)
     self->size = size;
     for (int peer = 0; peer < size; peer++)
         STAILQ_INIT(&self->peers[peer].held);
-    const int status =
-        mg_segment_create(sizeof(office) + (size_t)size * sizeof(box), &self->peers[rank].segment);
+    const int status = mg_segment_create(
+        MG_MEMORY_SHARED, sizeof(office) + (size_t)size * sizeof(box), &self->peers[rank].segment);
     if (status != MPI_SUCCESS) {
         free(self);
         return status;

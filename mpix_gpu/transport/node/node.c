@@ -167,7 +167,8 @@ void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
     channel->staging_out = (char *)(out + 1);
     channel->failure_out = failures_of(node, peer) + node->rank;
     channel->bells_out = (uint64_t *)node->peers[peer].bells.address;
-    channel->chunk_bytes = node->terms->chunk_bytes;
+    channel->chunk_bytes = (uint32_t)node->terms->chunk_bytes;
+    channel->eager_bytes = MG_EAGER_BYTES;
     channel->rank = node->terms->near[peer];
     channel->pipe_shift = (uint8_t)__builtin_ctz(node->terms->pipe_lanes);
 }
