@@ -1,6 +1,6 @@
 /* Usage: mpiexec -n 2 entry-cost host|gpu, under the checker with MPIX_GPU_TRANSPORT=dwq
  * A benchmark: what the host spends on a deferred entry, outside the provider. That is the time of
- * calls that queue entries, less the provider's, less that of the same calls to the rank itself. */
+ * calls whose entries the checker only notes, less that of the same calls to the rank itself. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -22,23 +22,25 @@ static void await_gate(void *unused)
 }
 
 /* Microseconds for each request, behind a stream that is held back. */
-static double sample(rig *stream, MPIX_GpuRequest requests[], const checker_controls *controls)
+static double sample(rig *stream, MPIX_GpuRequest requests[], checker_controls *controls)
 {
     while (info_number(stream->queue, 0, "slots_used"))
         usleep(200);
     gate = false;
     MPIX_GpuQueue_call(stream->queue, await_gate, NULL);
     rig_barrier(MPI_COMM_WORLD);
-    const double began = MPI_Wtime() - (double)controls->queuing_ns * 1e-9;
+    controls->holding = true;
+    const double began = MPI_Wtime();
     for (int round = 0; round < ROUNDS; round++)
         MPIX_GpuExchange(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
-    const double spent = MPI_Wtime() - (double)controls->queuing_ns * 1e-9 - began;
+    const double spent = MPI_Wtime() - began;
+    controls->holding = false;
     gate = true;
     MPIX_GpuQueue_wait(stream->queue);
     return spent * 1e6 / (ROUNDS * 2 * PAIRS);
 }
 
-static double measure(rig *stream, int peer, char *data, const checker_controls *controls)
+static double measure(rig *stream, int peer, char *data, checker_controls *controls)
 {
     MPIX_GpuRequest requests[2 * PAIRS];
     for (size_t i = 0; i < PAIRS; i++) {
@@ -63,7 +65,7 @@ int main(int argc, char **argv)
     if (argc != 2 || !path ||
         rig_open(&stream, rig_kind_named(argv[1]), MPI_COMM_WORLD, MPI_INFO_NULL))
         rig_die("usage: mpiexec -n 2 entry-cost host|gpu, under the checker");
-    const checker_controls *controls = dlsym(dlopen(path, RTLD_NOW), "checker");
+    checker_controls *controls = dlsym(dlopen(path, RTLD_NOW), "checker");
     char *data = rig_alloc(&stream, RIG_NATIVE, (size_t)2 * PAIRS * 8);
     const double own = measure(&stream, rank, data, controls),
                  far = measure(&stream, !rank, data, controls);

@@ -31,11 +31,11 @@ static int create_engine(mg_queue *queue)
     mg_engine *engine = (mg_engine *)queue->engine.address;
     const mg_engine_head head = {
         .report = (mg_report *)queue->report.address,
+        .far = peers->net ? peers->net->news : NULL,
         .timeout_ns = nanoseconds(queue->settings.timeout),
         .stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX,
         .near_channels = (uint32_t)peers->terms.near_count,
-        .pipe_lanes = (uint16_t)peers->terms.pipe_lanes,
-        .has_network = peers->terms.has_network};
+        .pipe_lanes = peers->terms.pipe_lanes};
     queue->timeout_ns = head.timeout_ns;
     queue->stall_ns = head.stall_ns;
 

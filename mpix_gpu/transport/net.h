@@ -15,7 +15,6 @@ typedef struct mg_far_name {
 /* What the network needs of its queue. */
 typedef struct mg_net_home {
     mg_engine *engine;
-    uint64_t *failures;
     void (*wake)(void *context); /* there is something for `receive` */
     void *context;
 } mg_net_home;
@@ -40,7 +39,8 @@ typedef struct mg_net_ops {
     void (*close)(mg_net *net);
 
     /* Counts the step's peer among `max_peers`, and gives the step its channel. One for `direct`
-     * calls can be used at once. */
+     * calls can be used at once. For a wildcard, it makes ready for peers that have not been heard
+     * from. */
     int (*admit)(mg_net *net, mg_step *step, bool direct);
     /* The same ahead of use. Call it again until the peer has `answered`. */
     int (*connect)(mg_net *net, int rank, bool *answered);
@@ -76,22 +76,10 @@ typedef struct mg_net_ops {
 
 struct mg_net {
     const mg_net_ops *ops;
-    const char *path;  /* dwq or proxy */
-    uint32_t channels; /* most for direct calls; they follow the near ones */
+    const mg_far_news *news; /* for the stream */
+    const char *path;        /* dwq or proxy */
+    uint32_t channels;       /* most for direct calls; they follow the near ones */
 };
-
-enum { MG_MOST_FAR_CHANNELS = 1024 };
-
-static inline uint32_t mg_net_channels(const mg_settings *settings)
-{
-    return (uint32_t)mg_min((uint64_t)settings->max_peers, MG_MOST_FAR_CHANNELS);
-}
-
-/* The words that follow the near peers' among the failures: for the channels, then for pairs. */
-static inline uint32_t mg_net_failures(const mg_settings *settings)
-{
-    return mg_net_channels(settings) + (uint32_t)settings->max_peers;
-}
 
 /* Collective. All ranks succeed or all fail. If `net` is set, it must be closed either way. */
 int mg_fabric_open(mg_company *company, mg_device *device, const mg_settings *settings,

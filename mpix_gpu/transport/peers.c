@@ -25,8 +25,7 @@ int mg_peers_open(mg_peers *peers, mg_company *company, mg_device *device,
     MG_TRY(mg_terms_agree(company, device, settings, &peers->terms));
     if (peers->terms.has_network)
         MG_TRY(open_net(peers, company, device, settings));
-    return mg_node_open(&peers->node, company, device, &peers->terms,
-                        peers->net ? mg_net_failures(settings) : 0);
+    return mg_node_open(&peers->node, company, device, &peers->terms);
 }
 
 uint32_t mg_peers_most_channels(const mg_peers *peers)
@@ -48,7 +47,7 @@ int mg_peers_start(mg_peers *peers, mg_engine *engine)
         MG_TRY(mg_device_write(node->device, mg_engine_channel(engine, (uint32_t)peer), &channel,
                                MG_CHANNEL_CONSTANTS));
     }
-    const mg_net_home home = {engine, mg_node_failures(node), wake_service, node->mail};
+    const mg_net_home home = {engine, wake_service, node->mail};
     return peers->net ? peers->net->ops->start(peers->net, &home) : MPI_SUCCESS;
 }
 
@@ -70,7 +69,7 @@ int mg_peers_route(mg_peers *peers, mg_step *step, bool direct)
 {
     const int near = step->peer == MG_ANY ? 0 : mg_terms_find_near(&peers->terms, step->peer);
     step->far = near < 0;
-    if (step->far)
+    if (step->far || (step->peer == MG_ANY && direct && peers->net))
         return peers->net->ops->admit(peers->net, step, direct);
     step->channel = (uint16_t)near;
     return MPI_SUCCESS;

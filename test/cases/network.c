@@ -228,12 +228,18 @@ TEST(counters_and_registrations_are_used_again)
 
 TEST(a_message_of_several_parts_arrives)
 {
-    NEED(all_are_far() && size == 2);
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 64 * MIB + 1000, 1);
-    for (int round = 0; round < 3; round++) {
-        ring_fill(&link, round);
-        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
-        ring_check(&link, round);
+    NEED(all_are_far());
+    static const size_t sizes[] = {2 * MIB, 3 * MIB - 1, 16 * MIB, 64 * MIB + 1000};
+    for (int i = 0; i < (size == 2 ? 4 : 3); i++) {
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, sizes[i], (size_t)i % 2);
+        for (int round = 0; round < 3; round++) {
+            ring_fill(&link, round);
+            if (round % 2)
+                OK(MPIX_GpuStartall(2, link.requests));
+            OK((round % 2 ? MPIX_GpuWaitall : MPIX_GpuExchange)(2, link.requests,
+                                                                MPI_STATUSES_IGNORE));
+            ring_check(&link, round);
+        }
     }
 }
 

@@ -8,9 +8,13 @@
 #include <unistd.h>
 
 #include "objects.h"
-#include "util/pause.h"
 
-enum { NIC_NAP_US = 300, MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED, FIRST_STANDARD_KEY = 100 };
+enum {
+    NIC_NAP_US = 300,
+    MOST_HELD = 1024,
+    MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
+    FIRST_STANDARD_KEY = 100
+};
 
 typedef struct fabric {
     patch patch;
@@ -31,6 +35,12 @@ typedef struct domain {
 checker_controls checker;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Thread_local int depth;
+
+static struct {
+    struct fid *domain;
+    struct fi_deferred_work *work;
+} held[MOST_HELD];
+static atomic_int held_count;
 
 static void *find_real(const char *name)
 {
@@ -105,6 +115,10 @@ static void *play_nic(void *unused)
     for (;; usleep(NIC_NAP_US)) {
         pthread_mutex_lock(&lock);
         depth++;
+        for (int i = 0, count = checker.holding ? 0 : atomic_exchange(&held_count, 0); i < count;
+             i++)
+            if (queue_work(held[i].domain, held[i].work))
+                abort();
         answer_doorbells();
         progress_queues();
         leave(0);
@@ -145,11 +159,13 @@ static int domain_control(struct fid *object, int command, void *argument)
 {
     if (command != FI_QUEUE_WORK)
         return refuse(FI_EINVAL, "work cannot be cancelled, and a flush stops the whole domain");
-    const uint64_t began = mg_clock_ns();
+    if (checker.holding && held_count < MOST_HELD) {
+        held[held_count].domain = object;
+        held[held_count++].work = argument;
+        return 0;
+    }
     enter();
-    const int result = leave(queue_work(object, argument));
-    checker.queuing_ns += mg_clock_ns() - began;
-    return result;
+    return leave(queue_work(object, argument));
 }
 
 static int domain_counter(struct fid_domain *object, struct fi_cntr_attr *attributes,

@@ -25,7 +25,7 @@ typedef struct checker_controls {
     atomic_bool frozen; /* the NIC goes on, but every call blocks, as if the process were stopped */
     atomic_bool lenient; /* a violation is an error code, and its message is kept */
     const char *_Atomic violation;
-    _Atomic unsigned long queuing_ns; /* spent in FI_QUEUE_WORK */
+    atomic_bool holding; /* one thread's entries are only noted, and queued when this ends */
     _Atomic unsigned long missed; /* what stores to a doorbell had added before it was looked at */
 } checker_controls;
 

@@ -62,6 +62,7 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
         mg_rouse_peer(op, step);
     }
     awaited = awaited ? awaited : steps;
+    mg_far_find_channels(op->head.engine);
     if (mg_peek(&head->report->abort))
         mg_fail(op, NULL);
     else if (forsaken || (head->timeout_ns && waited > head->timeout_ns))

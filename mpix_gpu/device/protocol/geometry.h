@@ -65,15 +65,18 @@ MG_FN uint64_t mg_far_bytes(const mg_step *step)
     return 2 * mg_round_up(mg_max(step->bytes, last + 1), sizeof(uint64_t));
 }
 
-MG_FN uint64_t mg_far_parts(uint64_t bytes)
+/* The writes that carry it. */
+MG_FN uint64_t mg_far_parts(const mg_step *step)
 {
-    return (bytes + MG_PART_BYTES - 1) / MG_PART_BYTES;
+    return step->stripes > 1 ? step->stripes
+                             : (mg_far_bytes(step) + MG_PART_BYTES - 1) / MG_PART_BYTES;
 }
 
 /* From one of those buffers to the other. */
 MG_FN uint64_t mg_far_stride(const mg_step *step)
 {
-    return mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes) + MG_STAMP_BYTES;
+    return step->stripes * mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes) +
+           MG_STAMP_BYTES;
 }
 
 MG_FN const mg_step *mg_op_steps(const mg_op *op)

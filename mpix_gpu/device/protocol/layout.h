@@ -31,6 +31,7 @@ enum {
     MG_STRIPE_BYTES = 256 << 10, /* longer mapped lanes take turns in stripes of this */
 
     /* For far peers: those that the network reaches. */
+    MG_MOST_FAR_PEERS = 32768,
     MG_FAR_LANES = 4, /* of a pipe */
     MG_FAR_LANE_BYTES = 64 << 10,
     MG_FAR_CHUNK_BYTES = 256 << 10,
@@ -77,15 +78,18 @@ typedef struct mg_lane {
     uint64_t reached; /* written by the peer where streams wait on bells: its last started round */
     uint64_t peer_line[6];
     uint64_t state; /* written by this side */
-    /* Lane 0 of a far pair keeps these for all lanes. */
-    uint64_t arrivals; /* lanes that have moved, over all rounds */
-    uint64_t looking;  /* some lane is looking at the terminal, and will put its news in `signal` */
-    uint64_t own_line[5];
+    /* For far pairs. */
+    uint64_t stripe;   /* the next to move */
+    uint64_t arrivals; /* lane n counts the lanes that have moved stripe n, over all rounds */
+    uint64_t
+        looking; /* lane 0: some lane is looking at the terminal, and puts its news in `signal` */
+    uint64_t own_line[4];
 } mg_lane;
 
 /* Where a far pair meets the network, in host memory. */
 typedef struct mg_terminal {
-    uint64_t rung; /* the last round that this side has filled, or emptied */
+    uint64_t
+        rung; /* the stripes that a sender has filled, or the rounds that a receiver has emptied */
     uint64_t own_line[7];
     uint64_t signals[2]; /* a receiver's: parts that are in, by buffer; a sender's first: credits */
     uint64_t network_line[6];
@@ -124,8 +128,10 @@ typedef struct mg_step {
     uint8_t actions, role, route;
     uint8_t lanes;
     uint8_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
-    bool far;
-    uint16_t channel; /* the peer's; for a far pair, only its place among the failures */
+    uint8_t far : 1;
+    uint8_t
+        stripes : 7;  /* of a far pair: each lane has a slice of each, and they travel one by one */
+    uint16_t channel; /* the peer's; for a far pair, its place among the far failures */
     union {
         mg_pairing pair;
         mg_posting post;
@@ -239,8 +245,9 @@ typedef struct mg_port {
     /* Far channels only. */
     uint64_t packets;                   /* that have been put into the ring */
     uint64_t granted;                   /* the last grant's number */
+    uint64_t rank, number;              /* the peer's, and its place among the far failures */
     uint64_t lengths[2 * MG_FAR_LANES]; /* of the chunks */
-    uint64_t far_line[6];
+    uint64_t far_line[4];
 } mg_port;
 
 typedef struct mg_pipe_lane {
@@ -271,8 +278,8 @@ typedef struct mg_channel {
     uint64_t *ring_doorbell, *credit_doorbell; /* the NIC's; may be null */
     uint32_t chunk_bytes;                      /* a lane of a pipe holds two chunks */
     uint32_t
-        eager_bytes; /* most; above MG_SMALL_BYTES, the host cannot know what a message takes */
-    int32_t rank;
+        eager_bytes;    /* most; above MG_SMALL_BYTES, the host cannot know what a message takes */
+    int32_t rank;       /* of a near peer */
     uint8_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
     uint8_t credit_shift;
     bool far;
@@ -325,19 +332,26 @@ typedef struct mg_stock {
     uint32_t returned, issued;
 } mg_stock;
 
+/* In host memory, since the network's thread must tell the stream these without the GPU's driver:
+ * that can block for as long as the stream waits. */
+typedef struct mg_far_news {
+    uint64_t channels; /* that have a peer */
+    uint64_t failures[MG_MOST_FAR_PEERS];
+} mg_far_news;
+
 typedef struct mg_engine_head {
     uint64_t failed;
-    /* The host's. */
+    /* Constant. */
     mg_report *report;
+    const mg_far_news *far; /* null without a network */
     uint64_t timeout_ns, stall_ns;
-    uint64_t far_channels;  /* the host raises it when it has set another up */
     uint32_t near_channels; /* which come first */
-    uint16_t pipe_lanes;    /* most of any channel */
-    bool has_network;
-    /* The leader's. */
+    uint32_t pipe_lanes;    /* most of any channel */
+                            /* The leader's. */
+    uint64_t far_channels;
     mg_list posted, unmatched;
     mg_stock entries, cells;
-    uint64_t line[6];
+    uint64_t line[5];
 } mg_engine_head;
 
 /* The channels follow it in memory. */
@@ -367,9 +381,10 @@ typedef struct mg_task {
     uint64_t *signal, signal_value;
     uint64_t *state, state_value;
     uint64_t *tally;
-    const mg_step *far; /* whose lane this is; its round is the signal's value */
+    const mg_step *far; /* whose lane this is; the signal's value is then the round */
     uint32_t flag;      /* of packed words */
     uint8_t kind;
+    uint8_t far_stripe;
     bool publishes; /* the peer will read what was written */
 } mg_task;
 

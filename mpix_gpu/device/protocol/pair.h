@@ -40,9 +40,6 @@ MG_FN unsigned mg_state_stage(uint64_t state)
 
 MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t lane, uint64_t round)
 {
-    if (MG_RARELY(step->far))
-        return mg_far_bounce(step, round) +
-               mg_bounce_bytes(step->route, lane, step->pair.lane_bytes);
     return step->pair.remote + mg_bounce_bytes(step->route,
                                                (uint32_t)(round % 2) * step->lanes + lane,
                                                step->pair.lane_bytes);
@@ -63,16 +60,15 @@ typedef struct mg_turn {
     bool waits;
 } mg_turn;
 
-/* Adds the task that moves the lane's slice, to or from `other`. There is room for it. */
-MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, uint64_t signal,
-                            unsigned next_stage)
+/* Adds the task that moves one of the message's slices, to or from `other`. There is room for it.
+ */
+MG_FN mg_task *mg_turn_move_slice(mg_group group, const mg_turn *turn, uint32_t slice, char *other,
+                                  uint64_t *signal_word, uint64_t signal, unsigned next_stage)
 {
     const mg_step *step = turn->step;
     const bool sends = step->role != MG_RECV;
-    const uint64_t offset = turn->lane * step->pair.lane_bytes;
-    mg_task *task =
-        mg_task_add(group, step->far ? NULL : &step->pair.theirs[turn->lane].signal, signal, sends);
-    task->far = step->far ? step : NULL;
+    const uint64_t offset = slice * step->pair.lane_bytes;
+    mg_task *task = mg_task_add(group, signal_word, signal, sends);
     task->bytes = mg_slice_bytes(step->bytes, offset, step->pair.lane_bytes);
     const mg_view user = {turn->base, step->shape};
     mg_task_aim(task, user, offset, other);
@@ -81,15 +77,17 @@ MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, ui
     return task;
 }
 
+MG_FN mg_task *mg_turn_move(mg_group group, const mg_turn *turn, char *other, uint64_t signal,
+                            unsigned next_stage)
+{
+    return mg_turn_move_slice(group, turn, turn->lane, other,
+                              &turn->step->pair.theirs[turn->lane].signal, signal, next_stage);
+}
+
 MG_FN unsigned mg_turn_buffered_send(mg_group group, mg_turn *turn)
 {
     const mg_step *step = turn->step;
     const bool fills = turn->stage == MG_STAGE_BEGUN;
-    /* A far credit lies in host memory. One lane waits for it, and not ahead of its data. */
-    if (MG_RARELY(step->far))
-        turn->seen = turn->lane              ? turn->round
-                     : turn->waits && !fills ? mg_peek(step->pair.terminal->signals)
-                                             : 0;
     const bool done = turn->waits && mg_pair_has_credit(turn->seen, turn->round);
     const unsigned pending = turn->waits && !done ? MG_PENDING : 0;
     turn->stage = done ? MG_STAGE_IDLE : MG_STAGE_MOVED;
@@ -112,9 +110,8 @@ MG_FN unsigned mg_turn_buffered_recv(mg_group group, mg_turn *turn)
         return 0;
     char *bounce = mg_pair_bounce(step, turn->lane, turn->round);
     const bool packed = step->route == MG_ROUTE_PACKED;
-    if (packed      ? !mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
-        : step->far ? !mg_far_has_arrived(step, turn->round)
-                    : turn->seen < turn->round)
+    if (packed ? !mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
+               : turn->seen < turn->round)
         return MG_PENDING;
     mg_task *task = mg_turn_move(group, turn, bounce, turn->round, MG_STAGE_IDLE);
     if (packed) {
@@ -122,6 +119,48 @@ MG_FN unsigned mg_turn_buffered_recv(mg_group group, mg_turn *turn)
         task->flag = (uint32_t)turn->round;
     }
     return MG_MOVED;
+}
+
+/* The credit lies in host memory. One lane waits for it, and not ahead of its data. */
+MG_FN unsigned mg_turn_far_credit(mg_turn *turn, bool looks)
+{
+    const bool done =
+        turn->waits &&
+        (turn->lane ||
+         mg_pair_has_credit(looks ? mg_peek(turn->step->pair.terminal->signals) : 0, turn->round));
+    turn->stage = done ? MG_STAGE_IDLE : MG_STAGE_MOVED;
+    return turn->waits && !done ? MG_PENDING : 0;
+}
+
+/* A lane stays begun until it has moved its last stripe. */
+MG_FN unsigned mg_turn_far(mg_group group, mg_turn *turn)
+{
+    const mg_step *step = turn->step;
+    const bool sends = step->role != MG_RECV, packed = step->route == MG_ROUTE_PACKED;
+    if (sends ? turn->stage != MG_STAGE_BEGUN : !turn->waits)
+        return sends ? mg_turn_far_credit(turn, true) : 0;
+    uint64_t *next = &step->pair.mine[turn->lane].stripe;
+    const uint32_t stripe = step->stripes > 1 ? (uint32_t)*next : 0,
+                   slice = stripe * step->lanes + turn->lane;
+    char *bounce = mg_far_bounce(step, turn->round) +
+                   mg_bounce_bytes(step->route, slice, step->pair.lane_bytes);
+    if (!sends &&
+        !(packed ? mg_packet_has(mg_load_packet((uint64_t *)bounce), (uint32_t)turn->round)
+                 : mg_far_has_arrived(step, turn->round, stripe)))
+        return MG_PENDING;
+
+    const bool ends = stripe + 1 == step->stripes;
+    const unsigned pending = !ends   ? (unsigned)MG_PENDING
+                             : sends ? mg_turn_far_credit(turn, false)
+                                     : 0;
+    mg_task *task = mg_turn_move_slice(group, turn, slice, bounce, NULL, turn->round,
+                                       ends && !sends ? (unsigned)MG_STAGE_IDLE : turn->stage);
+    task->far = step;
+    task->far_stripe = (uint8_t)stripe;
+    task->kind = !packed ? MG_TASK_COPY : sends ? MG_TASK_PACK : MG_TASK_UNPACK;
+    task->flag = (uint32_t)turn->round;
+    *next = ends ? 0 : stripe + 1;
+    return pending | MG_MOVED;
 }
 
 /* Returns whether this side is the one to copy, now. */
@@ -208,13 +247,14 @@ MG_FN unsigned mg_lane_advance(mg_group group, const mg_op *op, const mg_step *s
     mg_lane *mine = &step->pair.mine[lane];
     const uint64_t state = mine->state, seen = mg_peek(&mine->signal);
     const bool failed = mg_peek(&op->head.engine->head.failed);
-    const bool peer_failed = mg_peek(&op->head.failures[step->channel]);
+    const bool peer_failed = mg_peek(&op->head.failures[step->far ? 0 : step->channel]);
     mg_turn turn = mg_turn_begin(step, mg_step_base(op, step), lane, state, seen, first_pass);
     if (failed || turn.stage == MG_STAGE_IDLE)
         return 0;
-    unsigned found = step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn, peer_failed)
-                     : step->role == MG_RECV        ? mg_turn_buffered_recv(group, &turn)
-                                                    : mg_turn_buffered_send(group, &turn);
+    unsigned found = MG_RARELY(step->far)             ? mg_turn_far(group, &turn)
+                     : step->route == MG_ROUTE_MAPPED ? mg_turn_mapped(group, &turn, peer_failed)
+                     : step->role == MG_RECV          ? mg_turn_buffered_recv(group, &turn)
+                                                      : mg_turn_buffered_send(group, &turn);
     if (mg_state(turn.round, turn.stage) != state)
         mine->state = mg_state(turn.round, turn.stage);
     return found;

@@ -25,13 +25,22 @@ MG_FN int32_t mg_step_peer(const mg_op *op, const mg_step *step)
 {
     if (step->peer != MG_ANY || mg_step_channel(op, step) == MG_ANY)
         return step->peer;
-    return mg_engine_channel(op->head.engine, (uint32_t)mg_step_channel(op, step))->rank;
+    const mg_channel *channel =
+        mg_engine_channel(op->head.engine, (uint32_t)mg_step_channel(op, step));
+    return channel->far ? (int32_t)mg_peek(&channel->port_in->rank) : channel->rank;
 }
 
 MG_FN bool mg_peer_has_failed(const mg_op *op, const mg_step *step)
 {
-    const int32_t channel = mg_step_channel(op, step);
-    return channel != MG_ANY && mg_peek(&op->head.failures[channel]);
+    mg_engine *engine = op->head.engine;
+    const int32_t index = mg_step_channel(op, step);
+    if (step->far && step->route != MG_ROUTE_RING)
+        return mg_peek(&engine->head.far->failures[index]);
+    if (index < (int32_t)engine->head.near_channels)
+        return index != MG_ANY && mg_peek(&op->head.failures[index]);
+    return mg_peek(
+        &engine->head.far
+             ->failures[mg_peek(&mg_engine_channel(engine, (uint32_t)index)->port_in->number)]);
 }
 
 MG_FN void mg_incident_write(mg_incident *incident, uint64_t *count, const mg_op *op,

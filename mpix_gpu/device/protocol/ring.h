@@ -160,6 +160,7 @@ MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
         push = mg_ring_push(group, engine, channel, mg_step_view(step, true), step->bytes,
                             step->tag, index);
     if (mg_thread(group) == 0) {
+        mg_far_find_channel(engine, step);
         mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
         if (push == MG_PUSH_FULL)
             mg_list_append(engine, &channel->outbox, index);
@@ -187,6 +188,7 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
     mg_transfer *receive = &engine->transfers[index];
     uint32_t found = 0;
     if (mg_thread(group) == 0) {
+        mg_far_find_channel(engine, step);
         mg_transfer_init(receive, step, true);
         found = mg_list_match(engine, &engine->head.unmatched, mg_step_source(step), step->tag);
         if (!found)

@@ -81,7 +81,7 @@ MG_FN void mg_task_commit(const mg_task *task)
     if (task->tally)
         mg_tally(task->tally);
     if (MG_RARELY(task->far))
-        mg_far_commit(task->far, task->signal_value);
+        mg_far_commit(task->far, task->signal_value, task->far_stripe);
 }
 
 /* These two return whether this thread missed a packet. */

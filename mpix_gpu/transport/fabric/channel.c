@@ -7,6 +7,8 @@
 #include "transport/fabric/deferred.h"
 #include "transport/fabric/feeds.h"
 #include "transport/fabric/post.h"
+#include "transport/fabric/progress.h"
+#include "util/log.h"
 
 enum {
     RING_BYTES = MG_RING_WORDS * sizeof(uint64_t),
@@ -29,26 +31,22 @@ static uint64_t side_bytes(const mg_fabric *fabric)
 static void open_feeds(mg_fabric *fabric, mg_far_channel *self, mg_channel *constants)
 {
     const uint64_t out = side_bytes(fabric);
-    self->ring = (mg_feed){.kind = MG_FEED_RING,
-                           .contact = self->contact,
-                           .rung = &self->out->packets,
-                           .signals = constants->gated};
+    self->ring =
+        (mg_feed){.kind = MG_FEED_RING, .rung = &self->out->packets, .signals = constants->gated};
     mg_feed_draw_from(&self->ring, &self->piece, out);
     mg_feed_open(fabric, &self->ring, &constants->ring_doorbell);
-    self->credits =
-        (mg_feed){.kind = MG_FEED_CREDITS, .contact = self->contact, .rung = &self->out->credit};
+    self->credits = (mg_feed){.kind = MG_FEED_CREDITS, .rung = &self->out->credit};
     mg_feed_open(fabric, &self->credits, &constants->credit_doorbell);
     for (size_t lane = 0; lane < count_lanes(fabric); lane++) {
         self->chunks[lane] = (mg_feed){.kind = MG_FEED_ROUNDS,
-                                       .contact = self->contact,
                                        .rung = &self->out->filled[lane],
                                        .stride = MG_FAR_CHUNK_BYTES,
+                                       .parts = 1,
                                        .lengths = &self->out->lengths[2 * lane],
                                        .signals = true};
         mg_feed_draw_from(&self->chunks[lane], &self->piece, out + RING_BYTES + lane * LANE_BYTES);
         mg_feed_open(fabric, &self->chunks[lane], NULL);
-        self->drains[lane] = (mg_feed){
-            .kind = MG_FEED_CREDITS, .contact = self->contact, .rung = &self->out->drained[lane]};
+        self->drains[lane] = (mg_feed){.kind = MG_FEED_CREDITS, .rung = &self->out->drained[lane]};
         mg_feed_open(fabric, &self->drains[lane], NULL);
     }
 }
@@ -68,7 +66,7 @@ static void destroy(mg_fabric *fabric, mg_far_channel *self)
 static int build(mg_fabric *fabric, mg_far_channel *self)
 {
     mg_engine *engine = fabric->home.engine;
-    const uint64_t number = fabric->channel_count, count = number + 1;
+    const uint64_t number = fabric->channels_made;
     MG_TRY(mg_pool_take(&fabric->pool, 2 * side_bytes(fabric), &self->piece));
     char *in = self->piece.address, *out = in + side_bytes(fabric);
     self->index = (uint16_t)((uint64_t)fabric->terms->near_count + number);
@@ -86,60 +84,113 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
                                                                  MPIX_GPU_STREAM_HOST
                                                ? MG_SMALL_BYTES
                                                : MG_EAGER_BYTES,
-                            .rank = self->contact->rank,
                             .pipe_shift = (uint8_t)__builtin_ctz(count_lanes(fabric)),
                             .credit_shift = MG_CREDIT_SHIFT,
                             .far = true,
                             .gated = !fabric->endpoint.nic->traits->whole};
     open_feeds(fabric, self, &constants);
-    MG_TRY(mg_device_write(fabric->device, mg_engine_channel(engine, self->index), &constants,
-                           MG_CHANNEL_CONSTANTS));
-    return mg_device_write(fabric->device, &engine->head.far_channels, &count, sizeof count);
+    return mg_device_write(fabric->device, mg_engine_channel(engine, self->index), &constants,
+                           MG_CHANNEL_CONSTANTS);
+}
+
+/* Makes channels that have no peer yet, until there are so many in all. */
+static int make(mg_fabric *fabric, uint32_t wanted)
+{
+    int status = MPI_SUCCESS;
+    pthread_mutex_lock(&fabric->setup_lock);
+    while (status == MPI_SUCCESS && fabric->channels_made < wanted) {
+        mg_far_channel *self = calloc(1, sizeof *self);
+        status = self ? build(fabric, self) : MG_NO_MEMORY();
+        fabric->channels[fabric->channels_made] = self;
+        if (status == MPI_SUCCESS)
+            fabric->channels_made++;
+        else if (self)
+            destroy(fabric, self);
+    }
+    pthread_mutex_unlock(&fabric->setup_lock);
+    return status;
+}
+
+void mg_channels_expect_strangers(mg_fabric *fabric)
+{
+    const uint64_t far_ranks = (uint64_t)(fabric->terms->size - fabric->terms->near_count);
+    if (!fabric->expects_strangers &&
+        make(fabric, (uint32_t)mg_min(far_ranks, fabric->net.channels)) != MPI_SUCCESS)
+        mg_log(MG_LOG_WARN, "not every sender to a wildcard receive has a channel ready: %s",
+               mg_message());
+    fabric->expects_strangers = true;
+}
+
+/* Under the admission lock. If too few have been made, it says how many it `needs`. */
+static int give(mg_fabric *fabric, mg_contact *contact, uint32_t *needs)
+{
+    const uint32_t number = fabric->channels_given;
+    if (contact->channel)
+        return MPI_SUCCESS;
+    MG_TRY(mg_contact_admit(fabric, contact));
+    if (number == fabric->net.channels)
+        return MG_FAIL(MPI_ERR_NO_MEM,
+                       "a queue can make direct calls with at most %u peers through the network",
+                       fabric->net.channels);
+    *needs = number + 1;
+    if (number == fabric->channels_made)
+        return MPI_SUCCESS;
+    mg_far_channel *self = fabric->channels[number];
+    self->in->rank = (uint64_t)contact->rank;
+    self->in->number = (uint64_t)contact->number;
+    __atomic_store_n(&fabric->board->news.channels, ++fabric->channels_given, __ATOMIC_RELEASE);
+    contact->channel = self;
+    const mg_letter letter = {.kind = MG_LETTER_CHANNEL,
+                              .name = mg_feeds_name(fabric, &self->piece, self->in)};
+    return mg_post_send(fabric, contact, &letter);
+}
+
+static int open_side(mg_fabric *fabric, mg_contact *contact, bool may_make)
+{
+    for (uint32_t needs = 0;;) {
+        pthread_mutex_lock(&fabric->admission_lock);
+        const int status = give(fabric, contact, &needs);
+        pthread_mutex_unlock(&fabric->admission_lock);
+        if (status != MPI_SUCCESS || contact->channel || !may_make)
+            return status;
+        MG_TRY(make(fabric, needs));
+    }
 }
 
 int mg_channel_open(mg_fabric *fabric, mg_contact *contact)
 {
-    if (contact->channel)
-        return MPI_SUCCESS;
-    MG_TRY(mg_contact_admit(fabric, contact));
-    if (fabric->channel_count == fabric->net.channels)
-        return MG_FAIL(MPI_ERR_NO_MEM,
-                       "a queue can make direct calls with at most %u peers through the network",
-                       fabric->net.channels);
-    mg_far_channel *self = calloc(1, sizeof *self);
-    if (!self)
-        return MG_NO_MEMORY();
-    self->contact = contact;
-    const int status = build(fabric, self);
-    if (status != MPI_SUCCESS) {
-        destroy(fabric, self);
-        return status;
-    }
-    fabric->channel_count++;
-    contact->channel = self;
-    const mg_letter letter = {.kind = MG_LETTER_CHANNEL,
-                              .name = mg_feeds_name(fabric, &self->piece, self->in)};
-    MG_TRY(mg_post_send(fabric, contact, &letter));
-    return mg_contact_mark(fabric, contact);
+    return open_side(fabric, contact, true);
 }
 
-int mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs)
+static void join(const mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs)
 {
-    const int status = mg_channel_open(fabric, contact);
     mg_far_channel *self = contact->channel;
-    if (!self) {
-        contact->full = true;
-        return mg_post_send(fabric, contact, &(mg_letter){.kind = MG_LETTER_FULL});
-    }
-    mg_feed_join(&self->credits, *theirs, 0, offsetof(mg_port, credit));
+    mg_feed_join(&self->credits, contact, *theirs, 0, offsetof(mg_port, credit));
     for (size_t lane = 0; lane < count_lanes(fabric); lane++) {
-        mg_feed_join(&self->chunks[lane], *theirs, RING_BYTES + lane * LANE_BYTES,
+        mg_feed_join(&self->chunks[lane], contact, *theirs, RING_BYTES + lane * LANE_BYTES,
                      offsetof(mg_port, filled) + 2 * lane * sizeof(uint64_t));
-        mg_feed_join(&self->drains[lane], *theirs, 0,
+        mg_feed_join(&self->drains[lane], contact, *theirs, 0,
                      offsetof(mg_port, drained) + lane * sizeof(uint64_t));
     }
-    mg_feed_join(&self->ring, *theirs, 0, offsetof(mg_port, packets));
-    return status;
+    mg_feed_join(&self->ring, contact, *theirs, 0, offsetof(mg_port, packets));
+}
+
+bool mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs,
+                       bool may_make)
+{
+    int status = open_side(fabric, contact, may_make);
+    if (contact->channel) {
+        join(fabric, contact, theirs);
+    } else if (status == MPI_SUCCESS) {
+        return false;
+    } else {
+        contact->full = true;
+        status = mg_post_send(fabric, contact, &(mg_letter){.kind = MG_LETTER_FULL});
+    }
+    if (status != MPI_SUCCESS)
+        mg_fabric_fail(fabric, status);
+    mg_progress_rouse(fabric);
+    return true;
 }
 
 int mg_channel_refusal(const mg_contact *contact)
@@ -152,9 +203,9 @@ int mg_channel_refusal(const mg_contact *contact)
 
 void mg_channels_destroy(mg_fabric *fabric)
 {
-    for (mg_contact *each = fabric->first_contact; each; each = each->next)
-        if (each->channel)
-            destroy(fabric, each->channel);
+    for (uint32_t i = 0; i < fabric->channels_made; i++)
+        destroy(fabric, fabric->channels[i]);
+    free((void *)fabric->channels);
 }
 
 static uint32_t words_of(uint64_t bytes)

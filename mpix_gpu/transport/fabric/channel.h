@@ -7,7 +7,6 @@
 #include "transport/fabric/fabric.h"
 
 typedef struct mg_far_channel {
-    mg_contact *contact;
     uint16_t index; /* in the engine */
     mg_piece piece;
     mg_port *in, *out;
@@ -18,9 +17,14 @@ typedef struct mg_far_channel {
     uint64_t granted;     /* the progress thread's: the last grant that it has sent */
 } mg_far_channel;
 
-/* These two are under the setup lock. They make this side if there is none. */
+/* Gives the contact this side, if it has none. That may need the GPU's driver. */
 int mg_channel_open(mg_fabric *fabric, mg_contact *contact);
-int mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs);
+/* The peer has named its side. Returns false if that needs the driver, and it `may_make` none. */
+bool mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name *theirs,
+                       bool may_make);
+/* Makes all that may yet be needed. A wildcard's sender may come when the program has blocked the
+ * driver behind that very receive. */
+void mg_channels_expect_strangers(mg_fabric *fabric);
 /* The error of a channel that the peer has no room for. */
 int mg_channel_refusal(const mg_contact *contact);
 void mg_channels_destroy(mg_fabric *fabric);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "transport/fabric/channel.h"
 #include "transport/fabric/post.h"
 #include "transport/fabric/progress.h"
 #include "util/pause.h"
@@ -52,23 +51,17 @@ void mg_contacts_destroy(mg_fabric *fabric)
     free((void *)fabric->contacts);
 }
 
-uint16_t mg_contact_failure_word(const mg_fabric *fabric, const mg_contact *contact)
+/* After either of the two words has been set, so one of their writers sees both. */
+static void tell_stream(mg_fabric *fabric, const mg_contact *contact)
 {
-    return (uint16_t)((uint32_t)fabric->terms->near_count + fabric->net.channels +
-                      (uint32_t)contact->number);
+    if (contact->standing & MG_FAILED && contact->number >= 0)
+        __atomic_store_n(&fabric->board->news.failures[contact->number], 1, __ATOMIC_RELEASE);
 }
 
-int mg_contact_mark(mg_fabric *fabric, const mg_contact *contact)
+void mg_contact_hear(mg_fabric *fabric, mg_contact *contact, unsigned standing)
 {
-    static const uint64_t failed = 1;
-    uint64_t *words = fabric->home.failures;
-    if (!(contact->standing & MG_FAILED) || contact->number < 0)
-        return MPI_SUCCESS;
-    if (contact->channel)
-        MG_TRY(mg_device_write(fabric->device, words + contact->channel->index, &failed,
-                               sizeof failed));
-    return mg_device_write(fabric->device, words + mg_contact_failure_word(fabric, contact),
-                           &failed, sizeof failed);
+    contact->standing |= standing;
+    tell_stream(fabric, contact);
 }
 
 int mg_contact_admit(mg_fabric *fabric, mg_contact *contact)
@@ -84,7 +77,8 @@ int mg_contact_admit(mg_fabric *fabric, mg_contact *contact)
     contact->number = fabric->admitted++;
     fabric->news++;
     mg_progress_rouse(fabric);
-    return mg_contact_mark(fabric, contact);
+    tell_stream(fabric, contact);
+    return MPI_SUCCESS;
 }
 
 void mg_contacts_spread(mg_fabric *fabric, int rank, unsigned standing)

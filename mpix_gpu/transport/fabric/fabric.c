@@ -49,6 +49,7 @@ static void fabric_close(mg_net *net)
     mg_letters_destroy(&self->inbox);
     mg_feeds_close_memory(self);
     pthread_mutex_destroy(&self->setup_lock);
+    pthread_mutex_destroy(&self->admission_lock);
     pthread_mutex_destroy(&self->feeds_lock);
     pthread_mutex_destroy(&self->issue_lock);
     pthread_mutex_destroy(&self->post_lock);
@@ -63,22 +64,25 @@ static int reach(mg_fabric *self, int rank, bool direct, mg_contact **found)
     mg_contact *contact = *found;
     if (direct && contact->full)
         return mg_channel_refusal(contact);
-    if (direct ? contact->channel != NULL : contact->number >= 0)
-        return MPI_SUCCESS;
-    pthread_mutex_lock(&self->setup_lock);
-    const int status = direct ? mg_channel_open(self, contact) : mg_contact_admit(self, contact);
-    pthread_mutex_unlock(&self->setup_lock);
+    if (direct)
+        return contact->channel ? MPI_SUCCESS : mg_channel_open(self, contact);
+    pthread_mutex_lock(&self->admission_lock);
+    const int status = mg_contact_admit(self, contact);
+    pthread_mutex_unlock(&self->admission_lock);
     return status;
 }
 
 static int fabric_admit(mg_net *net, mg_step *step, bool direct)
 {
     mg_contact *contact;
+    if (step->peer == MG_ANY) {
+        mg_channels_expect_strangers((mg_fabric *)net);
+        return MPI_SUCCESS;
+    }
     MG_TRY(reach((mg_fabric *)net, step->peer, direct, &contact));
     if (direct && !contact->channel->used)
         contact->channel->used = true;
-    step->channel =
-        direct ? contact->channel->index : mg_contact_failure_word((mg_fabric *)net, contact);
+    step->channel = direct ? contact->channel->index : (uint16_t)contact->number;
     return MPI_SUCCESS;
 }
 
@@ -107,32 +111,18 @@ static int fabric_send(mg_net *net, int rank, const void *text, uint32_t bytes)
     return mg_post_send((mg_fabric *)net, contact, &letter);
 }
 
-static void serve(mg_fabric *self, const mg_letter *letter)
-{
-    mg_contact *contact = self->contacts[letter->from];
-    int status = MPI_SUCCESS;
-    pthread_mutex_lock(&self->setup_lock);
-    if (letter->kind == MG_LETTER_CHANNEL)
-        status = mg_channel_answer(self, contact, &letter->name);
-    else if (letter->kind == MG_LETTER_FULL)
-        contact->full = true;
-    else
-        status = mg_contact_mark(self, contact);
-    pthread_mutex_unlock(&self->setup_lock);
-    if (status != MPI_SUCCESS)
-        mg_fabric_fail(self, status);
-    mg_progress_rouse(self);
-}
-
 static bool fabric_receive(mg_net *net, int *rank, void *text, uint32_t bytes)
 {
-    for (mg_letter letter; mg_post_receive((mg_fabric *)net, &letter);
-         serve((mg_fabric *)net, &letter))
+    mg_fabric *self = (mg_fabric *)net;
+    mg_letter letter;
+    while (mg_post_receive(self, &letter)) {
         if (letter.kind == MG_LETTER_MATCH) {
             *rank = letter.from;
             memcpy(text, letter.text, bytes);
             return true;
         }
+        mg_channel_answer(self, self->contacts[letter.from], &letter.name, true);
+    }
     return false;
 }
 
@@ -140,6 +130,8 @@ static bool fabric_finish(mg_net *net)
 {
     mg_fabric *self = (mg_fabric *)net;
     bool finished = self->news == self->news_told && !self->letters_unsent;
+    for (const mg_contact *each = self->first_contact; each; each = each->next)
+        finished &= !each->channel || each->channel->ring.joined || each->full;
     mg_feed *feed;
     pthread_mutex_lock(&self->feeds_lock);
     LIST_FOREACH (feed, &self->feeds, link)
@@ -178,19 +170,23 @@ static int create(mg_device *device, const mg_settings *settings, const mg_terms
     if (!self)
         return MG_NO_MEMORY();
     *net = &self->net;
-    self->net = (mg_net){&fabric_ops, "proxy", mg_net_channels(settings)};
+    self->net =
+        (mg_net){.ops = &fabric_ops,
+                 .channels = (uint32_t)mg_min((uint64_t)settings->max_peers, MG_MOST_FAR_CHANNELS)};
     self->device = device;
     self->terms = terms;
     self->max_peers = settings->max_peers;
     self->rumoured_rank = -1;
     pthread_mutex_init(&self->setup_lock, NULL);
+    pthread_mutex_init(&self->admission_lock, NULL);
     pthread_mutex_init(&self->feeds_lock, NULL);
     pthread_mutex_init(&self->issue_lock, NULL);
     pthread_mutex_init(&self->post_lock, NULL);
     mg_post_init(self);
     mg_runner_init(self);
     self->contacts = (mg_contact * _Atomic *)calloc((size_t)terms->size, sizeof *self->contacts);
-    return self->contacts ? MPI_SUCCESS : MG_NO_MEMORY();
+    self->channels = (mg_far_channel **)calloc(self->net.channels + 1, sizeof(mg_far_channel *));
+    return self->contacts && self->channels ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
 static int open_own_side(mg_fabric *self, const mg_settings *settings, card *mine, char *address)

@@ -1,6 +1,6 @@
 /* The state of a queue's network, which the files of this folder share. Locks are taken in this
- * order: setup, feeds, issue, post. The progress thread never takes the first, so it never * waits
- * for an allocation on the GPU. */
+ * order: setup, admission, feeds, issue, post. The progress thread never takes the first, so it
+ * never * waits for an allocation on the GPU. */
 #ifndef MG_TRANSPORT_FABRIC_FABRIC_H
 #define MG_TRANSPORT_FABRIC_FABRIC_H
 
@@ -13,6 +13,7 @@ enum {
     MG_TRAYS = 64, /* for letters, each way */
     MG_RUNS = 128,
     MG_TERMINALS = 16384,
+    MG_MOST_FAR_CHANNELS = 1024,
 };
 
 enum mg_letter_kind {
@@ -51,7 +52,8 @@ typedef struct mg_board {
     uint64_t scratch[15]; /* what a signal writes where it cannot travel alone */
     mg_letter in[MG_TRAYS], out[MG_TRAYS];
     mg_terminal terminals[MG_TERMINALS];
-    mg_port ports[][2]; /* by channel: in, out */
+    mg_far_news news;
+    _Alignas(MG_CACHE_LINE) mg_port ports[][2]; /* by channel: in, out */
 } mg_board;
 
 /* A far rank that this one has had to do with. */
@@ -116,8 +118,13 @@ struct mg_fabric {
     mg_pool pool;
     mg_piece anchor; /* keeps the first slab, and so its registration */
     mg_ranges terminals;
+    struct mg_far_channel **channels;
+    _Atomic uint32_t channels_made;
+    bool expects_strangers; /* a wildcard receive has been enqueued */
+
+    pthread_mutex_t admission_lock;
     _Atomic int admitted;
-    uint32_t channel_count;
+    uint32_t channels_given;
 
     char apart_from_setup[MG_CACHE_LINE];
     pthread_mutex_t feeds_lock;

@@ -20,7 +20,7 @@ mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit)
     }
     entry.threshold = entry.end = ticket + entry.amount;
     if (feed->kind == MG_FEED_ROUNDS) {
-        const uint64_t parts = mg_feed_parts(feed), offset = ticket % parts * MG_PART_BYTES;
+        const uint64_t parts = feed->parts, offset = ticket % parts * feed->part_bytes;
         entry.buffer = (uint32_t)((ticket / parts + feed->first_buffer) % 2);
         /* Not every NIC can write nothing. */
         const uint64_t bytes =
@@ -28,10 +28,10 @@ mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit)
                 ? mg_max(1, __atomic_load_n(&feed->lengths[entry.buffer], __ATOMIC_RELAXED))
                 : feed->bytes;
         aim(&entry, feed, entry.buffer * feed->stride + offset,
-            mg_min(bytes - offset, MG_PART_BYTES));
+            (ticket + 1) % parts ? feed->part_bytes : bytes - offset);
         entry.signal += entry.buffer;
         entry.amount = 1;
-        entry.threshold = ticket / parts + 1;
+        entry.threshold = ticket / mg_feed_tickets(feed, 1) + 1;
         entry.end = ticket + 1;
     }
     if (entry.bytes && !feed->signals)
@@ -39,8 +39,10 @@ mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit)
     return entry;
 }
 
-void mg_feed_join(mg_feed *feed, mg_far_name target, uint64_t data_offset, uint64_t signal_offset)
+void mg_feed_join(mg_feed *feed, struct mg_contact *contact, mg_far_name target,
+                  uint64_t data_offset, uint64_t signal_offset)
 {
+    feed->contact = contact;
     feed->target = target;
     feed->target.data += data_offset;
     feed->target.signal += signal_offset / sizeof(uint64_t);

@@ -34,17 +34,20 @@ typedef struct mg_entry {
 typedef struct mg_feed {
     /* Constant. */
     enum mg_feed_kind kind;
-    struct mg_contact *contact;
     const uint64_t *rung;
     char *from;
     void *descriptor;
     uint64_t bytes, stride;
-    const uint64_t *lengths; /* in the place of `bytes`, by buffer */
+    uint64_t parts, part_bytes; /* of a round; the last takes the rest */
+    bool rings_parts;           /* the count is of those, and not of rounds */
+    const uint64_t *lengths;    /* in the place of `bytes`, by buffer */
     uint32_t first_buffer;
     bool signals;           /* after its writes */
     struct mg_chain *chain; /* null if the thread runs all of it */
 
-    mg_far_name target; /* constant once it is joined */
+    /* Constant once it is joined. */
+    struct mg_contact *contact;
+    mg_far_name target;
     atomic_bool joined;
     LIST_ENTRY(mg_feed) link;
     _Atomic uint32_t running; /* entries that the thread has begun */
@@ -59,9 +62,9 @@ typedef struct mg_feed {
     char apart_from_the_next[MG_CACHE_LINE];
 } mg_feed;
 
-static inline uint64_t mg_feed_parts(const mg_feed *feed)
+static inline uint64_t mg_feed_tickets(const mg_feed *feed, uint64_t count)
 {
-    return feed->kind == MG_FEED_ROUNDS && !feed->lengths ? mg_far_parts(feed->bytes) : 1;
+    return feed->parts && !feed->rings_parts ? count * feed->parts : count;
 }
 
 static inline uint64_t mg_feed_rung(const mg_feed *feed)
@@ -72,11 +75,12 @@ static inline uint64_t mg_feed_rung(const mg_feed *feed)
 /* The first ticket that the stream has not released. */
 static inline uint64_t mg_feed_reached(const mg_feed *feed)
 {
-    return mg_feed_rung(feed) * mg_feed_parts(feed);
+    return mg_feed_tickets(feed, mg_feed_rung(feed));
 }
 
 /* The next entry, which ends at `limit` or before. */
 mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit);
-void mg_feed_join(mg_feed *feed, mg_far_name target, uint64_t data_offset, uint64_t signal_offset);
+void mg_feed_join(mg_feed *feed, struct mg_contact *contact, mg_far_name target,
+                  uint64_t data_offset, uint64_t signal_offset);
 
 #endif

@@ -53,6 +53,7 @@ int mg_feeds_open_memory(mg_fabric *fabric, const mg_settings *settings)
                                &fabric->board_region));
     fabric->board = (mg_board *)fabric->board_region.host;
     fabric->board->one = 1;
+    fabric->net.news = mg_board_address(fabric, &fabric->board->news);
     MG_TRY(mg_endpoint_register(&fabric->endpoint, &device->identity, &fabric->board_region,
                                 &fabric->board_registration));
     if (!mg_ranges_give(&fabric->terminals, 0, MG_TERMINALS))
@@ -125,6 +126,5 @@ bool mg_feed_finish(mg_fabric *fabric, mg_feed *feed)
     feed->ending = true;
     const bool drained = !feed->chain || mg_chain_drain(fabric, feed);
     /* In this order: an entry is running before its tickets are issued. */
-    return (feed->contact->full && !feed->joined) ||
-           (drained && feed->issued >= mg_feed_reached(feed) && !feed->running);
+    return drained && (!feed->joined || (feed->issued >= mg_feed_reached(feed) && !feed->running));
 }

@@ -9,11 +9,32 @@
 /* The rounds whose entries wait at the NIC for a graph's replays. */
 enum { ROUNDS_AHEAD = 4 };
 
+enum { MOST_STRIPES = 16, LEAST_STRIPE_BYTES = 1 << 20 };
+
 struct mg_far_pair {
     mg_feed feed;
     mg_piece piece;
     mg_terminal *terminal;
+    mg_contact *contact;
 };
+
+/* Packets save the signal, and the round trip that it waits for, but double the bytes. Stripes let
+ * the copies to and from host memory overlap the transfer. */
+static void choose_route(const mg_fabric *fabric, mg_step *step)
+{
+    const mg_traits *traits = fabric->endpoint.nic->traits;
+    step->route =
+        traits->whole && step->bytes <= MG_SMALL_BYTES ? MG_ROUTE_PACKED : MG_ROUTE_STAGED;
+    const uint64_t most = step->lanes > 1 ? mg_min(step->lanes, MOST_STRIPES) : MOST_STRIPES;
+    const uint64_t stripes = mg_min(step->bytes / LEAST_STRIPE_BYTES, most);
+    step->stripes = 1;
+    if (!traits->over_ip || traits->defers || stripes < 2 ||
+        step->bytes / stripes > MG_PART_BYTES / 2)
+        return;
+    step->pair.lane_bytes = mg_lane_bytes(step->bytes, (uint32_t)stripes * step->lanes);
+    step->stripes =
+        mg_lanes_for(step->bytes, step->lanes * step->pair.lane_bytes, MOST_STRIPES) & 0x7f;
+}
 
 static int take_memory(mg_fabric *fabric, const mg_step *step, mg_far_pair *self)
 {
@@ -31,12 +52,15 @@ static int take_memory(mg_fabric *fabric, const mg_step *step, mg_far_pair *self
 static void open_feed(mg_fabric *fabric, mg_step *step, mg_far_pair *self)
 {
     mg_feed *feed = &self->feed;
-    feed->contact = fabric->contacts[step->peer];
+    self->contact = fabric->contacts[step->peer];
     feed->rung = &self->terminal->rung;
     feed->kind = step->role == MG_RECV ? MG_FEED_CREDITS : MG_FEED_ROUNDS;
     if (step->role != MG_RECV) {
         feed->bytes = mg_far_bytes(step);
         feed->stride = mg_far_stride(step);
+        feed->parts = mg_far_parts(step);
+        feed->rings_parts = step->stripes > 1;
+        feed->part_bytes = feed->rings_parts ? step->lanes * step->pair.lane_bytes : MG_PART_BYTES;
         feed->first_buffer = 1;
         feed->signals = step->route != MG_ROUTE_PACKED;
         mg_feed_draw_from(feed, &self->piece, 0);
@@ -50,10 +74,7 @@ int mg_far_pair_open(mg_net *net, mg_step *step, mg_far_name *name, mg_far_pair 
     mg_far_pair *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    /* Packets save the signal, and the round trip that it waits for, but double the bytes. */
-    step->route = fabric->endpoint.nic->traits->whole && step->bytes <= MG_SMALL_BYTES
-                      ? MG_ROUTE_PACKED
-                      : MG_ROUTE_STAGED;
+    choose_route(fabric, step);
     pthread_mutex_lock(&fabric->setup_lock);
     const int status = take_memory(fabric, step, self);
     if (status == MPI_SUCCESS)
@@ -73,13 +94,13 @@ int mg_far_pair_open(mg_net *net, mg_step *step, mg_far_name *name, mg_far_pair 
 void mg_far_pair_join(mg_net *net, mg_far_pair *pair, const mg_far_name *theirs)
 {
     (void)net;
-    mg_feed_join(&pair->feed, *theirs, 0, 0);
+    mg_feed_join(&pair->feed, pair->contact, *theirs, 0, 0);
 }
 
 void mg_far_pair_plan(mg_net *net, mg_far_pair *pair, bool captured)
 {
     mg_fabric *fabric = (mg_fabric *)net;
-    const uint64_t parts = mg_feed_parts(&pair->feed);
+    const uint64_t parts = mg_feed_tickets(&pair->feed, 1);
     if (captured)
         mg_deferred_guess(fabric, &pair->feed, UINT64_MAX, ROUNDS_AHEAD * parts);
     else

@@ -141,18 +141,30 @@ static bool send_first(mg_fabric *fabric, mg_contact *contact)
 static int deliver(mg_fabric *fabric, const mg_letter *letter)
 {
     mg_contact *contact;
+    bool answered = false;
     if (letter->from < 0 || letter->from >= fabric->terms->size)
         return MPI_SUCCESS;
     MG_TRY(mg_contact_find(fabric, letter->from, &contact));
-    if (letter->kind == MG_LETTER_GRANT) {
+    switch (letter->kind) {
+    case MG_LETTER_GRANT:
         mg_channel_take_grant(contact->channel, letter->grant);
         return MPI_SUCCESS;
-    }
-    if (letter->kind == MG_LETTER_RUMOUR || letter->kind == MG_LETTER_STANDING)
+    case MG_LETTER_STANDING:
+        mg_contact_hear(fabric, contact, letter->news.standing);
+        /* fall through */
+    case MG_LETTER_RUMOUR:
         mg_contacts_spread(fabric, letter->news.rank, letter->news.standing);
-    if (letter->kind == MG_LETTER_RUMOUR ||
-        (letter->kind == MG_LETTER_STANDING &&
-         !(letter->news.standing & ~atomic_fetch_or(&contact->standing, letter->news.standing))))
+        return MPI_SUCCESS;
+    case MG_LETTER_FULL:
+        contact->full = true;
+        return MPI_SUCCESS;
+    case MG_LETTER_CHANNEL:
+        answered = mg_channel_answer(fabric, contact, &letter->name, false);
+        break;
+    default:
+        break;
+    }
+    if (answered)
         return MPI_SUCCESS;
     MG_TRY(hold(fabric, &fabric->inbox, letter, letter->from));
     fabric->home.wake(fabric->home.context);

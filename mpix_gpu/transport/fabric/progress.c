@@ -40,7 +40,7 @@ static void blame_chains(mg_fabric *fabric, const char *cause)
     bool found = false;
     pthread_mutex_lock(&fabric->feeds_lock);
     LIST_FOREACH (feed, &fabric->feeds, link)
-        found |= feed->chain && mg_chain_check(fabric, feed);
+        found |= feed->joined && feed->chain && mg_chain_check(fabric, feed);
     pthread_mutex_unlock(&fabric->feeds_lock);
     if (!found)
         mg_fabric_lose(fabric, NULL, cause);
@@ -81,7 +81,7 @@ static bool take_completions(mg_fabric *fabric)
 
 static bool advance_feed(mg_fabric *fabric, mg_feed *feed, uint64_t now)
 {
-    const uint64_t rung = mg_feed_rung(feed), reached = rung * mg_feed_parts(feed);
+    const uint64_t rung = mg_feed_rung(feed), reached = mg_feed_tickets(feed, rung);
     if ((rung == feed->settled_at && !feed->ending) || !feed->joined)
         return false;
     /* What is at the NIC comes first, since it is earlier in the sequence. */

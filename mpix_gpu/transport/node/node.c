@@ -19,7 +19,7 @@ typedef struct names {
     mg_region_name arena, bells, mail;
 } names;
 
-/* The failures follow the inlets, since the ranks may have different numbers of them. */
+/* The failures follow the last one. */
 static uint64_t inlet_offset(const mg_node *node, int peer)
 {
     return (uint64_t)peer *
@@ -29,7 +29,7 @@ static uint64_t inlet_offset(const mg_node *node, int peer)
 static uint64_t pool_offset(const mg_node *node)
 {
     return inlet_offset(node, node->size) +
-           mg_round_up(node->failure_words * sizeof(uint64_t), PAGE_BYTES);
+           mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
 }
 
 static uint64_t arena_bytes(const mg_node *node)
@@ -101,15 +101,13 @@ static int open_regions(mg_node *node, mg_company *company, names *all)
     return open_arenas(node, company, all, &created);
 }
 
-int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms,
-                 uint32_t far_failures)
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms)
 {
     node->device = device;
     node->mappings.device = device;
     node->terms = terms;
     node->rank = mg_terms_find_near(terms, terms->rank);
     node->size = terms->near_count;
-    node->failure_words = (uint32_t)node->size + far_failures;
     node->peers = calloc((size_t)node->size, sizeof *node->peers);
     names *all = calloc((size_t)terms->size, sizeof *all);
     int status = mg_together_agree(company, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());

@@ -15,7 +15,6 @@ typedef struct mg_node {
     int rank,
         size; /* here a rank is known by its place among the near ones, which is its channel */
     mg_terms *terms;
-    uint32_t failure_words;
     struct mg_neighbour {
         mg_region arena;
         mg_region bells; /* only if the terms say so */
@@ -27,8 +26,7 @@ typedef struct mg_node {
 } mg_node;
 
 /* Collective. All ranks succeed or all fail, and mg_node_close must follow either way. */
-int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms,
-                 uint32_t far_failures);
+int mg_node_open(mg_node *node, mg_company *company, mg_device *device, mg_terms *terms);
 void mg_node_close(mg_node *node);
 
 /* Fills in the constant part of the channel to a peer. */
