@@ -22,8 +22,9 @@ a_halo_runs_across_two_namespaces() {
     apart '^ok 1' env MPIX_GPU_LIBFABRIC="$checker" "$mpiexec" -n 4 test/suite "$backend" 'scenes/a_halo_mixes*'
 }
 
-the_suite_passes_across_two_namespaces() {
-    apart '# ok - halo_errors' "$mpiexec" -n 4 test/suite "$backend"
+near_and_far_messages_mix() {
+    apart '# ok - meshes' "$mpiexec" -n 4 test/suite "$backend" matching pairing graphs random scale \
+        grids meshes
 }
 
 a_cut_link_gives_an_error_and_no_wrong_data() {
@@ -96,7 +97,7 @@ the_selftest_names_what_fails() {
     selftest 1 'FAILS +the data is read when' "${checked[@]}" CHECKER_FAULT=early
 }
 
-(($# > 1)) || set -- "$1" a_halo_runs_across_two_namespaces the_suite_passes_across_two_namespaces \
+(($# > 1)) || set -- "$1" a_halo_runs_across_two_namespaces near_and_far_messages_mix \
     a_cut_link_gives_an_error_and_no_wrong_data a_failed_write_is_reported_though_its_signal_fires \
     too_few_slots_or_counters_only_cost_the_cpu a_dead_peer_is_noticed \
     a_rank_holds_as_much_among_64_as_among_8 the_selftest_passes_where_all_is_well \

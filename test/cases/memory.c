@@ -67,8 +67,6 @@ TEST(a_message_over_4_gib_arrives)
 {
     NEED(on_gpu() && !info_is(QUEUE, next, "transport", "shm") &&
          !info_is(QUEUE, next, "wait", "stream"));
-    /* Through the network it takes 16 GiB of pinned memory. */
-    NEED(!has_network() || getenv("TEST_HUGE"));
     const size_t bytes = 4096 * MIB + 1;
     char *data = rank < 2 ? buffer(bytes) : NULL;
     MPIX_GpuRequest request;

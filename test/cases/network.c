@@ -265,14 +265,18 @@ TEST(a_peer_past_the_pool_is_refused_and_the_queue_goes_on)
     barrier();
 }
 
-TEST(a_message_to_a_full_peer_fails_its_sender)
+TEST(a_message_that_finds_the_pool_full_fails_its_receiver)
 {
     NEED(all_are_far());
     reopen_with("max_peers", rank == 0 ? "0" : "4");
-    if (rank == 1) {
-        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
-        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_NO_MEM, "max_peers");
+    if (rank == 0) {
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, QUEUE, MPI_STATUS_IGNORE));
+    } else if (rank == 1) {
+        OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, QUEUE,
+                            MPI_STATUS_IGNORE));
     }
+    if (rank < 2)
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_NO_MEM, "max_peers");
     barrier();
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
@@ -335,6 +339,6 @@ GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
       CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(a_graph_finds_its_entries_queued),
       CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
       CASE(a_peer_past_the_pool_is_refused_and_the_queue_goes_on),
-      CASE(a_message_to_a_full_peer_fails_its_sender),
+      CASE(a_message_that_finds_the_pool_full_fails_its_receiver),
       CASE(messages_outlast_a_sender_that_lingers_in_its_free), CASE(an_unusable_setting_is_named),
       CASE(a_first_message_reaches_a_wildcard_behind_a_blocked_free));

@@ -201,6 +201,22 @@ int mg_channel_refusal(const mg_contact *contact)
                    contact->rank);
 }
 
+int mg_channels_check(mg_fabric *fabric)
+{
+    int status = MPI_SUCCESS;
+    for (mg_contact *each = fabric->first_contact; each; each = each->next) {
+        mg_far_channel *self = each->channel;
+        if (!self || !each->full || !self->used)
+            continue;
+        /* The send has completed here, and a wildcard over there would wait for ever. */
+        if (self->has_sent && !self->complained)
+            self->complained =
+                mg_post_send(fabric, each, &(mg_letter){.kind = MG_LETTER_STRANDED}) == MPI_SUCCESS;
+        status = mg_channel_refusal(each);
+    }
+    return status;
+}
+
 void mg_channels_destroy(mg_fabric *fabric)
 {
     for (uint32_t i = 0; i < fabric->channels_made; i++)

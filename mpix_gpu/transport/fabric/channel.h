@@ -11,7 +11,8 @@ typedef struct mg_far_channel {
     mg_piece piece;
     mg_port *in, *out;
     mg_feed ring, credits, chunks[MG_FAR_LANES], drains[MG_FAR_LANES];
-    atomic_bool used;     /* by a call, and not only connected */
+    atomic_bool used, has_sent; /* by a call, and not only connected */
+    bool complained;            /* the service thread's */
     atomic_bool replayed; /* a graph sends on it, so the host no longer knows the ring's position */
     uint64_t awaited;     /* the most ring words that the enqueued receives can take */
     uint64_t granted;     /* the progress thread's: the last grant that it has sent */
@@ -27,6 +28,8 @@ bool mg_channel_answer(mg_fabric *fabric, mg_contact *contact, const mg_far_name
 void mg_channels_expect_strangers(mg_fabric *fabric);
 /* The error of a channel that the peer has no room for. */
 int mg_channel_refusal(const mg_contact *contact);
+/* For the service thread: that error, if a call has used such a channel. */
+int mg_channels_check(mg_fabric *fabric);
 void mg_channels_destroy(mg_fabric *fabric);
 
 /* For the thread that uses the queue. */

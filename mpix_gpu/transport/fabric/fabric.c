@@ -82,6 +82,8 @@ static int fabric_admit(mg_net *net, mg_step *step, bool direct)
     MG_TRY(reach((mg_fabric *)net, step->peer, direct, &contact));
     if (direct && !contact->channel->used)
         contact->channel->used = true;
+    if (direct && step->role != MG_RECV && !contact->channel->has_sent)
+        contact->channel->has_sent = true;
     step->channel = direct ? contact->channel->index : (uint16_t)contact->number;
     return MPI_SUCCESS;
 }

@@ -22,6 +22,7 @@ enum mg_letter_kind {
     MG_LETTER_RUMOUR,   /* the standing of another rank */
     MG_LETTER_CHANNEL,  /* the name of the sender's side */
     MG_LETTER_FULL,     /* there can be no channel */
+    MG_LETTER_STRANDED, /* and a message was waiting for it */
     MG_LETTER_GRANT,
 };
 

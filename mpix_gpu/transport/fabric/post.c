@@ -158,6 +158,8 @@ static int deliver(mg_fabric *fabric, const mg_letter *letter)
     case MG_LETTER_FULL:
         contact->full = true;
         return MPI_SUCCESS;
+    case MG_LETTER_STRANDED:
+        return mg_channel_refusal(contact);
     case MG_LETTER_CHANNEL:
         answered = mg_channel_answer(fabric, contact, &letter->name, false);
         break;

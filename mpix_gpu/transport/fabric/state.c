@@ -77,10 +77,8 @@ bool mg_state_is_broken(mg_net *net)
 
 int mg_state_check(mg_net *net)
 {
-    const mg_fabric *fabric = (mg_fabric *)net;
-    for (const mg_contact *each = fabric->first_contact; each; each = each->next)
-        if (each->full && each->channel && each->channel->used)
-            return mg_channel_refusal(each);
+    mg_fabric *fabric = (mg_fabric *)net;
+    MG_TRY(mg_channels_check(fabric));
     const int error_class = fabric->failure_class;
     return error_class ? MG_FAIL(error_class, "%s", fabric->failure) : MPI_SUCCESS;
 }
