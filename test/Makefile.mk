@@ -31,7 +31,8 @@ test_dead_peer_LDFLAGS = -no-install
 if WITH_LIBFABRIC
 check_LTLIBRARIES += test/checker/checker.la
 test_checker_checker_la_SOURCES = test/checker/checker.c test/checker/checker.h \
-    test/checker/counters.c test/checker/endpoints.c test/checker/objects.h test/checker/work.c
+    test/checker/counters.c test/checker/endpoints.c test/checker/gpu.c \
+    test/checker/objects.h test/checker/work.c
 # The path only makes libtool build a shared library; it is never installed.
 test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
     -export-symbols-regex '^(fi_|checker$$)'

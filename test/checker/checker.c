@@ -198,13 +198,21 @@ static int domain_register(struct fid *object, const struct fi_mr_attr *attribut
                            struct fid_mr **made)
 {
     const domain *self = BOOKS(domain, object);
-    if (attributes->iface != FI_HMEM_SYSTEM)
-        return self->hmem ? -FI_ENOSYS : refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
+    const bool on_gpu = attributes->iface != FI_HMEM_SYSTEM;
+    if (on_gpu && !self->hmem)
+        return refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
+    if (on_gpu && !(attributes->iface == FI_HMEM_CUDA && setting("CHECKER_CUDA", 0)))
+        return -FI_ENOSYS;
     if (attributes->requested_key < FIRST_STANDARD_KEY || attributes->requested_key > UINT32_MAX)
         return refuse(FI_EINVAL, "a standard region's key has 32 bits, and is not below 100");
     enter();
-    const int result = self->mr->regattr(object, attributes, flags, made);
-    return leave(open_registration(result, *made));
+    struct iovec memory = *attributes->mr_iov;
+    struct fi_mr_attr plain = *attributes;
+    plain.mr_iov = &memory;
+    plain.iface = FI_HMEM_SYSTEM;
+    shadow *stand_in = on_gpu ? shadow_create(&memory) : NULL;
+    const int result = self->mr->regattr(object, &plain, flags, made);
+    return leave(open_registration(result, *made, stand_in));
 }
 
 static void rename_provider(struct fi_info *info, const char *name)

@@ -1,6 +1,7 @@
 /* A stand-in for libfabric (MPIX_GPU_LIBFABRIC) that presents the sockets provider as cxi. It has
- * cxi's doorbells and its small pool of trigger slots, and a thread that plays the NIC. Whatever
- * cxi refuses, or would hang or crash on, ends the process with a message.
+ * cxi's doorbells and its small pool of trigger slots, and a thread that plays the NIC, whose
+ * writes pass each other. Whatever cxi refuses, or would hang or crash on, ends the process with a
+ * message.
  *
  *   CHECKER_SLOTS     of the NIC (default 2040)
  *   CHECKER_POOL      a file through which the processes share them
@@ -12,7 +13,8 @@
  *                     lost-write   the fifth deferred write fails, and what hangs on it fires
  *                     no-hmem      there is no FI_HMEM
  *
- * It takes FI_HMEM, but of a GPU's memory it says what a cxi built without that GPU's support says.
+ * It takes FI_HMEM, but a GPU's memory only with CHECKER_CUDA=1. Its copies then need the driver,
+ * which a program can block; a NIC's do not.
  */
 #ifndef CHECKER_CHECKER_H
 #define CHECKER_CHECKER_H

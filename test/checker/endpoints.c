@@ -1,5 +1,6 @@
 /* Endpoints, their completion queues, and the memory that is bound to them. */
 #include <rdma/fi_errno.h>
+#include <string.h>
 
 #include "objects.h"
 
@@ -11,15 +12,30 @@ typedef struct registration {
     patch patch;
     endpoint *bound;
     uint64_t key;
+    shadow *stand_in;
 } registration;
 
 static LIST_HEAD(, queue) queues;
+
+/* Completion data is the checker's own: it marks a write from a GPU, which must be in the target's
+ * GPU before the provider goes on to that write's signal. */
+static ssize_t progress(queue *self)
+{
+    struct fi_cq_data_entry *first = self->kept + self->kept_count;
+    const ssize_t count = self->real->read(self->fid, first, KEPT_COMPLETIONS - self->kept_count);
+    for (ssize_t i = 0; i < count; i++)
+        if (first[i].flags & FI_REMOTE_CQ_DATA && !(first[i].flags & FI_WRITE))
+            shadow_write(first[i].buf, first[i].len);
+        else
+            self->kept[self->kept_count++] = first[i];
+    return count;
+}
 
 void progress_queues(void)
 {
     queue *each;
     LIST_FOREACH (each, &queues, link)
-        each->real->read(each->fid, NULL, 0);
+        progress(each);
 }
 
 static ssize_t queue_read(struct fid_cq *fid, void *entries, size_t count)
@@ -30,7 +46,14 @@ static ssize_t queue_read(struct fid_cq *fid, void *entries, size_t count)
     self->requests -= self->fired;
     self->fired = 0;
     self->busy = false;
-    return leave(self->errors ? -FI_EAVAIL : (int)self->real->read(fid, entries, count));
+    const ssize_t result = progress(self);
+    count = count < self->kept_count ? count : self->kept_count;
+    if (self->errors || !count)
+        return leave(self->errors ? -FI_EAVAIL : result < 0 ? (int)result : -FI_EAGAIN);
+    memcpy(entries, self->kept, count * sizeof *self->kept);
+    self->kept_count -= count;
+    memmove(self->kept, self->kept + count, self->kept_count * sizeof *self->kept);
+    return leave((int)count);
 }
 
 static ssize_t queue_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
@@ -72,7 +95,12 @@ static ssize_t endpoint_write(struct fid_ep *fid, const struct fi_msg_rma *messa
     enter();
     if (flags & ~PLAIN_FLAGS || message->iov_count > 1 || message->rma_iov_count != 1)
         return leave(refuse(FI_EINVAL, "a write has one piece, and no completion data"));
-    return leave((int)BOOKS(endpoint, fid)->rma->writemsg(fid, message, flags));
+    const bool from_gpu = is_gpu_memory(message->msg_iov);
+    const struct iovec from = from_gpu ? shadow_read(*message->msg_iov) : *message->msg_iov;
+    struct fi_msg_rma plain = *message;
+    plain.msg_iov = &from;
+    return leave((int)BOOKS(endpoint, fid)
+                     ->rma->writemsg(fid, &plain, flags | (from_gpu ? FI_REMOTE_CQ_DATA : 0)));
 }
 
 static ssize_t endpoint_atomic(struct fid_ep *fid, const struct fi_msg_atomic *message,
@@ -160,11 +188,12 @@ static int registration_close(struct fid *fid)
     if (self->bound)
         self->bound->registrations--;
     ((struct fid_mr *)fid)->key = self->key;
+    shadow_destroy(self->stand_in);
     return leave(close_books(fid));
 }
 
 /* It has no key until it is bound and enabled. */
-int open_registration(int result, struct fid_mr *fid)
+int open_registration(int result, struct fid_mr *fid, shadow *stand_in)
 {
     if (result)
         return result;
@@ -173,6 +202,7 @@ int open_registration(int result, struct fid_mr *fid)
     self->patch.own.control = registration_control;
     self->patch.own.close = registration_close;
     self->key = fid->key;
+    self->stand_in = stand_in;
     fid->key = FI_KEY_NOTAVAIL;
     return 0;
 }

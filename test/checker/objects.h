@@ -10,7 +10,9 @@
 #include "checker.h"
 #include "transport/fabric/cxi.h"
 
-enum { TX_SIZE = 1024 };
+enum { TX_SIZE = 1024, KEPT_COMPLETIONS = 512 };
+
+typedef struct shadow shadow;
 
 /* The table of every object comes first in its books. */
 typedef struct patch {
@@ -40,6 +42,8 @@ typedef struct queue {
     uint64_t requests, fired; /* entries hold the former until a read after they have fired */
     uint64_t errors;
     bool busy;
+    struct fi_cq_data_entry kept[KEPT_COMPLETIONS]; /* taken from the provider, in order */
+    size_t kept_count;
     LIST_ENTRY(queue) link;
 } queue;
 
@@ -70,8 +74,15 @@ void answer_doorbells(void);
 /* endpoints.c */
 int open_queue(int result, struct fid_cq *fid);
 int open_endpoint(int result, struct fid_ep *fid);
-int open_registration(int result, struct fid_mr *fid);
+int open_registration(int result, struct fid_mr *fid, shadow *stand_in);
 void progress_queues(void);
+
+/* gpu.c. A shadow takes the place of the memory that it is made for, or that is read. */
+shadow *shadow_create(struct iovec *memory);
+void shadow_destroy(shadow *self);
+bool is_gpu_memory(const struct iovec *from);
+struct iovec shadow_read(struct iovec from);
+void shadow_write(const char *arrived, size_t bytes);
 
 /* work.c */
 size_t count_slots(void);

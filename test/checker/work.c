@@ -15,11 +15,12 @@
 enum { USUAL_SLOTS = 2040, BUSY_EVERY = 37, LOST_WRITE = 5 };
 
 typedef struct entry {
-    const struct fi_deferred_work *work;
+    struct fi_deferred_work *work;
     struct fi_deferred_work seen;
     endpoint *endpoint; /* null for a counter's operation */
     long slots;
-    bool lost;
+    bool lost, from_gpu;
+    struct fid *domain; /* of a write, which the provider gets only when it fires */
     LIST_ENTRY(entry) link;
 } entry;
 
@@ -123,6 +124,20 @@ static void remove_entry(entry *self)
     free(self);
 }
 
+/* Those that one sweep finds go out backwards, as a NIC's writes may pass each other. The provider
+ * takes what it needs of the message at once. */
+static void fire_late(const entry *self)
+{
+    struct fi_op_rma *write = self->work->op.rma, given = *write;
+    const struct iovec from =
+        self->from_gpu ? shadow_read(*write->msg.msg_iov) : *write->msg.msg_iov;
+    write->msg.msg_iov = &from;
+    write->flags |= self->from_gpu ? FI_REMOTE_CQ_DATA : 0;
+    if (BOOKS(patch, self->domain)->real->control(self->domain, FI_QUEUE_WORK, self->work))
+        refuse(FI_EIO, "the provider has refused a write that has fired");
+    *write = given;
+}
+
 void sweep_work(void)
 {
     for (entry *each = LIST_FIRST(&waiting), *next; each; each = next) {
@@ -132,6 +147,8 @@ void sweep_work(void)
             continue;
         if (each->work->threshold != each->seen.threshold || each->work->triggering_cntr != trigger)
             refuse(FI_EINVAL, "an entry was changed while it waited");
+        if (each->domain)
+            fire_late(each);
         if (each->endpoint)
             each->endpoint->completions->fired++;
         if (each->lost && each->endpoint) {
@@ -158,7 +175,13 @@ static int hand_over(struct fid *domain, struct fi_deferred_work *work, entry *s
     self->lost = work->op_type == FI_OP_WRITE && ++writes == LOST_WRITE && has_fault("lost-write");
     if (has_fault("early") && work->op_type == FI_OP_WRITE)
         work->threshold = self->seen.threshold = 0;
-    return self->lost ? 0 : BOOKS(patch, domain)->real->control(domain, FI_QUEUE_WORK, work);
+    if (work->op_type == FI_OP_WRITE && !self->lost) {
+        self->from_gpu = is_gpu_memory(work->op.rma->msg.msg_iov);
+        self->domain = domain;
+    }
+    return self->lost || self->domain
+               ? 0
+               : BOOKS(patch, domain)->real->control(domain, FI_QUEUE_WORK, work);
 }
 
 int queue_work(struct fid *domain, struct fi_deferred_work *work)
@@ -178,7 +201,8 @@ int queue_work(struct fid *domain, struct fi_deferred_work *work)
     entry *self = malloc(sizeof *self);
     if (!self)
         abort();
-    *self = (entry){work, *work, sender, about.flags & MG_CXI_WRITE_BACK ? 2 : 1, false, {0}};
+    *self = (entry){work,  *work, sender, about.flags & MG_CXI_WRITE_BACK ? 2 : 1,
+                    false, false, NULL,   {0}};
     LIST_INSERT_HEAD(&waiting, self, link);
     counter *trigger = BOOKS(counter, work->triggering_cntr);
     trigger->waiting++;

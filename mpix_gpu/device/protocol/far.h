@@ -26,13 +26,13 @@ MG_FN uint64_t *mg_far_stamp(const mg_step *step, uint64_t round)
     return (uint64_t *)(mg_far_bounce(step, round) + mg_far_bytes(step)) - 1;
 }
 
-/* A NIC may raise the signal after a write that has failed: the stamp tells. Only a network that
- * does not, and that keeps writes in order, gets stripes. */
+/* A NIC may raise the signal after a write that has failed: the stamp tells. Stripes arrive in
+ * order. */
 MG_FN bool mg_far_look(const mg_step *step, uint64_t round, uint32_t stripe)
 {
     const uint32_t behind = step->stripes - 1U - stripe;
     const uint64_t parts = mg_peek(&step->pair.terminal->signals[round % 2]);
-    const uint64_t stamp = behind ? round : mg_peek(mg_far_stamp(step, round));
+    const uint64_t stamp = step->stamped ? mg_peek(mg_far_stamp(step, round)) : round;
     return parts + behind >= (round + 1) / 2 * mg_far_parts(step) && stamp == round;
 }
 

@@ -129,8 +129,9 @@ typedef struct mg_step {
     uint8_t lanes;
     uint8_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
     uint8_t far : 1;
+    uint8_t stamped : 1; /* a far receive must see its data's stamp */
     uint8_t
-        stripes : 7;  /* of a far pair: each lane has a slice of each, and they travel one by one */
+        stripes : 6;  /* of a far pair: each lane has a slice of each, and they travel one by one */
     uint16_t channel; /* the peer's; for a far pair, its place among the far failures */
     union {
         mg_pairing pair;

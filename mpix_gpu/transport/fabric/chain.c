@@ -6,9 +6,10 @@
 
 #define ERROR_CHECK_NS UINT64_C(10000000)
 
-/* A counter says how many entries have finished, but not which. So the memory of the last few that
- * are taken for finished is kept. */
-enum { SPENT_KEPT = 8 };
+/* A counter says how many entries have finished, but not which. So their memory is used again only
+ * when all that were released have. A chain that finds no such moment gets no more until it does.
+ */
+enum { MOST_SPENT = 1024 };
 
 enum { TRIGGER, FINISHED, DELIVERED, COUNTERS = DELIVERED + 2 };
 
@@ -26,7 +27,8 @@ typedef struct mg_queued {
 struct mg_chain {
     mg_counter *counters[COUNTERS];
     /* Under the issue lock. */
-    STAILQ_HEAD(, mg_queued) entries;
+    STAILQ_HEAD(, mg_queued) entries, spent;
+    uint32_t spent_count;
     uint64_t queued_on[COUNTERS]; /* what each will have counted in the end; the last threshold */
     _Atomic uint64_t due;         /* the first entry's threshold */
     _Atomic uint64_t drained_to;
@@ -34,7 +36,6 @@ struct mg_chain {
     /* The progress thread's. */
     uint64_t added; /* to the trigger, by the host */
     uint64_t finished, checked_at;
-    queued *spent[SPENT_KEPT];
     atomic_bool spoilt;
 };
 
@@ -49,6 +50,7 @@ int mg_chain_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
     if (!self)
         return MG_NO_MEMORY();
     STAILQ_INIT(&self->entries);
+    STAILQ_INIT(&self->spent);
     self->due = UINT64_MAX;
     const int count = !has_two_steps(feed)         ? DELIVERED
                       : feed->kind == MG_FEED_RING ? DELIVERED + 1
@@ -94,8 +96,6 @@ void mg_chain_close(mg_fabric *fabric, mg_feed *feed)
     self->queued_on[TRIGGER] = self->added;
     for (int i = 0; i < COUNTERS; i++)
         mg_counter_give(fabric->endpoint.nic, self->counters[i], self->queued_on[i]);
-    for (int i = 0; i < SPENT_KEPT; i++)
-        free(self->spent[i]);
     free(self);
 }
 
@@ -211,8 +211,9 @@ bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool gues
     mg_chain *chain = feed->chain;
     const uint32_t slots = has_two_steps(feed) ? 2 : 1;
     /* Each entry also holds one of the endpoint's requests, which the thread needs too. */
-    if (chain->closed || !feed->joined || fabric->failure_class ||
-        fabric->slots_held + slots > nic->info->tx_attr->size / 2 || !mg_chains_mend(fabric))
+    if (chain->closed || chain->spent_count > MOST_SPENT || !feed->joined ||
+        fabric->failure_class || fabric->slots_held + slots > nic->info->tx_attr->size / 2 ||
+        !mg_chains_mend(fabric))
         return false;
     const mg_entry entry =
         mg_feed_next(feed, feed->kind == MG_FEED_CREDITS ? feed->issued + 1 : limit);
@@ -238,19 +239,26 @@ bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool gues
     return true;
 }
 
-static void reap(mg_fabric *fabric, mg_chain *chain, uint64_t finished)
+static void reap(mg_fabric *fabric, const mg_feed *feed, uint64_t finished)
 {
+    mg_chain *chain = feed->chain;
     pthread_mutex_lock(&fabric->issue_lock);
     queued *first = STAILQ_FIRST(&chain->entries);
     for (; first && chain->finished < finished; chain->finished++) {
         STAILQ_REMOVE_HEAD(&chain->entries, link);
         mg_slots_give(fabric->endpoint.nic, first->slots, first->guessed);
         fabric->slots_held -= first->slots;
-        give_memory(fabric, chain->spent[chain->finished % SPENT_KEPT]);
-        chain->spent[chain->finished % SPENT_KEPT] = first;
+        STAILQ_INSERT_TAIL(&chain->spent, first, link);
+        chain->spent_count++;
         first = STAILQ_FIRST(&chain->entries);
     }
     chain->due = first ? first->threshold : UINT64_MAX;
+    const bool quiet = !mg_chain_is_due(chain, mg_max(mg_feed_rung(feed), chain->drained_to));
+    for (; quiet && chain->spent_count; chain->spent_count--) {
+        first = STAILQ_FIRST(&chain->spent);
+        STAILQ_REMOVE_HEAD(&chain->spent, link);
+        give_memory(fabric, first);
+    }
     pthread_mutex_unlock(&fabric->issue_lock);
 }
 
@@ -286,7 +294,7 @@ bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
     const uint64_t finished = fi_cntr_read(counter->fid) - counter->base;
     const bool more = finished > chain->finished;
     if (more)
-        reap(fabric, chain, finished);
+        reap(fabric, feed, finished);
     if (now - chain->checked_at > ERROR_CHECK_NS) {
         chain->checked_at = now;
         mg_chain_check(fabric, feed);

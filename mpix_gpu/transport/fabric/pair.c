@@ -28,12 +28,13 @@ static void choose_route(const mg_fabric *fabric, mg_step *step)
     const uint64_t most = step->lanes > 1 ? mg_min(step->lanes, MOST_STRIPES) : MOST_STRIPES;
     const uint64_t stripes = mg_min(step->bytes / LEAST_STRIPE_BYTES, most);
     step->stripes = 1;
+    step->stamped = fabric->defers;
     if (!traits->over_ip || traits->defers || stripes < 2 ||
         step->bytes / stripes > MG_PART_BYTES / 2)
         return;
     step->pair.lane_bytes = mg_lane_bytes(step->bytes, (uint32_t)stripes * step->lanes);
     step->stripes =
-        mg_lanes_for(step->bytes, step->lanes * step->pair.lane_bytes, MOST_STRIPES) & 0x7f;
+        mg_lanes_for(step->bytes, step->lanes * step->pair.lane_bytes, MOST_STRIPES) & 0x3f;
 }
 
 static int take_memory(mg_fabric *fabric, const mg_step *step, mg_far_pair *self)

@@ -1,0 +1,109 @@
+/* FI_HMEM for CUDA, which sockets lacks. The provider gets a shadow in host memory, and a copy
+ * engine plays the NIC's DMA: it reads when a write fires, and writes when one has arrived. */
+#include <dlfcn.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "objects.h"
+
+enum { NON_BLOCKING = 1, CAPTURE_RELAXED = 2 };
+
+struct shadow {
+    char *device, *host;
+    size_t bytes;
+    void *context, *stream;
+    LIST_ENTRY(shadow) link;
+};
+
+static LIST_HEAD(, shadow) shadows;
+
+/* The driver's calls take pointers and words, and return 0 or an error. */
+static void call(const char *name, void *a, const void *b, size_t c, void *d)
+{
+    static void *driver;
+    int (*function)(void *, const void *, size_t, void *);
+    driver = driver ? driver : dlopen("libcuda.so.1", RTLD_NOW);
+    void *symbol = driver ? dlsym(driver, name) : NULL;
+    memcpy(&function, &symbol, sizeof symbol);
+    if (!function || function(a, b, c, d))
+        refuse(FI_EIO, name);
+}
+
+/* cxi asks the driver about the memory, and sets no context for that. */
+static void *need_context(void)
+{
+    void *context = NULL;
+    call("cuCtxGetCurrent", (void *)&context, NULL, 0, NULL);
+    if (!context)
+        refuse(FI_EINVAL, "GPU memory is named on a thread with no context");
+    return context;
+}
+
+static void copy(shadow *self, char *to, const char *from, size_t bytes)
+{
+    int mode = CAPTURE_RELAXED;
+    void *popped;
+    call("cuCtxPushCurrent_v2", self->context, NULL, 0, NULL);
+    call("cuThreadExchangeStreamCaptureMode", &mode, NULL, 0, NULL);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is passed in a register */
+    const void *flags = (const void *)(uintptr_t)NON_BLOCKING;
+    if (!self->stream)
+        call("cuStreamCreate", (void *)&self->stream, flags, 0, NULL);
+    call("cuMemcpyAsync", to, from, bytes, self->stream);
+    call("cuStreamSynchronize", self->stream, NULL, 0, NULL);
+    call("cuThreadExchangeStreamCaptureMode", &mode, NULL, 0, NULL);
+    call("cuCtxPopCurrent_v2", (void *)&popped, NULL, 0, NULL);
+}
+
+shadow *shadow_create(struct iovec *memory)
+{
+    shadow *self = malloc(sizeof *self);
+    char *host = calloc(1, memory->iov_len);
+    if (!self || !host)
+        abort();
+    *self = (shadow){memory->iov_base, host, memory->iov_len, need_context(), NULL, {0}};
+    LIST_INSERT_HEAD(&shadows, self, link);
+    memory->iov_base = host;
+    return self;
+}
+
+void shadow_destroy(shadow *self)
+{
+    if (!self)
+        return;
+    LIST_REMOVE(self, link);
+    if (self->stream)
+        call("cuStreamDestroy_v2", self->stream, NULL, 0, NULL);
+    free(self->host);
+    free(self);
+}
+
+static shadow *find(const void *address, bool on_device)
+{
+    shadow *each;
+    LIST_FOREACH (each, &shadows, link)
+        if ((uintptr_t)address - (uintptr_t)(on_device ? each->device : each->host) < each->bytes)
+            break;
+    return each;
+}
+
+bool is_gpu_memory(const struct iovec *from)
+{
+    return find(from->iov_base, true) && need_context();
+}
+
+struct iovec shadow_read(struct iovec from)
+{
+    shadow *self = find(from.iov_base, true);
+    char *host = self->host + ((char *)from.iov_base - self->device);
+    copy(self, host, from.iov_base, from.iov_len);
+    return (struct iovec){host, from.iov_len};
+}
+
+void shadow_write(const char *arrived, size_t bytes)
+{
+    shadow *self = find(arrived, false);
+    if (self)
+        copy(self, self->device + (arrived - self->host), arrived, bytes);
+}
