@@ -1,5 +1,5 @@
-/* A queue's own thread. It pairs persistent requests and watches for stalls and dead peers. No
- * message depends on it, and it never calls MPI. */
+/* A queue's own thread. It pairs persistent requests and watches for stalls and dead peers. It also
+ * makes the channels that far peers ask for. It never calls MPI. */
 #ifndef MG_CORE_SERVICE_H
 #define MG_CORE_SERVICE_H
 

@@ -56,8 +56,9 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
 int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
 
 /* The host waits for all that is enqueued, writes the statuses, and reports the first error:
- * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout or a dead peer has failed the
- * queue. MPI_ERR_UNSUPPORTED_OPERATION while the stream is being captured. */
+ * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout, a dead peer or the network has
+ * failed the queue, or MPI_ERR_NO_MEM if a peer past `max_peers` has. MPI_ERR_UNSUPPORTED_OPERATION
+ * while the stream is being captured. */
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
 
 /* Never blocks. If it sets the flag, it has written the statuses and reported any error, as
@@ -67,11 +68,14 @@ int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag);
 /* Runs fn(arg) on the host, in stream order. It must not call MPI, CUDA or this library. */
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 
-/* Sets up remote peers ahead of their first use. Peers on this node need none. MPI_ERR_RANK. */
+/* Sets up remote peers ahead of their first use; peers on this node need none. It is not
+ * collective, and waits only for the peers' library threads. MPI_ERR_RANK; MPI_ERR_NO_MEM if this
+ * rank or the peer has reached its `max_peers`; MPI_ERR_OTHER after the timeout. */
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
- * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`. MPI_ERR_RANK. */
+ * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`, and more where there is
+ * a network. MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
 /* Memory of the queue's kind that its peers can map, so that persistent requests move it with one
@@ -89,7 +93,8 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
  * larger one advances while both streams are in a blocking operation of the queue. A status is
  * written by the next Queue_wait, Queue_test that says yes, or Queue_free, and must live until
  * then. Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG;
- * MPI_ERR_NO_MEM past 16,384 Isend and Irecv requests that have not been waited for. */
+ * MPI_ERR_NO_MEM past 16,384 Isend and Irecv requests that have not been waited for, or past
+ * `max_peers`. */
 
 int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                  MPIX_GpuQueue queue);

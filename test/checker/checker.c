@@ -34,7 +34,8 @@ typedef struct domain {
 
 checker_controls checker;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static _Thread_local int depth;
+/* LeakSanitizer crashes on the thread-local storage that a module gets by default. */
+static _Thread_local int depth __attribute__((tls_model("initial-exec")));
 
 static struct {
     struct fid *domain;

@@ -207,7 +207,7 @@ int queue_work(struct fid *domain, struct fi_deferred_work *work)
     counter *trigger = BOOKS(counter, work->triggering_cntr);
     trigger->waiting++;
     trigger->last_threshold = work->threshold;
-    const int result = (*pool() += self->slots) > (long)count_slots()
+    const int result = atomic_fetch_add(pool(), self->slots) + self->slots > (long)count_slots()
                            ? refuse(FI_ENOSPC, "the NIC's trigger slots have run out")
                            : hand_over(domain, work, self);
     if (result) {

@@ -108,9 +108,9 @@ static void hang(struct fi_deferred_work *work, const mg_chain *chain, int on, u
 }
 
 /* On cxi a completion says only that the target's NIC has the data, unless delivery is asked for.
- */
-static void describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
-                     const mg_entry *entry)
+ * Returns the work that the stream releases. */
+static struct fi_deferred_work *describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
+                                         const mg_entry *entry)
 {
     const mg_chain *chain = feed->chain;
     const int delivered = DELIVERED + (int)entry->buffer;
@@ -137,6 +137,7 @@ static void describe(queued *self, const mg_fabric *fabric, const mg_feed *feed,
         else
             hang(&self->signal_work, chain, TRIGGER, entry->threshold, FINISHED);
     }
+    return entry->bytes ? &self->write_work : &self->signal_work;
 }
 
 typedef struct submission {
@@ -220,10 +221,8 @@ bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool gues
     if (entry.end > nic->traits->counter_most / 2 || !mg_slots_take(nic, slots, guessed))
         return false;
     queued *self = take_memory(fabric);
-    if (self)
-        describe(self, fabric, feed, &entry);
-    if (!self ||
-        !submit(fabric, feed->contact, entry.bytes ? &self->write_work : &self->signal_work)) {
+    struct fi_deferred_work *first = self ? describe(self, fabric, feed, &entry) : NULL;
+    if (!self || !submit(fabric, feed->contact, first)) {
         mg_slots_give(nic, slots, guessed);
         give_memory(fabric, self);
         return false;
