@@ -50,6 +50,18 @@ static size_t number_bytes(const grid_plan *plan)
     return (size_t)bytes;
 }
 
+grid_plan grid_cube(int side, int width)
+{
+    return (grid_plan){.order = MPI_ORDER_C,
+                       .corners = 1,
+                       .fields = 1,
+                       .least = {side, side, side, side},
+                       .below = {width, width, width, width},
+                       .above = {width, width, width, width},
+                       .type = MPI_DOUBLE,
+                       .numbers = 1};
+}
+
 grid grid_create(grid_plan plan)
 {
     grid self = {.plan = plan};

@@ -35,6 +35,8 @@ typedef struct grid {
     void *fields[MOST_GRID_FIELDS];
 } grid;
 
+/* One field of doubles, with corners. */
+grid_plan grid_cube(int side, int width);
 /* Replaces the queue by one over a Cartesian communicator. `periodic` has a bit for each dimension.
  */
 void reopen_as_grid(int dimensions, unsigned periodic, MPI_Info info);

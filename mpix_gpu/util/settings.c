@@ -38,7 +38,7 @@ static const setting table[] = {
      "most blocks that move one operation's data; 0 chooses"},
     {"MPIX_GPU_THREADS", "threads", FIELD(threads), COUNT, 512, NULL, "0",
      "most threads in such a block; 0 chooses"},
-    {"MPIX_GPU_MAX_PEERS", "max_peers", FIELD(max_peers), COUNT, 32768, NULL, "64",
+    {"MPIX_GPU_MAX_PEERS", "max_peers", FIELD(max_peers), COUNT, 1000000000, NULL, "64",
      "most peers that a rank reaches through the network"},
     {"MPIX_GPU_PROVIDER", "provider", FIELD(provider), TEXT, 0, NULL, "",
      "libfabric's provider, such as cxi or tcp; empty chooses"},

@@ -6,18 +6,6 @@
 
 enum { ALL_PERIODIC = 15 };
 
-static grid_plan cube(int side, int width)
-{
-    return (grid_plan){.order = MPI_ORDER_C,
-                       .corners = 1,
-                       .fields = 1,
-                       .least = {side, side, side, side},
-                       .below = {width, width, width, width},
-                       .above = {width, width, width, width},
-                       .type = MPI_DOUBLE,
-                       .numbers = 1};
-}
-
 /* `op` is MPI_OP_NULL for a gather. */
 static void enqueue(const grid *self, MPI_Op op, bool split)
 {
@@ -90,24 +78,24 @@ TEST(random_grids_match_the_model)
 TEST(all_26_neighbours_are_served)
 {
     reopen_as_grid(3, ALL_PERIODIC, MPI_INFO_NULL);
-    exchange_both_ways(cube(size > 8 ? 6 : 40, 1));
+    exchange_both_ways(grid_cube(size > 8 ? 6 : 40, 1));
     reopen_as_grid(3, 0, MPI_INFO_NULL);
-    exchange_both_ways(cube(2, 2));
+    exchange_both_ways(grid_cube(2, 2));
 }
 
 TEST(all_80_neighbours_are_served)
 {
     reopen_as_grid(4, ALL_PERIODIC, MPI_INFO_NULL);
-    exchange_both_ways(cube(3, 1));
+    exchange_both_ways(grid_cube(3, 1));
 }
 
 TEST(long_messages_and_many_fields_arrive)
 {
     reopen_as_grid(2, ALL_PERIODIC, MPI_INFO_NULL);
-    grid_plan plan = cube(size > 8 ? 20 : 150, size > 8 ? 10 : 70);
+    grid_plan plan = grid_cube(size > 8 ? 20 : 150, size > 8 ? 10 : 70);
     plan.fields = 2;
     exchange_both_ways(plan);
-    plan = cube(5, 1);
+    plan = grid_cube(5, 1);
     plan.fields = MOST_GRID_FIELDS;
     exchange_both_ways(plan);
 }
@@ -116,7 +104,7 @@ TEST(long_messages_and_many_fields_arrive)
 TEST(a_scatter_replaces)
 {
     reopen_as_grid(1, ALL_PERIODIC, MPI_INFO_NULL);
-    grid self = grid_create(cube(6, 3));
+    grid self = grid_create(grid_cube(6, 3));
     exchange(&self, 0, MPI_REPLACE, false);
     grid_destroy(&self);
 }
@@ -127,7 +115,7 @@ TEST(a_fast_rank_cannot_overrun_a_slow_one)
     enum { ROUNDS = 9 };
     reopen_as_grid(2, 0, MPI_INFO_NULL);
     for (int side = 8; side <= (size > 8 ? 8 : 9000); side *= 1100) {
-        grid_plan plan = cube(side, 0);
+        grid_plan plan = grid_cube(side, 0);
         plan.least[0] = plan.below[0] = 1;
         grid rounds[ROUNDS];
         for (int round = 0; round < ROUNDS; round++) {
@@ -149,7 +137,7 @@ TEST(a_fast_rank_cannot_overrun_a_slow_one)
 TEST(a_start_never_waits_and_halos_may_overlap)
 {
     reopen_as_grid(2, ALL_PERIODIC, MPI_INFO_NULL);
-    grid one = grid_create(cube(4, 1)), other = grid_create(cube(30, 20));
+    grid one = grid_create(grid_cube(4, 1)), other = grid_create(grid_cube(30, 20));
     grid_fill(&one, 1);
     grid_fill(&other, 2);
     for (int turn = 0; turn < 2; turn++) {
@@ -175,7 +163,7 @@ TEST(a_halo_neither_takes_nor_holds_up_the_programs_messages)
     char *out = buffer(MIB), *in = buffer(MIB);
     OK(MPIX_GpuRecv_init(in, 64, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, QUEUE, &pair[0]));
     OK(MPIX_GpuImatchall(1, pair));
-    grid self = grid_create(cube(4, 1));
+    grid self = grid_create(grid_cube(4, 1));
     OK(MPIX_GpuSend_init(out, 64, MPI_BYTE, next, 3, QUEUE, &pair[1]));
     OK(MPIX_GpuMatchall(2, pair));
 
@@ -201,7 +189,7 @@ TEST(halos_replay)
     reopen_as_grid(3, ALL_PERIODIC, MPI_INFO_NULL);
     for (int i = 0; i < 12; i++) {
         const MPI_Op op = i % 2 ? MPI_SUM : MPI_OP_NULL;
-        grid_plan plan = i / 4 == 1 ? cube(36, 8) : cube(6, 1);
+        grid_plan plan = i / 4 == 1 ? grid_cube(36, 8) : grid_cube(6, 1);
         plan.memory = i / 4 == 2 ? RIG_PAGEABLE : RIG_NATIVE;
         grid self = grid_create(plan);
         rig_capture(stream);
@@ -235,7 +223,7 @@ TEST(halos_need_no_cpu)
     NEED_CPU_FREE();
     reopen_as_grid(2, ALL_PERIODIC, MPI_INFO_NULL);
     for (int width = 1; width <= 60; width *= 60) {
-        grid grids[] = {grid_create(cube(200, width)), grid_create(cube(200, width))};
+        grid grids[] = {grid_create(grid_cube(200, width)), grid_create(grid_cube(200, width))};
         grid_fill(&grids[0], 0);
         grid_fill(&grids[1], 1);
         run_while_stopped(repeat_both, grids);

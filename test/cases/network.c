@@ -109,24 +109,12 @@ static void gather_rounds(void *context)
         OK(MPIX_GpuHalo_gather(self->halo, self->fields));
 }
 
-static grid_plan square(int width)
-{
-    return (grid_plan){.order = MPI_ORDER_C,
-                       .corners = 1,
-                       .fields = 1,
-                       .least = {200, 200},
-                       .below = {width, width},
-                       .above = {width, width},
-                       .type = MPI_DOUBLE,
-                       .numbers = 1};
-}
-
 TEST(the_nic_alone_carries_halos)
 {
     NEED(find_checker());
     reopen_as_grid(2, 3, MPI_INFO_NULL);
     for (int width = 1; width <= 60; width *= 60) {
-        grid self = grid_create(square(width));
+        grid self = grid_create(grid_cube(200, width));
         grid_fill(&self, 0);
         run_frozen(gather_rounds, &self);
         grid_check(&self, 0, MPI_OP_NULL);

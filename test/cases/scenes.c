@@ -13,14 +13,7 @@ enum { TIMEOUT_SECONDS = 2, MOST_ROUNDS = 200 };
 static grid open_grid(int dimensions, int width, MPI_Info info)
 {
     reopen_as_grid(dimensions, (1U << dimensions) - 1, info);
-    return grid_create((grid_plan){.order = MPI_ORDER_C,
-                                   .corners = 1,
-                                   .fields = 1,
-                                   .least = {100, 100},
-                                   .below = {width, width},
-                                   .above = {width, width},
-                                   .type = MPI_DOUBLE,
-                                   .numbers = 1});
+    return grid_create(grid_cube(100, width));
 }
 
 /* Two ranks in each of two namespaces. */

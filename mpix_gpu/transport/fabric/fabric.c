@@ -177,7 +177,7 @@ static int create(mg_device *device, const mg_settings *settings, const mg_terms
                  .channels = (uint32_t)mg_min((uint64_t)settings->max_peers, MG_MOST_FAR_CHANNELS)};
     self->device = device;
     self->terms = terms;
-    self->max_peers = settings->max_peers;
+    self->max_peers = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_FAR_PEERS);
     self->rumoured_rank = -1;
     pthread_mutex_init(&self->setup_lock, NULL);
     pthread_mutex_init(&self->admission_lock, NULL);
