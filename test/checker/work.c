@@ -175,13 +175,11 @@ static int hand_over(struct fid *domain, struct fi_deferred_work *work, entry *s
     self->lost = work->op_type == FI_OP_WRITE && ++writes == LOST_WRITE && has_fault("lost-write");
     if (has_fault("early") && work->op_type == FI_OP_WRITE)
         work->threshold = self->seen.threshold = 0;
-    if (work->op_type == FI_OP_WRITE && !self->lost) {
-        self->from_gpu = is_gpu_memory(work->op.rma->msg.msg_iov);
-        self->domain = domain;
-    }
-    return self->lost || self->domain
-               ? 0
-               : BOOKS(patch, domain)->real->control(domain, FI_QUEUE_WORK, work);
+    if (work->op_type != FI_OP_WRITE)
+        return BOOKS(patch, domain)->real->control(domain, FI_QUEUE_WORK, work);
+    self->from_gpu = is_gpu_memory(work->op.rma->msg.msg_iov);
+    self->domain = self->lost ? NULL : domain;
+    return 0;
 }
 
 int queue_work(struct fid *domain, struct fi_deferred_work *work)

@@ -123,7 +123,7 @@ static struct fi_deferred_work *describe(queued *self, const mg_fabric *fabric, 
         hang(&self->write_work, chain, TRIGGER, entry->threshold,
              entry->amount ? delivered : FINISHED);
     }
-    if (entry->amount) {
+    if (entry->amount || !entry->bytes) {
         self->signal_work =
             (struct fi_deferred_work){.op_type = FI_OP_ATOMIC, .op.atomic = &self->signal.op};
         mg_add_verb_init(&self->signal, feed, entry, &self->signal_work.context);
