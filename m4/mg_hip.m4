@@ -41,6 +41,9 @@ for mg_arch in $(echo "${with_hip_arch:-gfx90a,gfx942}" | tr , ' '); do
           [HIP_ARCHS="${HIP_ARCHS:+$HIP_ARCHS }$mg_arch" HIP_TARGETS="$HIP_TARGETS --offload-arch=$mg_arch"],
           [test -n "$with_hip_arch"], [AC_MSG_ERROR([$HIPCC cannot compile for $mg_arch (see config.log)])])
 done
+dnl Otherwise hipcc inlines the cold paths into every kernel, which takes fifteen times as long.
+AS_IF(["$HIPCC" -x hip $HIP_TARGETS --hipcc-func-supp -Werror -c conftest.cu -o conftest.o >&AS_MESSAGE_LOG_FD 2>&1],
+      [HIP_TARGETS="$HIP_TARGETS --hipcc-func-supp"])
 rm -f conftest.cu conftest.o
 
 dnl A distribution's ROCm lies in /usr, whose folders must not be named.

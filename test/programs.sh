@@ -121,7 +121,7 @@ a_dead_peer_releases_the_gpu_stream() {
 
 # Usage: amd_code BODY  Prints a kernel's instructions for gfx90a, on one line.
 amd_code() {
-    printf '#include "device/protocol/shim.h"\n__global__ void probe(uint64_t *p) { %s; }\n' "$1" \
+    printf '#include "device/protocol/far.h"\n__global__ void probe(uint64_t *p) { %s; }\n' "$1" \
         >"$scratch/probe.cu"
     hipcc -x hip --offload-arch=gfx90a --cuda-device-only -std=c++17 -O3 -I"$source_dir/mpix_gpu" \
         -S "$scratch/probe.cu" -o "$scratch/probe.s" >&2
@@ -132,6 +132,8 @@ an_amd_gpu_writes_its_cache_back_before_a_flag() {
     command -v hipcc || skip "no hipcc"
     amd_code 'p[8] = 1; mg_sync(mg_group()); mg_publish(p, 2)' |
         grep -Ec 'store.*s_waitcnt vmcnt\(0\).*s_barrier.*buffer_wbl2.*store.*wavefront_size: 64'
+    amd_code 'p[8] = 1; mg_sync(mg_group()); mg_far_ring(p, (uint64_t *)p[1], 0, 1)' |
+        grep -Ec 's_barrier.*buffer_wbl2.*store.*buffer_wbl2.*store'
     amd_code 'p[8] = mg_peek(p)' | grep -Ec 'load[^;]* glc'
     amd_code 'mg_copy(mg_group(), (char *)p, (char *)p[0], 1600)' | grep -Ec 'buffer_invl2.*load_dwordx4'
 }
