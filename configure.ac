@@ -6,6 +6,10 @@ AC_CONFIG_MACRO_DIR([m4])
 AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
 AM_SILENT_RULES([yes])
 
+dnl For maint/build-mpich: the library is an archive for libmpi, and the wrappers are MPICH's own.
+AC_ARG_ENABLE([graft], [AS_HELP_STRING([--enable-graft], [for maint/build-mpich only])])
+AM_CONDITIONAL([GRAFT], [test "x$enable_graft" = xyes])
+
 MG_FIND_MPI
 AC_PROG_CC
 AM_PROG_AR

@@ -4,7 +4,7 @@ noinst_LTLIBRARIES += bench/librig.la
 
 bench_librig_la_SOURCES = bench/rig/ops.h bench/rig/pattern.h bench/rig/rig.c bench/rig/rig.h \
     bench/rig/tile.c bench/rig/tile.h
-bench_librig_la_LIBADD = libmpix_gpu.la $(gpu_libs)
+bench_librig_la_LIBADD = $(our_library) $(gpu_libs)
 if WITH_GPU
 bench_librig_la_SOURCES += bench/rig/gpu.c bench/rig/kernels.cu bench/rig/kernels.h \
     bench/rig/tile-kernels.cu bench/rig/vendor.h

@@ -29,8 +29,13 @@ static void print_build(void)
     int length;
     MPI_Get_library_version(library, &length);
     library[strcspn(library, ",\n")] = '\0';
-    printf("mpix-gpu %d.%d.%d\n\nBuild\n  MPI: a layer over %s\n", MPIX_GPU_VERSION_MAJOR,
-           MPIX_GPU_VERSION_MINOR, MPIX_GPU_VERSION_PATCH, library);
+#ifdef MG_GRAFT
+    const char *form = "patched into";
+#else
+    const char *form = "a layer over";
+#endif
+    printf("mpix-gpu %d.%d.%d\n\nBuild\n  MPI: %s %s\n", MPIX_GPU_VERSION_MAJOR,
+           MPIX_GPU_VERSION_MINOR, MPIX_GPU_VERSION_PATCH, form, library);
 #ifdef MG_WITH_CUDA
     printf("  back ends: host, CUDA %d.%d (architectures %s, and PTX for later ones)\n",
            CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10, MG_GPU_ARCHS);

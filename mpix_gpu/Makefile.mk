@@ -1,9 +1,7 @@
 include_HEADERS = mpix_gpu/include/mpix_gpu.h
-lib_LTLIBRARIES = libmpix_gpu.la
 noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
 EXTRA_DIST += mpix_gpu/exports.map
 
-libmpix_gpu_la_LDFLAGS = -version-info 0:0:0 -Wl,--version-script=$(srcdir)/mpix_gpu/exports.map
 libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs)
 
 mpix_gpu_libutil_la_SOURCES = \
@@ -70,6 +68,7 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/api/check.c \
     mpix_gpu/api/check.h \
     mpix_gpu/api/halo.c \
+    mpix_gpu/api/join.h \
     mpix_gpu/api/message.c \
     mpix_gpu/api/queue.c \
     mpix_gpu/api/request.c \
@@ -79,6 +78,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/bells.h \
     mpix_gpu/core/completion.c \
     mpix_gpu/core/completion.h \
+    mpix_gpu/core/ending.c \
+    mpix_gpu/core/ending.h \
     mpix_gpu/core/enqueue.c \
     mpix_gpu/core/enqueue.h \
     mpix_gpu/core/halo/exchange.c \

@@ -1,5 +1,5 @@
 EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
-    test/network.sh test/two-nodes
+    test/network.sh test/two-nodes test/patched.sh test/endings.c
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/dead-peer
@@ -10,7 +10,7 @@ test_suite_SOURCES = test/grid.c test/grid.h test/program.c test/program.h test/
     test/cases/graphs.c test/cases/grids.c test/cases/halo-errors.c test/cases/matching.c \
     test/cases/memory.c test/cases/meshes.c test/cases/pairing.c test/cases/persistent.c \
     test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c \
-    test/cases/network.c test/cases/scenes.c
+    test/cases/imports.c test/cases/network.c test/cases/scenes.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
 test_suite_LDADD = bench/librig.la -lcmocka -ldl
 test_suite_LDFLAGS = -no-install

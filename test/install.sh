@@ -17,7 +17,8 @@ mpicc_builds_with_mpi_h_alone() {
     ring_works ./ring
     printf '#include <mpi.h>\n#if MPIX_GPU_VERSION < 100\n#error\n#endif\nint x;\n' >version.c
     "$bin/mpicc" -fsyntax-only version.c
-    expect 0 '-lmpix_gpu' "$bin/mpicc" -show
+    name=${library%.so}
+    expect 0 "-l${name#lib}( |\$)" "$bin/mpicc" -show
 }
 
 mpicxx_builds_the_same() {
@@ -27,6 +28,7 @@ mpicxx_builds_the_same() {
 }
 
 the_wrappers_work_through_links() {
+    [[ -z $patched ]] || skip "they are MPICH's own"
     ln -s "$bin/mpicc" "$bin/mpiexec" .
     ./mpicc "$example" -o linked
     expect 0 'rank 1 has 100' ./mpiexec -n 2 ./linked
@@ -37,6 +39,13 @@ pkg_config_builds_with_a_plain_compiler() {
     read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu)
     cc "$example" "${flags[@]}" -o ring-pc
     ring_works ./ring-pc
+}
+
+a_plain_makefile_builds() {
+    cp "$example" made.c
+    printf 'CC = mpicc\nmade: made.o\n' >Makefile
+    PATH=$bin:$PATH make
+    ring_works ./made
 }
 
 cmake_finds_the_package_and_the_wrapper() {
@@ -66,15 +75,16 @@ a_fatal_error_prints_its_cause_first() {
 }
 
 only_the_public_names_are_exported() {
-    nm -D --defined-only "$lib/libmpix_gpu.so" | awk '{ print $3 }' | sort >exported
+    nm -D --defined-only "$lib/$library" | awk '{ print $3 }' | sort >exported
+    [[ -z $patched ]] || sed -i -E '/^(MPIX_Gpu|mg_|cuda|hip)/!d' exported
     grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" | tr -d '(' |
         grep -v MPIX_GpuX | sort -u | diff - exported
-    [[ $(readelf -d "$lib/libmpix_gpu.so") != *libcuda* ]]
+    [[ $(readelf -d "$lib/$library") != *libcuda* ]]
 }
 
 every_call_has_a_manual_page() {
-    find root -name 'MPIX_Gpu*.3' -printf '%f\n' | sed 's/\.3$//' | sort | diff - exported
-    grep 'A start never waits' "$(find root -name MPIX_GpuStartall.3)"
+    find "$root" -name 'MPIX_Gpu*.3' -printf '%f\n' | sed 's/\.3$//' | sort | diff - exported
+    grep 'A start never waits' "$(find "$root" -name MPIX_GpuStartall.3)"
 }
 
 the_cuda_example_builds() {
@@ -89,6 +99,7 @@ the_cuda_example_runs() {
 }
 
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
-    pkg_config_builds_with_a_plain_compiler cmake_finds_the_package_and_the_wrapper \
+    pkg_config_builds_with_a_plain_compiler a_plain_makefile_builds \
+    cmake_finds_the_package_and_the_wrapper \
     a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \
     every_call_has_a_manual_page the_cuda_example_builds the_cuda_example_runs

@@ -11,27 +11,13 @@
 
 extern const group direct_group, matching_group, persistent_group, pairing_group, queues_group,
     errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
-    scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, network_group,
-    scenes_group;
-static const group *const groups[] = {&direct_group,
-                                      &matching_group,
-                                      &persistent_group,
-                                      &pairing_group,
-                                      &queues_group,
-                                      &errors_group,
-                                      &faults_group,
-                                      &memory_group,
-                                      &graphs_group,
-                                      &stopped_group,
-                                      &random_group,
-                                      &scale_group,
-                                      &network_group,
-                                      &datatypes_group,
-                                      &grids_group,
-                                      &meshes_group,
-                                      &halo_errors_group,
-                                      &scenes_group,
-                                      NULL};
+    scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, imports_group,
+    network_group, scenes_group;
+static const group *const groups[] = {
+    &direct_group,  &matching_group, &persistent_group,  &pairing_group, &imports_group,
+    &queues_group,  &errors_group,   &faults_group,      &memory_group,  &graphs_group,
+    &stopped_group, &random_group,   &scale_group,       &network_group, &datatypes_group,
+    &grids_group,   &meshes_group,   &halo_errors_group, &scenes_group,  NULL};
 
 static int run_group(const group *chosen, bool available)
 {

@@ -26,13 +26,21 @@ skip() {
     exit 0
 }
 
-# Installs the build in this directory, sets $bin and $lib, and goes to $scratch.
+# Installs the build in this directory, sets $bin and $lib, and goes to $scratch. A patched MPICH's is
+# installed already.
 install_here() {
     unset LD_LIBRARY_PATH
-    make -s install DESTDIR="$scratch/root" >"$scratch/install.log" 2>&1 || cat "$scratch/install.log"
-    bin=$(dirname "$(find "$scratch/root" -name mpix-gpu-info)")
-    lib=$(dirname "$(find "$scratch/root" -name libmpix_gpu.so)")
-    cd "$scratch" || exit
+    if [[ -e ../stock.done ]]; then
+        patched=$(sed -n 's/^prefix = //p' Makefile)
+        root=$patched library=libmpi.so
+    else
+        patched='' root=$scratch/root library=libmpix_gpu.so
+        make -s install DESTDIR="$root" >"$scratch/install.log" 2>&1 || cat "$scratch/install.log"
+    fi
+    bin=$(dirname "$(find "$root" -name mpix-gpu-info)")
+    lib=$(dirname "$(find "$root" -name "$library")")
+    export patched
+cd "$scratch" || exit
 }
 
 need_installed_gpu() {

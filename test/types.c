@@ -52,6 +52,15 @@ static blocks random_blocks(uint64_t *seed, MPI_Aint extent, bool one_length)
     return list;
 }
 
+/* MPICH's dataloop engine packs a cyclic array of these as if it had no gaps. */
+static bool padded_leaf(MPI_Datatype type)
+{
+    int integers, addresses, types, combiner, bytes;
+    MPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+    MPI_Type_size(type, &bytes);
+    return combiner == MPI_COMBINER_DUP && bytes != extent_of(type);
+}
+
 static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
 {
     const int ways[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_NONE};
@@ -70,10 +79,11 @@ static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
                                                                     : sizes[d] / processes[d] + 1;
         all *= processes[d];
     }
+    const int rank = distributed ? pick(seed, 0, all - 1) : 0;
     MPI_Datatype made;
-    if (distributed)
-        MPI_Type_create_darray(all, pick(seed, 0, all - 1), dimensions, sizes, way, lengths,
-                               processes, order, old, &made);
+    if (distributed && !padded_leaf(old))
+        MPI_Type_create_darray(all, rank, dimensions, sizes, way, lengths, processes, order, old,
+                               &made);
     else
         MPI_Type_create_subarray(dimensions, sizes, parts, starts, order, old, &made);
     return made;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/join.h"
 #include "util/handle.h"
 #include "util/log.h"
 
@@ -12,10 +13,7 @@ const char *MPIX_GpuLast_error(void)
 
 bool mg_mpi_is_running(void)
 {
-    int started = 0, ended = 0;
-    MPI_Initialized(&started);
-    MPI_Finalized(&ended);
-    return started && !ended;
+    return mg_world_is_running() || mg_join_is_running();
 }
 
 static bool is_fatal(MPI_Comm comm)
@@ -35,7 +33,7 @@ int mg_raise_on(MPI_Comm comm, const char *call, int status)
     if (status == MPI_SUCCESS)
         return MPI_SUCCESS;
     mg_message_set("%s: %s", call, mg_message());
-    if (!mg_mpi_is_running())
+    if (!(comm == MPI_COMM_NULL ? mg_world_is_running() : mg_mpi_is_running()))
         return status;
     /* MPI 3 gives such errors to the one, and MPI 4 to the other. */
     if (comm == MPI_COMM_NULL)

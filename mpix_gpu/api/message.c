@@ -1,6 +1,7 @@
 /* The public calls that name a message: the direct calls, and those that make persistent requests.
  */
 #include "api/check.h"
+#include "api/join.h"
 #include "core/completion.h"
 #include "core/enqueue.h"
 
@@ -136,4 +137,28 @@ int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source,
 {
     return call_for_request(__func__, queue, (message){buf, count, type, source, tag, MG_RECV},
                             true, request);
+}
+
+static int import(mg_queue *queue, MPI_Request persistent, MPIX_GpuRequest *request)
+{
+    mg_persistent found;
+    int likeness = MPI_UNEQUAL;
+    MG_TRY(mg_join_describe(persistent, &found));
+    MPI_Comm_compare(found.comm, queue->comm, &likeness);
+    if (likeness != MPI_CONGRUENT)
+        return MG_FAIL(
+            MPI_ERR_COMM,
+            "the request's communicator does not have the queue's ranks, in their order");
+    const message given = {found.buffer, found.count, found.type,
+                           found.peer,   found.tag,   found.receives ? MG_RECV : MG_SEND};
+    return make_request(queue, &given, true, request);
+}
+
+int MPIX_GpuRequest_import(MPI_Request persistent, MPIX_GpuQueue queue, MPIX_GpuRequest *request)
+{
+    mg_queue *self;
+    int result = mg_check_queue(queue, &self);
+    if (result == MPI_SUCCESS)
+        result = import(self, persistent, request);
+    return mg_raise(self, __func__, result);
 }

@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "api/check.h"
+#include "api/join.h"
 #include "core/allocation.h"
 #include "core/completion.h"
+#include "core/ending.h"
 
 static int check_comm(MPI_Comm comm)
 {
@@ -23,8 +25,10 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
     int status = check_comm(comm);
     if (status == MPI_SUCCESS)
         status = mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self);
-    if (status == MPI_SUCCESS && queue)
+    if (status == MPI_SUCCESS && queue) {
         *queue = self->handle;
+        mg_join_at_end(mg_ending_run);
+    }
     return mg_raise_on(comm, __func__, status);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/allocation.h"
 #include "core/completion.h"
+#include "core/ending.h"
 #include "core/halo/halo.h"
 #include "core/parting.h"
 #include "core/request.h"
@@ -46,8 +47,9 @@ static int create_engine(mg_queue *queue)
 static int open_device(mg_queue *queue, int kind, void *stream, MPI_Info info)
 {
     int world_rank, found = 0, *tag_limit;
-    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_limit, &found);
+    MPI_Comm world = mg_world_is_running() ? MPI_COMM_WORLD : queue->comm;
+    MPI_Comm_rank(world, &world_rank);
+    MPI_Comm_get_attr(world, MPI_TAG_UB, &tag_limit, &found);
     queue->tag_limit = found ? *tag_limit : INT32_MAX;
     MG_TRY(mg_settings_read(info, &queue->settings));
     mg_log_configure(queue->settings.log, world_rank);
@@ -89,13 +91,18 @@ static void tear_down(mg_queue *queue)
 
 /* An unfinished collective goes on using its communicator, and its messages would match those of
  * the next one that got the same context. */
-static void destroy(mg_queue *queue, bool comm_in_use, bool farewell_in_use)
+static void free_communicators(mg_queue *queue, mg_parting parting)
+{
+    if (!parting.comm_in_use)
+        MPI_Comm_free(&queue->comm);
+    if (!parting.farewell_in_use && queue->farewell != MPI_COMM_NULL)
+        MPI_Comm_free(&queue->farewell);
+}
+
+static void destroy(mg_queue *queue, mg_parting parting)
 {
     tear_down(queue);
-    if (!comm_in_use)
-        MPI_Comm_free(&queue->comm);
-    if (!farewell_in_use && queue->farewell != MPI_COMM_NULL)
-        MPI_Comm_free(&queue->farewell);
+    free_communicators(queue, parting);
     free(queue);
 }
 
@@ -140,18 +147,34 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
     if (status == MPI_SUCCESS)
         status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {
-        destroy(self, false, false);
+        destroy(self, (mg_parting){false, false});
         return status;
     }
     log_creation(self);
+    mg_ending_enrol(self);
     *queue = self;
     return MPI_SUCCESS;
 }
 
 void mg_queue_destroy(mg_queue *queue)
 {
+    mg_ending_withdraw(queue);
+    destroy(queue, mg_queue_part(queue));
+}
+
+void mg_queue_forsake(mg_queue *queue)
+{
+    mg_service_abort(queue);
+    if (queue->device->ops->forsake(queue->device)) {
+        mg_queue_destroy(queue);
+        return;
+    }
+    mg_ending_withdraw(queue);
     const mg_parting parting = mg_queue_part(queue);
-    destroy(queue, parting.comm_in_use, parting.farewell_in_use);
+    mg_service_stop(queue);
+    mg_peers_stop(&queue->peers);
+    mg_handle_destroy(queue->handle);
+    free_communicators(queue, parting);
 }
 
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)

@@ -18,6 +18,7 @@ typedef struct mg_numbers {
 
 typedef struct mg_queue {
     void *handle;
+    TAILQ_ENTRY(mg_queue) link;
     MPI_Comm comm;     /* a duplicate, which keeps the error handler */
     MPI_Comm farewell; /* with a network: another, in which no collective is ever left unfinished
                           before */
@@ -51,6 +52,8 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
                     mg_queue **queue);
 /* The queue must have been waited for. Collective. */
 void mg_queue_destroy(mg_queue *queue);
+/* The same for one that has not been waited for. A GPU's memory is not given back. */
+void mg_queue_forsake(mg_queue *queue);
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info);
 /* Waits for the peers' library threads, but not for their programs. */
 int mg_queue_connect(mg_queue *queue, int count, const int ranks[]);

@@ -20,17 +20,29 @@ static mg_report *report_of(const mg_queue *queue)
     return (mg_report *)queue->report.host;
 }
 
-static void fail_with(mg_queue *queue, int error_class, const char *cause)
+/* Returns whether it is the first cause. */
+static bool release_stream(mg_queue *queue, int error_class, const char *cause)
 {
     mg_service *service = &queue->service;
     int well = WELL;
     if (!atomic_compare_exchange_strong(&service->health, &well, FAILING))
-        return;
+        return false;
     snprintf(service->failure, sizeof service->failure, "%s", cause);
     service->failure_class = error_class;
     service->health = FAILED;
     __atomic_store_n(&report_of(queue)->abort, 1, __ATOMIC_RELEASE);
-    mg_peers_announce(&queue->peers, MG_FAILED);
+    return true;
+}
+
+static void fail_with(mg_queue *queue, int error_class, const char *cause)
+{
+    if (release_stream(queue, error_class, cause))
+        mg_peers_announce(&queue->peers, MG_FAILED);
+}
+
+void mg_service_abort(mg_queue *queue)
+{
+    release_stream(queue, MPI_ERR_OTHER, "MPI has ended");
 }
 
 void mg_service_fail(mg_queue *queue, const char *cause)

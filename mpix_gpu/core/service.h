@@ -29,6 +29,8 @@ void mg_service_stop(struct mg_queue *queue);
 
 /* Any thread. Fails the queue for good and releases its stream. The first cause is kept. */
 void mg_service_fail(struct mg_queue *queue, const char *cause);
+/* The same without telling the peers, who may still be taking this rank's last messages. */
+void mg_service_abort(struct mg_queue *queue);
 /* Any thread. The cause, or null while the queue is well. */
 const char *mg_service_failure(struct mg_queue *queue);
 

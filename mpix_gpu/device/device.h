@@ -44,6 +44,9 @@ typedef struct mg_device_ops {
     bool (*is_capturing)(mg_device *device);
     /* Completes the releases that had to be put off, if that cannot block now. */
     void (*collect)(mg_device *device);
+    /* For a stream whose waits have been aborted, and which the program may have destroyed. Returns
+     * whether it is known to be idle. If not, the device must not be used again, nor closed. */
+    bool (*forsake)(mg_device *device);
     /* The stream must be idle. */
     void (*close)(mg_device *device);
 

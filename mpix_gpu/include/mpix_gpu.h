@@ -123,6 +123,12 @@ int MPIX_GpuRsend_init(const void *buf, MPI_Count count, MPI_Datatype type, int 
 int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
                       MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 
+/* Makes a request with the arguments of one from MPI_Send_init, MPI_Rsend_init or MPI_Recv_init.
+ * That stays the program's, and may be freed at once. MPI_ERR_REQUEST for any other request;
+ * MPI_ERR_COMM unless its communicator has the queue's ranks in their order;
+ * MPI_ERR_UNSUPPORTED_OPERATION except in the patched MPICH. */
+int MPIX_GpuRequest_import(MPI_Request persistent, MPIX_GpuQueue queue, MPIX_GpuRequest *request);
+
 /* The host waits until each request has its partner: by source and tag, in the order of the match
  * calls and of their arrays. A receive that is too small is MPI_ERR_TRUNCATE on both sides, and
  * that pair can only be freed; the others are matched all the same. MPI_ERR_OTHER after the

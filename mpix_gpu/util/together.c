@@ -17,6 +17,14 @@ typedef struct parcel {
 
 static parcel *abandoned;
 
+bool mg_world_is_running(void)
+{
+    int started = 0, ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started && !ended;
+}
+
 static int finish(mg_company *company, int started, MPI_Request *request)
 {
     int done = 0;

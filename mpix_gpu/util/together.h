@@ -3,6 +3,8 @@
 #ifndef MG_UTIL_TOGETHER_H
 #define MG_UTIL_TOGETHER_H
 
+#include <stdbool.h>
+
 #include "util/error.h"
 
 typedef struct mg_company {
@@ -13,6 +15,9 @@ typedef struct mg_company {
     void *context;
     int given_up; /* that error */
 } mg_company;
+
+/* Between MPI_Init and MPI_Finalize. */
+bool mg_world_is_running(void);
 
 int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy);
 int mg_together_gather(mg_company *company, const void *mine, int bytes, void *all);

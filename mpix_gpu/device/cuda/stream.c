@@ -143,6 +143,7 @@ static const mg_device_ops cuda_ops = {
     .is_idle = cuda_is_idle,
     .is_capturing = mg_cuda_is_capturing,
     .collect = mg_gpu_collect,
+    .forsake = mg_gpu_forsake,
     .close = cuda_close,
     .has_passed = cuda_has_passed,
     .unmark = cuda_unmark,

@@ -1,5 +1,6 @@
 #include "device/gpu/release.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "util/log.h"
@@ -18,6 +19,7 @@ static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, remains) pending;
+static atomic_bool forsaken;
 
 void mg_gpu_enqueue_begin(void)
 {
@@ -93,10 +95,18 @@ static remains *take_pending(bool only_look)
     return entry;
 }
 
+/* The program may have reset the GPU too, so all memory stays until the process ends. */
+bool mg_gpu_forsake(mg_device *device)
+{
+    (void)device;
+    forsaken = true;
+    return false;
+}
+
 void mg_gpu_collect(mg_device *device)
 {
     (void)device;
-    if (!take_pending(true) || pthread_rwlock_trywrlock(&quiet))
+    if (forsaken || !take_pending(true) || pthread_rwlock_trywrlock(&quiet))
         return;
     for (remains *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry; entry = next) {
         next = SLIST_NEXT(entry, link);

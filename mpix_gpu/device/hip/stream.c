@@ -149,6 +149,7 @@ static const mg_device_ops hip_ops = {
     .is_idle = hip_is_idle,
     .is_capturing = hip_is_capturing,
     .collect = mg_gpu_collect,
+    .forsake = mg_gpu_forsake,
     .close = hip_close,
     .has_passed = hip_has_passed,
     .unmark = hip_unmark,

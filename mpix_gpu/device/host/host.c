@@ -104,6 +104,14 @@ static void host_collect(mg_device *device)
     (void)device;
 }
 
+static bool host_forsake(mg_device *device)
+{
+    bool idle = false;
+    for (uint32_t polls = 0; host_is_idle(device, &idle) == MPI_SUCCESS && !idle; polls++)
+        mg_pause(polls);
+    return idle;
+}
+
 static void host_close(mg_device *device)
 {
     host_device *self = (host_device *)device;
@@ -189,6 +197,7 @@ static const mg_device_ops host_ops = {
     .is_idle = host_is_idle,
     .is_capturing = host_is_capturing,
     .collect = host_collect,
+    .forsake = host_forsake,
     .close = host_close,
     .has_passed = host_has_passed,
     .unmark = host_unmark,
