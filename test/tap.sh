@@ -40,7 +40,7 @@ install_here() {
     bin=$(dirname "$(find "$root" -name mpix-gpu-info)")
     lib=$(dirname "$(find "$root" -name "$library")")
     export patched
-cd "$scratch" || exit
+    cd "$scratch" || exit
 }
 
 need_installed_gpu() {

@@ -79,10 +79,10 @@ static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
                                                                     : sizes[d] / processes[d] + 1;
         all *= processes[d];
     }
-    const int rank = distributed ? pick(seed, 0, all - 1) : 0;
+    const int owner = distributed ? pick(seed, 0, all - 1) : 0;
     MPI_Datatype made;
     if (distributed && !padded_leaf(old))
-        MPI_Type_create_darray(all, rank, dimensions, sizes, way, lengths, processes, order, old,
+        MPI_Type_create_darray(all, owner, dimensions, sizes, way, lengths, processes, order, old,
                                &made);
     else
         MPI_Type_create_subarray(dimensions, sizes, parts, starts, order, old, &made);
