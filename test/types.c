@@ -52,13 +52,27 @@ static blocks random_blocks(uint64_t *seed, MPI_Aint extent, bool one_length)
     return list;
 }
 
-/* MPICH's dataloop engine packs a cyclic array of these as if it had no gaps. */
-static bool padded_leaf(MPI_Datatype type)
+MPI_Datatype cyclic_sample(int places[CYCLIC_PLACES])
 {
-    int integers, addresses, types, combiner, bytes;
-    MPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
-    MPI_Type_size(type, &bytes);
-    return combiner == MPI_COMBINER_DUP && bytes != extent_of(type);
+    const int ways[] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_BLOCK}, rows[] = {2, 3, 6};
+    MPI_Datatype type;
+    MPI_Type_create_darray(4, 2, 2, (int[]){7, 9}, ways, (int[]){2, MPI_DISTRIBUTE_DFLT_DARG},
+                           (int[]){2, 2}, MPI_ORDER_C, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int i = 0; i < CYCLIC_PLACES; i++)
+        places[i] = rows[i / 5] * 9 + i % 5;
+    return type;
+}
+
+bool mpi_packs_cyclic_arrays(void)
+{
+    int array[CYCLIC_ARRAY], wanted[CYCLIC_PLACES], packed[CYCLIC_PLACES], position = 0;
+    MPI_Datatype type = cyclic_sample(wanted);
+    for (int i = 0; i < CYCLIC_ARRAY; i++)
+        array[i] = i;
+    MPI_Pack(array, 1, type, packed, sizeof packed, &position, MPI_COMM_SELF);
+    MPI_Type_free(&type);
+    return !memcmp(packed, wanted, sizeof wanted);
 }
 
 static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
@@ -68,6 +82,7 @@ static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
     const int order = draw(seed, 2) ? MPI_ORDER_C : MPI_ORDER_FORTRAN;
     int sizes[DIMENSIONS], parts[DIMENSIONS], starts[DIMENSIONS];
     int way[DIMENSIONS], lengths[DIMENSIONS], processes[DIMENSIONS], all = 1;
+    bool cyclic = false;
     for (int d = 0; d < dimensions; d++) {
         sizes[d] = pick(seed, 1, 11);
         parts[d] = pick(seed, 1, sizes[d]);
@@ -78,10 +93,11 @@ static MPI_Datatype array_of(uint64_t *seed, MPI_Datatype old, bool distributed)
                      : way[d] == MPI_DISTRIBUTE_CYCLIC              ? pick(seed, 1, 3)
                                                                     : sizes[d] / processes[d] + 1;
         all *= processes[d];
+        cyclic |= way[d] == MPI_DISTRIBUTE_CYCLIC;
     }
     const int owner = distributed ? pick(seed, 0, all - 1) : 0;
     MPI_Datatype made;
-    if (distributed && !padded_leaf(old))
+    if (distributed && (!cyclic || mpi_packs_cyclic_arrays()))
         MPI_Type_create_darray(all, owner, dimensions, sizes, way, lengths, processes, order, old,
                                &made);
     else

@@ -22,4 +22,10 @@ void typed_pack(const typed *data, const char *room, char *packed);
 void typed_unpack(const typed *data, const char *packed, char *room);
 bool typed_overlaps(const typed *data);
 
+/* A cyclic part of an array of ints, and its places as worked out by hand. */
+enum { CYCLIC_ARRAY = 7 * 9, CYCLIC_PLACES = 15 };
+MPI_Datatype cyclic_sample(int places[CYCLIC_PLACES]);
+/* MPICH 4.0's dataloop engine does not, and then MPI_Pack is no reference for such types. */
+bool mpi_packs_cyclic_arrays(void);
+
 #endif

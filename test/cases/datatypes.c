@@ -202,12 +202,28 @@ TEST(pairs_with_padding_need_no_derived_type)
     relay_every_way(typed_of(MPI_DOUBLE_INT, 5, 0), typed_of(MPI_SHORT_INT, 10, 0));
 }
 
+TEST(a_cyclic_array_gives_the_places_worked_out_by_hand)
+{
+    int array[CYCLIC_ARRAY], wanted[CYCLIC_PLACES], got[CYCLIC_PLACES];
+    MPI_Datatype type = cyclic_sample(wanted);
+    for (int i = 0; i < CYCLIC_ARRAY; i++)
+        array[i] = i;
+    OK(MPIX_GpuSendrecv(array, 1, type, next, 0, got, CYCLIC_PLACES, MPI_INT, previous, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+    EXPECT_DATA();
+    assert_memory_equal(got, wanted, sizeof wanted);
+    MPI_Type_free(&type);
+}
+
 TEST(the_large_count_constructors_work_too)
 {
 #if MPI_VERSION >= 4
     const MPI_Count sizes[] = {7, 9}, parts[] = {3, 2}, starts[] = {1, 4}, places[] = {900, 0};
-    const int ways[] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_BLOCK}, processes[] = {2, 2};
-    const int lengths[] = {2, MPI_DISTRIBUTE_DFLT_DARG};
+    const bool cyclic = mpi_packs_cyclic_arrays();
+    const int ways[] = {cyclic ? MPI_DISTRIBUTE_CYCLIC : MPI_DISTRIBUTE_BLOCK,
+                        MPI_DISTRIBUTE_BLOCK};
+    const int processes[] = {2, 2};
+    const int lengths[] = {cyclic ? 2 : 4, MPI_DISTRIBUTE_DFLT_DARG};
     MPI_Datatype arrays[2], both, many;
     MPI_Type_create_subarray_c(2, sizes, parts, starts, MPI_ORDER_FORTRAN, MPI_INT, &arrays[0]);
     MPI_Type_create_darray_c(4, 2, 2, sizes, ways, lengths, processes, MPI_ORDER_C, MPI_INT,
@@ -375,7 +391,9 @@ TEST(typed_messages_need_no_cpu)
 
 GROUP(datatypes, CASE(random_types_arrive_as_mpi_packs_them),
       CASE(a_matrix_is_transposed_on_the_way), CASE(a_message_of_many_chunks_keeps_its_place),
-      CASE(pairs_with_padding_need_no_derived_type), CASE(the_large_count_constructors_work_too),
+      CASE(pairs_with_padding_need_no_derived_type),
+      CASE(a_cyclic_array_gives_the_places_worked_out_by_hand),
+      CASE(the_large_count_constructors_work_too),
       CASE(a_truncated_message_fills_only_the_types_places), CASE(one_type_joins_two_allocations),
       CASE(a_type_may_be_freed_as_soon_as_the_call_returns),
       CASE(a_type_that_nests_too_deep_is_refused), CASE(typed_messages_replay),
