@@ -178,7 +178,6 @@ TEST(a_bad_setting_is_named)
         const char *name, *value;
         int error;
     } bad[] = {{"MPIX_GPU_TRANSPORT", "tcp", MPI_ERR_ARG},
-
                {"MPIX_GPU_LOG", "loud", MPI_ERR_ARG},
                {"MPIX_GPU_STALL", "-1", MPI_ERR_ARG}};
     MPIX_GpuQueue queue;

@@ -81,15 +81,15 @@ typedef struct mg_lane {
     /* For far pairs. */
     uint64_t stripe;   /* the next to move */
     uint64_t arrivals; /* lane n counts the lanes that have moved stripe n, over all rounds */
-    uint64_t
-        looking; /* lane 0: some lane is looking at the terminal, and puts its news in `signal` */
+    /* Lane 0: some lane is looking at the terminal, and puts its news in `signal`. */
+    uint64_t looking;
     uint64_t own_line[4];
 } mg_lane;
 
 /* Where a far pair meets the network, in host memory. */
 typedef struct mg_terminal {
-    uint64_t
-        rung; /* the stripes that a sender has filled, or the rounds that a receiver has emptied */
+    /* The stripes that a sender has filled, or the rounds that a receiver has emptied. */
+    uint64_t rung;
     uint64_t own_line[7];
     uint64_t signals[2]; /* a receiver's: parts that are in, by buffer; a sender's first: credits */
     uint64_t network_line[6];
@@ -130,8 +130,8 @@ typedef struct mg_step {
     uint8_t first_seat; /* lane n belongs to block (first_seat + n) % blocks */
     uint8_t far : 1;
     uint8_t stamped : 1; /* a far receive must see its data's stamp */
-    uint8_t
-        stripes : 6;  /* of a far pair: each lane has a slice of each, and they travel one by one */
+    /* Of a far pair: each lane has a slice of each, and they travel one by one. */
+    uint8_t stripes : 6;
     uint16_t channel; /* the peer's; for a far pair, its place among the far failures */
     union {
         mg_pairing pair;
@@ -278,8 +278,8 @@ typedef struct mg_channel {
     uint64_t *bells_out;   /* null if there are none; word MG_BELLS counts those that were used */
     uint64_t *ring_doorbell, *credit_doorbell; /* the NIC's; may be null */
     uint32_t chunk_bytes;                      /* a lane of a pipe holds two chunks */
-    uint32_t
-        eager_bytes;    /* most; above MG_SMALL_BYTES, the host cannot know what a message takes */
+    /* At most. Above MG_SMALL_BYTES, the host cannot know what a message takes. */
+    uint32_t eager_bytes;
     int32_t rank;       /* of a near peer */
     uint8_t pipe_shift; /* a pipe has 1 << pipe_shift lanes */
     uint8_t credit_shift;

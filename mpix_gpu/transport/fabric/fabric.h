@@ -1,6 +1,6 @@
 /* The state of a queue's network, which the files of this folder share. Locks are taken in this
  * order: setup, admission, feeds, issue, post. The progress thread never takes the first, so it
- * never * waits for an allocation on the GPU. */
+ * never waits for an allocation on the GPU. */
 #ifndef MG_TRANSPORT_FABRIC_FABRIC_H
 #define MG_TRANSPORT_FABRIC_FABRIC_H
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_NICS = 64, MOST_RANKS = 1 << 16 };
+enum { MOST_RANKS = 1 << 16 };
 
 #ifdef MG_WITH_HWLOC
 #include <hwloc.h>
@@ -51,8 +51,8 @@ static void measure(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES]
 
 int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES], int turn)
 {
-    int distances[MOST_NICS] = {0}, nearest[MOST_NICS] = {0}, ties = 1;
-    count = count < MOST_NICS ? count : MOST_NICS;
+    int distances[MG_MOST_NICS] = {0}, nearest[MG_MOST_NICS] = {0}, ties = 1;
+    count = count < MG_MOST_NICS ? count : MG_MOST_NICS;
 #ifdef MG_WITH_HWLOC
     measure(gpu, count, nics, distances);
 #else

@@ -2,7 +2,7 @@
 #ifndef MG_TRANSPORT_FABRIC_LOCALITY_H
 #define MG_TRANSPORT_FABRIC_LOCALITY_H
 
-enum { MG_PCI_BYTES = 16 };
+enum { MG_PCI_BYTES = 16, MG_MOST_NICS = 64 };
 
 /* Of `count` PCI addresses, such as 0000:c1:00.0, the one nearest the GPU's; or, if that is empty,
  * nearest the thread's cores. Ranks take equally near ones in `turn`. Without hwloc all are equal.

@@ -6,7 +6,7 @@
 #include "transport/fabric/cxi.h"
 #include "transport/fabric/locality.h"
 
-enum { MOST_NICS = 64, SIGNAL_BYTES = 4 };
+enum { SIGNAL_BYTES = 4 };
 
 /* The best first. `net` is what libfabric 1.17 calls its new tcp. The last stands for any other. */
 static const mg_traits providers[] = {
@@ -96,7 +96,7 @@ static int merit(const struct fi_info *info, const mg_terms *terms)
 static int list_nics(struct fi_info *all, const mg_terms *terms, struct fi_info *nics[])
 {
     int count = 0;
-    for (struct fi_info *each = all; each && count < MOST_NICS; each = each->next) {
+    for (struct fi_info *each = all; each && count < MG_MOST_NICS; each = each->next) {
         if (strcmp(each->fabric_attr->prov_name, all->fabric_attr->prov_name) != 0)
             continue;
         int at = 0;
@@ -143,7 +143,7 @@ static int find_reaching(const mg_terms *terms, int count, struct fi_info *nics[
 
 static int find_nearest(const mg_identity *device, int turn, int count, struct fi_info *nics[])
 {
-    char places[MOST_NICS][MG_PCI_BYTES] = {""};
+    char places[MG_MOST_NICS][MG_PCI_BYTES] = {""};
     for (int i = 0; i < count; i++) {
         const struct fi_bus_attr *bus = nics[i]->nic ? nics[i]->nic->bus_attr : NULL;
         if (bus && bus->bus_type == FI_BUS_PCI)
@@ -156,7 +156,7 @@ static int find_nearest(const mg_identity *device, int turn, int count, struct f
 int mg_provider_choose(const mg_settings *settings, const mg_terms *terms,
                        const mg_identity *device, const mg_traits **traits, struct fi_info **info)
 {
-    struct fi_info *all = NULL, *nics[MOST_NICS] = {NULL};
+    struct fi_info *all = NULL, *nics[MG_MOST_NICS] = {NULL};
     MG_TRY(find_provider(settings, traits, &all));
     const int count = list_nics(all, terms, nics);
     int chosen = 0, status = MPI_SUCCESS;

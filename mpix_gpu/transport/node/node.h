@@ -12,8 +12,8 @@
 
 typedef struct mg_node {
     mg_device *device;
-    int rank,
-        size; /* here a rank is known by its place among the near ones, which is its channel */
+    /* Here a rank is known by its place among the near ones, which is its channel. */
+    int rank, size;
     mg_terms *terms;
     struct mg_neighbour {
         mg_region arena;
