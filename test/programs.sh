@@ -147,10 +147,18 @@ the_layer_check_finds_a_wrong_include() {
     grep 'core/b.c:1: cuda.h' "$scratch/output"
 }
 
+a_failed_autogen_leaves_no_configure() {
+    mkdir "$scratch/tree"
+    cp "$source_dir/autogen.sh" "$scratch/tree"
+    printf 'AC_INIT([a], [1])\nAC_NO_SUCH_MACRO\n' >"$scratch/tree/configure.ac"
+    expect failure AC_NO_SUCH_MACRO "$scratch/tree/autogen.sh"
+    [[ ! -e $scratch/tree/configure ]]
+}
+
 run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
     the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
     the_halo_benchmark_refuses_bad_options \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings a_dead_peer_releases_the_host_stream \
     a_dead_peer_releases_the_gpu_stream an_amd_gpu_writes_its_cache_back_before_a_flag \
-    the_layer_check_finds_a_wrong_include
+    the_layer_check_finds_a_wrong_include a_failed_autogen_leaves_no_configure
