@@ -2,7 +2,7 @@ include_HEADERS = mpix_gpu/include/mpix_gpu.h
 noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
 EXTRA_DIST += mpix_gpu/exports.map
 
-libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs)
+libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs) -ldl
 
 mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/error.c \
@@ -16,6 +16,8 @@ mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/pause.h \
     mpix_gpu/util/ranges.c \
     mpix_gpu/util/ranges.h \
+    mpix_gpu/util/roster.c \
+    mpix_gpu/util/roster.h \
     mpix_gpu/util/settings.c \
     mpix_gpu/util/settings.h \
     mpix_gpu/util/thread.c \
@@ -44,12 +46,14 @@ protocol_headers = \
     mpix_gpu/device/protocol/express.h \
     mpix_gpu/device/protocol/far.h \
     mpix_gpu/device/protocol/geometry.h \
+    mpix_gpu/device/protocol/index.h \
     mpix_gpu/device/protocol/layout.h \
     mpix_gpu/device/protocol/matching.h \
     mpix_gpu/device/protocol/merge.h \
     mpix_gpu/device/protocol/packet.h \
     mpix_gpu/device/protocol/pair.h \
     mpix_gpu/device/protocol/pipe.h \
+    mpix_gpu/device/protocol/ready.h \
     mpix_gpu/device/protocol/report.h \
     mpix_gpu/device/protocol/ring.h \
     mpix_gpu/device/protocol/run.h \
@@ -61,6 +65,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/shim_host.h \
     mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h \
+    mpix_gpu/device/protocol/traffic.h \
     mpix_gpu/device/protocol/view.h \
     mpix_gpu/device/protocol/word.h
 
@@ -93,8 +98,6 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/halo/outline.h \
     mpix_gpu/core/halo/plan.c \
     mpix_gpu/core/halo/wires.c \
-    mpix_gpu/core/incident.c \
-    mpix_gpu/core/incident.h \
     mpix_gpu/core/launch.c \
     mpix_gpu/core/launch.h \
     mpix_gpu/core/match.c \
@@ -117,6 +120,26 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/statuses.h \
     mpix_gpu/core/tables.c \
     mpix_gpu/core/tables.h \
+    mpix_gpu/core/watch/audit.c \
+    mpix_gpu/core/watch/audit.h \
+    mpix_gpu/core/watch/diagnosis.c \
+    mpix_gpu/core/watch/diagnosis.h \
+    mpix_gpu/core/watch/health.c \
+    mpix_gpu/core/watch/health.h \
+    mpix_gpu/core/watch/hotline.h \
+    mpix_gpu/core/watch/incident.c \
+    mpix_gpu/core/watch/incident.h \
+    mpix_gpu/core/watch/inquiry.c \
+    mpix_gpu/core/watch/inquiry.h \
+    mpix_gpu/core/watch/ledger.h \
+    mpix_gpu/core/watch/order.c \
+    mpix_gpu/core/watch/order.h \
+    mpix_gpu/core/watch/stats.c \
+    mpix_gpu/core/watch/stats.h \
+    mpix_gpu/core/watch/testimony.c \
+    mpix_gpu/core/watch/testimony.h \
+    mpix_gpu/core/watch/watchdog.c \
+    mpix_gpu/core/watch/watchdog.h \
     mpix_gpu/device/device.c \
     mpix_gpu/device/device.h \
     mpix_gpu/device/host/grid.c \
@@ -128,6 +151,10 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/device/pool.h \
     mpix_gpu/device/region.h \
     mpix_gpu/device/segment.c \
+    mpix_gpu/device/trace.c \
+    mpix_gpu/device/trace.h \
+    mpix_gpu/device/wrap.c \
+    mpix_gpu/device/wrap.h \
     mpix_gpu/transport/net.h \
     mpix_gpu/transport/node/mail.c \
     mpix_gpu/transport/node/mail.h \
@@ -199,6 +226,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/device/cuda/driver.c \
     mpix_gpu/device/cuda/driver.h \
     mpix_gpu/device/cuda/memory.c \
+    mpix_gpu/device/cuda/nvtx.c \
     mpix_gpu/device/cuda/stream.c
 endif
 

@@ -3,6 +3,7 @@
 #define MG_API_CHECK_H
 
 #include "core/request.h"
+#include "device/trace.h"
 #include "mpix_gpu.h"
 
 int mg_raise_on(MPI_Comm comm, const char *call, int status);

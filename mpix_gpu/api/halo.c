@@ -7,6 +7,7 @@
 static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
                   int (*check)(const mg_halo_spec *), MPIX_GpuHalo *halo)
 {
+    MG_TRACE(call);
     mg_queue *queue;
     mg_halo *made = NULL;
     int status = mg_check_queue(handle, &queue);
@@ -73,6 +74,7 @@ static int check_halo(MPIX_GpuHalo handle, mg_halo **halo)
 static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void *const fields[],
                  MPI_Op op, bool waits)
 {
+    MG_TRACE(call);
     mg_halo *halo;
     int status = check_halo(handle, &halo);
     if (status == MPI_SUCCESS)
@@ -104,6 +106,7 @@ int MPIX_GpuHalo_start_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op o
 
 int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
 {
+    MG_TRACE(__func__);
     mg_halo *self;
     int status = check_halo(halo, &self);
     if (status == MPI_SUCCESS)

@@ -45,6 +45,7 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
 static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, const message given[],
                          MPI_Status *status)
 {
+    MG_TRACE(call);
     mg_queue *queue;
     int result = mg_check_queue(handle, &queue);
     if (result == MPI_SUCCESS)
@@ -74,6 +75,7 @@ static int make_request(mg_queue *queue, const message *given, bool persistent,
 static int call_for_request(const char *call, MPIX_GpuQueue handle, message given, bool persistent,
                             MPIX_GpuRequest *request)
 {
+    MG_TRACE(call);
     mg_queue *queue;
     int result = mg_check_queue(handle, &queue);
     if (result == MPI_SUCCESS)

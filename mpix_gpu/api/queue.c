@@ -21,6 +21,8 @@ static int check_comm(MPI_Comm comm)
 
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, MPIX_GpuQueue *queue)
 {
+    mg_trace_init();
+    MG_TRACE(__func__);
     mg_queue *self = NULL;
     int status = check_comm(comm);
     if (status == MPI_SUCCESS)
@@ -34,6 +36,7 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
 
 int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
 {
+    MG_TRACE(__func__);
     mg_queue *self = NULL;
     int status = mg_check_pointer(queue, "queue");
     if (status == MPI_SUCCESS)
@@ -53,6 +56,7 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
 
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue)
 {
+    MG_TRACE(__func__);
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
@@ -87,6 +91,7 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
 
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
 {
+    MG_TRACE(__func__);
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)

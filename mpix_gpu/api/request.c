@@ -3,13 +3,21 @@
 #include "core/completion.h"
 #include "core/enqueue.h"
 #include "core/match.h"
+#include "core/watch/audit.h"
+
+static int check_usable(int count, const mg_request_array *array)
+{
+    MG_TRY(mg_queue_check_usable(array->queue));
+    return array->queue->peers.terms.checks ? mg_audit_buffers(count, array->at) : MPI_SUCCESS;
+}
 
 static int match(const char *call, int count, const MPIX_GpuRequest handles[], bool waits)
 {
+    MG_TRACE(call);
     mg_request_array array;
     int status = mg_check_requests(count, handles, true, &array);
     if (status == MPI_SUCCESS && array.queue)
-        status = mg_queue_check_usable(array.queue);
+        status = check_usable(count, &array);
     if (status == MPI_SUCCESS && array.queue) {
         mg_match_begin(array.queue, count, array.at);
         if (waits)
@@ -61,7 +69,7 @@ static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_reques
             mg_status_write(&statuses[i], MG_EMPTY_ENVELOPE, MPI_SUCCESS);
         return MPI_SUCCESS;
     }
-    MG_TRY(mg_queue_check_usable(array->queue));
+    MG_TRY(check_usable(count, array));
     for (int i = 0; actions & MG_START && i < count; i++)
         if (array->at[i])
             MG_TRY(mg_match_check_startable(array->at[i]));
@@ -77,6 +85,7 @@ static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_reques
 static int enqueue(const char *call, int count, MPIX_GpuRequest handles[], unsigned actions,
                    MPI_Status *statuses, const MPI_Status *ignore)
 {
+    MG_TRACE(call);
     mg_request_array array;
     int status = mg_check_requests(count, handles, actions & MG_START, &array);
     if (status == MPI_SUCCESS && count)
@@ -119,7 +128,10 @@ int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
     if (status == MPI_SUCCESS)
         status = check_one(*request, false, &array);
     if (status == MPI_SUCCESS) {
+        const int lost =
+            array.queue->peers.terms.checks ? mg_audit_buffers(1, array.at) : MPI_SUCCESS;
         status = mg_request_free(array.at[0]);
+        status = status == MPI_SUCCESS ? lost : status;
         *request = MPIX_GPU_REQUEST_NULL;
     }
     return mg_raise(array.queue, __func__, status);

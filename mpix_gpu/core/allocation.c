@@ -1,70 +1,79 @@
 #include "core/allocation.h"
 
+#include <search.h>
 #include <stdlib.h>
 
+#include "core/watch/audit.h"
 #include "mpix_gpu.h"
 
-typedef struct mg_allocation {
-    LIST_ENTRY(mg_allocation) link;
-    mg_region region;
-} mg_allocation;
+/* Regions that overlap are equal. */
+static int by_address(const void *left, const void *right)
+{
+    const mg_region *a = left, *b = right;
+    const uintptr_t first = (uintptr_t)a->address, second = (uintptr_t)b->address;
+    return (first >= second + b->name.bytes) - (second >= first + a->name.bytes);
+}
+
+static mg_region *find(const mg_queue *queue, const void *address)
+{
+    const mg_region byte = {.address = (char *)address, .name.bytes = 1};
+    mg_region *const *node = tfind(&byte, &queue->allocations, by_address);
+    return node ? *node : NULL;
+}
 
 int mg_allocation_create(mg_queue *queue, uint64_t bytes, void **address)
 {
     mg_device *device = queue->device;
-    mg_allocation *self = calloc(1, sizeof *self);
-    if (!self)
+    mg_region *region = calloc(1, sizeof *region);
+    if (!region)
         return MG_NO_MEMORY();
     const bool host = device->identity.kind == MPIX_GPU_STREAM_HOST;
-    const int status = device->ops->create(device, host ? MG_MEMORY_SHARED : MG_MEMORY_DEVICE,
-                                           mg_max(bytes, 1), &self->region);
-    if (status != MPI_SUCCESS) {
-        free(self);
-        return status;
+    int status = device->ops->create(device, host ? MG_MEMORY_SHARED : MG_MEMORY_DEVICE,
+                                     mg_max(bytes, 1), region);
+    if (status == MPI_SUCCESS && !tsearch(region, &queue->allocations, by_address)) {
+        device->ops->release(device, region);
+        status = MG_NO_MEMORY();
     }
-    LIST_INSERT_HEAD(&queue->allocations, self, link);
-    *address = self->region.address;
-    return MPI_SUCCESS;
+    if (status == MPI_SUCCESS)
+        *address = region->address;
+    else
+        free(region);
+    return status;
 }
 
-static void destroy(mg_queue *queue, mg_allocation *self)
+static void destroy(mg_queue *queue, mg_region *region)
 {
-    LIST_REMOVE(self, link);
-    queue->device->ops->release(queue->device, &self->region);
-    free(self);
+    tdelete(region, &queue->allocations, by_address);
+    queue->device->ops->release(queue->device, region);
+    free(region);
 }
 
 int mg_allocation_destroy(mg_queue *queue, const void *address)
 {
-    mg_allocation *each;
-    LIST_FOREACH (each, &queue->allocations, link) {
-        if (each->region.address != address)
-            continue;
-        destroy(queue, each);
-        queue->device->ops->collect(queue->device);
-        return MPI_SUCCESS;
-    }
-    return MG_FAIL(MPI_ERR_BASE, "%p did not come from MPIX_GpuAlloc_mem on this queue", address);
+    mg_region *region = find(queue, address);
+    if (!region || region->address != address)
+        return MG_FAIL(MPI_ERR_BASE, "%p did not come from MPIX_GpuAlloc_mem on this queue",
+                       address);
+    if (queue->peers.terms.checks)
+        MG_TRY(mg_audit_unused(queue, region->address, region->name.bytes));
+    destroy(queue, region);
+    queue->device->ops->collect(queue->device);
+    return MPI_SUCCESS;
 }
 
 void mg_allocations_destroy(mg_queue *queue)
 {
-    for (mg_allocation *each = LIST_FIRST(&queue->allocations), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
-        destroy(queue, each);
-    }
+    while (queue->allocations)
+        destroy(queue, *(mg_region **)queue->allocations);
 }
 
 bool mg_allocation_find(const mg_queue *queue, const char *address, uint64_t bytes,
                         mg_remote *remote)
 {
-    const mg_allocation *each;
-    LIST_FOREACH (each, &queue->allocations, link) {
-        const uint64_t offset = (uintptr_t)address - (uintptr_t)each->region.address;
-        if (offset < each->region.name.bytes && bytes <= each->region.name.bytes - offset) {
-            *remote = (mg_remote){each->region.name, offset};
-            return true;
-        }
-    }
-    return false;
+    const mg_region *region = find(queue, address);
+    const uint64_t offset = region ? (uint64_t)(address - region->address) : 0;
+    if (!region || bytes > region->name.bytes - offset)
+        return false;
+    *remote = (mg_remote){region->name, offset};
+    return true;
 }

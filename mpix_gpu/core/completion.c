@@ -2,28 +2,27 @@
 
 #include <inttypes.h>
 
-#include "core/incident.h"
+#include "core/halo/halo.h"
 #include "core/request.h"
+#include "core/watch/incident.h"
 #include "util/log.h"
 #include "util/pause.h"
 
 enum { POLLS_PER_PROBE = 64 };
-
-/* A rank may have done its part just before it went, and that may still be on its way. */
-#define LAST_WORDS_NS (2 * MG_NS_PER_SECOND)
 
 mg_host_wait mg_host_wait_begin(void)
 {
     return (mg_host_wait){.since = mg_clock_ns()};
 }
 
-enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait)
+enum mg_host_news mg_host_wait_pause(mg_queue *queue, mg_host_wait *wait)
 {
     mg_pause(wait->polls);
     wait->polls += wait->polls < UINT32_MAX;
     if (wait->polls < MG_PAUSE_YIELDS && wait->polls % POLLS_PER_PROBE)
         return MG_HOST_WAITING;
     int found;
+    mg_ledger_count(&queue->ledger.pauses);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, queue->comm, &found, MPI_STATUS_IGNORE);
     const uint64_t waited = mg_clock_ns() - wait->since;
     if (queue->timeout_ns && waited > queue->timeout_ns)
@@ -43,12 +42,12 @@ static void announce_failure(mg_queue *queue)
 
 int mg_queue_report_failure(mg_queue *queue)
 {
-    const char *cause = mg_service_failure(queue);
+    const char *cause = mg_health_failure(queue);
     if (!cause)
         return MPI_SUCCESS;
     announce_failure(queue);
     queue->failure_reported = true;
-    return MG_FAIL(queue->service.failure_class, "the queue has failed: %s", cause);
+    return MG_FAIL(queue->health.failure_class, "the queue has failed: %s", cause);
 }
 
 int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *doing)
@@ -57,24 +56,30 @@ int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *
     const int lost = wait->polls < MG_PAUSE_YIELDS ? -1 : mg_peers_find_lost(&queue->peers, peer);
     if (lost >= 0 && !wait->lost_at)
         wait->lost_at = mg_clock_ns();
-    if (news == MG_HOST_STALLED)
-        mg_log(MG_LOG_WARN, "stall: the host has waited %g s while %s", queue->settings.stall,
-               doing);
+    if (wait->matches && wait->polls >= MG_PAUSE_SPINS) {
+        wait->match.waited_ns = mg_clock_ns() - wait->since;
+        mg_watchdog_note_match(&queue->watchdog, &wait->match);
+    } else if (news == MG_HOST_STALLED) {
+        mg_log(MG_LOG_WARN, "stall: %s has waited %g s while %s", queue->name,
+               queue->settings.stall, doing);
+    }
     if (news == MG_HOST_TIMED_OUT) {
         mg_message_set("timeout after %g s (MPIX_GPU_TIMEOUT) while %s", queue->settings.timeout,
                        doing);
-        mg_service_fail(queue, mg_message());
-    } else if (lost >= 0 && mg_clock_ns() - wait->lost_at > LAST_WORDS_NS) {
+        if (wait->matches)
+            mg_message_set("%s (%s)", mg_message(), mg_inquiry_cause(queue, &wait->match).text);
+        mg_health_fail(queue, mg_message());
+    } else if (lost >= 0 && mg_clock_ns() - wait->lost_at > MG_LAST_WORDS_NS) {
         mg_message_set("it has failed or been freed on rank %d, while this rank was %s", lost,
                        doing);
-        mg_service_fail(queue, mg_message());
+        mg_health_fail(queue, mg_message());
     }
     return mg_queue_report_failure(queue);
 }
 
 static int report_truncations(mg_queue *queue)
 {
-    mg_report *report = (mg_report *)queue->report.host;
+    mg_report *report = mg_queue_report(queue);
     const uint64_t count = __atomic_exchange_n(&report->truncations, 0, __ATOMIC_ACQ_REL);
     if (!count)
         return MPI_SUCCESS;
@@ -92,8 +97,8 @@ static int report_truncations(mg_queue *queue)
 static int conclude(mg_queue *queue, int status)
 {
     if (status != MPI_SUCCESS)
-        mg_service_fail(queue, mg_message());
-    const bool failed = mg_service_failure(queue);
+        mg_health_fail(queue, mg_message());
+    const bool failed = mg_health_failure(queue);
     mg_statuses_deliver(&queue->statuses, failed);
     mg_tables_reclaim(&queue->tables);
     queue->device->ops->collect(queue->device);
@@ -113,6 +118,13 @@ static int prepare(mg_queue *queue)
     return MPI_SUCCESS;
 }
 
+/* Under MPIX_GPU_CHECK, the peers' word of their calls may come after their data. An active halo's
+ * peers need not have called it yet. */
+static bool is_order_confirmed(mg_queue *queue)
+{
+    return !queue->order.unconfirmed || !mg_halos_are_idle(queue) || mg_health_failure(queue);
+}
+
 /* No timeout here: the stream has its own for each operation, and the rest is the program's work.
  */
 static int await_stream(mg_queue *queue)
@@ -127,6 +139,9 @@ static int await_stream(mg_queue *queue)
     while ((status = device->ops->has_passed(device, marker, &passed)) == MPI_SUCCESS && !passed)
         mg_host_wait_pause(queue, &wait);
     device->ops->unmark(device, marker);
+    for (wait = mg_host_wait_begin(); status == MPI_SUCCESS && !is_order_confirmed(queue);)
+        mg_host_wait_for(queue, &wait, queue->peers.terms.rank,
+                         "comparing the order of the calls on halos");
     return status;
 }
 
@@ -142,6 +157,7 @@ int mg_queue_test(mg_queue *queue, bool *done)
     int status = mg_requests_sweep(queue, false);
     if (status == MPI_SUCCESS)
         status = queue->device->ops->is_idle(queue->device, done);
+    *done = *done && is_order_confirmed(queue);
     *done |= status != MPI_SUCCESS;
     return *done ? conclude(queue, status) : MPI_SUCCESS;
 }

@@ -20,6 +20,8 @@ typedef struct mg_host_wait {
     uint64_t since, lost_at;
     uint32_t polls;
     bool stalled;
+    bool matches; /* the watchdog then looks into a long wait */
+    mg_incident match;
 } mg_host_wait;
 
 enum mg_host_news { MG_HOST_WAITING, MG_HOST_STALLED /* said once */, MG_HOST_TIMED_OUT };
@@ -27,7 +29,7 @@ enum mg_host_news { MG_HOST_WAITING, MG_HOST_STALLED /* said once */, MG_HOST_TI
 mg_host_wait mg_host_wait_begin(void);
 /* One pause of a wait. It keeps the program's own MPI messages moving, which a peer may need first.
  */
-enum mg_host_news mg_host_wait_pause(const mg_queue *queue, mg_host_wait *wait);
+enum mg_host_news mg_host_wait_pause(mg_queue *queue, mg_host_wait *wait);
 
 /* One pause of a wait for a rank's part in some set-up, or for all ranks' if `peer` is MG_ANY. It
  * fails the queue after the timeout, or if that part can no longer come, and returns its failure.

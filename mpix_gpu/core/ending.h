@@ -1,11 +1,12 @@
-/* The queues that a program has not freed when its MPI ends. */
+/* The queues that a program has not freed yet, and what is said of each at its end. */
 #ifndef MG_CORE_ENDING_H
 #define MG_CORE_ENDING_H
 
 #include "core/queue.h"
 
 void mg_ending_enrol(mg_queue *queue);
-void mg_ending_withdraw(mg_queue *queue);
+/* Logs its statistics and its leftovers. */
+void mg_ending_withdraw(mg_queue *queue, bool is_freed);
 /* Collective over each one's ranks. What their streams have not done by now is given up. */
 void mg_ending_run(void);
 

@@ -3,6 +3,7 @@
 #include "core/bells.h"
 #include "core/completion.h"
 #include "core/launch.h"
+#include "core/watch/audit.h"
 
 /* One call's work. */
 typedef struct work {
@@ -126,6 +127,15 @@ static int end_waits(const work *self)
     return MPI_SUCCESS;
 }
 
+static void activate(mg_queue *queue, mg_request *request)
+{
+    request->active = request->start_pending = true;
+    if (request->pair)
+        mg_ledger_count(&request->pair->starts);
+    else if (!request->no_peer)
+        mg_ledger_enter(&queue->ledger, &request->direct);
+}
+
 static int run(work *self, unsigned actions)
 {
     if (actions & MG_START) {
@@ -140,7 +150,9 @@ static int run(work *self, unsigned actions)
         const bool fused = actions & MG_WAIT && steps <= MG_MAX_STEPS && !bells;
         for (int i = 0; i < self->count; i++)
             if (self->requests[i])
-                self->requests[i]->active = self->requests[i]->start_pending = true;
+                activate(self->queue, self->requests[i]);
+        if (self->queue->peers.terms.checks)
+            MG_TRY(mg_audit_starts(self->queue, self->count, self->requests));
         MG_TRY(fill_shadows(self));
         if (!fused)
             MG_TRY(add_starts(self));
@@ -172,6 +184,6 @@ int mg_enqueue_result(mg_queue *queue, int status)
 {
     /* The peers cannot know which part was enqueued. A broken capture is never run, though. */
     if (status != MPI_SUCCESS && !queue->device->ops->is_capturing(queue->device))
-        mg_service_fail(queue, mg_message());
+        mg_health_fail(queue, mg_message());
     return status;
 }

@@ -159,15 +159,19 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
     demand need = survey(op);
     need.shapes |= stored;
     /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
-    if (need.routes & 1U << MG_ROUTE_RING ||
+    const bool timed = queue->settings.stats && head->flags & MG_OP_WAITS;
+    if (timed || need.routes & 1U << MG_ROUTE_RING ||
         (head->flags & MG_OP_WAITS && queue->direct.large && !stored)) {
         plan_led(queue, op, &need);
     } else if (!plan_express(queue, op, &need)) {
         head->kernel = need.shapes ? MG_KERNEL_PLAN : MG_KERNEL_PAIRS;
         deal_lanes(queue, op, need.lanes);
     }
-    /* These two have twice the registers for each thread. */
-    if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN) && head->seats > 1)
+    if (timed)
+        head->kernel = MG_KERNEL_TIMED;
+    /* These have twice the registers for each thread. */
+    if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN || timed) &&
+        head->seats > 1)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     head->engine = (mg_engine *)queue->engine.address;
     head->failures = mg_node_failures(&queue->peers.node);
@@ -177,16 +181,39 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
         head->linger_ns = mg_min(head->linger_ns, queue->timeout_ns / 2);
 }
 
+static int hand_over(mg_queue *queue, const mg_op *op)
+{
+    mg_ledger_count(&queue->ledger.launches);
+    return queue->device->ops->launch(queue->device, op);
+}
+
+static int carry_steps(mg_queue *queue, mg_op *op)
+{
+    op->head.plan = NULL;
+    op->head.carried = (uint8_t)op->head.count;
+    const int status = hand_over(queue, op);
+    op->head.count = 0;
+    return status;
+}
+
 int mg_launch(mg_queue *queue, mg_op *op)
 {
     if (!op->head.count)
         return MPI_SUCCESS;
     plan(queue, &(draft){&op->head, op->steps}, false);
-    op->head.plan = NULL;
-    op->head.carried = (uint8_t)op->head.count;
-    const int status = queue->device->ops->launch(queue->device, op);
-    op->head.count = 0;
-    return status;
+    return carry_steps(queue, op);
+}
+
+int mg_launch_check(mg_queue *queue, mg_op *op)
+{
+    if (!op->head.count)
+        return MPI_SUCCESS;
+    op->head = (mg_op_head){.engine = (mg_engine *)queue->engine.address,
+                            .kernel = MG_KERNEL_CHECK,
+                            .threads = (uint16_t)queue->device->warp,
+                            .seats = 1,
+                            .count = op->head.count};
+    return carry_steps(queue, op);
 }
 
 mg_op_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count)
@@ -220,5 +247,5 @@ int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields
     op.head = *head;
     op.head.carried = (uint8_t)((count * sizeof *fields + sizeof(mg_step) - 1) / sizeof(mg_step));
     memcpy(op.fields, fields, count * sizeof *fields);
-    return queue->device->ops->launch(queue->device, &op);
+    return hand_over(queue, &op);
 }

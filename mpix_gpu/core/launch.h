@@ -7,6 +7,9 @@
 /* The caller has set the steps and their count. Leaves the operation empty. */
 int mg_launch(mg_queue *queue, mg_op *op);
 
+/* The same for the look at ready sends. */
+int mg_launch_check(mg_queue *queue, mg_op *op);
+
 /* The same choices for persistent steps that will lie in the stream's memory, which it may reorder,
  * and for a merge of so many numbers. The caller sets the head's `plan` or `merge`. */
 mg_op_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count);

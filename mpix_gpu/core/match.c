@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "core/incident.h"
+#include "core/watch/incident.h"
 
 static mg_phrase describe(const mg_pair *pair)
 {
@@ -15,7 +15,7 @@ void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[])
     for (int i = 0; i < count; i++)
         if (requests[i] && requests[i]->pair)
             mg_matcher_begin(&queue->matcher, requests[i]->pair);
-    mg_mail_wake(queue->peers.node.mail);
+    mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
 }
 
 /* The sender's match may have returned while its confirmation still lies in this rank's mail. */
@@ -24,9 +24,9 @@ static enum mg_pair_state current_state(mg_queue *queue, const mg_pair *pair)
     bool busy = false;
     if (pair && pair->state == MG_PAIR_ACCEPTED &&
         mg_matcher_advance(&queue->matcher, &busy) != MPI_SUCCESS)
-        mg_service_fail(queue, mg_message());
+        mg_health_fail(queue, mg_message());
     if (busy)
-        mg_mail_wake(queue->peers.node.mail);
+        mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
     return pair ? pair->state : MG_PAIR_MATCHED;
 }
 
@@ -44,8 +44,14 @@ int mg_match_await(mg_queue *queue, const mg_pair *pair, mg_host_wait *wait)
     char doing[sizeof(mg_phrase) + 16] = "";
     bool matched;
     while (mg_match_test(queue, pair, &matched) == MPI_SUCCESS && !matched) {
-        if (!*doing)
+        if (!*doing) {
             snprintf(doing, sizeof doing, "matching %s", describe(pair).text);
+            wait->matches = true;
+            wait->match = (mg_incident){.peer = (uint64_t)pair->wanted_peer,
+                                        .tag = (uint64_t)pair->wanted_tag,
+                                        .role = pair->receives ? MG_RECV : MG_SEND,
+                                        .route = MG_ROUTE_PACKED};
+        }
         /* A wildcard can still be matched while any rank is there, as this one is. */
         const int peer = pair->wanted_peer == MG_ANY ? queue->peers.terms.rank : pair->wanted_peer;
         MG_TRY(mg_host_wait_for(queue, wait, peer, doing));
@@ -67,17 +73,22 @@ int mg_match_wait(mg_queue *queue, int count, mg_request *const requests[])
     return MPI_SUCCESS;
 }
 
+/* A far sender's match may have returned while its confirmation is still on its way. */
+static int await_confirmation(mg_queue *queue, const mg_pair *pair)
+{
+    mg_host_wait wait = mg_host_wait_begin();
+    while (current_state(queue, pair) == MG_PAIR_ACCEPTED)
+        MG_TRY(mg_host_wait_for(queue, &wait, queue->peers.terms.rank, "ending a match"));
+    return MPI_SUCCESS;
+}
+
 int mg_match_check_startable(const mg_request *request)
 {
     const mg_pair *pair = request->pair;
-    mg_host_wait wait = {0};
-    enum mg_pair_state state;
-    /* A far sender's match may have returned while its confirmation is still on its way. */
-    while ((state = current_state(request->queue, pair)) == MG_PAIR_ACCEPTED &&
-           request->queue->peers.net) {
-        wait = wait.since ? wait : mg_host_wait_begin();
-        MG_TRY(mg_host_wait_for(request->queue, &wait, request->queue->peers.terms.rank,
-                                "ending a match"));
+    enum mg_pair_state state = current_state(request->queue, pair);
+    if (state == MG_PAIR_ACCEPTED && request->queue->peers.net) {
+        MG_TRY(await_confirmation(request->queue, pair));
+        state = pair->state;
     }
     const char *fault = NULL;
     if (request->active)

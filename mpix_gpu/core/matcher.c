@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/incident.h"
+#include "core/watch/incident.h"
+#include "util/pause.h"
 
 enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
 
@@ -18,7 +19,7 @@ _Static_assert(sizeof(letter) <= MG_LETTER_BYTES, "a letter fits its box");
 
 typedef struct mg_offer {
     TAILQ_ENTRY(mg_offer) link;
-    int peer;
+    mg_listing listing;
     mg_side side;
 } mg_offer;
 
@@ -28,7 +29,7 @@ void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *repo
     matcher->report = report;
     pthread_mutex_init(&matcher->lock, NULL);
     TAILQ_INIT(&matcher->queued);
-    TAILQ_INIT(&matcher->posted);
+    TAILQ_INIT(&matcher->accepted);
     TAILQ_INIT(&matcher->retiring);
     TAILQ_INIT(&matcher->offers);
     if (peers->terms.bells)
@@ -44,8 +45,16 @@ static void free_pair(mg_matcher *matcher, mg_pair *pair)
 
 static void destroy_pair(mg_matcher *matcher, mg_pair *pair)
 {
+    matcher->pairs--;
+    matcher->freed_pairs -= pair->freed;
     mg_map_remove(&matcher->by_id, pair->mine.id);
     free_pair(matcher, pair);
+}
+
+mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor)
+{
+    const mg_value *found = mg_map_next(&matcher->by_id, cursor);
+    return found ? found->pointer : NULL;
 }
 
 void mg_matcher_destroy(mg_matcher *matcher)
@@ -56,14 +65,16 @@ void mg_matcher_destroy(mg_matcher *matcher)
     const mg_pair *retiring;
     TAILQ_FOREACH (retiring, &matcher->retiring, retire_link)
         device->ops->unmark(device, retiring->last_use);
-    for (size_t i = 0; i < matcher->by_id.size; i++)
-        if (matcher->by_id.slots[i].key)
-            free_pair(matcher, matcher->by_id.slots[i].value.pointer);
+    mg_pair *pair;
+    for (size_t at = 0; (pair = mg_matcher_next_pair(matcher, &at));)
+        free_pair(matcher, pair);
     for (mg_offer *offer = TAILQ_FIRST(&matcher->offers), *next; offer; offer = next) {
         next = TAILQ_NEXT(offer, link);
         free(offer);
     }
     mg_map_destroy(&matcher->by_id);
+    mg_roster_destroy(&matcher->posted);
+    mg_roster_destroy(&matcher->offers_by_tag);
     mg_ranges_destroy(&matcher->bells);
     pthread_mutex_destroy(&matcher->lock);
 }
@@ -71,12 +82,7 @@ void mg_matcher_destroy(mg_matcher *matcher)
 static int tell(mg_matcher *matcher, const mg_pair *pair, enum kind kind)
 {
     const letter text = {kind, pair->theirs.id, pair->mine};
-    return mg_peers_send(matcher->peers, pair->step.peer, &text, sizeof text);
-}
-
-static bool is_posted(const mg_pair *pair)
-{
-    return pair->state == MG_PAIR_POSTED || pair->state == MG_PAIR_ACCEPTED;
+    return mg_peers_send(matcher->peers, MG_LINE_SERVICE, pair->step.peer, &text, sizeof text);
 }
 
 /* With the thread's message as the cause, unless there is one already. */
@@ -91,8 +97,8 @@ static void note_error(mg_matcher *matcher, mg_pair *pair, int error)
 
 static void fail(mg_matcher *matcher, mg_pair *pair, int error)
 {
-    if (is_posted(pair))
-        TAILQ_REMOVE(&matcher->posted, pair, link);
+    if (pair->state == MG_PAIR_ACCEPTED)
+        TAILQ_REMOVE(&matcher->accepted, pair, link);
     note_error(matcher, pair, error);
     pair->state = MG_PAIR_FAILED;
 }
@@ -136,14 +142,15 @@ static int accept(mg_matcher *matcher, mg_pair *pair, bool may_map)
         status = mg_pair_connect(pair, matcher->peers);
     if (status != MPI_SUCCESS)
         note_error(matcher, pair, status);
+    if (pair->state != MG_PAIR_ACCEPTED)
+        TAILQ_INSERT_TAIL(&matcher->accepted, pair, link);
     pair->state = MG_PAIR_ACCEPTED;
     return tell(matcher, pair, ACCEPT);
 }
 
 static bool wants(const mg_pair *pair, int peer, const mg_side *side)
 {
-    return pair->state == MG_PAIR_POSTED &&
-           (pair->wanted_peer == MG_ANY || pair->wanted_peer == peer) &&
+    return (pair->wanted_peer == MG_ANY || pair->wanted_peer == peer) &&
            (pair->wanted_tag == MG_ANY ? side->tag > MG_HALO_TAG : pair->wanted_tag == side->tag);
 }
 
@@ -157,33 +164,66 @@ static int take_offer(mg_matcher *matcher, mg_pair *pair, int peer, const mg_sid
     return MPI_SUCCESS;
 }
 
+static mg_offer *find_offer(const mg_matcher *matcher, const mg_pair *pair)
+{
+    if (pair->wanted_peer != MG_ANY && pair->wanted_tag != MG_ANY) {
+        const mg_listing *first =
+            mg_roster_first(&matcher->offers_by_tag, pair->wanted_peer, pair->wanted_tag);
+        return first ? first->owner : NULL;
+    }
+    mg_offer *offer;
+    TAILQ_FOREACH (offer, &matcher->offers, link)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
+        if (wants(pair, offer->listing.peer, &offer->side))
+            break;
+    return offer;
+}
+
+static void drop_offer(mg_matcher *matcher, mg_offer *offer)
+{
+    mg_roster_remove(&matcher->offers_by_tag, &offer->listing);
+    TAILQ_REMOVE(&matcher->offers, offer, link);
+    free(offer);
+}
+
 static int search_offers(mg_matcher *matcher, mg_pair *pair)
 {
     pair->state = MG_PAIR_POSTED;
-    mg_offer *offer;
-    TAILQ_FOREACH (offer, &matcher->offers, link) {
-        if (!wants(pair, offer->peer, &offer->side))
-            continue;
-        TAILQ_REMOVE(&matcher->offers, offer, link);
-        const int status = take_offer(matcher, pair, offer->peer, &offer->side);
-        free(offer);
-        return status;
+    mg_offer *offer = find_offer(matcher, pair);
+    if (!offer)
+        return mg_roster_add(&matcher->posted, &pair->listing);
+    const int status = take_offer(matcher, pair, offer->listing.peer, &offer->side);
+    drop_offer(matcher, offer);
+    return status;
+}
+
+static mg_pair *find_receive(const mg_matcher *matcher, int peer, int tag)
+{
+    const mg_listing *oldest = NULL;
+    for (int wild = 0; wild < (tag > MG_HALO_TAG ? 4 : 2); wild++) {
+        const mg_listing *first =
+            mg_roster_first(&matcher->posted, wild & 1 ? MG_ANY : peer, wild & 2 ? MG_ANY : tag);
+        if (first && (!oldest || first->age < oldest->age))
+            oldest = first;
     }
-    return MPI_SUCCESS;
+    return oldest ? oldest->owner : NULL;
 }
 
 static int on_offer(mg_matcher *matcher, int peer, const mg_side *side)
 {
-    mg_pair *pair;
-    TAILQ_FOREACH (pair, &matcher->posted, link)
-        if (wants(pair, peer, side))
-            return take_offer(matcher, pair, peer, side);
+    mg_pair *pair = find_receive(matcher, peer, side->tag);
+    if (pair) {
+        mg_roster_remove(&matcher->posted, &pair->listing);
+        return take_offer(matcher, pair, peer, side);
+    }
     mg_offer *offer = malloc(sizeof *offer);
     if (!offer)
         return MG_NO_MEMORY();
-    *offer = (mg_offer){.peer = peer, .side = *side};
+    *offer = (mg_offer){
+        .listing = {.owner = offer, .peer = peer, .tag = side->tag, .age = ++matcher->last_age},
+        .side = *side};
     TAILQ_INSERT_TAIL(&matcher->offers, offer, link);
-    return MPI_SUCCESS;
+    return mg_roster_add(&matcher->offers_by_tag, &offer->listing);
 }
 
 static int on_accept(mg_matcher *matcher, mg_pair *pair)
@@ -203,29 +243,29 @@ static int on_accept(mg_matcher *matcher, mg_pair *pair)
 }
 
 /* A send was freed before it was matched. A receive that had accepted it goes on looking. */
-static int on_withdrawal(mg_matcher *matcher, int peer, uint64_t id)
+static int on_withdrawal(mg_matcher *matcher, int peer, const mg_side *side)
 {
-    mg_offer *offer;
-    TAILQ_FOREACH (offer, &matcher->offers, link)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
-        if (offer->peer == peer && offer->side.id == id) {
-            TAILQ_REMOVE(&matcher->offers, offer, link);
-            free(offer);
+    for (const mg_listing *each = mg_roster_first(&matcher->offers_by_tag, peer, side->tag); each;
+         each = mg_roster_next(each)) {
+        mg_offer *offer = each->owner;
+        if (offer->side.id == side->id) {
+            drop_offer(matcher, offer);
             return MPI_SUCCESS;
         }
+    }
     mg_pair *pair;
-    TAILQ_FOREACH (pair, &matcher->posted, link)
-        if (pair->state == MG_PAIR_ACCEPTED && pair->step.peer == peer && pair->theirs.id == id)
+    TAILQ_FOREACH (pair, &matcher->accepted, link)
+        if (pair->step.peer == peer && pair->theirs.id == side->id)
             break;
     if (!pair)
         return MPI_SUCCESS;
+    TAILQ_REMOVE(&matcher->accepted, pair, link);
     mg_pair_strip(pair, matcher->peers, &matcher->bells);
     free(pair->message);
     pair->message = NULL;
     pair->mine.error = MPI_SUCCESS;
     if (!pair->freed)
         return search_offers(matcher, pair);
-    TAILQ_REMOVE(&matcher->posted, pair, link);
     destroy_pair(matcher, pair);
     return MPI_SUCCESS;
 }
@@ -235,7 +275,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
 {
     int status = MPI_SUCCESS;
     if (text->kind == CONFIRM) {
-        TAILQ_REMOVE(&matcher->posted, pair, link);
+        TAILQ_REMOVE(&matcher->accepted, pair, link);
         pair->state = MG_PAIR_MATCHED;
     } else if (text->kind == STAGE) {
         mg_pair_strip(pair, matcher->peers, &matcher->bells);
@@ -270,7 +310,7 @@ static int on_letter(mg_matcher *matcher, int peer, const letter *text)
     if (text->kind == OFFER)
         return on_offer(matcher, peer, &text->side);
     if (!text->to)
-        return on_withdrawal(matcher, peer, text->side.id);
+        return on_withdrawal(matcher, peer, &text->side);
     const mg_value *found = mg_map_find(&matcher->by_id, text->to);
     if (!found) /* it crossed a withdrawal */
         return MPI_SUCCESS;
@@ -284,7 +324,10 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
 {
     TAILQ_REMOVE(&matcher->queued, pair, link);
     if (pair->step.role == MG_RECV) {
-        TAILQ_INSERT_TAIL(&matcher->posted, pair, link);
+        pair->listing = (mg_listing){.owner = pair,
+                                     .peer = pair->wanted_peer,
+                                     .tag = pair->wanted_tag,
+                                     .age = ++matcher->last_age};
         return search_offers(matcher, pair);
     }
     const int status = mg_pair_prepare_send(pair, matcher->peers, &matcher->bells);
@@ -327,7 +370,7 @@ static int advance(mg_matcher *matcher)
 {
     MG_TRY(release_retired(matcher));
     letter text;
-    for (int peer; mg_peers_receive(matcher->peers, &peer, &text, sizeof text);)
+    for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &text, sizeof text);)
         MG_TRY(on_letter(matcher, peer, &text));
     while (!TAILQ_EMPTY(&matcher->queued))
         MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
@@ -338,14 +381,34 @@ int mg_matcher_advance(mg_matcher *matcher, bool *busy)
 {
     pthread_mutex_lock(&matcher->lock);
     const int status = advance(matcher);
-    *busy = !mg_mail_flush(matcher->peers->node.mail) || !TAILQ_EMPTY(&matcher->retiring);
+    *busy = !mg_mail_flush(matcher->peers->node.mail, MG_LINE_SERVICE) ||
+            !TAILQ_EMPTY(&matcher->retiring);
     pthread_mutex_unlock(&matcher->lock);
     return status;
+}
+
+/* A freed far pair keeps its terminal until the peer has freed its side too. That may never be, so
+ * this waits only while they go on ending. */
+static void await_terminal(mg_matcher *matcher)
+{
+    uint64_t freed = 0, since = 0;
+    for (uint32_t polls = 0; matcher->peers->net && matcher->pairs >= MG_TERMINALS; polls++) {
+        if (freed != matcher->freed_pairs) {
+            freed = matcher->freed_pairs;
+            since = mg_clock_ns();
+        }
+        if (!freed || freed == matcher->stuck_pairs || mg_clock_ns() - since > MG_LAST_WORDS_NS) {
+            matcher->stuck_pairs = freed;
+            return;
+        }
+        mg_pause(polls);
+    }
 }
 
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
                            uint64_t lane_bytes, mg_pair **pair)
 {
+    await_terminal(matcher);
     mg_pair *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
@@ -359,6 +422,7 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
                            .lane_bytes = lane_bytes,
                            .tag = step->tag,
                            .bell = -1,
+                           .ready = step->role == MG_READY_SEND,
                            .buffer_address = step->shape ? NULL : step->buffer};
     if (buffer)
         self->mine.buffer = *buffer;
@@ -366,6 +430,7 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     int status = mg_peers_route(matcher->peers, &self->step, false);
     if (status == MPI_SUCCESS)
         status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
+    matcher->pairs += status == MPI_SUCCESS;
     pthread_mutex_unlock(&matcher->lock);
     if (status == MPI_SUCCESS)
         *pair = self;
@@ -388,6 +453,7 @@ static int retire(mg_matcher *matcher, mg_pair *pair)
 {
     int status = MPI_SUCCESS;
     pair->freed = true;
+    matcher->freed_pairs++;
     if (pair->state == MG_PAIR_MATCHED) {
         TAILQ_INSERT_TAIL(&matcher->retiring, pair, retire_link);
         return MPI_SUCCESS;
@@ -396,8 +462,7 @@ static int retire(mg_matcher *matcher, mg_pair *pair)
         return MPI_SUCCESS;
     if (pair->state == MG_PAIR_QUEUED)
         TAILQ_REMOVE(&matcher->queued, pair, link);
-    if (pair->state == MG_PAIR_POSTED)
-        TAILQ_REMOVE(&matcher->posted, pair, link);
+    mg_roster_remove(&matcher->posted, &pair->listing);
     if (pair->state == MG_PAIR_OFFERED) {
         pair->theirs.id = 0;
         status = tell(matcher, pair, RELEASE);
@@ -419,6 +484,6 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
     pthread_mutex_unlock(&matcher->lock);
     if (!matched)
         device->ops->unmark(device, last_use);
-    mg_mail_wake(matcher->peers->node.mail);
+    mg_mail_wake(matcher->peers->node.mail, MG_LINE_SERVICE);
     return status;
 }

@@ -22,10 +22,15 @@ typedef struct mg_matcher {
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
     uint64_t last_id;
+    _Atomic uint64_t pairs, freed_pairs;
+    uint64_t stuck_pairs;          /* the freed ones that were last waited for in vain */
     struct mg_pairs queued;        /* in the order of the match calls */
-    struct mg_pairs posted;        /* receives, in that order, until they are matched */
+    mg_roster posted;              /* receives that await an offer */
+    struct mg_pairs accepted;      /* and those that await its confirmation */
     struct mg_pairs retiring;      /* freed, in the order of their last uses */
     TAILQ_HEAD(, mg_offer) offers; /* that have found no receive yet */
+    mg_roster offers_by_tag;
+    uint64_t last_age;
     mg_ranges bells;
 } mg_matcher;
 
@@ -45,5 +50,8 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
 /* Any thread; mostly the service thread. `busy` means that it has work that no letter will wake it
  * for. */
 int mg_matcher_advance(mg_matcher *matcher, bool *busy);
+
+/* Under the lock. Start `cursor` at 0; null is the end. */
+mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "device/wrap.h"
 #include "util/log.h"
 
 enum { BOUNCE_ALIGN = 256 };
@@ -30,6 +31,8 @@ static uint64_t bounce_offset(const mg_step *step)
 static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t bounce_bytes)
 {
     MG_TRY(mg_pool_take(&node->pool, bounce_offset(&pair->step) + bounce_bytes, &pair->piece));
+    if (node->terms->wraps)
+        MG_TRY(mg_wrap_lanes(node->device, (mg_lane *)pair->piece.address, pair->step.lanes));
     pair->mine.piece = mg_piece_remote(&pair->piece);
     pair->mine.piece_address = pair->piece.address;
     /* When the bells run out, kernels do the waiting. */
@@ -70,11 +73,21 @@ bool mg_pair_map_buffer(mg_pair *pair, mg_node *node)
     mg_step *step = &pair->step;
     step->pair.remote = pair->theirs.buffer_address;
     if (step->channel == node->rank ||
-        mg_node_map(node, step->channel, &pair->theirs.buffer, &pair->their_buffer,
+        mg_node_map(node, step->channel, &pair->theirs.buffer, true, &pair->their_buffer,
                     &step->pair.remote) == MPI_SUCCESS)
         return true;
     mg_log(MG_LOG_INFO, "%s", mg_message());
     return false;
+}
+
+static void log_staging(const mg_pair *pair, const char *cause)
+{
+    const mg_step *step = &pair->step;
+    if (step->tag > MG_HALO_TAG)
+        mg_log(MG_LOG_INFO,
+               "the persistent message of %" PRIu64 " bytes from rank %d with tag %d goes through "
+               "staging, since %s",
+               step->bytes, step->peer, step->tag, cause);
 }
 
 int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bool may_map)
@@ -84,21 +97,19 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bo
     step->tag = pair->theirs.tag;
     cut_lanes(step, &peers->terms, &pair->theirs);
     MG_TRY(mg_peers_route(peers, step, false));
-    if (step->far)
+    if (step->far) {
+        log_staging(pair, "the peer is reached through the network");
         return prepare_far(pair, peers);
+    }
     step->route = mg_pair_is_packed(&peers->terms, step->bytes) ? MG_ROUTE_PACKED
                   : may_map && can_map(pair, node) && mg_pair_map_buffer(pair, node)
                       ? MG_ROUTE_MAPPED
                       : MG_ROUTE_STAGED;
     pair->mine.route = step->route;
-    if (step->route == MG_ROUTE_STAGED && step->tag > MG_HALO_TAG)
-        mg_log(MG_LOG_INFO,
-               "the persistent message of %" PRIu64 " bytes from rank %d with tag %d goes through "
-               "staging, since %s",
-               step->bytes, step->peer, step->tag,
-               pair->mine.buffer_address && pair->theirs.buffer_address
-                   ? "the ranks cannot map each other's buffers"
-                   : "it is not contiguous");
+    if (step->route == MG_ROUTE_STAGED)
+        log_staging(pair, pair->mine.buffer_address && pair->theirs.buffer_address
+                              ? "the ranks cannot map each other's buffers"
+                              : "it is not contiguous");
     return take_memory(pair, node, bells,
                        step->route == MG_ROUTE_MAPPED
                            ? 0
@@ -110,7 +121,8 @@ static int connect_near(mg_pair *pair, mg_node *node)
     mg_step *step = &pair->step;
     char *theirs = pair->theirs.piece_address;
     if (step->channel != node->rank)
-        MG_TRY(mg_node_map(node, step->channel, &pair->theirs.piece, &pair->their_piece, &theirs));
+        MG_TRY(mg_node_map(node, step->channel, &pair->theirs.piece, false, &pair->their_piece,
+                           &theirs));
     if (step->route == MG_ROUTE_MAPPED)
         step->pair.lane_bytes = mg_min(step->pair.lane_bytes, MG_STRIPE_BYTES);
     step->pair.mine = (mg_lane *)pair->piece.address;

@@ -7,6 +7,7 @@
 
 #include "transport/peers.h"
 #include "util/ranges.h"
+#include "util/roster.h"
 
 /* What one side tells the other about itself. */
 typedef struct mg_side {
@@ -15,7 +16,8 @@ typedef struct mg_side {
     uint64_t lane_bytes; /* a sender's choice; 0 for the usual */
     int32_t tag;
     int32_t bell; /* or -1 */
-    uint32_t route;
+    uint16_t route;
+    bool ready;                           /* it is a ready send */
     int32_t error;                        /* that has failed its match */
     mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
     mg_remote buffer;                     /* in no memory if it cannot be mapped */
@@ -42,7 +44,8 @@ typedef struct mg_pair {
     mg_step step; /* whole once it is matched */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
-    char *message; /* of mine.error */
+    _Atomic uint64_t starts; /* that have been enqueued */
+    char *message;           /* of mine.error */
 
     mg_side mine, theirs;
     mg_piece piece;
@@ -51,6 +54,7 @@ typedef struct mg_pair {
     bool freed;    /* by the program */
     bool released; /* and its uses are complete */
     mg_marker last_use;
+    mg_listing listing; /* of a receive that awaits an offer */
     TAILQ_ENTRY(mg_pair) link, retire_link;
 } mg_pair;
 

@@ -13,13 +13,13 @@ typedef struct parting {
     char whom[48];
 } parting;
 
-static int pause_for_peers(void *context)
+static int pause_for_peers(parting *self)
 {
-    parting *self = context;
     mg_net *net = self->queue->peers.net;
     const enum mg_host_news news = mg_host_wait_pause(self->queue, &self->wait);
     if (news != MG_HOST_WAITING)
-        mg_log(MG_LOG_WARN, "MPIX_GpuQueue_free %s for %s",
+        mg_log(MG_LOG_WARN, "%sMPIX_GpuQueue_free of %s %s for %s",
+               news == MG_HOST_STALLED ? "stall: " : "", self->queue->name,
                news == MG_HOST_STALLED ? "is still waiting" : "has stopped waiting", self->whom);
     const uint64_t now = mg_clock_ns();
     if (net && now - self->wait.since > LONG_PARTING_NS)
@@ -29,6 +29,12 @@ static int pause_for_peers(void *context)
     /* A rank that has passed the last collective may look dead to one that is still in it. */
     const bool in_vain = self->wait.lost_at && now - self->wait.lost_at > LONG_PARTING_NS;
     return news == MG_HOST_TIMED_OUT || in_vain ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+static int pause_in_farewell(void *context, uint32_t polls)
+{
+    (void)polls;
+    return pause_for_peers(context);
 }
 
 static int await_near(parting *self)
@@ -63,7 +69,7 @@ mg_parting mg_queue_part(mg_queue *queue)
         return (mg_parting){!all_finished, false};
 
     /* Most ranks know nothing of each other, so only MPI can tell when all are here. */
-    mg_company company = {queue->farewell, pause_for_peers, &self, status};
+    mg_company company = {queue->farewell, pause_in_farewell, &self, status};
     snprintf(self.whom, sizeof self.whom, "the other nodes' ranks to call it too");
     if (mg_together_least(&company, &all_finished) == MPI_SUCCESS)
         return (mg_parting){!all_finished, false};

@@ -1,5 +1,6 @@
 #include "core/queue.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -30,48 +31,94 @@ static int create_engine(mg_queue *queue)
                                &queue->engine));
     MG_TRY(mg_tables_init(&queue->tables, device, &queue->engine, engine_bytes));
     mg_engine *engine = (mg_engine *)queue->engine.address;
-    const mg_engine_head head = {
-        .report = (mg_report *)queue->report.address,
-        .far = peers->net ? peers->net->news : NULL,
-        .timeout_ns = nanoseconds(queue->settings.timeout),
-        .stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX,
-        .near_channels = (uint32_t)peers->terms.near_count,
-        .pipe_lanes = peers->terms.pipe_lanes};
-    queue->timeout_ns = head.timeout_ns;
-    queue->stall_ns = head.stall_ns;
-
+    mg_engine_head head = {.report = (mg_report *)queue->report.address,
+                           .far = peers->net ? peers->net->news : NULL,
+                           .timeout_ns = queue->timeout_ns,
+                           .near_channels = (uint32_t)peers->terms.near_count,
+                           .pipe_lanes = peers->terms.pipe_lanes};
+    MG_TRY(mg_stats_create(queue, &head));
     MG_TRY(mg_device_write(device, &engine->head, &head, sizeof head));
     return mg_peers_start(peers, engine);
 }
 
-static int open_device(mg_queue *queue, int kind, void *stream, MPI_Info info)
+static void give_name(mg_queue *queue, MPI_Comm comm)
+{
+    static _Atomic uint32_t last_number;
+    char comm_name[MPI_MAX_OBJECT_NAME] = "";
+    int length;
+    MPI_Comm_get_name(comm, comm_name, &length);
+    const char *name = *queue->settings.name ? queue->settings.name : comm_name;
+    queue->number = ++last_number;
+    snprintf(queue->name, sizeof queue->name, "queue %" PRIu32 "%s%.64s%s", queue->number,
+             *name ? " (" : "", name, *name ? ")" : "");
+    for (char *each = queue->name; *each; each++)
+        *each = iscntrl((unsigned char)*each) ? '?' : *each;
+}
+
+static int configure(mg_queue *queue, MPI_Comm comm, MPI_Info info)
 {
     int world_rank, found = 0, *tag_limit;
-    MPI_Comm world = mg_world_is_running() ? MPI_COMM_WORLD : queue->comm;
+    MPI_Comm world = mg_world_is_running() ? MPI_COMM_WORLD : comm;
     MPI_Comm_rank(world, &world_rank);
     MPI_Comm_get_attr(world, MPI_TAG_UB, &tag_limit, &found);
     queue->tag_limit = found ? *tag_limit : INT32_MAX;
     MG_TRY(mg_settings_read(info, &queue->settings));
     mg_log_configure(queue->settings.log, world_rank);
-    return mg_device_open(kind, stream, &queue->settings, &queue->device);
+    queue->timeout_ns = nanoseconds(queue->settings.timeout);
+    queue->stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX;
+    give_name(queue, comm);
+    return MPI_SUCCESS;
+}
+
+typedef struct creation {
+    const mg_queue *queue; /* null if it has no settings */
+    mg_host_wait wait;
+} creation;
+
+/* There is no timeout, since a rank may come as late as it likes and MPI cannot take the call back.
+ */
+static int pause_in_creation(void *context, uint32_t polls)
+{
+    creation *self = context;
+    mg_pause(polls);
+    if (self->queue && !self->wait.stalled &&
+        mg_clock_ns() - self->wait.since > self->queue->stall_ns) {
+        self->wait.stalled = true;
+        mg_log(MG_LOG_WARN,
+               "stall: MPIX_GpuQueue_create has waited %g s for the other ranks to call it too, "
+               "for %s",
+               self->queue->settings.stall, self->queue->name);
+    }
+    return MPI_SUCCESS;
 }
 
 static int start(mg_queue *queue)
 {
     MG_TRY(create_engine(queue));
     MG_TRY(mg_numbers_init(queue));
-    mg_statuses_init(&queue->statuses, queue->device);
+    queue->ledger.accounts = calloc((size_t)queue->peers.terms.size + 1, sizeof(mg_account));
+    if (!queue->ledger.accounts)
+        return MG_NO_MEMORY();
+    mg_statuses_init(&queue->statuses, queue->device,
+                     queue->peers.terms.wraps ? UINT32_MAX - 2 : 0);
     mg_shadows_init(&queue->shadows, queue->device);
-    mg_matcher_init(&queue->matcher, &queue->peers, (mg_report *)queue->report.host);
+    mg_matcher_init(&queue->matcher, &queue->peers, mg_queue_report(queue));
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
+    MG_TRY(mg_watchdog_start(queue));
     return mg_service_start(queue);
+}
+
+static void stop_threads(mg_queue *queue)
+{
+    mg_service_stop(queue);
+    mg_watchdog_stop(queue);
+    mg_peers_stop(&queue->peers);
 }
 
 /* Undoes as much as was done. */
 static void tear_down(mg_queue *queue)
 {
-    mg_service_stop(queue);
-    mg_peers_stop(&queue->peers);
+    stop_threads(queue);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
     mg_requests_destroy(queue);
@@ -82,7 +129,11 @@ static void tear_down(mg_queue *queue)
     mg_statuses_destroy(&queue->statuses);
     mg_allocations_destroy(queue);
     mg_peers_close(&queue->peers);
+    mg_order_destroy(&queue->order);
+    mg_watchdog_destroy(&queue->watchdog);
+    free(queue->ledger.accounts);
     if (queue->device) {
+        mg_stats_destroy(&queue->stats, queue->device);
         queue->device->ops->release(queue->device, &queue->engine);
         queue->device->ops->release(queue->device, &queue->report);
         queue->device->ops->close(queue->device);
@@ -114,8 +165,8 @@ static void log_creation(const mg_queue *queue)
         mg_log(MG_LOG_WARN,
                "ranks share a GPU without MPS, so they take turns and direct calls are "
                "slow; start MPS with: nvidia-cuda-mps-control -d");
-    mg_log(MG_LOG_INFO, "queue of %d ranks on %s: path %s, %u blocks, %s waits", terms->size,
-           queue->device->identity.name,
+    mg_log(MG_LOG_INFO, "%s has %d ranks on %s: path %s, %u blocks, %s waits", queue->name,
+           terms->size, queue->device->identity.name,
            mg_peers_path(&queue->peers, (terms->rank + 1) % terms->size), terms->lanes,
            terms->bells ? "stream" : "spinning");
 }
@@ -123,27 +174,36 @@ static void log_creation(const mg_queue *queue)
 int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,
                     mg_queue **queue)
 {
-    MPI_Comm copy;
-    MG_TRY(mg_together_duplicate(comm, &copy));
-    mg_company company = {.comm = copy};
     mg_queue *self = calloc(1, sizeof *self);
+    int status = !self                          ? MG_NO_MEMORY()
+                 : status_so_far != MPI_SUCCESS ? status_so_far
+                                                : configure(self, comm, info);
+    creation waiting = {status == MPI_SUCCESS ? self : NULL, mg_host_wait_begin()};
+    mg_company company = {comm, pause_in_creation, &waiting, MPI_SUCCESS};
+    MPI_Comm copy;
+    const int duplicated = mg_together_duplicate(&company, &copy);
+    if (duplicated != MPI_SUCCESS) {
+        free(self);
+        return duplicated;
+    }
+    company.comm = copy;
     if (!self) {
-        const int status = mg_together_agree(&company, MG_NO_MEMORY());
+        status = mg_together_agree(&company, status);
         MPI_Comm_free(&copy);
         return status;
     }
     self->comm = copy;
+    mg_order_init(&self->order);
     self->farewell = MPI_COMM_NULL;
     TAILQ_INIT(&self->requests);
     TAILQ_INIT(&self->abandoned);
-    int status = status_so_far;
     if (status == MPI_SUCCESS)
-        status = open_device(self, kind, stream, info);
+        status = mg_device_open(kind, stream, &self->settings, &self->device);
     status = mg_together_agree(&company, status);
     if (status == MPI_SUCCESS)
         status = mg_peers_open(&self->peers, &company, self->device, &self->settings);
     if (status == MPI_SUCCESS && self->peers.net)
-        status = mg_together_duplicate(copy, &self->farewell);
+        status = mg_together_duplicate(&company, &self->farewell);
     if (status == MPI_SUCCESS)
         status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {
@@ -158,21 +218,21 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
 
 void mg_queue_destroy(mg_queue *queue)
 {
-    mg_ending_withdraw(queue);
+    mg_ending_withdraw(queue, true);
     destroy(queue, mg_queue_part(queue));
 }
 
 void mg_queue_forsake(mg_queue *queue)
 {
-    mg_service_abort(queue);
-    if (queue->device->ops->forsake(queue->device)) {
-        mg_queue_destroy(queue);
+    mg_health_abort(queue);
+    const bool idle = queue->device->ops->forsake(queue->device);
+    mg_ending_withdraw(queue, false);
+    const mg_parting parting = mg_queue_part(queue);
+    if (idle) {
+        destroy(queue, parting);
         return;
     }
-    mg_ending_withdraw(queue);
-    const mg_parting parting = mg_queue_part(queue);
-    mg_service_stop(queue);
-    mg_peers_stop(&queue->peers);
+    stop_threads(queue);
     mg_handle_destroy(queue->handle);
     free_communicators(queue, parting);
 }

@@ -7,6 +7,11 @@
 #include "core/shadow.h"
 #include "core/statuses.h"
 #include "core/tables.h"
+#include "core/watch/health.h"
+#include "core/watch/ledger.h"
+#include "core/watch/order.h"
+#include "core/watch/stats.h"
+#include "core/watch/watchdog.h"
 #include "transport/peers.h"
 
 /* Numbers of the stream's transfers. They are used again in the host's order, which is safe since
@@ -22,6 +27,8 @@ typedef struct mg_queue {
     MPI_Comm comm;     /* a duplicate, which keeps the error handler */
     MPI_Comm farewell; /* with a network: another, in which no collective is ever left unfinished
                           before */
+    uint32_t number;   /* among the process's, from 1 */
+    char name[96];     /* for reports */
     int tag_limit;
     mg_settings settings;
     uint64_t timeout_ns, stall_ns; /* 0 and UINT64_MAX are never */
@@ -31,11 +38,17 @@ typedef struct mg_queue {
 
     mg_matcher matcher;
     mg_service service;
+    mg_health health;
+    mg_watchdog watchdog;
+    mg_ledger ledger;
+    mg_order order;
+    mg_stats stats;
     mg_statuses statuses;
     mg_shadows shadows;
     mg_tables tables;
     LIST_HEAD(, mg_halo) halos;
-    LIST_HEAD(, mg_allocation) allocations;
+    uint32_t halos_made;
+    void *allocations; /* a search tree */
 
     TAILQ_HEAD(mg_requests, mg_request) requests;
     struct mg_requests abandoned; /* freed, but the stream must still be told something */
@@ -45,8 +58,14 @@ typedef struct mg_queue {
         uint32_t count, large;
         uint64_t largest;
     } direct; /* Isend and Irecv requests that have not been waited for */
-    bool failure_reported;
+    atomic_bool failure_reported;
+    bool pipes_logged;
 } mg_queue;
+
+static inline mg_report *mg_queue_report(const mg_queue *queue)
+{
+    return (mg_report *)queue->report.host;
+}
 
 int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int status_so_far,
                     mg_queue **queue);

@@ -5,7 +5,9 @@
 #include "core/allocation.h"
 #include "core/enqueue.h"
 #include "core/types/reach.h"
+#include "core/watch/audit.h"
 #include "util/handle.h"
+#include "util/log.h"
 
 static const struct {
     uint32_t first, count;
@@ -56,6 +58,15 @@ static void give_number(mg_request *request)
         queue->direct.largest = 0;
 }
 
+static void log_pipe(mg_queue *queue)
+{
+    queue->pipes_logged = true;
+    mg_log(MG_LOG_INFO,
+           "direct messages above %d bytes go through staging, whatever their memory; a persistent "
+           "request can do without",
+           MG_EAGER_BYTES);
+}
+
 static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, mg_request *request,
                 enum mg_reach *reach)
 {
@@ -70,6 +81,8 @@ static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, m
     if (request->no_peer || !spec->span.bytes)
         return MPI_SUCCESS;
     step->bytes = spec->span.bytes;
+    if (!persistent && step->bytes > MG_EAGER_BYTES && !queue->pipes_logged)
+        log_pipe(queue);
     request->span = spec->span;
     mg_layout_hold(request->span.layout);
     MG_TRY(mg_span_locate(queue->device, &spec->span, reach, &step->buffer));
@@ -187,6 +200,8 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
         destroy(self);
         return status;
     }
+    if (queue->peers.terms.checks)
+        mg_audit_enrol(self);
     TAILQ_INSERT_TAIL(&queue->requests, self, link);
     *request = self;
     return MPI_SUCCESS;

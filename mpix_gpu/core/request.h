@@ -24,6 +24,7 @@ typedef struct mg_request {
     bool start_pending; /* its start had nothing to do, and is left to its wait */
     bool captured;      /* a direct call that began in a capture */
     uint64_t visit;
+    uint64_t allocation; /* its buffer's under MPIX_GPU_CHECK, or 0 */
     TAILQ_ENTRY(mg_request) link;
 } mg_request;
 

@@ -12,9 +12,9 @@ struct mg_status_entry {
     uint32_t ticket; /* 0 if the envelope is known */
 };
 
-void mg_statuses_init(mg_statuses *statuses, mg_device *device)
+void mg_statuses_init(mg_statuses *statuses, mg_device *device, uint32_t last_ticket)
 {
-    *statuses = (mg_statuses){.device = device};
+    *statuses = (mg_statuses){.device = device, .tickets = last_ticket};
 }
 
 void mg_statuses_destroy(mg_statuses *statuses)

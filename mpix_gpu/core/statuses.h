@@ -23,7 +23,7 @@ typedef struct mg_statuses {
     uint32_t tickets;
 } mg_statuses;
 
-void mg_statuses_init(mg_statuses *statuses, mg_device *device);
+void mg_statuses_init(mg_statuses *statuses, mg_device *device, uint32_t last_ticket);
 void mg_statuses_destroy(mg_statuses *statuses);
 
 /* The host already knows the outcome. */

@@ -55,12 +55,17 @@ typedef struct mg_device_ops {
     /* The address is null if the stream cannot touch even the first byte. */
     int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                   char **address);
+    /* A number for the allocation that holds a byte, or 0 if there is none. Where the back end can
+     * tell, a later one at that address has another. */
+    uint64_t (*identify)(mg_device *device, const void *buffer);
     int (*export_buffer)(mg_device *device, const char *address, mg_remote *remote);
     /* New regions hold zeros. */
     int (*create)(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
     /* Does nothing to an all-zero region, and leaves one. */
     void (*release)(mg_device *device, mg_region *region);
+    /* The imported regions of this process whose release has been put off. */
+    uint64_t (*count_put_off)(mg_device *device);
     /* Runs a function with the device current, for libraries that call its driver. */
     int (*within)(mg_device *device, int (*function)(void *), void *argument);
     /* Lets the stream store to a NIC's register, for as long as the process lives. */

@@ -47,4 +47,7 @@ int mg_segment_open(const mg_region_name *name, mg_region *region);
 /* Does nothing to an all-zero region, and leaves one. */
 void mg_segment_close(mg_region *region);
 
+/* Whether the process has that page. */
+bool mg_host_has_page(const void *address);
+
 #endif

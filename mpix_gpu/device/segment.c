@@ -100,3 +100,10 @@ void mg_segment_close(mg_region *region)
         close(region->name.file.fd);
     *region = (mg_region){0};
 }
+
+bool mg_host_has_page(const void *address)
+{
+    char *page = (char *)address - (uintptr_t)address % (uintptr_t)getpagesize();
+    unsigned char resident;
+    return !mincore(page, 1, &resident) || errno != ENOMEM;
+}

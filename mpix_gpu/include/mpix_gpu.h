@@ -57,8 +57,9 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
 
 /* The host waits for all that is enqueued, writes the statuses, and reports the first error:
  * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout, a dead peer or the network has
- * failed the queue, or MPI_ERR_NO_MEM if a peer past `max_peers` has. MPI_ERR_UNSUPPORTED_OPERATION
- * while the stream is being captured. */
+ * failed the queue, or MPI_ERR_NO_MEM if a peer past `max_peers` has. A finding of MPIX_GPU_CHECK
+ * fails it too, with MPI_ERR_BUFFER if that is a freed buffer. MPI_ERR_UNSUPPORTED_OPERATION while
+ * the stream is being captured. */
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
 
 /* Never blocks. If it sets the flag, it has written the statuses and reported any error, as

@@ -5,6 +5,8 @@
 
 #include "transport/terms.h"
 
+enum { MG_TERMINALS = 16384 }; /* each far pair has one */
+
 /* Where one side of a pair or a channel takes data and signals. Plain bytes. */
 typedef struct mg_far_name {
     uint64_t data, data_key;
@@ -15,7 +17,7 @@ typedef struct mg_far_name {
 /* What the network needs of its queue. */
 typedef struct mg_net_home {
     mg_engine *engine;
-    void (*wake)(void *context); /* there is something for `receive` */
+    void (*wake)(void *context, enum mg_line line); /* there is something for `receive` */
     void *context;
 } mg_net_home;
 
@@ -56,10 +58,10 @@ typedef struct mg_net_ops {
     bool (*finish_pair)(mg_net *net, mg_far_pair *pair);
     void (*close_pair)(mg_net *net, mg_far_pair *pair);
 
-    /* Letters to one peer arrive in order. One thread at a time receives, which also sets up what
-     * the peers ask for. */
-    int (*send)(mg_net *net, int rank, const void *letter, uint32_t bytes);
-    bool (*receive)(mg_net *net, int *rank, void *letter, uint32_t bytes);
+    /* Letters to one peer arrive in order. One thread at a time receives on a line. On the
+     * service's that also sets up what the peers ask for. */
+    int (*send)(mg_net *net, enum mg_line line, int rank, const void *letter, uint32_t bytes);
+    bool (*receive)(mg_net *net, enum mg_line line, int *rank, void *letter, uint32_t bytes);
 
     void (*announce)(mg_net *net, enum mg_standing standing);
     /* A far rank that will set nothing more up: this one, or any if it is MG_ANY. Else -1. */

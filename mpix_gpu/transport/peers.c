@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/wrap.h"
 #include "mpix_gpu.h"
 
 static int open_net(mg_peers *peers, mg_company *company, mg_device *device,
@@ -25,6 +26,7 @@ int mg_peers_open(mg_peers *peers, mg_company *company, mg_device *device,
     MG_TRY(mg_terms_agree(company, device, settings, &peers->terms));
     if (peers->terms.has_network)
         MG_TRY(open_net(peers, company, device, settings));
+    peers->node.mappings.most = (uint64_t)settings->max_mappings;
     return mg_node_open(&peers->node, company, device, &peers->terms);
 }
 
@@ -33,9 +35,9 @@ uint32_t mg_peers_most_channels(const mg_peers *peers)
     return (uint32_t)peers->node.size + (peers->net ? peers->net->channels : 0);
 }
 
-static void wake_service(void *mail)
+static void wake(void *mail, enum mg_line line)
 {
-    mg_mail_wake(mail);
+    mg_mail_wake(mail, line);
 }
 
 int mg_peers_start(mg_peers *peers, mg_engine *engine)
@@ -44,10 +46,12 @@ int mg_peers_start(mg_peers *peers, mg_engine *engine)
     for (int peer = 0; peer < node->size; peer++) {
         mg_channel channel = {0};
         mg_node_channel(node, peer, &channel);
+        if (peers->terms.wraps)
+            MG_TRY(mg_wrap_channel(node->device, &channel));
         MG_TRY(mg_device_write(node->device, mg_engine_channel(engine, (uint32_t)peer), &channel,
-                               MG_CHANNEL_CONSTANTS));
+                               offsetof(mg_channel, pipe_out)));
     }
-    const mg_net_home home = {engine, wake_service, node->mail};
+    const mg_net_home home = {engine, wake, node->mail};
     return peers->net ? peers->net->ops->start(peers->net, &home) : MPI_SUCCESS;
 }
 
@@ -75,21 +79,21 @@ int mg_peers_route(mg_peers *peers, mg_step *step, bool direct)
     return MPI_SUCCESS;
 }
 
-int mg_peers_send(mg_peers *peers, int rank, const void *letter, uint32_t bytes)
+int mg_peers_send(mg_peers *peers, enum mg_line line, int rank, const void *letter, uint32_t bytes)
 {
     const int near = mg_terms_find_near(&peers->terms, rank);
-    return near < 0 ? peers->net->ops->send(peers->net, rank, letter, bytes)
-                    : mg_mail_send(peers->node.mail, near, letter, bytes);
+    return near < 0 ? peers->net->ops->send(peers->net, line, rank, letter, bytes)
+                    : mg_mail_send(peers->node.mail, line, near, letter, bytes);
 }
 
-bool mg_peers_receive(mg_peers *peers, int *rank, void *letter, uint32_t bytes)
+bool mg_peers_receive(mg_peers *peers, enum mg_line line, int *rank, void *letter, uint32_t bytes)
 {
     for (int near = 0; near < peers->node.size; near++)
-        if (mg_mail_receive(peers->node.mail, near, letter, bytes)) {
+        if (mg_mail_receive(peers->node.mail, line, near, letter, bytes)) {
             *rank = peers->terms.near[near];
             return true;
         }
-    return peers->net && peers->net->ops->receive(peers->net, rank, letter, bytes);
+    return peers->net && peers->net->ops->receive(peers->net, line, rank, letter, bytes);
 }
 
 void mg_peers_announce(mg_peers *peers, enum mg_standing standing)

@@ -24,14 +24,16 @@ void mg_peers_close(mg_peers *peers);
 /* Gives a step the channel of its peer, unless that is a wildcard. */
 int mg_peers_route(mg_peers *peers, mg_step *step, bool direct);
 
-/* Letters between service threads. Those to one peer arrive in order. One thread at a time. */
-int mg_peers_send(mg_peers *peers, int rank, const void *letter, uint32_t bytes);
-bool mg_peers_receive(mg_peers *peers, int *rank, void *letter, uint32_t bytes);
+/* Letters to one peer arrive in order. One thread at a time on each line. */
+int mg_peers_send(mg_peers *peers, enum mg_line line, int rank, const void *letter, uint32_t bytes);
+bool mg_peers_receive(mg_peers *peers, enum mg_line line, int *rank, void *letter, uint32_t bytes);
 
 /* The rest is for any thread. */
 void mg_peers_announce(mg_peers *peers, enum mg_standing standing);
 /* A rank that will set nothing more up: this one, or any if it is MG_ANY. Else -1. */
 int mg_peers_find_lost(const mg_peers *peers, int rank);
+/* It may have done its part just before it went, and that may still be on its way. */
+#define MG_LAST_WORDS_NS (2 * MG_NS_PER_SECOND)
 /* The error that the queue must fail with on account of a peer, if there is one. */
 int mg_peers_check(mg_peers *peers);
 

@@ -23,7 +23,7 @@ typedef struct place {
 typedef struct card {
     place place;
     char uuid[16];
-    int32_t kind, transport, wait, ipc;
+    int32_t kind, transport, wait, ipc, check, wrap;
 } card;
 
 static uint64_t find_namespace(const char *path)
@@ -95,6 +95,8 @@ static void settle(const card *cards, mg_terms *terms)
     for (const card *each = cards; each < cards + terms->size; each++) {
         if (each->kind == MPIX_GPU_STREAM_HOST || each->kind != cards->kind || !each->ipc)
             terms->memory = MG_MEMORY_SHARED;
+        terms->checks |= each->check;
+        terms->wraps |= each->wrap;
         spin |= each->wait == MG_WAIT_SPIN;
         stream |= each->wait == MG_WAIT_STREAM;
     }
@@ -128,8 +130,10 @@ int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settin
 {
     MPI_Comm_rank(company->comm, &terms->rank);
     MPI_Comm_size(company->comm, &terms->size);
-    card mine = {find_place(),   "",           device->identity.kind, settings->transport,
-                 settings->wait, settings->ipc};
+    card mine = {find_place(),          "",
+                 device->identity.kind, settings->transport,
+                 settings->wait,        settings->ipc,
+                 settings->check,       settings->wrap};
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     card *cards = calloc((size_t)terms->size, sizeof *cards);

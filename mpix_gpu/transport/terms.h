@@ -7,6 +7,9 @@
 
 enum { MG_LETTER_BYTES = 320 };
 
+/* Letters go between the ranks' service threads, or between their watchdogs. */
+enum mg_line { MG_LINE_SERVICE, MG_LINE_WATCH, MG_LINES };
+
 typedef struct mg_terms {
     enum mg_memory memory; /* of the near channels: device memory if every rank may try IPC */
     uint32_t lanes;        /* most of one message, and most blocks of one copy */
@@ -14,6 +17,7 @@ typedef struct mg_terms {
     bool bells;            /* the stream, not a kernel, waits for persistent requests */
     bool takes_turns;      /* some ranks share a GPU without MPS */
     bool has_network;      /* some ranks are far from each other, or a setting says so */
+    bool checks, wraps;    /* some rank has MPIX_GPU_CHECK, or MPIX_GPU_WRAP */
     bool loopback;         /* that reaches them all */
 
     /* These differ from rank to rank. */

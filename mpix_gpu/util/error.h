@@ -4,7 +4,7 @@
 
 #include <mpi.h>
 
-enum { MG_MESSAGE_BYTES = 512 };
+enum { MG_MESSAGE_BYTES = 1024 };
 
 void mg_message_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *mg_message(void);

@@ -16,7 +16,7 @@ void mg_log(enum mg_log_level level, const char *format, ...)
 {
     if ((int)level > log_level)
         return;
-    char text[1024];
+    char text[4096];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -58,6 +58,14 @@ void mg_map_remove(mg_map *map, uint64_t key)
     map->count--;
 }
 
+mg_value *mg_map_next(const mg_map *map, size_t *cursor)
+{
+    while (*cursor < map->size)
+        if (map->slots[(*cursor)++].key)
+            return &map->slots[*cursor - 1].value;
+    return NULL;
+}
+
 void mg_map_destroy(mg_map *map)
 {
     free(map->slots);

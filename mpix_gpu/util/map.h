@@ -23,6 +23,8 @@ mg_value *mg_map_find(const mg_map *map, uint64_t key);
 /* The key must be absent. */
 int mg_map_add(mg_map *map, uint64_t key, mg_value value);
 void mg_map_remove(mg_map *map, uint64_t key);
+/* Each value once. Start `cursor` at 0; null is the end. */
+mg_value *mg_map_next(const mg_map *map, size_t *cursor);
 void mg_map_destroy(mg_map *map);
 
 /* FNV-1a. */

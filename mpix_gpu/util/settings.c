@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum kind { CHOICE, COUNT, SECONDS, TEXT };
+enum kind { CHOICE, SWITCH, COUNT, SECONDS, TEXT };
 
 typedef struct setting {
     const char *variable, *key; /* either may be null */
@@ -30,9 +30,14 @@ static const setting table[] = {
      "seconds after which a wait is reported; 0 is never"},
     {"MPIX_GPU_LOG", NULL, FIELD(log), CHOICE, 0, "warn, info, debug", "warn",
      "what goes to standard error"},
+    {"MPIX_GPU_CHECK", "check", FIELD(check), SWITCH, 0, NULL, "0",
+     "1 looks for early ready sends, freed buffers, halos out of order, and leftovers"},
+    {"MPIX_GPU_STATS", "stats", FIELD(stats), SWITCH, 0, NULL, "0",
+     "1 prints each peer's messages, bytes, path and wait time when a queue ends"},
+    {NULL, "name", FIELD(name), TEXT, 0, NULL, "", NULL},
     {"MPIX_GPU_WAIT", "wait", FIELD(wait), CHOICE, 0, "auto, spin, stream", "auto",
      "whether a kernel or the stream waits for persistent requests"},
-    {"MPIX_GPU_IPC", "ipc", FIELD(ipc), CHOICE, 0, "off, on", "on",
+    {"MPIX_GPU_IPC", "ipc", FIELD(ipc), SWITCH, 0, NULL, "on",
      "off sends GPU messages through shared host memory"},
     {"MPIX_GPU_BLOCKS", "blocks", FIELD(blocks), COUNT, 128, NULL, "0",
      "most blocks that move one operation's data; 0 chooses"},
@@ -40,6 +45,8 @@ static const setting table[] = {
      "most threads in such a block; 0 chooses"},
     {"MPIX_GPU_MAX_PEERS", "max_peers", FIELD(max_peers), COUNT, 1000000000, NULL, "64",
      "most peers that a rank reaches through the network"},
+    {"MPIX_GPU_MAX_MAPPINGS", "max_mappings", FIELD(max_mappings), COUNT, 1000000000, NULL, "4096",
+     "most of its peers' allocations that a queue maps; more are staged"},
     {"MPIX_GPU_PROVIDER", "provider", FIELD(provider), TEXT, 0, NULL, "",
      "libfabric's provider, such as cxi or tcp; empty chooses"},
     {"MPIX_GPU_NIC", "nic", FIELD(nic), TEXT, 0, NULL, "",
@@ -50,6 +57,8 @@ static const setting table[] = {
      "whether the NIC reads and writes GPU memory"},
     {"MPIX_GPU_LIBFABRIC", NULL, FIELD(libfabric), TEXT, 0, NULL, "",
      "the libfabric to load; empty chooses"},
+    {"MPIX_GPU_WRAP", "wrap", FIELD(wrap), SWITCH, 0, NULL, "0",
+     "for tests: 1 starts the counters just below their wrap"},
 };
 
 enum { SETTINGS = sizeof table / sizeof *table, NAME_BYTES = 64 };
@@ -85,6 +94,11 @@ static bool parse(const setting *entry, const char *text, mg_settings *settings)
     double number;
     if (entry->kind == CHOICE)
         return parse_choice(entry->choices, text, field);
+    if (entry->kind == SWITCH) {
+        const bool known = parse_choice("0, 1, off, on, no, yes, false, true", text, field);
+        *(int *)field %= 2;
+        return known;
+    }
     if (entry->kind == TEXT)
         return snprintf(field, MG_TEXT_BYTES, "%s", text) < MG_TEXT_BYTES;
     if (!parse_number(text, entry->most, &number))
@@ -113,9 +127,9 @@ static int apply(const setting *entry, const char *name, const char *text, int e
     if (entry->kind == TEXT)
         return MG_FAIL(error_class, "%s has %zu characters, but may have at most %d", name, length,
                        MG_TEXT_BYTES - 1);
-    if (entry->kind == CHOICE)
+    if (entry->kind == CHOICE || entry->kind == SWITCH)
         return MG_FAIL(error_class, "%s is \"%.63s\", but must be one of: %s", name, value,
-                       entry->choices);
+                       entry->choices ? entry->choices : "0, 1, off, on");
     return MG_FAIL(error_class, "%s is \"%.63s\", but must be %s from 0 to %d", name, value,
                    entry->kind == COUNT ? "a whole number" : "a number of seconds, such as 2.5,",
                    entry->most);
@@ -149,7 +163,7 @@ void mg_settings_print(FILE *to)
         if (!entry->variable)
             continue;
         const char *text = getenv(entry->variable);
-        fprintf(to, "  %-18s = %-6s %s%s%s%s\n", entry->variable,
+        fprintf(to, "  %-21s = %-6s %s%s%s%s\n", entry->variable,
                 text && *text ? text : entry->initial, entry->meaning, entry->choices ? " (" : "",
                 entry->choices ? entry->choices : "", entry->choices ? ")" : "");
     }

@@ -14,10 +14,12 @@ enum { MG_TEXT_BYTES = 256 };
 
 typedef struct mg_settings {
     int transport, log, wait, ipc;
+    int check, stats, wrap;
     int blocks, threads; /* 0 leaves them to the back end */
-    int max_peers, slots, hmem;
+    int max_peers, max_mappings, slots, hmem;
     double timeout, stall;                                                      /* seconds */
     char provider[MG_TEXT_BYTES], nic[MG_TEXT_BYTES], libfabric[MG_TEXT_BYTES]; /* empty chooses */
+    char name[MG_TEXT_BYTES];
 } mg_settings;
 
 int mg_settings_read(MPI_Info info, mg_settings *settings);

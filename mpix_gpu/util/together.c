@@ -30,7 +30,7 @@ static int finish(mg_company *company, int started, MPI_Request *request)
     int done = 0;
     for (uint32_t polls = 0; started == MPI_SUCCESS && !done; polls++) {
         if (company->pause)
-            MG_TRY(company->given_up = company->pause(company->context));
+            MG_TRY(company->given_up = company->pause(company->context, polls));
         else
             mg_pause(polls);
         started = MPI_Test(request, &done, MPI_STATUS_IGNORE);
@@ -44,10 +44,10 @@ static int finish(mg_company *company, int started, MPI_Request *request)
     return MG_FAIL(error_class, "MPI failed during set-up: %s", text);
 }
 
-int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy)
+int mg_together_duplicate(mg_company *company, MPI_Comm *copy)
 {
     MPI_Request request;
-    return finish(&(mg_company){.comm = comm}, MPI_Comm_idup(comm, copy, &request), &request);
+    return finish(company, MPI_Comm_idup(company->comm, copy, &request), &request);
 }
 
 static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int bytes, char *in,

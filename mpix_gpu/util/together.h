@@ -11,7 +11,7 @@ typedef struct mg_company {
     MPI_Comm comm;
     /* May be null. It pauses in the place of mg_pause, and its error ends the wait. MPI cannot take
      * a collective back, so the company is then of no more use. */
-    int (*pause)(void *context);
+    int (*pause)(void *context, uint32_t polls);
     void *context;
     int given_up; /* that error */
 } mg_company;
@@ -19,7 +19,8 @@ typedef struct mg_company {
 /* Between MPI_Init and MPI_Finalize. */
 bool mg_world_is_running(void);
 
-int mg_together_duplicate(MPI_Comm comm, MPI_Comm *copy);
+/* The pause must not end this one. */
+int mg_together_duplicate(mg_company *company, MPI_Comm *copy);
 int mg_together_gather(mg_company *company, const void *mine, int bytes, void *all);
 /* Sends each rank its own `bytes` of `out`. */
 int mg_together_trade(mg_company *company, const void *out, int bytes, void *in);

@@ -1,4 +1,6 @@
 /* Puts a halo's gathers and scatters into the stream. */
+#include <stdlib.h>
+
 #include "core/bells.h"
 #include "core/enqueue.h"
 #include "core/halo/halo.h"
@@ -100,8 +102,41 @@ static int finish(mg_halo *halo, unsigned actions)
     return copy_shadows(halo, halo->flow == MG_GATHER ? halo->ghosts : halo->owned, true);
 }
 
+static int check_order(const mg_halo *halo)
+{
+    uint32_t count = 0;
+    mg_witness *witnesses = calloc(halo->outline.link_count + 1, sizeof *witnesses);
+    if (!witnesses)
+        return MG_NO_MEMORY();
+    for (uint32_t i = 0; i < halo->outline.link_count; i++) {
+        const mg_wires *wires = &halo->wires[i];
+        const int peer = halo->outline.links[i].peer;
+        if (peer != halo->queue->peers.terms.rank &&
+            (wires->in[halo->flow] || wires->out[halo->flow]))
+            witnesses[count++] = (mg_witness){peer, wires->in[halo->flow] != NULL};
+    }
+    const int status = mg_order_enqueue(
+        halo->queue, (mg_deed){halo->number, halo->flow == MG_SCATTER}, count, witnesses);
+    free(witnesses);
+    return status;
+}
+
+static void count_start(const mg_halo *halo)
+{
+    for (const mg_wires *wires = halo->wires; wires < halo->wires + halo->outline.link_count;
+         wires++) {
+        if (wires->out[halo->flow])
+            mg_ledger_count(&wires->out[halo->flow]->starts);
+        if (wires->in[halo->flow])
+            mg_ledger_count(&wires->in[halo->flow]->starts);
+    }
+}
+
 static int begin(mg_halo *halo, bool waits)
 {
+    count_start(halo);
+    if (halo->queue->peers.terms.checks)
+        MG_TRY(check_order(halo));
     MG_TRY(copy_shadows(halo, halo->flow == MG_GATHER ? halo->owned : halo->ghosts, false));
     if (waits && !halo->queue->peers.terms.bells)
         return finish(halo, MG_START | MG_WAIT);

@@ -14,8 +14,9 @@ typedef struct creation {
     mg_halo *halo;
 } creation;
 
-static int pause_for_ranks(void *context)
+static int pause_for_ranks(void *context, uint32_t polls)
 {
+    (void)polls;
     creation *self = context;
     return mg_host_wait_for(self->queue, &self->wait, MG_ANY,
                             "waiting for the others to create a halo");
@@ -91,7 +92,7 @@ static int match(mg_halo *halo)
     queue->device->ops->collect(queue->device);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         mg_matcher_begin(&queue->matcher, pair);
-    mg_mail_wake(queue->peers.node.mail);
+    mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         MG_TRY(mg_match_await(queue, pair, &wait));
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
@@ -148,9 +149,10 @@ int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far,
     const int status = run_stages(&self, spec, status_so_far);
     if (self.company.given_up) {
         mg_mail_give_up(queue->peers.node.mail);
-        mg_service_fail(queue, mg_message());
+        mg_health_fail(queue, mg_message());
     }
     if (status == MPI_SUCCESS) {
+        self.halo->number = ++queue->halos_made;
         *halo = self.halo;
     } else if (self.halo) {
         retire(self.halo);
@@ -166,6 +168,15 @@ int mg_halo_free(mg_halo *halo)
         status = retire(halo);
     destroy(halo);
     return status;
+}
+
+bool mg_halos_are_idle(const mg_queue *queue)
+{
+    const mg_halo *each;
+    LIST_FOREACH (each, &queue->halos, link)
+        if (each->active)
+            return false;
+    return true;
 }
 
 void mg_halos_destroy(mg_queue *queue)

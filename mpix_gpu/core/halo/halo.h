@@ -22,6 +22,7 @@ typedef struct mg_halo {
     mg_queue *queue;
     void *handle;
     LIST_ENTRY(mg_halo) link;
+    uint32_t number; /* among the queue's, from 1 */
 
     mg_outline outline; /* `layout` takes over its forms */
     mg_wires *wires;
@@ -51,6 +52,8 @@ typedef struct mg_halo_spec {
 int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far, mg_halo **halo);
 /* Its enqueued uses still complete. */
 int mg_halo_free(mg_halo *halo);
+/* Whether none is active. */
+bool mg_halos_are_idle(const mg_queue *queue);
 /* Those that the program has not freed. The matcher and the tables end with the queue. */
 void mg_halos_destroy(mg_queue *queue);
 

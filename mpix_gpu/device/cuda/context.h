@@ -53,6 +53,7 @@ CUresult mg_cuda_answer(CUresult result, bool *yes);
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                    char **address);
 int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote);
+uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);

@@ -76,6 +76,15 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     return MPI_SUCCESS;
 }
 
+/* The driver keeps the addresses of freed memory reserved, so a page there must be readable too. */
+uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
+{
+    allocation found;
+    if (describe((mg_cuda *)device, buffer, &found) != MPI_SUCCESS)
+        return 0;
+    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2 : found.type || host_can_read(buffer);
+}
+
 int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote)
 {
     const mg_cuda *self = (mg_cuda *)device;

@@ -18,7 +18,7 @@ static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_op),
 __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
     return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
-                   kernel == MG_KERNEL_PLAN
+                   kernel == MG_KERNEL_PLAN || kernel == MG_KERNEL_TIMED
                ? 1
                : 2;
 }
@@ -72,6 +72,10 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_PLAN, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_PAIRS:
         return symbol<MG_KERNEL_PAIRS, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_TIMED:
+        return symbol<MG_KERNEL_TIMED, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_CHECK:
+        return symbol<MG_KERNEL_CHECK, MG_MAX_STEPS>(few_steps);
     default:
         return symbol<MG_KERNEL_LED, MG_MAX_STEPS>(few_steps);
     }

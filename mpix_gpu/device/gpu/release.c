@@ -19,6 +19,7 @@ static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, remains) pending;
+static _Atomic uint64_t pending_imports;
 static atomic_bool forsaken;
 
 void mg_gpu_enqueue_begin(void)
@@ -54,6 +55,7 @@ void mg_gpu_release(mg_device *device, mg_region *region)
         entry->place = ((mg_gpu *)device)->place;
         entry->release_now = ((mg_gpu *)device)->release_now;
         entry->region = *region;
+        pending_imports += region->imported;
         pthread_mutex_lock(&pending_lock);
         SLIST_INSERT_HEAD(&pending, entry, link);
         pthread_mutex_unlock(&pending_lock);
@@ -61,8 +63,15 @@ void mg_gpu_release(mg_device *device, mg_region *region)
     *region = (mg_region){0};
 }
 
+uint64_t mg_gpu_count_put_off(mg_device *device)
+{
+    (void)device;
+    return pending_imports;
+}
+
 static void release_now(remains *entry)
 {
+    pending_imports -= entry->region.imported;
     if (entry->release_now(entry->place, &entry->region) != MPI_SUCCESS)
         mg_log(MG_LOG_INFO, "%s", mg_message());
     mg_segment_close(&entry->region);

@@ -27,6 +27,7 @@ typedef struct mg_gpu {
 
 /* For the table of operations. */
 void mg_gpu_release(mg_device *device, mg_region *region);
+uint64_t mg_gpu_count_put_off(mg_device *device);
 void mg_gpu_collect(mg_device *device);
 bool mg_gpu_forsake(mg_device *device);
 

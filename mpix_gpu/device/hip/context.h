@@ -29,6 +29,7 @@ hipError_t mg_hip_answer(hipError_t result, bool *yes);
 /* memory.c */
 int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                   char **address);
+uint64_t mg_hip_identify(mg_device *device, const void *buffer);
 int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region);
 int mg_hip_release_now(mg_gpu_place place, const mg_region *region);

@@ -67,6 +67,15 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
     return status;
 }
 
+/* A later allocation is told apart only if it ends elsewhere. */
+uint64_t mg_hip_identify(mg_device *device, const void *buffer)
+{
+    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, false);
+    const allocation found = describe(buffer);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    return found.address && !found.host ? found.room + 1 : mg_host_has_page(buffer);
+}
+
 /* Makes a segment reachable, or else closes it. Registered memory is fine-grained. */
 static int pin(const mg_hip *self, mg_region *region)
 {

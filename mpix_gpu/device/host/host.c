@@ -131,6 +131,18 @@ static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, en
     return MPI_SUCCESS;
 }
 
+static uint64_t host_identify(mg_device *device, const void *buffer)
+{
+    (void)device;
+    return mg_host_has_page(buffer);
+}
+
+static uint64_t host_count_put_off(mg_device *device)
+{
+    (void)device;
+    return 0;
+}
+
 static int host_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
     (void)device;
@@ -202,9 +214,11 @@ static const mg_device_ops host_ops = {
     .has_passed = host_has_passed,
     .unmark = host_unmark,
     .locate = host_locate,
+    .identify = host_identify,
     .create = host_create,
     .import = host_import,
     .release = host_release,
+    .count_put_off = host_count_put_off,
     .within = host_within,
     .map_doorbell = host_map_doorbell,
     .write = host_write,

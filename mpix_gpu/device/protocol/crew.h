@@ -16,7 +16,6 @@
 typedef struct mg_patience {
     uint64_t since; /* thread 0's; 0 until the first look at the clock */
     uint32_t polls;
-    bool stalled; /* thread 0's */
 } mg_patience;
 
 enum mg_verdict { MG_VERDICT_STAY, MG_VERDICT_LEAD, MG_VERDICT_LEAVE, MG_VERDICT_FAIL };
@@ -49,7 +48,7 @@ MG_FN void mg_rouse_peer(const mg_op *op, const mg_step *step)
 }
 
 MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
-                                      uint64_t waited, bool newly_stalled)
+                                      uint64_t waited)
 {
     const mg_engine_head *head = &op->head.engine->head;
     const mg_step *steps = mg_op_steps(op), *awaited = NULL, *forsaken = NULL;
@@ -63,17 +62,22 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
     }
     awaited = awaited ? awaited : steps;
     mg_far_find_channels(op->head.engine);
-    if (mg_peek(&head->report->abort))
-        mg_fail(op, NULL);
-    else if (forsaken || (head->timeout_ns && waited > head->timeout_ns))
-        mg_fail(op, forsaken ? forsaken : awaited);
-    else if (newly_stalled)
-        mg_incident_write(&head->report->stall, &head->report->stalls, op, awaited);
+    const bool aborts = mg_peek(&head->report->abort), asked = mg_peek(&head->report->asked);
+    if (aborts) {
+        mg_fail(op, NULL, MG_FAULT_NONE);
+    } else if (forsaken) {
+        mg_fail(op, forsaken, MG_FAULT_PEER);
+    } else if (head->timeout_ns && waited > head->timeout_ns) {
+        mg_fail(op, awaited, MG_FAULT_TIMEOUT);
+    } else if (asked) {
+        mg_incident_write(&head->report->waiting, op, awaited, waited);
+        mg_publish(&head->report->asked, 0);
+    }
     return mg_peek(&head->failed) ? MG_VERDICT_FAIL : MG_VERDICT_STAY;
 }
 
 MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
-                                      bool leads, uint64_t waited, bool newly_stalled)
+                                      bool leads, uint64_t waited)
 {
     mg_engine *engine = op->head.engine;
     if (mg_peek(&engine->head.failed))
@@ -81,7 +85,7 @@ MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint
     if (waited < MG_LONG_WAIT_NS)
         return MG_VERDICT_STAY;
     if (leads)
-        return mg_leader_judge(op, seat, orphans, waited, newly_stalled);
+        return mg_leader_judge(op, seat, orphans, waited);
     if (!(op->head.flags & MG_OP_LED) && !mg_swap(&engine->crew.heir, 1))
         return MG_VERDICT_LEAD;
     return waited > op->head.linger_ns ? MG_VERDICT_LEAVE : MG_VERDICT_STAY;
@@ -99,11 +103,8 @@ MG_FN enum mg_verdict mg_crew_idle(mg_group group, const mg_op *op, mg_patience 
         const uint64_t now = mg_now();
         if (!patience->since || now < patience->since)
             patience->since = now;
-        const uint64_t waited = now - patience->since;
-        const bool stalls = leads && !patience->stalled && waited > op->head.engine->head.stall_ns;
-        verdict =
-            mg_crew_judge(op, mg_seat(group), mg_shared(group)->orphans, leads, waited, stalls);
-        patience->stalled |= stalls && waited >= MG_LONG_WAIT_NS;
+        verdict = mg_crew_judge(op, mg_seat(group), mg_shared(group)->orphans, leads,
+                                now - patience->since);
     }
     return (enum mg_verdict)mg_broadcast(group, verdict);
 }

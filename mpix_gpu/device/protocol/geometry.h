@@ -79,6 +79,16 @@ MG_FN uint64_t mg_far_stride(const mg_step *step)
            MG_STAMP_BYTES;
 }
 
+MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
+{
+    return round << MG_STAGE_BITS | stage;
+}
+
+MG_FN unsigned mg_state_stage(uint64_t state)
+{
+    return (unsigned)state % (1U << MG_STAGE_BITS);
+}
+
 MG_FN const mg_step *mg_op_steps(const mg_op *op)
 {
     return op->head.plan ? op->head.plan : op->steps;

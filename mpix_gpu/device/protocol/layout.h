@@ -44,6 +44,8 @@ enum {
     MG_MAX_UNMATCHED = 4096,
     MG_MAX_UNMATCHED_CELLS = 288, /* of them, eager ones above MG_INLINE_BYTES */
     MG_INLINE_BYTES = 256,
+    MG_SHORT_SEARCH = 16, /* a longer one for a match makes an index */
+    MG_BUCKET_BITS = 13,
 
     /* How mg_engine.transfers is divided. Index 0 ends a list. */
     MG_BLOCKING_SEND = 1,
@@ -71,12 +73,25 @@ enum mg_route {
     MG_ROUTE_MAPPED, /* persistent, from buffer to buffer */
 };
 
+/* A lane's state is a round and one of these. The mapped route also sends it as its signal; on the
+ * buffered routes the signal is the last round that was filled, or emptied. */
+enum mg_stage {
+    MG_STAGE_IDLE,     /* the round has been waited for */
+    MG_STAGE_BEGUN,    /* started, and the peer has not been told */
+    MG_STAGE_OPEN,     /* the peer may copy from or to my buffer */
+    MG_STAGE_CLAIMING, /* I copy, unless the peer has said the same */
+    MG_STAGE_YIELDED,  /* both did, and the receiver copies */
+    MG_STAGE_MOVED,
+    MG_STAGE_BITS = 3,
+};
+
 /* One side of one lane of a persistent pair. A lane is a slice of the message with a protocol of
  * its own, so the blocks that move a message never wait for each other. */
 typedef struct mg_lane {
     uint64_t signal;  /* written by the peer */
     uint64_t reached; /* written by the peer where streams wait on bells: its last started round */
-    uint64_t peer_line[6];
+    uint64_t checked; /* the same, of a ready send's receive under MPIX_GPU_CHECK */
+    uint64_t peer_line[5];
     uint64_t state; /* written by this side */
     /* For far pairs. */
     uint64_t stripe;   /* the next to move */
@@ -116,7 +131,8 @@ typedef struct mg_posting {
     uint64_t *delivered; /* takes the number of bytes received; may be null */
     uint32_t ticket;
     uint32_t transfer;
-    uint64_t *ring; /* to or from the peer, as in its channel; it saves the short way a load */
+    uint64_t *ring;   /* to or from the peer, as in its channel; it saves the short way a load */
+    uint64_t ordinal; /* among the host's sends to the peer, or its receives; only for reports */
 } mg_posting;
 
 /* The plan of one request. It holds no sequence number, so it can be replayed. */
@@ -157,6 +173,8 @@ enum mg_kernel {
     MG_KERNEL_PLAN,   /* the same with shapes, or from a plan */
     MG_KERNEL_LED,    /* anything: block 0 leads, and the others help with large messages */
     MG_KERNEL_MERGE,  /* no steps: the end of a scatter */
+    MG_KERNEL_TIMED,  /* the led one, and it keeps the tallies */
+    MG_KERNEL_CHECK,  /* moves nothing: it comes ahead of the starts of ready pairs */
     MG_KERNELS,
 };
 
@@ -234,6 +252,15 @@ typedef struct mg_transfer {
     const struct mg_shape *shape;
 } mg_transfer;
 
+enum mg_roll { MG_POSTED_RECEIVES, MG_UNMATCHED_MESSAGES, MG_ROLLS };
+
+/* A transfer's place in the index of its roll. */
+typedef struct mg_filing {
+    uint32_t before; /* in the roll */
+    uint32_t next;   /* in the bucket */
+    uint64_t age;    /* the lower is the older */
+} mg_filing;
+
 /* The words of a channel that the peer writes, in memory that it has mapped. A far channel writes a
  * port of its own instead, in host memory, and the network carries the changes over. Chunks may
  * pass each other there, so they arrive in a `filled` word for each of a lane's two. */
@@ -303,19 +330,35 @@ enum { MG_CHANNEL_CONSTANTS = offsetof(mg_channel, sent) };
 
 /* ---- Reports to the host ---- */
 
+enum mg_fault { MG_FAULT_NONE, MG_FAULT_TIMEOUT, MG_FAULT_PEER, MG_FAULT_EARLY_SEND };
+
+/* How one step stands. */
 typedef struct mg_incident {
     uint64_t peer, tag, role, route, length, capacity;
-    uint64_t peer_failed;
-    uint64_t store_full; /* no more unmatched messages can be set aside */
+    uint64_t waited_ns;
+    uint64_t number; /* a direct call's ordinal, or a pair's round; 0 while that is being matched */
+    uint64_t lanes;  /* a pair's, by address */
+    uint64_t strays, stray_tag; /* a receive's peer's unmatched messages, and the first one's tag */
+    uint64_t store_full;        /* no more unmatched messages can be set aside */
 } mg_incident;
 
-/* In host memory. Each count is raised after its incident is written. */
+/* In host memory. The stream writes each incident ahead of its word. */
 typedef struct mg_report {
     uint64_t abort;       /* set by the host */
+    uint64_t asked;       /* set by the host, and cleared by the next wait that is long */
     uint64_t truncations; /* cleared by the host; the incident is the first */
-    uint64_t failures, stalls;
-    mg_incident truncation, failure, stall;
+    uint64_t fault;
+    mg_incident waiting, truncation, failure;
 } mg_report;
+
+/* One peer's, under MPIX_GPU_STATS. The near peers' come first, then the far ones' as in the far
+ * failures, and last one for the time that receives have had no source. */
+typedef struct mg_traffic {
+    uint64_t rank;
+    uint64_t messages[2], bytes[2]; /* sent, received */
+    uint64_t waited_ns;
+    uint64_t timed_at;
+} mg_traffic;
 
 /* ---- A queue's state, where its stream runs ---- */
 
@@ -345,14 +388,21 @@ typedef struct mg_engine_head {
     /* Constant. */
     mg_report *report;
     const mg_far_news *far; /* null without a network */
-    uint64_t timeout_ns, stall_ns;
-    uint32_t near_channels; /* which come first */
-    uint32_t pipe_lanes;    /* most of any channel */
-                            /* The leader's. */
+    uint64_t timeout_ns;
+    uint64_t wildcard_traffic; /* its place */
+    uint32_t near_channels;    /* which come first */
+    uint32_t pipe_lanes;       /* most of any channel */
+
+    /* The leader's. */
     uint64_t far_channels;
-    mg_list posted, unmatched;
+    mg_list rolls[MG_ROLLS];
     mg_stock entries, cells;
-    uint64_t line[5];
+    uint32_t last_filed[MG_ROLLS]; /* 0 if the roll has no index */
+    uint64_t filings;
+
+    /* Constant, and null without MPIX_GPU_STATS. The second is a copy in host memory. */
+    mg_traffic *traffic, *shown_traffic;
+    uint64_t line;
 } mg_engine_head;
 
 /* The channels follow it in memory. */
@@ -364,6 +414,8 @@ typedef struct mg_engine {
     uint32_t next_entry[MG_MAX_UNMATCHED], next_cell[MG_MAX_UNMATCHED_CELLS];
     char inline_data[MG_MAX_UNMATCHED][MG_INLINE_BYTES];
     char cell_data[MG_MAX_UNMATCHED_CELLS][MG_EAGER_BYTES];
+    mg_filing filings[(MG_TRANSFERS + 7) / 8 * 8];
+    mg_list buckets[MG_ROLLS][1 << MG_BUCKET_BITS];
 } mg_engine;
 
 /* ---- What the threads of one block share ---- */

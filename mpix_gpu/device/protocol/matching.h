@@ -1,8 +1,8 @@
-/* The lists of posted receives and unmatched messages. One thread of the leader uses them. */
+/* The rolls of posted receives and unmatched messages. One thread of the leader uses them. */
 #ifndef MG_PROTOCOL_MATCHING_H
 #define MG_PROTOCOL_MATCHING_H
 
-#include "device/protocol/shim.h"
+#include "device/protocol/index.h"
 
 MG_FN void mg_list_append(mg_engine *engine, mg_list *list, uint32_t index)
 {
@@ -26,25 +26,17 @@ MG_FN int32_t mg_step_source(const mg_step *step)
     return step->peer == MG_ANY ? (int32_t)MG_ANY : step->channel;
 }
 
-MG_FN bool mg_fits(int32_t one, int32_t other)
-{
-    return one == other || one == MG_ANY || other == MG_ANY;
-}
-
 /* Removes and returns the oldest entry that matches, or 0. Only receives hold wildcards, so the one
- * comparison serves both lists. */
-MG_FN uint32_t mg_list_match(mg_engine *engine, mg_list *list, int32_t channel, int32_t tag)
+ * comparison serves both rolls. */
+MG_FN uint32_t mg_roll_match(mg_engine *engine, enum mg_roll roll, int32_t channel, int32_t tag)
 {
-    uint32_t before = 0;
+    mg_list *list = &engine->head.rolls[roll];
+    uint32_t before = 0, passed = engine->head.last_filed[roll] ? (uint32_t)MG_SHORT_SEARCH : 0;
     for (uint32_t index = list->head; index; index = engine->transfers[index].next) {
-        const mg_transfer *entry = &engine->transfers[index];
-        if (mg_fits(entry->channel, channel) && mg_fits(entry->tag, tag)) {
-            if (before)
-                engine->transfers[before].next = entry->next;
-            else
-                list->head = entry->next;
-            if (!entry->next)
-                list->tail = before;
+        if (MG_RARELY(passed++ == MG_SHORT_SEARCH))
+            return mg_index_match(engine, roll, channel, tag);
+        if (mg_transfer_fits(&engine->transfers[index], channel, tag)) {
+            mg_list_unlink(engine, list, before, index);
             return index;
         }
         before = index;

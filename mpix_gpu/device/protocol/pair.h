@@ -16,28 +16,6 @@
 #include "device/protocol/report.h"
 #include "device/protocol/task.h"
 
-/* A lane's state is a round and one of these. The mapped route also sends it as its signal; on the
- * buffered routes the signal is the last round that was filled, or emptied. */
-enum mg_stage {
-    MG_STAGE_IDLE,     /* the round has been waited for */
-    MG_STAGE_BEGUN,    /* started, and the peer has not been told */
-    MG_STAGE_OPEN,     /* the peer may copy from or to my buffer */
-    MG_STAGE_CLAIMING, /* I copy, unless the peer has said the same */
-    MG_STAGE_YIELDED,  /* both did, and the receiver copies */
-    MG_STAGE_MOVED,
-    MG_STAGE_BITS = 3,
-};
-
-MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
-{
-    return round << MG_STAGE_BITS | stage;
-}
-
-MG_FN unsigned mg_state_stage(uint64_t state)
-{
-    return (unsigned)state % (1U << MG_STAGE_BITS);
-}
-
 MG_FN char *mg_pair_bounce(const mg_step *step, uint32_t lane, uint64_t round)
 {
     return step->pair.remote + mg_bounce_bytes(step->route,
@@ -271,7 +249,7 @@ MG_FN uint32_t mg_seat_lane(const mg_op *op, const mg_step *step, uint32_t seat)
 MG_FN void mg_pull_confirm(const mg_op *op, const mg_step *step)
 {
     if (MG_RARELY(mg_peek(&op->head.failures[step->channel])))
-        mg_fail(op, step);
+        mg_fail(op, step, MG_FAULT_PEER);
 }
 
 /* For at most MG_MAX_TASKS steps. */

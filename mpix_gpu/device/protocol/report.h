@@ -1,4 +1,4 @@
-/* What the leader tells the host: statuses, truncations, stalls and failures. */
+/* What the leader tells the host: statuses, truncations, long waits and failures. */
 #ifndef MG_PROTOCOL_REPORT_H
 #define MG_PROTOCOL_REPORT_H
 
@@ -30,32 +30,55 @@ MG_FN int32_t mg_step_peer(const mg_op *op, const mg_step *step)
     return channel->far ? (int32_t)mg_peek(&channel->port_in->rank) : channel->rank;
 }
 
-MG_FN bool mg_peer_has_failed(const mg_op *op, const mg_step *step)
+/* The peer's place among the far failures, or -1 if it is near or not known yet. */
+MG_FN int32_t mg_step_far_number(const mg_op *op, const mg_step *step)
 {
     mg_engine *engine = op->head.engine;
     const int32_t index = mg_step_channel(op, step);
     if (step->far && step->route != MG_ROUTE_RING)
-        return mg_peek(&engine->head.far->failures[index]);
+        return index;
     if (index < (int32_t)engine->head.near_channels)
-        return index != MG_ANY && mg_peek(&op->head.failures[index]);
-    return mg_peek(
-        &engine->head.far
-             ->failures[mg_peek(&mg_engine_channel(engine, (uint32_t)index)->port_in->number)]);
+        return -1;
+    return (int32_t)mg_peek(&mg_engine_channel(engine, (uint32_t)index)->port_in->number);
 }
 
-MG_FN void mg_incident_write(mg_incident *incident, uint64_t *count, const mg_op *op,
-                             const mg_step *step)
+MG_FN bool mg_peer_has_failed(const mg_op *op, const mg_step *step)
 {
+    const int32_t index = mg_step_channel(op, step), number = mg_step_far_number(op, step);
+    if (number >= 0)
+        return mg_peek(&op->head.engine->head.far->failures[number]);
+    return index != MG_ANY && mg_peek(&op->head.failures[index]);
+}
+
+MG_FN void mg_incident_write_strays(mg_incident *incident, const mg_engine *engine,
+                                    const mg_transfer *receive)
+{
+    uint64_t count = 0;
+    for (uint32_t index = receive ? engine->head.rolls[MG_UNMATCHED_MESSAGES].head : 0; index;
+         index = engine->transfers[index].next)
+        if (mg_fits(receive->channel, engine->transfers[index].channel) && !count++)
+            mg_notify(&incident->stray_tag, (uint64_t)engine->transfers[index].tag);
+    mg_notify(&incident->strays, count);
+}
+
+/* A direct call's step is only for the leader. */
+MG_COLD void mg_incident_write(mg_incident *incident, const mg_op *op, const mg_step *step,
+                               uint64_t waited_ns)
+{
+    const mg_engine *engine = op->head.engine;
     const mg_transfer *transfer = step->route == MG_ROUTE_RING ? mg_step_transfer(op, step) : NULL;
     mg_notify(&incident->peer, (uint64_t)mg_step_peer(op, step));
-    mg_notify(&incident->peer_failed, mg_peer_has_failed(op, step));
     mg_notify(&incident->tag, (uint64_t)(transfer ? transfer->tag : step->tag));
     mg_notify(&incident->role, step->role);
     mg_notify(&incident->route, step->route);
     mg_notify(&incident->length, transfer ? transfer->length : 0);
     mg_notify(&incident->capacity, step->bytes);
-    mg_notify(&incident->store_full, transfer && mg_store_is_full(op->head.engine, MG_EAGER_BYTES));
-    mg_publish(count, mg_peek(count) + 1);
+    mg_notify(&incident->waited_ns, waited_ns);
+    mg_notify(&incident->number,
+              transfer ? step->post.ordinal : mg_glance(&step->pair.mine->state) >> MG_STAGE_BITS);
+    mg_notify(&incident->lanes, transfer ? 0 : (uintptr_t)step->pair.mine);
+    mg_notify(&incident->store_full, transfer && mg_store_is_full(engine, MG_EAGER_BYTES));
+    mg_incident_write_strays(incident, engine, step->role == MG_RECV ? transfer : NULL);
 }
 
 MG_COLD void mg_report_truncations(const mg_op *op)
@@ -65,10 +88,9 @@ MG_COLD void mg_report_truncations(const mg_op *op)
         if (!mg_step_is_truncated(op, &op->steps[i]))
             continue;
         const uint64_t before = mg_peek(&report->truncations);
-        if (before)
-            mg_notify(&report->truncations, before + 1);
-        else
-            mg_incident_write(&report->truncation, &report->truncations, op, &op->steps[i]);
+        if (!before)
+            mg_incident_write(&report->truncation, op, &op->steps[i], 0);
+        mg_publish(&report->truncations, before + 1);
     }
 }
 
@@ -100,14 +122,16 @@ MG_FN void mg_report_statuses(mg_group group, const mg_op *op)
 /* Fails the queue, on account of this step unless it is null. The near peers are told before the
  * stream goes on and reuses the buffers that they may still take to be open. The host tells the far
  * ones. */
-MG_COLD void mg_fail(const mg_op *op, const mg_step *step)
+MG_COLD void mg_fail(const mg_op *op, const mg_step *step, enum mg_fault fault)
 {
     mg_engine *engine = op->head.engine;
     mg_report *report = engine->head.report;
     if (mg_swap(&engine->head.failed, 1))
         return;
-    if (step)
-        mg_incident_write(&report->failure, &report->failures, op, step);
+    if (step) {
+        mg_incident_write(&report->failure, op, step, 0);
+        mg_publish(&report->fault, fault);
+    }
     for (uint32_t peer = 0; peer < engine->head.near_channels; peer++)
         mg_store_ordered(mg_engine_channel(engine, peer)->failure_out, 1);
 }

@@ -190,9 +190,9 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
     if (mg_thread(group) == 0) {
         mg_far_find_channel(engine, step);
         mg_transfer_init(receive, step, true);
-        found = mg_list_match(engine, &engine->head.unmatched, mg_step_source(step), step->tag);
+        found = mg_roll_match(engine, MG_UNMATCHED_MESSAGES, mg_step_source(step), step->tag);
         if (!found)
-            mg_list_append(engine, &engine->head.posted, index);
+            mg_list_append(engine, &engine->head.rolls[MG_POSTED_RECEIVES], index);
     }
     found = (uint32_t)mg_broadcast(group, found);
     if (!found)
@@ -226,7 +226,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
     if (mg_thread(group) == 0) {
         index = channel->arriving;
         if (!index)
-            index = mg_list_match(engine, &engine->head.posted, (int32_t)peer, tag);
+            index = mg_roll_match(engine, MG_POSTED_RECEIVES, (int32_t)peer, tag);
         if (!index)
             index = mg_store_take(engine, eager_bytes);
     }
@@ -254,7 +254,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
             if (matched)
                 mg_receive_settle(engine, index, (int32_t)peer, !origin);
             else
-                mg_list_append(engine, &engine->head.unmatched, index);
+                mg_list_append(engine, &engine->head.rolls[MG_UNMATCHED_MESSAGES], index);
             mg_ring_give_back(channel, taken + mg_ring_words(eager_bytes));
         }
     }

@@ -5,7 +5,9 @@
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
 #include "device/protocol/merge.h"
+#include "device/protocol/ready.h"
 #include "device/protocol/short.h"
+#include "device/protocol/traffic.h"
 
 enum { MG_PASSES_PER_SURVEY = 32 };
 
@@ -40,17 +42,20 @@ MG_COLD unsigned mg_orphans_advance(mg_group group, const mg_op *op, bool pipes)
 }
 
 /* The leader waits for the whole operation, and meanwhile advances all of the queue's direct calls.
- * In a `led` operation the other blocks serve their share of the pipes. */
-MG_FN void mg_lead(mg_group group, const mg_op *op, bool led)
+ * In a `led` operation the other blocks serve their share of the pipes. `timed` is a constant. */
+MG_FN void mg_lead(mg_group group, const mg_op *op, bool led, bool timed)
 {
     mg_engine *engine = op->head.engine;
     const bool pairs = op->head.flags & MG_OP_PAIRS, company = op->head.seats > 1;
     bool alone = !company, adopts = false, dismissed = !led, large = false;
-    mg_patience patience = {0, 0, false};
+    mg_patience patience = {0, 0};
     if (mg_thread(group) == 0)
         memset(mg_shared(group)->orphans, 0, sizeof mg_shared(group)->orphans);
+    uint64_t timed_at = 0;
 
     for (uint32_t pass = 1;; pass++) {
+        if (timed)
+            timed_at = mg_traffic_time(group, op, timed_at);
         unsigned found = pairs ? mg_pairs_advance_cold(group, op, mg_seat(group), false) : 0;
         const bool own_done = !mg_transfers_pending(group, op) && !(found & MG_PENDING);
         if (own_done && !dismissed)
@@ -90,7 +95,7 @@ MG_FN bool mg_help(mg_group group, const mg_op *op, bool led)
 {
     mg_engine *engine = op->head.engine;
     const bool pairs = op->head.flags & MG_OP_PAIRS;
-    mg_patience patience = {0, 0, false};
+    mg_patience patience = {0, 0};
     for (;;) {
         const bool needed =
             led && mg_thread(group) == 0 && mg_peek32(&engine->crew.gone) < MG_DISMISSED;
@@ -122,7 +127,7 @@ MG_COLD void mg_wait_long(mg_group group, const mg_op *op)
     if (mg_any(group, mg_peek(&op->head.engine->head.failed)))
         return;
     if (op->head.seats == 1 || mg_help(group, op, false))
-        mg_lead(group, op, false);
+        mg_lead(group, op, false, false);
 }
 
 MG_FN void mg_run_express(mg_group group, const mg_op *op, enum mg_kernel kernel)
@@ -151,7 +156,7 @@ MG_FN void mg_run_pairs(mg_group group, const mg_op *op, bool shapes)
 }
 
 /* The steps before `first` have been posted the short way. */
-MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first)
+MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first, bool timed)
 {
     mg_engine *engine = op->head.engine;
     const bool leads = mg_seat(group) == 0;
@@ -175,20 +180,25 @@ MG_FN void mg_run_led_from(mg_group group, const mg_op *op, uint32_t first)
     if (op->head.flags & MG_OP_PAIRS)
         mg_pairs_advance_cold(group, op, mg_seat(group), true);
     if (leads)
-        mg_lead(group, op, true);
+        mg_lead(group, op, true, timed);
     else
         mg_help(group, op, true);
 }
 
-MG_FN void mg_run_led(mg_group group, const mg_op *op)
+MG_FN void mg_run_led(mg_group group, const mg_op *op, bool timed)
 {
     mg_await_stream(op);
-    mg_run_led_from(group, op, 0);
+    /* In a queue that has failed nothing is posted, so there is no transfer to look at. */
+    const bool counts =
+        timed && mg_seat(group) == 0 && !mg_any(group, mg_peek(&op->head.engine->head.failed));
+    mg_run_led_from(group, op, 0, timed);
+    if (counts)
+        mg_traffic_count(group, op);
 }
 
 MG_COLD void mg_run_led_cold(mg_group group, const mg_op *op, uint32_t first)
 {
-    mg_run_led_from(group, op, first);
+    mg_run_led_from(group, op, first, false);
 }
 
 /* `depth` is 1 if there is a thread for each packet and no shape, which makes for much less code.
@@ -239,8 +249,10 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
         mg_run_pairs(group, op, kernel == MG_KERNEL_PLAN);
     else if (kernel == MG_KERNEL_MERGE)
         mg_run_merge(group, op);
+    else if (kernel == MG_KERNEL_CHECK)
+        mg_run_check(group, op);
     else
-        mg_run_led(group, op);
+        mg_run_led(group, op, kernel == MG_KERNEL_TIMED);
 }
 
 #endif

@@ -132,6 +132,11 @@ MG_FN void mg_copy(mg_group, char *to, const char *from, uint64_t bytes)
         mg_copy_units((uint4 *)to, (const uint4 *)from, bytes / 16);
 }
 
+MG_FN uint64_t mg_glance(const uint64_t *word)
+{
+    return mg_peek(word);
+}
+
 MG_FN uint64_t mg_load_ordered(const uint64_t *word)
 {
     return mg_peek(word);

@@ -71,8 +71,8 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
     mg_engine *engine = op->head.engine;
     mg_channel *channel = mg_engine_channel(engine, step->channel);
     const uint64_t failed = mg_peek(&engine->head.failed), taken = channel->taken;
-    const uint32_t others =
-        engine->head.posted.head | engine->head.unmatched.head | channel->arriving;
+    const uint32_t others = engine->head.rolls[MG_POSTED_RECEIVES].head |
+                            engine->head.rolls[MG_UNMATCHED_MESSAGES].head | channel->arriving;
     mg_port *their_port = channel->port_out;
     const uint64_t granted = large ? channel->granted : 0;
     const bool may_grant = large && !channel->large;

@@ -46,7 +46,8 @@ static void fabric_close(mg_net *net)
     mg_channels_destroy(self);
     mg_chains_destroy(self);
     mg_contacts_destroy(self);
-    mg_letters_destroy(&self->inbox);
+    for (int line = 0; line < MG_LINES; line++)
+        mg_letters_destroy(&self->inboxes[line]);
     mg_feeds_close_memory(self);
     pthread_mutex_destroy(&self->setup_lock);
     pthread_mutex_destroy(&self->admission_lock);
@@ -104,21 +105,21 @@ static void fabric_plan_direct(mg_net *net, const mg_step *step, bool captured)
     mg_progress_rouse(self);
 }
 
-static int fabric_send(mg_net *net, int rank, const void *text, uint32_t bytes)
+static int fabric_send(mg_net *net, enum mg_line line, int rank, const void *text, uint32_t bytes)
 {
     mg_contact *contact;
-    mg_letter letter = {.kind = MG_LETTER_MATCH};
+    mg_letter letter = {.kind = line == MG_LINE_WATCH ? MG_LETTER_WATCH : MG_LETTER_MATCH};
     memcpy(letter.text, text, bytes);
     MG_TRY(mg_contact_find((mg_fabric *)net, rank, &contact));
     return mg_post_send((mg_fabric *)net, contact, &letter);
 }
 
-static bool fabric_receive(mg_net *net, int *rank, void *text, uint32_t bytes)
+static bool fabric_receive(mg_net *net, enum mg_line line, int *rank, void *text, uint32_t bytes)
 {
     mg_fabric *self = (mg_fabric *)net;
     mg_letter letter;
-    while (mg_post_receive(self, &letter)) {
-        if (letter.kind == MG_LETTER_MATCH) {
+    while (mg_post_receive(self, line, &letter)) {
+        if (letter.kind != MG_LETTER_CHANNEL) {
             *rank = letter.from;
             memcpy(text, letter.text, bytes);
             return true;

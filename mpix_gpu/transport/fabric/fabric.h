@@ -12,12 +12,12 @@
 enum {
     MG_TRAYS = 64, /* for letters, each way */
     MG_RUNS = 128,
-    MG_TERMINALS = 16384,
     MG_MOST_FAR_CHANNELS = 1024,
 };
 
 enum mg_letter_kind {
     MG_LETTER_MATCH,    /* the matcher's */
+    MG_LETTER_WATCH,    /* the watchdog's */
     MG_LETTER_STANDING, /* it is also the greeting, and the heartbeat */
     MG_LETTER_RUMOUR,   /* the standing of another rank */
     MG_LETTER_CHANNEL,  /* the name of the sender's side */
@@ -130,6 +130,7 @@ struct mg_fabric {
     char apart_from_setup[MG_CACHE_LINE];
     pthread_mutex_t feeds_lock;
     LIST_HEAD(, mg_feed) feeds;
+    mg_feed *next_feed; /* for the progress thread; null is the first */
 
     char apart_from_feeds[MG_CACHE_LINE];
     pthread_mutex_t issue_lock;
@@ -145,7 +146,7 @@ struct mg_fabric {
     pthread_mutex_t post_lock;
     mg_contact *_Atomic *contacts; /* by rank */
     mg_contact *_Atomic first_contact;
-    struct mg_letters inbox;
+    struct mg_letters inboxes[MG_LINES];
     _Atomic int letters_unsent;
 
     _Atomic unsigned standing, rumour; /* the latter is all that has been heard of any rank */

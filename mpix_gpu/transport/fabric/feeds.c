@@ -114,6 +114,8 @@ void mg_feed_close(mg_fabric *fabric, mg_feed *feed)
     if (!feed->link.le_prev)
         return;
     pthread_mutex_lock(&fabric->feeds_lock);
+    if (fabric->next_feed == feed)
+        fabric->next_feed = LIST_NEXT(feed, link);
     LIST_REMOVE(feed, link);
     if (feed->chain)
         mg_deferred_forget(fabric, feed);

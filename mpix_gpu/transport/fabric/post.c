@@ -69,9 +69,9 @@ int mg_post_send(mg_fabric *fabric, mg_contact *contact, const mg_letter *letter
     return status;
 }
 
-bool mg_post_receive(mg_fabric *fabric, mg_letter *letter)
+bool mg_post_receive(mg_fabric *fabric, enum mg_line line, mg_letter *letter)
 {
-    return take_first(fabric, &fabric->inbox, letter, true);
+    return take_first(fabric, &fabric->inboxes[line], letter, true);
 }
 
 static void finish_sending(mg_fabric *fabric, mg_operation *tray, bool succeeded)
@@ -91,7 +91,8 @@ static void finish_receiving(mg_fabric *fabric, mg_operation *tray, bool succeed
 
 void mg_post_init(mg_fabric *fabric)
 {
-    STAILQ_INIT(&fabric->inbox);
+    for (int line = 0; line < MG_LINES; line++)
+        STAILQ_INIT(&fabric->inboxes[line]);
     for (int i = 0; i < MG_TRAYS; i++) {
         fabric->operations.in[i].finish = finish_receiving;
         fabric->operations.out[i].finish = finish_sending;
@@ -168,8 +169,9 @@ static int deliver(mg_fabric *fabric, const mg_letter *letter)
     }
     if (answered)
         return MPI_SUCCESS;
-    MG_TRY(hold(fabric, &fabric->inbox, letter, letter->from));
-    fabric->home.wake(fabric->home.context);
+    const enum mg_line line = letter->kind == MG_LETTER_WATCH ? MG_LINE_WATCH : MG_LINE_SERVICE;
+    MG_TRY(hold(fabric, &fabric->inboxes[line], letter, letter->from));
+    fabric->home.wake(fabric->home.context, line);
     return MPI_SUCCESS;
 }
 

@@ -8,7 +8,7 @@ void mg_post_init(mg_fabric *fabric);
 /* Any thread. */
 int mg_post_send(mg_fabric *fabric, mg_contact *contact, const mg_letter *letter);
 /* The next of those that the progress thread cannot deal with itself. */
-bool mg_post_receive(mg_fabric *fabric, mg_letter *letter);
+bool mg_post_receive(mg_fabric *fabric, enum mg_line line, mg_letter *letter);
 /* For the progress thread. Returns whether any letter has moved. */
 bool mg_post_advance(mg_fabric *fabric);
 

@@ -15,6 +15,7 @@
 
 enum {
     BATCH = 16,
+    FEEDS_OF_A_PASS = 256, /* so that a letter or a completion costs the same among any number */
     THREADS_OF_A_RANK = 2, /* that spin */
     CROWDED_POLLS = 256,
     NAP_SHARE = 64, /* of the time that it has been idle */
@@ -93,13 +94,15 @@ static bool advance_feed(mg_fabric *fabric, mg_feed *feed, uint64_t now)
     return busy;
 }
 
-static bool advance_feeds(mg_fabric *fabric, uint64_t now)
+static bool advance_feeds(mg_fabric *fabric, uint64_t now, bool *ends_lap)
 {
     bool busy = mg_runner_retry(fabric);
-    mg_feed *feed;
     pthread_mutex_lock(&fabric->feeds_lock);
-    LIST_FOREACH (feed, &fabric->feeds, link)
+    mg_feed *feed = fabric->next_feed ? fabric->next_feed : LIST_FIRST(&fabric->feeds);
+    for (int left = FEEDS_OF_A_PASS; feed && left--; feed = LIST_NEXT(feed, link))
         busy |= advance_feed(fabric, feed, now);
+    fabric->next_feed = feed;
+    *ends_lap = !feed;
     /* Another queue may have given slots back. But the lock is mostly the program's. */
     if (fabric->hungry && (busy || now - fabric->refilled_at > REFILL_NS)) {
         fabric->refilled_at = now;
@@ -129,11 +132,13 @@ static int progress(void *argument)
     uint64_t busy_at = mg_clock_ns(), polls = 0;
     while (!fabric->stopping && !exiting) {
         const uint64_t now = mg_clock_ns();
-        bool busy = advance_feeds(fabric, now);
+        bool ends_lap, busy = advance_feeds(fabric, now, &ends_lap);
         busy |= take_completions(fabric);
         busy |= mg_channels_forward_grants(fabric);
         mg_contacts_tell(fabric, now);
         busy |= mg_post_advance(fabric);
+        if (!busy && !ends_lap)
+            continue;
         if (!busy && (crowded ? ++polls > CROWDED_POLLS : now - busy_at > SPIN_NS))
             busy = nap(fabric, now - busy_at);
         else if (!busy)

@@ -1,5 +1,6 @@
 #include "transport/node/mapping.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { ID_BITS = 48 };
@@ -7,16 +8,24 @@ enum { ID_BITS = 48 };
 struct mg_mapping {
     mg_region region;
     uint64_t key, users;
+    bool buffer;
 };
 
-static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *name,
+static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *name, bool buffer,
                   mg_mapping **mapping)
 {
+    mg_device *device = mappings->device;
+    if (buffer && mappings->buffers + device->ops->count_put_off(device) >= mappings->most)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "%" PRIu64
+            " allocations of peers are mapped, which is the most (MPIX_GPU_MAX_MAPPINGS)",
+            mappings->most);
     mg_mapping *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
     self->key = key;
-    mg_device *device = mappings->device;
+    self->buffer = buffer;
     int status = device->ops->import(device, name, &self->region);
     if (status == MPI_SUCCESS)
         status = mg_map_add(&mappings->table, key, (mg_value){.pointer = self});
@@ -25,11 +34,12 @@ static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *nam
         free(self);
         return status;
     }
+    mappings->buffers += buffer;
     *mapping = self;
     return MPI_SUCCESS;
 }
 
-int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
+int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote, bool buffer,
                        mg_mapping **mapping, char **address)
 {
     /* By the allocation's number and not its address, which a later one may have again. */
@@ -38,7 +48,7 @@ int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
     if (known)
         *mapping = known->pointer;
     else
-        MG_TRY(import(mappings, key, &remote->region, mapping));
+        MG_TRY(import(mappings, key, &remote->region, buffer, mapping));
     (*mapping)->users++;
     *address = (*mapping)->region.address + remote->offset;
     return MPI_SUCCESS;
@@ -50,6 +60,7 @@ void mg_mapping_release(mg_mappings *mappings, mg_mapping **mapping)
     *mapping = NULL;
     if (!self || --self->users)
         return;
+    mappings->buffers -= self->buffer;
     mg_map_remove(&mappings->table, self->key);
     mappings->device->ops->release(mappings->device, &self->region);
     free(self);

@@ -192,12 +192,12 @@ bool mg_node_can_share(const mg_node *node, const mg_region_name *region)
     return region->memory == MG_MEMORY_SHARED || node->terms->memory == MG_MEMORY_DEVICE;
 }
 
-int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
+int mg_node_map(mg_node *node, int peer, const mg_remote *remote, bool buffer, mg_mapping **mapping,
                 char **address)
 {
     const mg_region *arena = &node->peers[peer].arena;
     if (remote->region.id != arena->name.id)
-        return mg_mapping_acquire(&node->mappings, peer, remote, mapping, address);
+        return mg_mapping_acquire(&node->mappings, peer, remote, buffer, mapping, address);
     *address = arena->address + remote->offset;
     return MPI_SUCCESS;
 }

@@ -42,7 +42,7 @@ int mg_node_announce_failure(const mg_node *node);
 bool mg_node_can_share(const mg_node *node, const mg_region_name *region);
 /* Maps another rank's memory. `mapping` may be left null, and goes to mg_mapping_release in any
  * case. */
-int mg_node_map(mg_node *node, int peer, const mg_remote *remote, mg_mapping **mapping,
+int mg_node_map(mg_node *node, int peer, const mg_remote *remote, bool buffer, mg_mapping **mapping,
                 char **address);
 
 #endif

@@ -1,0 +1,232 @@
+#include "core/watch/diagnosis.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "device/protocol/index.h"
+#include "mpix_gpu.h"
+
+static __attribute__((format(printf, 1, 2))) mg_sentence say(const char *format, ...)
+{
+    mg_sentence sentence;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
+    va_end(arguments);
+    return sentence;
+}
+
+static const char *other_side(const mg_incident *wait)
+{
+    return wait->role == MG_RECV ? "send" : "receive";
+}
+
+static mg_sentence name_strays(const mg_incident *wait)
+{
+    return say("the tags differ: %" PRIu64 " other message%s come, the first with tag %d",
+               wait->strays, wait->strays == 1 ? " has" : "s have", (int)wait->stray_tag);
+}
+
+static mg_sentence judge_alone(const mg_incident *wait)
+{
+    if (mg_incident_is_match(wait))
+        return say("the peer has not matched a persistent %s that fits", other_side(wait));
+    if (!mg_incident_is_direct(wait))
+        return say("the peer's stream has not reached its start");
+    if (wait->role != MG_RECV)
+        return say(
+            "the peer's stream is not waiting in this queue, or has no receive that matches");
+    if (wait->length)
+        return say("it has matched, but the sender's stream is not waiting in this queue");
+    return wait->strays ? name_strays(wait) : say("no message that matches has come");
+}
+
+/* Of a GPU's process that has a waiting stream. */
+static mg_sentence name_blockers(const mg_testimony *theirs)
+{
+    const bool cuda = theirs->kind == MPIX_GPU_STREAM_CUDA;
+    return say(
+        "%s%s, or another call that waits for the whole GPU; make such calls before the wait is "
+        "enqueued",
+        !theirs->loads_lazily ? ""
+        : cuda ? "lazy loading at a kernel's first launch (set CUDA_MODULE_LOADING=EAGER), "
+               : "lazy loading at a kernel's first launch (set HIP_ENABLE_DEFERRED_LOADING=0), ",
+        cuda ? "cudaFree, cudaDeviceSynchronize" : "hipFree, hipDeviceSynchronize");
+}
+
+static bool may_be_blocked(const mg_testimony *theirs)
+{
+    return theirs->kind != MPIX_GPU_STREAM_HOST && (theirs->stream_waits || theirs->other_queue) &&
+           !theirs->host_waits;
+}
+
+static mg_sentence never_started(const mg_incident *wait, const mg_testimony *theirs)
+{
+    const int peer = (int)wait->peer;
+    if (theirs->leaving)
+        return say("never started: rank %d has called MPIX_GpuQueue_free without the %s", peer,
+                   other_side(wait));
+    if (may_be_blocked(theirs))
+        return say("never started: rank %d has not enqueued the %s, and its host may be blocked "
+                   "behind its own waiting stream by %s",
+                   peer, other_side(wait), name_blockers(theirs).text);
+    return say("never started: rank %d has not %s the %s", peer,
+               mg_incident_is_match(wait) ? "made" : "enqueued", other_side(wait));
+}
+
+static mg_sentence name_other_queue(const mg_incident *wait, const mg_testimony *theirs)
+{
+    const bool cuda = theirs->kind == MPIX_GPU_STREAM_CUDA;
+    return say(
+        "rank %d has enqueued the %s, but behind a wait of its queue %" PRIu32
+        ": the two have one stream, or their streams share a hardware queue (%s is %d); use "
+        "the queues in the same order on all ranks, or raise that%s",
+        (int)wait->peer, other_side(wait), theirs->other_queue,
+        cuda ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES", theirs->hardware_queues,
+        theirs->loads_lazily && cuda
+            ? ". Or a kernel between them is held by lazy loading: set CUDA_MODULE_LOADING=EAGER"
+            : "");
+}
+
+static mg_sentence not_reached(const mg_incident *wait, int rank, const mg_testimony *theirs)
+{
+    const int peer = (int)wait->peer, awaited = (int)theirs->stream.peer;
+    if (theirs->stream_waits && (awaited == rank || awaited == MG_ANY))
+        return say("deadlock: the stream of rank %d waits in %s, so each waits for the other; %s",
+                   peer, mg_phrase_incident(&theirs->stream).text,
+                   (int)wait->tag <= MG_HALO_TAG && (int)theirs->stream.tag <= MG_HALO_TAG
+                       ? "they call their halos in different orders"
+                       : "start both sides before either waits");
+    if (theirs->stream_waits)
+        return say("the stream of rank %d waits for rank %d first: see its report", peer, awaited);
+    if (theirs->other_queue && theirs->kind != MPIX_GPU_STREAM_HOST)
+        return name_other_queue(wait, theirs);
+    if (mg_incident_is_direct(wait) && (wait->role != MG_RECV || wait->length))
+        return say("a large message moves only while both streams wait in the queue, and that of "
+                   "rank %d does not",
+                   peer);
+    return say("the stream of rank %d has not reached the %s: it is busy with earlier work, or has "
+               "run a graph fewer times",
+               peer, other_side(wait));
+}
+
+static mg_sentence name_mixture(const mg_incident *wait)
+{
+    return say("the %s of rank %d is %s, and persistent and direct messages never match",
+               other_side(wait), (int)wait->peer,
+               mg_incident_is_direct(wait) ? "persistent" : "a direct call");
+}
+
+static mg_sentence name_tag(const mg_incident *wait, int tag)
+{
+    return say("the tags differ: the %s of rank %d has tag %d", other_side(wait), (int)wait->peer,
+               tag);
+}
+
+static mg_sentence judge_match(const mg_incident *wait, const mg_testimony *theirs)
+{
+    if (theirs->fitting_is_idle)
+        return say(
+            "never started: rank %d has made the %s, but has not called MPIX_GpuMatchall on it",
+            (int)wait->peer, other_side(wait));
+    if (theirs->has_stray)
+        return name_tag(wait, theirs->stray_tag);
+    if (theirs->enqueued && mg_fits(theirs->last_tag, (int32_t)wait->tag) && !theirs->host_matches)
+        return name_mixture(wait);
+    return never_started(wait, theirs);
+}
+
+static mg_sentence judge_direct(const mg_incident *wait, int rank, const mg_testimony *theirs)
+{
+    const mg_incident *stream = &theirs->stream;
+    const bool receives = wait->role == MG_RECV;
+    if (receives && wait->length)
+        return not_reached(wait, rank, theirs);
+    if (!receives && theirs->stream_waits && mg_incident_is_direct(stream) &&
+        stream->role == MG_RECV && mg_fits((int32_t)stream->peer, rank)) {
+        if (stream->store_full)
+            return say(
+                "the store of unmatched messages of rank %d is full; receive earlier ones first",
+                (int)wait->peer);
+        if (!mg_fits((int32_t)stream->tag, (int32_t)wait->tag))
+            return name_tag(wait, (int)stream->tag);
+    }
+    /* The calls before this one, and the strays, have each had one of the other side's. */
+    if (theirs->enqueued < wait->number + wait->strays)
+        return theirs->has_fitting ? name_mixture(wait)
+               : wait->strays      ? name_strays(wait)
+                                   : never_started(wait, theirs);
+    if (!receives && !theirs->stream_waits && theirs->enqueued == wait->number &&
+        !mg_fits(theirs->last_tag, (int32_t)wait->tag))
+        return name_tag(wait, theirs->last_tag);
+    return not_reached(wait, rank, theirs);
+}
+
+/* The host does not see a graph's runs. A send can be two rounds ahead of its receive. */
+static bool is_replayed(const mg_incident *wait, const mg_testimony *theirs)
+{
+    return theirs->enqueued && theirs->enqueued + 2 < wait->number;
+}
+
+mg_sentence mg_diagnose_cause(const mg_incident *wait, int rank, const mg_testimony *theirs)
+{
+    if (wait->store_full && wait->role == MG_RECV && !wait->length)
+        return say("the store of unmatched messages is full, so later ones cannot match; receive "
+                   "earlier ones first");
+    if (!theirs)
+        return judge_alone(wait);
+    if (theirs->failed)
+        return say("the queue has failed on rank %d: see its error", (int)wait->peer);
+    if (mg_incident_is_match(wait))
+        return judge_match(wait, theirs);
+    if (mg_incident_is_direct(wait))
+        return judge_direct(wait, rank, theirs);
+    if (theirs->leaving ||
+        (theirs->counted && theirs->enqueued < wait->number && !is_replayed(wait, theirs)))
+        return never_started(wait, theirs);
+    return not_reached(wait, rank, theirs);
+}
+
+mg_sentence mg_diagnose_own_side(const mg_incident *wait)
+{
+    if (mg_incident_is_match(wait))
+        return say("its host waits for the request's partner");
+    if (!mg_incident_is_direct(wait))
+        return say("its stream is at start %" PRIu64 " of the request, of %" PRIu64 " bytes",
+                   wait->number, wait->capacity);
+    if (wait->role != MG_RECV)
+        return say("its stream is at send %" PRIu64 " to that rank, of %" PRIu64 " bytes",
+                   wait->number, wait->capacity);
+    return say("its stream is at receive %" PRIu64 " from that source, which has %s; %" PRIu64
+               " messages from there are unmatched",
+               wait->number, wait->length ? "matched" : "not matched", wait->strays);
+}
+
+static mg_sentence describe_enqueued(const mg_incident *wait, const mg_testimony *theirs)
+{
+    if (mg_incident_is_match(wait))
+        return say("it has %s persistent %s that fits", theirs->has_fitting ? "a" : "no",
+                   other_side(wait));
+    if (!mg_incident_is_direct(wait))
+        return theirs->counted
+                   ? say("it has enqueued %" PRIu64 " starts of the partner", theirs->enqueued)
+                   : say("it cannot tell of the partner");
+    if (!theirs->enqueued)
+        return say("it has enqueued no %s for this rank", other_side(wait));
+    return say("it has enqueued %" PRIu64 " %ss for this rank, the last with %s", theirs->enqueued,
+               other_side(wait),
+               theirs->last_tag == MG_ANY ? "any tag" : say("tag %d", theirs->last_tag).text);
+}
+
+mg_sentence mg_diagnose_peer(const mg_incident *wait, const mg_testimony *theirs)
+{
+    const mg_sentence host = theirs->leaving        ? say("is in MPIX_GpuQueue_free")
+                             : theirs->host_matches ? say("waits for a match")
+                             : theirs->host_waits   ? say("waits for the queue")
+                                                    : say("has enqueued nothing for %.1f s",
+                                                          (double)theirs->host_idle_ns / 1e9);
+    return say("%s; its stream %s%s; its host %s", describe_enqueued(wait, theirs).text,
+               theirs->stream_waits ? "waits in " : "does not wait in this queue",
+               theirs->stream_waits ? mg_phrase_incident(&theirs->stream).text : "", host.text);
+}

@@ -1,0 +1,68 @@
+#include "core/watch/health.h"
+
+#include <sched.h>
+
+#include "core/queue.h"
+
+enum { WELL, FAILING, FAILED };
+
+/* Returns whether it is the first cause. */
+static bool release_stream(mg_queue *queue, int error_class, const char *cause)
+{
+    mg_health *health = &queue->health;
+    int well = WELL;
+    if (!atomic_compare_exchange_strong(&health->state, &well, FAILING))
+        return false;
+    snprintf(health->failure, sizeof health->failure, "%s", cause);
+    health->failure_class = error_class;
+    health->state = FAILED;
+    __atomic_store_n(&mg_queue_report(queue)->abort, 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+void mg_health_fail_as(mg_queue *queue, int error_class, const char *cause)
+{
+    if (release_stream(queue, error_class, cause))
+        mg_peers_announce(&queue->peers, MG_FAILED);
+}
+
+void mg_health_fail(mg_queue *queue, const char *cause)
+{
+    mg_health_fail_as(queue, MPI_ERR_OTHER, cause);
+}
+
+void mg_health_abort(mg_queue *queue)
+{
+    queue->failure_reported = true;
+    release_stream(queue, MPI_ERR_OTHER, "MPI has ended");
+}
+
+static void take_fault(mg_queue *queue, enum mg_fault fault)
+{
+    char cause[MG_MESSAGE_BYTES];
+    const mg_incident incident = mg_incident_read(&mg_queue_report(queue)->failure);
+    const mg_phrase what = mg_phrase_incident(&incident);
+    if (fault == MG_FAULT_PEER)
+        snprintf(cause, sizeof cause,
+                 "it gave up %s (the queue has failed on that rank: see its error)", what.text);
+    else if (fault == MG_FAULT_EARLY_SEND)
+        snprintf(cause, sizeof cause,
+                 "MPIX_GPU_CHECK: a ready send was started before its receive, in %s; start the "
+                 "receive first, or use MPIX_GpuSend_init",
+                 what.text);
+    else
+        snprintf(cause, sizeof cause, "timeout after %g s (MPIX_GPU_TIMEOUT) in %s (%s)",
+                 queue->settings.timeout, what.text, mg_inquiry_cause(queue, &incident).text);
+    mg_health_fail(queue, cause);
+}
+
+const char *mg_health_failure(mg_queue *queue)
+{
+    mg_health *health = &queue->health;
+    const uint64_t fault = __atomic_load_n(&mg_queue_report(queue)->fault, __ATOMIC_ACQUIRE);
+    if (fault && health->state == WELL)
+        take_fault(queue, (enum mg_fault)fault);
+    while (health->state == FAILING)
+        sched_yield();
+    return health->state == FAILED ? health->failure : NULL;
+}

@@ -1,0 +1,209 @@
+#include "core/watch/watchdog.h"
+
+#include <stdlib.h>
+
+#include "core/watch/testimony.h"
+#include "util/log.h"
+#include "util/pause.h"
+#include "util/thread.h"
+
+#define WATCH_NS (MG_NS_PER_SECOND / 20)
+#define BUSY_NS UINT64_C(500000)
+/* A wait counts from this long on, and for a few rounds after it was last seen. */
+#define LONG_WAIT_NS (WATCH_NS / 2)
+#define FRESH_NS (4 * WATCH_NS)
+#define BELL_CHECK_NS MG_NS_PER_SECOND
+#define UNHEARD_FAILURE_NS MG_NS_PER_SECOND
+
+/* Those of the process whose streams wait. */
+static LIST_HEAD(, mg_watchdog) waiting;
+static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void tell_process(mg_watchdog *self, bool stream_waits)
+{
+    const mg_watchdog *each;
+    pthread_mutex_lock(&waiting_lock);
+    if (stream_waits && !self->standing.stream_waits)
+        LIST_INSERT_HEAD(&waiting, self, waiting);
+    if (!stream_waits && self->standing.stream_waits)
+        LIST_REMOVE(self, waiting);
+    self->standing.stream_waits = stream_waits;
+    self->standing.other_queue = 0;
+    LIST_FOREACH (each, &waiting, waiting)
+        if (each != self)
+            self->standing.other_queue = each->number;
+    pthread_mutex_unlock(&waiting_lock);
+}
+
+/* The stream writes its incident only while the question stands. */
+static void watch_stream(mg_queue *queue, uint64_t now)
+{
+    mg_watchdog *self = &queue->watchdog;
+    mg_report *report = mg_queue_report(queue);
+    if (!__atomic_load_n(&report->asked, __ATOMIC_ACQUIRE)) {
+        const mg_incident wait = mg_incident_read(&report->waiting);
+        __atomic_store_n(&report->asked, 1, __ATOMIC_RELEASE);
+        self->standing.stream = wait;
+        self->stream_seen_at = wait.waited_ns >= LONG_WAIT_NS ? now : 0;
+        if (wait.waited_ns)
+            mg_inquiry_follow(queue, MG_STREAM_WAIT, &wait, now);
+    }
+    tell_process(self, self->stream_seen_at && now - self->stream_seen_at < FRESH_NS);
+}
+
+void mg_watchdog_note_match(mg_watchdog *watchdog, const mg_incident *wait)
+{
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->match = *wait;
+    watchdog->match_seen_at = mg_clock_ns();
+    pthread_mutex_unlock(&watchdog->lock);
+}
+
+static void watch_host(mg_queue *queue, uint64_t now)
+{
+    mg_watchdog *self = &queue->watchdog;
+    const uint64_t launches = queue->ledger.launches, pauses = queue->ledger.pauses;
+    if (launches != self->launches || !self->launched_at)
+        self->launched_at = now;
+    self->standing.host_idle_ns = now - self->launched_at;
+    self->standing.host_waits = pauses != self->pauses;
+    self->launches = launches;
+    self->pauses = pauses;
+
+    pthread_mutex_lock(&self->lock);
+    const mg_incident match = self->match;
+    self->standing.host_matches = self->match_seen_at > self->watched_at;
+    pthread_mutex_unlock(&self->lock);
+    if (self->standing.host_matches)
+        mg_inquiry_follow(queue, MG_MATCH_WAIT, &match, now);
+}
+
+/* A program that waits only with the GPU's own calls would take its buffers for good. */
+static void watch_failure(mg_queue *queue, const char *cause, uint64_t now)
+{
+    mg_watchdog *self = &queue->watchdog;
+    self->failed_at = self->failed_at ? self->failed_at : now;
+    if (self->failure_logged || queue->failure_reported ||
+        now - self->failed_at < UNHEARD_FAILURE_NS)
+        return;
+    self->failure_logged = true;
+    mg_log(MG_LOG_WARN, "%s has failed, and what it has received since is undefined: %s",
+           queue->name, cause);
+}
+
+static uint64_t bell_check_ns(const mg_queue *queue)
+{
+    const uint64_t limit =
+        mg_min(queue->timeout_ns ? queue->timeout_ns : UINT64_MAX, queue->stall_ns);
+    return mg_min(BELL_CHECK_NS, limit / 8);
+}
+
+/* A stream that waits for a bell cannot time out. So a bell that stays silent from one check to the
+ * next is rung, and the kernel behind it takes over the wait. */
+static void watch_bells(mg_queue *queue, uint64_t now, bool failed)
+{
+    mg_watchdog *self = &queue->watchdog;
+    if (!queue->peers.terms.bells ||
+        (!failed && now - self->bells_checked_at < bell_check_ns(queue)))
+        return;
+    self->bells_checked_at = now;
+    uint64_t *bells = (uint64_t *)queue->peers.node.peers[queue->peers.node.rank].bells.host;
+    for (uint32_t i = 0; i < MG_BELLS; i++) {
+        const uint64_t value = __atomic_load_n(&bells[i], __ATOMIC_RELAXED);
+        if (value != MG_BELL_RUNG && (failed || value == self->silent_bells[i]))
+            __atomic_store_n(&bells[i], MG_BELL_RUNG, __ATOMIC_RELAXED);
+        self->silent_bells[i] = value;
+    }
+}
+
+static void make_round(mg_queue *queue, uint64_t now)
+{
+    const int status = mg_peers_check(&queue->peers);
+    if (status != MPI_SUCCESS)
+        mg_health_fail_as(queue, status, mg_message());
+    mg_order_watch(queue, now);
+    const char *failure = mg_health_failure(queue);
+    if (failure)
+        watch_failure(queue, failure, now);
+    watch_bells(queue, now, failure);
+    watch_stream(queue, now);
+    watch_host(queue, now);
+    queue->watchdog.watched_at = now;
+}
+
+static void take_calls(mg_queue *queue)
+{
+    mg_hotline *hotline = &queue->watchdog.hotline;
+    mg_call call;
+    for (int peer; mg_hotline_receive(hotline, &peer, &call);) {
+        if (call.kind == MG_ANSWER) {
+            mg_inquiry_hear(queue, &call);
+        } else if (call.kind == MG_DEED) {
+            mg_order_hear(queue, peer, call.deed);
+        } else {
+            const mg_call reply = {
+                .kind = MG_ANSWER,
+                .serial = call.serial,
+                .answer = mg_testimony_give(queue, peer, &call.question.wait, call.question.pair)};
+            mg_hotline_send(hotline, peer, &reply);
+        }
+    }
+}
+
+static void *watch(void *argument)
+{
+    mg_queue *queue = argument;
+    mg_watchdog *self = &queue->watchdog;
+    mg_mail *mail = queue->peers.node.mail;
+    for (;;) {
+        const uint32_t knocks = mg_mail_knocks(mail, MG_LINE_WATCH);
+        if (self->stopping)
+            break;
+        take_calls(queue);
+        const uint64_t now = mg_clock_ns();
+        if (now - self->watched_at >= WATCH_NS)
+            make_round(queue, now);
+        mg_mail_sleep(mail, MG_LINE_WATCH, knocks,
+                      mg_hotline_flush(&self->hotline) ? self->watched_at + WATCH_NS - now
+                                                       : BUSY_NS);
+    }
+    tell_process(self, false);
+    return NULL;
+}
+
+int mg_watchdog_start(mg_queue *queue)
+{
+    mg_watchdog *self = &queue->watchdog;
+    self->hotline.peers = &queue->peers;
+    pthread_mutex_init(&self->hotline.lock, NULL);
+    pthread_mutex_init(&self->lock, NULL);
+    self->number = queue->number;
+    self->standing = mg_testimony_of_runtime(queue->device->identity.kind);
+    if (queue->peers.terms.bells) {
+        self->silent_bells = calloc(MG_BELLS, sizeof *self->silent_bells);
+        if (!self->silent_bells)
+            return MG_NO_MEMORY();
+    }
+    MG_TRY(mg_thread_start(&self->thread, "mpix-gpu-watch", watch, queue));
+    self->running = true;
+    return MPI_SUCCESS;
+}
+
+void mg_watchdog_stop(mg_queue *queue)
+{
+    mg_watchdog *self = &queue->watchdog;
+    if (!self->running)
+        return;
+    self->stopping = true;
+    mg_mail_wake(queue->peers.node.mail, MG_LINE_WATCH);
+    pthread_join(self->thread, NULL);
+}
+
+void mg_watchdog_destroy(mg_watchdog *watchdog)
+{
+    if (!watchdog->hotline.peers)
+        return;
+    pthread_mutex_destroy(&watchdog->hotline.lock);
+    pthread_mutex_destroy(&watchdog->lock);
+    free(watchdog->silent_bells);
+}
