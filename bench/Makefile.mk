@@ -6,8 +6,11 @@ bench_librig_la_SOURCES = bench/rig/ops.h bench/rig/pattern.h bench/rig/rig.c be
     bench/rig/tile.c bench/rig/tile.h
 bench_librig_la_LIBADD = $(our_library) $(gpu_libs)
 if WITH_GPU
-bench_librig_la_SOURCES += bench/rig/gpu.c bench/rig/kernels.cu bench/rig/kernels.h \
+bench_librig_la_SOURCES += bench/rig/driver.h bench/rig/gpu.c bench/rig/kernels.cu bench/rig/kernels.h \
     bench/rig/tile-kernels.cu bench/rig/vendor.h
+endif
+if WITH_CUDA
+bench_librig_la_SOURCES += bench/rig/driver.c
 endif
 bench/rig/kernels.lo: bench/rig/kernels.h bench/rig/pattern.h bench/rig/vendor.h $(protocol_headers)
 bench/rig/tile-kernels.lo: bench/rig/tile.h bench/rig/vendor.h

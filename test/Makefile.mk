@@ -1,19 +1,30 @@
 EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
-    test/network.sh test/two-nodes test/patched.sh test/endings.c
+    test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
+    test/models.sh test/model/pair.pml test/model/ring.pml
 
 if WITH_CMOCKA
-check_PROGRAMS += test/suite test/units test/shapes test/dead-peer
+check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
+    test/leftovers test/request-cost
+check_LTLIBRARIES += test/profiler.la
 
-test_suite_SOURCES = test/grid.c test/grid.h test/program.c test/program.h test/stop.c test/stop.h \
+test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
+    test/program.c test/program.h test/stop.c test/stop.h \
     test/suite.c test/support.c test/support.h test/types.c test/types.h \
     test/cases/datatypes.c test/cases/direct.c test/cases/errors.c test/cases/faults.c \
     test/cases/graphs.c test/cases/grids.c test/cases/halo-errors.c test/cases/matching.c \
     test/cases/memory.c test/cases/meshes.c test/cases/pairing.c test/cases/persistent.c \
     test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c \
-    test/cases/imports.c test/cases/network.c test/cases/scenes.c
+    test/cases/imports.c test/cases/network.c test/cases/scenes.c test/cases/stalls.c \
+    test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
+    test/cases/hazards.c test/cases/soak.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
 test_suite_LDADD = bench/librig.la -lcmocka -ldl
 test_suite_LDFLAGS = -no-install
+if WITH_CUDA
+check_LTLIBRARIES += test/liblate.la
+test_liblate_la_SOURCES = test/late-kernel.cu
+test_suite_LDADD += test/liblate.la
+endif
 
 test_units_SOURCES = test/units.c
 test_units_LDADD = mpix_gpu/libutil.la -lcmocka
@@ -23,17 +34,41 @@ test_shapes_SOURCES = test/shapes.c
 test_shapes_LDADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la -lcmocka
 test_shapes_LDFLAGS = -no-install
 
+test_diagnoses_SOURCES = test/diagnoses.c mpix_gpu/core/watch/diagnosis.c \
+    mpix_gpu/core/watch/incident.c
+test_diagnoses_CPPFLAGS = $(AM_CPPFLAGS)
+test_diagnoses_LDADD = -lcmocka
+test_diagnoses_LDFLAGS = -no-install
+
 test_dead_peer_SOURCES = test/dead-peer.c
 test_dead_peer_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_dead_peer_LDADD = bench/librig.la
 test_dead_peer_LDFLAGS = -no-install
+
+test_kills_SOURCES = test/kills.c
+test_kills_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_kills_LDADD = bench/librig.la
+test_kills_LDFLAGS = -no-install
+
+test_leftovers_SOURCES = test/leftovers.c
+test_leftovers_LDADD = $(our_library)
+test_leftovers_LDFLAGS = -no-install
+
+test_request_cost_SOURCES = test/request-cost.c bench/table.c
+test_request_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_request_cost_LDADD = bench/librig.la
+test_request_cost_LDFLAGS = -no-install
+
+# The paths only make libtool build shared libraries; they are never installed.
+test_profiler_la_SOURCES = test/profiler.c
+test_profiler_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+test_profiler_la_LIBADD = -ldl
 
 if WITH_LIBFABRIC
 check_LTLIBRARIES += test/checker/checker.la
 test_checker_checker_la_SOURCES = test/checker/checker.c test/checker/checker.h \
     test/checker/counters.c test/checker/endpoints.c test/checker/gpu.c \
     test/checker/objects.h test/checker/work.c
-# The path only makes libtool build a shared library; it is never installed.
 test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
     -export-symbols-regex '^(fi_|checker$$)'
 test_checker_checker_la_LIBADD = -ldl

@@ -6,10 +6,6 @@
 mpiexec=$PWD/src/layer/mpiexec
 bench=("$mpiexec" -n 2 bench/mpix-gpu-bench pingpong)
 
-need_gpu() {
-    "$mpiexec" -n 1 bench/mpix-gpu-info --backend gpu || skip "no GPU"
-}
-
 plot() {
     local python
     for python in python3 /usr/bin/python3; do
@@ -99,24 +95,24 @@ info_shows_the_paths_and_the_settings() {
     expect 2 'Usage:' bench/mpix-gpu-info --backend fpga
 }
 
-# Usage: lose_a_peer BACKEND
-lose_a_peer() {
-    # The shells keep the launcher from ending the survivor early.
-    # shellcheck disable=SC2016
-    MPIX_GPU_TIMEOUT=0 timeout 60 "$mpiexec" -n 2 sh -c \
-        'test/dead-peer "$0" >>"$1"; until grep -q freed "$1"; do sleep 0.1; done' \
-        "$1" "$scratch/survivor-$1" || true
-    grep 'MPI_ERR_OTHER: .*rank 1 has died' "$scratch/survivor-$1"
-    grep freed "$scratch/survivor-$1"
+what_is_left_at_finalize_is_reported_when_asked_for() {
+    expect 0 'is left at MPI_Finalize, with 1 requests .* send to rank 0 with tag 12' \
+        env MPIX_GPU_CHECK=1 "$mpiexec" -n 1 test/leftovers
+    expect 0 'peer=0 path=self sent_messages=1 sent_bytes=4 ' \
+        env MPIX_GPU_STATS=1 "$mpiexec" -n 1 test/leftovers
+    [[ $(<"$scratch/output") != *'is left'* ]]
 }
 
-a_dead_peer_releases_the_host_stream() {
-    lose_a_peer host
+profiler=$PWD/test/.libs/profiler.so
+ranges='\[MPIX_GpuQueue_create\]\[MPIX_GpuSendrecv\].*\[MPIX_GpuQueue_wait\]$'
+
+roctx_sees_a_range_for_each_call() {
+    expect 0 "$ranges" "$mpiexec" -n 1 env LD_PRELOAD="$profiler" test/leftovers
 }
 
-a_dead_peer_releases_the_gpu_stream() {
-    need_gpu
-    lose_a_peer gpu
+nvtx_sees_a_range_for_each_call() {
+    grep -q InitializeInjectionNvtx2 "$profiler" || skip "no NVTX"
+    expect 0 "$ranges" env NVTX_INJECTION64_PATH="$profiler" "$mpiexec" -n 1 test/leftovers
 }
 
 # Usage: amd_code BODY  Prints a kernel's instructions for gfx90a, on one line.
@@ -159,6 +155,7 @@ run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mod
     the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
     the_halo_benchmark_refuses_bad_options \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
-    info_shows_the_paths_and_the_settings a_dead_peer_releases_the_host_stream \
-    a_dead_peer_releases_the_gpu_stream an_amd_gpu_writes_its_cache_back_before_a_flag \
+    info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
+    roctx_sees_a_range_for_each_call nvtx_sees_a_range_for_each_call \
+    an_amd_gpu_writes_its_cache_back_before_a_flag \
     the_layer_check_finds_a_wrong_include a_failed_autogen_leaves_no_configure

@@ -12,12 +12,18 @@
 extern const group direct_group, matching_group, persistent_group, pairing_group, queues_group,
     errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
     scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, imports_group,
-    network_group, scenes_group;
-static const group *const groups[] = {
-    &direct_group,  &matching_group, &persistent_group,  &pairing_group, &imports_group,
-    &queues_group,  &errors_group,   &faults_group,      &memory_group,  &graphs_group,
-    &stopped_group, &random_group,   &scale_group,       &network_group, &datatypes_group,
-    &grids_group,   &meshes_group,   &halo_errors_group, &scenes_group,  NULL};
+    network_group, stalls_group, checks_group, stats_group, limits_group, field_group, soak_group,
+    scenes_group, hazards_group;
+/* Those from the stalls on run only by name. */
+static const group *const groups[] = {&direct_group,  &matching_group, &persistent_group,
+                                      &pairing_group, &imports_group,  &queues_group,
+                                      &errors_group,  &faults_group,   &memory_group,
+                                      &graphs_group,  &stopped_group,  &random_group,
+                                      &scale_group,   &network_group,  &datatypes_group,
+                                      &grids_group,   &meshes_group,   &halo_errors_group,
+                                      &stalls_group,  &checks_group,   &stats_group,
+                                      &limits_group,  &field_group,    &soak_group,
+                                      &scenes_group,  &hazards_group,  NULL};
 
 static int run_group(const group *chosen, bool available)
 {
@@ -74,7 +80,7 @@ int main(int argc, char **argv)
     const bool available = !on_gpu() || rig_best_kind() == kind;
     for (int i = 2; i < argc; i++)
         failed += run_named(argv[i], available);
-    for (int i = 0; argc == 2 && groups[i] != &scenes_group; i++)
+    for (int i = 0; argc == 2 && groups[i] != &stalls_group; i++)
         failed += run_group(groups[i], available);
     barrier();
     MPI_Finalize();

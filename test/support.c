@@ -1,9 +1,12 @@
 #include "support.h"
 
 #include <dirent.h>
+#include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { GUARD_BYTES = 64, MOST_BUFFERS = 4096, SPOILT = 0x5eed };
 
@@ -56,11 +59,12 @@ int close_stream(void **state)
     return 0;
 }
 
-void reopen_with(const char *key, const char *value)
+void reopen_with_all(const char *const words[])
 {
     MPI_Info info;
     MPI_Info_create(&info);
-    MPI_Info_set(info, key, value);
+    for (; *words; words += 2)
+        MPI_Info_set(info, words[0], words[1]);
     close_stream(NULL);
     OK(rig_open(stream, kind, MPI_COMM_WORLD, info));
     MPI_Info_free(&info);
@@ -99,6 +103,26 @@ void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const c
     free(seen);
 }
 
+static atomic_bool held;
+
+static void await_release(void *unused)
+{
+    (void)unused;
+    while (held)
+        usleep(200);
+}
+
+void hold_stream(void)
+{
+    held = true;
+    OK(MPIX_GpuQueue_call(QUEUE, await_release, NULL));
+}
+
+void release_stream(void)
+{
+    held = false;
+}
+
 void barrier(void)
 {
     rig_barrier(MPI_COMM_WORLD);
@@ -107,6 +131,11 @@ void barrier(void)
 bool on_gpu(void)
 {
     return kind != MPIX_GPU_STREAM_HOST;
+}
+
+enum rig_memory last_memory(void)
+{
+    return kind == MPIX_GPU_STREAM_CUDA ? RIG_VMM : on_gpu() ? RIG_POOL : RIG_PAGEABLE;
 }
 
 bool is_far(int peer)
@@ -211,4 +240,44 @@ long long segment_bytes(void)
     long long bytes = 0;
     survey_segments(&bytes);
     return bytes;
+}
+
+footprint measure_footprint(void)
+{
+    /* The peers' releases go ahead of the letters of a match, and the wait collects them. */
+    MPIX_GpuRequest requests[2];
+    OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, previous, 0, QUEUE, &requests[0]));
+    OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, next, 0, QUEUE, &requests[1]));
+    EXPECT_DATA();
+    barrier();
+    OK(MPIX_GpuMatchall(2, requests));
+    EXPECT_DATA();
+    barrier();
+    const struct mallinfo2 heap = mallinfo2();
+    const footprint now = {(long long)(heap.uordblks + heap.hblkhd),
+                           (long long)rig_device_bytes(stream), count_descriptors(),
+                           count_segments()};
+    barrier();
+    return now;
+}
+
+void expect_footprint(footprint before)
+{
+    const footprint now = measure_footprint();
+    if (now.heap > before.heap + (long long)(256 * KIB) ||
+        now.device > before.device + (long long)(16 * MIB) * size ||
+        now.descriptors > before.descriptors + 2 || now.segments > before.segments + 4)
+        rig_die("rank %d has grown by %lld bytes of heap, %lld of the GPU, %d descriptors and %d "
+                "segments",
+                rank, now.heap - before.heap, now.device - before.device,
+                now.descriptors - before.descriptors, now.segments - before.segments);
+}
+
+MPIX_GpuHalo ring_halo_create(void)
+{
+    MPIX_GpuHalo halo;
+    OK(MPIX_GpuHalo_create_indexed(2, (int[]){next, previous}, (int[]){1, 0}, (MPI_Aint[]){0},
+                                   (int[]){0, 1}, (MPI_Aint[]){1}, MPI_INT, 1, MPI_INFO_NULL, QUEUE,
+                                   &halo));
+    return halo;
 }

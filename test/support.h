@@ -48,8 +48,9 @@ void expect_status_at(const MPI_Status *status, int source, int tag, size_t byte
 /* Waits for the queue, and asserts that no check since the last one found a wrong byte. */
 #define EXPECT_DATA() assert_int_equal(rig_mismatches(stream), 0)
 
-/* Replaces the queue by one with this info key. */
-void reopen_with(const char *key, const char *value);
+/* Replaces the queue by one with these info keys, each followed by its value. */
+void reopen_with_all(const char *const words[]);
+#define reopen_with(...) reopen_with_all((const char *const[]){__VA_ARGS__, NULL})
 /* Freed when the case ends. */
 char *buffer_of(enum rig_memory memory, size_t bytes);
 static inline char *buffer(size_t bytes)
@@ -65,8 +66,14 @@ void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const c
                      int line);
 #define EXPECT_BYTES(data, wanted, bytes) expect_bytes_at(data, wanted, bytes, __FILE__, __LINE__)
 
+/* The stream runs nothing more until it is released. */
+void hold_stream(void);
+void release_stream(void);
+
 void barrier(void);
 bool on_gpu(void);
+/* The last of those that differ on this back end. */
+enum rig_memory last_memory(void);
 #define NEED(condition)                                                                            \
     do {                                                                                           \
         if (!(condition)) {                                                                        \
@@ -113,5 +120,16 @@ void ring_check(const ring *self, int round);
 int count_descriptors(void);
 int count_segments(void);
 long long segment_bytes(void);
+/* What malloc has handed out, and what all processes hold of the GPU. Collective. */
+typedef struct footprint {
+    long long heap, device;
+    int descriptors, segments;
+} footprint;
+footprint measure_footprint(void);
+/* Asserts that it has not grown by more than buffers and caches explain. */
+void expect_footprint(footprint before);
+
+/* A halo of one int in which each rank's cell 0 goes to the next rank's cell 1. */
+MPIX_GpuHalo ring_halo_create(void);
 
 #endif

@@ -43,6 +43,10 @@ install_here() {
     cd "$scratch" || exit
 }
 
+need_gpu() {
+    src/layer/mpiexec -n 1 bench/mpix-gpu-info --backend gpu || skip "no GPU"
+}
+
 need_installed_gpu() {
     LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" --backend gpu || skip "no GPU"
 }

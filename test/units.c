@@ -8,10 +8,12 @@
 
 #include <cmocka.h>
 
+#include "device/protocol/matching.h"
 #include "device/protocol/packet.h"
 #include "util/handle.h"
 #include "util/map.h"
 #include "util/ranges.h"
+#include "util/roster.h"
 #include "util/settings.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
@@ -57,6 +59,78 @@ TEST(ranges_never_overlap_and_grow_back_together)
     }
     assert_true(ranges.count == 1 && ranges.free[0].bytes == AREA);
     mg_ranges_destroy(&ranges);
+}
+
+TEST(a_roster_gives_the_oldest_of_a_peer_and_tag_first)
+{
+    enum { LISTINGS = 60 };
+    mg_listing all[LISTINGS] = {{0}};
+    unsigned seed = 3;
+    mg_roster roster = {0};
+    for (uint64_t step = 1; step < 20000; step++) {
+        mg_listing *chosen = &all[rand_r(&seed) % LISTINGS];
+        const int peer = rand_r(&seed) % 3 - 1, tag = rand_r(&seed) % 4 - 2;
+        mg_roster_remove(&roster, chosen);
+        *chosen = (mg_listing){step % 3 ? chosen : NULL, peer, tag, step, NULL, NULL};
+        if (chosen->owner)
+            assert_int_equal(mg_roster_add(&roster, chosen), MPI_SUCCESS);
+        int count = 0;
+        uint64_t age = 0;
+        for (int i = 0; i < LISTINGS; i++)
+            count += all[i].owner && all[i].peer == peer && all[i].tag == tag;
+        for (mg_listing *each = mg_roster_first(&roster, peer, tag); each;
+             each = mg_roster_next(each), count--) {
+            assert_true(each->owner && each->peer == peer && each->tag == tag && each->age > age);
+            age = each->age;
+        }
+        assert_int_equal(count, 0);
+    }
+    mg_roster_destroy(&roster);
+}
+
+static int32_t draw_name(unsigned *seed, int names, bool may_be_wild)
+{
+    return may_be_wild && rand_r(seed) % 16 == 0 ? MG_ANY : rand_r(seed) % names;
+}
+
+/* The roll grows and shrinks by turns, so that its index is made and dropped. */
+static void compare_roll_with_array(mg_engine *engine, enum mg_roll roll)
+{
+    enum { ENTRIES = 200 };
+    uint64_t ages[ENTRIES + 1] = {0};
+    unsigned seed = 4;
+    int indexed = 0, plain = 0;
+    for (uint64_t step = 1; step < 60000; step++) {
+        const bool adds = rand_r(&seed) % 32 < (step / 3000 % 2 ? 0 : 24);
+        const bool wild = adds == (roll == MG_POSTED_RECEIVES);
+        const int32_t channel = draw_name(&seed, 3, wild), tag = draw_name(&seed, 40, wild);
+        const uint32_t index = 1 + (uint32_t)rand_r(&seed) % ENTRIES;
+        if (adds && !ages[index]) {
+            engine->transfers[index] = (mg_transfer){.channel = channel, .tag = tag};
+            mg_list_append(engine, &engine->head.rolls[roll], index);
+            ages[index] = step;
+        }
+        if (adds)
+            continue;
+        uint32_t oldest = 0;
+        for (uint32_t i = 1; i <= ENTRIES; i++)
+            if (ages[i] && mg_transfer_fits(&engine->transfers[i], channel, tag) &&
+                (!oldest || ages[i] < ages[oldest]))
+                oldest = i;
+        ++*(engine->head.last_filed[roll] ? &indexed : &plain);
+        assert_int_equal(mg_roll_match(engine, roll, channel, tag), oldest);
+        ages[oldest] = 0;
+    }
+    assert_true(indexed > 1000 && plain > 1000);
+}
+
+TEST(the_rolls_match_as_a_plain_search_does)
+{
+    for (enum mg_roll roll = 0; roll < MG_ROLLS; roll++) {
+        mg_engine *engine = calloc(1, sizeof *engine);
+        compare_roll_with_array(engine, roll);
+        free(engine);
+    }
 }
 
 TEST(a_handle_is_not_revived_with_its_slot)
@@ -109,11 +183,16 @@ TEST(settings_are_read_as_people_type_them)
     assert_true(settings.timeout == 0);
     assert_int_equal(read_with("MPIX_GPU_WAIT", "Stream", &settings), MPI_SUCCESS);
     assert_int_equal(settings.wait, MG_WAIT_STREAM);
+    assert_int_equal(read_with("MPIX_GPU_CHECK", "Yes", &settings), MPI_SUCCESS);
+    assert_true(settings.check && !settings.stats && settings.ipc);
+    assert_int_equal(read_with("MPIX_GPU_IPC", "0", &settings), MPI_SUCCESS);
+    assert_true(!settings.ipc && !settings.check);
 
     static const char *const bad[][2] = {
         {"MPIX_GPU_TIMEOUT", "2,5"}, {"MPIX_GPU_TIMEOUT", "5s"}, {"MPIX_GPU_TIMEOUT", "nan"},
         {"MPIX_GPU_TIMEOUT", "inf"}, {"MPIX_GPU_TIMEOUT", "-1"}, {"MPIX_GPU_BLOCKS", "1.5"},
-        {"MPIX_GPU_BLOCKS", "129"},  {"MPIX_GPU_WAIT", "spi"},   {"MPIX_GPU_LOG", "warn, info"}};
+        {"MPIX_GPU_BLOCKS", "129"},  {"MPIX_GPU_WAIT", "spi"},   {"MPIX_GPU_LOG", "warn, info"},
+        {"MPIX_GPU_STATS", "2"}};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         assert_int_equal(read_with(bad[i][0], bad[i][1], &settings), MPI_ERR_ARG);
         assert_true(strstr(mg_message(), bad[i][0]) && strstr(mg_message(), bad[i][1]));
@@ -125,6 +204,8 @@ int main(void)
     const struct CMUnitTest cases[] = {
         cmocka_unit_test(a_map_agrees_with_an_array),
         cmocka_unit_test(ranges_never_overlap_and_grow_back_together),
+        cmocka_unit_test(a_roster_gives_the_oldest_of_a_peer_and_tag_first),
+        cmocka_unit_test(the_rolls_match_as_a_plain_search_does),
         cmocka_unit_test(a_handle_is_not_revived_with_its_slot),
         cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
         cmocka_unit_test(settings_are_read_as_people_type_them)};

@@ -1,4 +1,5 @@
 /* The rig on a GPU's stream. */
+#include "driver.h"
 #include "kernels.h"
 #include "ops.h"
 #include "vendor.h"
@@ -30,6 +31,10 @@ static void gpu_close(rig *self)
 static char *gpu_alloc(rig *self, enum rig_memory memory, size_t bytes)
 {
     void *buffer = NULL;
+#ifdef MG_WITH_CUDA
+    if (memory == RIG_VMM)
+        return rig_driver_map(bytes);
+#endif
     MUST(memory == RIG_NATIVE    ? GPU(Malloc)(&buffer, bytes)
          : memory == RIG_PINNED  ? GPU_MALLOC_HOST(&buffer, bytes)
          : memory == RIG_MANAGED ? GPU(MallocManaged)(&buffer, bytes, GPU(MemAttachGlobal))
@@ -39,9 +44,22 @@ static char *gpu_alloc(rig *self, enum rig_memory memory, size_t bytes)
 
 static void gpu_free(rig *self, enum rig_memory memory, char *buffer)
 {
+#ifdef MG_WITH_CUDA
+    if (memory == RIG_VMM) {
+        rig_driver_unmap(buffer);
+        return;
+    }
+#endif
     MUST(memory == RIG_PINNED ? GPU_FREE_HOST(buffer)
          : memory == RIG_POOL ? GPU(FreeAsync)(buffer, self->stream)
                               : GPU(Free)(buffer));
+}
+
+static size_t gpu_used_bytes(void)
+{
+    size_t left, total;
+    MUST(GPU(MemGetInfo)(&left, &total));
+    return total - left;
 }
 
 static bool gpu_reaches(const char *buffer)
@@ -118,10 +136,10 @@ static void gpu_graph_free(void *graph)
 
 const struct rig_ops *rig_gpu_ops(void)
 {
-    static const struct rig_ops ops = {gpu_open,        gpu_close,  gpu_alloc,     gpu_free,
-                                       gpu_reaches,     gpu_fill,   gpu_check,     gpu_step,
-                                       gpu_copy,        gpu_delay,  gpu_sync,      gpu_capture,
-                                       gpu_capture_end, gpu_replay, gpu_graph_free};
+    static const struct rig_ops ops = {gpu_open,       gpu_close,       gpu_alloc,  gpu_free,
+                                       gpu_used_bytes, gpu_reaches,     gpu_fill,   gpu_check,
+                                       gpu_step,       gpu_copy,        gpu_delay,  gpu_sync,
+                                       gpu_capture,    gpu_capture_end, gpu_replay, gpu_graph_free};
     int devices = 0;
     return GPU(GetDeviceCount)(&devices) == GPU(Success) && devices ? &ops : NULL;
 }

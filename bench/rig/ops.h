@@ -9,6 +9,7 @@ struct rig_ops {
     void (*close)(rig *self);
     char *(*alloc)(rig *self, enum rig_memory memory, size_t bytes);
     void (*free)(rig *self, enum rig_memory memory, char *buffer);
+    size_t (*used_bytes)(void);
     bool (*reaches)(const char *buffer);
     void (*fill)(rig *self, char *buffer, size_t bytes, uint64_t seed);
     void (*check)(rig *self, const char *buffer, size_t bytes, uint64_t seed, size_t skip);

@@ -116,6 +116,11 @@ void rig_free(rig *self, enum rig_memory memory, char *buffer)
         must(MPIX_GpuFree_mem(buffer, self->queue));
 }
 
+size_t rig_device_bytes(const rig *self)
+{
+    return self->ops ? self->ops->used_bytes() : 0;
+}
+
 typedef struct call {
     void (*run)(const void *);
     max_align_t argument[];

@@ -12,9 +12,10 @@
 enum rig_memory {
     RIG_NATIVE, /* cudaMalloc; on the host, MPIX_GpuAlloc_mem */
     RIG_PAGEABLE,
-    RIG_PINNED, /* on the host, these three are pageable too */
+    RIG_PINNED, /* on the host, these are pageable too */
     RIG_MANAGED,
     RIG_POOL,
+    RIG_VMM, /* only with CUDA */
 };
 
 typedef struct rig {
@@ -40,6 +41,8 @@ void rig_close(rig *self);
 char *rig_alloc(rig *self, enum rig_memory memory, size_t bytes);
 /* Its uses must be complete. */
 void rig_free(rig *self, enum rig_memory memory, char *buffer);
+/* What all processes hold of the GPU's memory; 0 on the host. */
+size_t rig_device_bytes(const rig *self);
 
 /* A host function, which gets a copy of the argument. Not during a capture. */
 void rig_call(rig *self, void (*run)(const void *), const void *argument, size_t bytes);

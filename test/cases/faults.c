@@ -1,10 +1,5 @@
-/* A peer that never comes: timeouts and stall reports. */
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "support.h"
+/* A peer that never comes: timeouts. */
+#include "log.h"
 
 /* Only rank 0 is impatient, and only it has enqueued the operation that times out. */
 static void be_impatient(void)
@@ -195,27 +190,35 @@ TEST(time_before_an_operation_does_not_count)
     barrier();
 }
 
-TEST(a_stall_is_reported_and_the_wait_goes_on)
+TEST(no_status_of_a_failed_queue_says_success)
 {
-    char text[2048] = "";
-    reopen_with("stall", rank == 0 ? "0.1" : "0");
+    MPIX_GpuRequest requests[2];
+    MPI_Status statuses[3] = {{.MPI_ERROR = MPI_SUCCESS}};
+    be_impatient();
+    char *data = buffer(24);
     if (rank == 0) {
-        const int kept = dup(STDERR_FILENO), log = memfd_create("log", 0);
-        dup2(log, STDERR_FILENO);
-        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 21, QUEUE, MPI_STATUS_IGNORE));
-        for (int i = 0; i < 2000 && !strstr(text, "\n"); i++, usleep(10000))
-            assert_true(pread(log, text, sizeof text - 1, 0) >= 0);
-        dup2(kept, STDERR_FILENO);
-        close(kept);
-        close(log);
-        assert_non_null(strstr(text, "stall"));
-        assert_non_null(strstr(text, "receive from rank 1 with tag 21"));
+        OK(MPIX_GpuSend_init(data, 8, MPI_BYTE, 0, 0, QUEUE, &requests[0]));
+        OK(MPIX_GpuRecv_init(data + 8, 8, MPI_BYTE, 0, 0, QUEUE, &requests[1]));
+        OK(MPIX_GpuMatchall(2, requests));
+        OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 1, QUEUE));
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 2, QUEUE, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuExchange(2, requests, statuses));
+        OK(MPIX_GpuRecv(data + 16, 8, MPI_BYTE, 0, 1, QUEUE, &statuses[2]));
     }
-    barrier();
-    if (rank == 1)
-        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 21, QUEUE));
-    OK(MPIX_GpuQueue_wait(QUEUE));
-    barrier();
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "tag 2");
+    for (int i = 0; rank == 0 && i < 3; i++)
+        assert_int_equal(statuses[i].MPI_ERROR, MPI_ERR_OTHER);
+}
+
+TEST(a_failure_that_the_program_does_not_ask_for_is_logged)
+{
+    be_impatient();
+    if (rank == 0) {
+        log_begin();
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 5, QUEUE, MPI_STATUS_IGNORE));
+        EXPECT_WORDS(log_end("what it has received since is undefined"), "from rank 1 with tag 5");
+    }
+    expect_timeout(MPIX_GpuQueue_wait(QUEUE), "tag 5");
 }
 
 GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_send_times_out),
@@ -225,5 +228,5 @@ GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_
       CASE(a_late_receiver_does_not_read_a_failed_senders_buffer),
       CASE(a_late_sender_does_not_write_a_failed_receivers_buffer),
       CASE(a_truncation_before_a_timeout_is_reported_first),
-      CASE(time_before_an_operation_does_not_count),
-      CASE(a_stall_is_reported_and_the_wait_goes_on));
+      CASE(time_before_an_operation_does_not_count), CASE(no_status_of_a_failed_queue_says_success),
+      CASE(a_failure_that_the_program_does_not_ask_for_is_logged));

@@ -22,8 +22,7 @@ static void exchange_both_ways(enum rig_memory out, enum rig_memory in, size_t b
 
 TEST(any_memory_reaches_any_other)
 {
-    const enum rig_memory last = on_gpu() ? RIG_POOL : RIG_PAGEABLE;
-    for (enum rig_memory memory = RIG_NATIVE; memory <= last; memory++)
+    for (enum rig_memory memory = RIG_NATIVE; memory <= last_memory(); memory++)
         for (size_t bytes = 300; bytes < MIB; bytes *= 1000) {
             exchange_both_ways(memory, RIG_NATIVE, bytes);
             exchange_both_ways(RIG_NATIVE, memory, bytes);
@@ -63,12 +62,8 @@ TEST(host_and_gpu_queues_talk_to_each_other)
     exchange_both_ways(RIG_NATIVE, RIG_NATIVE, MIB);
 }
 
-TEST(a_message_over_4_gib_arrives)
+static void send_huge(char *data, size_t bytes)
 {
-    NEED(on_gpu() && !info_is(QUEUE, next, "transport", "shm") &&
-         !info_is(QUEUE, next, "wait", "stream"));
-    const size_t bytes = 4096 * MIB + 1;
-    char *data = rank < 2 ? buffer(bytes) : NULL;
     MPIX_GpuRequest request;
     MPI_Status status;
     if (rank == 0) {
@@ -86,10 +81,23 @@ TEST(a_message_over_4_gib_arrives)
         return;
     }
     OK(MPIX_GpuMatchall(1, &request));
-    OK(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuExchange(1, &request, &status));
     rig_check(stream, data, bytes, 2, 0);
+    OK(MPIX_GpuRequest_free(&request));
+    EXPECT_DATA();
+    if (rank == 1)
+        EXPECT_STATUS(&status, 0, 0, bytes);
+}
+
+TEST(messages_over_2_and_4_gib_arrive)
+{
+    NEED(getenv("TEST_LONG") || (on_gpu() && !info_is(QUEUE, next, "transport", "shm") &&
+                                 !info_is(QUEUE, next, "wait", "stream")));
+    char *data = rank < 2 ? buffer(4096 * MIB + 1) : NULL;
+    send_huge(data, 2048 * MIB + 1);
+    send_huge(data, 4096 * MIB + 1);
 }
 
 GROUP(memory, CASE(any_memory_reaches_any_other), CASE(allocated_memory_holds_zeros),
       CASE(the_default_stream_works), CASE(host_and_gpu_queues_talk_to_each_other),
-      CASE(a_message_over_4_gib_arrives));
+      CASE(messages_over_2_and_4_gib_arrive));

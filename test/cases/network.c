@@ -33,26 +33,18 @@ static void connect_all(void)
         OK(MPIX_GpuQueue_connect(QUEUE, 1, &peer));
 }
 
-static void await_gate(void *gate)
-{
-    while (!*(atomic_bool *)gate)
-        usleep(200);
-}
-
 /* The streams must finish while no thread of the library gets through to libfabric. */
 static void run_frozen(void (*enqueue)(void *), void *context)
 {
-    static atomic_bool gate;
     checker_controls *controls = find_checker();
     EXPECT_DATA();
-    gate = false;
-    OK(MPIX_GpuQueue_call(QUEUE, await_gate, &gate));
+    hold_stream();
     enqueue(context);
     barrier();
     controls->frozen = true;
     barrier();
     const long long run = number("entries_run");
-    gate = true;
+    release_stream();
     EXPECT_DATA();
     barrier();
     assert_int_equal(number("entries_run"), run);

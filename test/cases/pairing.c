@@ -134,40 +134,9 @@ TEST(starting_against_a_freed_buffer_is_refused)
     FAILS(MPIX_GpuStart(&link.requests[1]), MPI_ERR_REQUEST, "lost its partner");
 }
 
-static void use_fresh_buffers(int round, enum rig_memory memory, size_t bytes)
-{
-    char *out = rig_alloc(stream, memory, bytes), *in = rig_alloc(stream, RIG_NATIVE, bytes);
-    MPIX_GpuRequest requests[2];
-    OK(MPIX_GpuSend_init(out, (MPI_Count)bytes, MPI_BYTE, next, round, QUEUE, &requests[0]));
-    OK(MPIX_GpuRecv_init(in, (MPI_Count)bytes, MPI_BYTE, previous, round, QUEUE, &requests[1]));
-    OK(MPIX_GpuMatchall(2, requests));
-    rig_fill(stream, out, bytes, (uint64_t)round);
-    OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
-    rig_check(stream, in, bytes, (uint64_t)round, 0);
-    OK(MPIX_GpuRequest_free(&requests[0]));
-    OK(MPIX_GpuRequest_free(&requests[1]));
-    EXPECT_DATA();
-    rig_free(stream, memory, out);
-    rig_free(stream, RIG_NATIVE, in);
-}
-
-/* The allocator hands out the same addresses again, so a stale mapping would give stale bytes. */
-TEST(buffers_can_be_freed_and_allocated_again)
-{
-    static const size_t sizes[] = {100, 200 * KIB, 200 * KIB, 4 * MIB};
-    use_fresh_buffers(0, RIG_PINNED, 100);
-    const int descriptors = count_descriptors(), segments = count_segments();
-    for (int round = 1; round < 8 + rounds(40); round++)
-        use_fresh_buffers(round, round % 3 ? RIG_NATIVE : RIG_PINNED, sizes[round % 4]);
-    ring_create(RIG_PINNED, RIG_PINNED, 8, 0);
-    assert_in_range(count_descriptors(), 0, descriptors + 2);
-    assert_in_range(count_segments(), 0, segments + 2);
-}
-
 GROUP(pairing, CASE(the_order_of_the_match_calls_decides),
       CASE(a_match_goes_on_while_the_host_is_in_mpi), CASE(a_match_does_not_wait_for_the_stream),
       CASE(persistent_and_direct_messages_never_match),
       CASE(a_receive_that_is_too_small_fails_both_sides_and_no_other),
       CASE(a_request_freed_before_its_match_is_forgotten),
-      CASE(starting_against_a_freed_buffer_is_refused),
-      CASE(buffers_can_be_freed_and_allocated_again));
+      CASE(starting_against_a_freed_buffer_is_refused));
