@@ -232,7 +232,11 @@ void mg_queue_forsake(mg_queue *queue)
         destroy(queue, parting);
         return;
     }
-    stop_threads(queue);
+    /* Only the watchdog can release a stream that waits for a bell, or has yet to. */
+    if (queue->peers.terms.bells)
+        mg_service_stop(queue);
+    else
+        stop_threads(queue);
     mg_handle_destroy(queue->handle);
     free_communicators(queue, parting);
 }
