@@ -1,6 +1,7 @@
-/* Usage: mpiexec -n 2 endings world|session
+/* Usage: mpiexec -n 2 endings world|session|twice
  * Ends MPI with two queues that have not been freed, one of which waits for ever, and prints what
- * is left of them. Only the patched MPICH's mpicc builds it. */
+ * is left of them. "twice" does it all again in a second session. Only the patched MPICH's
+ * mpicc builds it. */
 #include <dirent.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -32,9 +33,8 @@ static int count_threads(void)
     return count;
 }
 
-int main(int argc, char **argv)
+static int run(int sessions, int takes_key)
 {
-    const int sessions = argc == 2 && !strcmp(argv[1], "session");
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Comm comm = MPI_COMM_WORLD;
     if (sessions) {
@@ -44,16 +44,22 @@ int main(int argc, char **argv)
         MPI_Comm_create_from_group(all, "endings", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
         MPI_Group_free(&all);
     } else {
-        MPI_Init(&argc, &argv);
+        MPI_Init(NULL, NULL);
     }
-    int rank, got = -1, never;
+    int rank, got = -1, never, key;
+    MPI_Datatype derived;
+    if (takes_key)
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    MPI_Type_contiguous(1, MPI_INT, &derived);
+    MPI_Type_commit(&derived);
     MPIX_GpuQueue queues[2];
     MPI_Comm_rank(comm, &rank);
     for (int i = 0; i < 2; i++)
         MPIX_GpuQueue_create(comm, MPIX_GPU_STREAM_HOST, NULL, MPI_INFO_NULL, &queues[i]);
-    MPIX_GpuSendrecv(&rank, 1, MPI_INT, !rank, 0, &got, 1, MPI_INT, !rank, 0, queues[0],
+    MPIX_GpuSendrecv(&rank, 1, derived, !rank, 0, &got, 1, MPI_INT, !rank, 0, queues[0],
                      MPI_STATUS_IGNORE);
     MPIX_GpuQueue_wait(queues[0]);
+    MPI_Type_free(&derived);
     MPIX_GpuRecv(&never, 1, MPI_INT, !rank, 0, queues[1], MPI_STATUS_IGNORE);
     const int before = count_threads();
     if (sessions) {
@@ -66,4 +72,10 @@ int main(int argc, char **argv)
     printf("rank %d got %d; %d of %d threads and %d segments are left\n", rank, got, threads,
            before, segments);
     return got != !rank || !before || threads || segments;
+}
+
+int main(int argc, char **argv)
+{
+    const char *model = argc == 2 ? argv[1] : "world";
+    return run(strcmp(model, "world") != 0, 0) || (!strcmp(model, "twice") && run(1, 1));
 }

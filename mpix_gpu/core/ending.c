@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/types/datatype.h"
 #include "core/watch/audit.h"
 
 /* In the order of their creation, which is the same on the ranks that share them. */
@@ -49,4 +50,5 @@ void mg_ending_run(void)
 {
     while (!TAILQ_EMPTY(&queues))
         mg_queue_forsake(TAILQ_FIRST(&queues));
+    mg_datatype_end();
 }

@@ -47,6 +47,14 @@ static int find_layout(MPI_Datatype type, mg_layout **layout)
     return MG_FAIL(MPI_ERR_NO_MEM, "MPI cannot store an attribute on the datatype");
 }
 
+void mg_datatype_end(void)
+{
+    pthread_mutex_lock(&cache_lock);
+    if (keyval != MPI_KEYVAL_INVALID)
+        MPI_Type_free_keyval(&keyval);
+    pthread_mutex_unlock(&cache_lock);
+}
+
 static int measure(MPI_Datatype type, MPI_Count *size)
 {
     if (type == MPI_DATATYPE_NULL || type == (MPI_Datatype)0)

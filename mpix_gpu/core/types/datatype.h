@@ -22,6 +22,8 @@ typedef struct mg_cell {
 /* A derived type is decoded at its first use, and keeps the result as an attribute. */
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span);
 int mg_datatype_cell(MPI_Datatype type, mg_cell *cell);
+/* When MPI ends. A later session gives the attribute's key to another. */
+void mg_datatype_end(void);
 
 static inline const mg_shape *mg_span_shape(const mg_span *span)
 {

@@ -1,6 +1,5 @@
 #include "device/gpu/release.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "util/log.h"
@@ -20,7 +19,6 @@ static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 static SLIST_HEAD(, remains) pending;
 static _Atomic uint64_t pending_imports;
-static atomic_bool forsaken;
 
 void mg_gpu_enqueue_begin(void)
 {
@@ -40,17 +38,23 @@ void mg_gpu_enrol(mg_gpu *self)
     pthread_mutex_unlock(&devices_lock);
 }
 
-void mg_gpu_withdraw(mg_gpu *self)
+static void unlist(mg_gpu *self)
 {
     pthread_mutex_lock(&devices_lock);
     LIST_REMOVE(self, link);
     pthread_mutex_unlock(&devices_lock);
+}
+
+void mg_gpu_withdraw(mg_gpu *self)
+{
+    unlist(self);
     mg_gpu_collect(&self->device);
 }
 
 void mg_gpu_release(mg_device *device, mg_region *region)
 {
-    remains *entry = region->name.memory == MG_MEMORY_NONE ? NULL : malloc(sizeof *entry);
+    const bool stays = region->name.memory == MG_MEMORY_NONE || ((mg_gpu *)device)->forsaken;
+    remains *entry = stays ? NULL : malloc(sizeof *entry);
     if (entry) {
         entry->place = ((mg_gpu *)device)->place;
         entry->release_now = ((mg_gpu *)device)->release_now;
@@ -104,18 +108,24 @@ static remains *take_pending(bool only_look)
     return entry;
 }
 
-/* The program may have reset the GPU too, so all memory stays until the process ends. */
+/* The program may have reset the GPU too, so what it has now stays until the process ends. */
 bool mg_gpu_forsake(mg_device *device)
 {
-    (void)device;
-    forsaken = true;
+    mg_gpu *self = (mg_gpu *)device;
+    self->forsaken = true;
+    unlist(self);
+    for (remains *entry = take_pending(false), *next; entry; entry = next) {
+        next = SLIST_NEXT(entry, link);
+        pending_imports -= entry->region.imported;
+        free(entry);
+    }
     return false;
 }
 
 void mg_gpu_collect(mg_device *device)
 {
     (void)device;
-    if (forsaken || !take_pending(true) || pthread_rwlock_trywrlock(&quiet))
+    if (!take_pending(true) || pthread_rwlock_trywrlock(&quiet))
         return;
     for (remains *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry; entry = next) {
         next = SLIST_NEXT(entry, link);

@@ -5,6 +5,7 @@
 #define MG_DEVICE_GPU_RELEASE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "device/device.h"
@@ -21,6 +22,7 @@ typedef struct mg_gpu {
     mg_gpu_place place;
     int (*release_now)(mg_gpu_place place, const mg_region *region);
     bool per_thread; /* its stream is another one in each thread */
+    atomic_bool forsaken;
     pthread_t creator;
     LIST_ENTRY(mg_gpu) link;
 } mg_gpu;
