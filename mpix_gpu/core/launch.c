@@ -133,7 +133,9 @@ static void plan_led(const mg_queue *queue, draft *op, demand *need)
 {
     const bool waits = op->head->flags & MG_OP_WAITS;
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
-    const bool large = largest > MG_EAGER_BYTES, plain = find_rings(queue, op);
+    const bool large = largest > MG_EAGER_BYTES;
+    /* A check can fail the queue from the host, in the middle of a short kernel. */
+    const bool plain = !queue->peers.terms.checks && find_rings(queue, op);
     const uint32_t pipe_lanes =
         waits && large ? mg_lanes_for(largest, MG_LANE_BYTES, queue->peers.terms.pipe_lanes) : 1;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));

@@ -136,6 +136,24 @@ TEST(a_buffer_freed_under_an_active_receive_is_never_written)
     free_failed_queue();
 }
 
+/* Rank 0 makes no further call until rank 1's wait has ended. */
+TEST(a_freed_buffer_releases_the_peer_that_waits)
+{
+    MPIX_GpuRequest receive;
+    reopen_checked();
+    if (rank == 0) {
+        char *pages = get_pages();
+        OK(MPIX_GpuIrecv(pages, 8, MPI_BYTE, 1, 0, QUEUE, &receive));
+        EXPECT_DATA();
+        drop_pages(pages);
+        FAILS(MPIX_GpuRequest_free(&receive), MPI_ERR_BUFFER, "was freed");
+    } else if (rank == 1) {
+        MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE);
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "rank 0");
+    }
+    free_failed_queue();
+}
+
 TEST(memory_is_not_freed_under_a_request)
 {
     char *memory;
@@ -200,6 +218,7 @@ GROUP(checks, CASE(an_early_ready_send_is_caught_on_every_route),
       CASE(a_ready_send_to_oneself_may_start_with_its_receive),
       CASE(a_freed_buffer_is_caught_at_the_start_and_at_the_requests_end),
       CASE(a_buffer_freed_under_an_active_receive_is_never_written),
+      CASE(a_freed_buffer_releases_the_peer_that_waits),
       CASE(memory_is_not_freed_under_a_request), CASE(halos_in_different_orders_are_caught),
       CASE(a_gather_against_a_scatter_is_caught),
       CASE(requests_and_halos_that_are_left_are_reported));

@@ -31,9 +31,11 @@ int mg_audit_buffers(int count, mg_request *const requests[])
         if (!request || !request->allocation || identify(request) == request->allocation)
             continue;
         mg_queue *queue = request->queue;
-        if (request->active)
+        if (request->active) {
             mg_device_write(queue->device, &((mg_engine *)queue->engine.address)->head.failed,
                             &failed, sizeof failed);
+            mg_node_announce_failure(&queue->peers.node);
+        }
         mg_message_set("MPIX_GPU_CHECK: the buffer %p of %s was freed while the request lives; "
                        "free the request first",
                        (void *)request->span.start, describe(request).text);
