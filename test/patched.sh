@@ -26,6 +26,11 @@ queues_end_with_mpi() {
     done
 }
 
+a_second_session_works_as_the_first() {
+    [[ $("$bin/mpichversion" --version) != *[[:space:]]4.0* ]] || skip "MPICH 4.0 cannot start twice"
+    expect 0 'rank 1 got 0; 0 of' env MPIX_GPU_TIMEOUT=0 "$bin/mpiexec" -n 2 ./endings twice
+}
+
 nothing_of_mpich_is_missing() {
     names() {
         nm -D --defined-only "$1/lib/libmpi.so" | awk '$3 !~ /^MPIX_Gpu/ { print $3 }' | sort
@@ -76,5 +81,5 @@ bad_options_are_refused_at_once() {
     expect 1 'checksum .* is wrong' "$source_dir/maint/get-mpich" download
 }
 
-run_cases the_patch_level_is_shown queues_end_with_mpi nothing_of_mpich_is_missing \
-    a_stock_binary_runs_unchanged bad_options_are_refused_at_once
+run_cases the_patch_level_is_shown queues_end_with_mpi a_second_session_works_as_the_first \
+    nothing_of_mpich_is_missing a_stock_binary_runs_unchanged bad_options_are_refused_at_once

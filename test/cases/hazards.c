@@ -129,7 +129,8 @@ TEST(a_ring_completes_with_blocking_launches)
 TEST(ranks_that_each_see_a_device_0_are_told_apart_by_uuid)
 {
     NEED_SETTING("TEST_OWN_DEVICES");
-    const bool shared = !strcmp(getenv("TEST_OWN_DEVICES"), "shared");
+    const char *devices = getenv("TEST_OWN_DEVICES");
+    const bool shared = devices && !strcmp(devices, "shared");
     assert_int_equal(info_is(QUEUE, next, "wait", "stream"),
                      shared && !getenv("CUDA_MPS_PIPE_DIRECTORY"));
     exchange_round_the_ring();
