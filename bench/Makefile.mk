@@ -1,5 +1,6 @@
 bin_PROGRAMS += bench/mpix-gpu-bench bench/mpix-gpu-info
 dist_bin_SCRIPTS = bench/mpix-gpu-plot
+EXTRA_DIST += bench/plain-pingpong.c
 noinst_LTLIBRARIES += bench/librig.la
 
 bench_librig_la_SOURCES = bench/rig/ops.h bench/rig/pattern.h bench/rig/rig.c bench/rig/rig.h \

@@ -1,6 +1,6 @@
 EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
     test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
-    test/models.sh test/model/pair.pml test/model/ring.pml
+    test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
