@@ -4,6 +4,7 @@
 #define MG_UTIL_TOGETHER_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "util/error.h"
 
