@@ -207,6 +207,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/fabric/progress.h \
     mpix_gpu/transport/fabric/runner.c \
     mpix_gpu/transport/fabric/runner.h \
+    mpix_gpu/transport/fabric/sockets.c \
+    mpix_gpu/transport/fabric/sockets.h \
     mpix_gpu/transport/fabric/state.c \
     mpix_gpu/transport/fabric/state.h \
     mpix_gpu/transport/fabric/verbs.h

@@ -1,6 +1,8 @@
 /* What only the network has: entries, slots, counters, and a pool of peers. */
 #include <dlfcn.h>
+#include <netinet/in.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "checker/checker.h"
@@ -223,6 +225,39 @@ TEST(a_message_of_several_parts_arrives)
     }
 }
 
+/* Those whose receive buffer is small enough for one packet to fill it, or the others. */
+static int count_connections(bool small)
+{
+    int count = 0;
+    for (int descriptor = 0; descriptor < 1024; descriptor++) {
+        struct sockaddr_in peer = {0};
+        int bytes = 0;
+        count +=
+            !getpeername(descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) &&
+            peer.sin_family == AF_INET &&
+            !getsockopt(descriptor, SOL_SOCKET, SO_RCVBUF, &bytes, &(socklen_t){sizeof bytes}) &&
+            (bytes < (int)MIB) == small;
+    }
+    return count;
+}
+
+TEST(the_sockets_provider_gets_buffers_that_cannot_stall)
+{
+    NEED(all_are_far() && !on_gpu() &&
+         (info_is(QUEUE, next, "provider", "sockets") || getenv("MPIX_GPU_LIBFABRIC")));
+    barrier();
+    const int small = count_connections(true), large = count_connections(false);
+    barrier();
+    connect_all();
+    /* The library's thread may still be making a connection. */
+    for (int tries = 0; count_connections(true) > small || count_connections(false) <= large;
+         tries++) {
+        assert_in_range(tries, 0, 5000);
+        usleep(1000);
+    }
+    barrier();
+}
+
 TEST(a_peer_past_the_pool_is_refused_and_the_queue_goes_on)
 {
     NEED(all_are_far() && size >= 3);
@@ -318,6 +353,7 @@ GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
       CASE(a_small_message_takes_two_entries_at_most),
       CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(a_graph_finds_its_entries_queued),
       CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
+      CASE(the_sockets_provider_gets_buffers_that_cannot_stall),
       CASE(a_peer_past_the_pool_is_refused_and_the_queue_goes_on),
       CASE(a_message_that_finds_the_pool_full_fails_its_receiver),
       CASE(messages_outlast_a_sender_that_lingers_in_its_free), CASE(an_unusable_setting_is_named),

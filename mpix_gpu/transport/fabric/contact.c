@@ -14,9 +14,8 @@ static int create(mg_fabric *fabric, int rank)
     mg_contact *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    if (fi_av_insert(fabric->endpoint.addresses,
-                     fabric->addresses + (size_t)rank * fabric->address_bytes, 1, &self->address, 0,
-                     NULL) != 1) {
+    if (fi_av_insert(fabric->endpoint.addresses, mg_fabric_address(fabric, rank), 1, &self->address,
+                     0, NULL) != 1) {
         free(self);
         return MG_FAIL(MPI_ERR_OTHER, "libfabric refuses the address of rank %d", rank);
     }

@@ -14,6 +14,7 @@
 #include "transport/fabric/post.h"
 #include "transport/fabric/progress.h"
 #include "transport/fabric/runner.h"
+#include "transport/fabric/sockets.h"
 #include "transport/fabric/state.h"
 #include "util/map.h"
 
@@ -204,6 +205,7 @@ static int open_own_side(mg_fabric *self, const mg_settings *settings, card *min
     size_t bytes = MOST_ADDRESS_BYTES;
     MG_TRY(mg_fabric_check(fi_getname(&self->endpoint.fid->fid, address, &bytes),
                            "finding its own address"));
+    mg_sockets_widen(nic, address);
     *mine = (card){self->terms->machine, mg_hash_text(nic->info->domain_attr->name), "", bytes};
     snprintf(mine->provider, sizeof mine->provider, "%s", nic->info->fabric_attr->prov_name);
     return MPI_SUCCESS;

@@ -181,6 +181,11 @@ void mg_fabric_lose(mg_fabric *fabric, const mg_contact *contact, const char *ca
 /* Some feed needs a thread though the path is dwq, with this thread's message as the cause. */
 void mg_fabric_hinder(mg_fabric *fabric);
 
+static inline const void *mg_fabric_address(const mg_fabric *fabric, int rank)
+{
+    return fabric->addresses + (size_t)rank * fabric->address_bytes;
+}
+
 /* The stream's address of something on the board. */
 static inline void *mg_board_address(const mg_fabric *fabric, const void *host)
 {

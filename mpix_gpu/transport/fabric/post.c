@@ -5,6 +5,7 @@
 #include "transport/fabric/channel.h"
 #include "transport/fabric/contact.h"
 #include "transport/fabric/progress.h"
+#include "transport/fabric/sockets.h"
 #include "util/pause.h"
 
 /* So that a peer that has stopped does not take all trays. */
@@ -76,6 +77,8 @@ bool mg_post_receive(mg_fabric *fabric, enum mg_line line, mg_letter *letter)
 
 static void finish_sending(mg_fabric *fabric, mg_operation *tray, bool succeeded)
 {
+    if (succeeded && !tray->contact->reached)
+        mg_sockets_widen(fabric->endpoint.nic, mg_fabric_address(fabric, tray->contact->rank));
     tray->contact->reached |= succeeded;
     tray->stage = MG_UNUSED;
     tray->contact->sending--;
