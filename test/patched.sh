@@ -27,7 +27,7 @@ queues_end_with_mpi() {
 }
 
 a_second_session_works_as_the_first() {
-    [[ $("$bin/mpichversion" --version) != *[[:space:]]4.0* ]] || skip "MPICH 4.0 cannot start twice"
+    [[ $("$bin/mpichversion" --version) != *[[:space:]]4.[01]* ]] || skip "MPICH before 4.2 cannot start twice"
     expect 0 'rank 1 got 0; 0 of' env MPIX_GPU_TIMEOUT=0 "$bin/mpiexec" -n 2 ./endings twice
 }
 
