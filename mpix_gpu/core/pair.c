@@ -28,11 +28,17 @@ static uint64_t bounce_offset(const mg_step *step)
     return mg_round_up(step->lanes * sizeof(mg_lane), BOUNCE_ALIGN);
 }
 
-static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t bounce_bytes)
+static int take_lanes(mg_pair *pair, mg_node *node, uint64_t bounce_bytes)
 {
     MG_TRY(mg_pool_take(&node->pool, bounce_offset(&pair->step) + bounce_bytes, &pair->piece));
-    if (node->terms->wraps)
-        MG_TRY(mg_wrap_lanes(node->device, (mg_lane *)pair->piece.address, pair->step.lanes));
+    return node->terms->wraps
+               ? mg_wrap_lanes(node->device, (mg_lane *)pair->piece.address, pair->step.lanes)
+               : MPI_SUCCESS;
+}
+
+static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t bounce_bytes)
+{
+    MG_TRY(take_lanes(pair, node, bounce_bytes));
     pair->mine.piece = mg_piece_remote(&pair->piece);
     pair->mine.piece_address = pair->piece.address;
     /* When the bells run out, kernels do the waiting. */
@@ -47,7 +53,7 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
 
 static int prepare_far(mg_pair *pair, mg_peers *peers)
 {
-    MG_TRY(mg_pool_take(&peers->node.pool, bounce_offset(&pair->step), &pair->piece));
+    MG_TRY(take_lanes(pair, &peers->node, 0));
     pair->step.pair.mine = (mg_lane *)pair->piece.address;
     MG_TRY(peers->net->ops->open_pair(peers->net, &pair->step, &pair->mine.far, &pair->far));
     pair->mine.route = pair->step.route;

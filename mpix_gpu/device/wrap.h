@@ -1,4 +1,4 @@
-/* MPIX_GPU_WRAP: the state of a node's channels and pairs just before their flags of 32 bits wrap,
+/* MPIX_GPU_WRAP: the state of channels and pairs just before their flags of 32 bits wrap,
  * which otherwise takes hours or years. */
 #ifndef MG_DEVICE_WRAP_H
 #define MG_DEVICE_WRAP_H
@@ -10,6 +10,9 @@
 
 /* Sets a new channel's books, and writes this rank's memory to go with them. */
 int mg_wrap_channel(mg_device *device, mg_channel *channel);
+/* What the host holds of a far one, after that. */
+void mg_wrap_far_ports(const mg_channel *channel, mg_port *in, mg_port *out);
+mg_terminal mg_wrap_terminal(const mg_step *step);
 int mg_wrap_lanes(mg_device *device, mg_lane *lanes, uint32_t count);
 
 #endif

@@ -20,10 +20,7 @@ static void answer(counter *self, bool in_use)
 {
     const mg_counter *theirs = in_use ? self->fid->fid.context : NULL;
     const uint64_t least =
-        !theirs ? 0
-                : theirs->base + (theirs->follows && self->has_rung
-                                      ? __atomic_load_n(theirs->follows, __ATOMIC_ACQUIRE)
-                                      : 0);
+        !theirs ? 0 : theirs->base + (self->has_rung ? mg_counter_followed(theirs) : 0);
     uint64_t stored = __atomic_load_n(self->doorbell, __ATOMIC_RELAXED);
     stored = stored ? __atomic_exchange_n(self->doorbell, 0, __ATOMIC_ACQ_REL) : 0;
     if (stored > MG_CXI_COUNTER_MOST)

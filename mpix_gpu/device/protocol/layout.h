@@ -326,8 +326,6 @@ typedef struct mg_channel {
     mg_pipe pipe_out, pipe_in;
 } mg_channel;
 
-enum { MG_CHANNEL_CONSTANTS = offsetof(mg_channel, sent) };
-
 /* ---- Reports to the host ---- */
 
 enum mg_fault { MG_FAULT_NONE, MG_FAULT_TIMEOUT, MG_FAULT_PEER, MG_FAULT_EARLY_SEND };

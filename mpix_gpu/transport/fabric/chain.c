@@ -67,6 +67,7 @@ int mg_chain_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
     MG_TRY(fabric->device->ops->map_doorbell(fabric->device, self->counters[TRIGGER]->doorbell,
                                              doorbell));
     self->counters[TRIGGER]->follows = feed->rung;
+    self->counters[TRIGGER]->origin = feed->origin;
     return MPI_SUCCESS;
 }
 
@@ -120,7 +121,7 @@ static struct fi_deferred_work *describe(queued *self, const mg_fabric *fabric, 
         mg_write_verb_init(&self->write, feed, entry, &self->write_work.context);
         self->write.op.ep = fabric->endpoint.fid;
         self->write.op.flags = FI_DELIVERY_COMPLETE;
-        hang(&self->write_work, chain, TRIGGER, entry->threshold,
+        hang(&self->write_work, chain, TRIGGER, entry->threshold - feed->origin,
              entry->amount ? delivered : FINISHED);
     }
     if (entry->amount || !entry->bytes) {
@@ -135,7 +136,7 @@ static struct fi_deferred_work *describe(queued *self, const mg_fabric *fabric, 
         if (entry->bytes)
             hang(&self->signal_work, chain, delivered, chain->queued_on[delivered] + 1, FINISHED);
         else
-            hang(&self->signal_work, chain, TRIGGER, entry->threshold, FINISHED);
+            hang(&self->signal_work, chain, TRIGGER, entry->threshold - feed->origin, FINISHED);
     }
     return entry->bytes ? &self->write_work : &self->signal_work;
 }
@@ -218,7 +219,8 @@ bool mg_chain_extend(mg_fabric *fabric, mg_feed *feed, uint64_t limit, bool gues
         return false;
     const mg_entry entry =
         mg_feed_next(feed, feed->kind == MG_FEED_CREDITS ? feed->issued + 1 : limit);
-    if (entry.end > nic->traits->counter_most / 2 || !mg_slots_take(nic, slots, guessed))
+    if (entry.end - mg_feed_tickets(feed, feed->origin) > nic->traits->counter_most / 2 ||
+        !mg_slots_take(nic, slots, guessed))
         return false;
     queued *self = take_memory(fabric);
     struct fi_deferred_work *first = self ? describe(self, fabric, feed, &entry) : NULL;
@@ -282,8 +284,8 @@ bool mg_chain_advance(mg_fabric *fabric, mg_feed *feed, uint64_t now)
     /* In this order: a drain comes after the last ring. */
     const uint64_t drained_to = chain->drained_to, rung = mg_feed_rung(feed);
     const uint64_t released = mg_max(rung, drained_to),
-                   missing =
-                       released - (chain->counters[TRIGGER]->follows ? rung : 0) - chain->added;
+                   missing = released - (chain->counters[TRIGGER]->follows ? rung : feed->origin) -
+                             chain->added;
     if (!mg_chain_is_due(chain, released))
         return false;
     const bool added = missing && !fi_cntr_add(chain->counters[TRIGGER]->fid, missing);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/wrap.h"
 #include "mpix_gpu.h"
 #include "transport/fabric/contact.h"
 #include "transport/fabric/deferred.h"
@@ -88,9 +89,14 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
                             .credit_shift = MG_CREDIT_SHIFT,
                             .far = true,
                             .gated = !fabric->endpoint.nic->traits->whole};
+    if (fabric->terms->wraps) {
+        MG_TRY(mg_wrap_channel(fabric->device, &constants));
+        mg_wrap_far_ports(&constants, self->in, self->out);
+        self->granted = constants.granted;
+    }
     open_feeds(fabric, self, &constants);
     return mg_device_write(fabric->device, mg_engine_channel(engine, self->index), &constants,
-                           MG_CHANNEL_CONSTANTS);
+                           offsetof(mg_channel, pipe_out));
 }
 
 /* Makes channels that have no peer yet, until there are so many in all. */

@@ -41,6 +41,7 @@ typedef struct mg_feed {
     uint64_t parts, part_bytes; /* of a round; the last takes the rest */
     bool rings_parts;           /* the count is of those, and not of rounds */
     const uint64_t *lengths;    /* in the place of `bytes`, by buffer */
+    uint64_t origin;            /* the count at first: 0, unless MPIX_GPU_WRAP is set */
     uint32_t first_buffer;
     bool signals;           /* after its writes */
     struct mg_chain *chain; /* null if the thread runs all of it */

@@ -174,8 +174,7 @@ void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise)
 {
     if (!counter)
         return;
-    counter->base +=
-        rise + (counter->follows ? __atomic_load_n(counter->follows, __ATOMIC_ACQUIRE) : 0);
+    counter->base += rise + mg_counter_followed(counter);
     counter->follows = NULL;
     /* Errors count towards thresholds, and how a counter wraps is not documented. */
     const bool worn =

@@ -16,6 +16,7 @@ typedef struct mg_counter {
     uint64_t base;           /* its value when it was taken; it is never set back */
     void *doorbell;          /* may be null */
     const uint64_t *follows; /* the count of a stream that rings that */
+    uint64_t origin;         /* of that count */
     SLIST_ENTRY(mg_counter) link;
 } mg_counter;
 
@@ -45,6 +46,12 @@ bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed);
 void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed);
 
 int mg_counter_take(mg_nic *nic, mg_counter **counter);
+
+static inline uint64_t mg_counter_followed(const mg_counter *self)
+{
+    return self->follows ? __atomic_load_n(self->follows, __ATOMIC_ACQUIRE) - self->origin : 0;
+}
+
 /* It has risen by so much beside what it follows, and no entry refers to it any more. Does nothing
  * to null. */
 void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise);

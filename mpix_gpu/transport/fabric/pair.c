@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "device/wrap.h"
 #include "transport/fabric/deferred.h"
 #include "transport/fabric/feeds.h"
 #include "transport/fabric/progress.h"
@@ -46,7 +47,7 @@ static int take_memory(mg_fabric *fabric, const mg_step *step, mg_far_pair *self
             "a queue can hold at most %d persistent requests whose peers are on other nodes",
             MG_TERMINALS);
     self->terminal = &fabric->board->terminals[index];
-    *self->terminal = (mg_terminal){0};
+    *self->terminal = fabric->terms->wraps ? mg_wrap_terminal(step) : (mg_terminal){0};
     return mg_pool_take(&fabric->pool, 2 * mg_far_stride(step), &self->piece);
 }
 
