@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -83,7 +84,8 @@ enum rig_memory last_memory(void);
     } while (0)
 #define NEED_GPU() NEED(on_gpu())
 /* The network has no NIC here that goes on when the process is stopped. */
-#define NEED_CPU_FREE() NEED(on_gpu() && !has_network())
+#define NEED_CPU_FREE()                                                                            \
+    NEED(on_gpu() && !has_network() && !getenv("MPIX_GPU_CHECK") && !getenv("CUDA_LAUNCH_BLOCKING"))
 /* Whether the network leads to that rank. */
 bool is_far(int peer);
 /* Or to any; it is the same on all ranks. */

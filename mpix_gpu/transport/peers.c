@@ -144,4 +144,8 @@ void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info)
         MPI_Info_set(info, "cpu_free", on_gpu ? "true" : "false");
     if (peers->net)
         peers->net->ops->describe(peers->net, far ? rank : MG_ANY, info);
+    if (peers->terms.checks) {
+        MPI_Info_set(info, "cpu_free", "false");
+        MPI_Info_set(info, "cpu_cause", "MPIX_GPU_CHECK runs host functions");
+    }
 }

@@ -214,7 +214,15 @@ TEST(requests_and_halos_that_are_left_are_reported)
             "receive from rank 1 with tag 77");
 }
 
-GROUP(checks, CASE(an_early_ready_send_is_caught_on_every_route),
+TEST(a_checked_queue_does_not_claim_to_be_cpu_free)
+{
+    reopen_checked();
+    assert_true(info_is(QUEUE, next, "cpu_free", "false"));
+    assert_true(info_is(QUEUE, next, "cpu_cause", "MPIX_GPU_CHECK runs host functions"));
+}
+
+GROUP(checks, CASE(a_checked_queue_does_not_claim_to_be_cpu_free),
+      CASE(an_early_ready_send_is_caught_on_every_route),
       CASE(a_ready_send_to_oneself_may_start_with_its_receive),
       CASE(a_freed_buffer_is_caught_at_the_start_and_at_the_requests_end),
       CASE(a_buffer_freed_under_an_active_receive_is_never_written),
