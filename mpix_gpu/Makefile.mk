@@ -229,7 +229,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/device/cuda/driver.h \
     mpix_gpu/device/cuda/memory.c \
     mpix_gpu/device/cuda/nvtx.c \
-    mpix_gpu/device/cuda/stream.c
+    mpix_gpu/device/cuda/stream.c \
+    mpix_gpu/device/cuda/vmm.c
 endif
 
 if WITH_HIP

@@ -135,7 +135,7 @@ bool on_gpu(void)
 
 enum rig_memory last_memory(void)
 {
-    return kind == MPIX_GPU_STREAM_CUDA ? RIG_VMM : on_gpu() ? RIG_POOL : RIG_PAGEABLE;
+    return kind == MPIX_GPU_STREAM_CUDA ? RIG_SHAREABLE : on_gpu() ? RIG_POOL : RIG_PAGEABLE;
 }
 
 bool is_far(int peer)

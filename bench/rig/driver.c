@@ -37,16 +37,19 @@ static void must(CUresult result, const char *call)
         rig_die("%s: error %d", call, (int)result);
 }
 
-char *rig_driver_map(size_t bytes)
+char *rig_driver_map(size_t bytes, bool shareable)
 {
     CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                .requestedHandleTypes =
+                                    shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                                              : CU_MEM_HANDLE_TYPE_NONE,
                                 .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
     mapping *self = calloc(1, sizeof *self);
     size_t unit = 1;
     if (!self || cudaGetDevice(&kind.location.id) != cudaSuccess)
         rig_die("cannot map memory");
     DRIVER(cuMemGetAllocationGranularity, &unit, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    self->half = (bytes / 2 / unit + 2) * unit;
+    self->half = (bytes / (shareable ? 1 : 2) / unit + 2) * unit;
     DRIVER(cuMemAddressReserve, &self->start, 2 * self->half, 0, 0, 0);
     for (size_t i = 0; i < 2; i++) {
         CUmemGenericAllocationHandle handle = 0;
@@ -56,7 +59,8 @@ char *rig_driver_map(size_t bytes)
     }
     const CUmemAccessDesc access = {kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     DRIVER(cuMemSetAccess, self->start, 2 * self->half, &access, 1);
-    const CUdeviceptr first = self->start + self->half - bytes / 32 * 16;
+    const CUdeviceptr first = self->start + (shareable ? (2 * self->half - bytes) / 16 * 16
+                                                       : self->half - bytes / 32 * 16);
     memcpy(&self->buffer, &first, sizeof first);
     LIST_INSERT_HEAD(&mappings, self, link);
     return self->buffer;

@@ -32,8 +32,8 @@ static char *gpu_alloc(rig *self, enum rig_memory memory, size_t bytes)
 {
     void *buffer = NULL;
 #ifdef MG_WITH_CUDA
-    if (memory == RIG_VMM)
-        return rig_driver_map(bytes);
+    if (memory >= RIG_VMM)
+        return rig_driver_map(bytes, memory == RIG_SHAREABLE);
 #endif
     MUST(memory == RIG_NATIVE    ? GPU(Malloc)(&buffer, bytes)
          : memory == RIG_PINNED  ? GPU_MALLOC_HOST(&buffer, bytes)
@@ -45,7 +45,7 @@ static char *gpu_alloc(rig *self, enum rig_memory memory, size_t bytes)
 static void gpu_free(rig *self, enum rig_memory memory, char *buffer)
 {
 #ifdef MG_WITH_CUDA
-    if (memory == RIG_VMM) {
+    if (memory >= RIG_VMM) {
         rig_driver_unmap(buffer);
         return;
     }

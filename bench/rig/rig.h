@@ -15,7 +15,8 @@ enum rig_memory {
     RIG_PINNED, /* on the host, these are pageable too */
     RIG_MANAGED,
     RIG_POOL,
-    RIG_VMM, /* only with CUDA */
+    RIG_VMM, /* these two only with CUDA */
+    RIG_SHAREABLE,
 };
 
 typedef struct rig {

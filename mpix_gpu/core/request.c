@@ -126,8 +126,10 @@ static int create_pair(mg_request *request, enum mg_reach reach)
     const bool named =
         step->bytes > MG_PACKED_LANE_BYTES && !step->shape &&
         (reach == MG_REACH_PEERS
-             ? device->ops->export_buffer(device, step->buffer, &remote) == MPI_SUCCESS
+             ? device->ops->export_buffer(device, step->buffer, step->bytes, &remote) == MPI_SUCCESS
              : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
+    if (named)
+        request->exported = remote.region;
     const bool shared = named && mg_node_can_share(&queue->peers.node, &remote.region);
     /* An SM is slow to reach scattered words, so a shape is spread over more of them. */
     return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL,
@@ -138,6 +140,8 @@ static void destroy(mg_request *request)
 {
     if (request->handle)
         mg_handle_destroy(request->handle);
+    if (request->exported.by_descriptor)
+        request->queue->device->ops->unexport(request->queue->device, &request->exported);
     mg_request_end(request);
     free(request);
 }

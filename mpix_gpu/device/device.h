@@ -21,7 +21,7 @@ enum mg_reach {
     MG_REACH_HOST,   /* the stream cannot touch the buffer */
     MG_REACH_BOTH,   /* it can, and so can the host */
     MG_REACH_STREAM, /* it can */
-    MG_REACH_PEERS,  /* and export_buffer can name it */
+    MG_REACH_PEERS,  /* and export_buffer may be able to name it */
 };
 
 /* A point in the stream. */
@@ -58,7 +58,9 @@ typedef struct mg_device_ops {
     /* A number for the allocation that holds a byte, or 0 if there is none. Where the back end can
      * tell, a later one at that address has another. */
     uint64_t (*identify)(mg_device *device, const void *buffer);
-    int (*export_buffer)(mg_device *device, const char *address, mg_remote *remote);
+    int (*export_buffer)(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
+    /* Once for each such name that is by descriptor. The peers' mappings stay. */
+    void (*unexport)(mg_device *device, const mg_region_name *name);
     /* New regions hold zeros. */
     int (*create)(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);

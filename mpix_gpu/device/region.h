@@ -17,6 +17,7 @@ typedef struct mg_region_name {
     uint64_t id; /* not used again by its process */
     uint64_t bytes;
     uint32_t memory;
+    bool by_descriptor; /* device memory that `file` names */
     union {
         char ipc[64];
         struct {

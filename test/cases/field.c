@@ -2,6 +2,8 @@
  * that need a process of their own are in hazards.c. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "log.h"
 #include "rig/pattern.h"
@@ -27,17 +29,24 @@ static uintptr_t use_fresh_buffers(int round, enum rig_memory memory, size_t byt
 }
 
 /* A stale mapping would give stale bytes. */
-TEST(a_buffer_at_a_freed_ones_address_sends_its_own_bytes)
+static void reuse_addresses(enum rig_memory memory)
 {
     enum { ROUNDS = 24 };
     uintptr_t addresses[ROUNDS];
     int repeats = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        addresses[round] = use_fresh_buffers(round, RIG_NATIVE, 200 * KIB);
+        addresses[round] = use_fresh_buffers(round, memory, 200 * KIB);
         for (int before = 0; before < round; before++)
             repeats += addresses[before] == addresses[round];
     }
     assert_true(repeats > 0);
+}
+
+TEST(a_buffer_at_a_freed_ones_address_sends_its_own_bytes)
+{
+    reuse_addresses(RIG_NATIVE);
+    if (last_memory() == RIG_SHAREABLE)
+        reuse_addresses(RIG_SHAREABLE);
 }
 
 TEST(a_thousand_rounds_of_allocating_and_matching_leave_nothing)
@@ -47,10 +56,23 @@ TEST(a_thousand_rounds_of_allocating_and_matching_leave_nothing)
     for (int round = 0; round < 12 + rounds(1000); round++) {
         if (round == 12)
             before = measure_footprint();
-        use_fresh_buffers(round, round % 3 ? RIG_NATIVE : RIG_PINNED,
+        use_fresh_buffers(round,
+                          round % 10 == 1 ? last_memory()
+                          : round % 3     ? RIG_NATIVE
+                                          : RIG_PINNED,
                           round % 100 == 4 ? 4 * MIB : sizes[round % 4]);
     }
     expect_footprint(before);
+}
+
+/* Whether the system lets this process take the next rank's. */
+static bool copies_descriptors(void)
+{
+    int pid = getpid();
+    MPI_Sendrecv_replace(&pid, 1, MPI_INT, previous, 0, next, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    const int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    const int copy = (int)syscall(SYS_pidfd_getfd, process, STDERR_FILENO, 0);
+    return !close(process) && !close(copy);
 }
 
 TEST(staging_is_logged_and_mapping_is_not)
@@ -63,7 +85,9 @@ TEST(staging_is_logged_and_mapping_is_not)
         unsetenv("MPIX_GPU_LOG");
         ring link = ring_create(memory, RIG_NATIVE, MIB, 0);
         /* HIP's peers map none of the program's memory. */
-        const bool staged = !maps || memory != RIG_NATIVE || kind == MPIX_GPU_STREAM_HIP;
+        const bool named =
+            memory == RIG_NATIVE || (memory == RIG_SHAREABLE && copies_descriptors());
+        const bool staged = !maps || !named || kind == MPIX_GPU_STREAM_HIP;
         assert_int_equal(strstr(log_end(NULL), "goes through staging") != NULL, staged);
         log_begin();
         OK(MPIX_GpuSendrecv(link.out, MIB, MPI_BYTE, next, 0, link.in.data, MIB, MPI_BYTE, previous,
@@ -120,6 +144,24 @@ TEST(a_first_strided_send_passes_a_pending_wait)
     MPI_Type_free(&strided);
     rig_check(stream, in + 8 * KIB - 8, 8, 3, 16 * KIB - 16);
     EXPECT_DATA();
+    if (rank == 1)
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, other.queue));
+    rig_close(&other);
+}
+
+TEST(a_match_maps_memory_behind_a_pending_wait)
+{
+    rig other;
+    OK(rig_open(&other, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    if (rank == 0)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, other.queue, MPI_STATUS_IGNORE));
+    ring link = ring_create(last_memory(), RIG_NATIVE, MIB, 0);
+    ring_fill(&link, 0);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    ring_check(&link, 0);
+    OK(MPIX_GpuRequest_free(&link.requests[1]));
+    EXPECT_DATA();
+    barrier();
     if (rank == 1)
         OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, other.queue));
     rig_close(&other);
@@ -193,6 +235,7 @@ GROUP(field, CASE(a_buffer_at_a_freed_ones_address_sends_its_own_bytes),
       CASE(a_thousand_rounds_of_allocating_and_matching_leave_nothing),
       CASE(staging_is_logged_and_mapping_is_not),
       CASE(slices_of_one_allocation_leave_their_neighbours_alone),
-      CASE(a_first_strided_send_passes_a_pending_wait), CASE(a_face_of_a_256_cube_arrives),
+      CASE(a_first_strided_send_passes_a_pending_wait),
+      CASE(a_match_maps_memory_behind_a_pending_wait), CASE(a_face_of_a_256_cube_arrives),
       CASE(a_boundary_rank_does_nothing),
       CASE(a_hundred_thousand_iterations_with_no_host_wait_stay_flat));

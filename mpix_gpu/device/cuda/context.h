@@ -52,7 +52,7 @@ CUresult mg_cuda_answer(CUresult result, bool *yes);
 /* memory.c */
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                    char **address);
-int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote);
+int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
 uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
@@ -61,5 +61,13 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
+
+/* vmm.c */
+int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t bytes,
+                          mg_remote *remote);
+void mg_cuda_unexport(mg_device *device, const mg_region_name *name);
+int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_region *region);
+/* In the region's context. */
+CUresult mg_cuda_unmap(const mg_region *region);
 
 #endif

@@ -24,13 +24,23 @@
     X(cuIpcOpenMemHandle)                                                                          \
     X(cuLaunchHostFunc)                                                                            \
     X(cuLaunchKernelEx)                                                                            \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemAddressReserve)                                                                         \
     X(cuMemAlloc)                                                                                  \
+    X(cuMemExportToShareableHandle)                                                                \
     X(cuMemFree)                                                                                   \
     X(cuMemHostGetDevicePointer)                                                                   \
     X(cuMemHostRegister)                                                                           \
     X(cuMemHostUnregister)                                                                         \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemMap)                                                                                    \
+    X(cuMemRelease)                                                                                \
+    X(cuMemRetainAllocationHandle)                                                                 \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemUnmap)                                                                                  \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemsetD8Async)                                                                             \
+    X(cuPointerGetAttribute)                                                                       \
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamBatchMemOp)                                                                          \
     X(cuStreamCreate)                                                                              \

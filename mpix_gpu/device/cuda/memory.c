@@ -71,7 +71,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
                        "the buffer %p needs %" PRIu64
                        " bytes, but its allocation ends after %" PRIu64,
                        buffer, bytes, room);
-    *reach = found.exportable && found.context == self->context ? MG_REACH_PEERS : MG_REACH_STREAM;
+    *reach = !found.exportable || found.context == self->context ? MG_REACH_PEERS : MG_REACH_STREAM;
     *address = found.address;
     return MPI_SUCCESS;
 }
@@ -85,13 +85,15 @@ uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
     return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2 : found.type || host_can_read(buffer);
 }
 
-int mg_cuda_export(mg_device *device, const char *address, mg_remote *remote)
+int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote)
 {
     const mg_cuda *self = (mg_cuda *)device;
     allocation found;
     CUipcMemHandle handle;
     _Static_assert(sizeof handle == sizeof remote->region.ipc, "a name holds a handle");
     MG_TRY(describe(self, address, &found));
+    if (!found.exportable)
+        return mg_cuda_export_mapped(self, address, bytes, remote);
     const mg_visit visit = mg_cuda_enter(self->context, true);
     MG_TRY(mg_cuda_leave(visit, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
                          "making an IPC handle"));
@@ -131,7 +133,7 @@ int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_
 
     /* Where IPC does not work the name stays empty, and the peer's import fails. */
     mg_remote remote;
-    if (mg_cuda_export(device, region->address, &remote) == MPI_SUCCESS)
+    if (mg_cuda_export(device, region->address, bytes, &remote) == MPI_SUCCESS)
         region->name = remote.region;
     bool settled;
     int status = mg_cuda_clear(device, region->address, bytes);
@@ -149,6 +151,8 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
         MG_TRY(mg_segment_open(name, region));
         return pin(self, region);
     }
+    if (name->by_descriptor)
+        return mg_cuda_import_mapped(self, name, region);
     if (!name->id)
         return MG_FAIL(MPI_ERR_OTHER, "a peer's driver made no IPC handle");
     CUipcMemHandle handle;
@@ -167,6 +171,7 @@ int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
 {
     const mg_visit visit = mg_cuda_enter(place.context, true);
     const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
+                            : region->name.by_descriptor ? mg_cuda_unmap(region)
                             : region->imported
                                 ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
                                 : mg_driver.cuMemFree((CUdeviceptr)region->address);

@@ -150,6 +150,7 @@ static const mg_device_ops cuda_ops = {
     .locate = mg_cuda_locate,
     .identify = mg_cuda_identify,
     .export_buffer = mg_cuda_export,
+    .unexport = mg_cuda_unexport,
     .create = mg_cuda_create,
     .import = mg_cuda_import,
     .release = mg_gpu_release,
