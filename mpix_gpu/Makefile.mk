@@ -26,6 +26,8 @@ mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/together.h
 
 mpix_gpu_libtypes_la_SOURCES = \
+    mpix_gpu/core/types/arithmetic.c \
+    mpix_gpu/core/types/arithmetic.h \
     mpix_gpu/core/types/datatype.c \
     mpix_gpu/core/types/datatype.h \
     mpix_gpu/core/types/decode.c \
@@ -42,14 +44,19 @@ mpix_gpu_libtypes_la_SOURCES = \
     mpix_gpu/core/types/recipe.h
 
 protocol_headers = \
+    mpix_gpu/device/protocol/arithmetic.h \
+    mpix_gpu/device/protocol/bulk.h \
+    mpix_gpu/device/protocol/combine.h \
     mpix_gpu/device/protocol/crew.h \
     mpix_gpu/device/protocol/express.h \
     mpix_gpu/device/protocol/far.h \
     mpix_gpu/device/protocol/geometry.h \
+    mpix_gpu/device/protocol/huddle.h \
     mpix_gpu/device/protocol/index.h \
     mpix_gpu/device/protocol/layout.h \
     mpix_gpu/device/protocol/matching.h \
     mpix_gpu/device/protocol/merge.h \
+    mpix_gpu/device/protocol/oneshot.h \
     mpix_gpu/device/protocol/packet.h \
     mpix_gpu/device/protocol/pair.h \
     mpix_gpu/device/protocol/pipe.h \
@@ -65,6 +72,8 @@ protocol_headers = \
     mpix_gpu/device/protocol/shim_host.h \
     mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h \
+    mpix_gpu/device/protocol/team.h \
+    mpix_gpu/device/protocol/teamwork.h \
     mpix_gpu/device/protocol/traffic.h \
     mpix_gpu/device/protocol/view.h \
     mpix_gpu/device/protocol/word.h
@@ -72,6 +81,7 @@ protocol_headers = \
 libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/api/check.c \
     mpix_gpu/api/check.h \
+    mpix_gpu/api/collective.c \
     mpix_gpu/api/halo.c \
     mpix_gpu/api/join.h \
     mpix_gpu/api/message.c \
@@ -81,6 +91,20 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/allocation.h \
     mpix_gpu/core/bells.c \
     mpix_gpu/core/bells.h \
+    mpix_gpu/core/collective/arguments.c \
+    mpix_gpu/core/collective/collective.c \
+    mpix_gpu/core/collective/collective.h \
+    mpix_gpu/core/collective/errands.c \
+    mpix_gpu/core/collective/errands.h \
+    mpix_gpu/core/collective/kinds.h \
+    mpix_gpu/core/collective/nodes.c \
+    mpix_gpu/core/collective/pairwise.c \
+    mpix_gpu/core/collective/pieces.c \
+    mpix_gpu/core/collective/pieces.h \
+    mpix_gpu/core/collective/reduce.c \
+    mpix_gpu/core/collective/team.c \
+    mpix_gpu/core/collective/team.h \
+    mpix_gpu/core/collective/user.c \
     mpix_gpu/core/completion.c \
     mpix_gpu/core/completion.h \
     mpix_gpu/core/ending.c \
@@ -104,6 +128,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/match.h \
     mpix_gpu/core/matcher.c \
     mpix_gpu/core/matcher.h \
+    mpix_gpu/core/operand.c \
+    mpix_gpu/core/operand.h \
     mpix_gpu/core/pair.c \
     mpix_gpu/core/pair.h \
     mpix_gpu/core/parting.c \
@@ -165,7 +191,9 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/transport/peers.c \
     mpix_gpu/transport/peers.h \
     mpix_gpu/transport/terms.c \
-    mpix_gpu/transport/terms.h
+    mpix_gpu/transport/terms.h \
+    mpix_gpu/transport/tiers.c \
+    mpix_gpu/transport/tiers.h
 
 if WITH_LIBFABRIC
 noinst_LTLIBRARIES += mpix_gpu/libnic.la

@@ -27,6 +27,11 @@ near_and_far_messages_mix() {
         grids meshes
 }
 
+collectives_run_on_nodes_of_several_ranks() {
+    apart '# ok - meetings' "$mpiexec" -n 4 test/suite "$backend" movements reductions meetings
+    apart '# ok - reductions' env TEST_DEAL=1 "$mpiexec" -n 5 test/suite "$backend" movements reductions
+}
+
 a_cut_link_gives_an_error_and_no_wrong_data() {
     local size
     for size in small large; do
@@ -98,6 +103,7 @@ the_selftest_names_what_fails() {
 }
 
 (($# > 1)) || set -- "$1" a_halo_runs_across_two_namespaces near_and_far_messages_mix \
+    collectives_run_on_nodes_of_several_ranks \
     a_cut_link_gives_an_error_and_no_wrong_data a_failed_write_is_reported_though_its_signal_fires \
     too_few_slots_or_counters_only_cost_the_cpu a_dead_peer_is_noticed \
     a_rank_holds_as_much_among_64_as_among_8 the_selftest_passes_where_all_is_well \

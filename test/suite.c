@@ -1,5 +1,5 @@
 /* Usage: mpiexec -n N suite host|gpu [GROUP[/CASE]]...
- * Rank 0 prints the results as TAP. Only the datatypes and the halos run on one rank. */
+ * Rank 0 prints the results as TAP. Only the datatypes, halos and collectives run on one rank. */
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -13,17 +13,15 @@ extern const group direct_group, matching_group, persistent_group, pairing_group
     errors_group, faults_group, memory_group, graphs_group, stopped_group, random_group,
     scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, imports_group,
     network_group, stalls_group, checks_group, stats_group, limits_group, field_group, soak_group,
-    scenes_group, hazards_group;
+    scenes_group, hazards_group, movements_group, reductions_group, meetings_group;
 /* Those from the stalls on run only by name. */
-static const group *const groups[] = {&direct_group,  &matching_group, &persistent_group,
-                                      &pairing_group, &imports_group,  &queues_group,
-                                      &errors_group,  &faults_group,   &memory_group,
-                                      &graphs_group,  &stopped_group,  &random_group,
-                                      &scale_group,   &network_group,  &datatypes_group,
-                                      &grids_group,   &meshes_group,   &halo_errors_group,
-                                      &stalls_group,  &checks_group,   &stats_group,
-                                      &limits_group,  &field_group,    &soak_group,
-                                      &scenes_group,  &hazards_group,  NULL};
+static const group *const groups[] = {
+    &direct_group,   &matching_group, &persistent_group,  &pairing_group,   &imports_group,
+    &queues_group,   &errors_group,   &faults_group,      &memory_group,    &graphs_group,
+    &stopped_group,  &random_group,   &scale_group,       &network_group,   &datatypes_group,
+    &grids_group,    &meshes_group,   &halo_errors_group, &movements_group, &reductions_group,
+    &meetings_group, &stalls_group,   &checks_group,      &stats_group,     &limits_group,
+    &field_group,    &soak_group,     &scenes_group,      &hazards_group,   NULL};
 
 static int run_group(const group *chosen, bool available)
 {
@@ -45,14 +43,16 @@ static int run_named(const char *name, bool available)
     rig_die("there is no group %s", name);
 }
 
-/* Half of the ranks go into each of the namespaces of test/two-nodes. */
+/* Half of the ranks go into each of the namespaces of test/two-nodes. With TEST_DEAL, every third
+ * goes into the second. */
 static void enter_node(void)
 {
     char *nodes = getenv("TEST_NODES"), path[48];
     if (!nodes)
         return;
     const long first = strtol(nodes, &nodes, 10), second = strtol(nodes, NULL, 10);
-    snprintf(path, sizeof path, "/proc/%ld/ns/net", 2 * rank < size ? first : second);
+    snprintf(path, sizeof path, "/proc/%ld/ns/net",
+             (getenv("TEST_DEAL") ? rank % 3 != 1 : 2 * rank < size) ? first : second);
     barrier();
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || setns(fd, CLONE_NEWNET) || close(fd))

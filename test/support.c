@@ -148,6 +148,12 @@ bool has_network(void)
     return *look_up(QUEUE, rank, "provider").text;
 }
 
+uint64_t setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
 int rounds(int wanted)
 {
     const bool slow = on_gpu() ? info_is(QUEUE, rank, "wait", "stream")

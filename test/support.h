@@ -90,6 +90,8 @@ enum rig_memory last_memory(void);
 bool is_far(int peer);
 /* Or to any; it is the same on all ranks. */
 bool has_network(void);
+/* A number from the environment, or else the usual one. */
+uint64_t setting(const char *name, uint64_t usual);
 /* Fewer where every hop costs a time slice. */
 int rounds(int wanted);
 /* The same numbers on every rank. */

@@ -19,7 +19,6 @@ static int check(const mg_queue *queue, const message *given, mg_message_spec *s
                             given->tag, given->role, spec);
 }
 
-/* A send, a receive, or both in that order. The status is the last one's. */
 static int block(mg_queue *queue, int count, const message given[], MPI_Status *status)
 {
     mg_message_spec specs[2];
@@ -27,19 +26,7 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
         MG_TRY(check(queue, &given[i], &specs[i]));
     MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
     MG_TRY(mg_queue_check_usable(queue));
-
-    mg_request requests[2];
-    mg_request *const both[2] = {&requests[0], &requests[1]};
-    int made = 0, result = MPI_SUCCESS;
-    for (; made < count && result == MPI_SUCCESS; made++)
-        result = mg_request_init_blocking(queue, &specs[made], both[made]);
-    if (result == MPI_SUCCESS && status)
-        result = mg_enqueue_status(queue, both[count - 1], MG_START | MG_WAIT, status);
-    if (result == MPI_SUCCESS)
-        result = mg_enqueue(queue, count, both, MG_START | MG_WAIT, NULL);
-    while (made--)
-        mg_request_end(both[made]);
-    return result;
+    return mg_enqueue_blocking(queue, count, specs, status);
 }
 
 static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, const message given[],

@@ -87,10 +87,15 @@ static int report_truncations(mg_queue *queue)
     char more[64] = "";
     if (count > 1)
         snprintf(more, sizeof more, "; %" PRIu64 " more receives were truncated", count - 1);
+    char which[48];
+    if (mg_incident_is_collective(&first))
+        snprintf(which, sizeof which, "in %s", mg_collective_name((int32_t)first.tag));
+    else
+        snprintf(which, sizeof which, "with tag %d", (int)first.tag);
     return MG_FAIL(MPI_ERR_TRUNCATE,
-                   "the message from rank %d with tag %d has %" PRIu64
+                   "the message from rank %d %s has %" PRIu64
                    " bytes, but its receive has room for %" PRIu64 ", so it was truncated%s",
-                   (int)first.peer, (int)first.tag, first.length, first.capacity, more);
+                   (int)first.peer, which, first.length, first.capacity, more);
 }
 
 /* The stream has passed all that was enqueued, unless `status` says why not. */
@@ -127,11 +132,10 @@ static bool is_order_confirmed(mg_queue *queue)
 
 /* No timeout here: the stream has its own for each operation, and the rest is the program's work.
  */
-static int await_stream(mg_queue *queue)
+static int await_marker(mg_queue *queue)
 {
     mg_device *device = queue->device;
     mg_marker marker;
-    MG_TRY(mg_requests_sweep(queue, true));
     MG_TRY(device->ops->mark(device, &marker));
     mg_host_wait wait = mg_host_wait_begin();
     bool passed = false;
@@ -139,9 +143,23 @@ static int await_stream(mg_queue *queue)
     while ((status = device->ops->has_passed(device, marker, &passed)) == MPI_SUCCESS && !passed)
         mg_host_wait_pause(queue, &wait);
     device->ops->unmark(device, marker);
-    for (wait = mg_host_wait_begin(); status == MPI_SUCCESS && !is_order_confirmed(queue);)
+    return status;
+}
+
+int mg_queue_catch_up(mg_queue *queue)
+{
+    MG_TRY(await_marker(queue));
+    return mg_queue_report_failure(queue);
+}
+
+static int await_stream(mg_queue *queue)
+{
+    MG_TRY(mg_requests_sweep(queue, true));
+    const int status = await_marker(queue);
+    for (mg_host_wait wait = mg_host_wait_begin();
+         status == MPI_SUCCESS && !is_order_confirmed(queue);)
         mg_host_wait_for(queue, &wait, queue->peers.terms.rank,
-                         "comparing the order of the calls on halos");
+                         "comparing the order of halos and collectives");
     return status;
 }
 

@@ -39,7 +39,8 @@ static int note_status(mg_queue *queue, mg_request *request, unsigned actions, M
     return mg_statuses_promise(&queue->statuses, status, envelope);
 }
 
-int mg_enqueue_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status)
+static int ask_for_status(mg_queue *queue, mg_request *request, unsigned actions,
+                          MPI_Status *status)
 {
     return queue->device->ops->is_capturing(queue->device)
                ? MPI_SUCCESS
@@ -178,6 +179,23 @@ int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigne
     self.captured = captured;
     self.op.head.count = 0;
     return mg_enqueue_result(queue, run(&self, actions));
+}
+
+int mg_enqueue_blocking(mg_queue *queue, int count, const mg_message_spec specs[],
+                        MPI_Status *status)
+{
+    mg_request requests[2];
+    mg_request *const both[2] = {&requests[0], &requests[1]};
+    int made = 0, result = MPI_SUCCESS;
+    for (; made < count && result == MPI_SUCCESS; made++)
+        result = mg_request_init_blocking(queue, &specs[made], both[made]);
+    if (result == MPI_SUCCESS && status)
+        result = ask_for_status(queue, both[count - 1], MG_START | MG_WAIT, status);
+    if (result == MPI_SUCCESS)
+        result = mg_enqueue(queue, count, both, MG_START | MG_WAIT, NULL);
+    while (made--)
+        mg_request_end(both[made]);
+    return result;
 }
 
 int mg_enqueue_result(mg_queue *queue, int status)

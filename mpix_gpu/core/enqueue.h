@@ -9,8 +9,9 @@
  * waited for. If the stream refuses part of the work, the queue fails. */
 int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigned actions,
                MPI_Status *statuses);
-/* Asks for one request's status, ahead of an mg_enqueue that has none. */
-int mg_enqueue_status(mg_queue *queue, mg_request *request, unsigned actions, MPI_Status *status);
+/* A send, a receive, or both in that order. The status is the last one's, and may be null. */
+int mg_enqueue_blocking(mg_queue *queue, int count, const mg_message_spec specs[],
+                        MPI_Status *status);
 
 /* Passes on the result of a call's launches, and fails the queue if that is an error. */
 int mg_enqueue_result(mg_queue *queue, int status);

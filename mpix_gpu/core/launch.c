@@ -114,11 +114,14 @@ static void deal_lanes(const mg_queue *queue, draft *op, uint64_t wanted)
     }
 }
 
-/* Whether the operation only starts direct calls that name a near peer, and waits for its receive.
+/* Whether the operation only starts a send, a receive or both in that order, with near peers, and
+ * waits for its receive.
  */
 static bool find_rings(const mg_queue *queue, draft *op)
 {
-    if (op->head->posts != op->head->count)
+    const uint32_t count = op->head->count;
+    if (op->head->posts != count || count > 2 ||
+        (count == 2 && (op->steps[0].role == MG_RECV || op->steps[1].role != MG_RECV)))
         return false;
     for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
         if (step->far ||
@@ -155,6 +158,16 @@ static void plan_led(const mg_queue *queue, draft *op, demand *need)
     }
 }
 
+static void complete(const mg_queue *queue, mg_op_head *head, uint64_t threads, uint64_t bytes)
+{
+    head->engine = (mg_engine *)queue->engine.address;
+    head->failures = mg_node_failures(&queue->peers.node);
+    head->threads = (uint16_t)threads_for(queue->device, threads);
+    head->linger_ns = LINGER_NS + mg_min(bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
+    if (queue->timeout_ns)
+        head->linger_ns = mg_min(head->linger_ns, queue->timeout_ns / 2);
+}
+
 static void plan(const mg_queue *queue, draft *op, bool stored)
 {
     mg_op_head *head = op->head;
@@ -175,18 +188,18 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
     if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN || timed) &&
         head->seats > 1)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
-    head->engine = (mg_engine *)queue->engine.address;
-    head->failures = mg_node_failures(&queue->peers.node);
-    head->threads = (uint16_t)threads_for(queue->device, need.threads);
-    head->linger_ns = LINGER_NS + mg_min(need.bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
-    if (queue->timeout_ns)
-        head->linger_ns = mg_min(head->linger_ns, queue->timeout_ns / 2);
+    complete(queue, head, need.threads, need.bytes);
 }
 
 static int hand_over(mg_queue *queue, const mg_op *op)
 {
     mg_ledger_count(&queue->ledger.launches);
     return queue->device->ops->launch(queue->device, op);
+}
+
+static uint8_t steps_holding(size_t bytes)
+{
+    return (uint8_t)((bytes + sizeof(mg_step) - 1) / sizeof(mg_step));
 }
 
 static int carry_steps(mg_queue *queue, mg_op *op)
@@ -247,7 +260,26 @@ int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields
         return MPI_SUCCESS;
     mg_op op;
     op.head = *head;
-    op.head.carried = (uint8_t)((count * sizeof *fields + sizeof(mg_step) - 1) / sizeof(mg_step));
+    op.head.carried = steps_holding(count * sizeof *fields);
     memcpy(op.fields, fields, count * sizeof *fields);
+    return hand_over(queue, &op);
+}
+
+int mg_launch_team(mg_queue *queue, mg_op *op, uint64_t threads)
+{
+    complete(queue, &op->head, threads, op->team.piece * op->team.size);
+    op->head.flags = MG_OP_WAITS;
+    op->head.carried = steps_holding(sizeof op->team);
+    return hand_over(queue, op);
+}
+
+int mg_launch_combination(mg_queue *queue, const mg_combination *job)
+{
+    enum { BYTES_PER_THREAD = 16 };
+    mg_op op;
+    op.head = mg_launch_plan_merge(queue, (job->bytes + BYTES_PER_THREAD - 1) / BYTES_PER_THREAD);
+    op.head.kernel = MG_KERNEL_COMBINE;
+    op.head.carried = steps_holding(sizeof *job);
+    op.combination = *job;
     return hand_over(queue, &op);
 }

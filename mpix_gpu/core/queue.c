@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/allocation.h"
+#include "core/collective/team.h"
 #include "core/completion.h"
 #include "core/ending.h"
 #include "core/halo/halo.h"
@@ -95,6 +96,8 @@ static int pause_in_creation(void *context, uint32_t polls)
 static int start(mg_queue *queue)
 {
     MG_TRY(create_engine(queue));
+    MG_TRY(mg_team_init(queue));
+    mg_pool_init(&queue->workspace, queue->device, MG_MEMORY_DEVICE, MG_POOL_KEEPS);
     MG_TRY(mg_numbers_init(queue));
     queue->ledger.accounts = calloc((size_t)queue->peers.terms.size + 1, sizeof(mg_account));
     if (!queue->ledger.accounts)
@@ -125,6 +128,7 @@ static void tear_down(mg_queue *queue)
     mg_halos_destroy(queue);
     mg_tables_destroy(&queue->tables);
     mg_matcher_destroy(&queue->matcher);
+    mg_pool_destroy(&queue->workspace);
     mg_shadows_destroy(&queue->shadows);
     mg_statuses_destroy(&queue->statuses);
     mg_allocations_destroy(queue);

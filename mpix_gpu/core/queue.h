@@ -46,6 +46,8 @@ typedef struct mg_queue {
     mg_statuses statuses;
     mg_shadows shadows;
     mg_tables tables;
+    mg_team team;      /* what all its launches have in common */
+    mg_pool workspace; /* for collectives across nodes */
     LIST_HEAD(, mg_halo) halos;
     uint32_t halos_made;
     void *allocations; /* a search tree */

@@ -4,7 +4,7 @@
 
 #include "core/allocation.h"
 #include "core/enqueue.h"
-#include "core/types/reach.h"
+#include "core/operand.h"
 #include "core/watch/audit.h"
 #include "util/handle.h"
 #include "util/log.h"
@@ -85,17 +85,12 @@ static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, m
         log_pipe(queue);
     request->span = spec->span;
     mg_layout_hold(request->span.layout);
-    MG_TRY(mg_span_locate(queue->device, &spec->span, reach, &step->buffer));
-    if (*reach == MG_REACH_HOST) {
-        MG_TRY(mg_shadow_create(&queue->shadows, spec->span.start, step->bytes, false,
-                                &request->shadow));
-        step->buffer = mg_shadow_address(&request->shadow);
-        return MPI_SUCCESS;
-    }
-    const char *table = NULL;
-    if (spec->span.layout)
-        MG_TRY(mg_table_of_layout(&queue->tables, spec->span.layout, &table));
-    step->shape = mg_form_shape(table, spec->span.form);
+    mg_operand operand;
+    MG_TRY(mg_operand_open(queue, &spec->span, &operand));
+    step->buffer = operand.view.base;
+    step->shape = operand.view.shape;
+    request->shadow = operand.shadow;
+    *reach = operand.reach;
     return MPI_SUCCESS;
 }
 

@@ -213,6 +213,66 @@ int MPIX_GpuHalo_wait(MPIX_GpuHalo halo);
  * active one is waited for in the stream. MPI_ERR_UNSUPPORTED_OPERATION during a capture. */
 int MPIX_GpuHalo_free(MPIX_GpuHalo *halo);
 
+/* ---- Collectives ----
+ *
+ * The stream waits for the other ranks, not the host. All ranks make the same calls on a queue in
+ * the same order, and a stream may not leave one before the others have entered it. MPI_IN_PLACE
+ * works where MPI allows it. Errors, after which nothing is enqueued: MPI_ERR_ROOT, MPI_ERR_COUNT,
+ * MPI_ERR_TYPE, MPI_ERR_BUFFER; MPI_ERR_ARG for a null array; MPI_ERR_TRUNCATE if a rank sends
+ * itself more than it receives. MPI_ERR_NO_MEM in the middle of a call fails the queue. */
+
+int MPIX_GpuBarrier(MPIX_GpuQueue queue);
+int MPIX_GpuBcast(void *buffer, MPI_Count count, MPI_Datatype type, int root, MPIX_GpuQueue queue);
+int MPIX_GpuGather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                   MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+int MPIX_GpuScatter(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+int MPIX_GpuAllgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                      void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                      MPIX_GpuQueue queue);
+int MPIX_GpuAlltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                     MPI_Count recvcount, MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuAllgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                       void *recvbuf, const int recvcounts[], const int displs[],
+                       MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuAllgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                         void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
+                         MPI_Datatype recvtype, MPIX_GpuQueue queue);
+
+/* Each piece that is not empty goes straight to its rank, which counts towards `max_peers` if it is
+ * on another node. */
+int MPIX_GpuGatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
+                    MPIX_GpuQueue queue);
+int MPIX_GpuGatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                      void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
+                      MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+int MPIX_GpuScatterv(const void *sendbuf, const int sendcounts[], const int displs[],
+                     MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                     MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+int MPIX_GpuScatterv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint displs[],
+                       MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                       MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+int MPIX_GpuAlltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                      MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                      const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuAlltoallv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                        MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
+                        const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+
+/* The result is the same bits on every rank, and on every run with the same count, placement and
+ * settings. A predefined operation takes the types that MPI gives it, and contiguous runs of
+ * numbers; otherwise it is MPI_ERR_OP, or MPI_ERR_TYPE for another derived type. If any rank has a
+ * GPU's stream, a user-defined operation is MPI_ERR_OP and long double MPI_ERR_TYPE. On host queues
+ * the calling thread applies a user-defined one, and so waits for the stream and the other ranks.
+ */
+int MPIX_GpuReduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                   MPI_Op op, int root, MPIX_GpuQueue queue);
+int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                      MPI_Op op, MPIX_GpuQueue queue);
+int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
+                                 MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
+
 #ifdef __cplusplus
 }
 #endif

@@ -23,7 +23,7 @@ typedef struct place {
 typedef struct card {
     place place;
     char uuid[16];
-    int32_t kind, transport, wait, ipc, check, wrap;
+    int32_t kind, transport, wait, ipc, check, wrap, max_peers;
 } card;
 
 static uint64_t find_namespace(const char *path)
@@ -92,9 +92,13 @@ static void settle(const card *cards, mg_terms *terms)
 {
     bool spin = false, stream = false;
     terms->memory = MG_MEMORY_DEVICE;
+    terms->max_peers = MG_MOST_FAR_CHANNELS;
     for (const card *each = cards; each < cards + terms->size; each++) {
         if (each->kind == MPIX_GPU_STREAM_HOST || each->kind != cards->kind || !each->ipc)
             terms->memory = MG_MEMORY_SHARED;
+        terms->has_host |= each->kind == MPIX_GPU_STREAM_HOST;
+        terms->has_gpu |= each->kind != MPIX_GPU_STREAM_HOST;
+        terms->max_peers = each->max_peers < terms->max_peers ? each->max_peers : terms->max_peers;
         terms->checks |= each->check;
         terms->wraps |= each->wrap;
         spin |= each->wait == MG_WAIT_SPIN;
@@ -122,7 +126,12 @@ static int negotiate(mg_company *company, const mg_device *device, const card *m
     terms->lanes = (uint32_t)lanes;
     terms->takes_turns = !side_by_side;
     settle(cards, terms);
-    return MPI_SUCCESS;
+    terms->tiers = mg_tiers_flat(terms->size);
+    return mg_together_agree(company,
+                             mine->transport != MG_TRANSPORT_AUTO
+                                 ? MPI_SUCCESS
+                                 : mg_tiers_create(&cards->place, sizeof(place), sizeof *cards,
+                                                   terms->size, &terms->tiers));
 }
 
 int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settings *settings,
@@ -133,7 +142,8 @@ int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settin
     card mine = {find_place(),          "",
                  device->identity.kind, settings->transport,
                  settings->wait,        settings->ipc,
-                 settings->check,       settings->wrap};
+                 settings->check,       settings->wrap,
+                 settings->max_peers};
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     card *cards = calloc((size_t)terms->size, sizeof *cards);
@@ -148,6 +158,7 @@ int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settin
 void mg_terms_destroy(mg_terms *terms)
 {
     free(terms->near);
+    mg_tiers_destroy(&terms->tiers);
     *terms = (mg_terms){0};
 }
 

@@ -3,22 +3,26 @@
 #define MG_TRANSPORT_TERMS_H
 
 #include "device/device.h"
+#include "transport/tiers.h"
 #include "util/together.h"
 
-enum { MG_LETTER_BYTES = 320 };
+enum { MG_LETTER_BYTES = 320, MG_MOST_FAR_CHANNELS = 1024 };
 
 /* Letters go between the ranks' service threads, or between their watchdogs. */
 enum mg_line { MG_LINE_SERVICE, MG_LINE_WATCH, MG_LINES };
 
 typedef struct mg_terms {
-    enum mg_memory memory; /* of the near channels: device memory if every rank may try IPC */
-    uint32_t lanes;        /* most of one message, and most blocks of one copy */
-    uint32_t pipe_lanes;   /* the same, down to a power of two */
-    bool bells;            /* the stream, not a kernel, waits for persistent requests */
-    bool takes_turns;      /* some ranks share a GPU without MPS */
-    bool has_network;      /* some ranks are far from each other, or a setting says so */
-    bool checks, wraps;    /* some rank has MPIX_GPU_CHECK, or MPIX_GPU_WRAP */
-    bool loopback;         /* that reaches them all */
+    enum mg_memory memory;  /* of the near channels: device memory if every rank may try IPC */
+    uint32_t lanes;         /* most of one message, and most blocks of one copy */
+    uint32_t pipe_lanes;    /* the same, down to a power of two */
+    bool bells;             /* the stream, not a kernel, waits for persistent requests */
+    bool takes_turns;       /* some ranks share a GPU without MPS */
+    bool has_network;       /* some ranks are far from each other, or a setting says so */
+    bool checks, wraps;     /* some rank has MPIX_GPU_CHECK, or MPIX_GPU_WRAP */
+    bool has_gpu, has_host; /* among the streams */
+    int max_peers;          /* the least of any rank, and no more than direct calls can have */
+    mg_tiers tiers;
+    bool loopback; /* that reaches them all */
 
     /* These differ from rank to rank. */
     int rank, size;

@@ -137,12 +137,6 @@ static void compare(const program *self, uint64_t seed, const outcome *plain, co
     }
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 TEST(random_programs_agree_with_plain_mpi)
 {
     static program drawn;

@@ -116,7 +116,7 @@ static int check_order(const mg_halo *halo)
             witnesses[count++] = (mg_witness){peer, wires->in[halo->flow] != NULL};
     }
     const int status = mg_order_enqueue(
-        halo->queue, (mg_deed){halo->number, halo->flow == MG_SCATTER}, count, witnesses);
+        halo->queue, (mg_deed){halo->number, halo->flow == MG_SCATTER, 0}, count, witnesses);
     free(witnesses);
     return status;
 }

@@ -19,7 +19,9 @@ static __attribute__((format(printf, 1, 2))) mg_sentence say(const char *format,
 
 static const char *other_side(const mg_incident *wait)
 {
-    return wait->role == MG_RECV ? "send" : "receive";
+    return mg_incident_is_collective(wait) ? "collective"
+           : wait->role == MG_RECV         ? "send"
+                                           : "receive";
 }
 
 static mg_sentence name_strays(const mg_incident *wait)
@@ -30,6 +32,8 @@ static mg_sentence name_strays(const mg_incident *wait)
 
 static mg_sentence judge_alone(const mg_incident *wait)
 {
+    if (mg_incident_is_collective(wait))
+        return say("the peer's stream has not reached the same collective");
     if (mg_incident_is_match(wait))
         return say("the peer has not matched a persistent %s that fits", other_side(wait));
     if (!mg_incident_is_direct(wait))
@@ -95,7 +99,9 @@ static mg_sentence not_reached(const mg_incident *wait, int rank, const mg_testi
     if (theirs->stream_waits && (awaited == rank || awaited == MG_ANY))
         return say("deadlock: the stream of rank %d waits in %s, so each waits for the other; %s",
                    peer, mg_phrase_incident(&theirs->stream).text,
-                   (int)wait->tag <= MG_HALO_TAG && (int)theirs->stream.tag <= MG_HALO_TAG
+                   mg_incident_is_collective(wait) || mg_incident_is_collective(&theirs->stream)
+                       ? "a collective may wait for all ranks, so put it in the same place on each"
+                   : (int)wait->tag <= MG_HALO_TAG && (int)theirs->stream.tag <= MG_HALO_TAG
                        ? "they call their halos in different orders"
                        : "start both sides before either waits");
     if (theirs->stream_waits)
@@ -163,6 +169,22 @@ static mg_sentence judge_direct(const mg_incident *wait, int rank, const mg_test
     return not_reached(wait, rank, theirs);
 }
 
+static mg_sentence judge_collective(const mg_incident *wait, int rank, const mg_testimony *theirs)
+{
+    const mg_incident *stream = &theirs->stream;
+    if (theirs->stream_waits && mg_incident_is_collective(stream) && stream->tag != wait->tag &&
+        (int)stream->peer == rank)
+        return say("the collectives differ, in their order or in a root, size or operation: rank "
+                   "%d is in %s",
+                   (int)wait->peer, mg_collective_name((int32_t)stream->tag));
+    if (theirs->leaving ||
+        theirs->enqueued < (mg_incident_is_of_team(wait) ? wait->capacity : wait->number))
+        return theirs->stream_waits && mg_incident_is_collective(stream)
+                   ? not_reached(wait, rank, theirs)
+                   : never_started(wait, theirs);
+    return not_reached(wait, rank, theirs);
+}
+
 /* The host does not see a graph's runs. A send can be two rounds ahead of its receive. */
 static bool is_replayed(const mg_incident *wait, const mg_testimony *theirs)
 {
@@ -178,6 +200,8 @@ mg_sentence mg_diagnose_cause(const mg_incident *wait, int rank, const mg_testim
         return judge_alone(wait);
     if (theirs->failed)
         return say("the queue has failed on rank %d: see its error", (int)wait->peer);
+    if (mg_incident_is_collective(wait))
+        return judge_collective(wait, rank, theirs);
     if (mg_incident_is_match(wait))
         return judge_match(wait, theirs);
     if (mg_incident_is_direct(wait))
@@ -190,6 +214,8 @@ mg_sentence mg_diagnose_cause(const mg_incident *wait, int rank, const mg_testim
 
 mg_sentence mg_diagnose_own_side(const mg_incident *wait)
 {
+    if (mg_incident_is_of_team(wait))
+        return say("its stream is at collective %" PRIu64 " of its node", wait->capacity);
     if (mg_incident_is_match(wait))
         return say("its host waits for the request's partner");
     if (!mg_incident_is_direct(wait))
@@ -205,6 +231,10 @@ mg_sentence mg_diagnose_own_side(const mg_incident *wait)
 
 static mg_sentence describe_enqueued(const mg_incident *wait, const mg_testimony *theirs)
 {
+    if (mg_incident_is_collective(wait))
+        return say("it has enqueued %" PRIu64 " %s", theirs->enqueued,
+                   mg_incident_is_of_team(wait) ? "collectives of its node"
+                                                : "messages for this rank");
     if (mg_incident_is_match(wait))
         return say("it has %s persistent %s that fits", theirs->has_fitting ? "a" : "no",
                    other_side(wait));

@@ -45,6 +45,11 @@ static void take_fault(mg_queue *queue, enum mg_fault fault)
     if (fault == MG_FAULT_PEER)
         snprintf(cause, sizeof cause,
                  "it gave up %s (the queue has failed on that rank: see its error)", what.text);
+    else if (fault == MG_FAULT_MISMATCH)
+        snprintf(cause, sizeof cause,
+                 "the ranks' collectives differ, in their order or in a root, size or operation: "
+                 "found in %s",
+                 what.text);
     else if (fault == MG_FAULT_EARLY_SEND)
         snprintf(cause, sizeof cause,
                  "MPIX_GPU_CHECK: a ready send was started before its receive, in %s; start the "

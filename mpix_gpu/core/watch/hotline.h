@@ -11,6 +11,7 @@
 typedef struct mg_deed {
     uint32_t halo; /* its number on the queue */
     bool scatters;
+    int32_t tag; /* in the place of those, for one that is not a halo's */
 } mg_deed;
 
 enum mg_call_kind { MG_QUESTION, MG_ANSWER, MG_DEED };

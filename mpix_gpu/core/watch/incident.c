@@ -30,7 +30,10 @@ mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
     if (tag != MG_ANY)
         snprintf(tag_text, sizeof tag_text, "tag %d", tag);
     mg_phrase phrase;
-    if (tag <= MG_HALO_TAG)
+    if (tag <= MG_COLLECTIVE_TAG)
+        snprintf(phrase.text, sizeof phrase.text, "%s's wait for %s", mg_collective_name(tag),
+                 rank_text);
+    else if (tag <= MG_HALO_TAG)
         snprintf(phrase.text, sizeof phrase.text, "a halo's %s %s",
                  receives ? "receive from" : "send to", rank_text);
     else

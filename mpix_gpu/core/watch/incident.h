@@ -2,7 +2,7 @@
 #ifndef MG_CORE_WATCH_INCIDENT_H
 #define MG_CORE_WATCH_INCIDENT_H
 
-#include "device/protocol/layout.h"
+#include "core/collective/kinds.h"
 
 typedef struct mg_phrase {
     char text[96];
@@ -19,7 +19,19 @@ static inline bool mg_incident_is_direct(const mg_incident *incident)
 
 static inline bool mg_incident_is_match(const mg_incident *incident)
 {
-    return !mg_incident_is_direct(incident) && !incident->number;
+    return !mg_incident_is_direct(incident) && !incident->number &&
+           (int32_t)incident->tag > MG_COLLECTIVE_TAG;
+}
+
+/* It may be direct too. If not, it is a team's, and its capacity is the call's ordinal. */
+static inline bool mg_incident_is_collective(const mg_incident *incident)
+{
+    return (int32_t)incident->tag <= MG_COLLECTIVE_TAG;
+}
+
+static inline bool mg_incident_is_of_team(const mg_incident *incident)
+{
+    return mg_incident_is_collective(incident) && !mg_incident_is_direct(incident);
 }
 
 /* Whether two are of the same wait. */

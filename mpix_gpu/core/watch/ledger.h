@@ -16,6 +16,7 @@ typedef struct mg_account {
 typedef struct mg_ledger {
     mg_account *accounts;              /* MG_ANY's, then by rank */
     _Atomic uint64_t launches, pauses; /* the latter of the host's own waits */
+    _Atomic uint64_t team_calls;
 } mg_ledger;
 
 static inline uint64_t mg_ledger_count(_Atomic uint64_t *counter)

@@ -70,16 +70,28 @@ static history *find_history(mg_order *order, int peer)
     return made;
 }
 
+static mg_phrase describe(mg_deed deed)
+{
+    mg_phrase phrase;
+    if (deed.tag)
+        snprintf(phrase.text, sizeof phrase.text, "%s", mg_collective_name(deed.tag));
+    else
+        snprintf(phrase.text, sizeof phrase.text, "a %s on halo %" PRIu32,
+                 deed.scatters ? "scatter" : "gather", deed.halo);
+    return phrase;
+}
+
 static int compare(uint64_t number, int peer, mg_deed mine, mg_deed theirs)
 {
-    if (mine.halo == theirs.halo && mine.scatters == theirs.scatters)
+    if (mine.halo == theirs.halo && mine.scatters == theirs.scatters && mine.tag == theirs.tag)
         return MPI_SUCCESS;
-    return MG_FAIL(MPI_ERR_OTHER,
-                   "MPIX_GPU_CHECK: halos are called in different orders: call %" PRIu64
-                   " with rank %d is a %s on halo %" PRIu32 " here, but a %s on halo %" PRIu32
-                   " there",
-                   number, peer, mine.scatters ? "scatter" : "gather", mine.halo,
-                   theirs.scatters ? "scatter" : "gather", theirs.halo);
+    const mg_phrase here = describe(mine), there = describe(theirs);
+    return MG_FAIL(
+        MPI_ERR_OTHER,
+        "MPIX_GPU_CHECK: %s are called in different orders: call %" PRIu64
+        " with rank %d is %s here, but %s there%s",
+        mine.tag || theirs.tag ? "collectives" : "halos", number, peer, here.text, there.text,
+        strcmp(here.text, there.text) != 0 ? "" : ", with another root, size or operation");
 }
 
 static int add(mg_order *order, int peer, const entry *call)
@@ -139,7 +151,7 @@ void mg_order_watch(mg_queue *queue, uint64_t now)
     if (silent < 0)
         return;
     mg_message_set("MPIX_GPU_CHECK: it has failed or been freed on rank %d, which has not told of "
-                   "its call on a halo: see its error",
+                   "its halo or collective: see its error",
                    silent);
     mg_health_fail(queue, mg_message());
 }

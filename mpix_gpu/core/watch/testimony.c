@@ -81,7 +81,9 @@ mg_testimony mg_testimony_give(mg_queue *queue, int peer, const mg_incident *wai
     mg_testimony mine = queue->watchdog.standing;
     mine.leaving = mg_mail_presence(queue->peers.node.mail, queue->peers.node.rank) == MG_LEFT;
     mine.failed = mg_health_failure(queue);
-    if (!wait->lanes)
+    if (mg_incident_is_of_team(wait))
+        mine.enqueued = queue->ledger.team_calls;
+    else if (!wait->lanes)
         count_direct(&queue->ledger, peer, wait->role != MG_RECV, &mine);
     if (try_lock(&queue->matcher)) {
         survey_pairs(&queue->matcher, peer, wait, pair, &mine);

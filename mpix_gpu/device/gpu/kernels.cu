@@ -14,11 +14,13 @@ template <int STEPS> struct arguments {
 
 static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_op),
               "the steps leave room for the fields");
+static_assert(sizeof(mg_team) <= MG_FEW_STEPS * sizeof(mg_step), "a team is a short argument");
 
 __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
     return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
-                   kernel == MG_KERNEL_PLAN || kernel == MG_KERNEL_TIMED
+                   kernel == MG_KERNEL_PLAN || kernel == MG_KERNEL_TIMED ||
+                   kernel == MG_KERNEL_ONESHOT
                ? 1
                : 2;
 }
@@ -76,6 +78,12 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_TIMED, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_CHECK:
         return symbol<MG_KERNEL_CHECK, MG_MAX_STEPS>(few_steps);
+    case MG_KERNEL_ONESHOT:
+        return symbol<MG_KERNEL_ONESHOT, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_BULK:
+        return symbol<MG_KERNEL_BULK, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_COMBINE:
+        return symbol<MG_KERNEL_COMBINE, MG_FEW_STEPS>(few_steps);
     default:
         return symbol<MG_KERNEL_LED, MG_MAX_STEPS>(few_steps);
     }

@@ -47,21 +47,11 @@ MG_FN void mg_rouse_peer(const mg_op *op, const mg_step *step)
         mg_notify(&bells[i], MG_BELL_RUNG);
 }
 
-MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
-                                      uint64_t waited)
+/* On a long wait for a step. `forsaken` is one whose peer has failed, or null. */
+MG_FN enum mg_verdict mg_leader_rule(const mg_op *op, const mg_step *awaited,
+                                     const mg_step *forsaken, uint64_t waited)
 {
     const mg_engine_head *head = &op->head.engine->head;
-    const mg_step *steps = mg_op_steps(op), *awaited = NULL, *forsaken = NULL;
-    for (const mg_step *step = steps; step < steps + op->head.count; step++) {
-        if (!mg_step_is_pending(op, step, seat, orphans))
-            continue;
-        awaited = awaited ? awaited : step;
-        if (mg_peer_has_failed(op, step))
-            forsaken = step;
-        mg_rouse_peer(op, step);
-    }
-    awaited = awaited ? awaited : steps;
-    mg_far_find_channels(op->head.engine);
     const bool aborts = mg_peek(&head->report->abort), asked = mg_peek(&head->report->asked);
     if (aborts) {
         mg_fail(op, NULL, MG_FAULT_NONE);
@@ -74,6 +64,23 @@ MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint
         mg_publish(&head->report->asked, 0);
     }
     return mg_peek(&head->failed) ? MG_VERDICT_FAIL : MG_VERDICT_STAY;
+}
+
+MG_FN enum mg_verdict mg_leader_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
+                                      uint64_t waited)
+{
+    const mg_step *steps = mg_op_steps(op), *awaited = NULL, *forsaken = NULL;
+    for (const mg_step *step = steps; step < steps + op->head.count; step++) {
+        if (!mg_step_is_pending(op, step, seat, orphans))
+            continue;
+        awaited = awaited ? awaited : step;
+        if (mg_peer_has_failed(op, step))
+            forsaken = step;
+        mg_rouse_peer(op, step);
+    }
+    awaited = awaited ? awaited : steps;
+    mg_far_find_channels(op->head.engine);
+    return mg_leader_rule(op, awaited, forsaken, waited);
 }
 
 MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint64_t *orphans,
@@ -91,21 +98,31 @@ MG_COLD enum mg_verdict mg_crew_judge(const mg_op *op, uint32_t seat, const uint
     return waited > op->head.linger_ns ? MG_VERDICT_LEAVE : MG_VERDICT_STAY;
 }
 
+/* After a fruitless poll: whether it is time for a look at the clock. */
+MG_FN bool mg_patience_is_due(mg_patience *patience)
+{
+    mg_relax(patience->polls++);
+    return patience->polls % MG_PATIENT_POLLS == 0;
+}
+
+MG_FN uint64_t mg_patience_waited(mg_patience *patience)
+{
+    const uint64_t now = mg_now();
+    if (!patience->since || now < patience->since)
+        patience->since = now;
+    return now - patience->since;
+}
+
 /* Called after each pass in which none of the block's lanes moved. */
 MG_FN enum mg_verdict mg_crew_idle(mg_group group, const mg_op *op, mg_patience *patience,
                                    bool leads)
 {
-    mg_relax(patience->polls++);
-    if (patience->polls % MG_PATIENT_POLLS)
+    if (!mg_patience_is_due(patience))
         return MG_VERDICT_STAY;
     enum mg_verdict verdict = MG_VERDICT_STAY;
-    if (mg_thread(group) == 0) {
-        const uint64_t now = mg_now();
-        if (!patience->since || now < patience->since)
-            patience->since = now;
+    if (mg_thread(group) == 0)
         verdict = mg_crew_judge(op, mg_seat(group), mg_shared(group)->orphans, leads,
-                                now - patience->since);
-    }
+                                mg_patience_waited(patience));
     return (enum mg_verdict)mg_broadcast(group, verdict);
 }
 

@@ -5,9 +5,10 @@
 
 #include "device/protocol/shim.h"
 
+/* No wildcard takes the library's own tags, which lie below it. */
 MG_FN bool mg_fits(int32_t one, int32_t other)
 {
-    return one == other || one == MG_ANY || other == MG_ANY;
+    return one == other || (one < other ? one : other) == MG_ANY;
 }
 
 MG_FN bool mg_transfer_fits(const mg_transfer *entry, int32_t channel, int32_t tag)
@@ -69,7 +70,7 @@ MG_FN uint32_t mg_index_find(mg_engine *engine, enum mg_roll roll, int32_t chann
             oldest = engine->transfers[oldest].next;
         return oldest;
     }
-    for (uint32_t wild = 0; wild < (roll == MG_POSTED_RECEIVES ? 4 : 1); wild++) {
+    for (uint32_t wild = 0; wild < (roll == MG_POSTED_RECEIVES && tag > MG_ANY ? 4 : 1); wild++) {
         const uint32_t index = mg_index_look_up(engine, roll, wild & 1 ? (int32_t)MG_ANY : channel,
                                                 wild & 2 ? (int32_t)MG_ANY : tag);
         if (index && (!oldest || engine->filings[index].age < engine->filings[oldest].age))

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "device/protocol/teamwork.h"
+
 enum {
     MG_MAX_SEATS = 128, /* blocks of one operation, and so lanes of one message */
     MG_MAX_THREADS = 512,
@@ -55,8 +57,9 @@ enum {
     MG_FIRST_UNMATCHED = MG_FIRST_CAPTURED + MG_MAX_CAPTURED_REQUESTS,
     MG_TRANSFERS = MG_FIRST_UNMATCHED + MG_MAX_UNMATCHED,
 
-    MG_ANY = -1,      /* a wildcard source or tag */
-    MG_HALO_TAG = -2, /* and below: the pairs of halos */
+    MG_ANY = -1,               /* a wildcard source or tag */
+    MG_HALO_TAG = -2,          /* and below: the pairs of halos */
+    MG_COLLECTIVE_TAG = -1024, /* and below, in turn: collectives */
     MG_BELLS = 16384,
     MG_BELL_RUNG = 1, /* a silent bell is even */
 };
@@ -163,18 +166,21 @@ enum mg_op_flag {
 };
 
 enum mg_kernel {
-    MG_KERNEL_PACKED, /* packed pairs only, and a block for each lane */
-    MG_KERNEL_SHAPED, /* the same with shapes, or from a plan */
-    MG_KERNEL_MAPPED, /* the same for mapped pairs */
-    MG_KERNEL_SHORT,  /* one small send, one small blocking receive, or both; one block */
-    MG_KERNEL_MEDIUM, /* the same, with several packets for each thread, or shapes */
-    MG_KERNEL_LONG,   /* one large blocking send or receive without a shape; block 0 leads */
-    MG_KERNEL_PAIRS,  /* any persistent pairs without shapes */
-    MG_KERNEL_PLAN,   /* the same with shapes, or from a plan */
-    MG_KERNEL_LED,    /* anything: block 0 leads, and the others help with large messages */
-    MG_KERNEL_MERGE,  /* no steps: the end of a scatter */
-    MG_KERNEL_TIMED,  /* the led one, and it keeps the tallies */
-    MG_KERNEL_CHECK,  /* moves nothing: it comes ahead of the starts of ready pairs */
+    MG_KERNEL_PACKED,  /* packed pairs only, and a block for each lane */
+    MG_KERNEL_SHAPED,  /* the same with shapes, or from a plan */
+    MG_KERNEL_MAPPED,  /* the same for mapped pairs */
+    MG_KERNEL_SHORT,   /* one small send, one small blocking receive, or both; one block */
+    MG_KERNEL_MEDIUM,  /* the same, with several packets for each thread, or shapes */
+    MG_KERNEL_LONG,    /* one large blocking send or receive without a shape; block 0 leads */
+    MG_KERNEL_PAIRS,   /* any persistent pairs without shapes */
+    MG_KERNEL_PLAN,    /* the same with shapes, or from a plan */
+    MG_KERNEL_LED,     /* anything: block 0 leads, and the others help with large messages */
+    MG_KERNEL_MERGE,   /* no steps: the end of a scatter */
+    MG_KERNEL_TIMED,   /* the led one, and it keeps the tallies */
+    MG_KERNEL_CHECK,   /* moves nothing: it comes ahead of the starts of ready pairs */
+    MG_KERNEL_ONESHOT, /* no steps: a team's small collective */
+    MG_KERNEL_BULK,    /* a large one */
+    MG_KERNEL_COMBINE, /* a combination */
     MG_KERNELS,
 };
 
@@ -201,6 +207,8 @@ typedef struct mg_op {
     union {
         mg_step steps[MG_MAX_STEPS];
         char *fields[MG_MAX_FIELDS];
+        mg_team team;
+        mg_combination combination;
     };
 } mg_op;
 
@@ -209,14 +217,6 @@ typedef struct mg_op {
 typedef struct mg_divisor {
     uint64_t value, reciprocal;
 } mg_divisor;
-
-enum mg_reduction { MG_SUM, MG_MIN, MG_MAX, MG_REPLACE };
-enum mg_number_kind { MG_OPAQUE, MG_SIGNED, MG_UNSIGNED, MG_REAL, MG_COMPLEX };
-
-/* What a datatype is made of. A complex number counts as two of half its size. */
-typedef struct mg_number {
-    uint32_t kind, bytes;
-} mg_number;
 
 typedef struct mg_source {
     uint32_t cell;   /* in the inbox, for the first field */
@@ -328,7 +328,13 @@ typedef struct mg_channel {
 
 /* ---- Reports to the host ---- */
 
-enum mg_fault { MG_FAULT_NONE, MG_FAULT_TIMEOUT, MG_FAULT_PEER, MG_FAULT_EARLY_SEND };
+enum mg_fault {
+    MG_FAULT_NONE,
+    MG_FAULT_TIMEOUT,
+    MG_FAULT_PEER,
+    MG_FAULT_EARLY_SEND,
+    MG_FAULT_MISMATCH
+};
 
 /* How one step stands. */
 typedef struct mg_incident {

@@ -2,8 +2,10 @@
 #ifndef MG_PROTOCOL_RUN_H
 #define MG_PROTOCOL_RUN_H
 
+#include "device/protocol/combine.h"
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
+#include "device/protocol/huddle.h"
 #include "device/protocol/merge.h"
 #include "device/protocol/ready.h"
 #include "device/protocol/short.h"
@@ -251,6 +253,10 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
         mg_run_merge(group, op);
     else if (kernel == MG_KERNEL_CHECK)
         mg_run_check(group, op);
+    else if (kernel == MG_KERNEL_ONESHOT || kernel == MG_KERNEL_BULK)
+        mg_run_huddle(group, op, kernel == MG_KERNEL_ONESHOT);
+    else if (kernel == MG_KERNEL_COMBINE)
+        mg_run_combine(group, op);
     else
         mg_run_led(group, op, kernel == MG_KERNEL_TIMED);
 }

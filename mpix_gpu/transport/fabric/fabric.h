@@ -12,7 +12,6 @@
 enum {
     MG_TRAYS = 64, /* for letters, each way */
     MG_RUNS = 128,
-    MG_MOST_FAR_CHANNELS = 1024,
 };
 
 enum mg_letter_kind {

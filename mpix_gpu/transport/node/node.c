@@ -5,6 +5,7 @@
 #include "util/log.h"
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
+enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10 };
 
 /* One peer's part of an arena. Its staging area follows. */
 typedef struct inlet {
@@ -26,10 +27,32 @@ static uint64_t inlet_offset(const mg_node *node, int peer)
            (sizeof(inlet) + 2 * node->terms->chunk_bytes * node->terms->pipe_lanes);
 }
 
-static uint64_t pool_offset(const mg_node *node)
+static uint64_t team_offset(const mg_node *node)
 {
     return inlet_offset(node, node->size) +
            mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
+}
+
+static mg_team lay_out_team(const mg_node *node)
+{
+    const uint64_t lanes = node->terms->lanes, size = (uint64_t)node->size;
+    const uint64_t flags = mg_round_up((MG_ONESHOT_LANE + 1) * sizeof(mg_lane), PAGE_BYTES);
+    const uint64_t inboxes = flags + mg_round_up(2 * lanes * size * sizeof(uint64_t), PAGE_BYTES);
+    const uint64_t outbox = OUTBOXES_BYTES / 2 / lanes / PAGE_BYTES * PAGE_BYTES;
+    return (mg_team){.size = (uint32_t)node->size,
+                     .rank = (uint32_t)node->rank,
+                     .flags_at = (uint32_t)flags,
+                     .inboxes_at = (uint32_t)inboxes,
+                     .outboxes_at =
+                         (uint32_t)(inboxes + mg_round_up(2 * size * MG_INBOX_BYTES, PAGE_BYTES)),
+                     .outbox_bytes = (uint32_t)mg_min(outbox, LARGEST_OUTBOX)};
+}
+
+static uint64_t pool_offset(const mg_node *node)
+{
+    const mg_team team = lay_out_team(node);
+    return team_offset(node) + team.outboxes_at +
+           2 * (uint64_t)node->terms->lanes * team.outbox_bytes;
 }
 
 static uint64_t arena_bytes(const mg_node *node)
@@ -169,6 +192,18 @@ void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
     channel->eager_bytes = MG_EAGER_BYTES;
     channel->rank = node->terms->near[peer];
     channel->pipe_shift = (uint8_t)__builtin_ctz(node->terms->pipe_lanes);
+}
+
+char *mg_node_team_area(const mg_node *node, int member)
+{
+    return node->peers[member].arena.address + team_offset(node);
+}
+
+mg_team mg_node_team(const mg_node *node)
+{
+    mg_team team = lay_out_team(node);
+    team.own_area = mg_node_team_area(node, node->rank);
+    return team;
 }
 
 uint64_t *mg_node_failures(const mg_node *node)

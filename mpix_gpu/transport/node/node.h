@@ -1,7 +1,7 @@
 /* The transport between the ranks of one node. Each rank has an arena that the others map: a ring,
- * a port and a pipe for each of them, and the first pieces for persistent requests. Arenas are
- * device memory (by IPC) where every rank can map every other's, and shared host memory
- * otherwise. */
+ * a port and a pipe for each of them, an area for collectives, and the first pieces for persistent
+ * requests. Arenas are device memory (by IPC) where every rank can map every other's, and shared
+ * host memory otherwise. */
 #ifndef MG_TRANSPORT_NODE_NODE_H
 #define MG_TRANSPORT_NODE_NODE_H
 
@@ -32,6 +32,10 @@ void mg_node_close(mg_node *node);
 /* Fills in the constant part of the channel to a peer. */
 void mg_node_channel(const mg_node *node, int peer, mg_channel *channel);
 uint64_t *mg_node_ring(const mg_node *node, int peer, bool out);
+
+/* What is the same in all collectives, but for the list of the areas. */
+mg_team mg_node_team(const mg_node *node);
+char *mg_node_team_area(const mg_node *node, int member);
 
 /* The words, by channel, in which the peers say that they have failed. */
 uint64_t *mg_node_failures(const mg_node *node);

@@ -1,0 +1,198 @@
+/* The public collectives. */
+#include "core/collective/collective.h"
+#include "api/check.h"
+#include "core/completion.h"
+
+static mg_pieces even(const void *base, MPI_Count count, MPI_Datatype type)
+{
+    return (mg_pieces){.base = base, .type = type, .count = count};
+}
+
+static mg_pieces varied(const void *base, const void *counts, const void *displacements,
+                        MPI_Datatype type, bool large)
+{
+    return (mg_pieces){.base = base,
+                       .type = type,
+                       .varies = true,
+                       .large = large,
+                       .counts = counts,
+                       .displacements = displacements};
+}
+
+static int run(const char *name, MPIX_GpuQueue handle, mg_collective *call)
+{
+    MG_TRACE(name);
+    mg_queue *queue;
+    int status = mg_check_queue(handle, &queue);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_check_usable(queue);
+    if (status == MPI_SUCCESS)
+        status = mg_collective_run(queue, call);
+    return mg_raise(queue, name, status);
+}
+
+int MPIX_GpuBarrier(MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_BARRIER};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuBcast(void *buffer, MPI_Count count, MPI_Datatype type, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_BCAST, .out = even(buffer, count, type), .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuGather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                   MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_GATHER,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = even(recvbuf, recvcount, recvtype),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuGatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
+                    MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_GATHERV,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = varied(recvbuf, recvcounts, displs, recvtype, false),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuGatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                      void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
+                      MPI_Datatype recvtype, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_GATHERV,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = varied(recvbuf, recvcounts, displs, recvtype, true),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuScatter(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_SCATTER,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = even(recvbuf, recvcount, recvtype),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuScatterv(const void *sendbuf, const int sendcounts[], const int displs[],
+                     MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                     MPI_Datatype recvtype, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_SCATTERV,
+                          .in = varied(sendbuf, sendcounts, displs, sendtype, false),
+                          .out = even(recvbuf, recvcount, recvtype),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuScatterv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint displs[],
+                       MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                       MPI_Datatype recvtype, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_SCATTERV,
+                          .in = varied(sendbuf, sendcounts, displs, sendtype, true),
+                          .out = even(recvbuf, recvcount, recvtype),
+                          .root = root};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAllgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                      void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                      MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLGATHER,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = even(recvbuf, recvcount, recvtype)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAllgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                       void *recvbuf, const int recvcounts[], const int displs[],
+                       MPI_Datatype recvtype, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLGATHERV,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = varied(recvbuf, recvcounts, displs, recvtype, false)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAllgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                         void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
+                         MPI_Datatype recvtype, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLGATHERV,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = varied(recvbuf, recvcounts, displs, recvtype, true)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAlltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                     MPI_Count recvcount, MPI_Datatype recvtype, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLTOALL,
+                          .in = even(sendbuf, sendcount, sendtype),
+                          .out = even(recvbuf, recvcount, recvtype)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAlltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                      MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                      const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLTOALLV,
+                          .in = varied(sendbuf, sendcounts, sdispls, sendtype, false),
+                          .out = varied(recvbuf, recvcounts, rdispls, recvtype, false)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAlltoallv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                        MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
+                        const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLTOALLV,
+                          .in = varied(sendbuf, sendcounts, sdispls, sendtype, true),
+                          .out = varied(recvbuf, recvcounts, rdispls, recvtype, true)};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuReduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                   MPI_Op op, int root, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_REDUCE,
+                          .in = even(sendbuf, count, type),
+                          .out = even(recvbuf, count, type),
+                          .root = root,
+                          .op = op};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                      MPI_Op op, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_ALLREDUCE,
+                          .in = even(sendbuf, count, type),
+                          .out = even(recvbuf, count, type),
+                          .op = op};
+    return run(__func__, queue, &call);
+}
+
+int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
+                                 MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue)
+{
+    mg_collective call = {.kind = MG_CALL_REDUCE_SCATTER_BLOCK,
+                          .in = even(sendbuf, recvcount, type),
+                          .out = even(recvbuf, recvcount, type),
+                          .op = op};
+    return run(__func__, queue, &call);
+}

@@ -1,0 +1,208 @@
+/* A team's large collective. Each piece is cut into chunks, which the lanes take in turn. In a
+ * round a lane fills its outbox and flags the others, and they read their share from there. So what
+ * goes to all is written once, and the outboxes need not grow with the team.
+ *
+ * A reduction to all, or to one, takes two rounds a chunk. In the first, each member gets one piece
+ * of every vector. It reduces that, and in the second the results are gathered. */
+#ifndef MG_PROTOCOL_BULK_H
+#define MG_PROTOCOL_BULK_H
+
+#include "device/protocol/team.h"
+
+/* Where one round of a lane stands. */
+typedef struct mg_shift {
+    uint32_t lane;
+    uint64_t round, offset; /* of the chunk, in each piece */
+} mg_shift;
+
+MG_FN uint64_t *mg_bulk_flag(const mg_team *team, char *area, mg_shift shift, uint32_t from)
+{
+    return (uint64_t *)(area + team->flags_at) +
+           ((size_t)(2 * shift.lane + (uint32_t)shift.round % 2) * team->size + from);
+}
+
+MG_FN uint64_t mg_bulk_flag_value(const mg_team *team, uint64_t round)
+{
+    return round << MG_SIGNATURE_BITS | team->signature;
+}
+
+/* A member's outbox holds one chunk for all, or one for each. */
+MG_FN char *mg_outbox(const mg_team *team, uint32_t owner, mg_shift shift, uint32_t share)
+{
+    return team->areas[owner] + team->outboxes_at +
+           (size_t)(2 * shift.lane + (uint32_t)shift.round % 2) * team->outbox_bytes +
+           (size_t)share * team->chunk;
+}
+
+/* Where one vector is cut into the pieces, the last ones may be short. */
+MG_FN uint64_t mg_chunk_bytes(const mg_team *team, uint32_t piece, uint64_t offset)
+{
+    const uint64_t length = team->regathers
+                                ? mg_slice_bytes(team->total, piece * team->piece, team->piece)
+                                : team->piece;
+    return mg_slice_bytes(length, offset, team->chunk);
+}
+
+MG_FN mg_dock mg_outbox_dock(const char *outbox, uint64_t bytes)
+{
+    return mg_dock_of(mg_window_flat(outbox, 0), mg_words_for(bytes), false);
+}
+
+/* A member's own share of what it spreads needs no outbox, unless a shape needs the other side to
+ * be plain. */
+MG_FN bool mg_bulk_bypasses(const mg_team *team, uint32_t member)
+{
+    return member == team->rank && team->spreads && !team->in_shape && !team->out_shape;
+}
+
+/* The members begin with different others, so that they do not all want one link at once. */
+MG_FN uint32_t mg_team_other(const mg_team *team, uint32_t turn)
+{
+    const uint32_t member = team->rank + turn;
+    return member < team->size ? member : member - team->size;
+}
+
+MG_FN void mg_bulk_put(mg_group group, const mg_team *team, mg_shift shift)
+{
+    if (!mg_team_sends(team, team->rank))
+        return;
+    MG_ROLLED
+    for (uint32_t to = 0; to < (team->spreads ? team->size : 1U); to++) {
+        const uint64_t bytes = mg_chunk_bytes(team, to, shift.offset);
+        if (!bytes || mg_bulk_bypasses(team, to) ||
+            (team->spreads && to == team->rank && team->keeps_own))
+            continue;
+        const mg_stretch source = mg_team_source(team, to, shift.offset, bytes);
+        char *outbox = mg_outbox(team, team->rank, shift, to);
+        if (MG_RARELY(source.view.shape))
+            mg_view_read(group, source, mg_outbox_dock(outbox, bytes));
+        else
+            mg_copy(group, outbox, mg_stretch_start(source), bytes);
+    }
+}
+
+MG_FN void mg_bulk_take(mg_group group, const mg_team *team, mg_shift shift)
+{
+    const bool shared = !team->spreads || team->regathers;
+    MG_ROLLED
+    for (uint32_t turn = 0; turn < team->size; turn++) {
+        const uint32_t from = mg_team_other(team, turn);
+        const uint64_t bytes = mg_chunk_bytes(team, from, shift.offset);
+        if (!bytes || !mg_team_moves(team, from, team->rank) || (team->regathers && !turn))
+            continue;
+        const mg_stretch target = mg_team_target(team, from, shift.offset, bytes);
+        const char *source = mg_bulk_bypasses(team, from)
+                                 ? mg_stretch_start(mg_team_source(team, from, shift.offset, 0))
+                                 : mg_outbox(team, from, shift, shared ? 0 : team->rank);
+        if (MG_RARELY(target.view.shape))
+            mg_view_write(group, target, mg_outbox_dock(source, bytes));
+        else
+            mg_copy(group, mg_stretch_start(target), source, bytes);
+    }
+}
+
+/* This member's piece of all vectors, in the members' order. */
+MG_FN void mg_bulk_reduce(mg_group group, const mg_team *team, mg_shift shift)
+{
+    const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, shift.offset);
+    const mg_shift next = {shift.lane, shift.round + 1, shift.offset};
+    const char *own = mg_stretch_start(mg_team_source(team, team->rank, shift.offset, 0));
+    char *out = mg_stretch_start(mg_team_target(team, team->rank, shift.offset, 0));
+    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
+         at += mg_threads(group) * MG_UNIT_BYTES) {
+        const mg_packet mine = mg_unit_load(own + at, bytes - at);
+        mg_packet result = {0, 0};
+        for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
+            mg_packet units[MG_TEAM_DEPTH] = {{0, 0}};
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+                if (first + i < team->size && first + i != team->rank)
+                    units[i] = mg_load_packet(
+                        (uint64_t *)(mg_outbox(team, first + i, shift, team->rank) + at));
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const mg_packet unit = first + i == team->rank ? mine : units[i];
+                if (first + i < team->size)
+                    result = first + i ? mg_units_combine(team->how, result, unit) : unit;
+            }
+        }
+        if (team->regathers)
+            mg_store_packet((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
+        if (mg_team_receives(team, team->rank))
+            mg_unit_store(out + at, bytes - at, result);
+    }
+}
+
+/* Returns whether this thread is missing a flag of the round. */
+MG_FN bool mg_bulk_listen(mg_group group, const mg_op *op, mg_shift shift)
+{
+    const mg_team *team = &op->team;
+    const uint64_t wanted = mg_bulk_flag_value(team, shift.round);
+    bool missed = false;
+    for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group)) {
+        const uint64_t flag = mg_peek(mg_bulk_flag(team, team->own_area, shift, from));
+        if (MG_RARELY(flag != wanted && (flag ^ wanted) >> MG_SIGNATURE_BITS == 0))
+            mg_team_fail_on_mismatch(op, shift.lane, from);
+        missed |= flag != wanted;
+    }
+    return missed;
+}
+
+/* A lane's state has the last round that it has flagged, and `stripe` how many of those belong to
+ * this call. The first pass begins the call. A pass ends when a round's flags have been looked for
+ * `polls` times in vain. */
+MG_FN unsigned mg_bulk_advance(mg_group group, const mg_op *op, uint32_t lane, bool first_pass,
+                               uint32_t polls)
+{
+    const mg_team *team = &op->team;
+    mg_lane *books = mg_team_lane(team, lane);
+    const uint64_t state = mg_peek(&books->state), stride = (uint64_t)op->head.seats * team->chunk;
+    uint64_t done = first_pass ? 0 : mg_peek(&books->stripe);
+    if (mg_any(group, mg_peek(&op->head.engine->head.failed)) ||
+        (!first_pass && mg_state_stage(state) == MG_STAGE_IDLE))
+        return 0;
+    mg_shift shift = {lane, state >> MG_STAGE_BITS,
+                      (uint64_t)lane * team->chunk +
+                          (done ? (done - 1) >> team->regathers : 0) * stride};
+    unsigned found = 0;
+    for (;; done++, found = MG_MOVED) {
+        bool missed = done;
+        for (uint32_t i = 0;
+             missed && i < polls && (missed = mg_any(group, mg_bulk_listen(group, op, shift)));)
+            mg_relax(i++);
+        if (missed) {
+            found |= MG_PENDING;
+            break;
+        }
+        const bool midway = team->regathers && done % 2;
+        if (done && team->reduces && (midway || !team->regathers))
+            mg_bulk_reduce(group, team, shift);
+        else if (done)
+            mg_bulk_take(group, team, shift);
+        shift.offset += done && !midway ? stride : 0;
+        if (shift.offset >= team->piece)
+            break;
+        shift.round++;
+        if (!midway)
+            mg_bulk_put(group, team, shift);
+        mg_sync(group);
+        /* It comes behind this round's data, and behind the reads of the last round's. */
+        for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
+            mg_publish(mg_bulk_flag(team, team->areas[to], shift, team->rank),
+                       mg_bulk_flag_value(team, shift.round));
+    }
+    if (mg_thread(group) == 0) {
+        books->stripe = done;
+        books->state = mg_state(shift.round, found & MG_PENDING ? MG_STAGE_BEGUN : MG_STAGE_IDLE);
+    }
+    return found;
+}
+
+MG_FN bool mg_bulk_has_heard(const mg_team *team, uint32_t lane, uint32_t from)
+{
+    const mg_shift shift = {lane, mg_team_lane(team, lane)->state >> MG_STAGE_BITS, 0};
+    return mg_peek(mg_bulk_flag(team, team->own_area, shift, from)) ==
+           mg_bulk_flag_value(team, shift.round);
+}
+
+#endif

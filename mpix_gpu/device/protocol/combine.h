@@ -1,0 +1,64 @@
+/* A reduction's step within one rank: two vectors into one, which may be either of them. */
+#ifndef MG_PROTOCOL_COMBINE_H
+#define MG_PROTOCOL_COMBINE_H
+
+#include "device/protocol/arithmetic.h"
+
+#ifndef MG_ON_GPU
+/* One element of long double, which the host refuses on a GPU. */
+MG_FN void mg_long_doubles_combine(mg_arithmetic how, char *out, const char *one, const char *other,
+                                   size_t bytes)
+{
+    union {
+        long double parts[2];
+        struct {
+            long double value;
+            int index;
+        };
+    } mine, theirs;
+    memcpy(&mine, one, bytes);
+    memcpy(&theirs, other, bytes);
+    if (how.index.bytes) {
+        const bool wins = theirs.value == mine.value
+                              ? theirs.index < mine.index
+                              : (how.reduction == MG_MINLOC ? theirs.value < mine.value
+                                                            : theirs.value > mine.value);
+        memmove(out, wins ? other : one, bytes);
+        return;
+    }
+    const long double a = mine.parts[0], c = theirs.parts[0];
+    if (mg_takes_couples(how)) {
+        mine.parts[0] = a * c - mine.parts[1] * theirs.parts[1];
+        mine.parts[1] = a * theirs.parts[1] + mine.parts[1] * c;
+    } else {
+        mine.parts[0] = how.reduction == MG_PROD ? a * c : MG_REDUCE(how.reduction, a, c);
+    }
+    memcpy(out, &mine, bytes);
+}
+#endif
+
+MG_FN void mg_run_combine(mg_group group, const mg_op *op)
+{
+    const mg_combination *job = &op->combination;
+    const uint64_t threads = (uint64_t)op->head.seats * mg_threads(group);
+    const uint64_t thread = (uint64_t)mg_seat(group) * mg_threads(group) + mg_thread(group);
+    mg_await_stream(op);
+    if (mg_peek(&op->head.engine->head.failed))
+        return;
+#ifndef MG_ON_GPU
+    if (job->how.number.bytes > sizeof(uint64_t)) {
+        const size_t bytes = (mg_takes_couples(job->how) ? 2 : 1) * sizeof(long double);
+        for (uint64_t at = thread * bytes; at < job->bytes; at += threads * bytes)
+            mg_long_doubles_combine(job->how, job->out + at, job->one + at, job->other + at, bytes);
+        return;
+    }
+#endif
+    for (uint64_t at = thread * MG_UNIT_BYTES; at < job->bytes; at += threads * MG_UNIT_BYTES) {
+        const uint64_t left = job->bytes - at;
+        mg_unit_store(job->out + at, left,
+                      mg_units_combine(job->how, mg_unit_load(job->one + at, left),
+                                       mg_unit_load(job->other + at, left)));
+    }
+}
+
+#endif

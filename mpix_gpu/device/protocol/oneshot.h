@@ -1,0 +1,173 @@
+/* A team's small collective: one block, one round. Each member puts packets into the inbox of every
+ * other, its own too, so that a result in place overwrites nothing that is needed again. The first
+ * packet is the signature. */
+#ifndef MG_PROTOCOL_ONESHOT_H
+#define MG_PROTOCOL_ONESHOT_H
+
+#include "device/protocol/team.h"
+
+/* Short messages leave packets of earlier rounds behind them. All are renewed this often, so that
+ * none is old enough for its flag to have come round. */
+#define MG_SCRUB_ROUNDS (UINT32_C(1) << 30)
+
+MG_FN mg_window mg_inbox(const mg_team *team, char *area, uint32_t from, uint64_t round)
+{
+    const uint32_t box = 2 * from + (uint32_t)round % 2;
+    return mg_window_flat(area + team->inboxes_at + (size_t)box * MG_INBOX_BYTES, (uint32_t)round);
+}
+
+MG_FN mg_window mg_inbox_data(mg_window inbox)
+{
+    return mg_window_flat(mg_window_at(inbox, 1), inbox.flag);
+}
+
+MG_COLD void mg_oneshot_scrub(mg_group group, const mg_team *team, uint64_t round)
+{
+    for (uint32_t to = 0; to < team->size; to++) {
+        const mg_window stale =
+            mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round - 2));
+        for (uint32_t i = mg_thread(group); i < mg_packets_for(MG_ONESHOT_BYTES);
+             i += mg_threads(group))
+            mg_packet_put(stale, i, 0);
+    }
+    mg_sync(group);
+}
+
+MG_FN mg_batch mg_oneshot_load(mg_group group, const mg_team *team, uint32_t to)
+{
+    const bool loads = mg_team_sends(team, team->rank) && !team->in_shape;
+    return mg_pack_begin(group, mg_stretch_start(mg_team_source(team, to, 0, 0)),
+                         loads ? (uint32_t)team->piece : 0, 1);
+}
+
+/* `batch` is the first loads for member 0. */
+MG_FN void mg_oneshot_put(mg_group group, const mg_team *team, uint64_t round, mg_batch batch)
+{
+    const uint32_t bytes = (uint32_t)team->piece, packets = mg_packets_for(bytes);
+    if (MG_RARELY((round + 2) % MG_SCRUB_ROUNDS < 2))
+        mg_oneshot_scrub(group, team, round);
+    for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
+        mg_packet_put(mg_inbox(team, team->areas[to], team->rank, round), 0, team->signature);
+    MG_ROLLED
+    for (uint32_t to = 0; to < team->size; to++) {
+        if (!mg_team_moves(team, team->rank, to))
+            continue;
+        const mg_window data = mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round));
+        const mg_stretch source = mg_team_source(team, to, 0, bytes);
+        if (MG_RARELY(source.view.shape))
+            mg_view_read(group, source, mg_dock_of(data, packets, true));
+        else
+            mg_pack(group, data, mg_stretch_start(source), bytes, packets, 1,
+                    team->spreads && to ? mg_oneshot_load(group, team, to) : batch);
+    }
+}
+
+/* These three return whether this thread missed a packet. They can then simply be repeated. */
+MG_FN bool mg_oneshot_reduce(mg_group group, const mg_team *team, uint64_t round)
+{
+    const uint32_t bytes = (uint32_t)team->piece;
+    bool missed = false;
+    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
+         at += mg_threads(group) * MG_UNIT_BYTES) {
+        const uint32_t low = at / MG_PACKET_BYTES, high = low + (bytes - at > MG_PACKET_BYTES);
+        mg_packet result = {0, 0};
+        for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
+            mg_packet lows[MG_TEAM_DEPTH], highs[MG_TEAM_DEPTH];
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const uint32_t from = first + i < team->size ? first + i : first;
+                const mg_window data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
+                lows[i] = mg_load_packet(mg_window_at(data, low));
+                highs[i] = mg_load_packet(mg_window_at(data, high));
+            }
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+                missed |= !mg_packet_has(lows[i], (uint32_t)round) ||
+                          !mg_packet_has(highs[i], (uint32_t)round);
+            if (missed)
+                return true;
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const mg_packet unit = {mg_packet_data(lows[i]), mg_packet_data(highs[i])};
+                if (first + i < team->size)
+                    result = first + i ? mg_units_combine(team->how, result, unit) : unit;
+            }
+        }
+        mg_unit_store(team->out + at, bytes - at, result);
+    }
+    return false;
+}
+
+MG_FN bool mg_oneshot_unpack(mg_group group, const mg_team *team, uint64_t round)
+{
+    const uint32_t bytes = (uint32_t)team->piece, packets = mg_packets_for(bytes);
+    bool missed = false;
+    MG_ROLLED
+    for (uint32_t from = 0; from < team->size; from++) {
+        if (!mg_team_moves(team, from, team->rank))
+            continue;
+        const mg_window data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
+        const mg_stretch target = mg_team_target(team, from, 0, bytes);
+        missed |= MG_RARELY(target.view.shape)
+                      ? mg_view_write(group, target, mg_dock_of(data, packets, true))
+                      : mg_unpack(group, data, mg_stretch_start(target), bytes, packets, 1);
+    }
+    return missed;
+}
+
+MG_FN mg_packet mg_oneshot_greeting(const mg_team *team, uint32_t from, uint64_t round)
+{
+    return mg_load_packet(mg_inbox(team, team->own_area, from, round).words);
+}
+
+MG_FN bool mg_oneshot_take(mg_group group, const mg_op *op, uint64_t round)
+{
+    const mg_team *team = &op->team;
+    uint32_t from = mg_thread(group);
+    mg_packet greeting = mg_oneshot_greeting(team, from < team->size ? from : 0, round);
+    bool missed = !team->reduces
+                      ? mg_oneshot_unpack(group, team, round)
+                      : mg_team_receives(team, team->rank) && mg_oneshot_reduce(group, team, round);
+    while (from < team->size) {
+        if (!mg_packet_has(greeting, (uint32_t)round)) {
+            missed = true;
+        } else if (MG_RARELY(mg_packet_data(greeting) != team->signature)) {
+            mg_team_fail_on_mismatch(op, MG_ONESHOT_LANE, from);
+            missed = true;
+        }
+        from += mg_threads(group);
+        if (MG_RARELY(from < team->size))
+            greeting = mg_oneshot_greeting(team, from, round);
+    }
+    return missed;
+}
+
+/* The first pass begins the round. Each looks for the others' packets up to `polls` times. */
+MG_FN unsigned mg_oneshot_advance(mg_group group, const mg_op *op, bool first_pass, uint32_t polls)
+{
+    const mg_team *team = &op->team;
+    mg_lane *lane = mg_team_lane(team, MG_ONESHOT_LANE);
+    const mg_batch batch = mg_oneshot_load(group, team, 0);
+    const uint64_t round = (mg_peek(&lane->state) >> MG_STAGE_BITS) + first_pass;
+    if (mg_any(group, mg_peek(&op->head.engine->head.failed)))
+        return 0;
+    if (first_pass) {
+        mg_oneshot_put(group, team, round, batch);
+        /* In place, a result must not land on what another thread has yet to send. */
+        mg_sync(group);
+    }
+    bool missed = true;
+    for (uint32_t i = 0; i < polls && (missed = mg_any(group, mg_oneshot_take(group, op, round)));)
+        mg_relax(i++);
+    if (mg_thread(group) == 0)
+        lane->state = mg_state(round, missed ? MG_STAGE_BEGUN : MG_STAGE_IDLE);
+    return missed ? (unsigned)MG_PENDING : 0;
+}
+
+MG_FN bool mg_oneshot_has_heard(const mg_team *team, uint32_t from)
+{
+    const uint64_t round = mg_team_lane(team, MG_ONESHOT_LANE)->state >> MG_STAGE_BITS;
+    return mg_packet_has(mg_oneshot_greeting(team, from, round), (uint32_t)round);
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* What the launches of collectives carry: the part of layout.h that is about them. */
+#ifndef MG_PROTOCOL_TEAMWORK_H
+#define MG_PROTOCOL_TEAMWORK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MG_ONESHOT_BYTES = 8 << 10, /* most that one member has for another */
+    MG_INBOX_BYTES = 2 * MG_ONESHOT_BYTES + 128,
+    MG_ONESHOT_LANE = 128, /* it follows those of large collectives */
+    MG_SIGNATURE_BITS = 24,
+};
+
+enum mg_reduction {
+    MG_SUM,
+    MG_MIN,
+    MG_MAX,
+    MG_REPLACE, /* a halo has only these */
+    MG_PROD,
+    MG_LAND,
+    MG_LOR,
+    MG_LXOR,
+    MG_BAND,
+    MG_BOR,
+    MG_BXOR,
+    MG_MINLOC,
+    MG_MAXLOC,
+};
+
+enum mg_number_kind { MG_OPAQUE, MG_SIGNED, MG_UNSIGNED, MG_REAL, MG_COMPLEX };
+
+/* What a datatype is made of. A complex number counts as two of half its size. */
+typedef struct mg_number {
+    uint32_t kind, bytes;
+} mg_number;
+
+typedef struct mg_arithmetic {
+    uint32_t reduction;
+    mg_number number;
+    mg_number index; /* in the second half of an element, for MG_MINLOC and MG_MAXLOC */
+} mg_arithmetic;
+
+typedef struct mg_combination {
+    char *out;
+    const char *one, *other;
+    uint64_t bytes;
+    mg_arithmetic how;
+} mg_combination;
+
+/* One member's part in a collective of a node. Members are known by their channels. */
+typedef struct mg_team {
+    char *in, *out;
+    const struct mg_shape *in_shape, *out_shape; /* never in a reduction */
+    uint64_t in_offset;
+    uint64_t piece;           /* the bytes that one member has for another */
+    uint64_t total;           /* the same, or those of a vector that is cut into the pieces */
+    int32_t sender, receiver; /* the only one, or MG_ANY */
+    bool spreads;             /* `in` has a piece for each member, and not one for all */
+    bool gathers;             /* `out` has a piece from each */
+    bool keeps_own;           /* a member's piece for itself is in its place */
+    bool reduces;
+    bool regathers; /* its reduced pieces */
+    mg_arithmetic how;
+    uint64_t ordinal; /* among the host's launches for the team; only for reports */
+    uint32_t signature;
+    uint32_t chunk;
+
+    /* The same in all of a queue's calls. An area starts with its member's lanes. */
+    uint32_t size, rank;
+    uint32_t flags_at, inboxes_at, outboxes_at, outbox_bytes;
+    char *own_area;
+    char *const *areas;
+} mg_team;
+
+#endif
