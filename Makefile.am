@@ -17,7 +17,7 @@ endif
 SUFFIXES = .cu
 .cu.lo:
 	$(AM_V_GEN)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(gpu_compile) -std=c++17 \
-	    -I$(srcdir)/mpix_gpu -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
+	    -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
 
 bin_PROGRAMS =
 check_PROGRAMS =

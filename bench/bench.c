@@ -2,9 +2,13 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "collectives.h"
 #include "facts.h"
 #include "halo.h"
 #include "pingpong.h"
+
+/* One block moves all of it. */
+enum { MOST_KERNEL_BYTES = 1 << 20 };
 
 typedef struct bench {
     options chosen;
@@ -87,7 +91,7 @@ static bool introduce(bench *self, const rig *stream, MPI_Comm comm, int size)
     if (self->rank == 0)
         print_path(stream, size - 1);
     choose_modes(&self->chosen, self->rank == 0);
-    int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.halo,
+    int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.benchmark,
                                              rig_kind_name(self->chosen.kind));
     MPI_Bcast(&good, 1, MPI_INT, 0, comm);
     return good;
@@ -107,7 +111,7 @@ static void run_pingpong_size(bench *self, pingpong *game)
     game->out = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
     game->in = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!self->chosen.modes[mode])
+        if (!self->chosen.modes[mode] || (mode == MODE_KERNEL && game->bytes > MOST_KERNEL_BYTES))
             continue;
         int trips = self->chosen.trips;
         const summary time = pingpong_measure(game, mode, self->chosen.samples, &trips);
@@ -134,12 +138,12 @@ static bool run_pingpong(bench *self, MPI_Comm pair)
 
 static void run_halo_size(bench *self, const domain *grid, halo_label label)
 {
-    double baseline = 0;
+    double baseline = 0, residual = -1;
     for (enum mode mode = 0; mode < MODES; mode++) {
         if (!self->chosen.modes[mode] || (mode == MODE_NONE && !pattern_computes(grid->pattern)))
             continue;
         int steps = self->chosen.trips;
-        const summary time = halo_measure(grid, mode, self->chosen.samples, &steps);
+        const summary time = halo_measure(grid, mode, self->chosen.samples, &steps, &residual);
         if (self->rank == 0)
             table_halo_row(&self->rows, label, mode_names[mode], steps, time,
                            compare(&baseline, mode, time));
@@ -174,7 +178,7 @@ static bool run_on_first(bench *self, int size, enum pattern pattern)
     bool good = true;
     MPI_Comm ranks;
     MPI_Comm_split(MPI_COMM_WORLD, self->rank < size, self->rank, &ranks);
-    if (self->rank < size && self->chosen.halo)
+    if (self->rank < size && self->chosen.benchmark == BENCH_HALO)
         run_halo_case(self, ranks, size, pattern);
     else if (self->rank < size)
         good = run_pingpong(self, ranks);
@@ -202,6 +206,34 @@ static bool run_halos(bench *self)
     return true;
 }
 
+static void run_collective_size(bench *self, rig *stream, enum pattern call, size_t bytes)
+{
+    double baseline = 0;
+    for (enum mode mode = 0; mode < MODES; mode++) {
+        if (!self->chosen.modes[mode])
+            continue;
+        int steps = self->chosen.trips;
+        const summary time =
+            collective_measure(stream, call, &bytes, mode, self->chosen.samples, &steps);
+        if (self->rank == 0)
+            table_collective_row(&self->rows, pattern_names[call], self->size, bytes,
+                                 mode_names[mode], steps, time, compare(&baseline, mode, time));
+    }
+}
+
+static bool run_collectives(bench *self)
+{
+    rig stream;
+    if (!open_stream(self, MPI_COMM_WORLD, &stream))
+        return false;
+    const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
+    for (enum pattern call = 0; good && call < PATTERNS; call++)
+        for (int i = 0; self->chosen.patterns[call] && i < self->chosen.size_count; i++)
+            run_collective_size(self, &stream, call, self->chosen.sizes[i]);
+    rig_close(&stream);
+    return good;
+}
+
 int main(int argc, char **argv)
 {
     bench self = {0};
@@ -209,13 +241,16 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.size);
     int result = options_parse(argc, argv, self.rank == 0, &self.chosen);
-    if (result == PARSE_RUN && !self.chosen.halo && self.size < 2) {
+    if (result == PARSE_RUN && self.chosen.benchmark == BENCH_PINGPONG && self.size < 2) {
         fputs("mpix-gpu-bench: the ping-pong needs two ranks: start it with mpiexec -n 2\n",
               stderr);
         result = PARSE_FAILED;
     }
     if (result == PARSE_RUN) {
-        const bool good = self.chosen.halo ? run_halos(&self) : run_on_first(&self, 2, PATTERNS);
+        const bool good = self.chosen.benchmark == BENCH_HALO ? run_halos(&self)
+                          : self.chosen.benchmark == BENCH_COLLECTIVES
+                              ? run_collectives(&self)
+                              : run_on_first(&self, 2, PATTERNS);
         result = !(table_close(&self.rows) && good);
     }
     MPI_Finalize();

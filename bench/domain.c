@@ -6,7 +6,7 @@ enum { DIRECTIONS = 27 };
 
 MPI_Comm domain_arrange(MPI_Comm ranks, enum pattern pattern)
 {
-    const int dimensions = pattern == PATTERN_JACOBI ? 2 : 3, periodic[] = {1, 1, 1};
+    const int dimensions = pattern_is_flat(pattern) ? 2 : 3, periodic[] = {1, 1, 1};
     int size, shape[] = {pattern == PATTERN_FACE, pattern == PATTERN_FACE, 0};
     MPI_Comm comm;
     MPI_Comm_size(ranks, &size);
@@ -38,7 +38,7 @@ static void add_message(domain *self, const int place[], int direction)
         behind[d] = place[d] - way;
         turns += way != 0;
     }
-    if (!turns || !box_cells(&out) || (turns > 1 && self->pattern == PATTERN_JACOBI))
+    if (!turns || !box_cells(&out) || (turns > 1 && pattern_is_flat(self->pattern)))
         return;
     MPI_Cart_rank(self->comm, ahead + skipped, &self->to[self->out.count]);
     MPI_Cart_rank(self->comm, behind + skipped, &self->from[self->in.count]);

@@ -1,19 +1,22 @@
-/* A step is an exchange and, in the cases that have one, the stencil from one field into the other.
+/* A step is an exchange and, in the cases that have one, the stencil from one field into the other,
+ * or the rest of a solver's iteration.
  */
 #include "halo.h"
 
-enum { MOST_STEPS = 200, SAMPLE_US = 100000 };
+#include "solver.h"
+#include "timing.h"
+
+enum { CHECKED_ITERATIONS = 5 };
 
 typedef struct row {
     const domain *grid;
     enum mode mode;
-    int steps;
     double *fields[2];
     double *packed; /* what goes out, and then what comes in */
     MPI_Datatype types[2 * MOST_BOXES];
     MPIX_GpuRequest requests[2][2 * MOST_BOXES]; /* by field */
     MPIX_GpuHalo halo;
-    void *graph;
+    solver cg;
 } row;
 
 /* When it is staged, the kernels work on the pinned memory themselves, which saves two copies. */
@@ -68,44 +71,18 @@ static void exchange(row *self, int which)
         MPIX_GpuHalo_gather(self->halo, &field);
 }
 
-static void play(row *self)
+static void play(void *context, int steps)
 {
-    const bool computes = pattern_computes(self->grid->pattern);
-    for (int step = 0; step < self->steps; step++) {
-        const int from = computes ? step % 2 : 0;
+    row *self = context;
+    const bool relaxes = self->grid->pattern <= PATTERN_BOX;
+    for (int step = 0; step < steps; step++) {
+        const int from = relaxes ? step % 2 : 0;
         exchange(self, from);
-        if (computes)
+        if (relaxes)
             tile_relax(self->grid->rig, &self->grid->part, self->fields[!from], self->fields[from]);
+        if (self->cg.grid)
+            solver_iterate(&self->cg);
     }
-}
-
-static void set_steps(row *self, int steps)
-{
-    rig *stream = self->grid->rig;
-    if (self->graph)
-        rig_graph_free(stream, self->graph);
-    self->graph = NULL;
-    self->steps = steps;
-    if (self->mode == MODE_GRAPH && steps) {
-        rig_capture(stream);
-        play(self);
-        self->graph = rig_capture_end(stream);
-    }
-}
-
-static double sample(row *self)
-{
-    const domain *grid = self->grid;
-    rig_sync(grid->rig);
-    rig_barrier(grid->comm);
-    const double start = MPI_Wtime();
-    if (self->graph)
-        rig_replay(grid->rig, self->graph);
-    else
-        play(self);
-    rig_sync(grid->rig);
-    rig_barrier(grid->comm);
-    return (MPI_Wtime() - start) * 1e6 / self->steps;
 }
 
 static MPI_Datatype subarray(const domain *grid, const box *each)
@@ -154,14 +131,13 @@ static void prepare(row *self)
         MPIX_GpuHalo_create_grid(grid->dimensions, grid->part.sizes + skipped,
                                  grid->part.owned + skipped, grid->part.starts + skipped,
                                  MPI_ORDER_C, grid->below + skipped, grid->above + skipped,
-                                 grid->pattern != PATTERN_JACOBI, MPI_DOUBLE, 1, MPI_INFO_NULL,
+                                 !pattern_is_flat(grid->pattern), MPI_DOUBLE, 1, MPI_INFO_NULL,
                                  grid->rig->queue, &self->halo);
 }
 
 static void tidy(row *self)
 {
     const domain *grid = self->grid;
-    set_steps(self, 0);
     if (self->halo)
         MPIX_GpuHalo_free(&self->halo);
     for (int k = 0; k < 2 * grid->out.count; k++) {
@@ -171,6 +147,8 @@ static void tidy(row *self)
             MPI_Type_free(&self->types[k]);
     }
     MPIX_GpuQueue_wait(grid->rig->queue);
+    if (self->cg.grid)
+        solver_free(&self->cg);
     if (self->packed)
         rig_free(grid->rig, self->mode == MODE_STAGED ? RIG_PINNED : RIG_NATIVE,
                  (char *)self->packed);
@@ -178,28 +156,35 @@ static void tidy(row *self)
         rig_free(grid->rig, RIG_NATIVE, (char *)self->fields[which]);
 }
 
-summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps)
+/* Every mode that communicates must get as far as the first one did. */
+static void check_solver(row *self, const timing *job, double *residual)
+{
+    self->cg = solver_create(self->grid, self->mode, self->fields);
+    run_steps(job, CHECKED_ITERATIONS);
+    const double reached = solver_residual(&self->cg);
+    if (self->mode == MODE_COPY || self->mode == MODE_NONE)
+        return;
+    *residual = *residual < 0 ? reached : *residual;
+    /* A tiny grid is solved by then, and what is left is rounding. */
+    const double slack = 1e-6 * *residual + 1e-9;
+    if (!(reached >= *residual - slack && reached <= *residual + slack))
+        rig_die("mpix-gpu-bench: the residual is %g in mode %s, and not %g", reached,
+                mode_names[self->mode], *residual);
+}
+
+summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps, double *residual)
 {
     row self = {.grid = grid, .mode = mode};
+    const timing job = {grid->rig, grid->comm, mode == MODE_GRAPH, play, &self};
     prepare(&self);
-    set_steps(&self, 1);
-    sample(&self);
+    run_steps(&job, 1);
     const size_t wrong =
         mode == MODE_COPY || mode == MODE_NONE ? 0 : domain_count_wrong(grid, self.fields[0]);
     if (wrong)
         rig_die("mpix-gpu-bench: %zu ghosts are wrong in mode %s", wrong, mode_names[mode]);
-    if (!*steps) {
-        set_steps(&self, 4);
-        sample(&self);
-        const double fitting = SAMPLE_US / sample(&self);
-        *steps = fitting > MOST_STEPS ? MOST_STEPS : fitting < 2 ? 2 : (int)fitting;
-        MPI_Bcast(steps, 1, MPI_INT, 0, grid->comm);
-    }
-    double times[MOST_SAMPLES];
-    set_steps(&self, *steps);
-    sample(&self);
-    for (int i = 0; i < samples; i++)
-        times[i] = sample(&self);
+    if (grid->pattern == PATTERN_CG)
+        check_solver(&self, &job, residual);
+    const summary time = time_steps(&job, samples, steps);
     tidy(&self);
-    return summarise(times, samples);
+    return time;
 }

@@ -5,7 +5,8 @@
 #include "domain.h"
 #include "table.h"
 
-/* Collective. The times are rank 0's. Wrong data ends the job. */
-summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps);
+/* Collective. The times are rank 0's. Wrong data ends the job. `residual` is below 0 before a
+ * size's first row. */
+summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps, double *residual);
 
 #endif

@@ -10,23 +10,26 @@
 
 #include "rig/rig.h"
 
-const char *const mode_names[MODES] = {"mpi",        "staged", "copy",     "none", "direct",
-                                       "persistent", "ready",  "exchange", "halo", "graph"};
-const char *const pattern_names[PATTERNS] = {"jacobi", "box", "gather", "face"};
+const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
+                                       "ready", "exchange", "halo", "graph", "kernel"};
+const char *const pattern_names[PATTERNS] = {"jacobi",    "box",   "gather",    "face",    "cg",
+                                             "allreduce", "bcast", "allgather", "alltoall"};
+static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
 static const char usage[] =
     "Usage: mpiexec -n 2 mpix-gpu-bench pingpong [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench halo [OPTION]...\n"
+    "       mpiexec -n N mpix-gpu-bench collectives [OPTION]...\n"
     "\n"
     "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
     "  --modes LIST    some of the modes below (default: all that can run)\n"
     "  --samples N     samples a row (default 7)\n"
     "  --gpu-aware     the MPI takes device buffers, though it does not say so\n"
-    "  --csv FILE      also write the rows there; mpix-gpu-plot draws them\n"
+    "  --csv FILE      also write the rows there; mpix-gpu-plot draws the first two's\n"
     "  --help\n"
     "\n"
-    "Both check the data. The spread is half of the range of the samples. The speed-up is\n"
+    "All check the data. The spread is half of the range of the samples. The speed-up is\n"
     "over the faster baseline. On a GPU, the mode mpi needs a GPU-aware MPI.\n"
     "\n"
     "pingpong times a message and one tiny kernel a hop, between ranks 0 and 1.\n"
@@ -43,6 +46,7 @@ static const char usage[] =
     "  ready       the same with ready sends\n"
     "  exchange    MPIX_GpuExchange\n"
     "  graph       the same, captured into one graph; on a GPU only\n"
+    "  kernel      one resident kernel makes all the hops; up to 1M\n"
     "\n"
     "halo times the steps of a periodic grid of doubles with one layer of ghosts.\n"
     "  --cases LIST    some of the cases below (default: all)\n"
@@ -55,6 +59,7 @@ static const char usage[] =
     "  box         3-D: 26 neighbours, and a 27-point stencil\n"
     "  gather      3-D: 26 neighbours, and no stencil\n"
     "  face        3-D: the most strided face goes to the next rank, and no stencil\n"
+    "  cg          2-D: an iteration of conjugate gradients, with its two allreduces\n"
     "Modes:\n"
     "  mpi         baseline: a pack kernel, stream sync, Irecv and Isend, an unpack kernel\n"
     "  staged      baseline: the same through pinned host memory\n"
@@ -63,6 +68,17 @@ static const char usage[] =
     "  direct      an MPIX_GpuSendrecv of subarray types for each neighbour\n"
     "  exchange    one MPIX_GpuExchange of subarray types\n"
     "  halo        MPIX_GpuHalo_gather\n"
+    "  graph       the same, captured into one graph; on a GPU only\n"
+    "\n"
+    "collectives times one tiny kernel and one collective a step.\n"
+    "  --cases LIST    allreduce (a sum of doubles), bcast, allgather, alltoall (default: all)\n"
+    "  --sizes LIST    of a rank's send buffer (default: 8,8K,1M, and 64M on a GPU)\n"
+    "  --steps N       as for halo\n"
+    "Modes:\n"
+    "  mpi         baseline: stream sync and the MPI's collective\n"
+    "  staged      baseline: the same through pinned host memory\n"
+    "  copy        limit: each rank copies as many bytes as it receives, with no message\n"
+    "  direct      the MPIX_Gpu call\n"
     "  graph       the same, captured into one graph; on a GPU only\n";
 
 enum { LONGEST_SIDE_2D = 16384, LONGEST_SIDE_3D = 1024 };
@@ -181,10 +197,13 @@ static const char *apply(int key, const char *value, range *span, options *chose
     (speaks                          ? fprintf(stderr, "mpix-gpu-bench: " __VA_ARGS__),            \
      fputs("; see --help\n", stderr) : 0, PARSE_FAILED)
 
-static bool has_mode(bool halo, enum mode mode)
+static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
-    return halo ? mode != MODE_PERSISTENT && mode != MODE_READY
-                : mode != MODE_NONE && mode != MODE_HALO;
+    if (benchmark == BENCH_COLLECTIVES)
+        return mode <= MODE_COPY || mode == MODE_DIRECT || mode == MODE_GRAPH;
+    return benchmark == BENCH_HALO
+               ? mode != MODE_PERSISTENT && mode != MODE_READY && mode != MODE_KERNEL
+               : mode != MODE_NONE && mode != MODE_HALO;
 }
 
 static bool is_any(const bool flags[], int count)
@@ -198,18 +217,22 @@ int options_sides(const options *chosen, enum pattern pattern, size_t sides[])
                                           {{64, 128, 256}, {256, 1024, 4096}}};
     const bool gpu = chosen->kind != MPIX_GPU_STREAM_HOST;
     const int count = chosen->size_count ? chosen->size_count : 2 + gpu;
-    memcpy(sides, chosen->size_count ? chosen->sizes : usual[gpu][pattern == PATTERN_JACOBI],
+    memcpy(sides, chosen->size_count ? chosen->sizes : usual[gpu][pattern_is_flat(pattern)],
            (size_t)count * sizeof *sides);
     return count;
 }
 
-static enum parse_result complete_halo(bool speaks, options *chosen)
+static enum parse_result complete_cases(bool speaks, options *chosen)
 {
     const bool given = is_any(chosen->patterns, PATTERNS);
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
-        const size_t longest = pattern == PATTERN_JACOBI ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
-        chosen->patterns[pattern] |= !given;
-        for (int i = 0; chosen->patterns[pattern] && i < chosen->size_count; i++)
+        const size_t longest = pattern_is_flat(pattern) ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
+        const bool of_halo = pattern < PATTERN_ALLREDUCE,
+                   belongs = of_halo == (chosen->benchmark == BENCH_HALO);
+        if (chosen->patterns[pattern] && !belongs)
+            return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
+        chosen->patterns[pattern] |= !given && belongs;
+        for (int i = 0; of_halo && chosen->patterns[pattern] && i < chosen->size_count; i++)
             if (chosen->sizes[i] > longest)
                 return REFUSE("--sizes has %zu, but the case %s takes sides up to %zu",
                               chosen->sizes[i], pattern_names[pattern], longest);
@@ -222,16 +245,19 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
 {
     const bool given = is_any(chosen->modes, MODES);
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (chosen->modes[mode] && !has_mode(chosen->halo, mode))
-            return REFUSE("the mode %s belongs to the other benchmark", mode_names[mode]);
-        chosen->modes[mode] |= !given && has_mode(chosen->halo, mode);
+        if (chosen->modes[mode] && !has_mode(chosen->benchmark, mode))
+            return REFUSE("the mode %s belongs to another benchmark", mode_names[mode]);
+        chosen->modes[mode] |= !given && has_mode(chosen->benchmark, mode);
     }
     if (span.least > span.most)
         return REFUSE("--min is above --max");
     if (chosen->kind < 0)
         chosen->kind = rig_best_kind();
-    if (chosen->halo)
-        return complete_halo(speaks, chosen);
+    if (chosen->benchmark == BENCH_COLLECTIVES && !chosen->size_count)
+        parse_list(chosen->kind == MPIX_GPU_STREAM_HOST ? "8,8K,1M" : "8,8K,1M,64M", add_size,
+                   chosen);
+    if (chosen->benchmark != BENCH_PINGPONG)
+        return complete_cases(speaks, chosen);
     if (!chosen->size_count) {
         for (size_t size = span.least; size < span.most; size *= 4)
             chosen->sizes[chosen->size_count++] = size;
@@ -252,7 +278,8 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
         {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    const char *only[2] = {NULL, NULL}; /* an option of the ping-pong's, and one of the halo's */
+    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw"};
+    const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
         if (key == 'h') {
@@ -261,16 +288,18 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
         }
         if (key == '?' || key == ':')
             return REFUSE("%s %s", argv[optind - 1], key == ':' ? "needs a value" : "is no option");
-        if (strchr("lutepw", key))
-            only[strchr("epw", key) != NULL] = known[index].name;
+        for (int i = 0; i < BENCHMARKS; i++)
+            foreign[i] = strchr(foreign_keys[i], key) ? known[index].name : foreign[i];
         const char *wanted = apply(key, optarg, &span, chosen);
         if (wanted)
             return REFUSE("--%s is \"%s\", but must be %s", known[index].name, optarg, wanted);
     }
-    chosen->halo = optind < argc && !strcmp(argv[optind], "halo");
-    if (optind != argc - 1 || (!chosen->halo && strcmp(argv[optind], "pingpong") != 0))
-        return REFUSE("name one benchmark: pingpong or halo");
-    if (only[!chosen->halo])
-        return REFUSE("--%s belongs to the other benchmark", only[!chosen->halo]);
+    const int named =
+        optind == argc - 1 ? find_name(argv[optind], benchmark_names, BENCHMARKS) : -1;
+    if (named < 0)
+        return REFUSE("name one benchmark: pingpong, halo or collectives");
+    chosen->benchmark = (enum benchmark)named;
+    if (foreign[named])
+        return REFUSE("--%s belongs to another benchmark", foreign[named]);
     return complete(speaks, span, chosen);
 }

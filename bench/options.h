@@ -17,10 +17,26 @@ enum mode {
     MODE_EXCHANGE,
     MODE_HALO,
     MODE_GRAPH,
+    MODE_KERNEL,
     MODES,
 };
 
-enum pattern { PATTERN_JACOBI, PATTERN_BOX, PATTERN_GATHER, PATTERN_FACE, PATTERNS };
+enum benchmark { BENCH_PINGPONG, BENCH_HALO, BENCH_COLLECTIVES, BENCHMARKS };
+
+/* The halo's cases, and then the collectives'. */
+enum pattern {
+    PATTERN_JACOBI,
+    PATTERN_BOX,
+    PATTERN_GATHER,
+    PATTERN_FACE,
+    PATTERN_CG,
+    PATTERN_ALLREDUCE,
+    PATTERN_BCAST,
+    PATTERN_ALLGATHER,
+    PATTERN_ALLTOALL,
+    PATTERNS,
+};
+
 enum scaling { SCALING_NONE, SCALING_WEAK, SCALING_STRONG, SCALINGS };
 
 extern const char *const mode_names[MODES], *const pattern_names[PATTERNS],
@@ -28,13 +44,18 @@ extern const char *const mode_names[MODES], *const pattern_names[PATTERNS],
 
 static inline bool pattern_computes(enum pattern pattern)
 {
-    return pattern == PATTERN_JACOBI || pattern == PATTERN_BOX;
+    return pattern == PATTERN_JACOBI || pattern == PATTERN_BOX || pattern == PATTERN_CG;
+}
+
+static inline bool pattern_is_flat(enum pattern pattern)
+{
+    return pattern == PATTERN_JACOBI || pattern == PATTERN_CG;
 }
 
 enum { MOST_SIZES = 64, MOST_SAMPLES = 1000 };
 
 typedef struct options {
-    bool halo; /* or else the ping-pong */
+    enum benchmark benchmark;
     int kind;
     size_t sizes[MOST_SIZES];
     int size_count;

@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#include "rig/routine.h"
+
 enum { MOST_TRIPS = 200, SAMPLE_US = 50000, RECEIVE = 0, SEND = 1 };
 
 typedef struct row {
@@ -13,6 +15,7 @@ typedef struct row {
     char *staging;
     MPIX_GpuRequest requests[2];
     void *graph;
+    rig_routine routine;
     unsigned hops; /* so far */
 } row;
 
@@ -107,6 +110,8 @@ static double sample(row *self)
     const double start = MPI_Wtime();
     if (self->graph)
         rig_replay(game->rig, self->graph);
+    else if (self->mode == MODE_KERNEL)
+        rig_perform(game->rig, self->routine);
     else if (self->mode >= MODE_PERSISTENT)
         play_requests(self);
     else if (self->mode == MODE_COPY)
@@ -125,7 +130,7 @@ static void set_trips(row *self, int trips)
     if (self->graph)
         rig_graph_free(self->game.rig, self->graph);
     self->graph = NULL;
-    self->trips = trips;
+    self->trips = self->routine.rounds = trips;
 }
 
 static int choose_trips(row *self)
@@ -133,7 +138,9 @@ static int choose_trips(row *self)
     set_trips(self, 1);
     sample(self);
     const double fitting = SAMPLE_US / (2 * sample(self));
-    int trips = fitting > MOST_TRIPS ? MOST_TRIPS : fitting < 1 ? 1 : (int)fitting;
+    /* A resident kernel has one launch to make up for. */
+    const int most = self->mode == MODE_KERNEL ? 25 * MOST_TRIPS : MOST_TRIPS;
+    int trips = fitting > most ? most : fitting < 1 ? 1 : (int)fitting;
     MPI_Bcast(&trips, 1, MPI_INT, 0, self->game.comm);
     return trips;
 }
@@ -171,6 +178,17 @@ static void pair_up(row *self)
     (self->mode == MODE_READY ? MPIX_GpuRsend_init : MPIX_GpuSend_init)(
         game->out, count, MPI_BYTE, !game->rank, 0, queue, &self->requests[SEND]);
     MPIX_GpuMatchall(2, self->requests);
+    if (self->mode != MODE_KERNEL)
+        return;
+    self->routine = (rig_routine){.scope = game->bytes <= 8     ? RIG_THREAD
+                                           : game->bytes <= 256 ? RIG_WARP
+                                                                : RIG_BLOCK,
+                                  .plot = game->rank ? RIG_RETURN : RIG_SERVE,
+                                  .out = game->out,
+                                  .in = game->in,
+                                  .answer = (int *)rig_alloc(game->rig, RIG_PINNED, sizeof(int))};
+    MPIX_GpuRequest_get_device(self->requests[RECEIVE], &self->routine.receive);
+    MPIX_GpuRequest_get_device(self->requests[SEND], &self->routine.send);
 }
 
 summary pingpong_measure(const pingpong *game, enum mode mode, int samples, int *trips)
@@ -197,6 +215,8 @@ summary pingpong_measure(const pingpong *game, enum mode mode, int samples, int 
     set_trips(&self, 0);
     for (int i = 0; mode >= MODE_PERSISTENT && i < 2; i++)
         MPIX_GpuRequest_free(&self.requests[i]);
+    if (self.routine.answer)
+        rig_free(game->rig, RIG_PINNED, (char *)self.routine.answer);
     if (self.staging)
         rig_free(game->rig, RIG_PINNED, self.staging);
     return summarise(times, samples);

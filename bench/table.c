@@ -23,16 +23,21 @@ static bool cannot_write(const table *self)
     return false;
 }
 
-bool table_open(table *self, const char *csv_path, bool halo, const char *backend)
+bool table_open(table *self, const char *csv_path, enum benchmark benchmark, const char *backend)
 {
     *self = (table){csv_path ? fopen(csv_path, "we") : NULL, csv_path, backend};
     if (csv_path && !self->csv)
         return cannot_write(self);
+    static const char *const headings[BENCHMARKS] = {
+        "backend,bytes,mode,trips,median_us,min_us,max_us,gb_per_s,speedup\n",
+        "backend,case,scaling,ranks,side,mode,steps,median_us,min_us,max_us,speedup\n",
+        "backend,collective,ranks,send_bytes,mode,steps,median_us,min_us,max_us,speedup\n"};
     if (self->csv)
-        fputs(halo ? "backend,case,scaling,ranks,side,mode,steps,median_us,min_us,max_us,speedup\n"
-                   : "backend,bytes,mode,trips,median_us,min_us,max_us,gb_per_s,speedup\n",
-              self->csv);
-    if (halo)
+        fputs(headings[benchmark], self->csv);
+    if (benchmark == BENCH_COLLECTIVES)
+        printf("%-9s %5s %9s  %-10s %12s %8s %9s\n", "case", "ranks", "size", "mode", "a step, us",
+               "spread", "speed-up");
+    else if (benchmark == BENCH_HALO)
         printf("%-7s %5s %6s  %-10s %12s %8s %9s\n", "case", "ranks", "side", "mode", "a step, us",
                "spread", "speed-up");
     else
@@ -65,15 +70,31 @@ static void end_row(table *self, summary time, double baseline)
     fflush(self->csv);
 }
 
+static void put_size(size_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    for (; bytes % 1024 == 0 && unit < 3; unit++)
+        bytes /= 1024;
+    printf("%5zu %-3s", bytes, units[unit]);
+}
+
+void table_collective_row(table *self, const char *call, int ranks, size_t bytes, const char *mode,
+                          int steps, summary time, double baseline)
+{
+    printf("%-9s %5d ", call, ranks);
+    put_size(bytes);
+    if (self->csv)
+        fprintf(self->csv, "%s,%s,%d,%zu,", self->backend, call, ranks, bytes);
+    put_times(self, mode, steps, time);
+    end_row(self, time, baseline);
+}
+
 void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, summary time,
                         double baseline)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
-    size_t number = bytes, unit = 0;
-    for (; number % 1024 == 0 && unit < 3; unit++)
-        number /= 1024;
     const double rate = (double)bytes / time.median / 1e3;
-    printf("%5zu %-3s", number, units[unit]);
+    put_size(bytes);
     if (self->csv)
         fprintf(self->csv, "%s,%zu,", self->backend, bytes);
     put_times(self, mode, trips, time);

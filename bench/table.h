@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "options.h"
+
 typedef struct summary {
     double median, least, most; /* microseconds */
 } summary;
@@ -18,7 +20,7 @@ typedef struct table {
 summary summarise(double *samples, int count);
 
 /* These return false, after saying why, if the CSV file cannot be written. */
-bool table_open(table *self, const char *csv_path, bool halo, const char *backend);
+bool table_open(table *self, const char *csv_path, enum benchmark benchmark, const char *backend);
 bool table_close(table *self);
 
 typedef struct halo_label {
@@ -31,5 +33,7 @@ void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, 
                         double baseline);
 void table_halo_row(table *self, halo_label label, const char *mode, int steps, summary time,
                     double baseline);
+void table_collective_row(table *self, const char *call, int ranks, size_t bytes, const char *mode,
+                          int steps, summary time, double baseline);
 
 #endif

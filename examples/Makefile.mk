@@ -1,3 +1,4 @@
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/deposit.cu examples/jacobi-mpi.cu examples/jacobi.cu \
-    examples/portable.h examples/ring-host.c examples/ring.cu examples/stencil27.cu examples/tiles.h
+    examples/portable.h examples/ring-host.c examples/ring.cu examples/stencil27.cu examples/tiles.h \
+    examples/cg.cu examples/fft.cu examples/resident.cu

@@ -24,6 +24,7 @@ static MPIX_GpuQueue queue; // the program makes it, if it wants one
 #define ANYWHERE __host__ __device__
 #define STREAM_KIND MPIX_GPU_STREAM_CUDA
 static cudaStream_t stream;
+enum { BLOCK = 256 }; // so many in a row of for_each run side by side
 
 inline void must(cudaError_t error)
 {
@@ -39,7 +40,7 @@ inline void open_device(int rank)
     must(cudaStreamCreate(&stream));
 }
 
-template <typename Body> __global__ void run(int count, Body body)
+template <typename Body> __global__ void __launch_bounds__(BLOCK) run(int count, Body body)
 {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < count)
@@ -49,7 +50,24 @@ template <typename Body> __global__ void run(int count, Body body)
 // One kernel, in stream order.
 template <typename Body> void for_each(int count, Body body)
 {
-    run<<<count / 256 + 1, 256, 0, stream>>>(count, body);
+    run<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, body);
+    must(cudaGetLastError());
+}
+
+template <typename Body> __global__ void run_and_sum(int count, double *sum, Body body)
+{
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    double value = i < count ? body(i) : 0;
+    for (int half = warpSize / 2; half; half /= 2)
+        value += __shfl_down_sync(~0U, value, half);
+    if (threadIdx.x % warpSize == 0)
+        atomicAdd(sum, value);
+}
+
+// The same, and it adds what the body returns to the sum.
+template <typename Body> void sum_each(int count, double *sum, Body body)
+{
+    run_and_sum<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, sum, body);
     must(cudaGetLastError());
 }
 
@@ -85,6 +103,7 @@ inline std::vector<double> to_host(const double *field, int count)
 #define ANYWHERE
 #define STREAM_KIND MPIX_GPU_STREAM_HOST
 static void *const stream = nullptr;
+enum { BLOCK = 1 };
 
 inline void open_device(int /*rank*/)
 {
@@ -106,6 +125,11 @@ template <typename Body> void for_each(int count, Body body)
         MPIX_GpuQueue_call(queue, run, new job{count, body});
     else
         run(new job{count, body});
+}
+
+template <typename Body> void sum_each(int count, double *sum, Body body)
+{
+    for_each(count, [=](int i) { *sum += body(i); });
 }
 
 inline void add(double *sum, double value)

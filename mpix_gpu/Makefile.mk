@@ -1,6 +1,8 @@
 include_HEADERS = mpix_gpu/include/mpix_gpu.h
+nodist_include_HEADERS = include/mpix_gpu_device.h
+CLEANFILES += $(nodist_include_HEADERS)
 noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
-EXTRA_DIST += mpix_gpu/exports.map
+EXTRA_DIST += mpix_gpu/exports.map mpix_gpu/include/mpix_gpu_device.h
 
 libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs) -ldl
 
@@ -51,6 +53,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/express.h \
     mpix_gpu/device/protocol/far.h \
     mpix_gpu/device/protocol/geometry.h \
+    mpix_gpu/device/protocol/handoff.h \
     mpix_gpu/device/protocol/huddle.h \
     mpix_gpu/device/protocol/index.h \
     mpix_gpu/device/protocol/layout.h \
@@ -62,20 +65,24 @@ protocol_headers = \
     mpix_gpu/device/protocol/pipe.h \
     mpix_gpu/device/protocol/ready.h \
     mpix_gpu/device/protocol/report.h \
+    mpix_gpu/device/protocol/resident.h \
     mpix_gpu/device/protocol/ring.h \
     mpix_gpu/device/protocol/run.h \
     mpix_gpu/device/protocol/shape.h \
     mpix_gpu/device/protocol/shim.h \
+    mpix_gpu/device/protocol/shim_block.h \
     mpix_gpu/device/protocol/shim_cuda.h \
     mpix_gpu/device/protocol/shim_gpu.h \
     mpix_gpu/device/protocol/shim_hip.h \
     mpix_gpu/device/protocol/shim_host.h \
+    mpix_gpu/device/protocol/shim_scope.h \
     mpix_gpu/device/protocol/short.h \
     mpix_gpu/device/protocol/task.h \
     mpix_gpu/device/protocol/team.h \
     mpix_gpu/device/protocol/teamwork.h \
     mpix_gpu/device/protocol/traffic.h \
     mpix_gpu/device/protocol/view.h \
+    mpix_gpu/device/protocol/warrant.h \
     mpix_gpu/device/protocol/word.h
 
 libmpix_gpu_la_SOURCES = $(protocol_headers) \
@@ -94,6 +101,7 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/collective/arguments.c \
     mpix_gpu/core/collective/collective.c \
     mpix_gpu/core/collective/collective.h \
+    mpix_gpu/core/collective/copies.c \
     mpix_gpu/core/collective/errands.c \
     mpix_gpu/core/collective/errands.h \
     mpix_gpu/core/collective/kinds.h \
@@ -109,6 +117,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/completion.h \
     mpix_gpu/core/ending.c \
     mpix_gpu/core/ending.h \
+    mpix_gpu/core/engines.c \
+    mpix_gpu/core/engines.h \
     mpix_gpu/core/enqueue.c \
     mpix_gpu/core/enqueue.h \
     mpix_gpu/core/halo/exchange.c \
@@ -146,6 +156,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/statuses.h \
     mpix_gpu/core/tables.c \
     mpix_gpu/core/tables.h \
+    mpix_gpu/core/warrants.c \
+    mpix_gpu/core/warrants.h \
     mpix_gpu/core/watch/audit.c \
     mpix_gpu/core/watch/audit.h \
     mpix_gpu/core/watch/diagnosis.c \
@@ -270,6 +282,9 @@ libmpix_gpu_la_SOURCES += \
 endif
 
 mpix_gpu/device/gpu/kernels.lo: $(protocol_headers) mpix_gpu/device/gpu/kernels.h
+
+include/mpix_gpu_device.h: mpix_gpu/include/mpix_gpu_device.h mpix_gpu/util/pause.h $(protocol_headers)
+	$(AM_V_GEN)$(MKDIR_P) include && $(srcdir)/maint/make-device-header $(srcdir)/mpix_gpu >$@
 
 make_man = $(srcdir)/maint/make-man $(srcdir)/mpix_gpu/include/mpix_gpu.h
 

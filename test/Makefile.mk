@@ -16,8 +16,9 @@ test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
     test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c \
     test/cases/imports.c test/cases/network.c test/cases/scenes.c test/cases/stalls.c \
     test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
-    test/cases/hazards.c test/cases/soak.c test/collectives.c test/collectives.h \
-    test/cases/movements.c test/cases/reductions.c test/cases/meetings.c
+    test/cases/hazards.c test/cases/soak.c test/twins.c test/twins.h \
+    test/cases/movements.c test/cases/reductions.c test/cases/meetings.c test/cases/kernels.c \
+    test/cases/engines.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
 test_suite_LDADD = bench/librig.la -lcmocka -ldl
 test_suite_LDFLAGS = -no-install

@@ -60,9 +60,9 @@ the_halo_benchmark_refuses_bad_options() {
     expect 2 '--cases is "heat"' bench/mpix-gpu-bench halo --cases heat
     expect 2 '--scaling is "up"' bench/mpix-gpu-bench halo --scaling up
     expect 2 'box takes sides up to 1024' bench/mpix-gpu-bench halo --sizes 4096
-    expect 2 'ready belongs to the other' bench/mpix-gpu-bench halo --modes ready
-    expect 2 '--max belongs to the other' bench/mpix-gpu-bench halo --max 4
-    expect 2 '--steps belongs to the other' bench/mpix-gpu-bench pingpong --steps 4
+    expect 2 'ready belongs to another' bench/mpix-gpu-bench halo --modes ready
+    expect 2 '--max belongs to another' bench/mpix-gpu-bench halo --max 4
+    expect 2 '--steps belongs to another' bench/mpix-gpu-bench pingpong --steps 4
     expect 1 'cannot write' bench/mpix-gpu-bench halo --backend host --csv "$scratch/no/folder"
 }
 

@@ -2,6 +2,7 @@
 #include "driver.h"
 #include "kernels.h"
 #include "ops.h"
+#include "routine.h"
 #include "vendor.h"
 
 #define MUST(call) must((int)(call), #call)
@@ -20,6 +21,7 @@ static void gpu_open(rig *self, int local_rank)
     MUST(GPU(SetDevice)(local_rank % devices));
     MUST(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking)));
     MUST(rig_kernels_load());
+    MUST(rig_gpu_perform(stream, (rig_routine){0}));
     self->stream = stream;
 }
 

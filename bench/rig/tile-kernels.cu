@@ -31,6 +31,27 @@ __global__ void pack(tile part, const GPU_GRID_CONSTANT boxes list, double *fiel
         box_move(&part, &list.at[blockIdx.y], k, field, packed, unpacks);
 }
 
+__global__ void solve(solver_vectors vectors, solver_stage stage, int rows, int columns)
+{
+    __shared__ double sums[THREADS];
+    const int x = blockIdx.x * WIDTH + threadIdx.x, y = blockIdx.y * HEIGHT + threadIdx.y;
+    const int thread = threadIdx.y * WIDTH + threadIdx.x;
+    if (x == 0 && y == 0)
+        solver_tidy(vectors.scalars, stage);
+    sums[thread] = x < columns && y < rows
+                       ? solver_cell(vectors, stage, (y + 1) * (columns + 2) + x + 1, columns + 2)
+                       : 0;
+    if (stage == SOLVER_TURN)
+        return;
+    for (int half = THREADS / 2; half; half /= 2) {
+        __syncthreads();
+        if (thread < half)
+            sums[thread] += sums[thread + half];
+    }
+    if (thread == 0)
+        atomicAdd(vectors.scalars + stage, sums[0]);
+}
+
 } // namespace
 
 int tile_gpu_relax(void *stream, const tile *part, double *to, const double *from)
@@ -51,5 +72,13 @@ int tile_gpu_pack(void *stream, const tile *part, const boxes *list, double *fie
 {
     const dim3 blocks((list->largest + THREADS - 1) / THREADS, list->count);
     pack<<<blocks, THREADS, 0, (GPU(Stream_t))stream>>>(*part, *list, field, packed, unpacks);
+    return GPU(GetLastError)();
+}
+
+int tile_gpu_solve(void *stream, const tile *part, solver_vectors vectors, solver_stage stage)
+{
+    const dim3 blocks((part->owned[2] + WIDTH - 1) / WIDTH, (part->owned[1] + HEIGHT - 1) / HEIGHT);
+    solve<<<blocks, dim3(WIDTH, HEIGHT), 0, (GPU(Stream_t))stream>>>(vectors, stage, part->owned[1],
+                                                                     part->owned[2]);
     return GPU(GetLastError)();
 }

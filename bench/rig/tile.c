@@ -50,3 +50,33 @@ void tile_pack(rig *stream, const tile *part, const boxes *list, double *field, 
         rig_die("mpix-gpu-bench: cannot launch the packing kernel");
 #endif
 }
+
+typedef struct solver_job {
+    const tile *part;
+    solver_vectors vectors;
+    enum solver_stage stage;
+} solver_job;
+
+static void host_solve(const void *argument)
+{
+    const solver_job *work = argument;
+    const tile *part = work->part;
+    double sum = 0;
+    solver_tidy(work->vectors.scalars, work->stage);
+    for (int y = 1; y <= part->owned[1]; y++)
+        for (int x = 1; x <= part->owned[2]; x++)
+            sum +=
+                solver_cell(work->vectors, work->stage, tile_cell(part, 0, y, x), part->sizes[2]);
+    if (work->stage != SOLVER_TURN)
+        work->vectors.scalars[work->stage] += sum;
+}
+
+void tile_solve(rig *stream, const tile *part, solver_vectors vectors, enum solver_stage stage)
+{
+    if (stream->kind == MPIX_GPU_STREAM_HOST)
+        rig_call(stream, host_solve, &(solver_job){part, vectors, stage}, sizeof(solver_job));
+#ifdef MG_WITH_GPU
+    else if (tile_gpu_solve(stream->stream, part, vectors, stage))
+        rig_die("mpix-gpu-bench: cannot launch the solver");
+#endif
+}

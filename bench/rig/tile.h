@@ -67,16 +67,63 @@ TILE_FN double all_27_points(const double *at, ptrdiff_t row, ptrdiff_t plane)
     return sum * (1.0 / 27);
 }
 
+/* Conjugate gradients for the 5-point operator, shifted so that it is definite on a torus. */
+enum solver_stage { SOLVER_APPLY, SOLVER_UPDATE, SOLVER_TURN };
+enum solver_scalar { SOLVER_CURVATURE, SOLVER_RESIDUAL, SOLVER_FORMER, SOLVER_SCALARS };
+
+typedef struct solver_vectors {
+    double *direction, *residual, *solution, *product;
+    double *scalars;
+} solver_vectors;
+
+TILE_FN double solver_ratio(double above, double below)
+{
+    return below > 0 ? above / below : 0;
+}
+
+/* Returns the cell's part of the stage's sum, which is the scalar with the stage's number. */
+TILE_FN double solver_cell(solver_vectors v, enum solver_stage stage, size_t at, ptrdiff_t row)
+{
+    if (stage == SOLVER_APPLY) {
+        v.product[at] = 4.001 * v.direction[at] - 4 * five_points(v.direction + at, row);
+        return v.product[at] * v.direction[at];
+    }
+    if (stage == SOLVER_TURN) {
+        v.direction[at] =
+            v.residual[at] +
+            v.direction[at] * solver_ratio(v.scalars[SOLVER_RESIDUAL], v.scalars[SOLVER_FORMER]);
+        return 0;
+    }
+    const double length = solver_ratio(v.scalars[SOLVER_FORMER], v.scalars[SOLVER_CURVATURE]);
+    v.solution[at] += length * v.direction[at];
+    v.residual[at] -= length * v.product[at];
+    return v.residual[at] * v.residual[at];
+}
+
+/* Once in each stage, it clears a sum that the stage does not use. */
+TILE_FN void solver_tidy(double *scalars, enum solver_stage stage)
+{
+    if (stage == SOLVER_APPLY) {
+        scalars[SOLVER_FORMER] = scalars[SOLVER_RESIDUAL];
+        scalars[SOLVER_RESIDUAL] = 0;
+    }
+    if (stage == SOLVER_TURN)
+        scalars[SOLVER_CURVATURE] = 0;
+}
+
 /* One kernel each, in stream order. The arguments must live until it has run. */
 struct rig;
 void tile_relax(struct rig *stream, const tile *part, double *to, const double *from);
 void tile_pack(struct rig *stream, const tile *part, const boxes *list, double *field,
                double *packed, bool unpacks);
+void tile_solve(struct rig *stream, const tile *part, solver_vectors vectors,
+                enum solver_stage stage);
 
 /* The same on a GPU's stream. They return the runtime's error. */
 int tile_gpu_relax(void *stream, const tile *part, double *to, const double *from);
 int tile_gpu_pack(void *stream, const tile *part, const boxes *list, double *field, double *packed,
                   bool unpacks);
+int tile_gpu_solve(void *stream, const tile *part, solver_vectors vectors, enum solver_stage stage);
 
 #ifdef __cplusplus
 }

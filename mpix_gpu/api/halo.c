@@ -2,6 +2,7 @@
 #include "core/halo/halo.h"
 #include "api/check.h"
 #include "core/completion.h"
+#include "core/warrants.h"
 #include "util/handle.h"
 
 static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
@@ -114,6 +115,33 @@ int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
     if (status == MPI_SUCCESS)
         status = mg_halo_wait(self);
     return mg_raise(self ? self->queue : NULL, __func__, status);
+}
+
+static int get_device(const char *call, MPIX_GpuHalo handle, enum mg_flow flow,
+                      void *const fields[], MPI_Op op, MPIX_GpuDeviceRequest *device_request)
+{
+    mg_halo *halo;
+    void *warrant = NULL;
+    int status = check_halo(handle, &halo);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(device_request, "device_request");
+    if (status == MPI_SUCCESS)
+        status = mg_warrant_of_halo(halo, flow, fields, op, &warrant);
+    if (status == MPI_SUCCESS && device_request)
+        *device_request = warrant;
+    return mg_raise(halo ? halo->queue : NULL, call, status);
+}
+
+int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
+                                   MPIX_GpuDeviceRequest *device_request)
+{
+    return get_device(__func__, halo, MG_GATHER, fields, MPI_OP_NULL, device_request);
+}
+
+int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op,
+                                    MPIX_GpuDeviceRequest *device_request)
+{
+    return get_device(__func__, halo, MG_SCATTER, fields, op, device_request);
 }
 
 int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)

@@ -3,6 +3,7 @@
 #include "core/completion.h"
 #include "core/enqueue.h"
 #include "core/match.h"
+#include "core/warrants.h"
 #include "core/watch/audit.h"
 
 static int check_usable(int count, const mg_request_array *array)
@@ -119,6 +120,20 @@ int MPIX_GpuWaitall(int count, MPIX_GpuRequest requests[], MPI_Status *statuses)
 int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses)
 {
     return enqueue(__func__, count, requests, MG_START | MG_WAIT, statuses, MPI_STATUSES_IGNORE);
+}
+
+int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request)
+{
+    mg_request_array array;
+    void *warrant = NULL;
+    int status = check_one(request, true, &array);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(device_request, "device_request");
+    if (status == MPI_SUCCESS)
+        status = mg_warrant_of_request(array.at[0], &warrant);
+    if (status == MPI_SUCCESS && device_request)
+        *device_request = warrant;
+    return mg_raise(array.queue, __func__, status);
 }
 
 int MPIX_GpuRequest_free(MPIX_GpuRequest *request)

@@ -107,8 +107,11 @@ static int conclude(mg_queue *queue, int status)
     mg_statuses_deliver(&queue->statuses, failed);
     mg_tables_reclaim(&queue->tables);
     queue->device->ops->collect(queue->device);
-    if (failed)
+    if (failed) {
         announce_failure(queue);
+        /* The program can enqueue no wait now, and may free the buffers. */
+        mg_sidings_drain(queue);
+    }
     status = report_truncations(queue);
     if (status == MPI_SUCCESS)
         return mg_queue_report_failure(queue);

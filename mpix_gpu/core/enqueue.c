@@ -74,6 +74,11 @@ static int fill_shadows(const work *self)
     return MPI_SUCCESS;
 }
 
+static bool is_by_engine(const mg_request *request)
+{
+    return request && request->pair && request->pair->by_engine;
+}
+
 static int add_starts(work *self)
 {
     for (int i = 0; i < self->count; i++) {
@@ -81,10 +86,16 @@ static int add_starts(work *self)
         if (!has_step(request))
             continue;
         request->start_pending = mg_start_is_idle(mg_request_step(request));
-        if (!request->start_pending)
+        if (is_by_engine(request))
+            MG_TRY(mg_engine_begin(request));
+        else if (!request->start_pending)
             MG_TRY(add_step(self, request, MG_START));
     }
-    return mg_launch(self->queue, &self->op);
+    MG_TRY(mg_launch(self->queue, &self->op));
+    for (int i = 0; i < self->count; i++)
+        if (is_by_engine(self->requests[i]))
+            MG_TRY(mg_engine_fork(self->requests[i]));
+    return MPI_SUCCESS;
 }
 
 static int await_bells(const work *self)
@@ -106,6 +117,8 @@ static int add_waits(work *self)
     MG_TRY(await_bells(self));
     for (int i = 0; i < self->count; i++) {
         const mg_request *request = self->requests[i];
+        if (is_by_engine(request) && request->active)
+            MG_TRY(mg_engine_join(request));
         if (has_step(request) && request->active)
             MG_TRY(add_step(self, request, request->start_pending ? MG_START | MG_WAIT : MG_WAIT));
     }

@@ -265,6 +265,27 @@ int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields
     return hand_over(queue, &op);
 }
 
+int mg_launch_handoff(mg_queue *queue, mg_device *device, const mg_step *step, unsigned actions)
+{
+    mg_op op;
+    op.head = (mg_op_head){.kernel = MG_KERNEL_HANDOFF, .seats = 1, .count = 1, .carried = 1};
+    complete(queue, &op.head, 1, 0);
+    op.steps[0] = *step;
+    op.steps[0].actions = (uint8_t)actions;
+    op.steps[0].first_seat = 0;
+    mg_ledger_count(&queue->ledger.launches);
+    return device->ops->launch(device, &op);
+}
+
+mg_op_head mg_launch_plan_resident(const mg_queue *queue, const mg_step steps[], uint16_t count)
+{
+    mg_op_head head = {.count = count};
+    for (const mg_step *step = steps; step < steps + count; step++)
+        head.seats = (uint16_t)mg_max(head.seats, step->lanes);
+    complete(queue, &head, 1, 0);
+    return head;
+}
+
 int mg_launch_team(mg_queue *queue, mg_op *op, uint64_t threads)
 {
     complete(queue, &op->head, threads, op->team.piece * op->team.size);

@@ -16,6 +16,11 @@ mg_op_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count
 mg_op_head mg_launch_plan_merge(const mg_queue *queue, uint64_t numbers);
 int mg_launch_stored(mg_queue *queue, const mg_op_head *head, char *const fields[], uint32_t count);
 
+/* In the queue's stream, or in one beside it. */
+int mg_launch_handoff(mg_queue *queue, mg_device *device, const mg_step *step, unsigned actions);
+/* For steps that one group of the program's runs, as if it had all seats. */
+mg_op_head mg_launch_plan_resident(const mg_queue *queue, const mg_step steps[], uint16_t count);
+
 /* The caller has set the team, the kernel and the seats. */
 int mg_launch_team(mg_queue *queue, mg_op *op, uint64_t threads);
 int mg_launch_combination(mg_queue *queue, const mg_combination *job);

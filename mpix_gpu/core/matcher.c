@@ -32,7 +32,7 @@ void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *repo
     TAILQ_INIT(&matcher->accepted);
     TAILQ_INIT(&matcher->retiring);
     TAILQ_INIT(&matcher->offers);
-    if (peers->terms.bells)
+    if (peers->terms.has_bells)
         mg_ranges_give(&matcher->bells, 0, MG_BELLS);
 }
 
@@ -300,7 +300,9 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
 static void on_release(mg_matcher *matcher, mg_pair *pair)
 {
     pair->partner_released = true;
-    mg_mapping_release(&matcher->peers->node.mappings, &pair->their_buffer);
+    /* An engine reads it whether the partner has started or not. */
+    if (!pair->by_engine)
+        mg_mapping_release(&matcher->peers->node.mappings, &pair->their_buffer);
     if (pair->released)
         destroy_pair(matcher, pair);
 }

@@ -36,6 +36,11 @@ static int take_lanes(mg_pair *pair, mg_node *node, uint64_t bounce_bytes)
                : MPI_SUCCESS;
 }
 
+static bool suits_engine(const mg_pair *pair, const mg_node *node)
+{
+    return pair->step.bytes >= node->terms->engine_bytes && pair->step.channel != node->rank;
+}
+
 static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t bounce_bytes)
 {
     MG_TRY(take_lanes(pair, node, bounce_bytes));
@@ -43,7 +48,10 @@ static int take_memory(mg_pair *pair, mg_node *node, mg_ranges *bells, uint64_t 
     pair->mine.piece_address = pair->piece.address;
     /* When the bells run out, kernels do the waiting. */
     uint64_t bell;
-    pair->mine.bell = mg_ranges_take(bells, 1, &bell) ? (int32_t)bell : -1;
+    pair->mine.bell =
+        (node->terms->bells || suits_engine(pair, node)) && mg_ranges_take(bells, 1, &bell)
+            ? (int32_t)bell
+            : -1;
     if (pair->mine.bell >= 0) {
         uint64_t *used = (uint64_t *)node->peers[node->rank].bells.host + MG_BELLS;
         __atomic_store_n(used, mg_max(*used, bell + 1), __ATOMIC_RELAXED);
@@ -118,7 +126,7 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bo
                               : "it is not contiguous");
     return take_memory(pair, node, bells,
                        step->route == MG_ROUTE_MAPPED
-                           ? 0
+                           ? suits_engine(pair, node) * sizeof(mg_lane) * step->lanes
                            : 2 * mg_bounce_bytes(step->route, step->lanes, step->pair.lane_bytes));
 }
 
@@ -137,7 +145,13 @@ static int connect_near(mg_pair *pair, mg_node *node)
         step->pair.remote =
             (step->role == MG_RECV ? pair->piece.address : theirs) + bounce_offset(step);
     step->pair.my_bell = step->pair.their_bell = NULL;
-    if (pair->mine.bell >= 0 && pair->theirs.bell >= 0) {
+    const bool has_bells = pair->mine.bell >= 0 && pair->theirs.bell >= 0;
+    const bool by_engine = has_bells && step->route == MG_ROUTE_MAPPED && suits_engine(pair, node);
+    pair->by_engine = by_engine && pair->receives && node->device->ops->open_beside;
+    /* Its own copy would meet the engine's. */
+    if (by_engine && !pair->receives)
+        step->role = MG_SEND;
+    if (has_bells && (by_engine || node->terms->bells)) {
         step->pair.my_bell = (uint64_t *)node->peers[node->rank].bells.address + pair->mine.bell;
         step->pair.their_bell =
             (uint64_t *)node->peers[step->channel].bells.address + pair->theirs.bell;
@@ -156,6 +170,7 @@ int mg_pair_connect(mg_pair *pair, mg_peers *peers)
            step->tag, step->bytes,
            step->route == MG_ROUTE_PACKED   ? "packed"
            : step->route == MG_ROUTE_STAGED ? "staged"
+           : pair->by_engine                ? "mapped, by copy engine"
                                             : "mapped",
            step->lanes);
     return MPI_SUCCESS;

@@ -41,7 +41,8 @@ typedef struct mg_pair {
     int wanted_peer, wanted_tag;
     uint64_t capacity;
 
-    mg_step step; /* whole once it is matched */
+    mg_step step;   /* whole once it is matched */
+    bool by_engine; /* a receive that a copy engine serves */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
     _Atomic uint64_t starts; /* that have been enqueued */
@@ -68,6 +69,11 @@ bool mg_pair_map_buffer(mg_pair *pair, mg_node *node);
 int mg_pair_connect(mg_pair *pair, mg_peers *peers);
 /* Gives back all of that. */
 void mg_pair_strip(mg_pair *pair, mg_peers *peers, mg_ranges *bells);
+
+static inline bool mg_pair_is_ready(const mg_pair *pair)
+{
+    return pair->mine.ready || pair->theirs.ready;
+}
 
 /* Before these actions are launched. A far send rings at its start, and a receive at its wait. */
 static inline void mg_pair_plan(const mg_pair *pair, mg_net *net, unsigned actions, bool captured)

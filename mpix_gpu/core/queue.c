@@ -121,10 +121,12 @@ static void stop_threads(mg_queue *queue)
 /* Undoes as much as was done. */
 static void tear_down(mg_queue *queue)
 {
+    mg_sidings_drain(queue);
     stop_threads(queue);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
     mg_requests_destroy(queue);
+    mg_sidings_destroy(queue);
     mg_halos_destroy(queue);
     mg_tables_destroy(&queue->tables);
     mg_matcher_destroy(&queue->matcher);
@@ -237,7 +239,7 @@ void mg_queue_forsake(mg_queue *queue)
         return;
     }
     /* Only the watchdog can release a stream that waits for a bell, or has yet to. */
-    if (queue->peers.terms.bells)
+    if (queue->peers.terms.has_bells)
         mg_service_stop(queue);
     else
         stop_threads(queue);

@@ -2,6 +2,7 @@
 #ifndef MG_CORE_QUEUE_H
 #define MG_CORE_QUEUE_H
 
+#include "core/engines.h"
 #include "core/matcher.h"
 #include "core/service.h"
 #include "core/shadow.h"
@@ -48,6 +49,7 @@ typedef struct mg_queue {
     mg_tables tables;
     mg_team team;      /* what all its launches have in common */
     mg_pool workspace; /* for collectives across nodes */
+    SLIST_HEAD(, mg_siding) sidings;
     LIST_HEAD(, mg_halo) halos;
     uint32_t halos_made;
     void *allocations; /* a search tree */

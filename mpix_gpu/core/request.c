@@ -135,6 +135,8 @@ static void destroy(mg_request *request)
 {
     if (request->handle)
         mg_handle_destroy(request->handle);
+    if (request->siding)
+        request->siding->taken = false;
     if (request->exported.by_descriptor)
         request->queue->device->ops->unexport(request->queue->device, &request->exported);
     mg_request_end(request);
@@ -144,8 +146,10 @@ static void destroy(mg_request *request)
 static int finish(struct mg_requests *list, mg_request *request)
 {
     TAILQ_REMOVE(list, request, link);
-    const int status =
+    int status =
         request->pair ? mg_matcher_retire(&request->queue->matcher, request->pair) : MPI_SUCCESS;
+    if (status == MPI_SUCCESS)
+        status = mg_table_retire(&request->queue->tables, request->warrant);
     destroy(request);
     return status;
 }
@@ -210,7 +214,8 @@ int mg_request_free(mg_request *request)
 {
     mg_queue *queue = request->queue;
     request->active &= !request->no_peer;
-    if (!request->active && !(request->pair && queue->device->ops->is_capturing(queue->device)))
+    if (!request->active &&
+        !(request->persistent && queue->device->ops->is_capturing(queue->device)))
         return finish(&queue->requests, request);
     mg_handle_destroy(request->handle);
     request->handle = NULL;

@@ -18,6 +18,8 @@ typedef struct mg_request {
     mg_step direct; /* of a direct call */
     mg_pair *pair;  /* of a persistent request that has a peer */
     mg_shadow shadow;
+    mg_siding *siding;
+    mg_table *warrant;
     mg_region_name exported; /* for the peer to map the buffer */
     bool persistent;
     bool no_peer;       /* MPI_PROC_NULL: the stream has nothing to do */

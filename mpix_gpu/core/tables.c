@@ -80,11 +80,9 @@ void mg_table_discard(mg_tables *tables, mg_table *table)
     free(table);
 }
 
-int mg_table_retire(mg_tables *tables, mg_table *table)
+static int retire(mg_tables *tables, mg_table *table)
 {
     mg_device *device = tables->pool.device;
-    if (!table)
-        return MPI_SUCCESS;
     MG_TRY(device->ops->mark(device, &table->last_use));
     if (table->layout) {
         tables->layout_bytes -= table->piece.bytes;
@@ -94,6 +92,13 @@ int mg_table_retire(mg_tables *tables, mg_table *table)
     }
     TAILQ_REMOVE(&tables->live, table, link);
     TAILQ_INSERT_TAIL(&tables->retiring, table, link);
+    return MPI_SUCCESS;
+}
+
+int mg_table_retire(mg_tables *tables, mg_table *table)
+{
+    for (; table; table = table->sibling)
+        MG_TRY(retire(tables, table));
     return MPI_SUCCESS;
 }
 

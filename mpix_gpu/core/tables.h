@@ -14,6 +14,7 @@ typedef struct mg_table {
     mg_layout *layout; /* if it is the copy of a datatype's */
     bool captured;     /* graphs may read it for as long as the queue lives */
     mg_marker last_use;
+    struct mg_table *sibling; /* is retired with it */
 } mg_table;
 
 typedef struct mg_tables {

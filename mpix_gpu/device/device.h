@@ -39,6 +39,13 @@ typedef struct mg_device_ops {
     /* The stream waits until each word is MG_BELL_RUNG. */
     int (*await_bells)(mg_device *device, uint32_t count, uint64_t *const bells[]);
     int (*call)(mg_device *device, void (*function)(void *), void *argument);
+    /* In stream order, by a copy engine if the driver will. */
+    int (*copy)(mg_device *device, void *to, const void *from, uint64_t bytes);
+    /* Another stream of the same device, for launches of one block. Not where peers map no buffer.
+     */
+    int (*open_beside)(mg_device *device, mg_device **beside);
+    /* The stream waits for what such another has been given so far. */
+    int (*follow)(mg_device *device, mg_device *other);
     int (*mark)(mg_device *device, mg_marker *marker);
     int (*is_idle)(mg_device *device, bool *idle);
     bool (*is_capturing)(mg_device *device);

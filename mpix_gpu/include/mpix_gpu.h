@@ -273,6 +273,28 @@ int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_D
 int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
                                  MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
 
+/* ---- Handles for kernels ----
+ *
+ * With one, a running kernel starts, tests and waits by the calls of mpix_gpu_device.h. It is a
+ * plain value, and lasts until its request or halo is freed. These calls enqueue nothing. Errors:
+ * MPI_ERR_REQUEST if that is active; MPI_ERR_BUFFER for pageable memory on a GPU's queue;
+ * MPI_ERR_NO_MEM. */
+
+#ifndef MPIX_GPU_HAS_DEVICE_REQUEST
+#define MPIX_GPU_HAS_DEVICE_REQUEST
+typedef struct MPIX_GpuDeviceRequest_opaque *MPIX_GpuDeviceRequest;
+#endif
+
+/* The request must be persistent, and matched. It always gives the same handle. */
+int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request);
+
+/* For these fields. Each call makes another handle, of about 8 KiB. The other errors are those of
+ * MPIX_GpuHalo_gather and MPIX_GpuHalo_scatter. */
+int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
+                                   MPIX_GpuDeviceRequest *device_request);
+int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op,
+                                    MPIX_GpuDeviceRequest *device_request);
+
 #ifdef __cplusplus
 }
 #endif

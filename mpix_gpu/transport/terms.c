@@ -23,7 +23,7 @@ typedef struct place {
 typedef struct card {
     place place;
     char uuid[16];
-    int32_t kind, transport, wait, ipc, check, wrap, max_peers;
+    int32_t kind, transport, wait, ipc, check, wrap, max_peers, copy_engine;
 } card;
 
 static uint64_t find_namespace(const char *path)
@@ -92,6 +92,7 @@ static void settle(const card *cards, mg_terms *terms)
 {
     bool spin = false, stream = false;
     terms->memory = MG_MEMORY_DEVICE;
+    terms->engine_bytes = UINT64_MAX;
     terms->max_peers = MG_MOST_FAR_CHANNELS;
     for (const card *each = cards; each < cards + terms->size; each++) {
         if (each->kind == MPIX_GPU_STREAM_HOST || each->kind != cards->kind || !each->ipc)
@@ -99,6 +100,8 @@ static void settle(const card *cards, mg_terms *terms)
         terms->has_host |= each->kind == MPIX_GPU_STREAM_HOST;
         terms->has_gpu |= each->kind != MPIX_GPU_STREAM_HOST;
         terms->max_peers = each->max_peers < terms->max_peers ? each->max_peers : terms->max_peers;
+        if (each->copy_engine)
+            terms->engine_bytes = mg_min(terms->engine_bytes, (uint64_t)each->copy_engine);
         terms->checks |= each->check;
         terms->wraps |= each->wrap;
         spin |= each->wait == MG_WAIT_SPIN;
@@ -106,6 +109,11 @@ static void settle(const card *cards, mg_terms *terms)
     }
     /* Far peers cannot ring a bell. */
     terms->bells = !terms->has_network && (stream || (terms->takes_turns && !spin));
+    /* A check fails the queue when it finds a freed buffer, and an engine would still write that.
+     */
+    if (terms->checks)
+        terms->engine_bytes = UINT64_MAX;
+    terms->has_bells = terms->bells || terms->engine_bytes != UINT64_MAX;
     terms->pipe_lanes = 1U << (31 - __builtin_clz(terms->lanes));
     terms->chunk_bytes = LARGEST_CHUNK;
     while (terms->chunk_bytes > SMALLEST_CHUNK &&
@@ -143,7 +151,7 @@ int mg_terms_agree(mg_company *company, const mg_device *device, const mg_settin
                  device->identity.kind, settings->transport,
                  settings->wait,        settings->ipc,
                  settings->check,       settings->wrap,
-                 settings->max_peers};
+                 settings->max_peers,   settings->copy_engine};
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     card *cards = calloc((size_t)terms->size, sizeof *cards);

@@ -16,6 +16,8 @@ typedef struct mg_terms {
     uint32_t lanes;         /* most of one message, and most blocks of one copy */
     uint32_t pipe_lanes;    /* the same, down to a power of two */
     bool bells;             /* the stream, not a kernel, waits for persistent requests */
+    bool has_bells;         /* for that, or for copy engines */
+    uint64_t engine_bytes;  /* from which those move a message: the least that any rank has set */
     bool takes_turns;       /* some ranks share a GPU without MPS */
     bool has_network;       /* some ranks are far from each other, or a setting says so */
     bool checks, wraps;     /* some rank has MPIX_GPU_CHECK, or MPIX_GPU_WRAP */

@@ -149,7 +149,9 @@ static void come_after_the_timeout(bool receives)
     const int status = MPIX_GpuQueue_wait(QUEUE);
     if (mapped && rank < 2) {
         FAILS(status, MPI_ERR_OTHER, rank ? "failed on that rank" : "timeout");
-        assert_memory_equal(seen, seen + MIB, MIB);
+        /* A copy engine fills a receive's buffer with something, ahead of the wait. */
+        if (!getenv("MPIX_GPU_COPY_ENGINE") || receives != rank)
+            assert_memory_equal(seen, seen + MIB, MIB);
     }
     barrier();
     OK(MPIX_GpuQueue_free(&QUEUE));

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "collectives.h"
 #include "log.h"
 #include "stop.h"
+#include "twins.h"
 
 /* Rank r gives r + 1 in every place. */
 typedef struct sums {

@@ -1,8 +1,8 @@
 /* The collectives that only move data. */
 #include <stdio.h>
 
-#include "collectives.h"
 #include "rig/pattern.h"
+#include "twins.h"
 
 enum movement { BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, MOVEMENTS };
 enum { GUARD = 64, LAYOUTS = 4 };

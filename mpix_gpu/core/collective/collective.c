@@ -17,6 +17,9 @@ static way *choose(const mg_collective *call)
     if (call->pattern->reduces)
         return one_node && !needs_host_arithmetic(call) ? mg_collective_in_team
                                                         : mg_collective_reduce;
+    if (one_node && (call->kind == MG_CALL_ALLGATHER || call->kind == MG_CALL_ALLTOALL) &&
+        call->piece >= terms->engine_bytes)
+        return mg_collective_by_engines;
     if (one_node)
         return call->pattern->varies ? mg_collective_pairwise : mg_collective_in_team;
     switch (call->kind) {

@@ -48,6 +48,7 @@ int mg_collective_workspace(mg_collective *call, uint64_t bytes, mg_span *span);
 
 /* The ways to carry it out. The first is for a call of one node, whose pieces do not vary. */
 int mg_collective_in_team(mg_collective *call);
+int mg_collective_by_engines(mg_collective *call);
 int mg_collective_pairwise(mg_collective *call);
 int mg_collective_relay(mg_collective *call); /* an alltoall, with few partners */
 int mg_collective_barrier(mg_collective *call);

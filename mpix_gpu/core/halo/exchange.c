@@ -145,7 +145,7 @@ static int begin(mg_halo *halo, bool waits)
     return waits ? finish(halo, MG_WAIT) : MPI_SUCCESS;
 }
 
-int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op, bool waits)
+int mg_halo_prepare(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op)
 {
     if (halo->active)
         return MG_FAIL(MPI_ERR_REQUEST, "the halo is still active: call MPIX_GpuHalo_wait first");
@@ -159,6 +159,12 @@ int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op
         MG_TRY(mg_halo_plan_scatter(halo));
     halo->flow = flow;
     halo->merger.head.reduction = (uint8_t)reduction;
+    return MPI_SUCCESS;
+}
+
+int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op, bool waits)
+{
+    MG_TRY(mg_halo_prepare(halo, flow, fields, op));
     return mg_enqueue_result(halo->queue, begin(halo, waits));
 }
 

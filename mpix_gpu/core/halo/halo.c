@@ -136,6 +136,7 @@ static int retire(mg_halo *halo)
         MG_TRY(mg_matcher_retire(&queue->matcher, pair));
     for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
         MG_TRY(mg_table_retire(&queue->tables, halo->plans[flow].steps));
+    MG_TRY(mg_table_retire(&queue->tables, halo->warrants));
     MG_TRY(mg_table_retire(&queue->tables, halo->merger.table));
     return mg_table_retire(&queue->tables, halo->shapes);
 }

@@ -32,6 +32,7 @@ typedef struct mg_halo {
     mg_table *shapes;
     mg_flow_plan plans[MG_FLOWS];
     mg_merger merger;
+    mg_table *warrants;
     mg_shadow *shadows; /* by field; one that was needed once is kept */
 
     /* From a start to its wait. */
@@ -57,6 +58,8 @@ bool mg_halos_are_idle(const mg_queue *queue);
 /* Those that the program has not freed. The matcher and the tables end with the queue. */
 void mg_halos_destroy(mg_queue *queue);
 
+/* Checks a call's arguments, and sets the flow, the fields and the merger. Enqueues nothing. */
+int mg_halo_prepare(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op);
 /* `op` is a scatter's. With `waits`, this is a start and its wait. */
 int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op, bool waits);
 /* Does nothing unless the halo is active. */
@@ -67,6 +70,10 @@ int mg_halo_wire(mg_halo *halo);
 int mg_halo_plan_gather(mg_halo *halo);
 /* Left to the first scatter, since it is costly and most halos have none. It may be tried again. */
 int mg_halo_plan_scatter(mg_halo *halo);
+
+/* At most two for each link. Returns their number. */
+uint16_t mg_halo_list_steps(const mg_halo *halo, enum mg_flow flow, unsigned actions,
+                            mg_step steps[]);
 
 /* Each pair once. Start `cursor` at 0; null is the end. */
 mg_pair *mg_halo_next_pair(const mg_halo *halo, size_t *cursor);

@@ -54,8 +54,8 @@ static int by_urgency(const void *left, const void *right)
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-static uint16_t list_steps(const mg_halo *halo, enum mg_flow flow, unsigned actions,
-                           mg_step steps[])
+uint16_t mg_halo_list_steps(const mg_halo *halo, enum mg_flow flow, unsigned actions,
+                            mg_step steps[])
 {
     uint16_t count = 0;
     char *inbox = halo->merger.inbox;
@@ -86,7 +86,7 @@ static int write_steps(mg_halo *halo, enum mg_flow flow, const mg_table *table, 
     for (unsigned actions = MG_START; actions <= (MG_START | MG_WAIT); actions++) {
         mg_op_head *head = &halo->plans[flow].heads[actions];
         *head = mg_launch_plan(halo->queue, steps + used,
-                               list_steps(halo, flow, actions, steps + used));
+                               mg_halo_list_steps(halo, flow, actions, steps + used));
         head->plan = (const mg_step *)table->piece.address + used;
         used += head->count;
     }

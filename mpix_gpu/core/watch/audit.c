@@ -66,7 +66,7 @@ int mg_audit_starts(mg_queue *queue, int count, mg_request *const requests[])
     for (int receives = 1; receives >= 0; receives--)
         for (int i = 0; i < count; i++) {
             const mg_pair *pair = requests[i] ? requests[i]->pair : NULL;
-            if (!pair || pair->receives != receives || !(pair->mine.ready || pair->theirs.ready))
+            if (!pair || pair->receives != receives || !mg_pair_is_ready(pair))
                 continue;
             if (op.head.count == MG_MAX_STEPS)
                 MG_TRY(mg_launch_check(queue, &op));

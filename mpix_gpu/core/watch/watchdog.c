@@ -103,7 +103,7 @@ static uint64_t bell_check_ns(const mg_queue *queue)
 static void watch_bells(mg_queue *queue, uint64_t now, bool failed)
 {
     mg_watchdog *self = &queue->watchdog;
-    if (!queue->peers.terms.bells ||
+    if (!queue->peers.terms.has_bells ||
         (!failed && now - self->bells_checked_at < bell_check_ns(queue)))
         return;
     self->bells_checked_at = now;
@@ -179,7 +179,7 @@ int mg_watchdog_start(mg_queue *queue)
     pthread_mutex_init(&self->lock, NULL);
     self->number = queue->number;
     self->standing = mg_testimony_of_runtime(queue->device->identity.kind);
-    if (queue->peers.terms.bells) {
+    if (queue->peers.terms.has_bells) {
         self->silent_bells = calloc(MG_BELLS, sizeof *self->silent_bells);
         if (!self->silent_bells)
             return MG_NO_MEMORY();

@@ -38,17 +38,20 @@
     X(cuMemRetainAllocationHandle)                                                                 \
     X(cuMemSetAccess)                                                                              \
     X(cuMemUnmap)                                                                                  \
+    X(cuMemcpyAsync)                                                                               \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemsetD8Async)                                                                             \
     X(cuPointerGetAttribute)                                                                       \
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamBatchMemOp)                                                                          \
     X(cuStreamCreate)                                                                              \
+    X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamIsCapturing)                                                                         \
     X(cuStreamQuery)                                                                               \
     X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
     X(cuThreadExchangeStreamCaptureMode)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */

@@ -1,5 +1,6 @@
 /* The CUDA back end: opening a stream's device, and putting work into the stream. */
 #include <cuda_runtime_api.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -98,6 +99,49 @@ static void cuda_unmark(mg_device *device, mg_marker marker)
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
 }
 
+static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    const mg_visit visit = mg_cuda_enter(self->context, false);
+    return mg_cuda_leave(
+        visit, mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
+        "enqueuing a copy");
+}
+
+/* Its kernels are tiny, and should not have to wait until the program's have all been placed. */
+static int cuda_open_beside(mg_device *device, mg_device **beside)
+{
+    mg_cuda *self = malloc(sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    *self = *(mg_cuda *)device;
+    self->base.per_thread = false;
+    const mg_visit visit = mg_cuda_enter(self->context, true);
+    const int status = mg_cuda_leave(
+        visit, mg_driver.cuStreamCreateWithPriority(&self->side, CU_STREAM_NON_BLOCKING, INT_MIN),
+        "creating a stream");
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    self->stream = self->side;
+    mg_gpu_enrol(&self->base);
+    *beside = &self->base.device;
+    return MPI_SUCCESS;
+}
+
+static int cuda_follow(mg_device *device, mg_device *other)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    mg_marker marker;
+    MG_TRY(cuda_mark(other, &marker));
+    const mg_visit visit = mg_cuda_enter(self->context, false);
+    const int status = mg_cuda_leave(
+        visit, mg_driver.cuStreamWaitEvent(self->stream, marker.event, 0), "joining two streams");
+    cuda_unmark(other, marker);
+    return status;
+}
+
 static int cuda_is_idle(mg_device *device, bool *idle)
 {
     const mg_cuda *self = (mg_cuda *)device;
@@ -139,6 +183,9 @@ static const mg_device_ops cuda_ops = {
     .launch = cuda_launch,
     .await_bells = cuda_await_bells,
     .call = cuda_call,
+    .copy = cuda_copy,
+    .open_beside = cuda_open_beside,
+    .follow = cuda_follow,
     .mark = cuda_mark,
     .is_idle = cuda_is_idle,
     .is_capturing = mg_cuda_is_capturing,

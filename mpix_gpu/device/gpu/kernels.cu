@@ -84,6 +84,8 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_BULK, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_COMBINE:
         return symbol<MG_KERNEL_COMBINE, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_HANDOFF:
+        return symbol<MG_KERNEL_HANDOFF, MG_FEW_STEPS>(few_steps);
     default:
         return symbol<MG_KERNEL_LED, MG_MAX_STEPS>(few_steps);
     }

@@ -30,6 +30,14 @@ static int hip_await_bells(mg_device *device, uint32_t count, uint64_t *const be
     return MPI_SUCCESS;
 }
 
+static int hip_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
+{
+    const mg_hip *self = (mg_hip *)device;
+    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    return mg_hip_leave(stay, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
+                        "enqueuing a copy");
+}
+
 static bool hip_is_capturing(mg_device *device)
 {
     const mg_hip *self = (mg_hip *)device;
@@ -140,11 +148,12 @@ static void hip_close(mg_device *device)
     free(self);
 }
 
-/* No export_buffer: mg_hip_locate never says that peers can map a buffer. */
+/* No export_buffer, and no stream beside: mg_hip_locate never says that peers can map a buffer. */
 static const mg_device_ops hip_ops = {
     .launch = hip_launch,
     .await_bells = hip_await_bells,
     .call = hip_call,
+    .copy = hip_copy,
     .mark = hip_mark,
     .is_idle = hip_is_idle,
     .is_capturing = hip_is_capturing,

@@ -69,6 +69,52 @@ static int host_call_in_order(mg_device *device, void (*function)(void *), void 
     return MPI_SUCCESS;
 }
 
+typedef struct host_copy_job {
+    void *to;
+    const void *from;
+    uint64_t bytes;
+} host_copy_job;
+
+static void run_copy(void *grid, const void *data)
+{
+    (void)grid;
+    const host_copy_job *job = data;
+    memcpy(job->to, job->from, job->bytes);
+}
+
+static int host_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
+{
+    const host_copy_job job = {to, from, bytes};
+    mg_worker_push(worker_of(device), run_copy, &job, sizeof job);
+    return MPI_SUCCESS;
+}
+
+static int host_open_beside(mg_device *device, mg_device **beside)
+{
+    (void)device;
+    return mg_host_open(NULL, &(mg_settings){0}, beside);
+}
+
+typedef struct host_position {
+    const mg_worker *worker;
+    uint64_t position;
+} host_position;
+
+static void run_follow(void *grid, const void *data)
+{
+    (void)grid;
+    const host_position *ahead = data;
+    for (uint32_t polls = 0; mg_worker_finished(ahead->worker) < ahead->position; polls++)
+        mg_pause(polls);
+}
+
+static int host_follow(mg_device *device, mg_device *other)
+{
+    const host_position ahead = {worker_of(other), mg_worker_pushed(worker_of(other))};
+    mg_worker_push(worker_of(device), run_follow, &ahead, sizeof ahead);
+    return MPI_SUCCESS;
+}
+
 static int host_mark(mg_device *device, mg_marker *marker)
 {
     marker->position = mg_worker_pushed(worker_of(device));
@@ -205,6 +251,9 @@ static const mg_device_ops host_ops = {
     .launch = host_launch,
     .await_bells = host_await_bells,
     .call = host_call_in_order,
+    .copy = host_copy,
+    .open_beside = host_open_beside,
+    .follow = host_follow,
     .mark = host_mark,
     .is_idle = host_is_idle,
     .is_capturing = host_is_capturing,

@@ -79,6 +79,12 @@ MG_FN uint64_t mg_far_stride(const mg_step *step)
            MG_STAMP_BYTES;
 }
 
+/* Behind a receiver's lanes, if a copy engine moves its data. */
+MG_FN mg_lane *mg_noted_lanes(const mg_step *step)
+{
+    return step->pair.mine + step->lanes;
+}
+
 MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
 {
     return round << MG_STAGE_BITS | stage;

@@ -181,6 +181,7 @@ enum mg_kernel {
     MG_KERNEL_ONESHOT, /* no steps: a team's small collective */
     MG_KERNEL_BULK,    /* a large one */
     MG_KERNEL_COMBINE, /* a combination */
+    MG_KERNEL_HANDOFF, /* before and after a copy engine */
     MG_KERNELS,
 };
 

@@ -97,20 +97,25 @@ MG_FN void mg_merge_number(const mg_merge *merge, unsigned reduction, char *fiel
         mg_bits_store(own, bytes, bits);
 }
 
+MG_FN void mg_merge_numbers(mg_merge merge, unsigned reduction, char *const *fields,
+                            uint64_t thread, uint64_t threads)
+{
+    const uint64_t count = merge.fields * merge.targets.value * merge.numbers.value;
+    for (uint64_t index = thread; index < count; index += threads) {
+        uint64_t within = index, target = mg_divide(&within, merge.numbers);
+        const uint64_t field = mg_divide(&target, merge.targets);
+        mg_merge_number(&merge, reduction, fields[field], field, target, within);
+    }
+}
+
 MG_FN void mg_run_merge(mg_group group, const mg_op *op)
 {
     const mg_merge merge = *op->head.merge;
-    const uint64_t count = merge.fields * merge.targets.value * merge.numbers.value;
-    const uint64_t threads = (uint64_t)op->head.seats * mg_threads(group);
     mg_await_stream(op);
-    if (mg_peek(&op->head.engine->head.failed))
-        return;
-    for (uint64_t index = (uint64_t)mg_seat(group) * mg_threads(group) + mg_thread(group);
-         index < count; index += threads) {
-        uint64_t within = index, target = mg_divide(&within, merge.numbers);
-        const uint64_t field = mg_divide(&target, merge.targets);
-        mg_merge_number(&merge, op->head.reduction, op->fields[field], field, target, within);
-    }
+    if (!mg_peek(&op->head.engine->head.failed))
+        mg_merge_numbers(merge, op->head.reduction, op->fields,
+                         (uint64_t)mg_seat(group) * mg_threads(group) + mg_thread(group),
+                         (uint64_t)op->head.seats * mg_threads(group));
 }
 
 #endif

@@ -24,18 +24,22 @@ MG_FN bool mg_send_is_early(const mg_step *step)
                : mg_far_look(step, round, 0);
 }
 
+MG_FN void mg_check_start(const mg_op *op, const mg_step *step)
+{
+    if (step->role == MG_RECV && !step->far)
+        mg_store_ordered(&step->pair.theirs->checked, mg_next_round(step));
+    if (mg_send_is_early(step))
+        mg_fail(op, step, MG_FAULT_EARLY_SEND);
+}
+
 /* One thread does it, in the steps' order: the host puts the receives first. */
 MG_FN void mg_run_check(mg_group group, const mg_op *op)
 {
     mg_await_stream(op);
     if (mg_thread(group) != 0 || mg_peek(&op->head.engine->head.failed))
         return;
-    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++) {
-        if (step->role == MG_RECV && !step->far)
-            mg_store_ordered(&step->pair.theirs->checked, mg_next_round(step));
-        if (mg_send_is_early(step))
-            mg_fail(op, step, MG_FAULT_EARLY_SEND);
-    }
+    for (const mg_step *step = op->steps; step < op->steps + op->head.count; step++)
+        mg_check_start(op, step);
 }
 
 #endif

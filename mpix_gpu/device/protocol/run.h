@@ -5,6 +5,7 @@
 #include "device/protocol/combine.h"
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
+#include "device/protocol/handoff.h"
 #include "device/protocol/huddle.h"
 #include "device/protocol/merge.h"
 #include "device/protocol/ready.h"
@@ -257,6 +258,8 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
         mg_run_huddle(group, op, kernel == MG_KERNEL_ONESHOT);
     else if (kernel == MG_KERNEL_COMBINE)
         mg_run_combine(group, op);
+    else if (kernel == MG_KERNEL_HANDOFF)
+        mg_run_handoff(group, op);
     else
         mg_run_led(group, op, kernel == MG_KERNEL_TIMED);
 }

@@ -7,6 +7,7 @@
  *   mg_thread, mg_threads, mg_seat, mg_shared   who am I, and the group's scratch memory
  *   mg_sync           barrier; orders the group's memory accesses
  *   mg_any            barrier that returns whether any thread passed true
+ *   mg_fence          orders a thread's plain accesses with flags, as a kernel's start and end do
  *   mg_relax          what to do after a number of fruitless polls
  *   mg_await_stream   waits for the work ahead in the stream; only the arguments, and the tables
  *                     that they name, may be read before
@@ -36,6 +37,8 @@
  */
 #ifndef MG_PROTOCOL_SHIM_H
 #define MG_PROTOCOL_SHIM_H
+
+#include <string.h>
 
 #include "device/protocol/geometry.h"
 

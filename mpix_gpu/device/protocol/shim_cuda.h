@@ -12,6 +12,14 @@ MG_FN void mg_drain(void)
 {
 }
 
+#define MG_WARP_THREADS 32
+
+MG_FN bool mg_warp_any(bool vote)
+{
+    __syncwarp();
+    return __any_sync(UINT32_MAX, vote);
+}
+
 MG_FN void mg_nap(void)
 {
     __nanosleep(256);

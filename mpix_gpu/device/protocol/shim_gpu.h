@@ -2,6 +2,7 @@
  *
  *   mg_drain         ahead of a barrier, so that it covers this thread's accesses
  *   mg_nap           about a quarter of a microsecond
+ *   mg_warp_any      mg_any for the MG_WARP_THREADS of a warp
  *   mg_before_copy, mg_load_unit, mg_store_unit   a copy that sees what a peeked flag announced
  */
 #ifndef MG_PROTOCOL_SHIM_GPU_H
@@ -13,47 +14,21 @@
 #include "device/protocol/shim_cuda.h"
 #endif
 
-#define MG_COLD static __device__ __noinline__
+#define MG_COLD static __device__ __noinline__ __attribute__((unused))
 #define MG_UNROLL _Pragma("unroll")
 #define MG_ROLLED _Pragma("unroll 1")
 
 enum { MG_QUICK_POLLS = 2048, MG_PATIENT_POLLS = 64 };
 
-typedef struct mg_group {
-} mg_group;
+#ifdef MG_IN_PROGRAM
+#include "device/protocol/shim_scope.h"
+#else
+#include "device/protocol/shim_block.h"
+#endif
 
-static __shared__ mg_scratch mg_block_scratch;
-
-MG_FN uint32_t mg_thread(mg_group)
+MG_FN void mg_fence(void)
 {
-    return threadIdx.x;
-}
-
-MG_FN uint32_t mg_threads(mg_group)
-{
-    return blockDim.x;
-}
-
-MG_FN uint32_t mg_seat(mg_group)
-{
-    return blockIdx.x;
-}
-
-MG_FN mg_scratch *mg_shared(mg_group)
-{
-    return &mg_block_scratch;
-}
-
-MG_FN bool mg_any(mg_group, bool vote)
-{
-    mg_drain();
-    return __syncthreads_or(vote);
-}
-
-MG_FN void mg_sync(mg_group)
-{
-    mg_drain();
-    __syncthreads();
+    __threadfence_system();
 }
 
 MG_FN void mg_relax(uint32_t polls)
@@ -69,12 +44,13 @@ MG_FN uint32_t mg_count_bits(uint64_t bits)
 
 /* With 8 loads in flight for each thread, half of the SMs saturate the memory. The long loop has no
  * conditions and the short one starts from zeros: otherwise the compiler spills the data. */
-template <typename Unit> MG_FN void mg_copy_units(Unit *to, const Unit *from, uint64_t count)
+template <typename Unit>
+MG_FN void mg_copy_units(mg_group group, Unit *to, const Unit *from, uint64_t count)
 {
     enum { LONG = 8, SHORT = 4 };
-    const uint32_t threads = blockDim.x;
-    to += threadIdx.x;
-    from += threadIdx.x;
+    const uint32_t thread = mg_thread(group), threads = mg_threads(group);
+    to += thread;
+    from += thread;
     for (; count >= LONG * threads; count -= LONG * threads) {
         Unit units[LONG];
         MG_UNROLL
@@ -84,7 +60,7 @@ template <typename Unit> MG_FN void mg_copy_units(Unit *to, const Unit *from, ui
         for (uint32_t i = 0; i < LONG; i++, to += threads)
             mg_store_unit(to, units[i]);
     }
-    for (int32_t left = (int32_t)count - (int32_t)threadIdx.x; left > 0; left -= SHORT * threads) {
+    for (int32_t left = (int32_t)count - (int32_t)thread; left > 0; left -= SHORT * threads) {
         Unit units[SHORT] = {};
         MG_UNROLL
         for (uint32_t i = 0; i < SHORT; i++, from += threads)
@@ -98,38 +74,39 @@ template <typename Unit> MG_FN void mg_copy_units(Unit *to, const Unit *from, ui
 }
 
 /* For two addresses that are equal modulo the unit's size. */
-template <typename Unit> MG_FN void mg_copy_as(char *to, const char *from, uint64_t bytes)
+template <typename Unit>
+MG_FN void mg_copy_as(mg_group group, char *to, const char *from, uint64_t bytes)
 {
     const uint64_t head = mg_min(bytes, -(uintptr_t)to % sizeof(Unit));
     const uint64_t units = (bytes - head) / sizeof(Unit);
     const uint64_t tail = head + units * sizeof(Unit);
-    if (threadIdx.x < head)
-        to[threadIdx.x] = mg_load_unit(from + threadIdx.x);
-    mg_copy_units((Unit *)(to + head), (const Unit *)(from + head), units);
-    if (threadIdx.x < bytes - tail)
-        to[tail + threadIdx.x] = mg_load_unit(from + tail + threadIdx.x);
+    for (uint64_t i = mg_thread(group); i < head; i += mg_threads(group))
+        to[i] = mg_load_unit(from + i);
+    mg_copy_units(group, (Unit *)(to + head), (const Unit *)(from + head), units);
+    for (uint64_t i = tail + mg_thread(group); i < bytes; i += mg_threads(group))
+        to[i] = mg_load_unit(from + i);
 }
 
-MG_COLD void mg_copy_unaligned(char *to, const char *from, uint64_t bytes)
+MG_COLD void mg_copy_unaligned(mg_group group, char *to, const char *from, uint64_t bytes)
 {
     const uintptr_t skew = (uintptr_t)to ^ (uintptr_t)from;
     if (skew % 16 == 0)
-        mg_copy_as<uint4>(to, from, bytes);
+        mg_copy_as<uint4>(group, to, from, bytes);
     else if (skew % 8 == 0)
-        mg_copy_as<unsigned long long>(to, from, bytes);
+        mg_copy_as<unsigned long long>(group, to, from, bytes);
     else if (skew % 4 == 0)
-        mg_copy_as<unsigned>(to, from, bytes);
+        mg_copy_as<unsigned>(group, to, from, bytes);
     else
-        mg_copy_units(to, from, bytes);
+        mg_copy_units(group, to, from, bytes);
 }
 
-MG_FN void mg_copy(mg_group, char *to, const char *from, uint64_t bytes)
+MG_FN void mg_copy(mg_group group, char *to, const char *from, uint64_t bytes)
 {
     mg_before_copy();
     if (MG_RARELY(((uintptr_t)to | (uintptr_t)from | bytes) % 16))
-        mg_copy_unaligned(to, from, bytes);
+        mg_copy_unaligned(group, to, from, bytes);
     else
-        mg_copy_units((uint4 *)to, (const uint4 *)from, bytes / 16);
+        mg_copy_units(group, (uint4 *)to, (const uint4 *)from, bytes / 16);
 }
 
 MG_FN uint64_t mg_glance(const uint64_t *word)

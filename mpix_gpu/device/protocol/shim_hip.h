@@ -16,6 +16,15 @@ MG_FN void mg_drain(void)
     __builtin_amdgcn_s_waitcnt(0);
 }
 
+#define MG_WARP_THREADS warpSize
+
+/* A wavefront's threads run in step, so only their accesses need ordering. */
+MG_FN bool mg_warp_any(bool vote)
+{
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
+    return __any(vote);
+}
+
 MG_FN void mg_nap(void)
 {
     __builtin_amdgcn_s_sleep(8);

@@ -27,6 +27,17 @@ typedef struct mg_group {
     uint32_t thread;
 } mg_group;
 
+enum mg_scope { MG_BY_THREAD };
+
+/* For one of the program's threads. The memory has room for a block. */
+MG_FN mg_group mg_group_of(enum mg_scope scope, void *memory)
+{
+    const mg_group group = {(mg_block *)memory, 0};
+    (void)scope;
+    group.block->threads = 1;
+    return group;
+}
+
 MG_FN uint32_t mg_thread(mg_group group)
 {
     return group.thread;
@@ -69,6 +80,11 @@ MG_FN bool mg_any(mg_group group, bool vote)
 MG_FN void mg_sync(mg_group group)
 {
     mg_any(group, false);
+}
+
+/* The host's flags acquire and release by themselves. */
+MG_FN void mg_fence(void)
+{
 }
 
 MG_FN void mg_relax(uint32_t polls)
@@ -156,8 +172,9 @@ MG_FN void mg_store_packet(uint64_t *words, mg_packet packet)
 
 MG_FN mg_packet mg_load_packet(const uint64_t *words)
 {
-    return (mg_packet){__atomic_load_n(words, __ATOMIC_RELAXED),
-                       __atomic_load_n(words + 1, __ATOMIC_RELAXED)};
+    const mg_packet packet = {__atomic_load_n(words, __ATOMIC_RELAXED),
+                              __atomic_load_n(words + 1, __ATOMIC_RELAXED)};
+    return packet;
 }
 
 MG_FN uint64_t mg_load_user(const char *from)

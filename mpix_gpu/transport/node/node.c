@@ -79,14 +79,14 @@ static int open_host_side(mg_node *node, mg_company *company, names *all)
     mg_region *bells = &node->peers[node->rank].bells;
     names mine = {0};
     int status = mg_mail_create(node->rank, node->size, &node->mail, &mine.mail);
-    if (status == MPI_SUCCESS && node->terms->bells)
+    if (status == MPI_SUCCESS && node->terms->has_bells)
         status =
             device->ops->create(device, MG_MEMORY_SHARED, (MG_BELLS + 1) * sizeof(uint64_t), bells);
     mine.bells = bells->name;
     MG_TRY(exchange(company, status, &mine, all));
     for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
         status = mg_mail_connect(node->mail, peer, &all[node->terms->near[peer]].mail);
-        if (status == MPI_SUCCESS && node->terms->bells && peer != node->rank)
+        if (status == MPI_SUCCESS && node->terms->has_bells && peer != node->rank)
             status = device->ops->import(device, &all[node->terms->near[peer]].bells,
                                          &node->peers[peer].bells);
     }
@@ -187,7 +187,7 @@ void mg_node_channel(const mg_node *node, int peer, mg_channel *channel)
     channel->port_out = &out->port;
     channel->staging_out = (char *)(out + 1);
     channel->failure_out = failures_of(node, peer) + node->rank;
-    channel->bells_out = (uint64_t *)node->peers[peer].bells.address;
+    channel->bells_out = node->terms->bells ? (uint64_t *)node->peers[peer].bells.address : NULL;
     channel->chunk_bytes = (uint32_t)node->terms->chunk_bytes;
     channel->eager_bytes = MG_EAGER_BYTES;
     channel->rank = node->terms->near[peer];

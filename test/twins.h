@@ -1,6 +1,6 @@
 /* Random collectives, made both through the queue and by the MPI underneath. */
-#ifndef TEST_COLLECTIVES_H
-#define TEST_COLLECTIVES_H
+#ifndef TEST_TWINS_H
+#define TEST_TWINS_H
 
 #include "support.h"
 

@@ -1,4 +1,4 @@
-#include "collectives.h"
+#include "twins.h"
 
 twins twins_create(enum rig_memory memory, char *contents, size_t bytes)
 {

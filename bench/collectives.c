@@ -1,0 +1,150 @@
+/* A step is one tiny kernel and one collective. The kernel stands for the work that the host would
+ * have to wait for. */
+#include "collectives.h"
+
+#include "timing.h"
+
+typedef struct row {
+    rig *rig;
+    enum pattern call;
+    enum mode mode;
+    int rank, size;
+    size_t in_bytes, out_bytes, piece;
+    char *in, *out, *spare;
+    char *staged_in, *staged_out;
+} row;
+
+static void call_mpi(const row *self, char *in, char *out)
+{
+    const int count = (int)self->piece;
+    MPI_Comm comm = MPI_COMM_WORLD;
+    if (self->call == PATTERN_ALLREDUCE)
+        MPI_Allreduce(in, out, count / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, comm);
+    else if (self->call == PATTERN_BCAST)
+        MPI_Bcast(self->rank ? out : in, count, MPI_BYTE, 0, comm);
+    else
+        (self->call == PATTERN_ALLGATHER ? MPI_Allgather : MPI_Alltoall)(in, count, MPI_BYTE, out,
+                                                                         count, MPI_BYTE, comm);
+}
+
+static void call_queue(const row *self)
+{
+    const MPI_Count count = (MPI_Count)self->piece;
+    MPIX_GpuQueue queue = self->rig->queue;
+    if (self->call == PATTERN_ALLREDUCE)
+        MPIX_GpuAllreduce(self->in, self->out, count / (int)sizeof(double), MPI_DOUBLE, MPI_SUM,
+                          queue);
+    else if (self->call == PATTERN_BCAST)
+        MPIX_GpuBcast(self->rank ? self->out : self->in, count, MPI_BYTE, 0, queue);
+    else
+        (self->call == PATTERN_ALLGATHER ? MPIX_GpuAllgather : MPIX_GpuAlltoall)(
+            self->in, count, MPI_BYTE, self->out, count, MPI_BYTE, queue);
+}
+
+static bool receives(const row *self)
+{
+    return self->call != PATTERN_BCAST || self->rank;
+}
+
+static void call_from_host(const row *self)
+{
+    const bool staged = self->mode == MODE_STAGED;
+    if (staged && (self->call != PATTERN_BCAST || !self->rank))
+        rig_copy(self->rig, self->staged_in, self->in, self->in_bytes);
+    rig_sync(self->rig);
+    call_mpi(self, staged ? self->staged_in : self->in, staged ? self->staged_out : self->out);
+    if (staged && receives(self))
+        rig_copy(self->rig, self->out, self->staged_out, self->out_bytes);
+}
+
+static void play(void *context, int steps)
+{
+    const row *self = context;
+    for (int step = 0; step < steps; step++) {
+        rig_step(self->rig, self->spare, self->spare);
+        if (self->mode >= MODE_DIRECT)
+            call_queue(self);
+        else if (self->mode != MODE_COPY)
+            call_from_host(self);
+        else if (receives(self))
+            rig_copy(self->rig, self->out, self->spare, self->out_bytes);
+    }
+}
+
+/* Writes rank + i into the i-th double of `in`, or else counts the wrong sums in `out`. */
+static size_t visit_doubles(const row *self, bool writes)
+{
+    double *values = (double *)rig_alloc(self->rig, RIG_PINNED, self->piece);
+    const double ranks = self->size;
+    size_t wrong = 0;
+    if (!writes)
+        rig_copy(self->rig, (char *)values, self->out, self->piece);
+    rig_sync(self->rig);
+    for (size_t i = 0; i < self->piece / sizeof(double); i++)
+        if (writes)
+            values[i] = self->rank + (double)i;
+        else
+            wrong += values[i] != ranks * ((ranks - 1) / 2 + (double)i);
+    if (writes)
+        rig_copy(self->rig, self->in, (char *)values, self->piece);
+    rig_sync(self->rig);
+    rig_free(self->rig, RIG_PINNED, (char *)values);
+    return wrong;
+}
+
+static void verify(const row *self)
+{
+    const bool sums = self->call == PATTERN_ALLREDUCE;
+    for (size_t at = 0; !sums && receives(self) && at < self->out_bytes; at += self->piece)
+        rig_check(self->rig, self->out + at, self->piece, at / self->piece,
+                  self->call == PATTERN_ALLTOALL ? (size_t)self->rank * self->piece : 0);
+    if (sums ? visit_doubles(self, false) : rig_mismatches(self->rig))
+        rig_die("mpix-gpu-bench: the %s is wrong on rank %d in mode %s", pattern_names[self->call],
+                self->rank, mode_names[self->mode]);
+}
+
+static void prepare(row *self, size_t bytes)
+{
+    enum { STALE_SEED = 1 << 30 };
+    const size_t ranks = (size_t)self->size;
+    const size_t unit = self->call == PATTERN_ALLREDUCE  ? sizeof(double)
+                        : self->call == PATTERN_ALLTOALL ? ranks
+                                                         : 1;
+    self->in_bytes = (bytes + unit - 1) / unit * unit;
+    self->piece = self->call == PATTERN_ALLTOALL ? self->in_bytes / ranks : self->in_bytes;
+    self->out_bytes = self->call == PATTERN_ALLGATHER ? self->piece * ranks : self->in_bytes;
+    self->in = rig_alloc(self->rig, RIG_NATIVE, self->in_bytes);
+    self->out = rig_alloc(self->rig, RIG_NATIVE, self->out_bytes);
+    self->spare = rig_alloc(self->rig, RIG_NATIVE, self->mode == MODE_COPY ? self->out_bytes : 1);
+    if (self->mode == MODE_STAGED) {
+        self->staged_in = rig_alloc(self->rig, RIG_PINNED, self->in_bytes);
+        self->staged_out = rig_alloc(self->rig, RIG_PINNED, self->out_bytes);
+    }
+    rig_fill(self->rig, self->out, self->out_bytes, STALE_SEED);
+    rig_fill(self->rig, self->in, self->in_bytes, (uint64_t)self->rank);
+    if (self->call == PATTERN_ALLREDUCE)
+        visit_doubles(self, true);
+}
+
+summary collective_measure(rig *stream, enum pattern call, size_t *bytes, enum mode mode,
+                           int samples, int *steps)
+{
+    row self = {.rig = stream, .call = call, .mode = mode};
+    MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &self.size);
+    prepare(&self, *bytes);
+    *bytes = self.in_bytes;
+    const summary time = time_steps(
+        &(timing){stream, MPI_COMM_WORLD, mode == MODE_GRAPH, play, &self}, samples, steps);
+    if (mode != MODE_COPY)
+        verify(&self);
+    rig_barrier(MPI_COMM_WORLD);
+    rig_free(stream, RIG_NATIVE, self.in);
+    rig_free(stream, RIG_NATIVE, self.out);
+    rig_free(stream, RIG_NATIVE, self.spare);
+    if (mode == MODE_STAGED) {
+        rig_free(stream, RIG_PINNED, self.staged_in);
+        rig_free(stream, RIG_PINNED, self.staged_out);
+    }
+    return time;
+}

@@ -1,0 +1,143 @@
+#include "core/warrants.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/launch.h"
+#include "core/match.h"
+#include "device/protocol/warrant.h"
+
+/* A warrant in host memory, with what follows it. */
+typedef struct draft {
+    mg_warrant warrant;
+    mg_step steps[];
+} draft;
+
+static size_t fields_offset(size_t steps)
+{
+    return sizeof(draft) + 2 * steps * sizeof(mg_step);
+}
+
+static void choose_way(mg_warrant *warrant, const mg_step *step)
+{
+    if (step->route != MG_ROUTE_PACKED || step->lanes > 1 || step->far || step->shape ||
+        step->pair.my_bell || warrant->checks)
+        return;
+    warrant->way = step->role == MG_RECV ? MG_WAY_RECEIVE : MG_WAY_SEND;
+    warrant->bytes = (uint32_t)step->bytes;
+    warrant->stride = (uint32_t)mg_bounce_bytes(step->route, 1, step->pair.lane_bytes);
+    warrant->buffer = step->buffer;
+    warrant->bounce = step->pair.remote;
+    warrant->mine = step->pair.mine;
+    warrant->theirs = step->pair.theirs;
+}
+
+/* The draft has its first `count` steps, and is written with the fields into the table. */
+static int store(mg_queue *queue, draft *self, uint16_t count, uint32_t fields,
+                 const mg_table *table)
+{
+    mg_warrant *warrant = &self->warrant;
+    const mg_step *stored = ((const draft *)table->piece.address)->steps;
+    warrant->fields = (char *const *)(table->piece.address + fields_offset(count));
+    warrant->failed = &((mg_engine *)queue->engine.address)->head.failed;
+    for (mg_step *step = self->steps; step < self->steps + count; step++) {
+        step->buffer = step->buffer || !step->shape ? step->buffer : (char *)warrant->fields;
+        step->first_seat = 0;
+        step->actions = MG_WAIT;
+        step[count] = *step;
+        step->actions = MG_START;
+    }
+    warrant->start = warrant->wait = mg_launch_plan_resident(queue, self->steps, count);
+    warrant->start.plan = stored;
+    warrant->wait.plan = stored + count;
+    return mg_table_write(&queue->tables, table, self,
+                          fields_offset(count) + fields * sizeof(char *));
+}
+
+static int issue(mg_queue *queue, draft *self, uint16_t count, uint32_t fields, mg_table **issued)
+{
+    mg_table *table;
+    MG_TRY(mg_table_create(&queue->tables, fields_offset(count) + fields * sizeof(char *), &table));
+    const int status = store(queue, self, count, fields, table);
+    if (status != MPI_SUCCESS) {
+        mg_table_discard(&queue->tables, table);
+        return status;
+    }
+    table->sibling = *issued;
+    *issued = table;
+    return MPI_SUCCESS;
+}
+
+static draft *begin_draft(size_t most_steps, uint32_t fields)
+{
+    draft *self = calloc(1, fields_offset(most_steps) + fields * sizeof(char *));
+    if (self)
+        self->warrant.way = MG_WAY_GENERAL;
+    return self;
+}
+
+/* As for a graph, the host does not know how often it will be started. */
+static void expect_starts(const mg_queue *queue, const mg_pair *pair)
+{
+    if (pair)
+        mg_pair_plan(pair, queue->peers.net, MG_START | MG_WAIT, true);
+}
+
+static int refuse_pageable(void)
+{
+    return MG_FAIL(MPI_ERR_BUFFER, "a kernel cannot reach pageable host memory");
+}
+
+static int issue_for_request(mg_request *request)
+{
+    const mg_pair *pair = request->pair;
+    if (request->shadow.original)
+        return refuse_pageable();
+    draft *self = begin_draft(1, 0);
+    if (!self)
+        return MG_NO_MEMORY();
+    if (pair) {
+        self->steps[0] = pair->step;
+        self->warrant.checks = request->queue->peers.terms.checks && mg_pair_is_ready(pair);
+        choose_way(&self->warrant, &pair->step);
+    }
+    const int status = issue(request->queue, self, pair != NULL, 0, &request->warrant);
+    free(self);
+    expect_starts(request->queue, pair);
+    return status;
+}
+
+int mg_warrant_of_request(mg_request *request, void **warrant)
+{
+    if (!request->warrant) {
+        MG_TRY(mg_match_check_startable(request));
+        MG_TRY(issue_for_request(request));
+    }
+    *warrant = request->warrant->piece.address;
+    return MPI_SUCCESS;
+}
+
+int mg_warrant_of_halo(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op,
+                       void **warrant)
+{
+    const uint32_t field_count = halo->outline.fields;
+    MG_TRY(mg_halo_prepare(halo, flow, fields, op));
+    for (uint32_t i = 0; i < field_count; i++)
+        if (halo->shadows[i].original)
+            return refuse_pageable();
+    draft *self = begin_draft(2 * (size_t)halo->outline.link_count, field_count);
+    if (!self)
+        return MG_NO_MEMORY();
+    const uint16_t count = mg_halo_list_steps(halo, flow, MG_START | MG_WAIT, self->steps);
+    memcpy((char *)self + fields_offset(count), (const void *)halo->fields,
+           field_count * sizeof(char *));
+    if (flow == MG_SCATTER)
+        self->warrant.merge = halo->merger.head;
+    const int status = issue(halo->queue, self, count, field_count, &halo->warrants);
+    free(self);
+    MG_TRY(status);
+    for (uint32_t i = 0; i < 2 * halo->outline.link_count; i++)
+        expect_starts(halo->queue, (i % 2 ? halo->wires[i / 2].in : halo->wires[i / 2].out)[flow]);
+    *warrant = halo->warrants->piece.address;
+    return MPI_SUCCESS;
+}

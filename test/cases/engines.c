@@ -1,0 +1,80 @@
+/* What is special to copy engines. test/run also gives them the other groups' messages. */
+#include <string.h>
+#include <time.h>
+
+#include "log.h"
+
+#define NEED_ENGINES()                                                                             \
+    NEED(kind != MPIX_GPU_STREAM_HIP && !has_network() &&                                          \
+         (!on_gpu() || info_is(QUEUE, next, "transport", "ipc")))
+
+enum { BYTES = 300000 };
+
+TEST(the_least_setting_of_any_rank_is_the_crossover)
+{
+    NEED_ENGINES();
+    for (size_t bytes = BYTES - 1; bytes <= BYTES; bytes++) {
+        setenv("MPIX_GPU_LOG", "debug", 1);
+        log_begin();
+        reopen_with("copy_engine", rank == 1 ? "300000" : rank ? "0" : "400000");
+        unsetenv("MPIX_GPU_LOG");
+        ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        assert_int_equal(strstr(log_end(NULL), "by copy engine") != NULL, bytes == BYTES);
+        reopen_with("copy_engine", "0");
+    }
+}
+
+/* No start copies, and no wait has been enqueued. */
+TEST(the_data_moves_between_the_start_and_the_wait)
+{
+    NEED_ENGINES();
+    rig other;
+    reopen_with("copy_engine", "1");
+    OK(rig_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, BYTES, 0);
+    rig_fill(stream, link.out, BYTES, 7);
+    OK(MPIX_GpuStartall(2, link.requests));
+    EXPECT_DATA();
+    uint64_t wrong = 1;
+    for (int tries = 0; wrong && tries < 10000; tries++) {
+        nanosleep(&(struct timespec){0, 1000000}, NULL);
+        rig_check(&other, link.in.data, BYTES, 7, 0);
+        wrong = rig_mismatches(&other);
+    }
+    assert_int_equal(wrong, 0);
+    OK(MPIX_GpuWaitall(2, link.requests, MPI_STATUSES_IGNORE));
+    EXPECT_DATA();
+    barrier();
+    rig_close(&other);
+}
+
+/* The watchdog rings the bell, so the engine copies what the sender's buffer held before. */
+TEST(a_copy_that_came_too_early_does_not_count)
+{
+    NEED_ENGINES();
+    reopen_with("copy_engine", "1", "timeout", "2.4");
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, BYTES, 0);
+    for (int round = 0; round < 3; round++) {
+        if (rank == 0 && round == 1)
+            nanosleep(&(struct timespec){0, 900000000}, NULL);
+        ring_fill(&link, round);
+        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        ring_check(&link, round);
+        EXPECT_DATA();
+    }
+}
+
+TEST(a_queue_ends_with_a_receive_that_is_never_answered)
+{
+    NEED_ENGINES();
+    reopen_with("copy_engine", "1", "timeout", "0.8");
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, BYTES, 0);
+    OK(MPIX_GpuStart(&link.requests[0]));
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
+GROUP(engines, CASE(the_least_setting_of_any_rank_is_the_crossover),
+      CASE(the_data_moves_between_the_start_and_the_wait),
+      CASE(a_copy_that_came_too_early_does_not_count),
+      CASE(a_queue_ends_with_a_receive_that_is_never_answered));

@@ -1,0 +1,187 @@
+/* Starts and waits inside a running kernel. */
+#include "rig/routine.h"
+#include "support.h"
+
+/* As mpix_gpu_device.h promises them. */
+enum { DONE, PENDING, FAILED, ACTIVE };
+
+static enum rig_scope last_scope(void)
+{
+    return on_gpu() ? RIG_BLOCK : RIG_THREAD;
+}
+
+static rig_routine routine_for(const ring *link, enum rig_scope scope, enum rig_plot plot,
+                               int count)
+{
+    rig_routine routine = {.scope = scope,
+                           .plot = plot,
+                           .rounds = count,
+                           .out = link->out,
+                           .in = link->in.data,
+                           .bytes = link->in.bytes,
+                           .out_seed = 1000 * (uint64_t)rank,
+                           .in_seed = 1000 * (uint64_t)previous,
+                           .answer = (int *)buffer_of(RIG_PINNED, sizeof(int))};
+    OK(MPIX_GpuRequest_get_device(link->requests[0], &routine.receive));
+    OK(MPIX_GpuRequest_get_device(link->requests[1], &routine.send));
+    *routine.answer = -1;
+    return routine;
+}
+
+static void expect_answer(rig_routine routine, int answer)
+{
+    rig_perform(stream, routine);
+    EXPECT_DATA();
+    assert_int_equal(*routine.answer, answer);
+}
+
+TEST(every_route_works_by_thread_warp_and_block)
+{
+    static const size_t sizes[] = {0, 8, 1001, 4 * KIB, 20 * KIB + 1, 100 * KIB + 3};
+    for (enum rig_scope scope = 0; scope <= last_scope(); scope++)
+        for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+            /* Pinned memory cannot be mapped. */
+            ring link = ring_create(RIG_NATIVE, i % 2 && i > 8 ? RIG_PINNED : RIG_NATIVE,
+                                    sizes[i / 2], i % 3);
+            const int count = scope == RIG_THREAD && i > 7 ? 3 : 1 + rounds(20);
+            const rig_routine routine =
+                routine_for(&link, scope, (i + rank) % 2 ? RIG_POLLS : RIG_ROUNDS, count);
+            guarded_spoil(&link.in);
+            expect_answer(routine, DONE);
+            guarded_check(&link.in, sizes[i / 2], routine.in_seed + (uint64_t)count - 1);
+        }
+    EXPECT_DATA();
+}
+
+/* The ranks also change sides from round to round. */
+static void mix_with_stream(size_t bytes)
+{
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+    rig_routine routine = routine_for(&link, last_scope(), RIG_ROUNDS, 1);
+    for (int round = 0; round < 6; round++, routine.out_seed++, routine.in_seed++) {
+        if ((round / 2 + rank) % 2) {
+            expect_answer(routine, DONE);
+            continue;
+        }
+        rig_fill(stream, link.out, bytes, routine.out_seed);
+        OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        rig_check(stream, link.in.data, bytes, routine.in_seed, 0);
+    }
+    EXPECT_DATA();
+}
+
+TEST(a_kernel_pairs_with_a_stream)
+{
+    mix_with_stream(8);
+    mix_with_stream(200 * KIB);
+}
+
+TEST(a_kernels_start_releases_a_copy_engine)
+{
+    reopen_with("copy_engine", "100000");
+    mix_with_stream(200 * KIB);
+}
+
+TEST(a_start_too_many_changes_nothing)
+{
+    for (size_t bytes = 8; bytes < MIB; bytes *= 10000) {
+        const ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        expect_answer(routine_for(&link, last_scope(), RIG_TWICE, 1), ACTIVE);
+        expect_answer(routine_for(&link, last_scope(), RIG_ROUNDS, 2), DONE);
+    }
+}
+
+static void exchange_halo(MPIX_GpuHalo halo, size_t bytes, bool scatters, enum rig_scope scope)
+{
+    char *by_stream[] = {buffer(bytes), buffer(bytes)},
+         *by_kernel[] = {buffer(bytes), buffer(bytes)};
+    char *wanted = host_memory(bytes);
+    rig_routine routine = {.scope = scope,
+                           .plot = scatters ? RIG_POLLS : RIG_ROUNDS,
+                           .rounds = 2,
+                           .answer = (int *)buffer_of(RIG_PINNED, sizeof(int))};
+    for (int field = 0; field < 2; field++) {
+        rig_fill(stream, by_stream[field], bytes, 2 * (uint64_t)rank + (uint64_t)field);
+        rig_copy(stream, by_kernel[field], by_stream[field], bytes);
+    }
+    OK(scatters
+           ? MPIX_GpuHalo_get_device_scatter(halo, (void **)by_kernel, MPI_SUM, &routine.receive)
+           : MPIX_GpuHalo_get_device_gather(halo, (void **)by_kernel, &routine.receive));
+    for (int round = 0; round < routine.rounds; round++)
+        OK(scatters ? MPIX_GpuHalo_scatter(halo, (void **)by_stream, MPI_SUM)
+                    : MPIX_GpuHalo_gather(halo, (void **)by_stream));
+    expect_answer(routine, DONE);
+    for (int field = 0; field < 2; field++) {
+        copy_now(wanted, by_stream[field], bytes);
+        EXPECT_BYTES(by_kernel[field], wanted, bytes);
+    }
+    free(wanted);
+}
+
+TEST(a_kernel_gathers_and_scatters_as_the_stream_does)
+{
+    MPI_Comm grid;
+    int shape[2] = {0, 0};
+    MPI_Dims_create(size, 2, shape);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, shape, (int[]){1, 1}, 0, &grid);
+    close_stream(NULL);
+    OK(rig_open(stream, kind, grid, MPI_INFO_NULL));
+    MPI_Comm_free(&grid);
+    for (int side = 5; side < 1000; side *= 130) {
+        MPIX_GpuHalo halo;
+        const int sizes[] = {side + 3, 12}, owned[] = {side, 9}, below[] = {2, 2}, above[] = {1, 1};
+        OK(MPIX_GpuHalo_create_grid(2, sizes, owned, below, MPI_ORDER_C, below, above, 1,
+                                    MPI_UNSIGNED, 2, MPI_INFO_NULL, QUEUE, &halo));
+        for (enum rig_scope scope = 0; scope <= last_scope(); scope++)
+            for (int scatters = 0; scatters < 2; scatters++)
+                exchange_halo(halo, (size_t)sizes[0] * 12 * sizeof(unsigned), scatters, scope);
+        OK(MPIX_GpuHalo_free(&halo));
+    }
+}
+
+/* Rank 0 waits until its timeout. The others only test, and learn of the failure from it. */
+TEST(a_kernels_wait_obeys_the_timeout)
+{
+    for (size_t bytes = 8; bytes < MIB; bytes *= 10000) {
+        reopen_with("timeout", "0.3");
+        const ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        rig_routine routine = routine_for(&link, last_scope(), rank ? RIG_POLLS : RIG_ROUNDS, 1);
+        routine.send = NULL;
+        rig_perform(stream, routine);
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER,
+              rank ? "a persistent receive from rank" : "timeout after 0.3 s");
+        assert_int_equal(*routine.answer, FAILED);
+        barrier();
+        OK(MPIX_GpuQueue_free(&QUEUE));
+    }
+}
+
+TEST(only_a_matched_request_in_reach_has_a_handle)
+{
+    MPIX_GpuRequest request;
+    MPIX_GpuDeviceRequest handle = NULL, again;
+    FAILS(MPIX_GpuRequest_get_device(MPIX_GPU_REQUEST_NULL, &handle), MPI_ERR_REQUEST, "NULL");
+    FAILS(MPIX_GpuHalo_get_device_gather(MPIX_GPU_HALO_NULL, NULL, &handle), MPI_ERR_REQUEST,
+          "NULL");
+    OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, next, 5, QUEUE, &request));
+    FAILS(MPIX_GpuRequest_get_device(request, &handle), MPI_ERR_REQUEST, "not matched");
+    const ring link = ring_create(RIG_PAGEABLE, RIG_NATIVE, 8, 0);
+    FAILS(MPIX_GpuRequest_get_device(link.requests[0], NULL), MPI_ERR_ARG, "null");
+    if (on_gpu())
+        FAILS(MPIX_GpuRequest_get_device(link.requests[1], &handle), MPI_ERR_BUFFER, "pageable");
+    assert_null(handle);
+
+    OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, QUEUE, &request));
+    OK(MPIX_GpuRequest_get_device(request, &handle));
+    OK(MPIX_GpuRequest_get_device(request, &again));
+    assert_ptr_equal(handle, again);
+    expect_answer((rig_routine){.rounds = 2,
+                                .receive = handle,
+                                .answer = (int *)buffer_of(RIG_PINNED, sizeof(int))},
+                  DONE);
+}
+
+GROUP(kernels, CASE(every_route_works_by_thread_warp_and_block), CASE(a_kernel_pairs_with_a_stream),
+      CASE(a_kernels_start_releases_a_copy_engine), CASE(a_start_too_many_changes_nothing),
+      CASE(a_kernel_gathers_and_scatters_as_the_stream_does),
+      CASE(a_kernels_wait_obeys_the_timeout), CASE(only_a_matched_request_in_reach_has_a_handle));
