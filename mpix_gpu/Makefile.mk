@@ -57,6 +57,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/huddle.h \
     mpix_gpu/device/protocol/index.h \
     mpix_gpu/device/protocol/layout.h \
+    mpix_gpu/device/protocol/loan.h \
     mpix_gpu/device/protocol/matching.h \
     mpix_gpu/device/protocol/merge.h \
     mpix_gpu/device/protocol/oneshot.h \
@@ -80,6 +81,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/task.h \
     mpix_gpu/device/protocol/team.h \
     mpix_gpu/device/protocol/teamwork.h \
+    mpix_gpu/device/protocol/tiny.h \
     mpix_gpu/device/protocol/traffic.h \
     mpix_gpu/device/protocol/view.h \
     mpix_gpu/device/protocol/warrant.h \
@@ -134,6 +136,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/halo/wires.c \
     mpix_gpu/core/launch.c \
     mpix_gpu/core/launch.h \
+    mpix_gpu/core/loans.c \
+    mpix_gpu/core/loans.h \
     mpix_gpu/core/match.c \
     mpix_gpu/core/match.h \
     mpix_gpu/core/matcher.c \

@@ -57,6 +57,7 @@ int mg_allocation_destroy(mg_queue *queue, const void *address)
     if (queue->peers.terms.checks)
         MG_TRY(mg_audit_unused(queue, region->address, region->name.bytes));
     destroy(queue, region);
+    mg_loans_review(queue);
     queue->device->ops->collect(queue->device);
     return MPI_SUCCESS;
 }
@@ -76,4 +77,13 @@ bool mg_allocation_find(const mg_queue *queue, const char *address, uint64_t byt
         return false;
     *remote = (mg_remote){region->name, offset};
     return true;
+}
+
+bool mg_buffer_name(const mg_queue *queue, const char *address, uint64_t bytes, enum mg_reach reach,
+                    mg_remote *remote)
+{
+    mg_device *device = queue->device;
+    return reach == MG_REACH_PEERS
+               ? device->ops->export_buffer(device, address, bytes, remote) == MPI_SUCCESS
+               : mg_allocation_find(queue, address, bytes, remote);
 }

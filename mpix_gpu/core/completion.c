@@ -105,6 +105,7 @@ static int conclude(mg_queue *queue, int status)
         mg_health_fail(queue, mg_message());
     const bool failed = mg_health_failure(queue);
     mg_statuses_deliver(&queue->statuses, failed);
+    mg_loans_review(queue);
     mg_tables_reclaim(&queue->tables);
     queue->device->ops->collect(queue->device);
     if (failed) {

@@ -7,7 +7,7 @@
 #include "core/watch/incident.h"
 #include "util/pause.h"
 
-enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE };
+enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE, LOAN /* plus its news */ };
 
 typedef struct letter {
     uint32_t kind;
@@ -72,6 +72,7 @@ void mg_matcher_destroy(mg_matcher *matcher)
         next = TAILQ_NEXT(offer, link);
         free(offer);
     }
+    mg_loans_destroy(&matcher->loans, &matcher->peers->node);
     mg_map_destroy(&matcher->by_id);
     mg_roster_destroy(&matcher->posted);
     mg_roster_destroy(&matcher->offers_by_tag);
@@ -307,8 +308,26 @@ static void on_release(mg_matcher *matcher, mg_pair *pair)
         destroy_pair(matcher, pair);
 }
 
+int mg_matcher_tell_of_loan(mg_matcher *matcher, int peer, enum mg_loan_news news,
+                            const mg_side *side)
+{
+    const letter text = {LOAN + news, 0, *side};
+    return mg_peers_send(matcher->peers, MG_LINE_SERVICE, peer, &text, sizeof text);
+}
+
+static int on_loan(mg_matcher *matcher, int peer, enum mg_loan_news news, mg_side side)
+{
+    mg_peers *peers = matcher->peers;
+    return mg_loans_hear(&matcher->loans, &peers->node, mg_terms_find_near(&peers->terms, peer),
+                         news, &side)
+               ? mg_matcher_tell_of_loan(matcher, peer, MG_LOAN_ANSWER, &side)
+               : MPI_SUCCESS;
+}
+
 static int on_letter(mg_matcher *matcher, int peer, const letter *text)
 {
+    if (text->kind >= LOAN)
+        return on_loan(matcher, peer, text->kind - LOAN, text->side);
     if (text->kind == OFFER)
         return on_offer(matcher, peer, &text->side);
     if (!text->to)

@@ -12,7 +12,7 @@
 
 #include <pthread.h>
 
-#include "core/pair.h"
+#include "core/loans.h"
 
 TAILQ_HEAD(mg_pairs, mg_pair);
 
@@ -32,6 +32,7 @@ typedef struct mg_matcher {
     mg_roster offers_by_tag;
     uint64_t last_age;
     mg_ranges bells;
+    mg_loans loans;
 } mg_matcher;
 
 void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *report);
@@ -51,6 +52,9 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
  * for. */
 int mg_matcher_advance(mg_matcher *matcher, bool *busy);
 
+/* Under the lock. */
+int mg_matcher_tell_of_loan(mg_matcher *matcher, int peer, enum mg_loan_news news,
+                            const mg_side *side);
 /* Under the lock. Start `cursor` at 0; null is the end. */
 mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor);
 

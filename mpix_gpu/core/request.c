@@ -115,14 +115,10 @@ void mg_request_end(mg_request *request)
 static int create_pair(mg_request *request, enum mg_reach reach)
 {
     mg_queue *queue = request->queue;
-    mg_device *device = queue->device;
     const mg_step *step = &request->direct;
     mg_remote remote;
-    const bool named =
-        step->bytes > MG_PACKED_LANE_BYTES && !step->shape &&
-        (reach == MG_REACH_PEERS
-             ? device->ops->export_buffer(device, step->buffer, step->bytes, &remote) == MPI_SUCCESS
-             : mg_allocation_find(queue, step->buffer, step->bytes, &remote));
+    const bool named = step->bytes > MG_PACKED_LANE_BYTES && !step->shape &&
+                       mg_buffer_name(queue, step->buffer, step->bytes, reach, &remote);
     if (named)
         request->exported = remote.region;
     const bool shared = named && mg_node_can_share(&queue->peers.node, &remote.region);

@@ -142,6 +142,59 @@ TEST(a_collective_advances_a_large_message)
     }
 }
 
+/* Each rank's piece for rank r is the r-th part of its own pattern. */
+static void trade_pieces(char *in, char *out, size_t piece, int round)
+{
+    const uint64_t seed = (uint64_t)round * MOST_RANKS;
+    const bool spreads = round % 3;
+    rig_fill(stream, in, piece * (size_t)size, seed + (uint64_t)rank);
+    rig_delay(stream, round == 4 && rank == 1 ? 50000 : 0);
+    OK((spreads ? MPIX_GpuAlltoall : MPIX_GpuAllgather)(in, (MPI_Count)piece, MPI_BYTE, out,
+                                                        (MPI_Count)piece, MPI_BYTE, QUEUE));
+    rig_fill(stream, in, piece * (size_t)size, UINT32_MAX);
+    for (size_t from = 0; from < (size_t)size; from++)
+        rig_check(stream, out + from * piece, piece, seed + from,
+                  spreads ? (size_t)rank * piece : 0);
+    OK(MPIX_GpuBcast(out, (MPI_Count)piece, MPI_BYTE, round % size, QUEUE));
+    rig_check(stream, out, piece, seed, spreads ? (size_t)(round % size) * piece : 0);
+    EXPECT_DATA();
+}
+
+/* Rank 0 gets a new buffer each time, as a rule at the address of the last. */
+TEST(buffers_that_are_used_again_are_read_in_place_until_they_are_freed)
+{
+    const size_t piece = MIB + 40, bytes = piece * (size_t)size + 8;
+    const bool lends = size > 1 && !has_network() && kind != MPIX_GPU_STREAM_HIP &&
+                       !getenv("MPIX_GPU_COPY_ENGINE") &&
+                       (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
+    NEED(lends);
+    setenv("MPIX_GPU_LOG", "debug", 1);
+    log_begin();
+    reopen_with("name", "loans");
+    unsetenv("MPIX_GPU_LOG");
+    char *kept = buffer(bytes), *out = buffer(bytes);
+    footprint before = {0};
+    for (int life = 0; life < 10; life++) {
+        char *in = rank ? kept : rig_alloc(stream, RIG_NATIVE, bytes);
+        for (int round = 0; round < 2; round++)
+            trade_pieces(in, out, piece, round);
+        if (life == 0 || rank == 0)
+            log_end("in place");
+        barrier();
+        for (int round = 2; round < (life ? 3 : 6); round++)
+            trade_pieces(in + 8, out, piece, round);
+        if (rank == 0) {
+            rig_free(stream, RIG_NATIVE, in);
+            log_begin();
+        }
+        if (life == 1)
+            before = measure_footprint();
+    }
+    if (rank == 0)
+        log_end(NULL);
+    expect_footprint(before);
+}
+
 TEST(collectives_replay)
 {
     NEED_GPU();
@@ -292,6 +345,7 @@ TEST(a_check_names_collectives_in_different_orders)
 GROUP(meetings, CASE(no_stream_leaves_a_barrier_before_all_have_entered),
       CASE(a_late_rank_finds_every_lane_served), CASE(a_fast_root_cannot_overrun_the_others),
       CASE(no_wildcard_takes_a_collectives_messages), CASE(a_collective_advances_a_large_message),
+      CASE(buffers_that_are_used_again_are_read_in_place_until_they_are_freed),
       CASE(collectives_replay), CASE(an_allreduce_needs_no_cpu),
       CASE(a_bad_argument_enqueues_nothing), CASE(a_rank_that_never_calls_is_named),
       CASE(collectives_that_differ_fail_instead_of_mixing),

@@ -7,9 +7,9 @@
 #include "device/wrap.h"
 
 enum {
+    LEAST_LOAN_BYTES = 1 << 20,
     LEAST_CHUNK_BYTES = 2 << 10,
     UNIT_BYTES = 16,
-    COPY_BYTES_PER_THREAD = 16,
 };
 
 static int store_areas(mg_queue *queue, char **areas)
@@ -55,7 +55,45 @@ static void plan_bulk(const mg_queue *queue, mg_op *op)
     op->head.seats = (uint16_t)mg_lanes_for(team->piece, team->chunk, (uint32_t)lanes);
 }
 
-static int launch(const mg_collective *call, const mg_play *play, mg_view in, mg_view out)
+static uint64_t count_bulk_threads(const mg_queue *queue, mg_team *team)
+{
+    const uint64_t threads = team->chunk / UNIT_BYTES;
+    const uint64_t bits =
+        (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
+    team->by_units = threads <= queue->device->threads && bits % UNIT_BYTES == 0 &&
+                     !team->in_shape && !team->out_shape;
+    return threads;
+}
+
+static uint64_t count_small_threads(const mg_queue *queue, mg_op *op)
+{
+    mg_team *team = &op->team;
+    while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
+        team->unit_shift++;
+    const uint64_t units = (uint64_t)team->size << team->unit_shift;
+    if (team->in_shape || team->out_shape || units > mg_min(MG_TINY_UNITS, queue->device->threads))
+        return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    op->head.kernel = MG_KERNEL_TINY;
+    return units;
+}
+
+/* A member that cannot take part in a loan leaves its addresses null. */
+static void plan_loan(mg_queue *queue, const mg_play *play, const mg_operand *in, mg_op *op)
+{
+    mg_team *team = &op->team;
+    op->head.kernel = MG_KERNEL_LOAN;
+    if (team->in_shape || team->out_shape || in->shadow.original ||
+        (play->in_place && play->spreads))
+        return;
+    if (in->span.bytes)
+        mg_loans_use(queue, in, team->lent);
+    for (uint32_t member = 0; member < team->size; member++)
+        team->lent[member] = !in->span.bytes      ? team->own_area
+                             : team->lent[member] ? team->lent[member] + play->in_offset
+                                                  : NULL;
+}
+
+static int launch(const mg_collective *call, const mg_play *play, const mg_operand *in, mg_view out)
 {
     mg_queue *queue = call->queue;
     const mg_terms *terms = &queue->peers.terms;
@@ -63,8 +101,8 @@ static int launch(const mg_collective *call, const mg_play *play, mg_view in, mg
     mg_team *team = &op.team;
     op.head = (mg_op_head){.kernel = MG_KERNEL_ONESHOT, .seats = 1};
     *team = queue->team;
-    team->in = in.base;
-    team->in_shape = in.shape;
+    team->in = in->view.base;
+    team->in_shape = in->view.shape;
     team->in_offset = play->in_offset;
     team->out = out.base;
     team->out_shape = out.shape;
@@ -81,8 +119,11 @@ static int launch(const mg_collective *call, const mg_play *play, mg_view in, mg
     /* A host and a GPU may round differently, so between them each result is worked out once. */
     if (play->piece > MG_ONESHOT_BYTES || (play->reduces && terms->has_gpu && terms->has_host))
         plan_bulk(queue, &op);
-    const uint64_t threads = op.head.kernel == MG_KERNEL_BULK ? team->chunk / COPY_BYTES_PER_THREAD
-                                                              : (play->piece + 7) / 8;
+    const uint64_t threads = op.head.kernel == MG_KERNEL_BULK ? count_bulk_threads(queue, team)
+                                                              : count_small_threads(queue, &op);
+    if (!play->reduces && play->piece >= LEAST_LOAN_BYTES && team->size > 1 &&
+        team->size <= MG_MOST_BORROWERS)
+        plan_loan(queue, play, in, &op);
     return mg_launch_team(queue, &op, threads);
 }
 
@@ -97,7 +138,7 @@ static int stage_and_launch(const mg_collective *call, const mg_play *play, mg_o
     const mg_operand *result = play->in_place ? in : out;
     if (in->shadow.original)
         MG_TRY(mg_shadow_fill(&queue->shadows, &in->shadow, in->span));
-    MG_TRY(launch(call, play, in->view, result->view));
+    MG_TRY(launch(call, play, in, result->view));
     return result->shadow.original && play->out.bytes
                ? mg_shadow_drain(&queue->shadows, &result->shadow, play->out, false)
                : MPI_SUCCESS;

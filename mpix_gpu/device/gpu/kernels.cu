@@ -20,7 +20,7 @@ __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
     return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
                    kernel == MG_KERNEL_PLAN || kernel == MG_KERNEL_TIMED ||
-                   kernel == MG_KERNEL_ONESHOT
+                   kernel == MG_KERNEL_ONESHOT || kernel == MG_KERNEL_TINY
                ? 1
                : 2;
 }
@@ -86,6 +86,10 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_COMBINE, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_HANDOFF:
         return symbol<MG_KERNEL_HANDOFF, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_TINY:
+        return symbol<MG_KERNEL_TINY, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_LOAN:
+        return symbol<MG_KERNEL_LOAN, MG_FEW_STEPS>(few_steps);
     default:
         return symbol<MG_KERNEL_LED, MG_MAX_STEPS>(few_steps);
     }

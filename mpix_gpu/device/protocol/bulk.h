@@ -29,7 +29,7 @@ MG_FN uint64_t mg_bulk_flag_value(const mg_team *team, uint64_t round)
 /* A member's outbox holds one chunk for all, or one for each. */
 MG_FN char *mg_outbox(const mg_team *team, uint32_t owner, mg_shift shift, uint32_t share)
 {
-    return team->areas[owner] + team->outboxes_at +
+    return (owner == team->rank ? team->own_area : team->areas[owner]) + team->outboxes_at +
            (size_t)(2 * shift.lane + (uint32_t)shift.round % 2) * team->outbox_bytes +
            (size_t)share * team->chunk;
 }
@@ -62,42 +62,72 @@ MG_FN uint32_t mg_team_other(const mg_team *team, uint32_t turn)
     return member < team->size ? member : member - team->size;
 }
 
-MG_FN void mg_bulk_put(mg_group group, const mg_team *team, mg_shift shift)
+/* One of the copies of a round, between a user's buffer and plain memory. */
+typedef struct mg_haul {
+    mg_stretch user;
+    char *plain;
+} mg_haul;
+
+/* Turn by turn, what this member puts into its outbox, or takes from the others'. It may be empty.
+ */
+MG_FN mg_haul mg_bulk_haul(const mg_team *team, mg_shift shift, uint32_t turn, bool puts)
 {
-    if (!mg_team_sends(team, team->rank))
-        return;
-    MG_ROLLED
-    for (uint32_t to = 0; to < (team->spreads ? team->size : 1U); to++) {
-        const uint64_t bytes = mg_chunk_bytes(team, to, shift.offset);
-        if (!bytes || mg_bulk_bypasses(team, to) ||
-            (team->spreads && to == team->rank && team->keeps_own))
-            continue;
-        const mg_stretch source = mg_team_source(team, to, shift.offset, bytes);
-        char *outbox = mg_outbox(team, team->rank, shift, to);
-        if (MG_RARELY(source.view.shape))
-            mg_view_read(group, source, mg_outbox_dock(outbox, bytes));
-        else
-            mg_copy(group, outbox, mg_stretch_start(source), bytes);
+    const uint32_t other = mg_team_other(team, turn < team->size ? turn : 0);
+    const bool shared = !team->spreads || (team->regathers && !puts);
+    const bool moves = !puts ? mg_team_moves(team, other, team->rank) && !(team->regathers && !turn)
+                       : shared ? !turn
+                                : !mg_bulk_bypasses(team, other) && (turn || !team->keeps_own);
+    const uint64_t bytes =
+        moves && turn < team->size ? mg_chunk_bytes(team, other, shift.offset) : 0;
+    const mg_haul haul = {puts ? mg_team_source(team, other, shift.offset, bytes)
+                               : mg_team_target(team, other, shift.offset, bytes),
+                          puts ? mg_outbox(team, team->rank, shift, shared ? 0 : other)
+                          : mg_bulk_bypasses(team, other)
+                              ? mg_stretch_start(mg_team_source(team, other, shift.offset, 0))
+                              : mg_outbox(team, other, shift, shared ? 0 : team->rank)};
+    return haul;
+}
+
+/* With a thread for each unit, the copies would each wait for one load. So they go side by side. */
+MG_FN void mg_bulk_move_units(mg_group group, const mg_team *team, mg_shift shift, bool puts)
+{
+    const uint32_t at = mg_thread(group) * MG_UNIT_BYTES;
+    for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
+        mg_packet units[MG_TEAM_DEPTH] = {{0, 0}};
+        char *targets[MG_TEAM_DEPTH];
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+            const mg_haul haul = mg_bulk_haul(team, shift, first + i, puts);
+            char *user = mg_stretch_start(haul.user);
+            targets[i] = at < haul.user.bytes ? (puts ? haul.plain : user) + at : NULL;
+            if (targets[i])
+                units[i] = mg_load_packet((uint64_t *)((puts ? user : haul.plain) + at));
+        }
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+            if (targets[i])
+                mg_store_packet((uint64_t *)targets[i], units[i]);
     }
 }
 
-MG_FN void mg_bulk_take(mg_group group, const mg_team *team, mg_shift shift)
+MG_FN void mg_bulk_move(mg_group group, const mg_team *team, mg_shift shift, bool puts)
 {
-    const bool shared = !team->spreads || team->regathers;
+    if (team->by_units) {
+        mg_bulk_move_units(group, team, shift, puts);
+        return;
+    }
     MG_ROLLED
     for (uint32_t turn = 0; turn < team->size; turn++) {
-        const uint32_t from = mg_team_other(team, turn);
-        const uint64_t bytes = mg_chunk_bytes(team, from, shift.offset);
-        if (!bytes || !mg_team_moves(team, from, team->rank) || (team->regathers && !turn))
+        const mg_haul haul = mg_bulk_haul(team, shift, turn, puts);
+        char *user = mg_stretch_start(haul.user);
+        if (!haul.user.bytes)
             continue;
-        const mg_stretch target = mg_team_target(team, from, shift.offset, bytes);
-        const char *source = mg_bulk_bypasses(team, from)
-                                 ? mg_stretch_start(mg_team_source(team, from, shift.offset, 0))
-                                 : mg_outbox(team, from, shift, shared ? 0 : team->rank);
-        if (MG_RARELY(target.view.shape))
-            mg_view_write(group, target, mg_outbox_dock(source, bytes));
+        if (!MG_RARELY(haul.user.view.shape))
+            mg_copy(group, puts ? haul.plain : user, puts ? user : haul.plain, haul.user.bytes);
+        else if (puts)
+            mg_view_read(group, haul.user, mg_outbox_dock(haul.plain, haul.user.bytes));
         else
-            mg_copy(group, mg_stretch_start(target), source, bytes);
+            mg_view_write(group, haul.user, mg_outbox_dock(haul.plain, haul.user.bytes));
     }
 }
 
@@ -142,10 +172,27 @@ MG_FN bool mg_bulk_listen(mg_group group, const mg_op *op, mg_shift shift)
     for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group)) {
         const uint64_t flag = mg_peek(mg_bulk_flag(team, team->own_area, shift, from));
         if (MG_RARELY(flag != wanted && (flag ^ wanted) >> MG_SIGNATURE_BITS == 0))
-            mg_team_fail_on_mismatch(op, shift.lane, from);
+            mg_team_fail(op, shift.lane, from, MG_FAULT_MISMATCH);
         missed |= flag != wanted;
     }
     return missed;
+}
+
+MG_FN bool mg_bulk_hears(mg_group group, const mg_op *op, mg_shift shift, uint32_t polls)
+{
+    for (uint32_t i = 0; i < polls; mg_relax(i++))
+        if (!mg_any(group, mg_bulk_listen(group, op, shift)))
+            return true;
+    return false;
+}
+
+/* A flag comes behind this round's data, and behind the reads of the last round's. */
+MG_FN void mg_bulk_flag_all(mg_group group, const mg_team *team, mg_shift shift)
+{
+    mg_sync(group);
+    for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
+        mg_publish(mg_bulk_flag(team, team->areas[to], shift, team->rank),
+                   mg_bulk_flag_value(team, shift.round));
 }
 
 /* A lane's state has the last round that it has flagged, and `stripe` how many of those belong to
@@ -166,11 +213,7 @@ MG_FN unsigned mg_bulk_advance(mg_group group, const mg_op *op, uint32_t lane, b
                           (done ? (done - 1) >> team->regathers : 0) * stride};
     unsigned found = 0;
     for (;; done++, found = MG_MOVED) {
-        bool missed = done;
-        for (uint32_t i = 0;
-             missed && i < polls && (missed = mg_any(group, mg_bulk_listen(group, op, shift)));)
-            mg_relax(i++);
-        if (missed) {
+        if (done && !mg_bulk_hears(group, op, shift, polls)) {
             found |= MG_PENDING;
             break;
         }
@@ -178,18 +221,14 @@ MG_FN unsigned mg_bulk_advance(mg_group group, const mg_op *op, uint32_t lane, b
         if (done && team->reduces && (midway || !team->regathers))
             mg_bulk_reduce(group, team, shift);
         else if (done)
-            mg_bulk_take(group, team, shift);
+            mg_bulk_move(group, team, shift, false);
         shift.offset += done && !midway ? stride : 0;
         if (shift.offset >= team->piece)
             break;
         shift.round++;
-        if (!midway)
-            mg_bulk_put(group, team, shift);
-        mg_sync(group);
-        /* It comes behind this round's data, and behind the reads of the last round's. */
-        for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
-            mg_publish(mg_bulk_flag(team, team->areas[to], shift, team->rank),
-                       mg_bulk_flag_value(team, shift.round));
+        if (!midway && mg_team_sends(team, team->rank))
+            mg_bulk_move(group, team, shift, true);
+        mg_bulk_flag_all(group, team, shift);
     }
     if (mg_thread(group) == 0) {
         books->stripe = done;

@@ -2,16 +2,22 @@
 #ifndef MG_PROTOCOL_HUDDLE_H
 #define MG_PROTOCOL_HUDDLE_H
 
-#include "device/protocol/bulk.h"
 #include "device/protocol/crew.h"
-#include "device/protocol/oneshot.h"
+#include "device/protocol/loan.h"
 #include "device/protocol/ring.h"
+#include "device/protocol/tiny.h"
+
+MG_FN bool mg_huddle_is_small(const mg_op *op)
+{
+    return op->head.kernel == MG_KERNEL_ONESHOT || op->head.kernel == MG_KERNEL_TINY;
+}
 
 MG_COLD unsigned mg_huddle_advance(mg_group group, const mg_op *op, uint32_t seat)
 {
-    const unsigned found = op->head.kernel == MG_KERNEL_ONESHOT
-                               ? mg_oneshot_advance(group, op, false, 1)
-                               : mg_bulk_advance(group, op, seat, false, 1);
+    const unsigned found = mg_huddle_is_small(op) ? mg_oneshot_advance(group, op, false, 1)
+                           : op->head.kernel == MG_KERNEL_LOAN
+                               ? mg_loan_advance(group, op, seat, false, 1)
+                               : mg_bulk_advance_cold(group, op, seat, false, 1);
     mg_sync(group);
     return found;
 }
@@ -20,7 +26,7 @@ MG_COLD unsigned mg_huddle_advance(mg_group group, const mg_op *op, uint32_t sea
 MG_COLD enum mg_verdict mg_huddle_judge(const mg_op *op, uint32_t seat, uint64_t waited)
 {
     const mg_team *team = &op->team;
-    const bool small = op->head.kernel == MG_KERNEL_ONESHOT;
+    const bool small = mg_huddle_is_small(op);
     const uint32_t lane = small ? (uint32_t)MG_ONESHOT_LANE : seat;
     uint32_t awaited = team->rank;
     bool forsaken = false;
@@ -98,11 +104,20 @@ MG_COLD void mg_huddle_wait_long(mg_group group, const mg_op *op)
         mg_huddle_lead(group, op);
 }
 
-MG_FN void mg_run_huddle(mg_group group, const mg_op *op, bool small)
+MG_FN unsigned mg_huddle_begin(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
+    if (kernel == MG_KERNEL_TINY)
+        return mg_tiny(group, op) ? 0 : (unsigned)MG_PENDING;
     mg_await_stream(op);
-    const unsigned found = small ? mg_oneshot_advance(group, op, true, MG_QUICK_POLLS)
-                                 : mg_bulk_advance(group, op, mg_seat(group), true, MG_QUICK_POLLS);
+    return kernel == MG_KERNEL_ONESHOT ? mg_oneshot_advance(group, op, true, MG_QUICK_POLLS)
+           : kernel == MG_KERNEL_LOAN
+               ? mg_loan_advance(group, op, mg_seat(group), true, MG_QUICK_POLLS)
+               : mg_bulk_advance(group, op, mg_seat(group), true, MG_QUICK_POLLS);
+}
+
+MG_FN void mg_run_huddle(mg_group group, const mg_op *op, enum mg_kernel kernel)
+{
+    const unsigned found = mg_huddle_begin(group, op, kernel);
     if (MG_RARELY(found & MG_PENDING))
         mg_huddle_wait_long(group, op);
     else

@@ -179,7 +179,9 @@ enum mg_kernel {
     MG_KERNEL_TIMED,   /* the led one, and it keeps the tallies */
     MG_KERNEL_CHECK,   /* moves nothing: it comes ahead of the starts of ready pairs */
     MG_KERNEL_ONESHOT, /* no steps: a team's small collective */
+    MG_KERNEL_TINY,    /* the same, with a thread for each unit of each member */
     MG_KERNEL_BULK,    /* a large one */
+    MG_KERNEL_LOAN,    /* one that may read the others' buffers */
     MG_KERNEL_COMBINE, /* a combination */
     MG_KERNEL_HANDOFF, /* before and after a copy engine */
     MG_KERNELS,
@@ -454,7 +456,10 @@ typedef struct mg_note {
 enum { MG_POLL_BATCH = 32 };
 
 typedef struct mg_scratch {
-    mg_task tasks[MG_MAX_TASKS];
+    union {
+        mg_task tasks[MG_MAX_TASKS];
+        uint64_t units[MG_TINY_UNITS][2];
+    };
     mg_note headers[MG_POLL_BATCH];
     uint8_t news[MG_POLL_BATCH];
     uint64_t broadcast;

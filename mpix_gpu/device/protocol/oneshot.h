@@ -21,6 +21,11 @@ MG_FN mg_window mg_inbox_data(mg_window inbox)
     return mg_window_flat(mg_window_at(inbox, 1), inbox.flag);
 }
 
+MG_FN bool mg_oneshot_scrubs(uint64_t round)
+{
+    return (round + 2) % MG_SCRUB_ROUNDS < 2;
+}
+
 MG_COLD void mg_oneshot_scrub(mg_group group, const mg_team *team, uint64_t round)
 {
     for (uint32_t to = 0; to < team->size; to++) {
@@ -44,7 +49,7 @@ MG_FN mg_batch mg_oneshot_load(mg_group group, const mg_team *team, uint32_t to)
 MG_FN void mg_oneshot_put(mg_group group, const mg_team *team, uint64_t round, mg_batch batch)
 {
     const uint32_t bytes = (uint32_t)team->piece, packets = mg_packets_for(bytes);
-    if (MG_RARELY((round + 2) % MG_SCRUB_ROUNDS < 2))
+    if (MG_RARELY(mg_oneshot_scrubs(round)))
         mg_oneshot_scrub(group, team, round);
     for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
         mg_packet_put(mg_inbox(team, team->areas[to], team->rank, round), 0, team->signature);
@@ -132,7 +137,7 @@ MG_FN bool mg_oneshot_take(mg_group group, const mg_op *op, uint64_t round)
         if (!mg_packet_has(greeting, (uint32_t)round)) {
             missed = true;
         } else if (MG_RARELY(mg_packet_data(greeting) != team->signature)) {
-            mg_team_fail_on_mismatch(op, MG_ONESHOT_LANE, from);
+            mg_team_fail(op, MG_ONESHOT_LANE, from, MG_FAULT_MISMATCH);
             missed = true;
         }
         from += mg_threads(group);

@@ -97,12 +97,13 @@ MG_FN void mg_resident_finish(mg_group group, mg_warrant *warrant)
         warrant->active = false;
 }
 
-/* A test has no timeout, since the program is not waiting. But a later one learns of a failure. */
+/* A test has no timeout, since the program is not waiting. But it learns of a failure in the end.
+ */
 MG_FN enum mg_answer mg_resident_put_off(mg_group group, mg_warrant *warrant)
 {
     if (mg_thread(group) == 0 && ++warrant->tests % MG_TESTS_PER_LOOK == 0)
         mg_resident_judge(warrant, 0);
-    return MG_NOT_YET;
+    return mg_resident_has_failed(group, warrant) ? MG_HAS_FAILED : MG_NOT_YET;
 }
 
 MG_COLD enum mg_answer mg_resident_wait_any(mg_group group, mg_warrant *warrant, bool waits)
@@ -150,16 +151,17 @@ MG_FN enum mg_answer mg_resident_start(mg_group group, mg_warrant *warrant)
     const bool sends = way == MG_WAY_SEND;
     const char *buffer = warrant->buffer;
     mg_lane *mine = warrant->mine;
-    const mg_window windows[2] = {mg_warrant_window(warrant, 0), mg_warrant_window(warrant, 1)};
-    const uint64_t *failure = warrant->failed;
-    const mg_batch batch = mg_pack_begin(group, buffer, sends ? bytes : 0, 1);
-    const uint64_t state = mg_peek(&mine->state), failed = mg_peek(failure);
+    const uint32_t whole = sends ? mg_whole_packets(buffer, bytes) : 0;
+    const mg_batch batch = {{mg_thread(group) < whole
+                                 ? mg_recall(buffer + (size_t)mg_thread(group) * MG_PACKET_BYTES)
+                                 : 0}};
+    /* Another group's failure may be seen late: the two are in no order anyway. */
+    const uint64_t state = mg_recall(&mine->state), failed = mg_recall(warrant->failed);
     const uint64_t round = (state >> MG_STAGE_BITS) + 1;
     const bool refuses = failed || mg_state_stage(state) != MG_STAGE_IDLE;
     if (sends && !refuses)
-        mg_pack(group,
-                mg_window_flat(round % 2 ? windows[1].words : windows[0].words, (uint32_t)round),
-                buffer, bytes, mg_lane_packets(bytes), 1, batch);
+        mg_pack(group, mg_warrant_window(warrant, round), buffer, bytes, mg_lane_packets(bytes), 1,
+                batch);
     if (MG_RARELY(mg_any(group, refuses)))
         return mg_any(group, failed) ? MG_HAS_FAILED : MG_IS_ACTIVE;
     if (mg_thread(group) == 0)
@@ -176,24 +178,21 @@ MG_FN enum mg_answer mg_resident_wait(mg_group group, mg_warrant *warrant, bool 
     char *buffer = warrant->buffer;
     mg_lane *mine = warrant->mine;
     uint64_t *tell = &warrant->theirs->signal;
-    uint64_t emptied = mg_peek(&mine->signal);
-    const uint64_t state = mg_peek(&mine->state), round = state >> MG_STAGE_BITS;
-    if (MG_RARELY(mg_resident_has_failed(group, warrant)))
+    const uint64_t state = mg_recall(&mine->state), round = state >> MG_STAGE_BITS;
+    if (MG_RARELY(mg_any(group, mg_recall(warrant->failed))))
         return MG_HAS_FAILED;
     if (mg_state_stage(state) == MG_STAGE_IDLE)
         return MG_DONE;
     const mg_window window = mg_warrant_window(warrant, round);
     for (uint32_t polls = 1;
          mg_any(group, way == MG_WAY_SEND
-                           ? !mg_pair_has_credit(emptied, round)
+                           ? !mg_pair_has_credit(mg_peek(&mine->signal), round)
                            : mg_unpack(group, window, buffer, bytes, mg_lane_packets(bytes), 1));
          polls++) {
         if (!waits)
             return mg_resident_put_off(group, warrant);
         if (MG_RARELY(polls == MG_QUICK_POLLS))
             return mg_resident_wait_any(group, warrant, waits);
-        if (way == MG_WAY_SEND)
-            emptied = mg_peek(&mine->signal);
     }
     if (mg_thread(group) == 0) {
         if (way == MG_WAY_RECEIVE)

@@ -254,8 +254,8 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
         mg_run_merge(group, op);
     else if (kernel == MG_KERNEL_CHECK)
         mg_run_check(group, op);
-    else if (kernel == MG_KERNEL_ONESHOT || kernel == MG_KERNEL_BULK)
-        mg_run_huddle(group, op, kernel == MG_KERNEL_ONESHOT);
+    else if (kernel >= MG_KERNEL_ONESHOT && kernel <= MG_KERNEL_LOAN)
+        mg_run_huddle(group, op, kernel);
     else if (kernel == MG_KERNEL_COMBINE)
         mg_run_combine(group, op);
     else if (kernel == MG_KERNEL_HANDOFF)

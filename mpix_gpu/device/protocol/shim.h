@@ -18,6 +18,7 @@
  *   mg_peek(32)       reads a word that a peer or another block writes
  *   mg_acquire(32)    the same, and later plain loads see what was published with it
  *   mg_glance         reads a word that another block writes plainly; only for figures and reports
+ *   mg_recall         reads 8 aligned bytes that this group has seen written, perhaps from a cache
  *   mg_publish        writes a word after all that the group wrote before its last barrier
  *   mg_notify         writes a word after all that the group read before its last barrier, and
  *                     after earlier operations of the stream; cheaper, where no data goes with it

@@ -137,6 +137,13 @@ MG_FN uint64_t mg_load_user(const char *from)
     return value;
 }
 
+MG_FN uint64_t mg_recall(const void *word)
+{
+    uint64_t value;
+    asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
 MG_FN uint32_t mg_load_user32(const char *from)
 {
     __builtin_assume(__isGlobal(from));

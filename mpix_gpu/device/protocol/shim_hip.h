@@ -113,6 +113,11 @@ MG_FN uint64_t mg_load_user(const char *from)
     return mg_peek((const uint64_t *)from);
 }
 
+MG_FN uint64_t mg_recall(const void *word)
+{
+    return mg_peek((const uint64_t *)word);
+}
+
 MG_FN uint32_t mg_load_user32(const char *from)
 {
     return *(const uint32_t *)from;

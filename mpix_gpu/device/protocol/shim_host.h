@@ -184,6 +184,11 @@ MG_FN uint64_t mg_load_user(const char *from)
     return value;
 }
 
+MG_FN uint64_t mg_recall(const void *word)
+{
+    return mg_load_user((const char *)word);
+}
+
 MG_FN void mg_store_user(char *to, uint64_t value)
 {
     memcpy(to, &value, sizeof value);

@@ -44,6 +44,8 @@ MG_FN mg_scratch *mg_shared(mg_group group)
 
 MG_FN bool mg_any(mg_group group, bool vote)
 {
+    /* Neither the program's accesses nor ours may move across, whatever their types. */
+    asm volatile("" ::: "memory");
     if (group.scope == MG_BY_THREAD)
         return vote;
     mg_drain();

@@ -69,10 +69,10 @@ MG_FN mg_step mg_team_step(const mg_op *op, uint32_t lane, uint32_t member)
     return step;
 }
 
-MG_COLD void mg_team_fail_on_mismatch(const mg_op *op, uint32_t lane, uint32_t member)
+MG_COLD void mg_team_fail(const mg_op *op, uint32_t lane, uint32_t member, enum mg_fault fault)
 {
     const mg_step step = mg_team_step(op, lane, member);
-    mg_fail(op, &step, MG_FAULT_MISMATCH);
+    mg_fail(op, &step, fault);
 }
 
 #endif

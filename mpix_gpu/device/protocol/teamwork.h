@@ -9,6 +9,8 @@ enum {
     MG_ONESHOT_BYTES = 8 << 10, /* most that one member has for another */
     MG_INBOX_BYTES = 2 * MG_ONESHOT_BYTES + 128,
     MG_ONESHOT_LANE = 128, /* it follows those of large collectives */
+    MG_TINY_UNITS = 256,   /* of all members */
+    MG_MOST_BORROWERS = 16,
     MG_SIGNATURE_BITS = 24,
 };
 
@@ -61,16 +63,22 @@ typedef struct mg_team {
     bool keeps_own;           /* a member's piece for itself is in its place */
     bool reduces;
     bool regathers; /* its reduced pieces */
+    bool by_units;  /* all is plain and aligned to 16 bytes, with a thread for each 16 of a chunk */
     mg_arithmetic how;
     uint64_t ordinal; /* among the host's launches for the team; only for reports */
     uint32_t signature;
     uint32_t chunk;
+    uint32_t unit_shift; /* a tiny one has 1 << this threads for each member */
 
     /* The same in all of a queue's calls. An area starts with its member's lanes. */
     uint32_t size, rank;
     uint32_t flags_at, inboxes_at, outboxes_at, outbox_bytes;
     char *own_area;
     char *const *areas;
+
+    /* For loan.h: this member's first piece as each sees it, or all null. Any other value will do
+     * for a member that sends nothing. */
+    const char *lent[MG_MOST_BORROWERS];
 } mg_team;
 
 #endif

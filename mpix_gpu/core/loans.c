@@ -1,0 +1,126 @@
+#include "core/loans.h"
+
+#include "core/allocation.h"
+#include "core/operand.h"
+#include "util/log.h"
+
+static uint64_t take_fingerprint(const mg_queue *queue, const char *address)
+{
+    mg_remote remote;
+    return mg_allocation_find(queue, address, 1, &remote)
+               ? ~remote.region.id
+               : queue->device->ops->identify(queue->device, address);
+}
+
+/* A letter names its loan by the place, in `tag`. One that is lost only leaves the calls staged. */
+static void tell_team(mg_queue *queue, enum mg_loan_news news, const mg_loan *loan,
+                      const mg_remote *remote)
+{
+    const mg_terms *terms = &queue->peers.terms;
+    const mg_side side = {
+        .id = loan->id, .tag = (int32_t)(loan - queue->matcher.loans.lent), .buffer = *remote};
+    for (int member = 0; member < terms->near_count; member++)
+        if (terms->near[member] != terms->rank)
+            mg_matcher_tell_of_loan(&queue->matcher, terms->near[member], news, &side);
+    mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
+}
+
+/* No peer reads a freed buffer, since its owner's stream has waited for them. After a failure it
+ * has not. */
+void mg_loans_review(mg_queue *queue)
+{
+    mg_loan *lent = queue->matcher.loans.lent;
+    for (mg_loan *loan = lent; loan < lent + MG_MOST_LOANS; loan++) {
+        if (!loan->id || take_fingerprint(queue, loan->start) == loan->fingerprint ||
+            mg_health_failure(queue))
+            continue;
+        pthread_mutex_lock(&queue->matcher.lock);
+        tell_team(queue, MG_LOAN_RECALL, loan, &(mg_remote){0});
+        *loan = (mg_loan){0};
+        pthread_mutex_unlock(&queue->matcher.lock);
+    }
+}
+
+static void note_first_use(mg_queue *queue, const char *address, uint64_t fingerprint)
+{
+    mg_loans *loans = &queue->matcher.loans;
+    mg_loans_review(queue);
+    for (int tries = 0; tries < MG_MOST_LOANS; tries++) {
+        mg_loan *loan = &loans->lent[loans->turn++ % MG_MOST_LOANS];
+        if (!loan->id) {
+            loan->start = address;
+            loan->fingerprint = fingerprint;
+            return;
+        }
+    }
+}
+
+static void offer(mg_queue *queue, mg_loan *loan, const mg_operand *buffer)
+{
+    mg_remote remote;
+    if (!mg_buffer_name(queue, buffer->view.base, buffer->span.bytes, buffer->reach, &remote))
+        return;
+    /* Its export would keep it from ever being freed. */
+    if (remote.region.by_descriptor)
+        queue->device->ops->unexport(queue->device, &remote.region);
+    if (remote.region.by_descriptor || !mg_node_can_share(&queue->peers.node, &remote.region))
+        return;
+    pthread_mutex_lock(&queue->matcher.lock);
+    loan->start = loan->addresses[queue->peers.node.rank] = buffer->view.base - remote.offset;
+    loan->bytes = remote.region.bytes;
+    loan->answers = 1;
+    loan->id = ++queue->matcher.last_id;
+    remote.offset = 0;
+    tell_team(queue, MG_LOAN_OFFER, loan, &remote);
+    pthread_mutex_unlock(&queue->matcher.lock);
+}
+
+void mg_loans_use(mg_queue *queue, const mg_operand *buffer, const char *addresses[])
+{
+    const char *address = buffer->view.base;
+    const uint64_t fingerprint = take_fingerprint(queue, address);
+    const uint32_t members = (uint32_t)queue->peers.node.size;
+    mg_loan *loan = queue->matcher.loans.lent, *end = loan + MG_MOST_LOANS;
+    while (loan < end && !(loan->start && loan->fingerprint == fingerprint))
+        loan++;
+    if (loan == end) {
+        note_first_use(queue, address, fingerprint);
+        return;
+    }
+    if (!loan->id)
+        offer(queue, loan, buffer);
+    if (loan->answers < members ||
+        (uint64_t)(address - loan->start) + buffer->span.bytes > loan->bytes)
+        return;
+    for (uint32_t member = 0; member < members; member++)
+        addresses[member] = loan->addresses[member] + (address - loan->start);
+}
+
+bool mg_loans_hear(mg_loans *loans, mg_node *node, int member, enum mg_loan_news news,
+                   mg_side *side)
+{
+    mg_loan *loan = &loans->lent[side->tag];
+    mg_mapping **mapping = &loans->borrowed[member][side->tag];
+    if (news == MG_LOAN_ANSWER && loan->id == side->id) {
+        loan->addresses[member] = side->buffer_address;
+        if (++loan->answers == (uint32_t)node->size)
+            mg_log(MG_LOG_DEBUG, "collectives read the buffer at %p in place",
+                   (const void *)loan->start);
+    }
+    if (news == MG_LOAN_RECALL)
+        mg_mapping_release(&node->mappings, mapping);
+    if (news != MG_LOAN_OFFER)
+        return false;
+    if (mg_node_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
+        MPI_SUCCESS)
+        return true;
+    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
+    return false;
+}
+
+void mg_loans_destroy(mg_loans *loans, mg_node *node)
+{
+    for (int member = 0; member < MG_MOST_BORROWERS; member++)
+        for (int place = 0; place < MG_MOST_LOANS; place++)
+            mg_mapping_release(&node->mappings, &loans->borrowed[member][place]);
+}
