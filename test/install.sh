@@ -27,6 +27,16 @@ mpicxx_builds_the_same() {
     ring_works ./ring-cxx
 }
 
+the_device_header_stands_alone() {
+    cat >device.c <<'END'
+#include <mpix_gpu_device.h>
+#include <mpi.h>
+int step(MPIX_GpuDeviceRequest request) { return MPIX_GpuDevice_start(request) || MPIX_GpuDevice_wait(request); }
+END
+    "$bin/mpicc" -Wall -Wextra -Werror -c device.c
+    "$bin/mpicxx" -x c++ -Wall -Werror -c device.c
+}
+
 the_wrappers_work_through_links() {
     [[ -z $patched ]] || skip "they are MPICH's own"
     ln -s "$bin/mpicc" "$bin/mpiexec" .
@@ -99,6 +109,7 @@ the_cuda_example_runs() {
 }
 
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
+    the_device_header_stands_alone \
     pkg_config_builds_with_a_plain_compiler a_plain_makefile_builds \
     cmake_finds_the_package_and_the_wrapper \
     a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \

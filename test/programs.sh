@@ -26,14 +26,14 @@ check_rows() {
 }
 
 the_ping_pong_runs_every_mode_on_the_host() {
-    check_rows host mpi,staged,copy,direct,persistent,ready,exchange
-    plot 0 '14 rows, up to 68 KiB' "$scratch/a b.csv" --title '$\frac{ and <b>'
+    check_rows host mpi,staged,copy,direct,persistent,ready,exchange,kernel
+    plot 0 '16 rows, up to 68 KiB' "$scratch/a b.csv" --title '$\frac{ and <b>'
     [[ $(head -c 4 "$scratch/a b.png" | tail -c 3) == PNG ]]
 }
 
 the_ping_pong_runs_every_mode_on_a_gpu() {
     need_gpu
-    check_rows gpu staged,copy,direct,persistent,ready,exchange,graph
+    check_rows gpu staged,copy,direct,persistent,ready,exchange,graph,kernel
 }
 
 # Usage: check_halo_rows BACKEND MODES  The sides leave the three ranks uneven tiles.
@@ -47,13 +47,34 @@ check_halo_rows() {
 
 the_halo_benchmark_runs_every_mode_on_the_host() {
     check_halo_rows host mpi,staged,copy,none,direct,exchange,halo
-    plot 0 '130 rows, up to side 7' "$scratch/halo.csv"
+    plot 0 '165 rows, up to side 7' "$scratch/halo.csv"
     [[ $(head -c 4 "$scratch/halo.png" | tail -c 3) == PNG ]]
 }
 
 the_halo_benchmark_runs_every_mode_on_a_gpu() {
     need_gpu
     check_halo_rows gpu staged,copy,none,direct,exchange,halo,graph
+}
+
+# Usage: check_collective_rows BACKEND MODES  Three ranks round 100 bytes up, or leave them.
+check_collective_rows() {
+    expect 0 '^alltoall +3 +102 B +direct .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench collectives \
+        --backend "$1" --modes "$2" --sizes 100,20K --steps 2 --samples 1 --csv "$scratch/all.csv"
+    [[ $(awk -F, '$2 $4 == "allreduce104" { printf "%s,", $5 }' "$scratch/all.csv") == "$2," ]]
+    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == 'collective allreduce bcast allgather alltoall' ]]
+}
+
+the_collectives_run_in_every_mode_on_the_host() {
+    check_collective_rows host mpi,staged,copy,direct
+    expect 2 'case box belongs to another' bench/mpix-gpu-bench collectives --cases box
+    expect 2 'case bcast belongs to another' bench/mpix-gpu-bench halo --cases bcast
+    expect 2 '--scaling belongs to another' bench/mpix-gpu-bench collectives --scaling weak
+    plot 1 'no (line|header|column)' "$scratch/all.csv"
+}
+
+the_collectives_run_in_every_mode_on_a_gpu() {
+    need_gpu
+    check_collective_rows gpu staged,copy,direct,graph
 }
 
 the_halo_benchmark_refuses_bad_options() {
@@ -154,6 +175,7 @@ a_failed_autogen_leaves_no_configure() {
 run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
     the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
     the_halo_benchmark_refuses_bad_options \
+    the_collectives_run_in_every_mode_on_the_host the_collectives_run_in_every_mode_on_a_gpu \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
     roctx_sees_a_range_for_each_call nvtx_sees_a_range_for_each_call \

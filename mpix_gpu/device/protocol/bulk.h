@@ -186,13 +186,13 @@ MG_FN bool mg_bulk_hears(mg_group group, const mg_op *op, mg_shift shift, uint32
     return false;
 }
 
-/* A flag comes behind this round's data, and behind the reads of the last round's. */
-MG_FN void mg_bulk_flag_all(mg_group group, const mg_team *team, mg_shift shift)
+/* A flag comes behind the reads of the last round, and behind this one's data if it has any. */
+MG_FN void mg_bulk_flag_all(mg_group group, const mg_team *team, mg_shift shift, bool publishes)
 {
     mg_sync(group);
     for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
-        mg_publish(mg_bulk_flag(team, team->areas[to], shift, team->rank),
-                   mg_bulk_flag_value(team, shift.round));
+        mg_signal(mg_bulk_flag(team, team->areas[to], shift, team->rank),
+                  mg_bulk_flag_value(team, shift.round), publishes);
 }
 
 /* A lane's state has the last round that it has flagged, and `stripe` how many of those belong to
@@ -228,7 +228,7 @@ MG_FN unsigned mg_bulk_advance(mg_group group, const mg_op *op, uint32_t lane, b
         shift.round++;
         if (!midway && mg_team_sends(team, team->rank))
             mg_bulk_move(group, team, shift, true);
-        mg_bulk_flag_all(group, team, shift);
+        mg_bulk_flag_all(group, team, shift, true);
     }
     if (mg_thread(group) == 0) {
         books->stripe = done;

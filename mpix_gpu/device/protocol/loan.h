@@ -67,7 +67,7 @@ MG_FN unsigned mg_loan_advance(mg_group group, const mg_op *op, uint32_t lane, b
     if (first_pass) {
         for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
             mg_notify(mg_loan_word(team, team->rank, shift, to), (uintptr_t)team->lent[to]);
-        mg_bulk_flag_all(group, team, shift);
+        mg_bulk_flag_all(group, team, shift, true);
     }
     unsigned found = 0;
     bool heard = mg_bulk_hears(group, op, shift, polls);
@@ -78,7 +78,7 @@ MG_FN unsigned mg_loan_advance(mg_group group, const mg_op *op, uint32_t lane, b
     if (found && phase == MG_LOAN_RETURNED) {
         mg_loan_pull(group, op, shift);
         shift.round++;
-        mg_bulk_flag_all(group, team, shift);
+        mg_bulk_flag_all(group, team, shift, false);
         heard = mg_bulk_hears(group, op, shift, polls);
     }
     if (mg_thread(group) == 0) {
