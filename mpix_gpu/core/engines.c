@@ -29,10 +29,12 @@ static int take_siding(mg_queue *queue, mg_siding **taken)
 
 int mg_engine_begin(mg_request *request)
 {
+    mg_device *device = request->queue->device;
+    if (device->ops->is_capturing(device))
+        request->pair->in_graph = true;
     if (!request->siding)
         MG_TRY(take_siding(request->queue, &request->siding));
-    return mg_launch_handoff(request->queue, request->queue->device, &request->pair->step,
-                             MG_START);
+    return mg_launch_handoff(request->queue, device, &request->pair->step, MG_START);
 }
 
 int mg_engine_fork(const mg_request *request)

@@ -201,13 +201,13 @@ int mg_enqueue_blocking(mg_queue *queue, int count, const mg_message_spec specs[
     mg_request *const both[2] = {&requests[0], &requests[1]};
     int made = 0, result = MPI_SUCCESS;
     for (; made < count && result == MPI_SUCCESS; made++)
-        result = mg_request_init_blocking(queue, &specs[made], both[made]);
+        result = mg_request_init_blocking(queue, &specs[made], &requests[made]);
     if (result == MPI_SUCCESS && status)
-        result = ask_for_status(queue, both[count - 1], MG_START | MG_WAIT, status);
+        result = ask_for_status(queue, &requests[count - 1], MG_START | MG_WAIT, status);
     if (result == MPI_SUCCESS)
         result = mg_enqueue(queue, count, both, MG_START | MG_WAIT, NULL);
     while (made--)
-        mg_request_end(both[made]);
+        mg_request_end(&requests[made]);
     return result;
 }
 

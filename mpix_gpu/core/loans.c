@@ -55,6 +55,14 @@ static void note_first_use(mg_queue *queue, const char *address, uint64_t finger
     }
 }
 
+/* The peers' mappings hold memory that the program has freed, until the loan is recalled. */
+static bool is_within_limit(const mg_queue *queue, uint64_t bytes)
+{
+    for (int place = 0; place < MG_MOST_LOANS; place++)
+        bytes += queue->matcher.loans.lent[place].bytes;
+    return bytes <= (uint64_t)queue->settings.max_lent << 20;
+}
+
 static void offer(mg_queue *queue, mg_loan *loan, const mg_operand *buffer)
 {
     mg_remote remote;
@@ -63,7 +71,8 @@ static void offer(mg_queue *queue, mg_loan *loan, const mg_operand *buffer)
     /* Its export would keep it from ever being freed. */
     if (remote.region.by_descriptor)
         queue->device->ops->unexport(queue->device, &remote.region);
-    if (remote.region.by_descriptor || !mg_node_can_share(&queue->peers.node, &remote.region))
+    if (remote.region.by_descriptor || !mg_node_can_share(&queue->peers.node, &remote.region) ||
+        !is_within_limit(queue, remote.region.bytes))
         return;
     pthread_mutex_lock(&queue->matcher.lock);
     loan->start = loan->addresses[queue->peers.node.rank] = buffer->view.base - remote.offset;

@@ -298,11 +298,11 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
 }
 
 /* The partner's buffer may be freed now. Its lanes stay until this side is done too. */
-static void on_release(mg_matcher *matcher, mg_pair *pair)
+static void on_release(mg_matcher *matcher, mg_pair *pair, uint64_t their_starts)
 {
     pair->partner_released = true;
-    /* An engine reads it whether the partner has started or not. */
-    if (!pair->by_engine)
+    /* An engine reads it for each start, also for one that the partner has not matched. */
+    if (!pair->by_engine || (pair->starts <= their_starts && !pair->in_graph))
         mg_mapping_release(&matcher->peers->node.mappings, &pair->their_buffer);
     if (pair->released)
         destroy_pair(matcher, pair);
@@ -337,7 +337,7 @@ static int on_letter(mg_matcher *matcher, int peer, const letter *text)
         return MPI_SUCCESS;
     if (text->kind != RELEASE)
         return on_answer(matcher, found->pointer, text);
-    on_release(matcher, found->pointer);
+    on_release(matcher, found->pointer, text->side.starts);
     return MPI_SUCCESS;
 }
 
@@ -378,6 +378,7 @@ static int release_retired(mg_matcher *matcher)
         if (mg_report_has_failure(matcher->report))
             continue;
         pair->released = true;
+        pair->mine.starts = pair->starts;
         MG_TRY(tell(matcher, pair, RELEASE));
         if (pair->partner_released)
             destroy_pair(matcher, pair);

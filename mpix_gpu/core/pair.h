@@ -13,6 +13,7 @@
 typedef struct mg_side {
     uint64_t id;
     uint64_t bytes;
+    uint64_t starts;     /* in a release */
     uint64_t lane_bytes; /* a sender's choice; 0 for the usual */
     int32_t tag;
     int32_t bell; /* or -1 */
@@ -45,6 +46,7 @@ typedef struct mg_pair {
     bool by_engine; /* a receive that a copy engine serves */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
+    atomic_bool in_graph;    /* with an engine's copy */
     _Atomic uint64_t starts; /* that have been enqueued */
     char *message;           /* of mine.error */
 

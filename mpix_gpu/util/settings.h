@@ -17,6 +17,7 @@ typedef struct mg_settings {
     int check, stats, wrap;
     int blocks, threads; /* 0 leaves them to the back end */
     int max_peers, max_mappings, slots, hmem;
+    int max_lent;          /* MiB */
     int copy_engine;       /* bytes; 0 is never */
     double timeout, stall; /* seconds */
     char provider[MG_TEXT_BYTES], nic[MG_TEXT_BYTES], libfabric[MG_TEXT_BYTES]; /* empty chooses */

@@ -64,6 +64,41 @@ TEST(a_copy_that_came_too_early_does_not_count)
     }
 }
 
+TEST(a_receiver_unmaps_the_buffer_of_a_sender_that_is_done)
+{
+    NEED_ENGINES();
+    reopen_with("copy_engine", "1");
+    char *in = buffer(BYTES);
+    MPIX_GpuRequest requests[2];
+    const long long before = measure_footprint().device + segment_bytes();
+    char *out = rig_alloc(stream, RIG_NATIVE, 64 * MIB);
+    OK(MPIX_GpuRecv_init(in, BYTES, MPI_BYTE, previous, 1, QUEUE, &requests[0]));
+    OK(MPIX_GpuSend_init(out, BYTES, MPI_BYTE, next, 1, QUEUE, &requests[1]));
+    OK(MPIX_GpuMatchall(2, requests));
+    OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuRequest_free(&requests[1]));
+    EXPECT_DATA();
+    rig_free(stream, RIG_NATIVE, out);
+    const long long device = measure_footprint().device;
+    assert_true(device + segment_bytes() < before + (long long)(64 * MIB));
+}
+
+/* Rank 0's call must return for the others to make theirs. */
+TEST(a_collective_on_pinned_memory_returns_at_once)
+{
+    reopen_with("copy_engine", "1");
+    char *in = buffer_of(RIG_PINNED, BYTES), *out = buffer_of(RIG_PINNED, (size_t)size * BYTES);
+    rig_fill(stream, in, BYTES, (uint64_t)rank);
+    if (rank != 0)
+        barrier();
+    OK(MPIX_GpuAllgather(in, BYTES, MPI_BYTE, out, BYTES, MPI_BYTE, QUEUE));
+    if (rank == 0)
+        barrier();
+    for (size_t from = 0; from < (size_t)size; from++)
+        rig_check(stream, out + from * BYTES, BYTES, from, 0);
+    EXPECT_DATA();
+}
+
 TEST(a_queue_ends_with_a_receive_that_is_never_answered)
 {
     NEED_ENGINES();
@@ -77,4 +112,6 @@ TEST(a_queue_ends_with_a_receive_that_is_never_answered)
 GROUP(engines, CASE(the_least_setting_of_any_rank_is_the_crossover),
       CASE(the_data_moves_between_the_start_and_the_wait),
       CASE(a_copy_that_came_too_early_does_not_count),
+      CASE(a_receiver_unmaps_the_buffer_of_a_sender_that_is_done),
+      CASE(a_collective_on_pinned_memory_returns_at_once),
       CASE(a_queue_ends_with_a_receive_that_is_never_answered));

@@ -122,6 +122,31 @@ TEST(no_wildcard_takes_a_collectives_messages)
         EXPECT_STATUS(&statuses[i], previous, i, 0);
 }
 
+/* Rank 0 waits for a late message, with an earlier one unmatched, while the others could go on. */
+TEST(ranks_that_run_ahead_leave_the_store_of_unmatched_messages_to_the_program)
+{
+    enum { BYTES = 300, CALLS = 320 };
+    NEED(size > 2 && rounds(CALLS) == CALLS);
+    int lengths[MOST_RANKS], places[MOST_RANKS];
+    char *own = buffer(BYTES), *all = buffer((size_t)size * BYTES);
+    for (int i = 0; i < size; i++) {
+        lengths[i] = BYTES;
+        places[i] = i * BYTES;
+    }
+    rig_fill(stream, own, BYTES, (uint64_t)rank);
+    rig_delay(stream, rank == 2 ? 200000 : 0);
+    for (int tag = 1; tag <= 2; tag++)
+        if (rank == 2)
+            OK(MPIX_GpuSend(own, BYTES, MPI_BYTE, 0, tag, QUEUE));
+        else if (rank == 0)
+            OK(MPIX_GpuRecv(all, BYTES, MPI_BYTE, 2, 3 - tag, QUEUE, MPI_STATUS_IGNORE));
+    for (int i = 0; i < CALLS; i++)
+        OK(MPIX_GpuGatherv(own, BYTES, MPI_BYTE, all, lengths, places, MPI_BYTE, 0, QUEUE));
+    for (int i = 0; rank == 0 && i < size; i++)
+        rig_check(stream, all + places[i], BYTES, (uint64_t)i, 0);
+    EXPECT_DATA();
+}
+
 TEST(a_collective_advances_a_large_message)
 {
     NEED(size > 1);
@@ -155,6 +180,9 @@ static void trade_pieces(char *in, char *out, size_t piece, int round)
     for (size_t from = 0; from < (size_t)size; from++)
         rig_check(stream, out + from * piece, piece, seed + from,
                   spreads ? (size_t)rank * piece : 0);
+    OK(MPIX_GpuGather(out, (MPI_Count)piece, MPI_BYTE, in, (MPI_Count)piece, MPI_BYTE, 1, QUEUE));
+    for (size_t from = 0; rank == 1 && from < (size_t)size; from++)
+        rig_check(stream, in + from * piece, piece, seed, spreads ? from * piece : 0);
     OK(MPIX_GpuBcast(out, (MPI_Count)piece, MPI_BYTE, round % size, QUEUE));
     rig_check(stream, out, piece, seed, spreads ? (size_t)(round % size) * piece : 0);
     EXPECT_DATA();
@@ -193,6 +221,18 @@ TEST(buffers_that_are_used_again_are_read_in_place_until_they_are_freed)
     if (rank == 0)
         log_end(NULL);
     expect_footprint(before);
+}
+
+TEST(no_more_is_lent_than_the_limit)
+{
+    NEED(size > 1);
+    reopen_with("max_lent", "1");
+    char *in = buffer(MIB * (size_t)size), *out = buffer(MIB * (size_t)size);
+    trade_pieces(in, out, MIB, 0);
+    const footprint before = measure_footprint();
+    for (int round = 1; round < 4; round++)
+        trade_pieces(in, out, MIB, round);
+    assert_int_equal(measure_footprint().segments, before.segments);
 }
 
 TEST(collectives_replay)
@@ -277,6 +317,9 @@ TEST(a_bad_argument_enqueues_nothing)
               "itself");
         FAILS(MPIX_GpuAllgather(in, 1, MPI_INT, out, 2, MPI_INT, QUEUE), MPI_ERR_COUNT, "itself");
         FAILS(MPIX_GpuBarrier(MPIX_GPU_QUEUE_NULL), MPI_ERR_COMM, "NULL");
+#ifdef MPI_REAL16
+        FAILS(MPIX_GpuAllreduce(in, out, 1, MPI_REAL16, MPI_SUM, QUEUE), MPI_ERR_TYPE, NULL);
+#endif
         if (size > 1)
             FAILS(MPIX_GpuReduce(MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, 1, QUEUE), MPI_ERR_BUFFER,
                   "on this rank");
@@ -344,7 +387,9 @@ TEST(a_check_names_collectives_in_different_orders)
 
 GROUP(meetings, CASE(no_stream_leaves_a_barrier_before_all_have_entered),
       CASE(a_late_rank_finds_every_lane_served), CASE(a_fast_root_cannot_overrun_the_others),
-      CASE(no_wildcard_takes_a_collectives_messages), CASE(a_collective_advances_a_large_message),
+      CASE(no_wildcard_takes_a_collectives_messages),
+      CASE(ranks_that_run_ahead_leave_the_store_of_unmatched_messages_to_the_program),
+      CASE(a_collective_advances_a_large_message), CASE(no_more_is_lent_than_the_limit),
       CASE(buffers_that_are_used_again_are_read_in_place_until_they_are_freed),
       CASE(collectives_replay), CASE(an_allreduce_needs_no_cpu),
       CASE(a_bad_argument_enqueues_nothing), CASE(a_rank_that_never_calls_is_named),

@@ -85,7 +85,7 @@ static void prepare(script *play, uint64_t *seed, size_t bytes)
 {
     const enum movement movement = play->movement;
     uint64_t own_seed = draw(seed, UINT32_MAX) * MOST_RANKS + (uint64_t)rank;
-    int sent[MOST_RANKS], received[MOST_RANKS];
+    int sent[MOST_RANKS] = {0}, received[MOST_RANKS] = {0};
     const bool spreads = movement == SCATTER || movement == ALLTOALL;
     const bool gathers = movement != SCATTER && movement != BCAST;
     draw_units(play, seed, bytes);

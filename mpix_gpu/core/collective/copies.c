@@ -4,19 +4,22 @@
 #include "core/collective/errands.h"
 #include "core/collective/team.h"
 #include "core/types/reach.h"
+#include "mpix_gpu.h"
 
 static int meet(const mg_collective *call)
 {
     return mg_team_play(call, &(mg_play){.sender = MG_ANY, .receiver = MG_ANY});
 }
 
-/* An engine takes a plain run that the stream can reach. A workspace stands in for any other. */
+/* An engine takes a plain run in the device's memory: a copy within the host's would block the
+ * calling thread. A workspace stands in for any other. */
 static int find_run(mg_collective *call, const mg_span *span, mg_span *run, bool *stands_in)
 {
     enum mg_reach reach;
     *run = (mg_span){.bytes = span->bytes};
     MG_TRY(mg_span_locate(call->queue->device, span, &reach, &run->start));
-    *stands_in = span->layout || reach == MG_REACH_HOST;
+    *stands_in = span->layout || (reach < MG_REACH_STREAM &&
+                                  call->queue->device->identity.kind != MPIX_GPU_STREAM_HOST);
     return *stands_in ? mg_collective_workspace(call, span->bytes, run) : MPI_SUCCESS;
 }
 

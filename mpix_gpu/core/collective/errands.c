@@ -4,9 +4,9 @@
 
 #include "core/enqueue.h"
 
-void mg_errands_add(mg_errands *errands, enum mg_role role, int peer, mg_span span)
+static void append(mg_errands *errands, mg_message_spec spec)
 {
-    if (errands->status != MPI_SUCCESS || (!span.bytes && errands->call->kind != MG_CALL_BARRIER))
+    if (errands->status != MPI_SUCCESS)
         return;
     if (errands->count == errands->room) {
         const int room = 2 * errands->room + 4;
@@ -18,8 +18,30 @@ void mg_errands_add(mg_errands *errands, enum mg_role role, int peer, mg_span sp
         errands->specs = grown;
         errands->room = room;
     }
-    errands->specs[errands->count++] =
-        (mg_message_spec){span, role, peer, mg_collective_tag(errands->call)};
+    errands->specs[errands->count++] = spec;
+}
+
+/* In the other calls every rank needs something of every other. */
+static bool lets_senders_run_ahead(const mg_collective *call)
+{
+    return !call->pattern->reduces &&
+           (call->pattern->varies || call->pattern->from_root || call->pattern->to_root);
+}
+
+/* A sender that ran ahead for many calls would fill its receiver's store of unmatched messages,
+ * which is the program's. So it also waits for word that the receiver has got this far. */
+void mg_errands_add(mg_errands *errands, enum mg_role role, int peer, mg_span span)
+{
+    const mg_collective *call = errands->call;
+    const int tag = mg_collective_tag(call), word_tag = tag - (1 << MG_SIGNATURE_BITS);
+    const bool paced = lets_senders_run_ahead(call) && peer != call->rank;
+    if (!span.bytes && call->kind != MG_CALL_BARRIER)
+        return;
+    if (paced && role == MG_RECV)
+        append(errands, (mg_message_spec){.role = MG_SEND, .peer = peer, .tag = word_tag});
+    append(errands, (mg_message_spec){span, role, peer, tag});
+    if (paced && role == MG_SEND)
+        append(errands, (mg_message_spec){.role = MG_RECV, .peer = peer, .tag = word_tag});
 }
 
 void mg_errands_add_pieces(mg_errands *errands, enum mg_role role, int peer,

@@ -85,12 +85,16 @@ static void plan_loan(mg_queue *queue, const mg_play *play, const mg_operand *in
     if (team->in_shape || team->out_shape || in->shadow.original ||
         (play->in_place && play->spreads))
         return;
-    if (in->span.bytes)
+    /* Nobody else reads the piece of a gather's root. */
+    const bool lends = in->span.bytes && team->receiver != (int32_t)team->rank;
+    if (lends)
         mg_loans_use(queue, in, team->lent);
-    for (uint32_t member = 0; member < team->size; member++)
-        team->lent[member] = !in->span.bytes      ? team->own_area
-                             : team->lent[member] ? team->lent[member] + play->in_offset
-                                                  : NULL;
+    for (uint32_t member = 0; member < team->size; member++) {
+        if (!lends)
+            team->lent[member] = in->span.bytes ? in->view.base : team->own_area;
+        if (team->lent[member])
+            team->lent[member] += play->in_offset;
+    }
 }
 
 static int launch(const mg_collective *call, const mg_play *play, const mg_operand *in, mg_view out)

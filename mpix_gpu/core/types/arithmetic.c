@@ -75,6 +75,15 @@ static bool find_pair(MPI_Datatype type, uint32_t size, mg_arithmetic *how)
     return false;
 }
 
+static bool is_named(MPI_Datatype type)
+{
+    mg_recipe recipe;
+    const bool named =
+        mg_recipe_read(type, &recipe) == MPI_SUCCESS && recipe.combiner == MPI_COMBINER_NAMED;
+    mg_recipe_destroy(&recipe);
+    return named;
+}
+
 /* Sets the numbers, and says which of the classes above the type is in, if any. */
 static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
 {
@@ -96,6 +105,8 @@ static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
         *class = type == MPI_BYTE ? BYTES : TRUTHS;
     } else if (find_pair(type, (uint32_t)size, how)) {
         *class = PAIRS;
+    } else if (size >= 16 && is_named(type)) {
+        return MG_FAIL(MPI_ERR_TYPE, "there is no arithmetic for Fortran's numbers of 16 bytes");
     } else if (mg_datatype_cell(type, &cell) == MPI_SUCCESS &&
                (cell.number.kind || mg_type_is_predefined(type))) {
         how->number = cell.number;

@@ -172,8 +172,8 @@ static mg_sentence judge_direct(const mg_incident *wait, int rank, const mg_test
 static mg_sentence judge_collective(const mg_incident *wait, int rank, const mg_testimony *theirs)
 {
     const mg_incident *stream = &theirs->stream;
-    if (theirs->stream_waits && mg_incident_is_collective(stream) && stream->tag != wait->tag &&
-        (int)stream->peer == rank)
+    if (theirs->stream_waits && mg_incident_is_collective(stream) &&
+        (stream->tag - wait->tag) % (1 << MG_SIGNATURE_BITS) && (int)stream->peer == rank)
         return say("the collectives differ, in their order or in a root, size or operation: rank "
                    "%d is in %s",
                    (int)wait->peer, mg_collective_name((int32_t)stream->tag));
