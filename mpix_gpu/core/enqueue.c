@@ -1,5 +1,7 @@
 #include "core/enqueue.h"
 
+#include <assert.h>
+
 #include "core/bells.h"
 #include "core/completion.h"
 #include "core/launch.h"
@@ -197,6 +199,7 @@ int mg_enqueue(mg_queue *queue, int count, mg_request *const requests[], unsigne
 int mg_enqueue_blocking(mg_queue *queue, int count, const mg_message_spec specs[],
                         MPI_Status *status)
 {
+    assert(count == 1 || count == 2);
     mg_request requests[2];
     mg_request *const both[2] = {&requests[0], &requests[1]};
     int made = 0, result = MPI_SUCCESS;

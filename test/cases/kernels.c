@@ -37,13 +37,13 @@ static void expect_answer(rig_routine routine, int answer)
 
 TEST(every_route_works_by_thread_warp_and_block)
 {
-    static const size_t sizes[] = {0, 8, 1001, 4 * KIB, 20 * KIB + 1, 100 * KIB + 3};
+    static const size_t sizes[] = {0, 8, 248, 1001, 4 * KIB, 20 * KIB + 1, 100 * KIB + 3};
     for (enum rig_scope scope = 0; scope <= last_scope(); scope++)
         for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
             /* Pinned memory cannot be mapped. */
-            ring link = ring_create(RIG_NATIVE, i % 2 && i > 8 ? RIG_PINNED : RIG_NATIVE,
-                                    sizes[i / 2], i % 3);
-            const int count = scope == RIG_THREAD && i > 7 ? 3 : 1 + rounds(20);
+            ring link = ring_create(RIG_NATIVE, i % 2 && i > 10 ? RIG_PINNED : RIG_NATIVE,
+                                    sizes[i / 2], i % 2 ? 0 : i % 7);
+            const int count = scope == RIG_THREAD && i > 9 ? 3 : 1 + rounds(20);
             const rig_routine routine =
                 routine_for(&link, scope, (i + rank) % 2 ? RIG_POLLS : RIG_ROUNDS, count);
             guarded_spoil(&link.in);
