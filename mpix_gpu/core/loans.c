@@ -105,25 +105,34 @@ void mg_loans_use(mg_queue *queue, const mg_operand *buffer, const char *address
         addresses[member] = loan->addresses[member] + (address - loan->start);
 }
 
+/* Returns whether it is mapped now. The stream reads it only after the lender has heard so, and the
+ * lender recalls it only after the stream has said that it has read. */
+static bool map_borrowed(mg_node *node, int member, enum mg_loan_news news, mg_side *side,
+                         mg_mapping **mapping)
+{
+    if (news == MG_LOAN_RECALL) {
+        mg_mapping_release(&node->mappings, mapping);
+        return false;
+    }
+    if (mg_node_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
+        MPI_SUCCESS)
+        return true;
+    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
+    return false;
+}
+
 bool mg_loans_hear(mg_loans *loans, mg_node *node, int member, enum mg_loan_news news,
                    mg_side *side)
 {
     mg_loan *loan = &loans->lent[side->tag];
-    mg_mapping **mapping = &loans->borrowed[member][side->tag];
-    if (news == MG_LOAN_ANSWER && loan->id == side->id) {
+    if (news != MG_LOAN_ANSWER)
+        return map_borrowed(node, member, news, side, &loans->borrowed[member][side->tag]);
+    if (loan->id == side->id) {
         loan->addresses[member] = side->buffer_address;
         if (++loan->answers == (uint32_t)node->size)
             mg_log(MG_LOG_DEBUG, "collectives read the buffer at %p in place",
                    (const void *)loan->start);
     }
-    if (news == MG_LOAN_RECALL)
-        mg_mapping_release(&node->mappings, mapping);
-    if (news != MG_LOAN_OFFER)
-        return false;
-    if (mg_node_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
-        MPI_SUCCESS)
-        return true;
-    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
     return false;
 }
 

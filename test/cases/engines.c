@@ -28,6 +28,9 @@ TEST(the_least_setting_of_any_rank_is_the_crossover)
 TEST(the_data_moves_between_the_start_and_the_wait)
 {
     NEED_ENGINES();
+#ifdef __SANITIZE_THREAD__
+    skip(); /* it reads the buffer during the copy, on purpose */
+#endif
     rig other;
     reopen_with("copy_engine", "1");
     OK(rig_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
