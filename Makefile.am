@@ -28,6 +28,7 @@ EXTRA_DIST = LICENSE README.md autogen.sh docs maint quickstart
 
 include mpix_gpu/Makefile.mk
 include src/layer/Makefile.mk
+include bindings/Makefile.mk
 include bench/Makefile.mk
 include examples/Makefile.mk
 include test/Makefile.mk

@@ -19,6 +19,7 @@ MG_ASK_HIP
 MG_FIND_CUDA
 MG_FIND_HIP
 MG_FIND_LIBFABRIC
+MG_FIND_FORTRAN
 AM_CONDITIONAL([WITH_GPU], [test $have_cuda = yes || test $have_hip = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
@@ -45,5 +46,6 @@ AC_MSG_NOTICE([
   CUDA:    $cuda_summary
   HIP:     $hip_summary
   network: $fabric_summary
+  Fortran: $fortran_summary
   tests:   $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
   prefix:  $prefix])

@@ -1,6 +1,7 @@
 EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
     test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
-    test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c
+    test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c \
+    test/bindings.sh test/python.sh test/release.sh
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
@@ -18,7 +19,7 @@ test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
     test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
     test/cases/hazards.c test/cases/soak.c test/twins.c test/twins.h \
     test/cases/movements.c test/cases/reductions.c test/cases/meetings.c test/cases/kernels.c \
-    test/cases/engines.c
+    test/cases/engines.c test/cases/bindings.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
 test_suite_LDADD = bench/librig.la -lcmocka -ldl
 test_suite_LDFLAGS = -no-install

@@ -144,6 +144,24 @@ int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI
     return get_device(__func__, halo, MG_SCATTER, fields, op, device_request);
 }
 
+int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MPI_Aint *bytes)
+{
+    mg_halo *self;
+    int status = check_halo(halo, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(queue, "queue");
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(nfields, "nfields");
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(bytes, "bytes");
+    if (status == MPI_SUCCESS) {
+        *queue = self->queue->handle;
+        *nfields = (int)self->outline.fields;
+        *bytes = (MPI_Aint)self->range.high;
+    }
+    return mg_raise(self ? self->queue : NULL, __func__, status);
+}
+
 int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
 {
     mg_halo *self = NULL;

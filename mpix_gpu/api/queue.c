@@ -6,6 +6,7 @@
 #include "core/allocation.h"
 #include "core/completion.h"
 #include "core/ending.h"
+#include "util/handle.h"
 
 static int check_comm(MPI_Comm comm)
 {
@@ -64,18 +65,70 @@ int MPIX_GpuQueue_wait(MPIX_GpuQueue queue)
     return mg_raise(self, __func__, status);
 }
 
-int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag)
+static int ask(const char *call, MPIX_GpuQueue queue, int (*question)(mg_queue *, bool *),
+               int *flag)
 {
     mg_queue *self;
-    bool done = false;
+    bool yes = false;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(flag, "flag");
     if (status == MPI_SUCCESS) {
-        status = mg_queue_test(self, &done);
-        *flag = done;
+        status = question(self, &yes);
+        *flag = yes;
+    }
+    return mg_raise(self, call, status);
+}
+
+int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag)
+{
+    return ask(__func__, queue, mg_queue_test, flag);
+}
+
+int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason)
+{
+    mg_queue *self;
+    const int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS) {
+        char cause[MG_MESSAGE_BYTES];
+        snprintf(cause, sizeof cause, "the program has aborted it%s%s", reason ? ": " : "",
+                 reason ? reason : "");
+        mg_health_abandon(self, cause);
     }
     return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_call_errhandler(MPIX_GpuQueue queue, int error_class, const char *call,
+                                  const char *cause)
+{
+    if (error_class != MPI_SUCCESS)
+        mg_message_set("%s", cause ? cause : "");
+    return mg_raise(mg_handle_find(MG_HANDLE_QUEUE, queue), call ? call : __func__, error_class);
+}
+
+int MPIX_GpuQueue_mark(MPIX_GpuQueue queue)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_mark(self);
+    return mg_raise(self, __func__, status);
+}
+
+static int is_capturing(mg_queue *queue, bool *yes)
+{
+    *yes = queue->device->ops->is_capturing(queue->device);
+    return MPI_SUCCESS;
+}
+
+int MPIX_GpuQueue_is_capturing(MPIX_GpuQueue queue, int *flag)
+{
+    return ask(__func__, queue, is_capturing, flag);
+}
+
+int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag)
+{
+    return ask(__func__, queue, mg_queue_test_mark, flag);
 }
 
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)

@@ -136,6 +136,17 @@ int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *d
     return mg_raise(array.queue, __func__, status);
 }
 
+int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue)
+{
+    mg_request_array array;
+    int status = mg_check_requests(1, &request, false, &array);
+    if (status == MPI_SUCCESS)
+        status = mg_check_pointer(queue, "queue");
+    if (status == MPI_SUCCESS)
+        *queue = array.queue ? array.queue->handle : MPIX_GPU_QUEUE_NULL;
+    return mg_raise(array.queue, __func__, status);
+}
+
 int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
 {
     mg_request_array array = {.queue = NULL};

@@ -15,15 +15,20 @@ mg_host_wait mg_host_wait_begin(void)
     return (mg_host_wait){.since = mg_clock_ns()};
 }
 
+static void keep_mpi_moving(mg_queue *queue)
+{
+    int found;
+    mg_ledger_count(&queue->ledger.pauses);
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, queue->comm, &found, MPI_STATUS_IGNORE);
+}
+
 enum mg_host_news mg_host_wait_pause(mg_queue *queue, mg_host_wait *wait)
 {
     mg_pause(wait->polls);
     wait->polls += wait->polls < UINT32_MAX;
     if (wait->polls < MG_PAUSE_YIELDS && wait->polls % POLLS_PER_PROBE)
         return MG_HOST_WAITING;
-    int found;
-    mg_ledger_count(&queue->ledger.pauses);
-    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, queue->comm, &found, MPI_STATUS_IGNORE);
+    keep_mpi_moving(queue);
     const uint64_t waited = mg_clock_ns() - wait->since;
     if (queue->timeout_ns && waited > queue->timeout_ns)
         return MG_HOST_TIMED_OUT;
@@ -182,4 +187,35 @@ int mg_queue_test(mg_queue *queue, bool *done)
     *done = *done && is_order_confirmed(queue);
     *done |= status != MPI_SUCCESS;
     return *done ? conclude(queue, status) : MPI_SUCCESS;
+}
+
+void mg_queue_unmark(mg_queue *queue)
+{
+    if (queue->has_mark)
+        queue->device->ops->unmark(queue->device, queue->mark);
+    queue->has_mark = false;
+}
+
+int mg_queue_mark(mg_queue *queue)
+{
+    mg_marker marker;
+    MG_TRY(prepare(queue));
+    MG_TRY(queue->device->ops->mark(queue->device, &marker));
+    mg_queue_unmark(queue);
+    queue->mark = marker;
+    queue->has_mark = true;
+    return MPI_SUCCESS;
+}
+
+/* A loop around this is a wait, and the peer may need one of the program's own messages first. */
+int mg_queue_test_mark(mg_queue *queue, bool *passed)
+{
+    *passed = !queue->has_mark;
+    if (queue->has_mark)
+        MG_TRY(queue->device->ops->has_passed(queue->device, queue->mark, passed));
+    if (*passed)
+        mg_queue_unmark(queue);
+    else
+        keep_mpi_moving(queue);
+    return MPI_SUCCESS;
 }

@@ -9,6 +9,11 @@ int mg_queue_test(mg_queue *queue, bool *done);
 /* Waits for the stream, but leaves the statuses and truncations to those two. */
 int mg_queue_catch_up(mg_queue *queue);
 
+/* The program's mark in the stream. */
+int mg_queue_mark(mg_queue *queue);
+int mg_queue_test_mark(mg_queue *queue, bool *passed);
+void mg_queue_unmark(mg_queue *queue);
+
 /* The error of a failed queue; success if it has not failed. */
 int mg_queue_report_failure(mg_queue *queue);
 

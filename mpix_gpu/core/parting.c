@@ -24,7 +24,7 @@ static int pause_for_peers(parting *self)
     const uint64_t now = mg_clock_ns();
     if (net && now - self->wait.since > LONG_PARTING_NS)
         net->ops->announce(net, MG_LINGERING);
-    if (net && !self->wait.lost_at && net->ops->is_broken(net))
+    if (!self->wait.lost_at && (self->queue->aborted || (net && net->ops->is_broken(net))))
         self->wait.lost_at = now;
     /* A rank that has passed the last collective may look dead to one that is still in it. */
     const bool in_vain = self->wait.lost_at && now - self->wait.lost_at > LONG_PARTING_NS;

@@ -123,6 +123,7 @@ static void tear_down(mg_queue *queue)
 {
     mg_sidings_drain(queue);
     stop_threads(queue);
+    mg_queue_unmark(queue);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
     mg_requests_destroy(queue);

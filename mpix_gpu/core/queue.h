@@ -61,8 +61,10 @@ typedef struct mg_queue {
     struct {
         uint32_t count, large;
         uint64_t largest;
-    } direct; /* Isend and Irecv requests that have not been waited for */
-    atomic_bool failure_reported;
+    } direct;       /* Isend and Irecv requests that have not been waited for */
+    mg_marker mark; /* the program's, until the stream has been seen to pass it */
+    bool has_mark;
+    atomic_bool failure_reported, aborted;
     bool pipes_logged;
 } mg_queue;
 

@@ -66,6 +66,13 @@ int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
  * MPIX_GpuQueue_wait does. */
 int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag);
 
+/* Fails the queue for good, as a timeout does: its stream is released, and so are the peers'
+ * streams that wait for this rank. `reason` goes into the error. Any thread may call it, until the
+ * queue is being freed; that then waits only a second for the other ranks. A host queue sends
+ * nothing more, and may be aborted by a function of MPIX_GpuQueue_call. A GPU's goes on until it
+ * has to wait. */
+int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason);
+
 /* Runs fn(arg) on the host, in stream order. It must not call MPI, CUDA or this library. */
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 
@@ -294,6 +301,31 @@ int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
                                    MPIX_GpuDeviceRequest *device_request);
 int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op,
                                     MPIX_GpuDeviceRequest *device_request);
+
+/* ---- For libraries and bindings ----
+ *
+ * None of these blocks. */
+
+/* Raises an error as the other calls do, and returns it. MPIX_GpuLast_error then gives "call:
+ * cause". The queue may be null. */
+int MPIX_GpuQueue_call_errhandler(MPIX_GpuQueue queue, int error_class, const char *call,
+                                  const char *cause);
+
+/* A queue has one mark, which this moves behind all that is enqueued. Once the stream has passed
+ * it, the buffers of the operations that were complete by then may go. The test writes no status
+ * and reports no error of theirs. MPI_ERR_UNSUPPORTED_OPERATION for a mark during a capture. */
+int MPIX_GpuQueue_mark(MPIX_GpuQueue queue);
+int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag);
+
+/* Whether the queue's stream is being captured into a graph. */
+int MPIX_GpuQueue_is_capturing(MPIX_GpuQueue queue, int *flag);
+
+/* The queue of a request. A null request has a null queue. */
+int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);
+
+/* The queue of a halo, its number of fields, and how many bytes of a field it reaches on this rank,
+ * counted from the field's start. */
+int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MPI_Aint *bytes);
 
 #ifdef __cplusplus
 }

@@ -148,7 +148,7 @@ TEST(random_types_arrive_as_mpi_packs_them)
 {
     const size_t sizes[] = {1, 1, 200, 3 * KIB, 14 * KIB, 30 * KIB, 60 * KIB, 200 * KIB};
     uint64_t seed = (uint64_t)size;
-    for (int round = 0; round < rounds(300); round++) {
+    for (int round = 0; round < (int)setting("TEST_PROGRAMS", (uint64_t)rounds(300)); round++) {
         typed sent = random_elements(&seed, sizes[draw(&seed, COUNT_OF(sizes))], false);
         typed received = random_elements(&seed, sent.bytes, true);
         const typed plain = typed_of(MPI_BYTE, (int)sent.bytes, 0);

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "core/queue.h"
+#include "mpix_gpu.h"
 
 enum { WELL, FAILING, FAILED };
 
@@ -29,6 +30,18 @@ void mg_health_fail_as(mg_queue *queue, int error_class, const char *cause)
 void mg_health_fail(mg_queue *queue, const char *cause)
 {
     mg_health_fail_as(queue, MPI_ERR_OTHER, cause);
+}
+
+/* A host queue's kernel may call this because it could not compute what is to be sent next. The
+ * order is mg_fail's. */
+void mg_health_abandon(mg_queue *queue, const char *cause)
+{
+    queue->aborted = true;
+    mg_health_fail(queue, cause);
+    if (queue->device->identity.kind != MPIX_GPU_STREAM_HOST)
+        return;
+    mg_node_announce_failure(&queue->peers.node);
+    __atomic_store_n(&((mg_engine *)queue->engine.host)->head.failed, 1, __ATOMIC_SEQ_CST);
 }
 
 void mg_health_abort(mg_queue *queue)

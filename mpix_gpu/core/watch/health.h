@@ -17,6 +17,8 @@ typedef struct mg_health {
 /* Fails the queue for good and releases its stream. The first cause is kept. */
 void mg_health_fail(struct mg_queue *queue, const char *cause);
 void mg_health_fail_as(struct mg_queue *queue, int error_class, const char *cause);
+/* The same at the program's word. A host queue also begins no more operations. */
+void mg_health_abandon(struct mg_queue *queue, const char *cause);
 /* The same without telling the peers, who may still be taking this rank's last messages. */
 void mg_health_abort(struct mg_queue *queue);
 /* The cause, or null while the queue is well. */

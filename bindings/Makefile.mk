@@ -1,0 +1,49 @@
+EXTRA_DIST += bindings/fortran/generate.py bindings/fortran/mpix_gpu.f90 bindings/fortran/constants.F90
+
+if WITH_FORTRAN
+fortran_dir = bindings/fortran
+fortran_objects = $(fortran_dir)/module.o $(fortran_dir)/mpi_f08.o $(fortran_dir)/mpi.o
+# An archive, so that the program's own link chooses the Fortran runtime. The patched MPICH takes it
+# into its libmpifort.
+if GRAFT
+noinst_LIBRARIES = libmpix_gpu_fortran.a
+else
+lib_LIBRARIES = libmpix_gpu_fortran.a
+endif
+libmpix_gpu_fortran_a_SOURCES = bindings/fortran/arguments.c bindings/fortran/arguments.h
+nodist_libmpix_gpu_fortran_a_SOURCES = bindings/fortran/calls.c
+libmpix_gpu_fortran_a_CFLAGS = $(AM_CFLAGS) -fPIC -I$(srcdir)/$(fortran_dir)
+libmpix_gpu_fortran_a_LIBADD = $(fortran_objects)
+nodist_include_HEADERS += bindings/fortran/mpix_gpu.mod
+CLEANFILES += $(fortran_objects) $(fortran_dir)/calls.c $(fortran_dir)/interfaces.inc \
+    $(fortran_dir)/mpix_gpu.mod
+
+fortran_generate = $(MKDIR_P) $(fortran_dir) && \
+    $(PYTHON) -B $(srcdir)/$(fortran_dir)/generate.py $(srcdir)/mpix_gpu/include/mpix_gpu.h
+# Compilers agree on no option for where a module goes.
+fortran_compile = $(MKDIR_P) $(fortran_dir) && cd $(fortran_dir) && $(MPIFC) $(FCFLAGS) -fPIC -I. -c
+
+bindings/fortran/calls.c: bindings/fortran/generate.py mpix_gpu/include/mpix_gpu.h
+	$(AM_V_GEN)$(fortran_generate) calls >$@.new && mv $@.new $@
+bindings/fortran/interfaces.inc: bindings/fortran/generate.py mpix_gpu/include/mpix_gpu.h
+	$(AM_V_GEN)$(fortran_generate) module >$@.new && mv $@.new $@
+bindings/fortran/module.o: bindings/fortran/mpix_gpu.f90 bindings/fortran/interfaces.inc
+	$(AM_V_GEN)$(fortran_compile) $(abs_srcdir)/$(fortran_dir)/mpix_gpu.f90 -o module.o
+bindings/fortran/mpix_gpu.mod: bindings/fortran/module.o
+	@touch $@
+bindings/fortran/mpi_f08.o: bindings/fortran/constants.F90
+	$(AM_V_GEN)$(fortran_compile) -DMPI_MODULE=mpi_f08 -DTELL=mg_fortran_tell_mpi_f08 \
+	    $(abs_srcdir)/$(fortran_dir)/constants.F90 -o mpi_f08.o
+bindings/fortran/mpi.o: bindings/fortran/constants.F90
+	$(AM_V_GEN)$(fortran_compile) -DMPI_MODULE=mpi -DTELL=mg_fortran_tell_mpi \
+	    $(abs_srcdir)/$(fortran_dir)/constants.F90 -o mpi.o
+endif
+
+include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
+EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90
+
+# pip builds the Python package, and Spack reads its recipes where they are.
+EXTRA_DIST += bindings/python/pyproject.toml bindings/python/setup.py \
+    bindings/python/src/mpix_gpu bindings/python/test bindings/spack
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec chmod -R u+w {} + -exec rm -r {} +

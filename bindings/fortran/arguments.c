@@ -1,0 +1,177 @@
+#include "arguments.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert(sizeof(MPI_Fint) == sizeof(int) && sizeof(MPI_Count) == sizeof(int64_t),
+               "the interfaces name these kinds");
+
+enum { MODULES = 2 };
+
+static struct constants {
+    const void *bottom, *in_place, *status, *statuses;
+    size_t status_bytes;
+} modules[MODULES], *noted = modules;
+
+static _Thread_local struct {
+    int error_class;
+    char cause[256];     /* empty if the library has raised the error itself */
+    MPIX_GpuQueue queue; /* of the last halo */
+} refusal;
+
+#define REFUSE(class, ...)                                                                         \
+    (snprintf(refusal.cause, sizeof refusal.cause, __VA_ARGS__), refusal.error_class = (class),    \
+     false)
+
+int mg_fortran_refuse(MPIX_GpuQueue queue, const char *call)
+{
+    if (!refusal.cause[0])
+        return refusal.error_class;
+    return MPIX_GpuQueue_call_errhandler(queue, refusal.error_class, call, refusal.cause);
+}
+
+void mg_fortran_note(const CFI_cdesc_t *bottom, const CFI_cdesc_t *in_place,
+                     const CFI_cdesc_t *status, const CFI_cdesc_t *statuses, int status_size)
+{
+    *noted++ = (struct constants){bottom->base_addr, in_place->base_addr, status->base_addr,
+                                  statuses->base_addr, (size_t)status_size * sizeof(MPI_Fint)};
+}
+
+static void ask_modules(void)
+{
+    mg_fortran_tell_mpi_f08();
+    mg_fortran_tell_mpi();
+}
+
+static const struct constants *constants(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, ask_modules);
+    return modules;
+}
+
+/* The bytes of the first dimensions; SIZE_MAX if one's extent is assumed. */
+static size_t count_bytes(const CFI_cdesc_t *array, int rank)
+{
+    size_t bytes = array->elem_len;
+    for (int d = 0; d < rank; d++)
+        bytes = array->dim[d].extent < 0 ? SIZE_MAX : bytes * (size_t)array->dim[d].extent;
+    return bytes;
+}
+
+static bool check_contiguous(const CFI_cdesc_t *array, int rank, const char *name, int error_class)
+{
+    if (!array->base_addr || !count_bytes(array, array->rank))
+        return true;
+    for (int d = 0; d < rank; d++)
+        if (array->dim[d].extent != 1 && (size_t)array->dim[d].sm != count_bytes(array, d))
+            return REFUSE(error_class,
+                          "%s is an array section that is not contiguous in dimension %d, and a "
+                          "copy would not outlive the call; pass the whole array, with a datatype "
+                          "for a part of it",
+                          name, d + 1);
+    return true;
+}
+
+bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **address)
+{
+    *address = array->base_addr;
+    for (const struct constants *each = constants(); each < modules + MODULES; each++)
+        if (array->base_addr == each->bottom || array->base_addr == each->in_place) {
+            *address = array->base_addr == each->bottom ? MPI_BOTTOM : MPI_IN_PLACE;
+            return true;
+        }
+    if (array->type == CFI_type_cptr && !array->rank)
+        *address = *(void **)array->base_addr;
+    return check_contiguous(array, array->rank, name, MPI_ERR_BUFFER);
+}
+
+/* The library writes a status long after the call, and as C's. MPICH and Open MPI give Fortran's
+ * the same bits. */
+bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
+                         MPI_Status **statuses)
+{
+    *statuses = array->base_addr;
+    for (const struct constants *each = constants(); each < modules + MODULES; each++)
+        if (array->base_addr == each->status || array->base_addr == each->statuses) {
+            *statuses = MPI_STATUS_IGNORE;
+            return true;
+        }
+    if (modules->status_bytes != sizeof(MPI_Status))
+        return REFUSE(MPI_ERR_UNSUPPORTED_OPERATION,
+                      "this MPI's status differs between Fortran and C; pass MPI_STATUS_IGNORE");
+    const size_t room = count_bytes(array, array->rank) / sizeof(MPI_Status);
+    if (count > 0 && room < (size_t)count)
+        return REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d statuses", name, room, count);
+    return check_contiguous(array, array->rank, name, MPI_ERR_ARG);
+}
+
+static bool list_pointers(const CFI_cdesc_t *array, int count, mg_fortran_addresses *fields)
+{
+    const size_t bytes = count_bytes(array, array->rank);
+    if (bytes != SIZE_MAX && bytes != (size_t)count * sizeof(void *))
+        return REFUSE(MPI_ERR_ARG, "the halo has %d fields, but there are %zu addresses", count,
+                      bytes / sizeof(void *));
+    if (!check_contiguous(array, array->rank, "fields", MPI_ERR_ARG))
+        return false;
+    memcpy(fields->at, array->base_addr, (size_t)count * sizeof(void *));
+    return true;
+}
+
+bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_addresses *fields)
+{
+    MPI_Aint reach;
+    int count;
+    const int status = MPIX_GpuHalo_query(halo, &refusal.queue, &count, &reach);
+    if (status != MPI_SUCCESS)
+        return REFUSE(status, "%s", "");
+    if (!array->base_addr)
+        return REFUSE(MPI_ERR_BUFFER, "fields is not allocated");
+    if (array->type == CFI_type_cptr)
+        return list_pointers(array, count, fields);
+    const int rank = array->rank - (count > 1);
+    if (count > 1 &&
+        (rank < 0 || (array->dim[rank].extent != count && array->dim[rank].extent >= 0)))
+        return REFUSE(MPI_ERR_ARG,
+                      "the halo has %d fields: pass an array whose last extent is %d, or one of "
+                      "their C_LOCs",
+                      count, count);
+    if (array->rank && count_bytes(array, rank) < (size_t)reach)
+        return REFUSE(MPI_ERR_BUFFER, "a field has %zu bytes, but the halo reaches %zu",
+                      count_bytes(array, rank), (size_t)reach);
+    for (int field = 0; field < count; field++)
+        fields->at[field] = (char *)array->base_addr + (field ? field * array->dim[rank].sm : 0);
+    return check_contiguous(array, rank, "a field", MPI_ERR_BUFFER);
+}
+
+MPIX_GpuQueue mg_fortran_fields_queue(void)
+{
+    return refusal.queue;
+}
+
+MPIX_GpuQueue mg_fortran_requests_queue(int count, const MPIX_GpuRequest requests[])
+{
+    MPIX_GpuQueue queue = MPIX_GPU_QUEUE_NULL;
+    for (int i = 0; i < count && !queue; i++)
+        MPIX_GpuRequest_get_queue(requests[i], &queue);
+    return queue;
+}
+
+mg_fortran_text mg_fortran_string(const CFI_cdesc_t *string)
+{
+    mg_fortran_text copy = {""};
+    size_t length = string->elem_len < sizeof copy.text ? string->elem_len : sizeof copy.text - 1;
+    while (length && ((const char *)string->base_addr)[length - 1] == ' ')
+        length--;
+    if (length)
+        memcpy(copy.text, string->base_addr, length);
+    return copy;
+}
+
+const char *mg_fortran_last_error(size_t *length)
+{
+    *length = strlen(MPIX_GpuLast_error());
+    return MPIX_GpuLast_error();
+}

@@ -1,0 +1,217 @@
+"""Usage: generate.py HEADER module|calls
+
+Prints the Fortran interfaces of the header's calls, or the C functions behind them. Each call is a
+generic name, with a form for each style of MPI's handles and each kind of integer that it takes.
+The forms are BIND(C), since only for those does gfortran never copy an array section.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+MPI_HANDLES = {"MPI_Comm": "Comm", "MPI_Datatype": "Type", "MPI_Info": "Info", "MPI_Op": "Op"}
+MPI_HANDLES["MPI_Request"] = "Request"
+OUR_HANDLES = {"MPIX_GpuQueue", "MPIX_GpuRequest", "MPIX_GpuHalo", "MPIX_GpuDeviceRequest"}
+# These take a LOGICAL, which BIND(C) does not allow, so mpix_gpu.f90 stands in front of them.
+LOGICALS = {"flag", "corners"}
+# These are for bindings, or are in mpix_gpu.f90.
+LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler"}
+# The argument through whose error handler a refused array is reported.
+QUEUE_OF = {
+    "queue": "*queue",
+    "halo": "mg_fortran_fields_queue()",
+    "request": "mg_fortran_requests_queue(1, request)",
+    "requests": "mg_fortran_requests_queue(*count, requests)",
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of a call's, as the header has it. `shape` is "", "*" or "[]"."""
+
+    type: str
+    name: str
+    shape: str
+    is_const: bool
+
+
+@dataclass(frozen=True)
+class Form:
+    """One specific procedure. `wide` takes MPI_COUNT_KIND, or a stream that is an integer."""
+
+    f08: bool
+    wide: bool
+
+
+@dataclass(frozen=True)
+class Argument:
+    """How a parameter is declared in Fortran and in C, and what the C function does with it."""
+
+    fortran: str
+    c: str
+    passed: str
+    local: str = ""
+    check: str = ""
+    after: str = ""
+
+
+def read_calls(header: str) -> dict[str, list[Parameter]]:
+    code = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)
+    code = code.replace("void (*fn)(void *)", "function fn")
+    found = re.findall(r"\b(MPIX_Gpu\w+)\(([^()]*)\);", code)
+    return {
+        name: [read_parameter(text) for text in parameters.split(",")]
+        for name, parameters in found
+        if name not in LEFT_OUT
+    }
+
+
+def read_parameter(text: str) -> Parameter:
+    *_, base, name = (word for word in re.findall(r"\w+", text) if word != "const")
+    shape = "[]" if "[" in text else "*" if "*" in text else ""
+    return Parameter(base, name, shape, "const" in text)
+
+
+def described(fortran_type: str, name: str, c_type: str, check: str) -> Argument:
+    """An array whose address outlives the call."""
+    return Argument(
+        f"{fortran_type}, dimension(..), asynchronous, target :: {name}",
+        f"const CFI_cdesc_t *{name}",
+        f"c_{name}",
+        local=f"{c_type} c_{name}",
+        check=check,
+    )
+
+
+def translate_address(name: str, form: Form) -> Argument:
+    if name == "fields":
+        check = "mg_fortran_fields(fields, *halo, &c_fields)"
+        field = described("type(*)", name, "mg_fortran_addresses", check)
+        return Argument(field.fortran, field.c, "c_fields.at", field.local, check)
+    if name == "stream" and form.wide:
+        return Argument("integer(c_intptr_t), intent(in) :: stream", "void **stream", "*stream")
+    if name in {"stream", "arg"}:
+        return Argument(f"type(c_ptr), value :: {name}", f"void *{name}", name)
+    if name == "baseptr":
+        return Argument("type(c_ptr), intent(out) :: baseptr", "void *baseptr", name)
+    return described("type(*)", name, "void *", f'mg_fortran_buffer({name}, "{name}", &c_{name})')
+
+
+def translate_mpi_handle(parameter: Parameter, form: Form) -> Argument:
+    name, prefix = parameter.name, f"MPI_{MPI_HANDLES[parameter.type]}"
+    fortran_type = f"type({parameter.type})" if form.f08 else "integer(c_int)"
+    if not parameter.shape:
+        fortran = f"{fortran_type}, intent(in) :: {name}"
+        return Argument(fortran, f"const MPI_Fint *{name}", f"{prefix}_f2c(*{name})")
+    return Argument(
+        f"{fortran_type}, intent(out) :: {name}",
+        f"MPI_Fint *{name}",
+        f"&c_{name}",
+        local=f"{parameter.type} c_{name} = {parameter.type.upper()}_NULL",
+        after=f"*{name} = {prefix}_c2f(c_{name})",
+    )
+
+
+def translate_plain(parameter: Parameter, fortran_type: str, c_type: str) -> Argument:
+    name, shape = parameter.name, parameter.shape
+    intent = "in" if parameter.is_const or not shape else "inout"
+    fortran = f"{fortran_type}, intent({intent}) :: {name}{'(*)' if shape == '[]' else ''}"
+    return Argument(fortran, f"{c_type} *{name}", name if shape else f"*{name}")
+
+
+def translate(parameter: Parameter, form: Form) -> Argument:
+    name = parameter.name
+    if parameter.type == "void":
+        return translate_address(name, form)
+    if parameter.type in MPI_HANDLES:
+        return translate_mpi_handle(parameter, form)
+    if parameter.type in OUR_HANDLES:
+        return translate_plain(parameter, f"type({parameter.type})", parameter.type)
+    if parameter.type == "MPI_Status":
+        count = "*count" if name == "statuses" else "1"
+        check = f'mg_fortran_statuses({name}, "{name}", {count}, &c_{name})'
+        status_type = "type(MPI_Status)" if form.f08 else "integer(c_int)"
+        return described(status_type, name, "MPI_Status *", check)
+    if parameter.type == "function":
+        return Argument("procedure(MPIX_GpuQueue_function) :: fn", "void (*fn)(void *)", name)
+    if parameter.type == "char":
+        return Argument(
+            f"character(*, c_char), intent(in) :: {name}",
+            f"const CFI_cdesc_t *{name}",
+            f"mg_fortran_string({name}).text",
+        )
+    if parameter.type == "MPI_Aint":
+        return translate_plain(parameter, "integer(c_intptr_t)", "MPI_Aint")
+    if parameter.type == "MPI_Count" and form.wide:
+        return translate_plain(parameter, "integer(c_int64_t)", "MPI_Count")
+    if parameter.type in {"MPI_Count", "int"}:
+        return translate_plain(parameter, "integer(c_int)", "int")
+    raise SystemExit(f"generate.py: the type {parameter.type} is not known")
+
+
+@dataclass(frozen=True)
+class Procedure:
+    generic: str
+    name: str
+    callee: str
+    names: list[str]
+    arguments: list[Argument]
+
+
+def procedures(calls: dict[str, list[Parameter]]) -> Iterator[Procedure]:
+    for callee, parameters in calls.items():
+        generic = callee.removesuffix("_c")
+        names, types = [p.name for p in parameters], {p.type for p in parameters}
+        if f"{generic}_c" in calls:
+            widths = [callee != generic]
+        else:
+            widths = [False, True] if "MPI_Count" in types or "stream" in names else [False]
+        styles = [True, False] if types & {*MPI_HANDLES, "MPI_Status"} else [True]
+        for f08, wide in itertools.product(styles, widths):
+            name = f"{generic}_{'f08' if f08 else 'f90'}{'_c' if wide else ''}"
+            arguments = [translate(parameter, Form(f08, wide)) for parameter in parameters]
+            yield Procedure(generic, name, callee, names, arguments)
+
+
+def print_interface(procedure: Procedure) -> None:
+    is_wrapped = bool(LOGICALS & set(procedure.names))
+    if not is_wrapped:
+        print(f"public :: {procedure.generic}" if procedure.name.endswith("_f08") else "")
+    print("interface" if is_wrapped else f"interface {procedure.generic}")
+    print(f"  subroutine {procedure.name}( &")
+    print(f"      {', '.join(procedure.names)}, &")
+    print(f'      ierror) bind(c, name="{procedure.name}")\n    import\n    implicit none')
+    for argument in procedure.arguments:
+        print(f"    {argument.fortran}")
+    print("    integer(c_int), optional, intent(out) :: ierror\n  end subroutine\nend interface")
+
+
+def print_function(procedure: Procedure) -> None:
+    arguments = procedure.arguments
+    head = f"void {procedure.name}({', '.join(a.c for a in arguments)}, int *ierror)"
+    call = f"{procedure.callee}({', '.join(a.passed for a in arguments)})"
+    if checks := " && ".join(a.check for a in arguments if a.check):
+        queue = next(how for name, how in QUEUE_OF.items() if name in procedure.names)
+        call = f'{checks} ? {call} : mg_fortran_refuse({queue}, "{procedure.generic}")'
+    lines = [a.local for a in arguments if a.local]
+    lines += [f"const int result = {call}", *(a.after for a in arguments if a.after)]
+    lines += ["if (ierror) *ierror = result"]
+    print(f"\n{head};\n{head}\n{{\n" + "".join(f"    {line};\n" for line in lines) + "}")
+
+
+def main() -> None:
+    if len(sys.argv) != 3 or sys.argv[2] not in {"module", "calls"}:
+        raise SystemExit(__doc__)
+    if sys.argv[2] == "calls":
+        print('#include "arguments.h"')
+    for procedure in procedures(read_calls(Path(sys.argv[1]).read_text(encoding="utf-8"))):
+        (print_function if sys.argv[2] == "calls" else print_interface)(procedure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""The rare parts of _place.c: new types and dtypes, odd tensors, and all other arrays."""
+
+import atexit
+import functools
+import math
+import re
+import sys
+from typing import Any, NamedTuple
+
+from mpi4py import MPI
+
+from . import _core
+from ._errors import Error
+
+C_ORDER, FORTRAN_ORDER = 1, 2
+
+
+class Element(NamedTuple):
+    datatype: MPI.Datatype
+    handle: int
+    size: int
+    is_complex: bool
+
+
+_NUMBERS = {
+    "b1": MPI.C_BOOL,
+    "i1": MPI.INT8_T,
+    "i2": MPI.INT16_T,
+    "i4": MPI.INT32_T,
+    "i8": MPI.INT64_T,
+    "u1": MPI.UINT8_T,
+    "u2": MPI.UINT16_T,
+    "u4": MPI.UINT32_T,
+    "u8": MPI.UINT64_T,
+    "f4": MPI.FLOAT,
+    "f8": MPI.DOUBLE,
+    "f16": MPI.LONG_DOUBLE,
+    "c8": MPI.C_FLOAT_COMPLEX,
+    "c16": MPI.C_DOUBLE_COMPLEX,
+    "c32": MPI.C_LONG_DOUBLE_COMPLEX,
+}
+_FOREIGN = ">" if sys.byteorder == "little" else "<"
+_STRUCT_KINDS = {"?": "b", **dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u")}
+_STRUCT_KINDS |= {**dict.fromkeys("fdg", "f"), **dict.fromkeys(("Zf", "Zd", "Zg"), "c")}
+_TORCH_KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f", "complex": "c"}
+_LIBRARIES = {1: ("numpy", "ndarray"), 2: ("cupy", "ndarray"), 3: ("torch", "Tensor")}
+_opaque: list[MPI.Datatype] = []
+
+
+@functools.cache
+def element(kind: str, size: int) -> Element:
+    """What MPI cannot compute with, such as float16 or a record, still moves as bytes."""
+    datatype = _NUMBERS.get(f"{kind}{size}")
+    if not datatype:
+        datatype = MPI.BYTE.Create_contiguous(size).Commit()
+        _opaque.append(datatype)
+    return Element(datatype, datatype.py2f(), max(size, 1), kind == "c")
+
+
+@atexit.register
+def _free_datatypes() -> None:
+    while _opaque and not MPI.Is_finalized():
+        _opaque.pop().Free()
+
+
+def learn_kind(array: object) -> int:
+    for kind, (module, name) in _LIBRARIES.items():
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            _core.KINDS[type(array)] = kind
+            return kind
+    return 0
+
+
+def learn_dtype(array: Any) -> Element:
+    dtype = array.dtype
+    if hasattr(array, "element_size"):
+        name = str(dtype).removeprefix("torch.").rstrip("0123456789")
+        found = element(_TORCH_KINDS.get(name, "V"), array.element_size())
+    elif dtype.hasobject:
+        raise TypeError("an array of Python objects cannot be sent")
+    else:
+        found = element(dtype.kind if dtype.isnative else "V", dtype.itemsize)
+    _core.ELEMENTS[dtype] = found
+    return found
+
+
+def tensor_orders(tensor: Any) -> int:
+    if tensor.is_conj() or tensor.is_neg():
+        raise Error(MPI.ERR_BUFFER, "the tensor is a lazy view: call resolve_conj or resolve_neg")
+    if not tensor.is_cuda and not tensor.is_cpu:
+        raise Error(MPI.ERR_BUFFER, f"a tensor on {tensor.device} cannot be reached")
+    return _orders(tensor.shape, tensor.stride(), 1)
+
+
+def _orders(shape: tuple[int, ...], strides: tuple[int, ...] | None, item: int) -> int:
+    if strides is None or 0 in shape:
+        return C_ORDER
+    steps = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
+    orders = 0
+    for order, inner_first in (C_ORDER, steps[::-1]), (FORTRAN_ORDER, steps):
+        extents = [extent for extent, _ in inner_first]
+        if all(s == item * math.prod(extents[:d]) for d, (_, s) in enumerate(inner_first)):
+            orders |= order
+    return orders
+
+
+def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]:
+    """What to keep alive and the element. Unless that is a memoryview: the address, the bytes, the
+    orders, whether it is on a GPU, and whether it is read-only."""
+    face = getattr(array, "__cuda_array_interface__", None)
+    on_gpu = face is not None
+    if face is None:
+        try:
+            view = memoryview(array)  # which also keeps a bytearray from being resized
+        except TypeError:
+            face = getattr(array, "__array_interface__", None)
+        else:
+            return view, _element_of_view(view), 0, 0, 0, False, False
+    if face is None or not isinstance(face.get("data"), tuple):
+        raise TypeError(f"a {type(array).__name__} is not an array or a buffer")
+    code, shape, (address, read_only) = face["typestr"], face["shape"], face["data"]
+    if code[1] == "O" or face.get("mask") is not None:
+        raise TypeError("an array of Python objects, or one with a mask, cannot be sent")
+    size = int(code[2:].partition("[")[0]) * (4 if code[1] == "U" else 1)
+    found = element("V" if code[0] == _FOREIGN else code[1], size)
+    orders = _orders(shape, face.get("strides"), size)
+    return array, found, address, size * math.prod(shape), orders, on_gpu, read_only
+
+
+def _element_of_view(view: memoryview) -> Element:
+    if "O" in re.sub(":[^:]*:", "", view.format):
+        raise TypeError("an array of Python objects cannot be sent")
+    native = "@=<" if _FOREIGN == ">" else "@=>!"
+    return element(_STRUCT_KINDS.get(view.format.lstrip(native), "V"), view.itemsize)

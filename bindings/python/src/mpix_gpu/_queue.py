@@ -1,0 +1,229 @@
+"""The queue itself: its life, and the host's waits."""
+
+import atexit
+import contextlib
+import itertools
+import struct
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from mpi4py import MPI
+
+from . import _core
+from ._collectives import Collectives
+from ._errors import Error
+from ._halo import Halos
+from ._keeper import Keeper
+from ._messages import pack
+from ._pointwise import Pointwise
+from ._streams import STREAM_HOST, identify
+
+# A queue's stream may use its arrays until it is freed, whether the program has it or not.
+_living: list["Queue"] = []
+
+
+class Memory:
+    """Bytes from `Alloc_mem`, for `numpy.asarray` on a host queue, or else `cupy.asarray`."""
+
+    def __init__(self, address: int, nbytes: int, on_gpu: bool) -> None:
+        self.address, self.nbytes = address, nbytes
+        face = {"version": 3, "shape": (nbytes,), "typestr": "|u1", "data": (address, False)}
+        setattr(self, "__cuda_array_interface__" if on_gpu else "__array_interface__", face)
+
+
+class Queue(Pointwise, Collectives, Halos):
+    """A communicator joined to a stream. Its calls return at once, and run in stream order.
+
+    Making and freeing one are collective. `stream` is one of CuPy or PyTorch, or the handle of one
+    of that `kind`. With None the stream is a thread, and its kernels are the functions of `call`.
+    `info` holds settings, such as {"timeout": 60}.
+    """
+
+    def __init__(
+        self,
+        comm: MPI.Intracomm,
+        stream: object = None,
+        info: MPI.Info | Mapping[str, object] | None = None,
+        *,
+        kind: int | None = None,
+    ) -> None:
+        if not isinstance(comm, MPI.Comm):
+            raise TypeError(f"a {type(comm).__name__} is not a communicator of mpi4py")
+        self._handle, self._gate, self._dependants = 0, bytearray(1), set()
+        self._raised: list[BaseException] = []  # by the functions of `call`
+        self._has_raised = False
+        self._ending = threading.RLock()  # an abort must not meet the free
+        self.stream = stream
+        with contextlib.ExitStack() as stack:
+            try:
+                found, handle = identify(stream)
+                kind = found if kind is None else struct.unpack("i", pack("i", [kind]))[0]
+                settings = stack.enter_context(_as_info(info)).py2f()
+            except Exception:
+                # The other ranks are in the call, and must fail too.
+                with contextlib.suppress(Error):
+                    _core.Queue_create(self._gate, comm.py2f(), -1, 0, MPI.INFO_NULL.py2f())
+                raise
+            self._handle = _core.Queue_create(self._gate, comm.py2f(), kind, handle, settings)
+        self._on_gpu = kind != STREAM_HOST
+        self._keeper = Keeper(self._gate, self._handle, self._on_gpu)
+        self.rank, self.size = comm.rank, comm.size
+        self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
+        _living.append(self)
+
+    def __bool__(self) -> bool:
+        return self._handle != 0
+
+    def __enter__(self) -> "Queue":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """After an exception the other ranks may never come, so they are not waited for."""
+        if error is None:
+            self.free()
+        elif self:
+            self.abort(repr(error))
+            with contextlib.suppress(Exception):
+                self.Free()
+
+    def Get_rank(self) -> int:
+        return self.rank
+
+    def Get_size(self) -> int:
+        return self.size
+
+    def _poll(self) -> None:
+        _core.Queue_mark(self._gate, self._handle)
+        for polls in itertools.count():
+            if _core.Queue_poll_mark(self._gate, self._handle, polls):
+                return
+
+    def _conclude(self, call: "_core._Call") -> int:
+        try:
+            done = call(self._gate, self._handle) or call is _core.Queue_wait
+        except Error as error:
+            if error.Get_error_class() != MPI.ERR_UNSUPPORTED_OPERATION:
+                self._keeper.release()
+            if self._raised:
+                raise self._raised.pop() from error
+            raise
+        if done:
+            self._keeper.release()
+        return done
+
+    def wait(self) -> None:
+        """The host waits for all that is enqueued, writes the statuses, and raises the first error."""
+        with contextlib.suppress(Error):  # the wait itself says it better
+            self._poll()
+        self._conclude(_core.Queue_wait)
+
+    def test(self) -> bool:
+        """Never blocks. If it says yes, it has done what `wait` does."""
+        return bool(self._conclude(_core.Queue_test))
+
+    def abort(self, reason: str = "") -> None:
+        """Fails the queue, which ends all waits for it, the peers' too. Any thread may call it."""
+        with self._ending:
+            if self:
+                _core.abort(self._handle, reason.replace("\0", " ").encode(errors="replace"))
+
+    def call(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+        """Runs the function on the host, in stream order. It must not use MPI, a GPU or a queue.
+
+        If it raises an exception, the queue fails, later functions are skipped, and `wait` raises it.
+        """
+        if not callable(function):
+            raise TypeError(f"a {type(function).__name__} cannot be called")
+
+        def run() -> None:
+            try:
+                if not self._has_raised:
+                    function(*args, **kwargs)
+            except BaseException as error:
+                self._has_raised = True
+                self._raised.append(error)
+                self.abort(repr(error))
+
+        self._keeper.hold((run,), sum(getattr(each, "nbytes", 0) for each in args))
+        _core.Queue_call(self._gate, self._handle, id(run))
+
+    def connect(self, peers: Sequence[int]) -> None:
+        """Sets up peers on other nodes ahead of their first use."""
+        _core.Queue_connect(self._gate, self._handle, len(peers), pack("i", peers))
+
+    def Get_info(self, peer: int) -> dict[str, str]:
+        """The path to a peer: "transport", "cpu_free" and more."""
+        info = MPI.Info.f2py(_core.Queue_get_info(self._gate, self._handle, peer))
+        try:
+            return dict(info.items())
+        finally:
+            info.Free()
+
+    def Alloc_mem(self, size: int) -> Memory:
+        """Zeros that the peers can map. They end with the queue, even if an array still shows them."""
+        return Memory(_core.Alloc_mem(self._gate, size, self._handle), size, self._on_gpu)
+
+    def Free_mem(self, memory: Memory) -> None:
+        """Its requests must be freed, and its enqueued uses complete."""
+        _core.Free_mem(self._gate, memory.address, self._handle)
+
+    def Free(self) -> None:
+        """Collective. Waits, and frees the queue with its requests, halos and memory."""
+        handle = bytearray(struct.pack("P", self._handle))
+        with contextlib.suppress(Error):
+            self._poll()
+        with self._ending:
+            try:
+                _core.Queue_free(self._gate, handle)
+            except Error as error:
+                if self._raised:
+                    raise self._raised.pop() from error
+                raise
+            finally:
+                if self and not any(handle):
+                    self._end()
+
+    def free(self) -> None:
+        """As `Free`, but does nothing if there is nothing to free."""
+        if self:
+            self.Free()
+
+    def _end(self) -> None:
+        self._handle = 0
+        _living.remove(self)
+        self._keeper.end()
+        for dependant in list(self._dependants):
+            dependant._end()
+
+
+@contextlib.contextmanager
+def _as_info(settings: MPI.Info | Mapping[str, object] | None) -> Iterator[MPI.Info]:
+    if settings is None or isinstance(settings, MPI.Info):
+        yield MPI.INFO_NULL if settings is None else settings
+        return
+    info = MPI.Info.Create()
+    try:
+        for key, value in settings.items():
+            info.Set(key, str(int(value) if isinstance(value, bool) else value))
+        yield info
+    finally:
+        info.Free()
+
+
+@atexit.register
+def _end_streams() -> None:
+    """Python is about to free the arrays. A queue is not freed here, since that is collective."""
+    for queue in [] if MPI.Is_finalized() else _living:
+        if hasattr(sys, "last_value"):
+            queue.abort(repr(sys.last_value))
+        try:
+            queue.wait()
+        except KeyboardInterrupt:
+            queue.abort("interrupted")
+            with contextlib.suppress(Error):
+                queue.wait()
+        except Exception as error:
+            if not hasattr(sys, "last_value"):
+                print(f"mpix_gpu: a queue that was not freed has failed: {error}", file=sys.stderr)

@@ -1,0 +1,3 @@
+repo:
+  namespace: mpix_gpu
+  api: v2.0

@@ -1,0 +1,22 @@
+# cmake -S examples -B DIR -DCMAKE_PREFIX_PATH=PREFIX && cmake --build DIR
+# builds the ring, and the Jacobi solver in Fortran where there is the module. -DWITH_KOKKOS=ON adds
+# the one in Kokkos.
+cmake_minimum_required(VERSION 3.16)
+project(mpix-gpu-examples C CXX)
+
+find_package(MPIXGpu 0.1 REQUIRED OPTIONAL_COMPONENTS Fortran)
+add_executable(ring-host ring-host.c)
+target_link_libraries(ring-host MPIXGpu::MPIXGpu)
+
+if(MPIXGpu_Fortran_FOUND)
+  enable_language(Fortran)
+  add_executable(jacobi-fortran jacobi.f90)
+  target_link_libraries(jacobi-fortran MPIXGpu::Fortran)
+endif()
+
+option(WITH_KOKKOS "Build the solver in Kokkos" OFF)
+if(WITH_KOKKOS)
+  find_package(Kokkos REQUIRED)
+  add_executable(jacobi-kokkos jacobi-kokkos.cpp)
+  target_link_libraries(jacobi-kokkos MPIXGpu::MPIXGpu Kokkos::kokkos)
+endif()

@@ -1,0 +1,120 @@
+#!/usr/bin/env bash
+# The Python package, built by pip over an installation of the build in this directory. PYTHON needs
+# setuptools, mpi4py, NumPy and pytest. CuPy, PyTorch and a GPU are used where they are there.
+# shellcheck source=test/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+install_here
+python=${PYTHON:-python3}
+answer='heat 851.5922, checksum f00925041b8f4f70'
+export PYTHONPATH=$scratch/site${PYTHONPATH:+:$PYTHONPATH} PYTHONDONTWRITEBYTECODE=1
+# mpi4py's wheels take the MPI that the loader finds.
+[[ -z $patched ]] || export LD_LIBRARY_PATH=$lib
+
+has() {
+    "$python" -c 'import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' "$@"
+}
+
+need_package() {
+    [[ -e site/mpix_gpu ]] || skip "the package is not built"
+    [[ ! -e other-mpi ]] || skip "mpi4py runs on another MPI"
+}
+
+need_gpu_for() {
+    need_package
+    has "$1" || skip "no $1"
+    need_installed_gpu
+}
+
+# Usage: launch STATUS PATTERN RANKS ARGUMENT...
+launch() {
+    expect "$1" "$2" "$bin/mpiexec" -n "$3" "$python" -m mpi4py "${@:4}"
+}
+
+pip_builds_it_with_our_mpicc_alone() {
+    has pip setuptools mpi4py numpy pytest || skip "$python lacks a package"
+    cp -r "$source_dir/bindings/python" source
+    chmod -R u+w source
+    local pip=("$python" -m pip install --no-build-isolation --no-deps --no-index --target site ./source)
+    expect failure 'cc is not the mpicc of mpix-gpu' env MPICC=cc "${pip[@]}"
+    PATH=$bin:$PATH MPICC='' "${pip[@]}"
+    [[ -e site/mpix_gpu/py.typed && -e site/mpix_gpu/_core.pyi ]]
+    grep "Version: $(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --modversion mpix-gpu)$" site/*/METADATA
+}
+
+it_says_whether_mpi4py_runs_on_our_mpi() {
+    need_package
+    local vendor=Open
+    "$bin/mpicc" -E -dM -include mpi.h -x c /dev/null | grep -q 'define OPEN_MPI' || vendor=MPICH
+    if "$python" -c 'from mpi4py import MPI; print(MPI.get_vendor()[0])' | grep "$vendor"; then
+        expect 0 '^0\.[0-9]+\.[0-9]+$' "$python" -c 'import mpix_gpu; print(mpix_gpu.__version__)'
+    else
+        touch other-mpi
+        for imports in mpix_gpu 'mpi4py.MPI, mpix_gpu'; do
+            "$python" -c 'import mpi4py.MPI' || [[ $imports == mpix_gpu ]] || continue
+            expect failure 'ImportError: mpi4py runs on .*, but mpix_gpu was built for' \
+                "$python" -c "import $imports"
+        done
+    fi
+}
+
+its_tests_pass() {
+    need_package
+    for ranks in 1 3; do
+        launch 0 ' passed' "$ranks" -m pytest -xq --color=no -p no:cacheprovider source/test
+    done
+}
+
+a_script_that_ends_early_ends_well() {
+    need_package
+    cat >early.py <<'END'
+import sys, time, mpix_gpu
+from mpi4py import MPI
+q = mpix_gpu.Queue(MPI.COMM_WORLD, info={"timeout": 0})
+q.call(time.sleep, 0.2)
+q.call(print, "the stream has finished", flush=True)
+if sys.argv[1:]:
+    q.Recv(bytearray(1))
+    raise ValueError("left")
+END
+    expect 0 'the stream has finished' "$python" early.py
+    expect failure 'ValueError: left' "$python" early.py raises
+}
+
+the_example_solves_with_numpy() {
+    need_package
+    for ranks in 1 2 4; do
+        launch 0 "$answer" "$ranks" "$source_dir/examples/jacobi.py"
+    done
+}
+
+the_example_solves_with_torch() {
+    need_package
+    has torch || skip "no torch"
+    launch 0 "$answer" 2 "$source_dir/examples/jacobi.py" torch
+}
+
+# Usage: solves_on_a_gpu LIBRARY
+solves_on_a_gpu() {
+    need_gpu_for "$1"
+    launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" "$1"
+    launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" "$1" --graph
+}
+
+the_example_solves_on_a_gpu_with_cupy() {
+    solves_on_a_gpu cupy
+}
+
+the_example_solves_on_a_gpu_with_torch() {
+    solves_on_a_gpu torch
+}
+
+the_benchmarks_run() {
+    need_package
+    launch 0 '^numpy,host,Halo gather,[0-9.]+$' 1 "$source_dir/bench/python-calls.py"
+    launch 0 '^halo,[0-9.]+,' 2 "$source_dir/bench/python-stencil.py" --host --side 16 --steps 10
+}
+
+run_cases pip_builds_it_with_our_mpicc_alone it_says_whether_mpi4py_runs_on_our_mpi its_tests_pass \
+    a_script_that_ends_early_ends_well the_example_solves_with_numpy the_example_solves_with_torch \
+    the_example_solves_on_a_gpu_with_cupy the_example_solves_on_a_gpu_with_torch the_benchmarks_run
