@@ -38,7 +38,9 @@ def measure(name: str) -> None:
         names = {"q": q, "a": a, "b": b, "nobody": nobody, "in_place": MPI.IN_PLACE}
         names |= {"requests": requests, "halo": halo}
         for call, statement in CALLS.items():
-            times = timeit.repeat(statement, "q.wait()", number=NUMBER, repeat=SAMPLES, globals=names)
+            times = timeit.repeat(
+                statement, "q.wait()", number=NUMBER, repeat=SAMPLES, globals=names
+            )
             queue = "host" if stream is None else "gpu"
             print(f"{name},{queue},{call},{statistics.median(times) / NUMBER * 1e6:.2f}")
         for request in requests:

@@ -8,7 +8,7 @@ subroutine TELL() bind(c)
     subroutine mg_fortran_note(bottom, in_place, status, statuses, status_size) bind(c)
       import :: c_int
       implicit none (type, external)
-      type(*), dimension(..) :: bottom, in_place, status, statuses
+      type(*), dimension(..), intent(in), target :: bottom, in_place, status, statuses
       integer(c_int), value :: status_size
     end subroutine mg_fortran_note
   end interface

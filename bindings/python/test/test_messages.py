@@ -180,6 +180,10 @@ def test_a_request_is_imported_where_the_mpi_allows_it(host, ring, fails):
 def test_a_tensor_whose_bytes_are_not_its_values_is_refused(host, fails):
     torch = pytest.importorskip("torch")
     lazy = torch.ones(1, dtype=torch.complex64).conj()
-    for tensor, words in (lazy, "lazy"), (lazy.imag, "lazy"), (torch.ones(2, device="meta"), "meta"):
+    for tensor, words in (
+        (lazy, "lazy"),
+        (lazy.imag, "lazy"),
+        (torch.ones(2, device="meta"), "meta"),
+    ):
         with fails(MPI.ERR_BUFFER, words):
             host.Send(tensor, host.rank)

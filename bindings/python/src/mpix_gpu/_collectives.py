@@ -22,7 +22,7 @@ class Collectives(QueueBase):
         self, call: "_core._Call", out: Message | Pieces, into: Message | Pieces, *root: int
     ) -> None:
         self._keeper.hold((out[-2], into[-2]), out[-1] + into[-1])
-        call(self._gate, *out[:-2], *into[:-2], *root, self._handle)  # type: ignore[arg-type]
+        call(self._gate, *out[:-2], *into[:-2], *root, self._handle)
 
     def _own(self, spec: BufSpec, writes: bool, root: int) -> Message:
         """A rank's own part, which only the root may leave in place."""

@@ -19,6 +19,7 @@ from ._messages import pack
 Array: TypeAlias = Any
 Widths: TypeAlias = int | Sequence[int]
 _Arguments: TypeAlias = tuple[int | bytes, ...]
+_ORDERS = {C_ORDER: "C", FORTRAN_ORDER: "Fortran"}
 
 
 class _Model:
@@ -73,7 +74,7 @@ class Halo:
                 raise Error(
                     MPI.ERR_BUFFER,
                     f"a field of shape {tuple(field.shape)} is not like the halo's model, which "
-                    f"has shape {model.shape} in {'C' if model.order == C_ORDER else 'Fortran'} order",
+                    f"has shape {model.shape} in {_ORDERS[model.order]} order",
                 )
             addresses.append(address)
             held.append(kept)
@@ -181,10 +182,10 @@ class Halos(QueueBase):
         corners: bool = False,
         nfields: int = 1,
     ) -> Halo:
-        """Collective, on a Cartesian communicator, for fields of the shape, dtype and order of `like`.
+        """Collective, on a Cartesian communicator, for fields with the layout of `like`.
 
-        `below` and `above` are the ghost layers. The owned cells are all the others, unless `starts`
-        and `owned` place them. Dimensions past the communicator's are the components of a cell.
+        `below` and `above` are the ghost layers. All other cells are owned, unless `starts` and
+        `owned` place them. Dimensions past the communicator's are the components of a cell.
         """
 
         def describe() -> tuple[_Model, _Arguments]:

@@ -96,7 +96,13 @@ def any_message(spec: BufSpec, writes: bool, on_gpu: bool, blocks: int = 1) -> M
     first = operator.index(first or 0)
     count = parts.items(blocks) - first // blocks if given is None else operator.index(given)
     parts.check(count * blocks, first)
-    return parts.address + first * parts.extent, count, parts.datatype.py2f(), parts.held, parts.size
+    return (
+        parts.address + first * parts.extent,
+        count,
+        parts.datatype.py2f(),
+        parts.held,
+        parts.size,
+    )
 
 
 def message_or_in_place(spec: BufSpec, writes: bool, on_gpu: bool, blocks: int = 1) -> Message:
@@ -134,7 +140,14 @@ def pieces(spec: BufSpec, writes: bool, on_gpu: bool, ranks: int) -> Pieces:
     for count, first in zip(counts, displacements, strict=True):
         parts.check(count, first)
     handle = parts.datatype.py2f()
-    return parts.address, pack("q", counts), pack("n", displacements), handle, parts.held, parts.size
+    return (
+        parts.address,
+        pack("q", counts),
+        pack("n", displacements),
+        handle,
+        parts.held,
+        parts.size,
+    )
 
 
 NO_PIECES: Pieces = (0, b"", b"", _BYTE.handle, None, 0)

@@ -114,7 +114,7 @@ class Queue(Pointwise, Collectives, Halos):
         return done
 
     def wait(self) -> None:
-        """The host waits for all that is enqueued, writes the statuses, and raises the first error."""
+        """The host waits for all that is enqueued, writes the statuses, and raises any error."""
         with contextlib.suppress(Error):  # the wait itself says it better
             self._poll()
         self._conclude(_core.Queue_wait)
@@ -132,7 +132,7 @@ class Queue(Pointwise, Collectives, Halos):
     def call(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Runs the function on the host, in stream order. It must not use MPI, a GPU or a queue.
 
-        If it raises an exception, the queue fails, later functions are skipped, and `wait` raises it.
+        If it raises an exception, the queue fails, later ones are skipped, and `wait` raises it.
         """
         if not callable(function):
             raise TypeError(f"a {type(function).__name__} cannot be called")
@@ -162,7 +162,7 @@ class Queue(Pointwise, Collectives, Halos):
             info.Free()
 
     def Alloc_mem(self, size: int) -> Memory:
-        """Zeros that the peers can map. They end with the queue, even if an array still shows them."""
+        """Zeros that the peers can map. They end with the queue, even under an array."""
         return Memory(_core.Alloc_mem(self._gate, size, self._handle), size, self._on_gpu)
 
     def Free_mem(self, memory: Memory) -> None:
