@@ -36,7 +36,7 @@ cat >conftest.c <<'END'
 #include <ISO_Fortran_binding.h>
 int fits(const CFI_cdesc_t *a, const CFI_cdesc_t *p)
 {
-    return a->version == CFI_VERSION && a->rank == 1 && p->type == CFI_type_cptr && p->rank == 0 &&
+    return a->version == CFI_VERSION && a->rank == 1 && p->type == CFI_type_cptr && p->rank == 1 &&
            (*a->dim).extent == 3 && (*a->dim).sm == 2 * sizeof(float);
 }
 END
@@ -52,7 +52,7 @@ program main
     end function
   end interface
   complex(c_float), target :: z(3)
-  if (fits(z%re, c_loc(z)) == 0 .or. kind(0) /= c_int) error stop
+  if (fits(z%re, (/ c_loc(z) /)) == 0 .or. kind(0) /= c_int) error stop
 end
 END
 AS_IF([! "$MPIFC" $FCFLAGS -c conftest-main.f90 >&AS_MESSAGE_LOG_FD 2>&1],

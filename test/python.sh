@@ -73,12 +73,15 @@ from mpi4py import MPI
 q = mpix_gpu.Queue(MPI.COMM_WORLD, info={"timeout": 0})
 q.call(time.sleep, 0.2)
 q.call(print, "the stream has finished", flush=True)
-if sys.argv[1:]:
+if sys.argv[1] == "finalizes":
+    MPI.Finalize()
+if sys.argv[1] == "exits":
     q.Recv(bytearray(1))
-    raise ValueError("left")
+    sys.exit("left")
 END
-    expect 0 'the stream has finished' "$python" early.py
-    expect failure 'ValueError: left' "$python" early.py raises
+    expect 0 'the stream has finished' "$python" early.py returns
+    expect 0 'the stream has finished' "$python" early.py finalizes
+    expect failure 'the program has ended without waiting for it' "$python" early.py exits
 }
 
 the_example_solves_with_numpy() {

@@ -75,6 +75,15 @@ static bool check_contiguous(const CFI_cdesc_t *array, int rank, const char *nam
     return true;
 }
 
+/* gfortran describes a variable by its address, but an expression by its value. */
+static bool check_pointers(const CFI_cdesc_t *array, const char *name)
+{
+    if (array->type == CFI_type_cptr && !array->rank)
+        return REFUSE(MPI_ERR_BUFFER, "%s is a scalar C_PTR; pass it in brackets, as [pointer]",
+                      name);
+    return true;
+}
+
 bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **address)
 {
     *address = array->base_addr;
@@ -83,7 +92,9 @@ bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **addres
             *address = array->base_addr == each->bottom ? MPI_BOTTOM : MPI_IN_PLACE;
             return true;
         }
-    if (array->type == CFI_type_cptr && !array->rank)
+    if (!check_pointers(array, name))
+        return false;
+    if (array->type == CFI_type_cptr && count_bytes(array, array->rank) == sizeof(void *))
         *address = *(void **)array->base_addr;
     return check_contiguous(array, array->rank, name, MPI_ERR_BUFFER);
 }
@@ -130,7 +141,7 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
     if (!array->base_addr)
         return REFUSE(MPI_ERR_BUFFER, "fields is not allocated");
     if (array->type == CFI_type_cptr)
-        return list_pointers(array, count, fields);
+        return check_pointers(array, "fields") && list_pointers(array, count, fields);
     const int rank = array->rank - (count > 1);
     if (count > 1 &&
         (rank < 0 || (array->dim[rank].extent != count && array->dim[rank].extent >= 0)))

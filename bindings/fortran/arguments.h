@@ -18,7 +18,7 @@ typedef struct mg_fortran_text {
     char text[256];
 } mg_fortran_text;
 
-/* A scalar C_PTR stands for the memory that it points to. */
+/* An array of one C_PTR stands for the memory that it points to. */
 bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **address);
 bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
                          MPI_Status **statuses);

@@ -100,7 +100,7 @@ template <class Layout> void with_padding(const Queue &queue, int rows)
     using View = Kokkos::View<double ***, Layout, Space>;
     const View u(Kokkos::view_alloc("u", Kokkos::AllowPadding), rows, COLUMNS, 3),
         v(Kokkos::view_alloc("v", Kokkos::AllowPadding), rows, COLUMNS, 3);
-    CHECK(u.span() > u.size());
+    CHECK(u.span() > u.size() || u.stride(0) > 1); // newer releases pad only LayoutLeft here
     if (u.stride(0) == 1 || u.stride(0) % 3 == 0)
         gathers_and_scatters(queue, u, v);
     else

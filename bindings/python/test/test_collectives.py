@@ -32,7 +32,7 @@ CALLS = {
     "Alltoall": lambda c, a, b: c.Alltoall(a, b),
     "Alltoall in place": lambda c, a, b: c.Alltoall(MPI.IN_PLACE, b),
     "Alltoallv": lambda c, a, b: c.Alltoallv([a, (COUNTS, PLACES)], [b, (MINE, 2)]),
-    "Alltoallv in place": lambda c, a, b: c.Alltoallv(MPI.IN_PLACE, [b, (1, PLACES)]),
+    "Alltoallv in place": lambda c, a, b: c.Alltoallv((MPI.IN_PLACE, None), [b, (1, PLACES)]),
     "Reduce": lambda c, a, b: c.Reduce(a, at_root(b), MPI.MAX, ROOT),
     "Reduce in place": lambda c, a, b: c.Reduce(at_root(MPI.IN_PLACE, a), b, root=ROOT),
     "Allreduce": lambda c, a, b: c.Allreduce(a, b),

@@ -54,6 +54,19 @@ def test_arrays_live_until_their_operations_end(host, gate):
     assert alive[6]() is None
 
 
+def test_a_freed_receive_keeps_its_array_past_a_test_and_is_completed_by_the_wait(host):
+    array = numpy.zeros(1)
+    alive = weakref.ref(array)
+    host.Irecv(array, host.rank).Free()
+    del array
+    while not host.test():
+        pass
+    array = alive()
+    host.Send(numpy.ones(1), host.rank)
+    host.wait()
+    assert array == 1
+
+
 def test_a_loop_that_never_waits_lets_go_of_its_arrays(host):
     alive = []
     for step in range(500):

@@ -1,8 +1,11 @@
 """What the parts of a queue share."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ._keeper import Keeper
+
+if TYPE_CHECKING:
+    from ._request import Request
 
 
 class Dependant(Protocol):
@@ -18,5 +21,7 @@ class QueueBase:
     _on_gpu: bool
     # The library may use their buffers until they are freed, whether the program has them or not.
     _dependants: set[Dependant]
+    # Requests that were freed while active, which the next wait completes.
+    _abandoned: list["Request"]
     rank: int
     size: int

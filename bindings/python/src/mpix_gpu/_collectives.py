@@ -12,6 +12,7 @@ from ._messages import (
     BufSpec,
     Message,
     Pieces,
+    is_in_place,
     message_or_in_place,
     pieces,
 )
@@ -72,7 +73,7 @@ class Collectives(QueueBase):
         self._move(_core.Alltoall, out, message(recvbuf, True, self._on_gpu, self.size))
 
     def Alltoallv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
-        in_place = sendbuf is MPI.IN_PLACE or sendbuf is None
+        in_place = is_in_place(sendbuf)
         out = IN_PLACE_PIECES if in_place else pieces(sendbuf, False, self._on_gpu, self.size)
         self._move(_core.Alltoallv, out, pieces(recvbuf, True, self._on_gpu, self.size))
 

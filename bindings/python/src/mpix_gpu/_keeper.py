@@ -19,7 +19,6 @@ class Keeper:
         self._recent_bytes = 0
         self._marked: dict[int, object] = {}  # until the stream passes the mark
         self._captured: dict[int, object] = {}  # until the queue ends
-        self.until_wait: list[object] = []
         self._statuses: dict[tuple[int, ...], tuple[bytearray, Sequence[MPI.Status]]] = {}
 
     def is_capturing(self) -> bool:
@@ -72,7 +71,7 @@ class Keeper:
         for room, statuses in self._statuses.values():
             for k, status in enumerate(statuses):
                 ctypes.memmove(MPI._addressof(status), bytes(room[k * size :][:size]), size)
-        self._statuses, self._recent, self._marked, self.until_wait = {}, {}, {}, []
+        self._statuses, self._recent, self._marked = {}, {}, {}
         self._recent_bytes = 0
 
     def end(self) -> None:

@@ -105,8 +105,15 @@ def any_message(spec: BufSpec, writes: bool, on_gpu: bool, blocks: int = 1) -> M
     )
 
 
+def is_in_place(spec: BufSpec) -> bool:
+    """Where MPI allows it, None says so too."""
+    if type(spec) in (list, tuple) and spec:
+        return spec[0] is _IN_PLACE
+    return spec is _IN_PLACE or spec is None
+
+
 def message_or_in_place(spec: BufSpec, writes: bool, on_gpu: bool, blocks: int = 1) -> Message:
-    if spec is _IN_PLACE or spec is None or (type(spec) is list and spec and spec[0] is _IN_PLACE):
+    if is_in_place(spec):
         return None, 0, _BYTE.handle, None, 0
     return message(spec, writes, on_gpu, blocks)
 

@@ -2,10 +2,12 @@
 
 import atexit
 import contextlib
-import itertools
+import functools
+import math
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +24,7 @@ from ._streams import STREAM_HOST, identify
 
 # A queue's stream may use its arrays until it is freed, whether the program has it or not.
 _living: list["Queue"] = []
+_LAST_SECONDS = 5
 
 
 class Memory:
@@ -54,7 +57,8 @@ class Queue(Pointwise, Collectives, Halos):
         self._handle, self._gate, self._dependants = 0, bytearray(1), set()
         self._raised: list[BaseException] = []  # by the functions of `call`
         self._has_raised = False
-        self._ending = threading.RLock()  # an abort must not meet the free
+        self._abandoned = []
+        self._ending = threading.RLock()  # an abort that would meet the free comes too late
         self.stream = stream
         with contextlib.ExitStack() as stack:
             try:
@@ -72,6 +76,7 @@ class Queue(Pointwise, Collectives, Halos):
         self.rank, self.size = comm.rank, comm.size
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
+        _watch_finalize()
 
     def __bool__(self) -> bool:
         return self._handle != 0
@@ -94,11 +99,19 @@ class Queue(Pointwise, Collectives, Halos):
     def Get_size(self) -> int:
         return self.size
 
-    def _poll(self) -> None:
+    def _poll(self, seconds: float = math.inf) -> bool:
+        """Whether the stream has come to its end. Unlike the library's wait, it sees signals."""
+        if self._abandoned and not self._keeper.is_capturing():
+            self.Waitall(self._abandoned)
+            while self._abandoned:
+                self._abandoned.pop().free()
         _core.Queue_mark(self._gate, self._handle)
-        for polls in itertools.count():
-            if _core.Queue_poll_mark(self._gate, self._handle, polls):
-                return
+        began, polls = time.monotonic(), 0
+        while not _core.Queue_poll_mark(self._gate, self._handle, polls):
+            if time.monotonic() - began > seconds:
+                return False
+            polls += 1
+        return True
 
     def _conclude(self, call: "_core._Call") -> int:
         try:
@@ -120,14 +133,19 @@ class Queue(Pointwise, Collectives, Halos):
         self._conclude(_core.Queue_wait)
 
     def test(self) -> bool:
-        """Never blocks. If it says yes, it has done what `wait` does."""
+        """Never blocks. If it says yes, it has written the statuses and raised any error."""
         return bool(self._conclude(_core.Queue_test))
 
-    def abort(self, reason: str = "") -> None:
+    def abort(self, reason: object = "") -> None:
         """Fails the queue, which ends all waits for it, the peers' too. Any thread may call it."""
-        with self._ending:
+        text = str(reason).replace("\0", " ").encode(errors="replace")
+        if not self._ending.acquire(blocking=False):
+            return
+        try:
             if self:
-                _core.abort(self._handle, reason.replace("\0", " ").encode(errors="replace"))
+                _core.abort(self._handle, text)
+        finally:
+            self._ending.release()
 
     def call(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Runs the function on the host, in stream order. It must not use MPI, a GPU or a queue.
@@ -146,7 +164,8 @@ class Queue(Pointwise, Collectives, Halos):
                 self._raised.append(error)
                 self.abort(repr(error))
 
-        self._keeper.hold((run,), sum(getattr(each, "nbytes", 0) for each in args))
+        sizes = [getattr(each, "nbytes", 0) for each in args]
+        self._keeper.hold((run,), sum(size for size in sizes if isinstance(size, int)))
         _core.Queue_call(self._gate, self._handle, id(run))
 
     def connect(self, peers: Sequence[int]) -> None:
@@ -191,7 +210,7 @@ class Queue(Pointwise, Collectives, Halos):
             self.Free()
 
     def _end(self) -> None:
-        self._handle = 0
+        self._handle, self._abandoned = 0, []
         _living.remove(self)
         self._keeper.end()
         for dependant in list(self._dependants):
@@ -213,17 +232,24 @@ def _as_info(settings: MPI.Info | Mapping[str, object] | None) -> Iterator[MPI.I
 
 
 @atexit.register
-def _end_streams() -> None:
-    """Python is about to free the arrays. A queue is not freed here, since that is collective."""
+def _end_streams(*_: object) -> None:
+    """MPI or Python is ending, and then the arrays go. A queue is not freed here, since that is
+    collective, and not waited for long, since this rank may be leaving on an error."""
     for queue in [] if MPI.Is_finalized() else _living:
-        if hasattr(sys, "last_value"):
-            queue.abort(repr(sys.last_value))
         try:
-            queue.wait()
-        except KeyboardInterrupt:
-            queue.abort("interrupted")
-            with contextlib.suppress(Error):
+            with contextlib.suppress(Error, KeyboardInterrupt):
+                queue._poll(_LAST_SECONDS)
+            if not queue.test():
+                queue.abort("the program has ended without waiting for it")
                 queue.wait()
         except Exception as error:
-            if not hasattr(sys, "last_value"):
-                print(f"mpix_gpu: a queue that was not freed has failed: {error}", file=sys.stderr)
+            print(f"mpix_gpu: a queue was not freed: {error}", file=sys.stderr)
+
+
+@functools.cache
+def _watch_finalize() -> None:
+    """MPI.Finalize begins with the attributes of COMM_SELF."""
+    if MPI.Is_initialized():
+        key = MPI.Comm.Create_keyval(delete_fn=_end_streams)
+        MPI.COMM_SELF.Set_attr(key, None)
+        MPI.Comm.Free_keyval(key)

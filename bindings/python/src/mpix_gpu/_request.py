@@ -38,10 +38,12 @@ class Request:
         _complete(_core.Waitall, requests, statuses)
 
     def Free(self) -> None:
-        """Its enqueued uses still complete."""
+        """Its enqueued uses still complete, and an active one by the queue's next `wait`."""
         queue, handle = self._queue, bytearray(self._packed)
-        if self._active:
-            queue._keeper.until_wait.append(self._held)
+        if self and self._active:
+            queue._abandoned.append(type(self)(queue, self._handle, self._held, self._bytes))
+            self._end()
+            return
         queue._keeper.hold((self._held,), self._bytes)
         try:
             _core.Request_free(queue._gate, handle)
@@ -94,12 +96,13 @@ class Prequest(Request):
 
 
 def _queue_of(requests: Sequence[Request]) -> QueueBase | None:
+    queue = None
     for request in requests:
         if not isinstance(request, Request):
             raise TypeError(f"a {type(request).__name__} is not a request of mpix_gpu")
         if request._handle:
-            return request._queue
-    return None
+            queue = request._queue
+    return queue
 
 
 def _apply(call: "_core._Call", requests: Sequence[Request]) -> None:
