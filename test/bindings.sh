@@ -107,10 +107,10 @@ cmake_refuses_a_later_version_and_a_missing_part() {
 }
 
 the_module_file_loads_and_unloads() {
-    local command before=$PATH
+    local command before=/usr/bin:/bin
     command=$(command -v modulecmd) || skip "no Environment Modules"
     MODULEPATH=$(find "$root" -name modulefiles)
-    export MODULEPATH
+    export MODULEPATH PATH=$before
     eval "$("$command" bash load mpix-gpu)"
     [[ $bin == *"${PATH%%:*}" && $lib/pkgconfig == *"${PKG_CONFIG_PATH%%:*}" ]]
     [[ $lib/cmake == *"${CMAKE_PREFIX_PATH%%:*}" && $MANPATH == */share/man:* ]]

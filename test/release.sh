@@ -6,7 +6,7 @@
 
 options=(--without-cuda --without-hip --without-libfabric CFLAGS=-O0 FCFLAGS=-O0
     "MPICC=$(sed -n 's/^MPICC = //p' Makefile)")
-name=$(sed -n 's/^PACKAGE_STRING = //p' Makefile | tr ' ' -)
+package=$(sed -n 's/^PACKAGE_STRING = //p' Makefile | tr ' ' -)
 build_dir=$PWD
 unset LD_LIBRARY_PATH
 
@@ -20,16 +20,16 @@ install_and_run() {
 
 the_tarball_holds_all_that_git_does() {
     make -s dist
-    tar -xzf "$name.tar.gz" -C "$scratch"
-    rm "$name.tar.gz"
+    tar -xzf "$package.tar.gz" -C "$scratch"
+    rm "$package.tar.gz"
     git -C "$source_dir" ls-files --error-unmatch configure.ac || skip "this is no git checkout"
     git -C "$source_dir" ls-files | grep -v '^\.' | while read -r file; do
-        [[ -e $scratch/$name/$file ]]
+        [[ -e $scratch/$package/$file ]]
     done
 }
 
 the_tarball_installs_and_runs() {
-    install_and_run "$scratch/$name"
+    install_and_run "$scratch/$package"
 }
 
 a_clone_installs_and_runs() {

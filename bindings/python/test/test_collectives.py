@@ -32,7 +32,7 @@ CALLS = {
     "Alltoall": lambda c, a, b: c.Alltoall(a, b),
     "Alltoall in place": lambda c, a, b: c.Alltoall(MPI.IN_PLACE, b),
     "Alltoallv": lambda c, a, b: c.Alltoallv([a, (COUNTS, PLACES)], [b, (MINE, 2)]),
-    "Alltoallv in place": lambda c, a, b: c.Alltoallv((MPI.IN_PLACE, None), [b, (1, PLACES)]),
+    "Alltoallv in place": lambda c, a, b: c.Alltoallv(MPI.IN_PLACE, [b, (1, PLACES)]),
     "Reduce": lambda c, a, b: c.Reduce(a, at_root(b), MPI.MAX, ROOT),
     "Reduce in place": lambda c, a, b: c.Reduce(at_root(MPI.IN_PLACE, a), b, root=ROOT),
     "Allreduce": lambda c, a, b: c.Allreduce(a, b),
@@ -57,6 +57,13 @@ def test_the_first_block_holds_a_scattered_sum_in_place(host):
     host.Reduce_scatter_block(MPI.IN_PLACE, data)
     host.wait()
     assert data[0] == RANK * SIZE
+
+
+def test_in_place_may_head_a_tuple(host):
+    data = numpy.full(SIZE, RANK)
+    host.Alltoallv((MPI.IN_PLACE, None), [data, (1, range(SIZE))])
+    host.wait()
+    assert_array_equal(data, numpy.arange(SIZE))
 
 
 def test_an_operation_written_in_python_runs_on_host_queues(host):
