@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include $(FABRIC_CPPFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -I$(srcdir)/src \
+    $(FABRIC_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 if WITH_CUDA
 AM_CPPFLAGS += -DMG_WITH_GPU -DMG_WITH_CUDA -DMG_GPU_ARCHS='"$(CUDA_ARCHS)"' $(CUDA_CPPFLAGS)
@@ -28,6 +29,7 @@ EXTRA_DIST = LICENSE README.md autogen.sh docs maint quickstart ruff.toml fortit
 
 include mpix_gpu/Makefile.mk
 include src/layer/Makefile.mk
+include src/cxl/Makefile.mk
 include bindings/Makefile.mk
 include bench/Makefile.mk
 include examples/Makefile.mk

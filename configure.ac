@@ -46,6 +46,7 @@ AC_MSG_NOTICE([
   CUDA:    $cuda_summary
   HIP:     $hip_summary
   network: $fabric_summary
+  CXL:     $(test $have_cxl = yes && echo yes || echo 'no: it needs rdma/providers/fi_prov.h, on x86-64 or AArch64')
   Fortran: $fortran_summary
   tests:   $(test $have_cmocka = yes && echo yes || echo 'no: cmocka is missing')
   prefix:  $prefix])

@@ -21,7 +21,8 @@ bench/rig/tile-kernels.lo: bench/rig/tile.h bench/rig/vendor.h
 
 bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench/halo.c bench/halo.h \
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h \
-    bench/collectives.c bench/collectives.h bench/solver.c bench/solver.h bench/timing.c bench/timing.h
+    bench/collectives.c bench/collectives.h bench/solver.c bench/solver.h bench/timing.c bench/timing.h \
+    bench/host.c bench/host.h
 bench_mpix_gpu_bench_LDADD = bench/librig.la -ldl
 
 bench_mpix_gpu_info_SOURCES = bench/facts.h bench/info.c bench/selftest.c bench/selftest.h

@@ -5,6 +5,7 @@
 #include "collectives.h"
 #include "facts.h"
 #include "halo.h"
+#include "host.h"
 #include "pingpong.h"
 
 /* One block moves all of it. */
@@ -172,6 +173,22 @@ static void run_halo_case(bench *self, MPI_Comm ranks, int size, enum pattern pa
     MPI_Comm_free(&comm);
 }
 
+static bool run_host(bench *self, MPI_Comm pair)
+{
+    const options *chosen = &self->chosen;
+    int good = self->rank != 0 || table_open(&self->rows, chosen->csv, BENCH_HOST, NULL);
+    MPI_Bcast(&good, 1, MPI_INT, 0, pair);
+    for (enum pattern pattern = 0; good && pattern < PATTERNS; pattern++)
+        for (int i = 0; chosen->patterns[pattern] && i < chosen->size_count; i++) {
+            int steps = chosen->trips;
+            const summary time =
+                host_measure(pair, pattern, chosen->sizes[i], chosen->samples, &steps);
+            if (self->rank == 0)
+                table_host_row(&self->rows, pattern_names[pattern], chosen->sizes[i], steps, time);
+        }
+    return good;
+}
+
 /* The others wait for the first `size` ranks. */
 static bool run_on_first(bench *self, int size, enum pattern pattern)
 {
@@ -181,7 +198,7 @@ static bool run_on_first(bench *self, int size, enum pattern pattern)
     if (self->rank < size && self->chosen.benchmark == BENCH_HALO)
         run_halo_case(self, ranks, size, pattern);
     else if (self->rank < size)
-        good = run_pingpong(self, ranks);
+        good = (self->chosen.benchmark == BENCH_HOST ? run_host : run_pingpong)(self, ranks);
     MPI_Comm_free(&ranks);
     rig_barrier(MPI_COMM_WORLD);
     return good;
@@ -241,8 +258,9 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.size);
     int result = options_parse(argc, argv, self.rank == 0, &self.chosen);
-    if (result == PARSE_RUN && self.chosen.benchmark == BENCH_PINGPONG && self.size < 2) {
-        fputs("mpix-gpu-bench: the ping-pong needs two ranks: start it with mpiexec -n 2\n",
+    if (result == PARSE_RUN && self.size < 2 &&
+        (self.chosen.benchmark == BENCH_PINGPONG || self.chosen.benchmark == BENCH_HOST)) {
+        fputs("mpix-gpu-bench: this benchmark needs two ranks: start it with mpiexec -n 2\n",
               stderr);
         result = PARSE_FAILED;
     }

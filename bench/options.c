@@ -12,15 +12,17 @@
 
 const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
                                        "ready", "exchange", "halo", "graph", "kernel"};
-const char *const pattern_names[PATTERNS] = {"jacobi",    "box",   "gather",    "face",    "cg",
-                                             "allreduce", "bcast", "allgather", "alltoall"};
-static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives"};
+const char *const pattern_names[PATTERNS] = {"jacobi",   "box",       "gather",    "face",
+                                             "cg",       "allreduce", "bcast",     "allgather",
+                                             "alltoall", "latency",   "bandwidth", "put"};
+static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives", "host"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
 static const char usage[] =
     "Usage: mpiexec -n 2 mpix-gpu-bench pingpong [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench halo [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench collectives [OPTION]...\n"
+    "       mpiexec -n 2 mpix-gpu-bench host [OPTION]...\n"
     "\n"
     "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
     "  --modes LIST    some of the modes below (default: all that can run)\n"
@@ -79,7 +81,16 @@ static const char usage[] =
     "  staged      baseline: the same through pinned host memory\n"
     "  copy        limit: each rank copies as many bytes as it receives, with no message\n"
     "  direct      the MPIX_Gpu call\n"
-    "  graph       the same, captured into one graph; on a GPU only\n";
+    "  graph       the same, captured into one graph; on a GPU only\n"
+    "\n"
+    "host times the MPI's own calls on host memory, between ranks 0 and 1. It has no modes.\n"
+    "  --cases LIST    some of the cases below (default: all)\n"
+    "  --sizes LIST    of a message (default: 8,4K,1M)\n"
+    "  --steps N       steps a sample (default: up to 20000, fewer if they are slow)\n"
+    "Cases:\n"
+    "  latency     one way of a ping-pong with MPI_Send and MPI_Recv\n"
+    "  bandwidth   one of up to 64 messages in flight, which one reply follows\n"
+    "  put         MPI_Put and MPI_Win_flush, on a window of MPI_Win_allocate\n";
 
 enum { LONGEST_SIDE_2D = 16384, LONGEST_SIDE_3D = 1024 };
 
@@ -199,6 +210,8 @@ static const char *apply(int key, const char *value, range *span, options *chose
 
 static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
+    if (benchmark == BENCH_HOST)
+        return false;
     if (benchmark == BENCH_COLLECTIVES)
         return mode <= MODE_COPY || mode == MODE_DIRECT || mode == MODE_GRAPH;
     return benchmark == BENCH_HALO
@@ -228,7 +241,9 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
         const size_t longest = pattern_is_flat(pattern) ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
         const bool of_halo = pattern < PATTERN_ALLREDUCE,
-                   belongs = of_halo == (chosen->benchmark == BENCH_HALO);
+                   belongs = chosen->benchmark == (of_halo                     ? BENCH_HALO
+                                                   : pattern < PATTERN_LATENCY ? BENCH_COLLECTIVES
+                                                                               : BENCH_HOST);
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
         chosen->patterns[pattern] |= !given && belongs;
@@ -251,6 +266,11 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
     }
     if (span.least > span.most)
         return REFUSE("--min is above --max");
+    if (chosen->benchmark == BENCH_HOST) {
+        chosen->kind = MPIX_GPU_STREAM_HOST;
+        if (!chosen->size_count)
+            parse_list("8,4K,1M", add_size, chosen);
+    }
     if (chosen->kind < 0)
         chosen->kind = rig_best_kind();
     if (chosen->benchmark == BENCH_COLLECTIVES && !chosen->size_count)
@@ -278,7 +298,7 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
         {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw"};
+    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw", "lutwbg"};
     const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
@@ -297,7 +317,7 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
     const int named =
         optind == argc - 1 ? find_name(argv[optind], benchmark_names, BENCHMARKS) : -1;
     if (named < 0)
-        return REFUSE("name one benchmark: pingpong, halo or collectives");
+        return REFUSE("name one benchmark: pingpong, halo, collectives or host");
     chosen->benchmark = (enum benchmark)named;
     if (foreign[named])
         return REFUSE("--%s belongs to another benchmark", foreign[named]);

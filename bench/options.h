@@ -21,9 +21,9 @@ enum mode {
     MODES,
 };
 
-enum benchmark { BENCH_PINGPONG, BENCH_HALO, BENCH_COLLECTIVES, BENCHMARKS };
+enum benchmark { BENCH_PINGPONG, BENCH_HALO, BENCH_COLLECTIVES, BENCH_HOST, BENCHMARKS };
 
-/* The halo's cases, and then the collectives'. */
+/* The halo's cases, the collectives' and the host's. */
 enum pattern {
     PATTERN_JACOBI,
     PATTERN_BOX,
@@ -34,6 +34,9 @@ enum pattern {
     PATTERN_BCAST,
     PATTERN_ALLGATHER,
     PATTERN_ALLTOALL,
+    PATTERN_LATENCY,
+    PATTERN_BANDWIDTH,
+    PATTERN_PUT,
     PATTERNS,
 };
 

@@ -31,10 +31,14 @@ bool table_open(table *self, const char *csv_path, enum benchmark benchmark, con
     static const char *const headings[BENCHMARKS] = {
         "backend,bytes,mode,trips,median_us,min_us,max_us,gb_per_s,speedup\n",
         "backend,case,scaling,ranks,side,mode,steps,median_us,min_us,max_us,speedup\n",
-        "backend,collective,ranks,send_bytes,mode,steps,median_us,min_us,max_us,speedup\n"};
+        "backend,collective,ranks,send_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
+        "case,bytes,mode,steps,median_us,min_us,max_us,gb_per_s\n"};
     if (self->csv)
         fputs(headings[benchmark], self->csv);
-    if (benchmark == BENCH_COLLECTIVES)
+    if (benchmark == BENCH_HOST)
+        printf("%-9s %9s  %-10s %12s %8s %10s\n", "case", "size", "mode", "each, us", "spread",
+               "GB/s");
+    else if (benchmark == BENCH_COLLECTIVES)
         printf("%-9s %5s %9s  %-10s %12s %8s %9s\n", "case", "ranks", "size", "mode", "a step, us",
                "spread", "speed-up");
     else if (benchmark == BENCH_HALO)
@@ -102,6 +106,20 @@ void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, 
     if (self->csv)
         fprintf(self->csv, "%.6g,", rate);
     end_row(self, time, baseline);
+}
+
+void table_host_row(table *self, const char *pattern, size_t bytes, int steps, summary time)
+{
+    const double rate = (double)bytes / time.median / 1e3;
+    printf("%-9s ", pattern);
+    put_size(bytes);
+    if (self->csv)
+        fprintf(self->csv, "%s,%zu,", pattern, bytes);
+    put_times(self, "mpi", steps, time);
+    printf(" %10.3f", rate);
+    if (self->csv)
+        fprintf(self->csv, "%.6g", rate);
+    end_row(self, time, 0);
 }
 
 void table_halo_row(table *self, halo_label label, const char *mode, int steps, summary time,

@@ -35,5 +35,6 @@ void table_halo_row(table *self, halo_label label, const char *mode, int steps, 
                     double baseline);
 void table_collective_row(table *self, const char *call, int ranks, size_t bytes, const char *mode,
                           int steps, summary time, double baseline);
+void table_host_row(table *self, const char *pattern, size_t bytes, int steps, summary time);
 
 #endif

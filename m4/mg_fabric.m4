@@ -3,7 +3,7 @@ AC_DEFUN([MG_FIND_LIBFABRIC], [
 AC_ARG_WITH([libfabric],
     [AS_HELP_STRING([--with-libfabric@<:@=DIR@:>@], [libfabric 1.15 or later, for ranks on several nodes (default: use it if it is there)])],
     [], [with_libfabric=check])
-have_libfabric=no
+have_libfabric=no have_cxl=no
 fabric_summary="no: turned off"
 AS_IF([test "x$with_libfabric" != xno], [
     mg_prefix=$with_libfabric
@@ -32,11 +32,14 @@ AS_IF([test "x$with_libfabric" != xno], [
               #include <rdma/fi_domain.h>
               #include <rdma/fi_endpoint.h>]])
         MG_FIND_HWLOC
+        AS_CASE([$host_cpu], [x86_64|aarch64],
+            [AC_CHECK_HEADER([rdma/providers/fi_prov.h], [have_cxl=yes], [], [[#include <rdma/fabric.h>]])])
     ], [test "x$with_libfabric" != xcheck],
         [AC_MSG_ERROR([libfabric was asked for, but: $fabric_summary])])
     CPPFLAGS=$mg_saved
 ])
 AM_CONDITIONAL([WITH_LIBFABRIC], [test $have_libfabric = yes])
+AM_CONDITIONAL([WITH_CXL], [test $have_cxl = yes])
 AC_SUBST([FABRIC_CPPFLAGS])
 AC_SUBST([HWLOC_LIBS])
 ])

@@ -1,21 +1,25 @@
 include_HEADERS = mpix_gpu/include/mpix_gpu.h
 nodist_include_HEADERS = include/mpix_gpu_device.h
 CLEANFILES += $(nodist_include_HEADERS)
-noinst_LTLIBRARIES += mpix_gpu/libtypes.la mpix_gpu/libutil.la
+noinst_LTLIBRARIES += mpix_gpu/libbasics.la mpix_gpu/libtypes.la mpix_gpu/libutil.la
 EXTRA_DIST += mpix_gpu/exports.map mpix_gpu/include/mpix_gpu_device.h
 
 libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs) -ldl
 
-mpix_gpu_libutil_la_SOURCES = \
+# What needs no MPI library.
+mpix_gpu_libbasics_la_SOURCES = \
     mpix_gpu/util/error.c \
     mpix_gpu/util/error.h \
-    mpix_gpu/util/handle.c \
-    mpix_gpu/util/handle.h \
     mpix_gpu/util/log.c \
     mpix_gpu/util/log.h \
     mpix_gpu/util/map.c \
     mpix_gpu/util/map.h \
-    mpix_gpu/util/pause.h \
+    mpix_gpu/util/pause.h
+
+mpix_gpu_libutil_la_LIBADD = mpix_gpu/libbasics.la
+mpix_gpu_libutil_la_SOURCES = \
+    mpix_gpu/util/handle.c \
+    mpix_gpu/util/handle.h \
     mpix_gpu/util/ranges.c \
     mpix_gpu/util/ranges.h \
     mpix_gpu/util/roster.c \

@@ -1,7 +1,7 @@
 EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
     test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
     test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c \
-    test/bindings.sh test/python.sh test/release.sh
+    test/bindings.sh test/python.sh test/release.sh test/pool.sh test/pool-hosts
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
@@ -90,6 +90,17 @@ test_entry_cost_SOURCES = test/entry-cost.c bench/table.c
 test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_entry_cost_LDADD = bench/librig.la -ldl
 test_entry_cost_LDFLAGS = -no-install
+endif
+
+if WITH_CXL
+check_PROGRAMS += test/cxl/units test/cxl/windows
+test_cxl_units_SOURCES = test/cxl/arena.c test/cxl/flushes.c test/cxl/provider.c test/cxl/support.c \
+    test/cxl/support.h src/cxl/format.c
+test_cxl_units_LDADD = src/cxl/libcxl.la $(test_rules_LDADD)
+test_cxl_units_LDFLAGS = -no-install
+
+test_cxl_windows_SOURCES = test/cxl/windows.c
+test_cxl_windows_LDFLAGS = -no-install
 endif
 
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)

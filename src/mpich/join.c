@@ -1,4 +1,4 @@
-/* The only code that sees MPICH's internals. It is compiled with MPICH's own flags. */
+/* With insides.c, the only code that sees MPICH's internals. It is compiled with MPICH's flags. */
 #include "versions.h"
 
 #include "api/join.h"

@@ -1,0 +1,156 @@
+#include "cxl/seats.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/map.h"
+#include "util/pause.h"
+
+enum { PATIENCE_SECONDS = 60 };
+
+#define FIELD(seat, name) (mg_seat_at(seat) + offsetof(mg_seat, name))
+
+void mg_name_tidy(char name[MG_POOL_NAME])
+{
+    name[MG_POOL_NAME - 1] = 0;
+    for (; *name; name++)
+        *name = (char)(*name > ' ' && *name <= '~' ? *name : '?');
+}
+
+void mg_host_identify(const mg_medium *medium, mg_host *host)
+{
+    char machine[HOST_NAME_MAX + 1] = "";
+    const char *given = getenv("MPIX_CXL_HOST"), *name = given && *given ? given : machine;
+    gethostname(machine, sizeof machine - 1);
+    *host = (mg_host){.card = {.name_hash = mg_hash_text(name), .kernel = medium->kernel}};
+    memcpy(host->card.name, name, strnlen(name, MG_POOL_NAME - 1));
+    mg_name_tidy(host->card.name);
+    host->card.check = mg_pool_check(medium->header.identity, &host->card, 7);
+}
+
+/* Below the ids, which stand for processes. */
+static uint64_t lock_byte(const mg_host *host)
+{
+    return 1 + host->card.name_hash % (UINT64_C(1) << (MG_SERIAL_BITS - 1));
+}
+
+int mg_host_lock(const mg_medium *medium, const mg_host *host)
+{
+    const uint64_t began = mg_clock_ns();
+    for (uint32_t polls = MG_PAUSE_YIELDS - 16; !mg_medium_lock(medium, lock_byte(host), true);
+         polls++) {
+        if (errno != EAGAIN && errno != EACCES)
+            return MG_FAIL(MPI_ERR_FILE, "the pool %s cannot be locked: %m", medium->path);
+        if (mg_clock_ns() - began > PATIENCE_SECONDS * MG_NS_PER_SECOND)
+            return MG_FAIL(
+                MPI_ERR_OTHER,
+                "a process of this host has had the pool %s locked for %d s: is it stopped?",
+                medium->path, PATIENCE_SECONDS);
+        mg_pause(polls);
+    }
+    return MPI_SUCCESS;
+}
+
+void mg_host_unlock(const mg_medium *medium, const mg_host *host)
+{
+    mg_medium_lock(medium, lock_byte(host), false);
+}
+
+bool mg_seat_card(const mg_medium *medium, uint64_t seat, mg_card *card)
+{
+    mg_medium_read(medium, FIELD(seat, card), card, sizeof *card);
+    const bool is_whole = card->check == mg_pool_check(medium->header.identity, card, 7);
+    mg_name_tidy(card->name);
+    return is_whole;
+}
+
+mg_tally mg_seat_tally(const mg_medium *medium, uint64_t seat)
+{
+    mg_tally tally;
+    mg_medium_read(medium, FIELD(seat, tally), &tally, sizeof tally);
+    tally.used = tally.used < medium->header.holds ? tally.used : medium->header.holds;
+    return tally;
+}
+
+void mg_seat_set_tally(const mg_medium *medium, uint64_t seat, const mg_tally *tally)
+{
+    mg_medium_write(medium, FIELD(seat, tally), tally, sizeof *tally);
+}
+
+/* Lamport's splitter: of the hosts that knock together, at most one gets in. If none does, the seat
+ * stays shut. */
+static bool take(const mg_medium *medium, uint64_t seat, const mg_host *host)
+{
+    const uint64_t mine[8] = {host->card.check | 1};
+    uint64_t seen[8];
+    mg_medium_read(medium, FIELD(seat, closed), seen, sizeof seen);
+    if (seen[0])
+        return false;
+    mg_medium_write(medium, FIELD(seat, knocked), mine, sizeof mine);
+    mg_medium_read(medium, FIELD(seat, closed), seen, sizeof seen);
+    if (seen[0])
+        return false;
+    mg_medium_write(medium, FIELD(seat, closed), mine, sizeof mine);
+    mg_medium_read(medium, FIELD(seat, knocked), seen, sizeof seen);
+    return seen[0] == mine[0];
+}
+
+/* A card with this name and another kernel is from before a reboot, or is another machine's of the
+ * same name. Only if it holds nothing is it safe to take for the first. */
+static bool find(const mg_medium *medium, mg_host *host, bool is_heir)
+{
+    mg_card card;
+    for (host->seat = 0; host->seat < medium->header.hosts; host->seat++)
+        if (mg_seat_card(medium, host->seat, &card) && card.name_hash == host->card.name_hash &&
+            (is_heir ? !mg_seat_tally(medium, host->seat).used : card.kernel == host->card.kernel))
+            return true;
+    return false;
+}
+
+int mg_host_sit(const mg_medium *medium, mg_host *host)
+{
+    const uint64_t hosts = medium->header.hosts;
+    if (find(medium, host, false))
+        return MPI_SUCCESS;
+    bool seated = find(medium, host, true);
+    for (uint64_t tries = 0; !seated && tries < hosts; tries++) {
+        host->seat = (host->card.check % hosts + tries) % hosts;
+        seated = take(medium, host->seat, host);
+    }
+    if (!seated)
+        return MG_FAIL(MPI_ERR_NO_MEM,
+                       "the pool %s is full: all its %" PRIu64
+                       " seats for hosts are taken; see mpix-cxl-pool list and reclaim",
+                       medium->path, hosts);
+    mg_medium_write(medium, FIELD(host->seat, card), &host->card, sizeof host->card);
+    return MPI_SUCCESS;
+}
+
+int mg_host_verify(const mg_medium *medium, const mg_host *host)
+{
+    mg_card card;
+    if (mg_seat_card(medium, host->seat, &card) && card.check == host->card.check)
+        return MPI_SUCCESS;
+    return MG_FAIL(
+        MPI_ERR_OTHER,
+        "this host has lost its seat in the pool %s: that was formatted or reclaimed, or "
+        "another machine is also named %s (MPIX_CXL_HOST)",
+        medium->path, host->card.name);
+}
+
+/* The serial number stays, since ids must never come again. */
+void mg_seat_vacate(const mg_medium *medium, uint64_t seat)
+{
+    static const mg_hold blank;
+    mg_tally tally = mg_seat_tally(medium, seat);
+    mg_medium_write(medium, FIELD(seat, card), &blank, sizeof blank);
+    for (; tally.used; tally.used--)
+        mg_medium_write(medium, mg_hold_at(&medium->header, seat, tally.used - 1), &blank,
+                        sizeof blank);
+    mg_seat_set_tally(medium, seat, &tally);
+    mg_medium_write(medium, FIELD(seat, closed), &blank, sizeof blank);
+}

@@ -1,0 +1,49 @@
+/* Compiled with MPICH's own flags, as join.c is. */
+#include "versions.h"
+
+#include "insides.h"
+#include "util/error.h"
+
+MPI_Comm mg_mpich_relabel(MPI_Win window, int flavor, int model)
+{
+    MPIR_Win *inside;
+    MPIR_Win_get_ptr(window, inside);
+    inside->create_flavor = flavor;
+    inside->model = model;
+    return inside->comm_ptr->handle;
+}
+
+int mg_mpich_error(int error_class, const char *call)
+{
+    return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, call, 0, error_class, "**fail",
+                                "%s", mg_message());
+}
+
+bool mg_mpich_is_on_gpu(const void *address)
+{
+    return MPIR_GPU_query_pointer_is_dev(address);
+}
+
+bool mg_mpich_is_run(MPI_Datatype type)
+{
+    int is_run;
+    MPIR_Datatype_is_contig(type, &is_run);
+    return is_run;
+}
+
+MPI_Aint mg_mpich_list_runs(MPI_Aint start, MPI_Aint count, MPI_Datatype type, struct iovec runs[],
+                            MPI_Aint most)
+{
+    MPI_Aint found = 0;
+    return MPIR_Typerep_to_iov_offset((void *)start, count, type, 0, runs, most, &found) ? 0
+                                                                                         : found;
+}
+
+MPI_Datatype mg_mpich_element(MPI_Datatype type)
+{
+    MPIR_Datatype *inside;
+    if (HANDLE_IS_BUILTIN(type))
+        return type;
+    MPIR_Datatype_get_ptr(type, inside);
+    return MPIR_DATATYPE_IS_PREDEFINED(type) ? type : mg_mpich_public_type(inside->basic_type);
+}

@@ -1,0 +1,141 @@
+/* The synchronising calls on windows in the pool. An access is complete when it returns, so what is
+ * left to them is the locks and posts, and the meeting of the owner's loads and stores with the
+ * pool where MPI's separate memory model asks for it. */
+#include "mpich/rma/windows.h"
+
+static int settle(mg_pooled *self, const char *site, int code)
+{
+    if (self && code == MPI_SUCCESS)
+        mg_window_settle(&self->memory, site);
+    return code;
+}
+
+MG_STAND_IN(Win_fence)
+int PMPI_Win_fence(int modes, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    if (!(modes & MPI_MODE_NOSTORE))
+        settle(self, "fence out", MPI_SUCCESS);
+    return settle(self, "fence in", mg_stock_Win_fence(modes, win));
+}
+
+static void with_each(mg_pooled *self, MPI_Group group, void (*act)(mg_window *, int))
+{
+    MPI_Group all;
+    int size;
+    PMPI_Win_get_group(self->handle, &all);
+    PMPI_Group_size(group, &size);
+    for (int member = 0, rank; member < size; member++) {
+        PMPI_Group_translate_ranks(group, 1, &member, all, &rank);
+        if (rank != MPI_UNDEFINED)
+            act(&self->memory, rank);
+    }
+    PMPI_Group_free(&all);
+}
+
+/* With MPI_MODE_NOCHECK, MPICH asks nothing of the other side. It only counts posts, whoever's they
+ * are, so its own MPI_Win_start could pass on that of a later epoch. */
+static int unchecked(const mg_pooled *self, int modes)
+{
+    return self ? modes | MPI_MODE_NOCHECK : modes;
+}
+
+MG_STAND_IN(Win_post)
+int PMPI_Win_post(MPI_Group group, int modes, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_post(group, unchecked(self, modes), win);
+    if (!(modes & MPI_MODE_NOSTORE))
+        settle(self, "post", code);
+    if (self && code == MPI_SUCCESS && !(modes & MPI_MODE_NOCHECK))
+        with_each(self, group, mg_window_post);
+    return code;
+}
+
+MG_STAND_IN(Win_start)
+int PMPI_Win_start(MPI_Group group, int modes, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_start(group, unchecked(self, modes), win);
+    if (self && code == MPI_SUCCESS && !(modes & MPI_MODE_NOCHECK))
+        with_each(self, group, mg_window_await_post);
+    return code;
+}
+
+MG_STAND_IN(Win_wait)
+int PMPI_Win_wait(MPI_Win win)
+{
+    return settle(mg_pooled_find(win), "wait", mg_stock_Win_wait(win));
+}
+
+MG_STAND_IN(Win_test)
+int PMPI_Win_test(MPI_Win win, int *flag)
+{
+    const int code = mg_stock_Win_test(win, flag);
+    return code == MPI_SUCCESS && *flag ? settle(mg_pooled_find(win), "test", code) : code;
+}
+
+MG_STAND_IN(Win_sync)
+int PMPI_Win_sync(MPI_Win win)
+{
+    return settle(mg_pooled_find(win), "sync", mg_stock_Win_sync(win));
+}
+
+static void lock(mg_pooled *self, int first, int end, bool exclusive, int modes)
+{
+    for (int rank = first; rank < end && !(modes & MPI_MODE_NOCHECK); rank++) {
+        mg_window_lock(&self->memory, MG_LOCK_EPOCH, rank, exclusive);
+        self->locked[rank] = true;
+    }
+    mg_window_settle(&self->memory, "lock");
+}
+
+static void unlock(mg_pooled *self, int first, int end)
+{
+    mg_window_settle(&self->memory, "unlock");
+    for (int rank = first; rank < end; rank++) {
+        if (self->locked[rank])
+            mg_window_unlock(&self->memory, MG_LOCK_EPOCH, rank);
+        self->locked[rank] = false;
+    }
+}
+
+MG_STAND_IN(Win_lock)
+int PMPI_Win_lock(int lock_type, int rank, int modes, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_lock(lock_type, rank, unchecked(self, modes), win);
+    if (self && code == MPI_SUCCESS && rank != MPI_PROC_NULL)
+        lock(self, rank, rank + 1, lock_type == MPI_LOCK_EXCLUSIVE, modes);
+    return code;
+}
+
+MG_STAND_IN(Win_lock_all)
+int PMPI_Win_lock_all(int modes, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_lock_all(unchecked(self, modes), win);
+    if (self && code == MPI_SUCCESS)
+        lock(self, 0, self->memory.size, false, modes);
+    return code;
+}
+
+MG_STAND_IN(Win_unlock)
+int PMPI_Win_unlock(int rank, MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_unlock(rank, win);
+    if (self && code == MPI_SUCCESS && rank != MPI_PROC_NULL)
+        unlock(self, rank, rank + 1);
+    return code;
+}
+
+MG_STAND_IN(Win_unlock_all)
+int PMPI_Win_unlock_all(MPI_Win win)
+{
+    mg_pooled *self = mg_pooled_find(win);
+    const int code = mg_stock_Win_unlock_all(win);
+    if (self && code == MPI_SUCCESS)
+        unlock(self, 0, self->memory.size);
+    return code;
+}

@@ -1,0 +1,219 @@
+#include "mpich/rma/windows.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "cxl/launch.h"
+#include "mpich/insides.h"
+#include "util/map.h"
+#include "util/pause.h"
+#include "util/together.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, arena_lock = PTHREAD_MUTEX_INITIALIZER;
+static mg_map windows;
+static atomic_size_t window_count;
+static mg_arena *arena;
+static size_t arena_users;
+
+mg_pooled *mg_pooled_find(MPI_Win handle)
+{
+    if (!atomic_load_explicit(&window_count, memory_order_relaxed) || !handle)
+        return NULL;
+    pthread_mutex_lock(&lock);
+    const mg_value *found = mg_map_find(&windows, (uint32_t)handle);
+    mg_pooled *self = found ? found->pointer : NULL;
+    pthread_mutex_unlock(&lock);
+    return self;
+}
+
+int mg_pooled_raise(const mg_pooled *self, const char *call, int status)
+{
+    if (status == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    const int code = mg_mpich_error(status, call);
+    PMPI_Win_call_errhandler(self->handle, code);
+    return code;
+}
+
+static int enrol(mg_pooled *self)
+{
+    const bool coherent = self->memory.arena->medium.lines.coherent;
+    self->comm = mg_mpich_relabel(self->handle, MPI_WIN_FLAVOR_ALLOCATE,
+                                  coherent ? MPI_WIN_UNIFIED : MPI_WIN_SEPARATE);
+    pthread_mutex_lock(&lock);
+    const int status = mg_map_add(&windows, (uint32_t)self->handle, (mg_value){self});
+    window_count = windows.count;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* MPICH would free the memory of a window that it had allocated. */
+static void strike_off(const mg_pooled *self)
+{
+    mg_mpich_relabel(self->handle, MPI_WIN_FLAVOR_CREATE, MPI_WIN_UNIFIED);
+    pthread_mutex_lock(&lock);
+    if (mg_map_find(&windows, (uint32_t)self->handle))
+        mg_map_remove(&windows, (uint32_t)self->handle);
+    if (!(window_count = windows.count))
+        mg_map_destroy(&windows);
+    pthread_mutex_unlock(&lock);
+}
+
+/* Who has the lock may be waiting for a message of this rank's. */
+static void pause_for_lock(void *context, uint32_t polls)
+{
+    int found;
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ((mg_pooled *)context)->comm, &found,
+                MPI_STATUS_IGNORE);
+    mg_pause(polls);
+}
+
+static int open_memory(mg_pooled *self, int rank, int size, const uint64_t bytes[], uint64_t id)
+{
+    pthread_mutex_lock(&arena_lock);
+    int status = arena_users ? MPI_SUCCESS : mg_arena_open(NULL, &arena);
+    arena_users += status == MPI_SUCCESS;
+    pthread_mutex_unlock(&arena_lock);
+    if (status == MPI_SUCCESS)
+        status = mg_window_open(&self->memory, arena, rank, size, bytes, id);
+    self->memory.pause = pause_for_lock;
+    self->memory.context = self;
+    return status;
+}
+
+static void destroy(mg_pooled *self)
+{
+    if (self && self->memory.arena) {
+        mg_window_close(&self->memory);
+        pthread_mutex_lock(&arena_lock);
+        if (!--arena_users)
+            mg_arena_close(arena);
+        pthread_mutex_unlock(&arena_lock);
+    }
+    if (self) {
+        free(self->units);
+        free(self->locked);
+    }
+    free(self);
+}
+
+/* Once all have agreed, every rank's tickets are cleared. */
+static int share_memory(mg_pooled *self, mg_company *company, uint64_t own_bytes, MPI_Aint unit)
+{
+    int rank, size;
+    PMPI_Comm_rank(company->comm, &rank);
+    PMPI_Comm_size(company->comm, &size);
+    uint64_t *bytes = calloc((size_t)size, sizeof *bytes);
+    const bool has_room = bytes && self && (self->units = calloc((size_t)size, sizeof unit)) &&
+                          (self->locked = calloc((size_t)size, sizeof *self->locked));
+    int status = mg_together_agree(company, has_room ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = mg_together_gather(company, &own_bytes, sizeof own_bytes, bytes);
+    if (status == MPI_SUCCESS)
+        status = mg_together_gather(company, &unit, sizeof unit, self->units);
+    if (status == MPI_SUCCESS)
+        status =
+            mg_together_agree(company, rank ? MPI_SUCCESS : open_memory(self, 0, size, bytes, 0));
+    if (status == MPI_SUCCESS) {
+        uint64_t id = self->memory.object.id;
+        PMPI_Bcast(&id, 1, MPI_UINT64_T, 0, company->comm);
+        status = mg_together_agree(company,
+                                   rank ? open_memory(self, rank, size, bytes, id) : MPI_SUCCESS);
+    }
+    free(bytes);
+    return status;
+}
+
+static bool wants_more_than_a_page(MPI_Info info)
+{
+    char text[32];
+    int found = false;
+    if (info != MPI_INFO_NULL)
+        PMPI_Info_get(info, "mpi_minimum_memory_alignment", sizeof text - 1, text, &found);
+    return found && strtoull(text, NULL, 10) > MG_POOL_PAGE;
+}
+
+static int raise_on(MPI_Comm comm, int status)
+{
+    const int code = mg_mpich_error(status, "MPI_Win_allocate");
+    PMPI_Comm_call_errhandler(comm, code);
+    return code;
+}
+
+enum { LEFT_TO_MPICH = -1 };
+
+static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void *base,
+                    MPI_Win *handle)
+{
+    mg_company company = {.comm = comm};
+    int is_inter, pools = true;
+    if (!mg_cxl_is_named(getenv("FI_PROVIDER")) || bytes < 0 || unit <= 0 || !base || !handle ||
+        comm == MPI_COMM_NULL)
+        return LEFT_TO_MPICH;
+    MG_TRY(PMPI_Comm_test_inter(comm, &is_inter));
+    if (is_inter)
+        return LEFT_TO_MPICH;
+    int status = mg_together_agree(
+        &company, mg_cxl_choice("MPIX_CXL_WINDOWS", (const char *[]){"off", "on", NULL}, &pools));
+    pools = pools && !wants_more_than_a_page(info);
+    if (status == MPI_SUCCESS)
+        status = mg_together_least(&company, &pools);
+    if (status != MPI_SUCCESS || !pools)
+        return status != MPI_SUCCESS ? raise_on(comm, status) : LEFT_TO_MPICH;
+
+    mg_pooled *self = calloc(1, sizeof *self);
+    if ((status = share_memory(self, &company, (uint64_t)bytes, unit)) != MPI_SUCCESS) {
+        destroy(self);
+        return raise_on(comm, status);
+    }
+    void *start = bytes ? mg_window_base(&self->memory) : NULL;
+    int code = PMPI_Win_create_c(start, bytes, unit, info, comm, &self->handle);
+    if (code == MPI_SUCCESS && (status = mg_together_agree(&company, enrol(self))) != MPI_SUCCESS) {
+        strike_off(self);
+        PMPI_Win_free(&self->handle);
+        code = raise_on(comm, status);
+    }
+    if (code != MPI_SUCCESS) {
+        destroy(self);
+        return code;
+    }
+    memcpy(base, &start, sizeof start);
+    *handle = self->handle;
+    return MPI_SUCCESS;
+}
+
+MG_STAND_IN(Win_allocate)
+int PMPI_Win_allocate(MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, void *baseptr,
+                      MPI_Win *win)
+{
+    const int code = allocate(size, disp_unit, info, comm, baseptr, win);
+    return code != LEFT_TO_MPICH ? code
+                                 : mg_stock_Win_allocate(size, disp_unit, info, comm, baseptr, win);
+}
+
+MG_STAND_IN(Win_allocate_c)
+int PMPI_Win_allocate_c(MPI_Aint size, MPI_Aint disp_unit, MPI_Info info, MPI_Comm comm,
+                        void *baseptr, MPI_Win *win)
+{
+    const int code = allocate(size, disp_unit, info, comm, baseptr, win);
+    return code != LEFT_TO_MPICH
+               ? code
+               : mg_stock_Win_allocate_c(size, disp_unit, info, comm, baseptr, win);
+}
+
+/* Another thread may get the handle as soon as MPICH has freed it. The pages stay until the last
+ * rank has let go of them. */
+MG_STAND_IN(Win_free)
+int PMPI_Win_free(MPI_Win *win)
+{
+    mg_pooled *self = win ? mg_pooled_find(*win) : NULL;
+    if (!self)
+        return mg_stock_Win_free(win);
+    strike_off(self);
+    const int code = mg_stock_Win_free(win);
+    if (code == MPI_SUCCESS)
+        destroy(self);
+    else
+        enrol(self);
+    return code;
+}
