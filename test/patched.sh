@@ -69,6 +69,7 @@ bad_options_are_refused_at_once() {
     expect 1 'spaces or such' "${build[@]}" --prefix='a b'
     expect 1 'spaces or such' "${build[@]}" --prefix=a,b
     expect 1 'there is no nowhere' "${build[@]}" --prefix=p --source=nowhere
+    expect 1 'with -flto' "${build[@]}" --prefix=p -- CFLAGS='-O2 -flto'
     expect 1 'embedded' "${build[@]}" --prefix=p -- --with-libfabric=embedded
     expect 1 'holds other files' "${build[@]}" --prefix=p --build-dir=.
     mkdir -p old/maint

@@ -149,7 +149,7 @@ no_flush_of_an_epoch_can_be_left_out() {
     expect 0 'all is right' "$hosts" -n 2 "$windows" epochs
     local all
     mapfile -t all < <(sites src/mpich/rma)
-    ((${#all[@]} >= 8))
+    ((${#all[@]} >= 9))
     for site in "${all[@]}"; do
         MPIX_CXL_OMIT=$site expect failure '^wrong on rank' "$hosts" -n 2 "$windows" epochs
     done

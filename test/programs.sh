@@ -90,6 +90,8 @@ the_halo_benchmark_refuses_bad_options() {
 the_ping_pong_refuses_bad_options() {
     expect 0 'Usage:' bench/mpix-gpu-bench --help
     expect 2 'two ranks' bench/mpix-gpu-bench pingpong
+    expect 2 'belongs to another' bench/mpix-gpu-bench host --modes mpi
+    expect 2 'needs two ranks' bench/mpix-gpu-bench host
     expect 2 'name one benchmark' bench/mpix-gpu-bench
     expect 2 '--max is "2G"' bench/mpix-gpu-bench pingpong --max 2G
     expect 2 '--sizes is "1,,2"' bench/mpix-gpu-bench pingpong --sizes 1,,2

@@ -201,14 +201,16 @@ contains
   end subroutine persistent_requests
 
   subroutine pass(out, in, bytes)
-    type(*), dimension(..), asynchronous :: out, in
+    type(*), dimension(..), asynchronous, intent(in) :: out
+    type(*), dimension(..), asynchronous, intent(inout) :: in
     integer, intent(in) :: bytes
     call MPIX_GpuSendrecv(out, bytes, MPI_BYTE, rank, 0, in, bytes, MPI_BYTE, rank, 0, queue, MPI_STATUS_IGNORE, e)
     if (e == MPI_SUCCESS) call finish()
   end subroutine pass
 
   subroutine pass_assumed_size(out, in)
-    integer, asynchronous :: out(2, *), in(*)
+    ! allow(assumed-size)
+    integer, asynchronous, intent(inout) :: out(2, *), in(*)
     call MPIX_GpuSendrecv(out, 4, MPI_INTEGER, rank, 0, in, 4, MPI_INTEGER, rank, 0, queue, MPI_STATUS_IGNORE)
     call finish()
   end subroutine pass_assumed_size

@@ -62,11 +62,9 @@ static void lower_tally(mg_arena *self)
     mg_seat_set_tally(&self->medium, self->host.seat, &tally);
 }
 
-/* A line that is still dirty in this host's cache would be evicted into the next user's data. */
-static void clean(const mg_arena *self, const mg_hold *hold)
+void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes)
 {
-    mg_lines_invalidate(&self->medium.lines, (uint64_t)hold->page * MG_POOL_PAGE,
-                        (uint64_t)hold->pages * MG_POOL_PAGE);
+    mg_lines_invalidate(&self->medium.lines, at, bytes);
     mg_lines_refresh(&self->medium.lines, "release");
 }
 
@@ -75,6 +73,7 @@ static int sweep(mg_arena *self)
 {
     const uint64_t used = mg_seat_tally(&self->medium, self->host.seat).used;
     MG_TRY(mg_survey_take(&self->survey, &self->medium, MG_ALL_SEATS));
+    uint64_t cleaned = 0;
     bool *stays = calloc(used + 1, sizeof *stays);
     if (!stays)
         return MG_NO_MEMORY();
@@ -85,8 +84,12 @@ static int sweep(mg_arena *self)
             continue;
         stays[each->index] = mg_hold_state(&each->hold) == MG_HOLD_BEQUEATHED ||
                              holder == self->self || mg_medium_is_locked(&self->medium, holder);
-        if (!stays[each->index] && mg_hold_state(&each->hold) == MG_HOLD_FIRM)
-            clean(self, &each->hold);
+        if (stays[each->index] || mg_hold_state(&each->hold) != MG_HOLD_FIRM ||
+            each->hold.id == cleaned)
+            continue;
+        mg_arena_clean(self, (uint64_t)each->hold.page * MG_POOL_PAGE,
+                       (uint64_t)each->hold.pages * MG_POOL_PAGE);
+        cleaned = each->hold.id;
     }
     for (uint64_t index = 0; index < used; index++)
         if (!stays[index])
@@ -284,8 +287,6 @@ void mg_arena_release(mg_arena *self, mg_object *object, uint64_t heir)
     if (!object->id)
         return;
     if (enter(self) == MPI_SUCCESS) {
-        clean(self, &(mg_hold){.page = (uint32_t)(object->at / MG_POOL_PAGE),
-                               .pages = (uint32_t)(object->bytes / MG_POOL_PAGE)});
         mg_medium_read(&self->medium, own_hold_at(self, object->index), &hold, sizeof hold);
         set_hold(self, heir ? &hold : &(mg_hold){0}, object->index,
                  heir ? MG_HOLD_BEQUEATHED : MG_HOLD_FREE, heir);

@@ -34,6 +34,9 @@ void mg_arena_close(mg_arena *self);
 int mg_arena_create(mg_arena *self, const char *name, uint64_t bytes, mg_object *object);
 /* MPI_ERR_NAME if there is none. */
 int mg_arena_attach(mg_arena *self, const char *name, mg_object *object);
+/* Before the release, for what this host has stored to. A line that was still dirty in its cache
+ * would be evicted into the next user's data. */
+void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes);
 /* With the id of an object as its heir, the hold stays for as long as that exists. */
 void mg_arena_release(mg_arena *self, mg_object *object, uint64_t heir);
 

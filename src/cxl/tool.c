@@ -23,7 +23,8 @@ static const char usage[] =
     "         It overwrites nothing but zeros without --force, and never a pool in use.\n"
     "list     shows the hosts, the objects and the free space, and changes nothing.\n"
     "reclaim  frees what this host's dead processes held, as each new job does. With SEAT,\n"
-    "         it frees that seat and all that it holds. Its host must be down, or idle.\n";
+    "         it frees that seat and all that it holds. Its host must be down,\n"
+    "         or have reclaimed its own and be idle.\n";
 
 /* Units are powers of 1024. */
 static bool parse_number(const char *text, bool has_unit, uint64_t *number)

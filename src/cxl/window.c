@@ -60,6 +60,9 @@ int mg_window_open(mg_window *self, mg_arena *arena, int rank, int size, const u
 
 void mg_window_close(mg_window *self)
 {
+    if (self->object.id && self->starts[self->rank] + self->bytes[self->rank] <= self->object.bytes)
+        mg_arena_clean(self->arena, self->object.at + self->starts[self->rank],
+                       self->bytes[self->rank]);
     mg_arena_release(self->arena, &self->object, 0);
     pthread_mutex_destroy(&self->row_lock);
     pthread_mutex_destroy(&self->update_lock);

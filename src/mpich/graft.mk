@@ -13,7 +13,7 @@ mg_join.lo: $(addprefix $(mg_project)/,src/mpich/join.c src/mpich/versions.h mpi
 # object in which the call has that name.
 mg_stood_in := $(sort $(shell nm -u $(mg_build)/.libs/libmpix_gpu.a | sed -n 's/.* mg_stock_//p'))
 ifneq ($(mg_stood_in),)
-mg_bindings := $(filter src/binding/c/rma/% %c_binding.lo,$(lib_libmpi_la_OBJECTS))
+mg_bindings := $(filter src/binding/c/rma/% src/binding/c/%-barrier.lo %c_binding.lo,$(lib_libmpi_la_OBJECTS))
 mg_copies := $(mg_bindings:.lo=.mg.lo)
 lib_libmpi_la_OBJECTS := $(filter-out $(mg_bindings),$(lib_libmpi_la_OBJECTS))
 mg_objects += mg_insides.lo $(mg_copies)

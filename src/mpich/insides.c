@@ -45,5 +45,10 @@ MPI_Datatype mg_mpich_element(MPI_Datatype type)
     if (HANDLE_IS_BUILTIN(type))
         return type;
     MPIR_Datatype_get_ptr(type, inside);
-    return MPIR_DATATYPE_IS_PREDEFINED(type) ? type : mg_mpich_public_type(inside->basic_type);
+    const int made_by = inside->contents ? inside->contents->combiner : MPI_COMBINER_NAMED;
+    const bool is_f90 = made_by == MPI_COMBINER_F90_REAL || made_by == MPI_COMBINER_F90_COMPLEX ||
+                        made_by == MPI_COMBINER_F90_INTEGER;
+    const MPI_Datatype basic = mg_mpich_public_type(inside->basic_type);
+    return MPIR_DATATYPE_IS_PREDEFINED(type) || (is_f90 && basic == MPI_DATATYPE_NULL) ? type
+                                                                                       : basic;
 }

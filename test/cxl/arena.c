@@ -230,7 +230,7 @@ TEST(a_pool_of_version_1_opens)
     mg_arena *arena = open_as("new");
     mg_object kept = attach(arena, "kept");
     mg_card card;
-    assert_true(kept.at == 6 * MG_POOL_PAGE && kept.bytes == 2 * MG_POOL_PAGE);
+    assert_true(kept.at == 24576 && kept.bytes == 8192);
     assert_true(mg_seat_card(&arena->medium, 0, &card));
     assert_string_equal(card.name, "old");
     mg_arena_release(arena, &kept, 0);

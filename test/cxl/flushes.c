@@ -30,12 +30,13 @@ TEST(a_new_object_is_heard_of_once)
 TEST(an_old_users_dirty_line_does_not_reach_the_next)
 {
     mg_arena *one = open_as("one"), *other = open_as("other");
-    mg_object old = create(one, "old", 1);
     char line[MG_CACHE_LINE];
-    const uint64_t at = old.at;
-    fill(one->medium.lines.base + at, sizeof line, 1);
-    mg_arena_release(one, &old, 0);
-    assert_int_equal(create(other, "new", 1).at, at);
+    mg_window old;
+    OK(mg_window_open(&old, one, 0, 1, (uint64_t[]){sizeof line}, 0));
+    const uint64_t at = old.object.at + MG_POOL_PAGE;
+    fill(mg_window_base(&old), sizeof line, 1);
+    mg_window_close(&old);
+    assert_int_equal(create(other, "new", MG_POOL_PAGE + 1).at + MG_POOL_PAGE, at);
     fill(line, sizeof line, 2);
     mg_medium_write(&other->medium, at, line, sizeof line);
     if (one->medium.lines.simulation)
@@ -102,8 +103,8 @@ static void open_windows(mg_window windows[RANKS])
 {
     static const char *const hosts[RANKS] = {"one", "other", "third"};
     mg_arena *arena = open_as("one");
-    mg_object before = create(arena, "before", 8 * MG_POOL_PAGE);
     char litter[8 * MG_POOL_PAGE];
+    mg_object before = create(arena, "before", sizeof litter);
     fill(litter, sizeof litter, 0);
     mg_medium_write(&arena->medium, before.at, litter, sizeof litter);
     mg_arena_release(arena, &before, 0);

@@ -150,7 +150,7 @@ static void pass(size_t bytes, size_t room, bool is_early)
 TEST(a_message_of_each_kind_arrives_or_is_cut_short)
 {
     const size_t sizes[] = {0, 1, 32, 33, 64, 16384, 16385, 32768, LONG - 1};
-    for (size_t i = 0; i < 9 * 9 * 2; i++)
+    for (int i = 0; i < 9 * 9 * 2; i++)
         pass(sizes[i % 9], sizes[i / 9 % 9], i >= 9 * 9);
 }
 

@@ -1,6 +1,6 @@
 /* Usage: mpiexec -n N windows [epochs]
- * A plain MPI program, for the patched MPICH over the pool. It keeps to the separate memory model.
- * For each flush in src/mpich/ one of the epochs fails without it. */
+ * A plain MPI program, for the patched MPICH over the pool. But for filling a new window, it keeps
+ * to the separate memory model. For each flush in src/mpich/ one of the epochs fails without it. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -90,6 +90,8 @@ static void locks(void)
 {
     int *base, got = 0;
     MPI_Win window = allocate(1, &base);
+    base[0] = 4;
+    MPI_Barrier(WORLD);
     if (rank == 0) {
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
         put(5, 1, window);
@@ -216,6 +218,62 @@ static void twins(void)
     MPI_Win_free(&windows[1]);
 }
 
+static int look(int way, const int *base, MPI_Win window)
+{
+    MPI_Request request;
+    int got = 0;
+    if (way == 0) {
+        MPI_Fetch_and_op(NULL, &got, MPI_INT, 0, 0, MPI_NO_OP, window);
+        MPI_Win_flush(0, window);
+    } else if (way == 1) {
+        MPI_Rget_accumulate(NULL, 0, MPI_INT, &got, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, window,
+                            &request);
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know that call */
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Win_sync(window);
+        got = *base;
+    }
+    return got;
+}
+
+static void a_short_origin(void)
+{
+    int *base, got[3];
+    MPI_Win window = allocate(3, &base);
+    memcpy(base, (int[]){1, 2, 3}, sizeof got);
+    for (int step = 0; step < 2; step++) {
+        MPI_Win_fence(0, window);
+        MPI_Get_accumulate((int[]){10, 10}, 2 - step, MPI_INT, got, 3, MPI_INT, next, 0, 3, MPI_INT,
+                           step ? MPI_REPLACE : MPI_SUM, window);
+    }
+    MPI_Win_fence(0, window);
+    CHECK(got[0] == 11 && got[2] == 3 && base[0] == 10 && base[1] == 12 && base[2] == 3);
+    MPI_Win_free(&window);
+}
+
+/* Rank 1 puts only once rank 0's long message has come, and rank 0 makes no call for that. */
+static void progress_while_spinning(int way)
+{
+    static char message[1 << 20];
+    int *base, got = 0;
+    MPI_Request request;
+    MPI_Win window = allocate(1, &base);
+    MPI_Win_lock_all(0, window);
+    if (rank == 0) {
+        MPI_Isend(message, sizeof message, MPI_BYTE, 1, 0, WORLD, &request);
+        while (!got)
+            got = look(way, base, window);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(got == 1);
+    } else if (rank == 1) {
+        MPI_Recv(message, sizeof message, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Accumulate(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_REPLACE, window);
+    }
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 static bool is_stopped(int process)
 {
     char path[32], text[512] = "";
@@ -269,6 +327,8 @@ static void mistakes(void)
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     CHECK(is_error(MPI_Put(two, 1, MPI_INT, next, 0, 1, MPI_INT, window), MPI_ERR_RMA_SYNC, ""));
     CHECK(is_error(MPI_Win_unlock(next, window), MPI_ERR_RMA_SYNC, ""));
+    CHECK(is_error(MPI_Win_flush(next, window), MPI_ERR_RMA_SYNC, ""));
+    CHECK(is_error(MPI_Win_flush_all(window), MPI_ERR_RMA_SYNC, ""));
     MPI_Win_lock_all(0, window);
     CHECK(is_error(MPI_Put(two, 2, MPI_INT, next, 1, 2, MPI_INT, window), MPI_ERR_RMA_RANGE,
                    "outside the 8 bytes"));
@@ -303,6 +363,9 @@ int main(int argc, char **argv)
     if (argc == 1) {
         counters();
         twins();
+        a_short_origin();
+        for (int way = 0; way < 3; way++)
+            progress_while_spinning(way);
         a_stopped_target();
         mistakes();
     }

@@ -4,21 +4,22 @@
 
 #include "mpich/insides.h"
 
-enum { MOST_SCRAPS = 8 };
+/* The memory that an access may need. */
+enum scrap { RUNS, SOURCE, EXPECTED, BEFORE, AFTER, WIDE, SCRAPS };
 
 typedef struct job {
     mg_pooled *window;
     const mg_access *access;
-    MPI_Count bytes;
+    MPI_Count bytes, given; /* of the target that it reaches, and of the source */
     mg_blocks blocks;
     struct iovec one;
-    void *scraps[MOST_SCRAPS]; /* to be freed */
-    int scrap_count;
+    void *scraps[SCRAPS];
 } job;
 
-static void *borrow(job *self, MPI_Count bytes)
+static void *borrow(job *self, enum scrap use, MPI_Count bytes)
 {
-    return self->scraps[self->scrap_count++] = malloc((size_t)bytes);
+    free(self->scraps[use]);
+    return self->scraps[use] = bytes > 0 ? malloc((size_t)bytes) : NULL;
 }
 
 static MPI_Count size_of(MPI_Datatype type)
@@ -42,28 +43,28 @@ static MPI_Count bytes_of(MPI_Count count, MPI_Datatype type)
     return count && __builtin_mul_overflow(count, size_of(type), &bytes) ? INT64_MAX : bytes;
 }
 
-/* The data is the source's, or else the target's, and must fit where it goes. */
+/* The source's data and the target's must each fit where they go. */
 static int measure(job *self)
 {
     const mg_access *access = self->access;
     const mg_buffer *source = access->source, *result = access->result;
     const MPI_Count room = bytes_of(access->count, access->type);
-    self->bytes = source && !result ? bytes_of(source->count, source->type) : room;
-    if (source && result && bytes_of(source->count, source->type) != room)
-        return MG_FAIL(MPI_ERR_TYPE, "the origin's data and the target's differ in size");
-    if (self->bytes > (result ? bytes_of(result->count, result->type) : room))
-        return MG_FAIL(MPI_ERR_TRUNCATE, "%lld bytes do not fit in the %s", (long long)self->bytes,
-                       result ? "origin's buffer" : "target's buffer");
+    self->given = source ? bytes_of(source->count, source->type) : 0;
+    self->bytes = result ? room : self->given;
+    if (self->given > room)
+        return MG_FAIL(MPI_ERR_TRUNCATE, "%lld bytes do not fit in the target's buffer",
+                       (long long)self->given);
+    if (result && room > bytes_of(result->count, result->type))
+        return MG_FAIL(MPI_ERR_TRUNCATE, "%lld bytes do not fit in the origin's buffer",
+                       (long long)room);
     return MPI_SUCCESS;
 }
 
 static int list_runs(job *self, MPI_Aint start, struct iovec **runs, MPI_Aint *count)
 {
     const mg_access *access = self->access;
-    void **scrap = &self->scraps[self->scrap_count++];
     for (MPI_Aint room = 64;; room *= 8) {
-        free(*scrap);
-        if (!(*runs = *scrap = malloc((size_t)room * sizeof **runs)))
+        if (!(*runs = borrow(self, RUNS, room * (MPI_Count)sizeof **runs)))
             return MG_NO_MEMORY();
         if (!(*count = mg_mpich_list_runs(start, access->count, access->type, *runs, room)))
             return MG_FAIL(MPI_ERR_TYPE, "the target's datatype cannot be read");
@@ -117,38 +118,39 @@ static char *as_run(const mg_buffer *buffer)
 static int pack(const job *self, const mg_buffer *buffer, char *packed)
 {
     MPI_Count at = 0;
-    return PMPI_Pack_c(buffer->start, buffer->count, buffer->type, packed, self->bytes, &at,
+    return PMPI_Pack_c(buffer->start, buffer->count, buffer->type, packed, self->given, &at,
                        self->window->comm)
                ? MG_FAIL(MPI_ERR_TYPE, "the data cannot be packed")
                : MPI_SUCCESS;
 }
 
-static int unpack(const job *self, const char *packed, const mg_buffer *buffer)
+static int unpack(const job *self, const char *packed, MPI_Count bytes, const mg_buffer *buffer)
 {
     const MPI_Count size = size_of(buffer->type);
     MPI_Count at = 0;
-    return self->bytes % size || PMPI_Unpack_c(packed, self->bytes, &at, (void *)buffer->start,
-                                               self->bytes / size, buffer->type, self->window->comm)
+    return bytes % size || PMPI_Unpack_c(packed, bytes, &at, (void *)buffer->start, bytes / size,
+                                         buffer->type, self->window->comm)
                ? MG_FAIL(MPI_ERR_TYPE, "the data does not end with an element of the origin's type")
                : MPI_SUCCESS;
 }
 
-static int packed_form(job *self, const mg_buffer *buffer, const char **packed)
+static int packed_form(job *self, enum scrap use, const mg_buffer *buffer, const char **packed)
 {
     if ((*packed = as_run(buffer)))
         return MPI_SUCCESS;
-    char *copy = borrow(self, self->bytes);
+    char *copy = borrow(self, use, self->given);
     *packed = copy;
     return copy ? pack(self, buffer, copy) : MG_NO_MEMORY();
 }
 
 static int get(job *self)
 {
-    char *run = as_run(self->access->result), *packed = run ? run : borrow(self, self->bytes);
+    char *run = as_run(self->access->result),
+         *packed = run ? run : borrow(self, BEFORE, self->bytes);
     if (!packed)
         return MG_NO_MEMORY();
     mg_window_read(&self->window->memory, self->blocks, packed);
-    return run ? MPI_SUCCESS : unpack(self, packed, self->access->result);
+    return run ? MPI_SUCCESS : unpack(self, packed, self->bytes, self->access->result);
 }
 
 static int reduce(const job *self, const mg_buffer *from, const mg_buffer *into)
@@ -164,20 +166,24 @@ static int combine(job *self, const char *source, char *current)
 {
     const MPI_Datatype element = mg_mpich_element(self->access->type);
     MPI_Count lower, extent;
+    if (self->access->op == MPI_REPLACE) {
+        memcpy(current, source, (size_t)self->given);
+        return MPI_SUCCESS;
+    }
     if (element == MPI_DATATYPE_NULL)
         return MG_FAIL(MPI_ERR_TYPE, "the target's datatype has several kinds of elements");
     PMPI_Type_get_extent_x(element, &lower, &extent);
-    const MPI_Count count = self->bytes / size_of(element);
+    const MPI_Count count = self->given / size_of(element);
     mg_buffer from = {source, count, element}, into = {current, count, element};
     if (extent == size_of(element))
         return reduce(self, &from, &into);
-    char *wide = borrow(self, 2 * count * extent);
+    char *wide = borrow(self, WIDE, 2 * count * extent);
     if (!wide)
         return MG_NO_MEMORY();
     from.start = wide;
     into.start = wide + count * extent;
-    MG_TRY(unpack(self, source, &from));
-    MG_TRY(unpack(self, current, &into));
+    MG_TRY(unpack(self, source, self->given, &from));
+    MG_TRY(unpack(self, current, self->given, &into));
     MG_TRY(reduce(self, &from, &into));
     return pack(self, &into, current);
 }
@@ -191,7 +197,7 @@ static int update(job *self, const char *source, const char *expected, char *bef
         mg_window_read(memory, self->blocks, before);
     if (!source || (expected && memcmp(before, expected, (size_t)self->bytes) != 0))
         return MPI_SUCCESS;
-    if (access->op != MPI_REPLACE) {
+    if (access->op != MPI_REPLACE || self->given < self->bytes) {
         MG_TRY(combine(self, source, memcpy(after, before, (size_t)self->bytes)));
         source = after;
     }
@@ -203,11 +209,11 @@ static int update_in_turn(job *self, const char *source)
 {
     const mg_access *access = self->access;
     const char *expected = NULL;
-    char *before = borrow(self, self->bytes), *after = borrow(self, self->bytes);
+    char *before = borrow(self, BEFORE, self->bytes), *after = borrow(self, AFTER, self->bytes);
     if (!before || !after)
         return MG_NO_MEMORY();
     if (access->expected)
-        MG_TRY(packed_form(self, access->expected, &expected));
+        MG_TRY(packed_form(self, EXPECTED, access->expected, &expected));
     mg_window_lock(&self->window->memory, MG_LOCK_UPDATE, access->rank, source != NULL);
     const int status = update(self, source, expected, before, after);
     mg_window_unlock(&self->window->memory, MG_LOCK_UPDATE, access->rank);
@@ -215,7 +221,7 @@ static int update_in_turn(job *self, const char *source)
     if (status != MPI_SUCCESS || !access->result)
         return status;
     if (!run)
-        return unpack(self, before, access->result);
+        return unpack(self, before, self->bytes, access->result);
     memcpy(run, before, (size_t)self->bytes);
     return MPI_SUCCESS;
 }
@@ -228,8 +234,8 @@ static int run(job *self)
     if (!self->bytes)
         return MPI_SUCCESS;
     MG_TRY(locate(self));
-    if (access->source)
-        MG_TRY(packed_form(self, access->source, &source));
+    if (self->given)
+        MG_TRY(packed_form(self, SOURCE, access->source, &source));
     if (access->op)
         return update_in_turn(self, source);
     if (!source)
@@ -242,7 +248,7 @@ int mg_access_run(mg_pooled *window, const mg_access *access)
 {
     job self = {.window = window, .access = access};
     const int status = run(&self);
-    while (self.scrap_count)
-        free(self.scraps[--self.scrap_count]);
+    for (enum scrap use = 0; use < SCRAPS; use++)
+        free(self.scraps[use]);
     return status;
 }

@@ -14,6 +14,8 @@ static int finish(mg_pooled *window, const char *call, MPI_Request *request,
                             window->handle);
     if (code == MPI_SUCCESS)
         code = mg_pooled_raise(window, call, mg_access_run(window, access));
+    if (request)
+        mg_pooled_poll(window);
     if (code != MPI_SUCCESS && request)
         PMPI_Wait(request, MPI_STATUS_IGNORE);
     return code;

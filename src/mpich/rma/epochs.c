@@ -5,8 +5,11 @@
 
 static int settle(mg_pooled *self, const char *site, int code)
 {
-    if (self && code == MPI_SUCCESS)
-        mg_window_settle(&self->memory, site);
+    if (!self || code != MPI_SUCCESS)
+        return code;
+    mg_window_settle(&self->memory, site);
+    self->has_settled = true;
+    mg_pooled_poll(self);
     return code;
 }
 
@@ -83,21 +86,24 @@ int PMPI_Win_sync(MPI_Win win)
 
 static void lock(mg_pooled *self, int first, int end, bool exclusive, int modes)
 {
-    for (int rank = first; rank < end && !(modes & MPI_MODE_NOCHECK); rank++) {
-        mg_window_lock(&self->memory, MG_LOCK_EPOCH, rank, exclusive);
-        self->locked[rank] = true;
+    for (int rank = first; rank < end; rank++) {
+        self->locked[rank] = modes & MPI_MODE_NOCHECK ? MG_LOCKED_BY_PROMISE : MG_LOCKED_BY_TICKET;
+        if (self->locked[rank] == MG_LOCKED_BY_TICKET)
+            mg_window_lock(&self->memory, MG_LOCK_EPOCH, rank, exclusive);
     }
-    mg_window_settle(&self->memory, "lock");
+    self->locks++;
+    settle(self, "lock", MPI_SUCCESS);
 }
 
 static void unlock(mg_pooled *self, int first, int end)
 {
-    mg_window_settle(&self->memory, "unlock");
+    settle(self, "unlock", MPI_SUCCESS);
     for (int rank = first; rank < end; rank++) {
-        if (self->locked[rank])
+        if (self->locked[rank] == MG_LOCKED_BY_TICKET)
             mg_window_unlock(&self->memory, MG_LOCK_EPOCH, rank);
-        self->locked[rank] = false;
+        self->locked[rank] = MG_UNLOCKED;
     }
+    self->locks--;
 }
 
 MG_STAND_IN(Win_lock)
@@ -138,4 +144,39 @@ int PMPI_Win_unlock_all(MPI_Win win)
     if (self && code == MPI_SUCCESS)
         unlock(self, 0, self->memory.size);
     return code;
+}
+
+/* A flush has nothing to wait for, so MPICH's own is only for the errors. Without a rank, any lock
+ * will do. */
+static bool can_skip(MPI_Win win, const int *rank)
+{
+    const mg_pooled *self = mg_pooled_find(win);
+    if (!self)
+        return false;
+    mg_pooled_poll(self);
+    return rank ? *rank >= 0 && *rank < self->memory.size && self->locked[*rank] : self->locks > 0;
+}
+
+MG_STAND_IN(Win_flush)
+int PMPI_Win_flush(int rank, MPI_Win win)
+{
+    return can_skip(win, &rank) ? MPI_SUCCESS : mg_stock_Win_flush(rank, win);
+}
+
+MG_STAND_IN(Win_flush_local)
+int PMPI_Win_flush_local(int rank, MPI_Win win)
+{
+    return can_skip(win, &rank) ? MPI_SUCCESS : mg_stock_Win_flush_local(rank, win);
+}
+
+MG_STAND_IN(Win_flush_all)
+int PMPI_Win_flush_all(MPI_Win win)
+{
+    return can_skip(win, NULL) ? MPI_SUCCESS : mg_stock_Win_flush_all(win);
+}
+
+MG_STAND_IN(Win_flush_local_all)
+int PMPI_Win_flush_local_all(MPI_Win win)
+{
+    return can_skip(win, NULL) ? MPI_SUCCESS : mg_stock_Win_flush_local_all(win);
 }

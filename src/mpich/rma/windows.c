@@ -1,6 +1,5 @@
 #include "mpich/rma/windows.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "cxl/launch.h"
@@ -8,6 +7,8 @@
 #include "util/map.h"
 #include "util/pause.h"
 #include "util/together.h"
+
+enum { CALLS_OF_A_POLL = 31 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, arena_lock = PTHREAD_MUTEX_INITIALIZER;
 static mg_map windows;
@@ -54,17 +55,29 @@ static void strike_off(const mg_pooled *self)
     pthread_mutex_lock(&lock);
     if (mg_map_find(&windows, (uint32_t)self->handle))
         mg_map_remove(&windows, (uint32_t)self->handle);
-    if (!(window_count = windows.count))
+    window_count = windows.count;
+    if (!windows.count)
         mg_map_destroy(&windows);
     pthread_mutex_unlock(&lock);
+}
+
+static void make_progress(const mg_pooled *self)
+{
+    int found;
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, self->comm, &found, MPI_STATUS_IGNORE);
+}
+
+void mg_pooled_poll(const mg_pooled *self)
+{
+    static _Thread_local unsigned calls;
+    if (++calls % CALLS_OF_A_POLL == 0)
+        make_progress(self);
 }
 
 /* Who has the lock may be waiting for a message of this rank's. */
 static void pause_for_lock(void *context, uint32_t polls)
 {
-    int found;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, ((mg_pooled *)context)->comm, &found,
-                MPI_STATUS_IGNORE);
+    make_progress(context);
     mg_pause(polls);
 }
 
@@ -216,4 +229,20 @@ int PMPI_Win_free(MPI_Win *win)
     else
         enrol(self);
     return code;
+}
+
+/* Programs fill a new window by plain stores, and then only meet in a barrier. The separate model
+ * does not allow that, but a line that stayed dirty would be written back over a later put. */
+MG_STAND_IN(Barrier)
+int PMPI_Barrier(MPI_Comm comm)
+{
+    if (atomic_load_explicit(&window_count, memory_order_relaxed)) {
+        size_t cursor = 0;
+        pthread_mutex_lock(&lock);
+        for (const mg_value *each; (each = mg_map_next(&windows, &cursor));)
+            if (!((mg_pooled *)each->pointer)->has_settled)
+                mg_window_settle(&((mg_pooled *)each->pointer)->memory, "barrier");
+        pthread_mutex_unlock(&lock);
+    }
+    return mg_stock_Barrier(comm);
 }
