@@ -31,6 +31,13 @@ the_ping_pong_runs_every_mode_on_the_host() {
     [[ $(head -c 4 "$scratch/a b.png" | tail -c 3) == PNG ]]
 }
 
+the_host_benchmark_runs_every_case() {
+    expect 0 '^put +68 KiB' "$mpiexec" -n 3 bench/mpix-gpu-bench host --sizes 1,68K --steps 3 --samples 2 \
+        --csv "$scratch/host.csv"
+    [[ $(awk -F, '$2 == 69632 { printf "%s ", $1 }' "$scratch/host.csv") == 'latency bandwidth put ' ]]
+    awk -F, 'NR > 1 && !(NF == 8 && 0 < $6 && $6 <= $5 && $5 <= $7) { exit 1 }' "$scratch/host.csv"
+}
+
 the_ping_pong_runs_every_mode_on_a_gpu() {
     need_gpu
     check_rows gpu staged,copy,direct,persistent,ready,exchange,graph,kernel
@@ -176,7 +183,7 @@ a_failed_autogen_leaves_no_configure() {
 
 run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
     the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
-    the_halo_benchmark_refuses_bad_options \
+    the_halo_benchmark_refuses_bad_options the_host_benchmark_runs_every_case \
     the_collectives_run_in_every_mode_on_the_host the_collectives_run_in_every_mode_on_a_gpu \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
