@@ -150,7 +150,8 @@ typedef struct mg_pool_endpoint {
     LIST_HEAD(, mg_pool_peer) talkers; /* those with a ring to here */
     LIST_HEAD(, mg_pool_peer) waiters; /* those whose line is not empty */
     uint64_t news[MG_POOL_MOST_HOSTS];
-    uint64_t idle_polls, searched_at, checked_at;
+    uint64_t idle_polls, searched_at, checked_at, yielded_at;
+    unsigned eager_yields;
     size_t next_checked;
 
     mg_map awaiting; /* transfers, by token */

@@ -12,6 +12,8 @@
 enum {
     FRAMES_OF_A_TURN = 32,
     POLLS_OF_A_YIELD = 64,
+    SWITCH_NS = 3000,
+    EAGER_YIELDS = 16,   /* since the kernel does not switch at each */
     SEARCH_NS = 200000,  /* for new rings */
     CHECK_NS = 10000000, /* of whether one more peer is still there */
 };
@@ -179,6 +181,20 @@ static void check_next_peer(mg_pool_endpoint *endpoint)
         mg_peer_lose(endpoint, peer, FI_EHOSTUNREACH);
 }
 
+/* A yield that took long has let another process run, so there are more ranks than cores. */
+static bool should_yield(mg_pool_endpoint *endpoint, bool moved, uint64_t now)
+{
+    if (endpoint->yielded_at && now - endpoint->yielded_at > SWITCH_NS)
+        endpoint->eager_yields = EAGER_YIELDS;
+    else if (endpoint->yielded_at && endpoint->eager_yields)
+        endpoint->eager_yields--;
+    endpoint->idle_polls = moved ? 0 : endpoint->idle_polls + 1;
+    const bool yields =
+        !moved && (endpoint->eager_yields || endpoint->idle_polls % POLLS_OF_A_YIELD == 0);
+    endpoint->yielded_at = yields ? mg_clock_ns() : 0;
+    return yields;
+}
+
 bool mg_pool_progress(mg_pool_endpoint *endpoint)
 {
     const uint64_t now = mg_clock_ns();
@@ -196,6 +212,5 @@ bool mg_pool_progress(mg_pool_endpoint *endpoint)
     if (endpoint->failure && !queue->count)
         mg_pool_queue_add(queue, &(struct fi_cq_err_entry){.err = endpoint->failure,
                                                            .prov_errno = endpoint->failure});
-    endpoint->idle_polls = moved ? 0 : endpoint->idle_polls + 1;
-    return !moved && endpoint->idle_polls % POLLS_OF_A_YIELD == 0;
+    return should_yield(endpoint, moved, now);
 }
