@@ -40,7 +40,6 @@ static void stream(const job *self)
         else
             MPI_Irecv(self->in + i * (size_t)self->bytes, self->bytes, MPI_BYTE, 0, 0, self->pair,
                       &requests[i]);
-    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it cannot follow a count */
     MPI_Waitall(self->in_flight, requests, statuses);
     if (self->rank == 0)
         MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, self->pair, MPI_STATUS_IGNORE);

@@ -9,8 +9,8 @@ enum { SIDE = 101, CHECK_EVERY = 25, MOST_ITERATIONS = 2000 };
 // Any field that is 0 around the plate would do.
 ANYWHERE static double solution(int cell)
 {
-    const double y = (cell / SIDE + 1.0) / (SIDE + 1),
-                 x = (cell % SIDE + 1.0) / (SIDE + 1); // NOLINT(bugprone-integer-division)
+    const int row = cell / SIDE, column = cell % SIDE;
+    const double y = (row + 1.0) / (SIDE + 1), x = (column + 1.0) / (SIDE + 1);
     return x * (1 - x) * y * (1 - y) * (1 + 3 * x * x + y);
 }
 

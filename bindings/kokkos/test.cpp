@@ -42,7 +42,7 @@ template <class View> auto on_host(const View &view)
 template <class View, class Visit> void each_cell(const View &view, Visit visit)
 {
     const int rows = view.extent_int(0) - 2 * WIDTH, columns = view.extent_int(1) - 1;
-    for (int i = 0; i < view.extent_int(0); i++)
+    for (int i = 0; columns > 0 && i < view.extent_int(0); i++)
         for (int j = 0; j <= columns; j++)
             for (int k = 0; k < view.extent_int(2); k++) {
                 const int row = ((rank + ranks) * rows + i - WIDTH) % (ranks * rows);
@@ -57,6 +57,7 @@ template <class View> void fill_owned(const View &view, int scale)
     each_cell(view, [&](int i, int j, int k, int value, int outside) {
         host(i, j, k) = outside ? 0 : scale * value;
     });
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): a View counts its references
     Kokkos::deep_copy(view, Kokkos::create_mirror_view_and_copy(Space(), host));
 }
 

@@ -73,7 +73,7 @@ typedef struct mg_hold {
 } mg_hold;
 
 _Static_assert(sizeof(mg_pool_header) == MG_CACHE_LINE && sizeof(mg_hold) == MG_CACHE_LINE &&
-                   sizeof(mg_seat) == 4 * MG_CACHE_LINE &&
+                   sizeof(mg_seat) == 4 * sizeof(mg_hold) &&
                    __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the format is fixed");
 

@@ -228,7 +228,6 @@ static int look(int way, const int *base, MPI_Win window)
     } else if (way == 1) {
         MPI_Rget_accumulate(NULL, 0, MPI_INT, &got, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, window,
                             &request);
-        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know that call */
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     } else {
         MPI_Win_sync(window);

@@ -148,8 +148,8 @@ int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_re
     CUmemGenericAllocationHandle handle;
     CUdeviceptr address = 0;
     const mg_visit visit = mg_cuda_enter(self->context, true);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so */
     CUresult result = mg_driver.cuMemImportFromShareableHandle(
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so */
         &handle, (void *)fd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     close((int)fd);
     if (result == CUDA_SUCCESS) {
