@@ -9,7 +9,8 @@ enum {
     MOST_IN_FLIGHT = 64,
     MOST_BYTES_IN_FLIGHT = 64 << 20,
     MOST_STEPS = 20000,
-    SAMPLE_US = 100000
+    SAMPLE_US = 100000,
+    WINDOW_UNIT = 64
 };
 
 typedef struct job {
@@ -99,6 +100,12 @@ static double sample(const job *self, int steps, int round)
     return time;
 }
 
+/* Over UCX, MPICH 4.0.2 misplaces a put into a part that does not begin at a multiple of 16. */
+static MPI_Aint window_size(size_t bytes)
+{
+    return (MPI_Aint)((bytes + WINDOW_UNIT - 1) / WINDOW_UNIT * WINDOW_UNIT);
+}
+
 summary host_measure(MPI_Comm pair, enum pattern pattern, size_t bytes, int samples, int *steps)
 {
     job self = {pair, pattern, .bytes = (int)bytes, .in_flight = 1};
@@ -109,7 +116,7 @@ summary host_measure(MPI_Comm pair, enum pattern pattern, size_t bytes, int samp
         self.in_flight *= 2;
     self.out = calloc((size_t)self.in_flight, bytes);
     if (pattern == PATTERN_PUT)
-        MPI_Win_allocate((MPI_Aint)bytes, 1, MPI_INFO_NULL, pair, &self.in, &self.window);
+        MPI_Win_allocate(window_size(bytes), 1, MPI_INFO_NULL, pair, &self.in, &self.window);
     else
         self.in = calloc((size_t)self.in_flight, bytes);
     if (!self.out || !self.in)
