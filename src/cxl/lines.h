@@ -69,6 +69,12 @@ static inline void mg_cpu_after_loads(void)
     __asm__ volatile("" : : : "memory");
 }
 
+/* For a coherent pool. GCC refuses C's own fence under ThreadSanitizer. */
+static inline void mg_cpu_after_stores(void)
+{
+    __asm__ volatile("lock orq $0, (%%rsp)" : : : "memory", "cc");
+}
+
 static inline void mg_cpu_fence(bool loads_follow)
 {
     loads_follow ? _mm_mfence() : _mm_sfence();
@@ -101,6 +107,11 @@ static inline void mg_cpu_stream(char *to, const char *from, uint64_t bytes)
 }
 
 static inline void mg_cpu_after_loads(void)
+{
+    __asm__ volatile("dmb sy" : : : "memory");
+}
+
+static inline void mg_cpu_after_stores(void)
 {
     __asm__ volatile("dmb sy" : : : "memory");
 }
@@ -155,7 +166,7 @@ static inline void mg_lines_refresh(const mg_lines *lines, const char *site)
     if (lines->simulation)
         mg_simulation_refresh(lines->simulation, site);
     else if (lines->coherent)
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        mg_cpu_after_stores();
     else
         mg_cpu_fence(true);
 }
