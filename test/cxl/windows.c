@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -22,6 +23,10 @@ static void check(bool holds, const char *text, int line)
         return;
     printf("wrong on rank %d, in line %d: %s\n", rank, line, text);
     fflush(stdout);
+    /* At an abort, Hydra drops what it has not read. */
+    for (int tries = 0, unread; tries < 5000 && !ioctl(STDOUT_FILENO, FIONREAD, &unread) && unread;
+         tries++)
+        usleep(1000);
     MPI_Abort(WORLD, 1);
 }
 
@@ -107,11 +112,15 @@ static void locks(void)
     if (rank == 0) {
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
         MPI_Get(&got, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
+        MPI_Win_flush(1, window);
+        put(8, 1, window);
         MPI_Win_unlock(1, window);
         CHECK(got == 6);
     }
     MPI_Barrier(WORLD);
     MPI_Win_lock_all(0, window);
+    /* A late barrier may have brought in the 5, but barriers flush only a new window. */
+    CHECK(rank != 1 || base[0] == 8);
     MPI_Barrier(WORLD);
     put(7, next, window);
     MPI_Win_flush(next, window);
