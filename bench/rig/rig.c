@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "ops.h"
@@ -31,6 +32,10 @@ void rig_die(const char *format, ...)
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
+    /* At an abort, Hydra drops what it has not read. */
+    for (int tries = 0, unread; tries < 2000 && !ioctl(STDERR_FILENO, FIONREAD, &unread) && unread;
+         tries++)
+        usleep(1000);
     MPI_Abort(MPI_COMM_WORLD, 1);
     abort();
 }
