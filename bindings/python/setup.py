@@ -14,9 +14,10 @@ QUICKSTART = Path(__file__).resolve().parents[1].parent / "build/install/bin/mpi
 
 
 def is_ours(mpicc: str) -> bool:
+    """If not, the compiler says why, and pip shows that when the build fails."""
     probe = "#include <mpi.h>\nint version = MPIX_GPU_VERSION;\n"
     command = [mpicc, "-fsyntax-only", "-x", "c", "-"]
-    return subprocess.run(command, input=probe, text=True, capture_output=True).returncode == 0
+    return subprocess.run(command, input=probe, text=True).returncode == 0
 
 
 def find_mpicc() -> str:
