@@ -60,6 +60,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/handoff.h \
     mpix_gpu/device/protocol/huddle.h \
     mpix_gpu/device/protocol/index.h \
+    mpix_gpu/device/protocol/invitation.h \
     mpix_gpu/device/protocol/layout.h \
     mpix_gpu/device/protocol/loan.h \
     mpix_gpu/device/protocol/matching.h \

@@ -45,6 +45,8 @@ planted_loss_is_found() {
 
 planted_overtaking_is_found() {
     search 'pan:1: assertion violated \(\(got' ring -DBUG_OUTBOX_PASSED
+    search 'pan:1: assertion violated' ring -DBUG_INVITED_BEHIND_A_RECEIVE
+    search 'pan:1: assertion violated' ring -DBUG_INVITED_PAST_THE_STORE
 }
 
 run_cases direct_calls_are_sound pairs_are_sound_on_both_routes planted_deadlocks_are_found \

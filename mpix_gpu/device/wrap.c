@@ -9,8 +9,9 @@ enum { WORDS_LEFT = 4 };
 int mg_wrap_channel(mg_device *device, mg_channel *channel)
 {
     const uint64_t position = ((uint64_t)UINT32_MAX << MG_RING_SHIFT) - WORDS_LEFT;
-    channel->sent = channel->credit = channel->taken = position;
-    channel->granted = UINT32_MAX - 1;
+    channel->sent = channel->taken = position;
+    channel->credit = position >> channel->credit_shift << channel->credit_shift;
+    channel->granted = channel->invited = UINT32_MAX - 1;
     if (!channel->far)
         MG_TRY(mg_device_write(device, &channel->port_in->credit, &position, sizeof position));
 
@@ -29,7 +30,8 @@ void mg_wrap_far_ports(const mg_channel *channel, mg_port *in, mg_port *out)
 {
     in->credit = out->credit = channel->taken >> MG_CREDIT_SHIFT;
     in->packets = out->packets = channel->sent / 2;
-    out->granted = channel->granted;
+    out->noted[MG_GRANT] = channel->granted;
+    out->noted[MG_INVITATION] = channel->invited;
 }
 
 mg_terminal mg_wrap_terminal(const mg_step *step)

@@ -123,6 +123,81 @@ TEST(a_message_goes_to_the_oldest_receive_that_fits)
         EXPECT_STATUS(&statuses[i], previous, sent[message_of[i]], (size_t)message_of[i] + 1);
 }
 
+enum { TRIO = 3, LULL_TAG = 9, SLOT_BYTES = 700 << 10 };
+
+typedef struct trio {
+    int tags[TRIO], wanted[TRIO], message_of[TRIO];
+    size_t bytes[TRIO];
+} trio;
+
+/* By MPI's rule, a receive gets the first message that fits and that no earlier one has. */
+static trio draw_trio(uint64_t *seed)
+{
+    trio self;
+    bool claimed[TRIO] = {false};
+    for (int i = 0; i < TRIO; i++) {
+        self.tags[i] = (int)draw(seed, 2);
+        self.bytes[i] = draw(seed, 4) ? 40 * KIB + draw(seed, SLOT_BYTES - 40 * KIB) : 100;
+    }
+    for (int i = 0; i < TRIO;) {
+        const int wanted = draw(seed, 4) ? (int)draw(seed, 2) : MPI_ANY_TAG;
+        int found = 0;
+        while (found < TRIO &&
+               (claimed[found] || (wanted != MPI_ANY_TAG && wanted != self.tags[found])))
+            found++;
+        if (found == TRIO)
+            continue;
+        claimed[found] = true;
+        self.wanted[i] = wanted;
+        self.message_of[i++] = found;
+    }
+    return self;
+}
+
+/* Rank `to` takes in what the other has sent so far, and the other's waits see what it has said. */
+static void lull(int to)
+{
+    if (rank == to)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1 - to, LULL_TAG, QUEUE, MPI_STATUS_IGNORE));
+    else
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, to, LULL_TAG, QUEUE));
+}
+
+/* Through the network, a receive that waits invites its sender. That must mislead nobody. */
+TEST(large_messages_find_their_receives_whoever_comes_first)
+{
+    char *data = buffer((size_t)TRIO * SLOT_BYTES);
+    uint64_t seed = setting("TEST_SEED", 1);
+    for (int round = 0; rank < 2 && round < 20 + rounds(150); round++) {
+        const trio self = draw_trio(&seed);
+        MPIX_GpuRequest requests[TRIO];
+        for (int sent = 0, posted = 0; sent + posted < 2 * TRIO;) {
+            const bool sends = posted == TRIO || (sent < TRIO && draw(&seed, 2));
+            const int i = sends ? sent++ : posted++;
+            const size_t bytes = self.bytes[sends ? i : self.message_of[i]];
+            const int source = draw(&seed, 4) ? 0 : MPI_ANY_SOURCE;
+            char *slot = data + (size_t)i * SLOT_BYTES;
+            if (sends && rank == 0) {
+                rig_fill(stream, slot, bytes, (uint64_t)round * TRIO + i);
+                OK(MPIX_GpuIsend(slot, (MPI_Count)bytes, MPI_BYTE, 1, self.tags[i], QUEUE,
+                                 &requests[i]));
+            } else if (!sends && rank == 1) {
+                OK(MPIX_GpuIrecv(slot, (MPI_Count)(bytes < KIB ? 50 * KIB : bytes), MPI_BYTE,
+                                 source, self.wanted[i], QUEUE, &requests[i]));
+            }
+            if (!sends)
+                lull(0);
+            else if (posted == 0 /* or a wildcard could take it */ && draw(&seed, 2))
+                lull(1);
+        }
+        OK(MPIX_GpuWaitall(TRIO, requests, MPI_STATUSES_IGNORE));
+        for (int i = 0; rank == 1 && i < TRIO; i++)
+            rig_check(stream, data + (size_t)i * SLOT_BYTES, self.bytes[self.message_of[i]],
+                      (uint64_t)round * TRIO + self.message_of[i], 0);
+        lull(0);
+    }
+}
+
 TEST(the_largest_tag_works)
 {
     int *limit, found;
@@ -139,4 +214,5 @@ GROUP(matching, CASE(unmatched_small_messages_are_taken_in_any_order),
       CASE(a_full_store_holds_messages_back_and_loses_none),
       CASE(a_small_message_does_not_overtake_a_large_one),
       CASE(any_source_takes_each_message_once_and_in_its_senders_order),
-      CASE(a_message_goes_to_the_oldest_receive_that_fits), CASE(the_largest_tag_works));
+      CASE(a_message_goes_to_the_oldest_receive_that_fits),
+      CASE(large_messages_find_their_receives_whoever_comes_first), CASE(the_largest_tag_works));

@@ -144,6 +144,35 @@ TEST(a_small_message_takes_two_entries_at_most)
     }
 }
 
+/* Rank 1's stream is idle while rank 0 sends, so it grants nothing. */
+TEST(a_large_message_to_a_waiting_receive_needs_no_grant)
+{
+    NEED(all_are_far());
+    const size_t room = 300 * KIB;
+    char *out = buffer(MIB);
+    rig_fill(stream, out, MIB, 1);
+    const guarded in = guarded_create(RIG_NATIVE, room, 0);
+    OK(MPIX_GpuSendrecv(out, room, MPI_BYTE, next, 0, in.data, room, MPI_BYTE, previous, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+    for (size_t bytes = 100 * KIB; bytes <= 400 * KIB; bytes += 100 * KIB) {
+        MPIX_GpuRequest receive;
+        guarded_spoil(&in);
+        if (rank == 1)
+            OK(MPIX_GpuIrecv(in.data, room, MPI_BYTE, 0, MPI_ANY_TAG, QUEUE, &receive));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
+        if (rank == 0)
+            OK(MPIX_GpuSend(out, (MPI_Count)bytes, MPI_BYTE, 1, 5, QUEUE));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
+        if (rank != 1)
+            continue;
+        OK(MPIX_GpuWait(&receive, MPI_STATUS_IGNORE));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), bytes > room ? MPI_ERR_TRUNCATE : MPI_SUCCESS, NULL);
+        guarded_check(&in, bytes > room ? room : bytes, 1);
+    }
+}
+
 TEST(a_doorbell_gets_exactly_what_has_been_released)
 {
     const checker_controls *controls = find_checker();
@@ -351,6 +380,7 @@ TEST(an_unusable_setting_is_named)
 GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
       CASE(the_nic_alone_carries_small_direct_messages), CASE(the_nic_alone_carries_halos),
       CASE(a_small_message_takes_two_entries_at_most),
+      CASE(a_large_message_to_a_waiting_receive_needs_no_grant),
       CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(a_graph_finds_its_entries_queued),
       CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
       CASE(the_sockets_provider_gets_buffers_that_cannot_stall),

@@ -1,6 +1,6 @@
-/* Direct calls over one channel, after device/protocol/ring.h and pipe.h: credits, the outbox, posted
- * receives, the store of unmatched messages, and grants. Tags, sizes, wildcards and which calls block
- * are chosen freely. Either queue may be aborted at any moment.
+/* Direct calls over one channel, after device/protocol/ring.h, pipe.h and invitation.h: credits, the
+ * outbox, posted receives, the store of unmatched messages, grants and invitations. Tags, sizes,
+ * wildcards and which calls block are chosen freely. Either queue may be aborted at any moment.
  *
  * Each receive must get the message that MPI's order gives it, whole, and a side that cannot end is
  * a deadlock. Each BUG_* plants a fault that must be found. */
@@ -24,6 +24,10 @@ byte word[WORDS], flag[WORDS], credit;
 #define AT(at) word[(at) % WORDS]
 
 byte grant = NONE, staging = NONE;
+byte invited = NONE; /* the receive, which stands for its tag and its capacity */
+byte invited_at;
+byte wanted[MESSAGES], due[MESSAGES];
+#define MATCHES(receive, message) (wanted[receive] == ANY || wanted[receive] == tag[message])
 bool aborted[2], failed[2], chosen;
 
 #ifdef BUG_FAILURE_NOT_TOLD
@@ -35,17 +39,32 @@ bool aborted[2], failed[2], chosen;
 /* ---- The sender ---- */
 
 chan outbox = [MESSAGES] of { byte };
-byte sent, known_credit, sending;
+byte sent, known_credit, sending, hopeful = NONE, hopeful_at;
+bool piped[MESSAGES];
 #define FITS(message, given) (WORDS - (sent - given) >= LENGTH(message))
 
 inline push(message) {
     if
-    :: atomic { large[message] -> PUT(sent, message); sent++ }
+    :: atomic {
+        large[message] -> PUT(sent, message);
+        hopeful_at = (hopeful == NONE -> sent : hopeful_at);
+        hopeful = (hopeful == NONE -> message : hopeful);
+        sent++
+    }
     :: atomic { !large[message] -> PUT(sent + 1, message) };
         atomic { PUT(sent, message); sent = sent + 2; sending-- }
     :: atomic { !large[message] -> PUT(sent, message) };
         atomic { PUT(sent + 1, message); sent = sent + 2; sending-- }
     fi
+}
+
+inline fill(message) {
+    assert(staging == NONE);
+    staging = message;
+    piped[message] = true;
+    hopeful = NONE;
+    hopeful_at = 0;
+    sending--
 }
 
 #ifdef BUG_CREDIT_NOT_REFRESHED
@@ -79,18 +98,22 @@ active proctype sender() {
     :: atomic { first != NONE && FITS(first, FRESH_CREDIT) -> known_credit = FRESH_CREDIT };
         push(first);
         first = NONE
-    :: atomic { grant != NONE -> staging = grant; grant = NONE; sending-- }
+    :: atomic { grant != NONE && !piped[grant] -> fill(grant); grant = NONE }
+    :: atomic {
+        hopeful != NONE && invited != NONE && invited_at == hopeful_at && MATCHES(invited, hopeful) ->
+        assert(due[invited] == hopeful);
+        fill(hopeful)
+    }
     od
 }
 
 /* ---- The receiver ---- */
 
-byte wanted[MESSAGES], due[MESSAGES], got[MESSAGES] = NONE;
+byte got[MESSAGES] = NONE;
 bool posted[MESSAGES], claimed[MESSAGES];
 byte unmatched[STORE + 1] = NONE, stored;
 chan matched = [MESSAGES] of { byte, byte };
 byte taken, arriving = NONE, piping = NONE, receiving;
-#define MATCHES(receive, message) (wanted[receive] == ANY || wanted[receive] == tag[message])
 
 inline settle(receive, message) {
     if
@@ -98,6 +121,17 @@ inline settle(receive, message) {
     :: else -> got[receive] = message; receiving--
     fi
 }
+
+#ifdef BUG_INVITED_BEHIND_A_RECEIVE
+#define IS_FIRST (arriving == NONE)
+#else
+#define IS_FIRST (arriving == NONE && !posted[0] && !posted[1])
+#endif
+#ifdef BUG_INVITED_PAST_THE_STORE
+#define PIPE_STAYS_FREE (piping == NONE && len(matched) == 0)
+#else
+#define PIPE_STAYS_FREE (piping == NONE && len(matched) == 0 && stored == 0)
+#endif
 
 inline post(receive) {
     receiving++;
@@ -107,7 +141,12 @@ inline post(receive) {
     :: else -> break
     od;
     if
-    :: i == stored -> posted[receive] = true
+    :: i == stored ->
+        if
+        :: IS_FIRST && PIPE_STAYS_FREE && !HAS(taken) -> invited = receive; invited_at = taken
+        :: else
+        fi;
+        posted[receive] = true
     :: else ->
         settle(receive, unmatched[i]);
         for (i : i .. stored - 1) { unmatched[i] = unmatched[i + 1] };
@@ -163,7 +202,12 @@ inline wait_until(done) {
     :: atomic { !(done) && !failed[RECV] && GIVES_UP(RECV) -> failed[RECV] = true }
     :: atomic { HAS(taken) && (!blocked || (blocked == FOR_DATA && WHOLE)) -> take() }
     :: atomic { piping == NONE && len(matched) -> matched ? piping, grant }
-    :: atomic { staging != NONE -> got[piping] = staging; staging = NONE; piping = NONE; receiving-- }
+    :: atomic {
+        staging != NONE && piping != NONE -> got[piping] = staging;
+        staging = NONE;
+        piping = NONE;
+        receiving--
+    }
     od
 }
 

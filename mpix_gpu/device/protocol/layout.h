@@ -35,7 +35,7 @@ enum {
     /* For far peers: those that the network reaches. */
     MG_MOST_FAR_PEERS = 32768,
     MG_FAR_LANES = 4, /* of a pipe */
-    MG_FAR_LANE_BYTES = 64 << 10,
+    MG_FAR_LANE_BYTES = 512 << 10,
     MG_FAR_CHUNK_BYTES = 256 << 10,
     MG_CREDIT_SHIFT = 13,     /* a ring's credit comes in units of so many words */
     MG_PART_BYTES = 64 << 20, /* most of one write */
@@ -264,21 +264,24 @@ typedef struct mg_filing {
     uint64_t age;    /* the lower is the older */
 } mg_filing;
 
+enum mg_port_note { MG_GRANT, MG_INVITATION, MG_PORT_NOTES };
+
 /* The words of a channel that the peer writes, in memory that it has mapped. A far channel writes a
  * port of its own instead, in host memory, and the network carries the changes over. Chunks may
  * pass each other there, so they arrive in a `filled` word for each of a lane's two. */
 typedef struct mg_port {
     uint64_t credit; /* ring words that the peer has taken, in the channel's units */
     uint64_t credit_line[15];
-    uint64_t grant[16];             /* a note: the large message that the peer wants now */
+    /* Notes: the large message that the peer wants now, and the one that a far peer will want. */
+    uint64_t notes[MG_PORT_NOTES][8];
     uint64_t filled[MG_MAX_SEATS];  /* chunks that the peer has put into my pipe, by lane */
     uint64_t drained[MG_MAX_SEATS]; /* chunks that the peer has taken from its pipe */
     /* Far channels only. */
     uint64_t packets;                   /* that have been put into the ring */
-    uint64_t granted;                   /* the last grant's number */
+    uint64_t noted[MG_PORT_NOTES];      /* the last notes' numbers */
     uint64_t rank, number;              /* the peer's, and its place among the far failures */
     uint64_t lengths[2 * MG_FAR_LANES]; /* of the chunks */
-    uint64_t far_line[4];
+    uint64_t far_line[3];
 } mg_port;
 
 typedef struct mg_pipe_lane {
@@ -324,8 +327,13 @@ typedef struct mg_channel {
     uint32_t large;    /* large transfers under way, in both directions */
     mg_job sending, receiving;
     /* Shared with the helpers. */
-    uint64_t grant[14]; /* the note for the lanes of pipe_in */
-    uint64_t granted, padding;
+    uint64_t grant_in[MG_NOTE_WORDS];  /* the note for the lanes of pipe_in */
+    uint64_t grant_out[MG_NOTE_WORDS]; /* and of pipe_out, if the peer is far */
+    /* The leader's again. */
+    uint64_t granted, invited;
+    uint32_t ungranted;  /* large sends that a far peer has been told of */
+    uint32_t hopeful;    /* the one that looks for an invitation, or 0 */
+    uint64_t hopeful_at; /* its place in the ring */
     mg_pipe pipe_out, pipe_in;
 } mg_channel;
 

@@ -53,20 +53,30 @@ MG_FN void mg_job_begin(const mg_channel *channel, mg_job *job, uint32_t transfe
     job->expected += mg_job_lanes(channel, bytes);
 }
 
+MG_FN void mg_grant_put(uint64_t *note, uint64_t number, uint64_t name, uint64_t bytes,
+                        uint32_t transfer)
+{
+    mg_note_put(mg_window_flat(note, (uint32_t)number), name, bytes,
+                mg_join(transfer, (uint32_t)(number >> 32)));
+}
+
+MG_FN uint64_t mg_grant_number(const mg_note *grant, uint32_t flag)
+{
+    return mg_join(flag, (uint32_t)(grant->word[2] >> 32));
+}
+
 /* Starts job `number` on a free pipe. Each side's note has its own buffer and transfer. */
 MG_FN void mg_pipe_open(mg_engine *engine, mg_channel *channel, mg_port *their_port,
                         uint64_t number, uint32_t index, const mg_transfer *receive)
 {
     const uint64_t bytes = mg_min(receive->length, receive->capacity);
-    const uint32_t low = (uint32_t)number, high = (uint32_t)(number >> 32);
-    mg_note_put(mg_window_flat(their_port->grant, low), receive->origin_buffer, bytes,
-                mg_join(receive->origin, high));
-    mg_note_put(mg_window_flat(channel->grant, low),
-                mg_pipe_name(engine, index, mg_transfer_view(receive)), bytes,
-                mg_join(index, high));
+    mg_grant_put(their_port->notes[MG_GRANT], number, receive->origin_buffer, bytes,
+                 receive->origin);
+    mg_grant_put(channel->grant_in, number, mg_pipe_name(engine, index, mg_transfer_view(receive)),
+                 bytes, index);
     channel->granted = number;
     if (MG_RARELY(channel->far))
-        mg_publish(&their_port->granted, number);
+        mg_publish(&their_port->noted[MG_GRANT], number);
     mg_job_begin(channel, &channel->receiving, index, bytes);
 }
 
@@ -112,15 +122,18 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
     uint64_t *tell = sends ? &channel->port_out->filled[index] : &channel->port_out->drained[index];
     char *staging = (sends ? channel->staging_out : channel->staging_in) +
                     (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
-    const uint64_t theirs =
-        mg_peek(sends ? &port->drained[index]
-                      : &port->filled[halves ? 2 * (uint64_t)index + chunks % 2 : index]);
+    const uint64_t *told = sends ? &port->drained[index]
+                                 : &port->filled[halves ? 2 * (uint64_t)index + chunks % 2 : index];
+    uint64_t theirs = far ? 0 : mg_peek(told);
+    const uint64_t *note = !sends ? channel->grant_in
+                           : far  ? channel->grant_out
+                                  : port->notes[MG_GRANT];
     mg_note grant;
     uint32_t flag;
-    if (!mg_note_read(mg_window_flat(sends ? port->grant : channel->grant, 0), &grant, &flag))
+    if (!mg_note_read(mg_window_flat(note, 0), &grant, &flag))
         return false;
 
-    const uint64_t number = mg_join(flag, (uint32_t)(grant.word[2] >> 32)), bytes = grant.word[1];
+    const uint64_t number = mg_grant_number(&grant, flag), bytes = grant.word[1];
     const uint32_t lanes = mg_job_lanes(channel, bytes);
     if (number == 0 || number < job || index >= lanes || (!general && grant.word[0] & MG_HAS_SHAPE))
         return false;
@@ -136,7 +149,13 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
         }
     }
     const uint64_t offset = number > job ? 0 : reached;
-    if (offset == MG_LANE_FINISHED || (sends ? chunks >= theirs + 2 : chunks >> halves >= theirs))
+    if (offset == MG_LANE_FINISHED)
+        return false;
+    /* A far port is host memory, where each poll slows all others. A grant also says that the pipe
+     * is empty, so a job's first two chunks need not look, and its last two are not told of. */
+    if (far)
+        theirs = sends && offset < 2 * chunk_bytes ? chunks : mg_peek(told);
+    if (sends ? chunks >= theirs + 2 : chunks >> halves >= theirs)
         return false;
     mg_task *task = mg_task_add(group, tell, chunks + 1, sends);
     if (!task)
@@ -151,6 +170,8 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
     task->bytes = mg_min(left, chunk_bytes);
     if (far && sends)
         mg_notify(&channel->port_out->lengths[2 * (uint64_t)index + chunks % 2], task->bytes);
+    if (halves && left <= 2 * chunk_bytes)
+        task->signal = NULL;
     task->tally = left <= chunk_bytes ? &pipe->finished : NULL;
     lane->offset = left <= chunk_bytes ? MG_LANE_FINISHED : offset + chunk_bytes;
     lane->chunks = chunks + 1;

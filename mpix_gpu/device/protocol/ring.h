@@ -5,7 +5,7 @@
 #ifndef MG_PROTOCOL_RING_H
 #define MG_PROTOCOL_RING_H
 
-#include "device/protocol/pipe.h"
+#include "device/protocol/invitation.h"
 
 enum {
     MG_RING_RESERVE = (MG_SMALL_MESSAGES + 1) * (MG_NOTE_WORDS + MG_SMALL_BYTES / 4),
@@ -106,6 +106,8 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
                       eager ? 0 : mg_pipe_name(engine, transfer, data));
         channel->sent = sent + mg_ring_words(eager ? bytes : 0);
         channel->large += !eager;
+        if (channel->far && !eager)
+            mg_grant_await(channel, transfer, sent);
         if (channel->far)
             mg_far_ring(&channel->port_out->packets, channel->ring_doorbell, sent / 2,
                         channel->sent / 2);
@@ -182,6 +184,15 @@ MG_FN void mg_receive_settle(mg_engine *engine, uint32_t index, int32_t peer, bo
     mg_pipe_grant(engine, channel);
 }
 
+/* Unless the message is sure to be eager, or is there already. */
+MG_FN void mg_receive_invite(mg_engine *engine, const mg_step *step)
+{
+    mg_channel *channel = mg_engine_channel(engine, step->channel);
+    mg_note header;
+    if (step->bytes > channel->eager_bytes && !mg_ring_peek(channel, &header))
+        mg_invite(engine, channel, step);
+}
+
 MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *step)
 {
     const uint32_t index = step->post.transfer;
@@ -191,6 +202,8 @@ MG_FN void mg_post_receive(mg_group group, mg_engine *engine, const mg_step *ste
         mg_far_find_channel(engine, step);
         mg_transfer_init(receive, step, true);
         found = mg_roll_match(engine, MG_UNMATCHED_MESSAGES, mg_step_source(step), step->tag);
+        if (!found && step->far && step->peer != MG_ANY)
+            mg_receive_invite(engine, step);
         if (!found)
             mg_list_append(engine, &engine->head.rolls[MG_POSTED_RECEIVES], index);
     }
@@ -269,6 +282,8 @@ MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *
         news |= MG_NEWS_MESSAGE;
     if (channel->large)
         mg_pipe_check(engine, channel);
+    if (channel->large && channel->ungranted)
+        mg_grant_fetch(engine, channel);
     if (channel->outbox.head) {
         mg_ring_refresh(channel);
         const uint64_t bytes = engine->transfers[channel->outbox.head].capacity;

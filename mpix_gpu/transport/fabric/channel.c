@@ -1,6 +1,7 @@
 #include "transport/fabric/channel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/wrap.h"
 #include "mpix_gpu.h"
@@ -92,7 +93,7 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
     if (fabric->terms->wraps) {
         MG_TRY(mg_wrap_channel(fabric->device, &constants));
         mg_wrap_far_ports(&constants, self->in, self->out);
-        self->granted = constants.granted;
+        memcpy(self->noted, self->out->noted, sizeof self->noted);
     }
     open_feeds(fabric, self, &constants);
     return mg_device_write(fabric->device, mg_engine_channel(engine, self->index), &constants,
@@ -261,27 +262,38 @@ void mg_channels_plan(mg_fabric *fabric, const mg_step *step, bool captured)
         mg_deferred_expect(fabric, &self->ring, words_of(step->bytes) / 2);
 }
 
-bool mg_channels_forward_grants(mg_fabric *fabric)
+/* The stream may write the next note meanwhile. The peer ignores a mixed one, and the next follows.
+ */
+static bool forward_note(mg_fabric *fabric, mg_contact *contact, enum mg_port_note kind)
+{
+    mg_far_channel *self = contact->channel;
+    const uint64_t number = __atomic_load_n(&self->out->noted[kind], __ATOMIC_ACQUIRE);
+    if (number == self->noted[kind])
+        return false;
+    mg_letter letter = {.kind = MG_LETTER_NOTE, .note.kind = kind};
+    for (int i = 0; i < MG_NOTE_WORDS; i++)
+        letter.note.words[i] = __atomic_load_n(&self->out->notes[kind][i], __ATOMIC_RELAXED);
+    const int status = mg_post_send(fabric, contact, &letter);
+    if (status != MPI_SUCCESS)
+        mg_fabric_fail(fabric, status);
+    self->noted[kind] = number;
+    return true;
+}
+
+bool mg_channels_forward_notes(mg_fabric *fabric)
 {
     bool moved = false;
-    for (mg_contact *each = fabric->first_contact; each; each = each->next) {
-        mg_far_channel *self = each->channel;
-        if (!self || __atomic_load_n(&self->out->granted, __ATOMIC_ACQUIRE) == self->granted)
-            continue;
-        mg_letter letter = {.kind = MG_LETTER_GRANT};
-        for (int i = 0; i < MG_NOTE_WORDS; i++)
-            letter.grant[i] = __atomic_load_n(&self->out->grant[i], __ATOMIC_RELAXED);
-        const int status = mg_post_send(fabric, each, &letter);
-        if (status != MPI_SUCCESS)
-            mg_fabric_fail(fabric, status);
-        self->granted++;
-        moved = true;
-    }
+    for (mg_contact *each = fabric->first_contact; each; each = each->next)
+        for (enum mg_port_note kind = 0; each->channel && kind < MG_PORT_NOTES; kind++)
+            moved |= forward_note(fabric, each, kind);
     return moved;
 }
 
-void mg_channel_take_grant(mg_far_channel *channel, const uint64_t grant[MG_NOTE_WORDS])
+void mg_channel_take_note(mg_far_channel *channel, const mg_letter *letter)
 {
-    for (int i = 0; channel && i < MG_NOTE_WORDS; i++)
-        __atomic_store_n(&channel->in->grant[i], grant[i], __ATOMIC_RELAXED);
+    if (!channel || letter->note.kind >= MG_PORT_NOTES)
+        return;
+    for (int i = 0; i < MG_NOTE_WORDS; i++)
+        __atomic_store_n(&channel->in->notes[letter->note.kind][i], letter->note.words[i],
+                         __ATOMIC_RELAXED);
 }

@@ -15,7 +15,7 @@ typedef struct mg_far_channel {
     bool complained;            /* the service thread's */
     atomic_bool replayed; /* a graph sends on it, so the host no longer knows the ring's position */
     uint64_t awaited;     /* the most ring words that the enqueued receives can take */
-    uint64_t granted;     /* the progress thread's: the last grant that it has sent */
+    uint64_t noted[MG_PORT_NOTES]; /* the progress thread's: the last notes that it has sent */
 } mg_far_channel;
 
 /* Gives the contact this side, if it has none. That may need the GPU's driver. */
@@ -35,8 +35,8 @@ void mg_channels_destroy(mg_fabric *fabric);
 /* For the thread that uses the queue. */
 void mg_channels_plan(mg_fabric *fabric, const mg_step *step, bool captured);
 
-/* For the progress thread. A grant is a letter, so that its words never arrive in pieces. */
-bool mg_channels_forward_grants(mg_fabric *fabric);
-void mg_channel_take_grant(mg_far_channel *channel, const uint64_t grant[MG_NOTE_WORDS]);
+/* For the progress thread. A note is a letter, so that its words never arrive in pieces. */
+bool mg_channels_forward_notes(mg_fabric *fabric);
+void mg_channel_take_note(mg_far_channel *channel, const mg_letter *letter);
 
 #endif

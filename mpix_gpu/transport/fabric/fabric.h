@@ -22,7 +22,7 @@ enum mg_letter_kind {
     MG_LETTER_CHANNEL,  /* the name of the sender's side */
     MG_LETTER_FULL,     /* there can be no channel */
     MG_LETTER_STRANDED, /* and a message was waiting for it */
-    MG_LETTER_GRANT,
+    MG_LETTER_NOTE,     /* of a port */
 };
 
 typedef struct mg_letter {
@@ -35,7 +35,10 @@ typedef struct mg_letter {
             uint32_t standing;
         } news;
         mg_far_name name;
-        uint64_t grant[MG_NOTE_WORDS];
+        struct {
+            uint64_t words[MG_NOTE_WORDS];
+            uint32_t kind;
+        } note;
     };
 } mg_letter;
 

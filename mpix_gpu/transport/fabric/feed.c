@@ -13,7 +13,7 @@ mg_entry mg_feed_next(const mg_feed *feed, uint64_t limit)
 {
     const uint64_t ticket = feed->issued;
     mg_entry entry = {.signal = feed->target.signal,
-                      .amount = mg_min(limit - ticket, MG_MOST_AMOUNT)};
+                      .amount = mg_min(limit - ticket, feed->most_amount)};
     if (feed->kind == MG_FEED_RING) {
         entry.amount = mg_min(entry.amount, RING_PACKETS - ticket % RING_PACKETS);
         aim(&entry, feed, ticket % RING_PACKETS * PACKET_BYTES, entry.amount * PACKET_BYTES);

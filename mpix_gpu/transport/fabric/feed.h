@@ -9,8 +9,8 @@
 
 #include "transport/net.h"
 
-/* A signal travels in 32 bits of completion data: a word of the board, and what to add to it. */
-enum { MG_SIGNAL_BITS = 20, MG_MOST_AMOUNT = (1 << (32 - MG_SIGNAL_BITS)) - 1 };
+/* A signal travels in completion data: a word of the board, and above it what to add to that. */
+enum { MG_SIGNAL_BITS = 20 };
 
 enum { MG_CACHE_LINE = 64 };
 
@@ -41,6 +41,7 @@ typedef struct mg_feed {
     uint64_t parts, part_bytes; /* of a round; the last takes the rest */
     bool rings_parts;           /* the count is of those, and not of rounds */
     const uint64_t *lengths;    /* in the place of `bytes`, by buffer */
+    uint64_t most_amount;       /* of one signal */
     uint64_t origin;            /* the count at first: 0, unless MPIX_GPU_WRAP is set */
     uint32_t first_buffer;
     bool signals;           /* after its writes */

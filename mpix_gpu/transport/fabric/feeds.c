@@ -98,6 +98,7 @@ void mg_feed_draw_from(mg_feed *feed, const mg_piece *piece, uint64_t offset)
 
 void mg_feed_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
 {
+    feed->most_amount = mg_nic_signal_mask(fabric->endpoint.nic) >> MG_SIGNAL_BITS;
     feed->settled_at = feed->origin = mg_feed_rung(feed);
     feed->issued = feed->expected = mg_feed_reached(feed);
     if (doorbell) {

@@ -41,6 +41,14 @@ int mg_nic_open(const mg_settings *settings, const mg_terms *terms, const mg_ide
 /* So many processes use it. The share never grows again, since they may have taken the rest. */
 void mg_nic_share(mg_nic *nic, int sharers, const mg_settings *settings);
 
+/* The bits of a signal. With only 32, a ring's entry cannot hold the largest eager message. */
+static inline uint64_t mg_nic_signal_mask(const mg_nic *nic)
+{
+    return !nic->traits->defers && nic->info->domain_attr->cq_data_size >= sizeof(uint64_t)
+               ? UINT64_MAX
+               : UINT32_MAX;
+}
+
 /* Entries that are `guessed` may never fire, and get at most half of the slots. */
 bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed);
 void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed);

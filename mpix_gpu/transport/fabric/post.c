@@ -150,8 +150,8 @@ static int deliver(mg_fabric *fabric, const mg_letter *letter)
         return MPI_SUCCESS;
     MG_TRY(mg_contact_find(fabric, letter->from, &contact));
     switch (letter->kind) {
-    case MG_LETTER_GRANT:
-        mg_channel_take_grant(contact->channel, letter->grant);
+    case MG_LETTER_NOTE:
+        mg_channel_take_note(contact->channel, letter);
         return MPI_SUCCESS;
     case MG_LETTER_STANDING:
         mg_contact_hear(fabric, contact, letter->news.standing);

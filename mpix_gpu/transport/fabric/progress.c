@@ -73,7 +73,7 @@ static bool take_completions(mg_fabric *fabric)
     for (ssize_t i = 0; i < count; i++) {
         mg_operation *operation = done[i].op_context;
         if (done[i].flags & FI_REMOTE_CQ_DATA && !(done[i].flags & FI_WRITE))
-            mg_runner_take_signal(fabric, (uint32_t)done[i].data);
+            mg_runner_take_signal(fabric, done[i].data & mg_nic_signal_mask(fabric->endpoint.nic));
         else if (is_operation(fabric, operation))
             operation->finish(fabric, operation, true);
     }
@@ -134,7 +134,7 @@ static int progress(void *argument)
         const uint64_t now = mg_clock_ns();
         bool ends_lap, busy = advance_feeds(fabric, now, &ends_lap);
         busy |= take_completions(fabric);
-        busy |= mg_channels_forward_grants(fabric);
+        busy |= mg_channels_forward_notes(fabric);
         mg_contacts_tell(fabric, now);
         busy |= mg_post_advance(fabric);
         if (!busy && !ends_lap)

@@ -118,9 +118,9 @@ bool mg_runner_retry(mg_fabric *fabric)
     return began;
 }
 
-void mg_runner_take_signal(mg_fabric *fabric, uint32_t data)
+void mg_runner_take_signal(mg_fabric *fabric, uint64_t data)
 {
-    const uint32_t word = data % (1U << MG_SIGNAL_BITS);
+    const uint64_t word = data % (1U << MG_SIGNAL_BITS);
     if (word < fabric->board_region.name.bytes / sizeof(uint64_t))
         __atomic_fetch_add((uint64_t *)fabric->board + word, data >> MG_SIGNAL_BITS,
                            __ATOMIC_RELEASE);

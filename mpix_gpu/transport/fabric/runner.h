@@ -11,6 +11,6 @@ void mg_runner_init(mg_fabric *fabric);
 bool mg_runner_run(mg_fabric *fabric, mg_feed *feed, uint64_t reached);
 bool mg_runner_retry(mg_fabric *fabric);
 /* A peer's write has arrived with this completion data. */
-void mg_runner_take_signal(mg_fabric *fabric, uint32_t data);
+void mg_runner_take_signal(mg_fabric *fabric, uint64_t data);
 
 #endif
