@@ -197,6 +197,25 @@ TEST(a_message_of_many_chunks_keeps_its_place)
     MPI_Type_free(&bits);
 }
 
+/* Each round is more than a lap of the 1 MiB ring, whose end so falls within a message. */
+TEST(a_message_across_the_rings_end_keeps_its_place)
+{
+    enum { BLOCKS = 3203, BLOCK = 5, MESSAGES = 70 };
+    MPI_Datatype runs = strided(BLOCKS, BLOCK, BLOCK + 2, MPI_BYTE);
+    const typed sides[] = {typed_of(runs, 1, 0), typed_of(MPI_BYTE, BLOCKS * BLOCK, 3)};
+    for (int round = 0; round < 2; round++) {
+        relay self = relay_create(sides[round], sides[!round], RIG_NATIVE, RIG_NATIVE);
+        for (int i = 0; i < MESSAGES; i++) {
+            relay_fill(&self, i);
+            relay_enqueue(&self, SENDRECV);
+            EXPECT_DATA();
+            relay_check(&self, i);
+        }
+        relay_destroy(&self);
+    }
+    MPI_Type_free(&runs);
+}
+
 TEST(pairs_with_padding_need_no_derived_type)
 {
     relay_every_way(typed_of(MPI_DOUBLE_INT, 5, 0), typed_of(MPI_SHORT_INT, 10, 0));
@@ -391,6 +410,7 @@ TEST(typed_messages_need_no_cpu)
 
 GROUP(datatypes, CASE(random_types_arrive_as_mpi_packs_them),
       CASE(a_matrix_is_transposed_on_the_way), CASE(a_message_of_many_chunks_keeps_its_place),
+      CASE(a_message_across_the_rings_end_keeps_its_place),
       CASE(pairs_with_padding_need_no_derived_type),
       CASE(a_cyclic_array_gives_the_places_worked_out_by_hand),
       CASE(the_large_count_constructors_work_too),

@@ -49,6 +49,12 @@ MG_FN uint32_t mg_ring_words(uint64_t eager_bytes)
     return MG_NOTE_WORDS + 2 * (((uint32_t)eager_bytes + 7) / 8);
 }
 
+/* A gated ring needs no flags in its data. */
+MG_FN uint32_t mg_ring_words_if(bool gated, uint64_t eager_bytes)
+{
+    return mg_ring_words(gated ? (eager_bytes + 1) / 2 : eager_bytes);
+}
+
 /* The size of one of a pair's two bounce buffers. */
 MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t lanes, uint64_t lane_bytes)
 {

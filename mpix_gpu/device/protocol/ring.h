@@ -77,7 +77,28 @@ MG_FN bool mg_ring_peek(const mg_channel *channel, mg_note *header)
         channel->gated ? 2 * mg_peek(&channel->port_in->packets) - channel->taken : UINT64_MAX;
     return open >= MG_NOTE_WORDS &&
            mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
-           open >= mg_ring_words(mg_header_origin(header) ? 0 : header->word[1]);
+           open >= mg_ring_words_if(true, mg_header_origin(header) ? 0 : header->word[1]);
+}
+
+/* Plain data into a gated ring or out of it, in two parts where the ring wraps. */
+MG_COLD void mg_ring_copy(mg_group group, uint64_t *ring, uint64_t position, mg_view data,
+                          uint32_t bytes, bool sends)
+{
+    uint32_t first = (uint32_t)position % MG_RING_WORDS;
+    for (uint32_t done = 0; done < bytes; first = 0) {
+        const uint64_t part = mg_min(bytes - done, (MG_RING_WORDS - first) * sizeof *ring);
+        const mg_stretch stretch = mg_stretch_of(data.base, data.shape, done, part);
+        const mg_dock dock = mg_dock_of(mg_window_flat(ring + first, 0), mg_words_for(part), false);
+        char *words = (char *)(ring + first);
+        if (!data.shape)
+            mg_copy(group, sends ? words : data.base + done, sends ? data.base + done : words,
+                    part);
+        else if (sends)
+            mg_view_read(group, stretch, dock);
+        else
+            mg_view_write(group, stretch, dock);
+        done += (uint32_t)part;
+    }
 }
 
 enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_ANNOUNCED };
@@ -95,7 +116,9 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
     const uint64_t room = mg_ring_room(channel), sent = channel->sent;
     const bool fits = room >= mg_ring_least_room(bytes);
     const bool eager = bytes <= channel->eager_bytes && room >= mg_ring_best_room(bytes);
-    if (eager)
+    if (eager && channel->gated)
+        mg_ring_copy(group, channel->ring_out, sent + MG_NOTE_WORDS, data, (uint32_t)bytes, true);
+    else if (eager)
         mg_view_pack(group, mg_ring_window(channel->ring_out, sent + MG_NOTE_WORDS), data,
                      (uint32_t)bytes, MG_PACKET_DEPTH,
                      mg_view_pack_begin(group, data, (uint32_t)bytes, MG_PACKET_DEPTH));
@@ -104,7 +127,7 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes,
                       eager ? 0 : mg_pipe_name(engine, transfer, data));
-        channel->sent = sent + mg_ring_words(eager ? bytes : 0);
+        channel->sent = sent + mg_ring_words_if(channel->gated, eager ? bytes : 0);
         channel->large += !eager;
         if (channel->far && !eager)
             mg_grant_await(channel, transfer, sent);
@@ -249,9 +272,14 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
 
     mg_transfer *target = &engine->transfers[index];
     const uint32_t bytes = (uint32_t)mg_min(eager_bytes, target->capacity);
-    const bool missing =
-        mg_any(group, mg_view_unpack(group, mg_ring_window(channel->ring_in, taken + MG_NOTE_WORDS),
-                                     mg_transfer_view(target), bytes, MG_PACKET_DEPTH));
+    const mg_view to = mg_transfer_view(target);
+    bool missed = false;
+    if (channel->gated)
+        mg_ring_copy(group, channel->ring_in, taken + MG_NOTE_WORDS, to, bytes, false);
+    else
+        missed = mg_view_unpack(group, mg_ring_window(channel->ring_in, taken + MG_NOTE_WORDS), to,
+                                bytes, MG_PACKET_DEPTH);
+    const bool missing = mg_any(group, missed);
     if (mg_thread(group) == 0) {
         const bool matched = index < MG_FIRST_UNMATCHED;
         /* A receive that holds part of this message must not go to another. */
@@ -268,7 +296,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
                 mg_receive_settle(engine, index, (int32_t)peer, !origin);
             else
                 mg_list_append(engine, &engine->head.rolls[MG_UNMATCHED_MESSAGES], index);
-            mg_ring_give_back(channel, taken + mg_ring_words(eager_bytes));
+            mg_ring_give_back(channel, taken + mg_ring_words_if(channel->gated, eager_bytes));
         }
     }
     mg_sync(group);

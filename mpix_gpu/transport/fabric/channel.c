@@ -231,16 +231,17 @@ void mg_channels_destroy(mg_fabric *fabric)
     free((void *)fabric->channels);
 }
 
-static uint32_t words_of(uint64_t bytes)
+static uint32_t words_of(const mg_far_channel *self, uint64_t bytes)
 {
-    return mg_ring_words(bytes <= MG_SMALL_BYTES ? bytes : 0);
+    return mg_ring_words_if(self->ring.signals, bytes <= MG_SMALL_BYTES ? bytes : 0);
 }
 
 /* Only the sender knows how much comes, so the credits are a guess. */
 static void plan_receive(mg_fabric *fabric, mg_far_channel *self, const mg_step *step)
 {
     const uint64_t given = mg_feed_rung(&self->credits) << MG_CREDIT_SHIFT;
-    self->awaited = mg_max(self->awaited, given) + words_of(mg_min(step->bytes, MG_SMALL_BYTES));
+    self->awaited =
+        mg_max(self->awaited, given) + words_of(self, mg_min(step->bytes, MG_SMALL_BYTES));
     mg_deferred_guess(fabric, &self->credits, (self->awaited >> MG_CREDIT_SHIFT) + 1,
                       CREDITS_AHEAD);
 }
@@ -259,7 +260,7 @@ void mg_channels_plan(mg_fabric *fabric, const mg_step *step, bool captured)
     else if (self->replayed || captured)
         self->replayed = true;
     else
-        mg_deferred_expect(fabric, &self->ring, words_of(step->bytes) / 2);
+        mg_deferred_expect(fabric, &self->ring, words_of(self, step->bytes) / 2);
 }
 
 /* The stream may write the next note meanwhile. The peer ignores a mixed one, and the next follows.

@@ -10,7 +10,7 @@
 /* The rounds whose entries wait at the NIC for a graph's replays. */
 enum { ROUNDS_AHEAD = 4 };
 
-enum { MOST_STRIPES = 16, LEAST_STRIPE_BYTES = 1 << 20 };
+enum { MOST_STRIPES = 16, LEAST_STRIPE_BYTES = 256 << 10 };
 
 struct mg_far_pair {
     mg_feed feed;
