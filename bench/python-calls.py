@@ -1,7 +1,7 @@
 """The host's time for a call from Python: python bench/python-calls.py [numpy|torch|cupy]...
 
 Each call is one that the C library has next to nothing to do for: its peer is MPI.PROC_NULL, or its
-communicator has one rank. The time includes that C call, and so bounds what Python adds to it.
+communicator has one rank. The time includes that C call, which test/call-cost times alone.
 """
 
 import importlib

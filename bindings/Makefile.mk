@@ -42,7 +42,7 @@ endif
 include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
 EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90
 
-# pip builds the Python package, and Spack reads its recipes where they are.
+# pip builds the Python package, and Spack reads its recipe where it is.
 EXTRA_DIST += bindings/python/pyproject.toml bindings/python/setup.py \
     bindings/python/src/mpix_gpu bindings/python/test bindings/spack
 dist-hook:
