@@ -17,6 +17,7 @@
  *
  *   mg_peek(32)       reads a word that a peer or another block writes
  *   mg_acquire(32)    the same, and later plain loads see what was published with it
+ *   mg_heed           the same without a value, and only for later stores
  *   mg_glance         reads a word that another block writes plainly; only for figures and reports
  *   mg_recall         reads 8 aligned bytes that this group has seen written, perhaps from a cache
  *   mg_publish        writes a word after all that the group wrote before its last barrier

@@ -114,6 +114,11 @@ MG_FN uint64_t mg_glance(const uint64_t *word)
     return mg_peek(word);
 }
 
+/* No store passes a branch on a load. */
+MG_FN void mg_heed(const uint64_t *)
+{
+}
+
 MG_FN uint64_t mg_load_ordered(const uint64_t *word)
 {
     return mg_peek(word);

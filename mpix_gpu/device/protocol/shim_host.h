@@ -130,6 +130,11 @@ MG_COLD __attribute__((no_sanitize("thread"))) uint64_t mg_glance(const uint64_t
     return *(const volatile uint64_t *)word;
 }
 
+MG_FN void mg_heed(const uint64_t *word)
+{
+    (void)mg_peek(word);
+}
+
 MG_FN uint32_t mg_acquire32(const uint32_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);

@@ -296,5 +296,5 @@ void mg_channel_take_note(mg_far_channel *channel, const mg_letter *letter)
         return;
     for (int i = 0; i < MG_NOTE_WORDS; i++)
         __atomic_store_n(&channel->in->notes[letter->note.kind][i], letter->note.words[i],
-                         __ATOMIC_RELAXED);
+                         __ATOMIC_RELEASE);
 }
