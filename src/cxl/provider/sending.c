@@ -150,7 +150,7 @@ int mg_sending_begin(mg_pool_endpoint *endpoint, const mg_transfer *wanted)
         transfer->flags = 0;
         mg_transfer_end(endpoint, transfer, 0);
     }
-    return result;
+    return result; // NOLINT(clang-analyzer-unix.Malloc): `awaiting` holds a transfer that awaits
 }
 
 void mg_sending_continue(mg_pool_endpoint *endpoint, mg_transfer *transfer)
