@@ -33,7 +33,7 @@ static int count_threads(void)
     return count;
 }
 
-static int run(int sessions, int takes_key)
+static int run(int sessions, int again)
 {
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Comm comm = MPI_COMM_WORLD;
@@ -47,19 +47,24 @@ static int run(int sessions, int takes_key)
         MPI_Init(NULL, NULL);
     }
     int rank, got = -1, never, key;
-    MPI_Datatype derived;
-    if (takes_key)
+    /* In a second session, MPICH 4 gives a new datatype the handle of a predefined one. */
+    const int derives = !again || MPICH_NUMVERSION >= 50000000;
+    MPI_Datatype type = MPI_INT;
+    if (again)
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
-    MPI_Type_contiguous(1, MPI_INT, &derived);
-    MPI_Type_commit(&derived);
+    if (derives) {
+        MPI_Type_contiguous(1, MPI_INT, &type);
+        MPI_Type_commit(&type);
+    }
     MPIX_GpuQueue queues[2];
     MPI_Comm_rank(comm, &rank);
     for (int i = 0; i < 2; i++)
         MPIX_GpuQueue_create(comm, MPIX_GPU_STREAM_HOST, NULL, MPI_INFO_NULL, &queues[i]);
-    MPIX_GpuSendrecv(&rank, 1, derived, !rank, 0, &got, 1, MPI_INT, !rank, 0, queues[0],
+    MPIX_GpuSendrecv(&rank, 1, type, !rank, 0, &got, 1, MPI_INT, !rank, 0, queues[0],
                      MPI_STATUS_IGNORE);
     MPIX_GpuQueue_wait(queues[0]);
-    MPI_Type_free(&derived);
+    if (derives)
+        MPI_Type_free(&type);
     MPIX_GpuRecv(&never, 1, MPI_INT, !rank, 0, queues[1], MPI_STATUS_IGNORE);
     const int before = count_threads();
     if (sessions) {
