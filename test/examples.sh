@@ -39,25 +39,32 @@ the_examples_agree_on_host_queues() {
     all_agree ''
 }
 
-the_examples_build_for_a_gpu() {
+# What cannot run is only compiled over the layer.
+need_nvcc() {
     command -v nvcc || skip "no nvcc"
+    [[ -z $patched ]] || need_installed_gpu
+}
+
+the_examples_build_for_a_gpu() {
+    need_nvcc
     printf '%s\n' "${programs[@]}" | xargs -P "$(nproc)" -I{} nvcc -ccbin "$bin/mpicxx" \
         --extended-lambda -Werror all-warnings "$source_dir/examples/{}.cu" -o {}-cuda
 }
 
 the_transform_builds_with_cufft() {
+    need_nvcc
     nvcc -E -x cu - <<<'#include <cufft.h>' >/dev/null || skip "no cuFFT"
     nvcc -ccbin "$bin/mpicxx" --extended-lambda "$source_dir/examples/fft.cu" -o fft-cuda -lcufft
 }
 
 the_overlap_benchmark_builds() {
-    command -v nvcc || skip "no nvcc"
+    need_nvcc
     nvcc -ccbin "$bin/mpicxx" "$source_dir/bench/overlap.cu" -o overlap
 }
 
 the_examples_agree_on_a_gpu() {
-    [[ -x jacobi-cuda ]] || skip "no nvcc"
     need_installed_gpu
+    [[ -x jacobi-cuda ]] || skip "no nvcc"
     all_agree -cuda
     diff deposit.one deposit-cuda.one
 }

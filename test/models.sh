@@ -9,14 +9,14 @@ search() {
     cd "$scratch" || exit
     cp "$source_dir/test/model/$2.pml" .
     spin -a "${@:3}" "$2.pml"
-    cc -w -DSAFETY pan.c -o pan
+    cc -w "${optimise:--O0}" -DSAFETY pan.c -o pan
     expect 0 "$1" ./pan -n -w24
     [[ $(<output) != *'depth too small'* ]]
 }
 
 # Usage: prove MODEL [DEFINITION]...
 prove() {
-    search 'errors: 0' "$@"
+    optimise=-O1 search 'errors: 0' "$@"
     [[ $(<output) != *'Search not completed'* ]]
 }
 
