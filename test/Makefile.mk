@@ -9,7 +9,7 @@ check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-pee
 check_LTLIBRARIES += test/profiler.la
 
 test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
-    test/program.c test/program.h test/stop.c test/stop.h \
+    test/footprint.c test/footprint.h test/program.c test/program.h test/stop.c test/stop.h \
     test/suite.c test/support.c test/support.h test/types.c test/types.h \
     test/cases/datatypes.c test/cases/direct.c test/cases/errors.c test/cases/faults.c \
     test/cases/graphs.c test/cases/grids.c test/cases/halo-errors.c test/cases/matching.c \

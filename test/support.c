@@ -1,7 +1,5 @@
 #include "support.h"
 
-#include <dirent.h>
-#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -208,75 +206,6 @@ void ring_fill(const ring *self, int round)
 void ring_check(const ring *self, int round)
 {
     guarded_check(&self->in, self->in.bytes, (uint64_t)round * size + previous);
-}
-
-int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    assert_true(folder && !closedir(folder));
-    return count;
-}
-
-static int survey_segments(long long *bytes)
-{
-    int count = 0;
-    char line[512], *end;
-    FILE *maps = fopen("/proc/self/maps", "re");
-    while (maps && fgets(line, sizeof line, maps)) {
-        if (!strstr(line, "memfd:mpix-gpu"))
-            continue;
-        const long long first = strtoll(line, &end, 16);
-        *bytes += strtoll(end + 1, NULL, 16) - first;
-        count++;
-    }
-    assert_true(maps && !fclose(maps));
-    return count;
-}
-
-int count_segments(void)
-{
-    return survey_segments(&(long long){0});
-}
-
-long long segment_bytes(void)
-{
-    long long bytes = 0;
-    survey_segments(&bytes);
-    return bytes;
-}
-
-footprint measure_footprint(void)
-{
-    /* The peers' releases go ahead of the letters of a match, and the wait collects them. */
-    MPIX_GpuRequest requests[2];
-    OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, previous, 0, QUEUE, &requests[0]));
-    OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, next, 0, QUEUE, &requests[1]));
-    EXPECT_DATA();
-    barrier();
-    OK(MPIX_GpuMatchall(2, requests));
-    EXPECT_DATA();
-    barrier();
-    const struct mallinfo2 heap = mallinfo2();
-    const footprint now = {(long long)(heap.uordblks + heap.hblkhd),
-                           (long long)rig_device_bytes(stream), count_descriptors(),
-                           count_segments()};
-    barrier();
-    return now;
-}
-
-void expect_footprint(footprint before)
-{
-    const footprint now = measure_footprint();
-    if (now.heap > before.heap + (long long)(256 * KIB) ||
-        now.device > before.device + (long long)(16 * MIB) * size ||
-        now.descriptors > before.descriptors + 2 || now.segments > before.segments + 4)
-        rig_die("rank %d has grown by %lld bytes of heap, %lld of the GPU, %d descriptors and %d "
-                "segments",
-                rank, now.heap - before.heap, now.device - before.device,
-                now.descriptors - before.descriptors, now.segments - before.segments);
 }
 
 MPIX_GpuHalo ring_halo_create(void)

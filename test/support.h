@@ -120,19 +120,6 @@ ring ring_create(enum rig_memory out, enum rig_memory in, size_t bytes, size_t s
 void ring_fill(const ring *self, int round);
 void ring_check(const ring *self, int round);
 
-/* This process's open files, and its mappings of the library's shared memory. */
-int count_descriptors(void);
-int count_segments(void);
-long long segment_bytes(void);
-/* What malloc has handed out, and what all processes hold of the GPU. Collective. */
-typedef struct footprint {
-    long long heap, device;
-    int descriptors, segments;
-} footprint;
-footprint measure_footprint(void);
-/* Asserts that it has not grown by more than buffers and caches explain. */
-void expect_footprint(footprint before);
-
 /* A halo of one int in which each rank's cell 0 goes to the next rank's cell 1. */
 MPIX_GpuHalo ring_halo_create(void);
 

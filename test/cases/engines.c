@@ -2,6 +2,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "footprint.h"
 #include "log.h"
 
 #define NEED_ENGINES()                                                                             \

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "footprint.h"
 #include "support.h"
 
 static void expect_a_clean_queue(void)

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "footprint.h"
 #include "log.h"
 #include "rig/pattern.h"
 
@@ -49,20 +50,20 @@ TEST(a_buffer_at_a_freed_ones_address_sends_its_own_bytes)
         reuse_addresses(RIG_SHAREABLE);
 }
 
-TEST(a_thousand_rounds_of_allocating_and_matching_leave_nothing)
+static void allocate_and_match(int round, void *unused)
 {
     static const size_t sizes[] = {100, 70 * KIB, 20 * KIB, 100 * KIB};
-    footprint before = {0};
-    for (int round = 0; round < 12 + rounds(1000); round++) {
-        if (round == 12)
-            before = measure_footprint();
-        use_fresh_buffers(round,
-                          round % 10 == 1 ? last_memory()
-                          : round % 3     ? RIG_NATIVE
-                                          : RIG_PINNED,
-                          round % 100 == 4 ? 4 * MIB : sizes[round % 4]);
-    }
-    expect_footprint(before);
+    (void)unused;
+    use_fresh_buffers(round,
+                      round % 10 == 1 ? last_memory()
+                      : round % 3     ? RIG_NATIVE
+                                      : RIG_PINNED,
+                      round % 100 == 4 ? 4 * MIB : sizes[round % 4]);
+}
+
+TEST(a_thousand_rounds_of_allocating_and_matching_leave_nothing)
+{
+    EXPECT_FLAT(allocate_and_match, NULL, 12, rounds(1000));
 }
 
 /* Whether the system lets this process take the next rank's. */
@@ -205,30 +206,62 @@ TEST(a_boundary_rank_does_nothing)
     guarded_check(&in, rank ? 8 : 0, 4);
 }
 
+typedef struct relay {
+    ring link;
+    MPI_Status statuses[2];
+    int hops;
+} relay;
+
 /* Each byte goes up by one at each hop. */
-static void iterate(ring *link, MPI_Status statuses[2], int count)
+static void hop(int number, void *context)
 {
-    for (int i = 0; i < count; i++) {
-        if (i % 2)
-            OK(MPIX_GpuExchange(2, link->requests, statuses));
-        else
-            OK(MPIX_GpuSendrecv(link->out, 1, MPI_BYTE, next, i % 32768, link->in.data, 1, MPI_BYTE,
-                                previous, i % 32768, QUEUE, statuses));
-        rig_step(stream, link->out, link->in.data);
-    }
+    relay *self = context;
+    ring *link = &self->link;
+    if (number % 2)
+        OK(MPIX_GpuExchange(2, link->requests, self->statuses));
+    else
+        OK(MPIX_GpuSendrecv(link->out, 1, MPI_BYTE, next, number % 32768, link->in.data, 1,
+                            MPI_BYTE, previous, number % 32768, QUEUE, self->statuses));
+    rig_step(stream, link->out, link->in.data);
+    self->hops++;
 }
 
 TEST(a_hundred_thousand_iterations_with_no_host_wait_stay_flat)
 {
-    const int count = rounds(rounds(100000)), first = rounds(2000);
-    MPI_Status statuses[2];
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 1, 0);
-    copy_now(link.out, "", 1);
-    iterate(&link, statuses, first);
-    const footprint before = measure_footprint();
-    iterate(&link, statuses, count);
-    expect_footprint(before);
-    EXPECT_BYTES(link.out, &(char){(char)(first + count)}, 1);
+    relay self = {.link = ring_create(RIG_NATIVE, RIG_NATIVE, 1, 0)};
+    copy_now(self.link.out, "", 1);
+    EXPECT_FLAT(hop, &self, rounds(2000), rounds(rounds(100000)));
+    EXPECT_BYTES(self.link.out, &(char){(char)self.hops}, 1);
+}
+
+enum { LEAK_STEPS = 10 };
+
+typedef struct leak {
+    int first, last;
+    void *blocks[3 * LEAK_STEPS];
+} leak;
+
+static void lose_a_block(int number, void *context)
+{
+    leak *self = context;
+    if (rank == size - 1 && number >= self->first && number <= self->last)
+        self->blocks[number] = host_memory(MIB);
+}
+
+static bool is_taken_for_a_leak(int first, int last)
+{
+    leak self = {first, last, {0}};
+    const bool grows = heap_grows(lose_a_block, &self, 0, LEAK_STEPS);
+    for (int i = 0; i < COUNT_OF(self.blocks); i++)
+        free(self.blocks[i]);
+    return grows;
+}
+
+TEST(a_leak_is_told_from_a_pool_that_grows_once)
+{
+    NEED(heap_bytes() > 0); /* A sanitizer's malloc keeps no count. */
+    assert_false(is_taken_for_a_leak(5, 5));
+    assert_true(is_taken_for_a_leak(0, 3 * LEAK_STEPS));
 }
 
 GROUP(field, CASE(a_buffer_at_a_freed_ones_address_sends_its_own_bytes),
@@ -238,4 +271,5 @@ GROUP(field, CASE(a_buffer_at_a_freed_ones_address_sends_its_own_bytes),
       CASE(a_first_strided_send_passes_a_pending_wait),
       CASE(a_match_maps_memory_behind_a_pending_wait), CASE(a_face_of_a_256_cube_arrives),
       CASE(a_boundary_rank_does_nothing),
-      CASE(a_hundred_thousand_iterations_with_no_host_wait_stay_flat));
+      CASE(a_hundred_thousand_iterations_with_no_host_wait_stay_flat),
+      CASE(a_leak_is_told_from_a_pool_that_grows_once));

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "footprint.h"
 #include "log.h"
 #include "stop.h"
 #include "twins.h"
@@ -188,10 +189,29 @@ static void trade_pieces(char *in, char *out, size_t piece, int round)
     EXPECT_DATA();
 }
 
+#define LENT_PIECE (MIB + 40)
+#define LENT_BYTES (LENT_PIECE * (size_t)size + 8)
+
 /* Rank 0 gets a new buffer each time, as a rule at the address of the last. */
+static void lend_for_a_life(int life, void *kept)
+{
+    char **buffers = kept, *out = buffers[1];
+    char *in = rank ? buffers[0] : rig_alloc(stream, RIG_NATIVE, LENT_BYTES);
+    for (int round = 0; round < 2; round++)
+        trade_pieces(in, out, LENT_PIECE, round);
+    if (life == 0 || rank == 0)
+        log_end("in place");
+    barrier();
+    for (int round = 2; round < (life ? 3 : 6); round++)
+        trade_pieces(in + 8, out, LENT_PIECE, round);
+    if (rank == 0) {
+        rig_free(stream, RIG_NATIVE, in);
+        log_begin();
+    }
+}
+
 TEST(buffers_that_are_used_again_are_read_in_place_until_they_are_freed)
 {
-    const size_t piece = MIB + 40, bytes = piece * (size_t)size + 8;
     const bool lends = size > 1 && !has_network() && kind != MPIX_GPU_STREAM_HIP &&
                        !getenv("MPIX_GPU_COPY_ENGINE") &&
                        (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
@@ -200,27 +220,11 @@ TEST(buffers_that_are_used_again_are_read_in_place_until_they_are_freed)
     log_begin();
     reopen_with("name", "loans");
     unsetenv("MPIX_GPU_LOG");
-    char *kept = buffer(bytes), *out = buffer(bytes);
-    footprint before = {0};
-    for (int life = 0; life < 10; life++) {
-        char *in = rank ? kept : rig_alloc(stream, RIG_NATIVE, bytes);
-        for (int round = 0; round < 2; round++)
-            trade_pieces(in, out, piece, round);
-        if (life == 0 || rank == 0)
-            log_end("in place");
-        barrier();
-        for (int round = 2; round < (life ? 3 : 6); round++)
-            trade_pieces(in + 8, out, piece, round);
-        if (rank == 0) {
-            rig_free(stream, RIG_NATIVE, in);
-            log_begin();
-        }
-        if (life == 1)
-            before = measure_footprint();
-    }
+    char *kept[] = {buffer(LENT_BYTES), buffer(LENT_BYTES)};
+    const bool grows = heap_grows(lend_for_a_life, kept, 2, 8);
     if (rank == 0)
         log_end(NULL);
-    expect_footprint(before);
+    assert_false(grows);
 }
 
 TEST(no_more_is_lent_than_the_limit)

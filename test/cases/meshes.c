@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "footprint.h"
 #include "support.h"
 
 enum { OWNED = 50, MOST_ENTRIES = 64, FIELDS = 2 };

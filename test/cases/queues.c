@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "footprint.h"
 #include "support.h"
 
 TEST(info_names_the_path)

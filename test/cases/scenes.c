@@ -1,11 +1,11 @@
 /* Cases that need a scene, which test/network.sh sets. They run only when they are named. */
-#include <malloc.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "footprint.h"
 #include "grid.h"
 
 enum { TIMEOUT_SECONDS = 2, MOST_ROUNDS = 200 };
@@ -84,12 +84,6 @@ TEST(a_cut_link_fails_large_halos)
 TEST(a_signal_without_its_data_is_not_believed)
 {
     run_until_it_fails(50, false);
-}
-
-static long long heap_bytes(void)
-{
-    const struct mallinfo2 heap = mallinfo2();
-    return (long long)heap.uordblks + (long long)heap.hblkhd;
 }
 
 /* Two neighbours, by a halo and by direct calls. Rank 0 prints the most that any rank holds. */

@@ -1,6 +1,5 @@
 /* TEST_MESSAGES direct messages in all, of random sizes and tags, round the ring of ranks. */
-#include <stdlib.h>
-
+#include "footprint.h"
 #include "support.h"
 
 enum { BATCH = 250, TAGS = 8, WARM_BATCHES = 4, AREA = 16 << 20 };
@@ -41,8 +40,10 @@ static void receive_all(const message batch[], char *in, MPIX_GpuRequest request
                                  &requests[i]));
 }
 
-static void run_batch(uint64_t number, char *out, char *in)
+static void run_batch(int step, void *areas)
 {
+    char *out = ((char **)areas)[0], *in = ((char **)areas)[1];
+    const uint64_t number = (uint64_t)step;
     message batch[BATCH];
     MPIX_GpuRequest requests[2 * BATCH];
     MPI_Status statuses[2 * BATCH];
@@ -63,16 +64,10 @@ static void run_batch(uint64_t number, char *out, char *in)
 
 TEST(random_messages_arrive_exact_in_flat_memory)
 {
-    const char *wanted = getenv("TEST_MESSAGES");
-    const uint64_t messages = wanted ? strtoull(wanted, NULL, 10) : (uint64_t)rounds(20000);
-    char *out = buffer(AREA), *in = buffer(AREA);
-    uint64_t number = 0;
-    while (number < WARM_BATCHES)
-        run_batch(number++, out, in);
-    const footprint before = measure_footprint();
-    while ((number - WARM_BATCHES) * BATCH * size < messages)
-        run_batch(number++, out, in);
-    expect_footprint(before);
+    const uint64_t messages = setting("TEST_MESSAGES", (uint64_t)rounds(20000));
+    const uint64_t each = (uint64_t)BATCH * size;
+    char *areas[] = {buffer(AREA), buffer(AREA)};
+    EXPECT_FLAT(run_batch, areas, WARM_BATCHES, (int)((messages + each - 1) / each));
 }
 
 GROUP(soak, CASE(random_messages_arrive_exact_in_flat_memory));
