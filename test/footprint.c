@@ -82,9 +82,10 @@ bool heap_grows(footprint_step *step, void *context, int warm, int count)
     while (number < warm)
         step(number++, context);
     footprint before = measure_footprint();
+    bool grows = true;
     /* The pools of a provider or an MPI grow once, at whichever moment is their busiest: that of
      * sockets by 1.4 MB. A leak goes on. Twice the steps make even an array that doubles grow. */
-    for (int times = 1; times <= 2; times++) {
+    for (int times = 1; times <= 4; times *= 2) {
         for (const int end = number + times * count; number < end; number++)
             step(number, context);
         const footprint now = measure_footprint();
@@ -93,11 +94,11 @@ bool heap_grows(footprint_step *step, void *context, int warm, int count)
             rig_die("rank %d has grown by %lld bytes of the GPU, %d descriptors and %d segments",
                     rank, now.device - before.device, now.descriptors - before.descriptors,
                     now.segments - before.segments);
-        const bool grown = now.heap > before.heap + (long long)(256 * KIB);
-        if (grown)
+        grows &= now.heap > before.heap + (long long)(256 * KIB);
+        if (grows)
             fprintf(stderr, "# the heap of rank %d has grown by %lld bytes in %d steps\n", rank,
                     now.heap - before.heap, times * count);
-        if (!on_any_rank(grown))
+        if (!on_any_rank(grows))
             return false;
         before.heap = now.heap;
     }

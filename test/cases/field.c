@@ -234,34 +234,37 @@ TEST(a_hundred_thousand_iterations_with_no_host_wait_stay_flat)
     EXPECT_BYTES(self.link.out, &(char){(char)self.hops}, 1);
 }
 
-enum { LEAK_STEPS = 10 };
+enum { LEAK_STEPS = 2, MOST_LEAK_STEPS = 7 * LEAK_STEPS };
 
 typedef struct leak {
-    int first, last;
-    void *blocks[3 * LEAK_STEPS];
+    unsigned steps; /* a bit for each that loses a block */
+    void *blocks[MOST_LEAK_STEPS];
 } leak;
 
 static void lose_a_block(int number, void *context)
 {
     leak *self = context;
-    if (rank == size - 1 && number >= self->first && number <= self->last)
+    assert_in_range(number, 0, MOST_LEAK_STEPS - 1);
+    if (self->steps >> number & 1)
         self->blocks[number] = host_memory(MIB);
 }
 
-static bool is_taken_for_a_leak(int first, int last)
+static bool is_taken_for_a_leak(unsigned steps)
 {
-    leak self = {first, last, {0}};
+    leak self = {steps, {0}};
     const bool grows = heap_grows(lose_a_block, &self, 0, LEAK_STEPS);
-    for (int i = 0; i < COUNT_OF(self.blocks); i++)
+    for (int i = 0; i < MOST_LEAK_STEPS; i++)
         free(self.blocks[i]);
     return grows;
 }
 
-TEST(a_leak_is_told_from_a_pool_that_grows_once)
+TEST(a_leak_is_told_from_pools_that_grow_once)
 {
     NEED(heap_bytes() > 0); /* A sanitizer's malloc keeps no count. */
-    assert_false(is_taken_for_a_leak(5, 5));
-    assert_true(is_taken_for_a_leak(0, 3 * LEAK_STEPS));
+    const unsigned early = 1, later = 1U << LEAK_STEPS, last = 1U << 3 * LEAK_STEPS;
+    assert_false(is_taken_for_a_leak(early));
+    assert_false(is_taken_for_a_leak(rank ? early | later : later | last));
+    assert_true(is_taken_for_a_leak(rank ? 0 : ~0U));
 }
 
 GROUP(field, CASE(a_buffer_at_a_freed_ones_address_sends_its_own_bytes),
@@ -272,4 +275,4 @@ GROUP(field, CASE(a_buffer_at_a_freed_ones_address_sends_its_own_bytes),
       CASE(a_match_maps_memory_behind_a_pending_wait), CASE(a_face_of_a_256_cube_arrives),
       CASE(a_boundary_rank_does_nothing),
       CASE(a_hundred_thousand_iterations_with_no_host_wait_stay_flat),
-      CASE(a_leak_is_told_from_a_pool_that_grows_once));
+      CASE(a_leak_is_told_from_pools_that_grow_once));
