@@ -147,6 +147,7 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/match.h \
     mpix_gpu/core/matcher.c \
     mpix_gpu/core/matcher.h \
+    mpix_gpu/core/memo.h \
     mpix_gpu/core/operand.c \
     mpix_gpu/core/operand.h \
     mpix_gpu/core/pair.c \

@@ -13,7 +13,7 @@ static uint64_t take_fingerprint(const mg_queue *queue, const char *address)
 }
 
 /* A letter names its loan by the place, in `tag`. One that is lost only leaves the calls staged. */
-static void tell_team(mg_queue *queue, enum mg_loan_news news, const mg_loan *loan,
+static void tell_team(mg_queue *queue, enum mg_memo_kind kind, const mg_loan *loan,
                       const mg_remote *remote)
 {
     const mg_terms *terms = &queue->peers.terms;
@@ -21,7 +21,7 @@ static void tell_team(mg_queue *queue, enum mg_loan_news news, const mg_loan *lo
         .id = loan->id, .tag = (int32_t)(loan - queue->matcher.loans.lent), .buffer = *remote};
     for (int member = 0; member < terms->near_count; member++)
         if (terms->near[member] != terms->rank)
-            mg_matcher_tell_of_loan(&queue->matcher, terms->near[member], news, &side);
+            mg_memo_send(&queue->peers, terms->near[member], kind, 0, &side);
     mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
 }
 
@@ -105,35 +105,29 @@ void mg_loans_use(mg_queue *queue, const mg_operand *buffer, const char *address
         addresses[member] = loan->addresses[member] + (address - loan->start);
 }
 
-/* Returns whether it is mapped now. The stream reads it only after the lender has heard so, and the
- * lender recalls it only after the stream has said that it has read. */
-static bool map_borrowed(mg_node *node, int member, enum mg_loan_news news, mg_side *side,
-                         mg_mapping **mapping)
+/* The stream reads the buffer only after the lender has had the answer, and the lender recalls it
+ * only after the stream has said that it has read. */
+int mg_loans_hear(mg_loans *loans, mg_peers *peers, int rank, const mg_memo *memo)
 {
-    if (news == MG_LOAN_RECALL) {
+    mg_node *node = &peers->node;
+    mg_side side = memo->side;
+    const int member = mg_terms_find_near(&peers->terms, rank);
+    mg_loan *loan = &loans->lent[side.tag];
+    mg_mapping **mapping = &loans->borrowed[member][side.tag];
+    if (memo->kind == MG_LOAN_OFFER) {
+        if (mg_node_map(node, member, &side.buffer, true, mapping, &side.buffer_address) ==
+            MPI_SUCCESS)
+            return mg_memo_send(peers, rank, MG_LOAN_ANSWER, 0, &side);
+        mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
+    } else if (memo->kind == MG_LOAN_RECALL) {
         mg_mapping_release(&node->mappings, mapping);
-        return false;
-    }
-    if (mg_node_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
-        MPI_SUCCESS)
-        return true;
-    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
-    return false;
-}
-
-bool mg_loans_hear(mg_loans *loans, mg_node *node, int member, enum mg_loan_news news,
-                   mg_side *side)
-{
-    mg_loan *loan = &loans->lent[side->tag];
-    if (news != MG_LOAN_ANSWER)
-        return map_borrowed(node, member, news, side, &loans->borrowed[member][side->tag]);
-    if (loan->id == side->id) {
-        loan->addresses[member] = side->buffer_address;
+    } else if (loan->id == side.id) {
+        loan->addresses[member] = side.buffer_address;
         if (++loan->answers == (uint32_t)node->size)
             mg_log(MG_LOG_DEBUG, "collectives read the buffer at %p in place",
                    (const void *)loan->start);
     }
-    return false;
+    return MPI_SUCCESS;
 }
 
 void mg_loans_destroy(mg_loans *loans, mg_node *node)

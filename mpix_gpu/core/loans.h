@@ -4,14 +4,12 @@
 #ifndef MG_CORE_LOANS_H
 #define MG_CORE_LOANS_H
 
-#include "core/pair.h"
+#include "core/memo.h"
 
 struct mg_queue;
 struct mg_operand;
 
 enum { MG_MOST_LOANS = 8 };
-
-enum mg_loan_news { MG_LOAN_OFFER, MG_LOAN_ANSWER, MG_LOAN_RECALL };
 
 typedef struct mg_loan {
     const char *start;    /* of the allocation; null for no loan */
@@ -34,9 +32,8 @@ typedef struct mg_loans {
 void mg_loans_use(struct mg_queue *queue, const struct mg_operand *buffer, const char *addresses[]);
 void mg_loans_review(struct mg_queue *queue);
 
-/* For the matcher. Returns whether `side` has become an answer that is to be sent back. */
-bool mg_loans_hear(mg_loans *loans, mg_node *node, int member, enum mg_loan_news news,
-                   mg_side *side);
+/* For the matcher, under its lock. */
+int mg_loans_hear(mg_loans *loans, mg_peers *peers, int rank, const mg_memo *memo);
 void mg_loans_destroy(mg_loans *loans, mg_node *node);
 
 #endif

@@ -7,16 +7,6 @@
 #include "core/watch/incident.h"
 #include "util/pause.h"
 
-enum kind { OFFER, ACCEPT, CONFIRM, STAGE, REFUSE, RELEASE, LOAN /* plus its news */ };
-
-typedef struct letter {
-    uint32_t kind;
-    uint64_t to; /* 0 in an offer, and in the release that withdraws one */
-    mg_side side;
-} letter;
-
-_Static_assert(sizeof(letter) <= MG_LETTER_BYTES, "a letter fits its box");
-
 typedef struct mg_offer {
     TAILQ_ENTRY(mg_offer) link;
     mg_listing listing;
@@ -80,10 +70,9 @@ void mg_matcher_destroy(mg_matcher *matcher)
     pthread_mutex_destroy(&matcher->lock);
 }
 
-static int tell(mg_matcher *matcher, const mg_pair *pair, enum kind kind)
+static int tell(mg_matcher *matcher, const mg_pair *pair, enum mg_memo_kind kind)
 {
-    const letter text = {kind, pair->theirs.id, pair->mine};
-    return mg_peers_send(matcher->peers, MG_LINE_SERVICE, pair->step.peer, &text, sizeof text);
+    return mg_memo_send(matcher->peers, pair->step.peer, kind, pair->theirs.id, &pair->mine);
 }
 
 /* With the thread's message as the cause, unless there is one already. */
@@ -107,7 +96,7 @@ static void fail(mg_matcher *matcher, mg_pair *pair, int error)
 static int refuse(mg_matcher *matcher, mg_pair *pair, int error)
 {
     fail(matcher, pair, error);
-    return tell(matcher, pair, REFUSE);
+    return tell(matcher, pair, MG_MATCH_REFUSE);
 }
 
 static int too_small(const mg_pair *pair)
@@ -146,7 +135,7 @@ static int accept(mg_matcher *matcher, mg_pair *pair, bool may_map)
     if (pair->state != MG_PAIR_ACCEPTED)
         TAILQ_INSERT_TAIL(&matcher->accepted, pair, link);
     pair->state = MG_PAIR_ACCEPTED;
-    return tell(matcher, pair, ACCEPT);
+    return tell(matcher, pair, MG_MATCH_ACCEPT);
 }
 
 static bool wants(const mg_pair *pair, int peer, const mg_side *side)
@@ -233,12 +222,12 @@ static int on_accept(mg_matcher *matcher, mg_pair *pair)
         return refuse(matcher, pair, their_error(pair));
     pair->step.route = (uint8_t)pair->theirs.route;
     if (pair->step.route == MG_ROUTE_MAPPED && !mg_pair_map_buffer(pair, &matcher->peers->node))
-        return tell(matcher, pair, STAGE);
+        return tell(matcher, pair, MG_MATCH_STAGE);
     const int status = mg_pair_connect(pair, matcher->peers);
     if (status != MPI_SUCCESS)
         return refuse(matcher, pair, status);
     /* First, so that a receiver who hears of the match from this program finds the letter. */
-    MG_TRY(tell(matcher, pair, CONFIRM));
+    MG_TRY(tell(matcher, pair, MG_MATCH_CONFIRM));
     pair->state = MG_PAIR_MATCHED;
     return MPI_SUCCESS;
 }
@@ -272,16 +261,16 @@ static int on_withdrawal(mg_matcher *matcher, int peer, const mg_side *side)
 }
 
 /* A receive that was freed while it awaited an answer is retired when the answer is final. */
-static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
+static int on_answer(mg_matcher *matcher, mg_pair *pair, const mg_memo *text)
 {
     int status = MPI_SUCCESS;
-    if (text->kind == CONFIRM) {
+    if (text->kind == MG_MATCH_CONFIRM) {
         TAILQ_REMOVE(&matcher->accepted, pair, link);
         pair->state = MG_PAIR_MATCHED;
-    } else if (text->kind == STAGE) {
+    } else if (text->kind == MG_MATCH_STAGE) {
         mg_pair_strip(pair, matcher->peers, &matcher->bells);
         status = accept(matcher, pair, false);
-    } else if (text->kind == ACCEPT) {
+    } else if (text->kind == MG_MATCH_ACCEPT) {
         pair->theirs = text->side;
         status = on_accept(matcher, pair);
     } else {
@@ -292,7 +281,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const letter *text)
         destroy_pair(matcher, pair);
     } else if (pair->freed && pair->state == MG_PAIR_MATCHED && status == MPI_SUCCESS) {
         pair->released = true;
-        status = tell(matcher, pair, RELEASE);
+        status = tell(matcher, pair, MG_MATCH_RELEASE);
     }
     return status;
 }
@@ -308,34 +297,18 @@ static void on_release(mg_matcher *matcher, mg_pair *pair, uint64_t their_starts
         destroy_pair(matcher, pair);
 }
 
-int mg_matcher_tell_of_loan(mg_matcher *matcher, int peer, enum mg_loan_news news,
-                            const mg_side *side)
+static int on_letter(mg_matcher *matcher, int peer, const mg_memo *text)
 {
-    const letter text = {LOAN + news, 0, *side};
-    return mg_peers_send(matcher->peers, MG_LINE_SERVICE, peer, &text, sizeof text);
-}
-
-static int on_loan(mg_matcher *matcher, int peer, enum mg_loan_news news, mg_side side)
-{
-    mg_peers *peers = matcher->peers;
-    return mg_loans_hear(&matcher->loans, &peers->node, mg_terms_find_near(&peers->terms, peer),
-                         news, &side)
-               ? mg_matcher_tell_of_loan(matcher, peer, MG_LOAN_ANSWER, &side)
-               : MPI_SUCCESS;
-}
-
-static int on_letter(mg_matcher *matcher, int peer, const letter *text)
-{
-    if (text->kind >= LOAN)
-        return on_loan(matcher, peer, text->kind - LOAN, text->side);
-    if (text->kind == OFFER)
+    if (text->kind >= MG_LOAN_OFFER)
+        return mg_loans_hear(&matcher->loans, matcher->peers, peer, text);
+    if (text->kind == MG_MATCH_OFFER)
         return on_offer(matcher, peer, &text->side);
     if (!text->to)
         return on_withdrawal(matcher, peer, &text->side);
     const mg_value *found = mg_map_find(&matcher->by_id, text->to);
     if (!found) /* it crossed a withdrawal */
         return MPI_SUCCESS;
-    if (text->kind != RELEASE)
+    if (text->kind != MG_MATCH_RELEASE)
         return on_answer(matcher, found->pointer, text);
     on_release(matcher, found->pointer, text->side.starts);
     return MPI_SUCCESS;
@@ -357,7 +330,7 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
         fail(matcher, pair, status);
     else
         pair->state = MG_PAIR_OFFERED;
-    return tell(matcher, pair, OFFER);
+    return tell(matcher, pair, MG_MATCH_OFFER);
 }
 
 static int release_retired(mg_matcher *matcher)
@@ -379,7 +352,7 @@ static int release_retired(mg_matcher *matcher)
             continue;
         pair->released = true;
         pair->mine.starts = pair->starts;
-        MG_TRY(tell(matcher, pair, RELEASE));
+        MG_TRY(tell(matcher, pair, MG_MATCH_RELEASE));
         if (pair->partner_released)
             destroy_pair(matcher, pair);
     }
@@ -391,7 +364,7 @@ static int release_retired(mg_matcher *matcher)
 static int advance(mg_matcher *matcher)
 {
     MG_TRY(release_retired(matcher));
-    letter text;
+    mg_memo text;
     for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &text, sizeof text);)
         MG_TRY(on_letter(matcher, peer, &text));
     while (!TAILQ_EMPTY(&matcher->queued))
@@ -487,7 +460,7 @@ static int retire(mg_matcher *matcher, mg_pair *pair)
     mg_roster_remove(&matcher->posted, &pair->listing);
     if (pair->state == MG_PAIR_OFFERED) {
         pair->theirs.id = 0;
-        status = tell(matcher, pair, RELEASE);
+        status = tell(matcher, pair, MG_MATCH_RELEASE);
     }
     destroy_pair(matcher, pair);
     return status;

@@ -52,9 +52,6 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
  * for. */
 int mg_matcher_advance(mg_matcher *matcher, bool *busy);
 
-/* Under the lock. */
-int mg_matcher_tell_of_loan(mg_matcher *matcher, int peer, enum mg_loan_news news,
-                            const mg_side *side);
 /* Under the lock. Start `cursor` at 0; null is the end. */
 mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor);
 

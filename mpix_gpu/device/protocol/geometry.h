@@ -43,16 +43,10 @@ MG_FN uint64_t mg_slice_bytes(uint64_t bytes, uint64_t offset, uint64_t lane_byt
     return offset < bytes ? mg_min(bytes - offset, lane_bytes) : 0;
 }
 
-/* What a direct message takes of a ring. */
-MG_FN uint32_t mg_ring_words(uint64_t eager_bytes)
+/* What a direct message takes of a ring. A gated ring needs no flags in its data. */
+MG_FN uint32_t mg_ring_words(bool gated, uint64_t eager_bytes)
 {
-    return MG_NOTE_WORDS + 2 * (((uint32_t)eager_bytes + 7) / 8);
-}
-
-/* A gated ring needs no flags in its data. */
-MG_FN uint32_t mg_ring_words_if(bool gated, uint64_t eager_bytes)
-{
-    return mg_ring_words(gated ? (eager_bytes + 1) / 2 : eager_bytes);
+    return MG_NOTE_WORDS + 2 * (((uint32_t)(gated ? (eager_bytes + 1) / 2 : eager_bytes) + 7) / 8);
 }
 
 /* The size of one of a pair's two bounce buffers. */

@@ -153,8 +153,10 @@ MG_FN bool mg_pipe_lane_advance(mg_group group, mg_engine *engine, mg_channel *c
         return false;
     /* A far port is host memory, where each poll slows all others. A grant also says that the pipe
      * is empty, so a job's first two chunks need not look, and its last two are not told of. */
-    for (uint32_t kind = 0; far && sends && kind < MG_PORT_NOTES; kind++)
-        mg_heed(port->notes[kind]);
+    if (far && sends && offset < 2 * chunk_bytes) {
+        mg_heed(port->notes[MG_GRANT]);
+        mg_heed(port->notes[MG_INVITATION]);
+    }
     if (far)
         theirs = sends && offset < 2 * chunk_bytes ? chunks : mg_peek(told);
     if (sends ? chunks >= theirs + 2 : chunks >> halves >= theirs)

@@ -42,13 +42,13 @@ MG_FN void mg_ring_give_back(mg_channel *channel, uint64_t taken)
 
 MG_FN uint32_t mg_ring_least_room(uint64_t bytes)
 {
-    return mg_ring_words(bytes <= MG_SMALL_BYTES ? bytes : 0);
+    return mg_ring_words(false, bytes <= MG_SMALL_BYTES ? bytes : 0);
 }
 
 MG_FN uint32_t mg_ring_best_room(uint64_t bytes)
 {
     return bytes > MG_SMALL_BYTES && bytes <= MG_EAGER_BYTES
-               ? mg_ring_words(bytes) + MG_RING_RESERVE
+               ? mg_ring_words(false, bytes) + MG_RING_RESERVE
                : mg_ring_least_room(bytes);
 }
 
@@ -77,7 +77,7 @@ MG_FN bool mg_ring_peek(const mg_channel *channel, mg_note *header)
         channel->gated ? 2 * mg_peek(&channel->port_in->packets) - channel->taken : UINT64_MAX;
     return open >= MG_NOTE_WORDS &&
            mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
-           open >= mg_ring_words_if(true, mg_header_origin(header) ? 0 : header->word[1]);
+           open >= mg_ring_words(true, mg_header_origin(header) ? 0 : header->word[1]);
 }
 
 /* Plain data into a gated ring or out of it, in two parts where the ring wraps. */
@@ -127,7 +127,7 @@ MG_FN enum mg_push mg_ring_push(mg_group group, mg_engine *engine, mg_channel *c
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_ring_window(channel->ring_out, sent), tag, eager ? 0 : transfer, bytes,
                       eager ? 0 : mg_pipe_name(engine, transfer, data));
-        channel->sent = sent + mg_ring_words_if(channel->gated, eager ? bytes : 0);
+        channel->sent = sent + mg_ring_words(channel->gated, eager ? bytes : 0);
         channel->large += !eager;
         if (channel->far && !eager)
             mg_grant_await(channel, transfer, sent);
@@ -296,7 +296,7 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
                 mg_receive_settle(engine, index, (int32_t)peer, !origin);
             else
                 mg_list_append(engine, &engine->head.rolls[MG_UNMATCHED_MESSAGES], index);
-            mg_ring_give_back(channel, taken + mg_ring_words_if(channel->gated, eager_bytes));
+            mg_ring_give_back(channel, taken + mg_ring_words(channel->gated, eager_bytes));
         }
     }
     mg_sync(group);

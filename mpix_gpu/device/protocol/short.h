@@ -33,7 +33,7 @@ MG_FN enum mg_outcome mg_short_send(mg_group group, const mg_op *op, const mg_st
                       large ? mg_pipe_name(engine, step->post.transfer, data) : 0);
     mg_sync(group);
     if (mg_thread(group) == 0) {
-        channel->sent = sent + mg_ring_words(bytes);
+        channel->sent = sent + mg_ring_words(false, bytes);
         mg_transfer_init(&engine->transfers[step->post.transfer], step, large);
         if (large)
             channel->large++;
@@ -110,8 +110,8 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
                 mg_report_status(step, step->peer, mg_header_tag(&header), length);
             else
                 mg_short_grant(op, step, their_port, granted + 1, &header);
-            channel->taken = taken + mg_ring_words(eager ? length : 0);
-            mg_notify(&their_port->credit, taken + mg_ring_words(eager ? length : 0));
+            channel->taken = taken + mg_ring_words(false, eager ? length : 0);
+            mg_notify(&their_port->credit, taken + mg_ring_words(false, eager ? length : 0));
         }
         return eager ? MG_COMPLETE : MG_IN_PIPE;
     }

@@ -233,7 +233,7 @@ void mg_channels_destroy(mg_fabric *fabric)
 
 static uint32_t words_of(const mg_far_channel *self, uint64_t bytes)
 {
-    return mg_ring_words_if(self->ring.signals, bytes <= MG_SMALL_BYTES ? bytes : 0);
+    return mg_ring_words(self->ring.signals, bytes <= MG_SMALL_BYTES ? bytes : 0);
 }
 
 /* Only the sender knows how much comes, so the credits are a guess. */
