@@ -1,4 +1,4 @@
-EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh \
+EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh test/lanes.sh \
     test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
     test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c \
     test/bindings.sh test/python.sh test/release.sh test/pool.sh test/pool-hosts
