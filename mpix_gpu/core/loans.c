@@ -105,25 +105,35 @@ void mg_loans_use(mg_queue *queue, const mg_operand *buffer, const char *address
         addresses[member] = loan->addresses[member] + (address - loan->start);
 }
 
-/* The stream reads the buffer only after the lender has had the answer, and the lender recalls it
- * only after the stream has said that it has read. */
+/* Returns whether it is mapped now. The stream reads it only after the lender has heard so, and the
+ * lender recalls it only after the stream has said that it has read. .ci/tsan.supp names this. */
+static bool map_borrowed(mg_node *node, int member, enum mg_memo_kind kind, mg_side *side,
+                         mg_mapping **mapping)
+{
+    if (kind == MG_LOAN_RECALL) {
+        mg_mapping_release(&node->mappings, mapping);
+        return false;
+    }
+    if (mg_node_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
+        MPI_SUCCESS)
+        return true;
+    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
+    return false;
+}
+
 int mg_loans_hear(mg_loans *loans, mg_peers *peers, int rank, const mg_memo *memo)
 {
-    mg_node *node = &peers->node;
-    mg_side side = memo->side;
     const int member = mg_terms_find_near(&peers->terms, rank);
+    mg_side side = memo->side;
     mg_loan *loan = &loans->lent[side.tag];
-    mg_mapping **mapping = &loans->borrowed[member][side.tag];
-    if (memo->kind == MG_LOAN_OFFER) {
-        if (mg_node_map(node, member, &side.buffer, true, mapping, &side.buffer_address) ==
-            MPI_SUCCESS)
-            return mg_memo_send(peers, rank, MG_LOAN_ANSWER, 0, &side);
-        mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
-    } else if (memo->kind == MG_LOAN_RECALL) {
-        mg_mapping_release(&node->mappings, mapping);
-    } else if (loan->id == side.id) {
+    if (memo->kind != MG_LOAN_ANSWER)
+        return map_borrowed(&peers->node, member, memo->kind, &side,
+                            &loans->borrowed[member][side.tag])
+                   ? mg_memo_send(peers, rank, MG_LOAN_ANSWER, 0, &side)
+                   : MPI_SUCCESS;
+    if (loan->id == side.id) {
         loan->addresses[member] = side.buffer_address;
-        if (++loan->answers == (uint32_t)node->size)
+        if (++loan->answers == (uint32_t)peers->node.size)
             mg_log(MG_LOG_DEBUG, "collectives read the buffer at %p in place",
                    (const void *)loan->start);
     }

@@ -67,7 +67,8 @@ static void run_until_it_fails(int width, bool cuts)
             grid_check(&self, round, MPI_OP_NULL);
     }
     FAILS(status, MPI_ERR_OTHER, "rank");
-    printf("# %s\n", MPIX_GpuLast_error());
+    /* Any rank may be the first to fail, and only that one has the cause. */
+    fprintf(stderr, "# rank %d: %s\n", rank, MPIX_GpuLast_error());
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
