@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Usage: test/release.sh [CASE]..., from the build directory
 # The product as users get it: from the tarball of `make dist`, and from a git URL. Each is installed
 # outside its source, which is then removed.
 # shellcheck source=test/tap.sh
@@ -40,4 +41,5 @@ a_clone_installs_and_runs() {
 }
 
 [[ ! -e $build_dir/../stock.done ]] || exec echo 'ok 1 # SKIP this is a patched MPICH'
-run_cases the_tarball_holds_all_that_git_does the_tarball_installs_and_runs a_clone_installs_and_runs
+(($#)) || set -- the_tarball_holds_all_that_git_does the_tarball_installs_and_runs a_clone_installs_and_runs
+run_cases "$@"
