@@ -45,7 +45,8 @@ static void put(int value, int target, MPI_Win window)
     MPI_Put(&kept, 1, MPI_INT, target, 0, 1, MPI_INT, window);
 }
 
-/* Rank 1 takes long to flush its segment, so a flush after the fence would come too late. */
+/* A flush after the fence would come too late: rank 1 takes long over it, and on one core the first
+ * rank to leave the fence reads from one that has not left. */
 static void fences(void)
 {
     enum { MANY = 1 << 20 };
@@ -54,7 +55,7 @@ static void fences(void)
     for (int round = 1; round <= ROUNDS; round++) {
         base[rank == 1 ? MANY - 1 : 0] = round;
         MPI_Win_fence(0, window);
-        MPI_Get(&got, 1, MPI_INT, 1, MANY - 1, 1, MPI_INT, window);
+        MPI_Get(&got, 1, MPI_INT, next, next == 1 ? MANY - 1 : 0, 1, MPI_INT, window);
         MPI_Win_fence(MPI_MODE_NOSTORE, window);
         CHECK(got == round);
         put(-round, next, window);
