@@ -38,8 +38,10 @@ int mg_raise_on(MPI_Comm comm, const char *call, int status)
     /* MPI 3 gives such errors to the one, and MPI 4 to the other. */
     if (comm == MPI_COMM_NULL)
         comm = is_fatal(MPI_COMM_WORLD) ? MPI_COMM_SELF : MPI_COMM_WORLD;
-    if (is_fatal(comm))
+    if (is_fatal(comm)) {
         mg_log(MG_LOG_WARN, "%s", mg_message());
+        mg_log_drain();
+    }
     MPI_Comm_call_errhandler(comm, status);
     return status;
 }
