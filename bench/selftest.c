@@ -156,9 +156,7 @@ static int enqueue_batch(trial *self, int bytes, enum style style, void *graph)
 static bool all_say(bool yes)
 {
     int all = yes;
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD, &request);
-    rig_await(&request, MPI_STATUS_IGNORE);
+    rig_allreduce(&all, 1, MPI_INT, MPI_LAND);
     return all;
 }
 
@@ -238,9 +236,7 @@ static enum result report(int rank, const char *text, verdict mine)
     struct {
         int result, rank;
     } worst = {(int)mine.result, rank};
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, &worst, 1, MPI_2INT, MPI_MAXLOC, MPI_COMM_WORLD, &request);
-    rig_await(&request, MPI_STATUS_IGNORE);
+    rig_allreduce(&worst, 1, MPI_2INT, MPI_MAXLOC);
     MPI_Bcast(mine.detail, sizeof mine.detail, MPI_CHAR, worst.rank, MPI_COMM_WORLD);
     if (rank == 0) {
         printf("  %-7s%s", words[worst.result], text);

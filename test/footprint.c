@@ -70,9 +70,7 @@ footprint measure_footprint(void)
 
 static bool on_any_rank(int holds)
 {
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD, &request);
-    rig_await(&request, MPI_STATUS_IGNORE);
+    rig_allreduce(&holds, 1, MPI_INT, MPI_LOR);
     return holds;
 }
 

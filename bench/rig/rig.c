@@ -272,6 +272,13 @@ void rig_await(MPI_Request *request, MPI_Status *status)
             usleep(100);
 }
 
+void rig_allreduce(void *values, int count, MPI_Datatype type, MPI_Op op)
+{
+    MPI_Request request;
+    MPI_Iallreduce(MPI_IN_PLACE, values, count, type, op, MPI_COMM_WORLD, &request);
+    rig_await(&request, MPI_STATUS_IGNORE);
+}
+
 void rig_barrier(MPI_Comm comm)
 {
     MPI_Request request;

@@ -66,9 +66,10 @@ void *rig_capture_end(rig *self);
 void rig_replay(rig *self, void *graph);
 void rig_graph_free(rig *self, void *graph);
 
-/* Waits without holding a core, which an MPI's own waits may not do. */
+/* These wait without holding a core, which an MPI's own waits may not do. */
 void rig_await(MPI_Request *request, MPI_Status *status);
 void rig_barrier(MPI_Comm comm);
+void rig_allreduce(void *values, int count, MPI_Datatype type, MPI_Op op); /* of all ranks */
 
 _Noreturn void rig_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -338,12 +338,10 @@ TEST(a_bad_argument_enqueues_nothing)
 /* At least one rank's error has the words. */
 static void expect_failure(bool must_fail, const char *words)
 {
-    MPI_Request request;
     const int status = MPIX_GpuQueue_wait(QUEUE);
     int found = status != MPI_SUCCESS && strstr(MPIX_GpuLast_error(), words);
     assert_true(!must_fail || status == MPI_ERR_OTHER);
-    MPI_Iallreduce(MPI_IN_PLACE, &found, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
-    rig_await(&request, MPI_STATUS_IGNORE);
+    rig_allreduce(&found, 1, MPI_INT, MPI_SUM);
     if (!found)
         EXPECT_WORDS(MPIX_GpuLast_error(), words);
     MPIX_GpuQueue_wait(QUEUE);

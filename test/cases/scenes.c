@@ -107,10 +107,7 @@ TEST(print_the_footprint)
     OK(MPIX_GpuQueue_free(&QUEUE));
     /* Less what the MPI and the process keep. */
     held[5] -= heap_bytes();
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, held, COUNT_OF(held), MPI_LONG_LONG, MPI_MAX, MPI_COMM_WORLD,
-                   &request);
-    rig_await(&request, MPI_STATUS_IGNORE);
+    rig_allreduce(held, COUNT_OF(held), MPI_LONG_LONG, MPI_MAX);
     assert_int_equal(held[4], 2);
     printf("# footprint: registered %lld shared %lld counters %lld registrations %lld heap %lld\n",
            held[0], held[1], held[2], held[3], held[5]);
