@@ -8,6 +8,7 @@ libmpix_gpu_la_LIBADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la $(gpu_libs) -ld
 
 # What needs no MPI library.
 mpix_gpu_libbasics_la_SOURCES = \
+    mpix_gpu/util/drain.h \
     mpix_gpu/util/error.c \
     mpix_gpu/util/error.h \
     mpix_gpu/util/log.c \

@@ -126,6 +126,8 @@ a_job_says_what_is_wrong_with_its_pool() {
     MPIX_CXL_POOL='' expect failure 'MPIX_CXL_POOL must name' "$hosts" -n 2 "$windows"
     MPIX_CXL_RING=1 expect failure 'MPIX_CXL_RING is "1"' "$hosts" -n 2 "$windows"
     MPIX_CXL_RING=30000000 expect failure 'pool .* is full' "$hosts" -n 2 "$windows"
+    expect failure '^mpix-gpu.*MPI_Win_allocate: .*is full' "$hosts" -n 2 "$windows" overfill
+    expect failure '^mpix-gpu.*MPI_Put: .*outside the 4 bytes' "$hosts" -n 2 "$windows" overrun
     "$tool" format "$pool.other" 4M
     expect failure 'in another pool' "$TEST_MPIEXEC" -n 1 "$windows" : -n 1 \
         env MPIX_CXL_POOL="$pool.other" "$windows"

@@ -1,4 +1,6 @@
-/* The containers against plain models, and the parsing of settings. No MPI job is needed. */
+/* The containers against plain models, and other helpers that need no MPI job. */
+#include <poll.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -10,6 +12,7 @@
 
 #include "device/protocol/matching.h"
 #include "device/protocol/packet.h"
+#include "util/drain.h"
 #include "util/handle.h"
 #include "util/map.h"
 #include "util/ranges.h"
@@ -199,6 +202,28 @@ TEST(settings_are_read_as_people_type_them)
     }
 }
 
+static void *read_late(void *descriptor)
+{
+    char text[8];
+    usleep(20000);
+    return read(*(int *)descriptor, text, sizeof text) > 0 ? descriptor : NULL;
+}
+
+TEST(last_words_wait_for_a_late_reader_but_not_for_ever)
+{
+    int ends[2];
+    pthread_t reader;
+    assert_int_equal(pipe(ends), 0);
+    struct pollfd unread = {.fd = ends[0], .events = POLLIN};
+    assert_int_equal(write(ends[1], "words", 5), 5);
+    mg_drain(ends[1], 5);
+    assert_int_equal(poll(&unread, 1, 0), 1);
+    assert_int_equal(pthread_create(&reader, NULL, read_late, ends), 0);
+    mg_drain(ends[1], 60000);
+    assert_int_equal(poll(&unread, 1, 0), 0);
+    assert_false(pthread_join(reader, NULL) || close(ends[0]) || close(ends[1]));
+}
+
 int main(void)
 {
     const struct CMUnitTest cases[] = {
@@ -208,7 +233,8 @@ int main(void)
         cmocka_unit_test(the_rolls_match_as_a_plain_search_does),
         cmocka_unit_test(a_handle_is_not_revived_with_its_slot),
         cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
-        cmocka_unit_test(settings_are_read_as_people_type_them)};
+        cmocka_unit_test(settings_are_read_as_people_type_them),
+        cmocka_unit_test(last_words_wait_for_a_late_reader_but_not_for_ever)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
     return cmocka_run_group_tests(cases, NULL, NULL);
 }

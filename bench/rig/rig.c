@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "ops.h"
 #include "pattern.h"
+#include "util/drain.h"
 
 #ifdef MG_WITH_HIP
 enum { BUILT_GPU = MPIX_GPU_STREAM_HIP };
@@ -32,10 +32,7 @@ void rig_die(const char *format, ...)
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
-    /* At an abort, Hydra drops what it has not read. */
-    for (int tries = 0, unread; tries < 2000 && !ioctl(STDERR_FILENO, FIONREAD, &unread) && unread;
-         tries++)
-        usleep(1000);
+    mg_drain(STDERR_FILENO, MG_DRAIN_MS);
     MPI_Abort(MPI_COMM_WORLD, 1);
     abort();
 }

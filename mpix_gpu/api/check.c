@@ -16,16 +16,21 @@ bool mg_mpi_is_running(void)
     return mg_world_is_running() || mg_join_is_running();
 }
 
-static bool is_fatal(MPI_Comm comm)
+bool mg_errhandler_is_fatal(MPI_Errhandler handler)
 {
-    MPI_Errhandler handler;
-    MPI_Comm_get_errhandler(comm, &handler);
     bool fatal = handler == MPI_ERRORS_ARE_FATAL;
 #if MPI_VERSION >= 4 && defined(MPI_ERRORS_ABORT)
     fatal |= handler == MPI_ERRORS_ABORT;
 #endif
     MPI_Errhandler_free(&handler);
     return fatal;
+}
+
+bool mg_errors_are_fatal(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_get_errhandler(comm, &handler);
+    return mg_errhandler_is_fatal(handler);
 }
 
 int mg_raise_on(MPI_Comm comm, const char *call, int status)
@@ -37,11 +42,9 @@ int mg_raise_on(MPI_Comm comm, const char *call, int status)
         return status;
     /* MPI 3 gives such errors to the one, and MPI 4 to the other. */
     if (comm == MPI_COMM_NULL)
-        comm = is_fatal(MPI_COMM_WORLD) ? MPI_COMM_SELF : MPI_COMM_WORLD;
-    if (is_fatal(comm)) {
-        mg_log(MG_LOG_WARN, "%s", mg_message());
-        mg_log_drain();
-    }
+        comm = mg_errors_are_fatal(MPI_COMM_WORLD) ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    if (mg_errors_are_fatal(comm))
+        mg_log_last_words(mg_message());
     MPI_Comm_call_errhandler(comm, status);
     return status;
 }

@@ -6,6 +6,9 @@
 #include "device/trace.h"
 #include "mpix_gpu.h"
 
+/* It frees the handler. */
+bool mg_errhandler_is_fatal(MPI_Errhandler handler);
+bool mg_errors_are_fatal(MPI_Comm comm);
 int mg_raise_on(MPI_Comm comm, const char *call, int status);
 
 /* The end of every public call. `queue` is null if the call has not found one. */

@@ -3,9 +3,8 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+#include "util/drain.h"
 
 static atomic_int log_level = MG_LOG_WARN, log_rank = -1;
 
@@ -31,12 +30,8 @@ void mg_log(enum mg_log_level level, const char *format, ...)
         fprintf(stderr, "mpix-gpu [rank %d]: %s\n", rank, text);
 }
 
-void mg_log_drain(void)
+void mg_log_last_words(const char *text)
 {
-    struct stat about;
-    if (fstat(STDERR_FILENO, &about) || !S_ISFIFO(about.st_mode))
-        return;
-    for (int tries = 0, unread; tries < 1000 && !ioctl(STDERR_FILENO, FIONREAD, &unread) && unread;
-         tries++)
-        usleep(1000);
+    mg_log(MG_LOG_WARN, "%s", text);
+    mg_drain(STDERR_FILENO, MG_DRAIN_MS);
 }

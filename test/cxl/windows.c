@@ -1,4 +1,4 @@
-/* Usage: mpiexec -n N windows [epochs]
+/* Usage: mpiexec -n N windows [epochs | overrun | overfill]
  * A plain MPI program, for the patched MPICH over the pool. But for filling a new window, it keeps
  * to the separate memory model. For each flush in src/mpich/ one of the epochs fails without it. */
 #include <mpi.h>
@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "util/drain.h"
 
 #define WORLD MPI_COMM_WORLD
 #define CHECK(condition) check(condition, #condition, __LINE__)
@@ -23,10 +24,7 @@ static void check(bool holds, const char *text, int line)
         return;
     printf("wrong on rank %d, in line %d: %s\n", rank, line, text);
     fflush(stdout);
-    /* At an abort, Hydra drops what it has not read. */
-    for (int tries = 0, unread; tries < 5000 && !ioctl(STDOUT_FILENO, FIONREAD, &unread) && unread;
-         tries++)
-        usleep(1000);
+    mg_drain(STDOUT_FILENO, MG_DRAIN_MS);
     MPI_Abort(WORLD, 1);
 }
 
@@ -359,6 +357,15 @@ static void mistakes(void)
     MPI_Win_free(&window);
 }
 
+/* Under the default handler, which ends the job. */
+static void a_fatal_mistake(bool overfills)
+{
+    int *base;
+    MPI_Win window = allocate(overfills ? (MPI_Aint)1 << 38 : 1, &base);
+    MPI_Win_lock_all(0, window);
+    MPI_Put(&rank, 1, MPI_INT, next, 1, 1, MPI_INT, window);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -366,6 +373,8 @@ int main(int argc, char **argv)
     MPI_Comm_size(WORLD, &size);
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
+    if (argc > 1 && strcmp(argv[1], "epochs") != 0)
+        a_fatal_mistake(!strcmp(argv[1], "overfill"));
     fences();
     exposures();
     locks();

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "api/check.h"
 #include "cxl/launch.h"
 #include "mpich/insides.h"
+#include "util/log.h"
 #include "util/map.h"
 #include "util/pause.h"
 #include "util/together.h"
@@ -27,11 +29,22 @@ mg_pooled *mg_pooled_find(MPI_Win handle)
     return self;
 }
 
+static int make_error(const char *call, int status, bool fatal)
+{
+    const int code = mg_mpich_error(status, call);
+    mg_message_set("%s: %s", call, mg_message());
+    if (fatal)
+        mg_log_last_words(mg_message());
+    return code;
+}
+
 int mg_pooled_raise(const mg_pooled *self, const char *call, int status)
 {
     if (status == MPI_SUCCESS)
         return MPI_SUCCESS;
-    const int code = mg_mpich_error(status, call);
+    MPI_Errhandler handler;
+    PMPI_Win_get_errhandler(self->handle, &handler);
+    const int code = make_error(call, status, mg_errhandler_is_fatal(handler));
     PMPI_Win_call_errhandler(self->handle, code);
     return code;
 }
@@ -148,7 +161,7 @@ static bool wants_more_than_a_page(MPI_Info info)
 
 static int raise_on(MPI_Comm comm, int status)
 {
-    const int code = mg_mpich_error(status, "MPI_Win_allocate");
+    const int code = make_error("MPI_Win_allocate", status, mg_errors_are_fatal(comm));
     PMPI_Comm_call_errhandler(comm, code);
     return code;
 }
