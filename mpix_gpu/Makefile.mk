@@ -57,6 +57,7 @@ protocol_headers = \
     mpix_gpu/device/protocol/crew.h \
     mpix_gpu/device/protocol/express.h \
     mpix_gpu/device/protocol/far.h \
+    mpix_gpu/device/protocol/gated.h \
     mpix_gpu/device/protocol/geometry.h \
     mpix_gpu/device/protocol/handoff.h \
     mpix_gpu/device/protocol/huddle.h \
@@ -256,6 +257,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/fabric/post.h \
     mpix_gpu/transport/fabric/progress.c \
     mpix_gpu/transport/fabric/progress.h \
+    mpix_gpu/transport/fabric/rider.c \
+    mpix_gpu/transport/fabric/rider.h \
     mpix_gpu/transport/fabric/runner.c \
     mpix_gpu/transport/fabric/runner.h \
     mpix_gpu/transport/fabric/sockets.c \

@@ -81,7 +81,7 @@ test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
     -export-symbols-regex '^(fi_|checker$$)'
 test_checker_checker_la_LIBADD = -ldl
 
-check_PROGRAMS += test/rules test/locality test/entry-cost
+check_PROGRAMS += test/rules test/locality test/riders test/entry-cost
 test_rules_SOURCES = test/rules.c
 test_rules_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_rules_LDADD = mpix_gpu/libnic.la mpix_gpu/libutil.la -lcmocka
@@ -90,6 +90,11 @@ test_rules_LDFLAGS = -no-install
 test_locality_SOURCES = test/locality.c
 test_locality_LDADD = $(test_rules_LDADD)
 test_locality_LDFLAGS = -no-install
+
+test_riders_SOURCES = test/riders.c mpix_gpu/transport/fabric/feed.c mpix_gpu/transport/fabric/rider.c
+test_riders_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_riders_LDADD = -lcmocka
+test_riders_LDFLAGS = -no-install
 
 test_entry_cost_SOURCES = test/entry-cost.c bench/table.c
 test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS)

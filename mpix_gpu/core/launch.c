@@ -26,6 +26,7 @@ typedef struct demand {
     uint64_t threads;
     unsigned routes; /* a bit for each */
     bool far;
+    bool narrow; /* only far pipes have work, and they have few lanes */
     bool shapes; /* or a plan, which the same kernels read */
 } demand;
 
@@ -114,22 +115,28 @@ static void deal_lanes(const mg_queue *queue, draft *op, uint64_t wanted)
     }
 }
 
-/* Whether the operation only starts a send, a receive or both in that order, with near peers, and
- * waits for its receive.
- */
-static bool find_rings(const mg_queue *queue, draft *op)
+/* Whether the operation only starts a send, a receive or both in that order, and waits for its
+ * receive. Its peers are named, and all are far or none. */
+static bool is_plain(const draft *op)
 {
     const uint32_t count = op->head->count;
-    if (op->head->posts != count || count > 2 ||
-        (count == 2 && (op->steps[0].role == MG_RECV || op->steps[1].role != MG_RECV)))
+    const mg_step *first = op->steps, *last = first + count - 1;
+    if (op->head->posts != count || count > 2 || first->far != last->far ||
+        (count == 2 && (first->role == MG_RECV || last->role != MG_RECV)))
         return false;
-    for (mg_step *step = op->steps; step < op->steps + op->head->count; step++) {
-        if (step->far ||
-            (step->role == MG_RECV && (step->peer == MG_ANY || !(step->actions & MG_WAIT))))
-            return false;
+    return last->role != MG_RECV || (last->peer != MG_ANY && last->actions & MG_WAIT);
+}
+
+static void find_rings(const mg_queue *queue, draft *op)
+{
+    for (mg_step *step = op->steps; step < op->steps + op->head->count; step++)
         step->post.ring = mg_node_ring(&queue->peers.node, step->channel, step->role != MG_RECV);
-    }
-    return true;
+}
+
+static uint32_t count_pipe_lanes(const mg_queue *queue, const demand *need, uint64_t bytes)
+{
+    return need->narrow ? mg_lanes_for(bytes, MG_FAR_LANE_BYTES, MG_FAR_LANES)
+                        : mg_lanes_for(bytes, MG_LANE_BYTES, queue->peers.terms.pipe_lanes);
 }
 
 static void plan_led(const mg_queue *queue, draft *op, demand *need)
@@ -138,20 +145,25 @@ static void plan_led(const mg_queue *queue, draft *op, demand *need)
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
     const bool large = largest > MG_EAGER_BYTES;
     /* A check can fail the queue from the host, in the middle of a short kernel. */
-    const bool plain = !queue->peers.terms.checks && find_rings(queue, op);
-    const uint32_t pipe_lanes =
-        waits && large ? mg_lanes_for(largest, MG_LANE_BYTES, queue->peers.terms.pipe_lanes) : 1;
+    const bool plain = !queue->peers.terms.checks && is_plain(op);
+    const bool near = plain && !need->far;
+    need->narrow = plain && need->far && !queue->direct.count;
+    const uint32_t pipe_lanes = waits && large ? count_pipe_lanes(queue, need, largest) : 1;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));
     need->bytes += largest;
     need->threads = mg_max(need->threads, large ? largest / pipe_lanes / COPY_BYTES_PER_THREAD
                                                 : (largest + PACKED_BYTES_PER_THREAD - 1) /
                                                       PACKED_BYTES_PER_THREAD);
     op->head->flags |= MG_OP_LED;
-    if (plain && !large) {
+    if (near)
+        find_rings(queue, op);
+    if (near && !large) {
         op->head->kernel = need->threads <= queue->device->threads && !need->shapes
                                ? MG_KERNEL_SHORT
                                : MG_KERNEL_MEDIUM;
-    } else if (plain && waits && op->head->count == 1 && !queue->direct.count && !need->shapes) {
+    } else if (plain && !large && queue->peers.net->gated) {
+        op->head->kernel = MG_KERNEL_GATED;
+    } else if (near && waits && op->head->count == 1 && !queue->direct.count && !need->shapes) {
         op->head->kernel = MG_KERNEL_LONG;
     } else {
         op->head->kernel = MG_KERNEL_LED;
@@ -186,7 +198,7 @@ static void plan(const mg_queue *queue, draft *op, bool stored)
         head->kernel = MG_KERNEL_TIMED;
     /* These have twice the registers for each thread. */
     if ((head->kernel == MG_KERNEL_LED || head->kernel == MG_KERNEL_PLAN || timed) &&
-        head->seats > 1)
+        head->seats > 1 && !need.narrow)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     complete(queue, head, need.threads, need.bytes);
 }

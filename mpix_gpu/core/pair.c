@@ -5,21 +5,28 @@
 #include "device/wrap.h"
 #include "util/log.h"
 
-enum { BOUNCE_ALIGN = 256 };
+enum { BOUNCE_ALIGN = 256, ONE_FAR_LANE_BYTES = 32 << 10 };
 
 bool mg_pair_is_packed(const mg_terms *terms, uint64_t bytes)
 {
     return bytes <= MG_PACKED_LANE_BYTES * mg_min(terms->lanes, MG_PACKED_LANES);
 }
 
-/* The lanes are the sender's to choose, since it needs them before the route is known. */
-static void cut_lanes(mg_step *step, const mg_terms *terms, const mg_side *sender)
+/* The lanes of a far pair meet behind a fence, which costs more than they save on a short copy. */
+static uint64_t usual_lane_bytes(const mg_step *step, const mg_peers *peers, uint64_t bytes)
 {
-    const uint64_t usual =
-        mg_pair_is_packed(terms, sender->bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+    if (step->far && peers->net->gated && bytes <= ONE_FAR_LANE_BYTES)
+        return ONE_FAR_LANE_BYTES;
+    return mg_pair_is_packed(&peers->terms, bytes) ? MG_PACKED_LANE_BYTES : MG_LANE_BYTES;
+}
+
+/* The lanes are the sender's to choose, since it needs them before the route is known. */
+static void cut_lanes(mg_step *step, const mg_peers *peers, const mg_side *sender)
+{
+    const uint64_t usual = usual_lane_bytes(step, peers, sender->bytes);
     step->bytes = sender->bytes;
     step->lanes = (uint8_t)mg_lanes_for(
-        step->bytes, sender->lane_bytes ? sender->lane_bytes : usual, terms->lanes);
+        step->bytes, sender->lane_bytes ? sender->lane_bytes : usual, peers->terms.lanes);
     step->pair.lane_bytes = mg_lane_bytes(step->bytes, step->lanes);
 }
 
@@ -70,7 +77,7 @@ static int prepare_far(mg_pair *pair, mg_peers *peers)
 
 int mg_pair_prepare_send(mg_pair *pair, mg_peers *peers, mg_ranges *bells)
 {
-    cut_lanes(&pair->step, &peers->terms, &pair->mine);
+    cut_lanes(&pair->step, peers, &pair->mine);
     return pair->step.far ? prepare_far(pair, peers) : take_memory(pair, &peers->node, bells, 0);
 }
 
@@ -109,8 +116,8 @@ int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *bells, bo
     mg_node *node = &peers->node;
     mg_step *step = &pair->step;
     step->tag = pair->theirs.tag;
-    cut_lanes(step, &peers->terms, &pair->theirs);
     MG_TRY(mg_peers_route(peers, step, false));
+    cut_lanes(step, peers, &pair->theirs);
     if (step->far) {
         log_staging(pair, "the peer is reached through the network");
         return prepare_far(pair, peers);

@@ -81,6 +81,7 @@ struct mg_net {
     const mg_far_news *news; /* for the stream */
     const char *path;        /* dwq or proxy */
     uint32_t channels;       /* most for direct calls; they follow the near ones */
+    bool gated;              /* as in each of those */
 };
 
 /* Collective. All ranks succeed or all fail. If `net` is set, it must be closed either way. */

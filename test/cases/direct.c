@@ -97,6 +97,37 @@ TEST(a_shorter_message_leaves_the_rest_alone)
     }
 }
 
+/* A receive may read ahead, as far as its buffer is long. The large ones go round the ring. */
+TEST(a_receive_takes_nothing_of_the_messages_behind_its_own)
+{
+    enum { BATCH = 12 };
+    static const size_t rooms[] = {60, 4000, 16 * KIB};
+    char *out = buffer(16 * KIB);
+    uint64_t seed = 5;
+    for (int round = 0; round < 9 * COUNT_OF(rooms); round++) {
+        const size_t room = rooms[round % COUNT_OF(rooms)];
+        const guarded in = guarded_create(RIG_NATIVE, room, round % 2 ? 0 : (size_t)round);
+        size_t lengths[BATCH];
+        MPI_Status statuses[BATCH];
+        for (int i = 0; i < BATCH; i++) {
+            lengths[i] = i % 2 ? room : draw(&seed, room);
+            rig_fill(stream, out, lengths[i], (uint64_t)round + i);
+            OK(MPIX_GpuSend(out, (MPI_Count)lengths[i], MPI_BYTE, next, i, QUEUE));
+        }
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
+        for (int i = 0; i < BATCH; i++) {
+            guarded_spoil(&in);
+            OK(MPIX_GpuRecv(in.data, (MPI_Count)room, MPI_BYTE, previous, MPI_ANY_TAG, QUEUE,
+                            &statuses[i]));
+            guarded_check(&in, lengths[i], (uint64_t)round + i);
+        }
+        EXPECT_DATA();
+        for (int i = 0; i < BATCH; i++)
+            EXPECT_STATUS(&statuses[i], previous, i, lengths[i]);
+    }
+}
+
 static void truncate_once(size_t length, size_t room, bool arrives_first)
 {
     char *out = buffer(length);
@@ -301,6 +332,7 @@ GROUP(direct, CASE(every_size_and_alignment_arrives),
       CASE(sixteen_small_sends_complete_without_their_receives),
       CASE(a_fast_sender_is_held_back_and_loses_nothing),
       CASE(a_shorter_message_leaves_the_rest_alone),
+      CASE(a_receive_takes_nothing_of_the_messages_behind_its_own),
       CASE(a_longer_message_is_truncated_and_the_queue_goes_on), CASE(a_rank_sends_to_itself),
       CASE(no_peer_and_null_requests_do_nothing), CASE(a_large_message_survives_a_late_peer),
       CASE(any_wait_advances_a_large_message), CASE(a_freed_request_still_completes),

@@ -18,9 +18,10 @@ static_assert(sizeof(mg_team) <= MG_FEW_STEPS * sizeof(mg_step), "a team is a sh
 
 __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 {
-    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_LED ||
-                   kernel == MG_KERNEL_PLAN || kernel == MG_KERNEL_TIMED ||
-                   kernel == MG_KERNEL_ONESHOT || kernel == MG_KERNEL_TINY
+    return kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_GATED ||
+                   kernel == MG_KERNEL_LED || kernel == MG_KERNEL_PLAN ||
+                   kernel == MG_KERNEL_TIMED || kernel == MG_KERNEL_ONESHOT ||
+                   kernel == MG_KERNEL_TINY
                ? 1
                : 2;
 }
@@ -70,6 +71,8 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
         return symbol<MG_KERNEL_SHORT, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_MEDIUM:
         return symbol<MG_KERNEL_MEDIUM, MG_FEW_STEPS>(few_steps);
+    case MG_KERNEL_GATED:
+        return symbol<MG_KERNEL_GATED, MG_FEW_STEPS>(few_steps);
     case MG_KERNEL_PLAN:
         return symbol<MG_KERNEL_PLAN, MG_MAX_STEPS>(few_steps);
     case MG_KERNEL_PAIRS:

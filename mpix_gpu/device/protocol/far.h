@@ -16,6 +16,15 @@ MG_FN void mg_far_ring(uint64_t *rung, uint64_t *doorbell, uint64_t before, uint
     mg_publish(rung, after);
 }
 
+/* A credit has no data with it, so a count alone needs no fence. */
+MG_FN void mg_far_credit(uint64_t *rung, uint64_t *doorbell, uint64_t before, uint64_t after)
+{
+    if (doorbell)
+        mg_far_ring(rung, doorbell, before, after);
+    else
+        mg_notify(rung, after);
+}
+
 MG_FN char *mg_far_bounce(const mg_step *step, uint64_t round)
 {
     return step->pair.remote + round % 2 * mg_far_stride(step);
@@ -70,8 +79,11 @@ MG_FN void mg_far_commit(const mg_step *step, uint64_t round, uint32_t stripe)
         return;
     if (sends && ends && step->route != MG_ROUTE_PACKED)
         mg_notify(mg_far_stamp(step, round), round);
-    const uint64_t count = sends ? mg_far_number(step, round, stripe) : round;
-    mg_far_ring(&step->pair.terminal->rung, step->pair.doorbell, count - 1, count);
+    const uint64_t count = mg_far_number(step, round, stripe);
+    if (sends)
+        mg_far_ring(&step->pair.terminal->rung, step->pair.doorbell, count - 1, count);
+    else
+        mg_far_credit(&step->pair.terminal->rung, step->pair.doorbell, round - 1, round);
 }
 
 /* A far channel's constants are written while kernels run, so they are read only behind this. */

@@ -35,7 +35,7 @@ enum {
     /* For far peers: those that the network reaches. */
     MG_MOST_FAR_PEERS = 32768,
     MG_FAR_LANES = 4, /* of a pipe */
-    MG_FAR_LANE_BYTES = 512 << 10,
+    MG_FAR_LANE_BYTES = 128 << 10,
     MG_FAR_CHUNK_BYTES = 256 << 10,
     MG_CREDIT_SHIFT = 13,     /* a ring's credit comes in units of so many words */
     MG_PART_BYTES = 64 << 20, /* most of one write */
@@ -171,6 +171,7 @@ enum mg_kernel {
     MG_KERNEL_MAPPED,  /* the same for mapped pairs */
     MG_KERNEL_SHORT,   /* one small send, one small blocking receive, or both; one block */
     MG_KERNEL_MEDIUM,  /* the same, with several packets for each thread, or shapes */
+    MG_KERNEL_GATED,   /* the same, with far peers whose rings are gated */
     MG_KERNEL_LONG,    /* one large blocking send or receive without a shape; block 0 leads */
     MG_KERNEL_PAIRS,   /* any persistent pairs without shapes */
     MG_KERNEL_PLAN,    /* the same with shapes, or from a plan */

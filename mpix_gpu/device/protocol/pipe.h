@@ -91,9 +91,10 @@ MG_FN void mg_pipe_grant(mg_engine *engine, mg_channel *channel)
 }
 
 /* Completes the transfers whose lanes have all finished. Leader only. The tallies carry no fence:
- * nothing uses a received buffer before the operation has ended. */
-MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
+ * nothing uses a received buffer before the operation has ended. Returns whether there were any. */
+MG_FN bool mg_pipe_check(mg_engine *engine, mg_channel *channel)
 {
+    const uint32_t before = channel->large;
     const uint64_t sent = mg_peek(&channel->pipe_out.finished);
     const uint64_t received = mg_peek(&channel->pipe_in.finished);
     if (channel->sending.transfer && sent >= channel->sending.expected)
@@ -102,6 +103,7 @@ MG_FN void mg_pipe_check(mg_engine *engine, mg_channel *channel)
         mg_job_end(engine, channel, &channel->receiving);
         mg_pipe_grant(engine, channel);
     }
+    return channel->large != before;
 }
 
 /* Adds the task for a lane's next chunk, if it can move. If that is the lane's last, `ends` is set

@@ -37,7 +37,7 @@ MG_FN void mg_ring_give_back(mg_channel *channel, uint64_t taken)
     if (!channel->far)
         mg_notify(&channel->port_out->credit, taken);
     else if (after != before)
-        mg_far_ring(&channel->port_out->credit, channel->credit_doorbell, before, after);
+        mg_far_credit(&channel->port_out->credit, channel->credit_doorbell, before, after);
 }
 
 MG_FN uint32_t mg_ring_least_room(uint64_t bytes)
@@ -189,6 +189,8 @@ MG_FN bool mg_post_send(mg_group group, mg_engine *engine, const mg_step *step)
         mg_transfer_init(&engine->transfers[index], step, push != MG_PUSH_EAGER);
         if (push == MG_PUSH_FULL)
             mg_list_append(engine, &channel->outbox, index);
+        if (MG_RARELY(channel->hopeful == index))
+            mg_grant_fetch(engine, channel);
     }
     mg_sync(group);
     return push == MG_PUSH_EAGER;
@@ -306,10 +308,11 @@ MG_FN bool mg_ring_take(mg_group group, mg_engine *engine, uint32_t peer, const 
 MG_FN unsigned mg_channel_poll(mg_engine *engine, mg_channel *channel, mg_note *header)
 {
     unsigned news = 0;
+    /* The operation may end with the transfer, and a far ring is slow to read. */
+    if (channel->large && mg_pipe_check(engine, channel) && channel->far)
+        return 0;
     if (mg_ring_peek(channel, header))
         news |= MG_NEWS_MESSAGE;
-    if (channel->large)
-        mg_pipe_check(engine, channel);
     if (channel->large && channel->ungranted)
         mg_grant_fetch(engine, channel);
     if (channel->outbox.head) {

@@ -5,6 +5,7 @@
 #include "device/protocol/combine.h"
 #include "device/protocol/crew.h"
 #include "device/protocol/express.h"
+#include "device/protocol/gated.h"
 #include "device/protocol/handoff.h"
 #include "device/protocol/huddle.h"
 #include "device/protocol/merge.h"
@@ -50,7 +51,8 @@ MG_FN void mg_lead(mg_group group, const mg_op *op, bool led, bool timed)
 {
     mg_engine *engine = op->head.engine;
     const bool pairs = op->head.flags & MG_OP_PAIRS, company = op->head.seats > 1;
-    bool alone = !company, adopts = false, dismissed = !led, large = false;
+    bool alone = !company, adopts = false, dismissed = !led;
+    bool large = op->head.posts && op->steps[0].far; /* an invited send has work at once */
     mg_patience patience = {0, 0};
     if (mg_thread(group) == 0)
         memset(mg_shared(group)->orphans, 0, sizeof mg_shared(group)->orphans);
@@ -217,6 +219,17 @@ MG_FN void mg_run_short(mg_group group, const mg_op *op, uint32_t depth)
         mg_run_led_cold(group, op, done);
 }
 
+MG_FN void mg_run_gated(mg_group group, const mg_op *op)
+{
+    const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
+    mg_await_stream(op);
+    uint32_t done = sends && mg_gated_send(group, op, &op->steps[0]);
+    if (receives && done == sends)
+        done += mg_gated_receive(group, op, &op->steps[sends]);
+    if (MG_RARELY(done < op->head.count))
+        mg_run_led_cold(group, op, done);
+}
+
 /* There is a block for each lane that the message can have, so one that has finished its own is not
  * needed again. */
 MG_FN void mg_run_long(mg_group group, const mg_op *op)
@@ -246,6 +259,8 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
         mg_run_express(group, op, kernel);
     else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM)
         mg_run_short(group, op, kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH);
+    else if (kernel == MG_KERNEL_GATED)
+        mg_run_gated(group, op);
     else if (kernel == MG_KERNEL_LONG)
         mg_run_long(group, op);
     else if (kernel == MG_KERNEL_PAIRS || kernel == MG_KERNEL_PLAN)

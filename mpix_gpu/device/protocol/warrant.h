@@ -6,7 +6,7 @@
 
 /* The program's kernels are compiled with this folder. Its number goes up with every change of the
  * protocol or of its layout, so that an older program is refused and not misled. */
-#define MG_PROTOCOL_VERSION 2U
+#define MG_PROTOCOL_VERSION 3U
 
 /* In each word that chooses the way. */
 #define MG_WAY_GENERAL (MG_PROTOCOL_VERSION << 8)

@@ -37,7 +37,7 @@ static void open_feeds(mg_fabric *fabric, mg_far_channel *self, mg_channel *cons
         (mg_feed){.kind = MG_FEED_RING, .rung = &self->out->packets, .signals = constants->gated};
     mg_feed_draw_from(&self->ring, &self->piece, out);
     mg_feed_open(fabric, &self->ring, &constants->ring_doorbell);
-    self->credits = (mg_feed){.kind = MG_FEED_CREDITS, .rung = &self->out->credit};
+    self->credits = (mg_feed){.kind = MG_FEED_CREDITS, .rung = &self->out->credit, .rides = true};
     mg_feed_open(fabric, &self->credits, &constants->credit_doorbell);
     for (size_t lane = 0; lane < count_lanes(fabric); lane++) {
         self->chunks[lane] = (mg_feed){.kind = MG_FEED_ROUNDS,
@@ -89,7 +89,7 @@ static int build(mg_fabric *fabric, mg_far_channel *self)
                             .pipe_shift = (uint8_t)__builtin_ctz(count_lanes(fabric)),
                             .credit_shift = MG_CREDIT_SHIFT,
                             .far = true,
-                            .gated = !fabric->endpoint.nic->traits->whole};
+                            .gated = fabric->net.gated};
     if (fabric->terms->wraps) {
         MG_TRY(mg_wrap_channel(fabric->device, &constants));
         mg_wrap_far_ports(&constants, self->in, self->out);

@@ -200,6 +200,7 @@ static int open_own_side(mg_fabric *self, const mg_settings *settings, card *min
     self->defers = settings->transport == MG_TRANSPORT_DWQ ||
                    (settings->transport == MG_TRANSPORT_AUTO && nic->traits->doorbells);
     self->net.path = self->defers ? "dwq" : "proxy";
+    self->net.gated = !nic->traits->whole;
     MG_TRY(mg_endpoint_open(&self->endpoint, nic));
     MG_TRY(mg_feeds_open_memory(self, settings));
     size_t bytes = MOST_ADDRESS_BYTES;

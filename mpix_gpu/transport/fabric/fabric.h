@@ -77,6 +77,8 @@ typedef struct mg_contact {
     uint64_t refused_since;
     unsigned told;
     uint64_t told_at;
+    LIST_HEAD(, mg_feed) riders; /* under the lock of the feeds */
+    uint64_t ride_lap;           /* of the last write that could have had one */
 } mg_contact;
 
 typedef struct mg_fabric mg_fabric;
@@ -88,7 +90,7 @@ typedef struct mg_operation {
     mg_contact *contact;
     /* For its owner. */
     enum { MG_UNUSED, MG_POSTED, MG_DONE } stage;
-    mg_feed *feed;
+    mg_feed *feed, *rider;
     mg_entry entry;
     STAILQ_ENTRY(mg_operation) link;
 } mg_operation;
@@ -173,6 +175,7 @@ struct mg_fabric {
     uint32_t next_read, next_posted; /* of the trays for letters that come in */
     unsigned rumour_told;
     uint64_t told_at, refilled_at;
+    uint64_t laps; /* through all feeds */
 };
 
 /* Any thread. The queue must fail, with this thread's message as the cause. */

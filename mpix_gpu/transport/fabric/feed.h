@@ -9,8 +9,9 @@
 
 #include "transport/net.h"
 
-/* A signal travels in completion data: a word of the board, and above it what to add to that. */
-enum { MG_SIGNAL_BITS = 20 };
+/* A signal travels in completion data: a word of the board, and above it what to add to that. Where
+ * there are 64 bits, the top ones may name another word, which gets 1 (rider.h). */
+enum { MG_SIGNAL_BITS = 20, MG_RIDER_SHIFT = 64 - MG_SIGNAL_BITS };
 
 enum { MG_CACHE_LINE = 64 };
 
@@ -45,6 +46,7 @@ typedef struct mg_feed {
     uint64_t origin;            /* the count at first: 0, unless MPIX_GPU_WRAP is set */
     uint32_t first_buffer;
     bool signals;           /* after its writes */
+    bool rides;             /* its credits may */
     struct mg_chain *chain; /* null if the thread runs all of it */
 
     /* Constant once it is joined. */
@@ -57,6 +59,8 @@ typedef struct mg_feed {
      * changes, and so leaves the rest in the cache of the thread that enqueues. */
     uint64_t settled_at;
     atomic_bool ending;
+    uint64_t waits_until, credit_lap; /* rider.c's */
+    LIST_ENTRY(mg_feed) among_riders;
 
     char apart[MG_CACHE_LINE];
     _Atomic uint64_t issued;                     /* the first ticket that no executor has */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "transport/fabric/deferred.h"
+#include "transport/fabric/rider.h"
 #include "util/log.h"
 
 enum { PAGE_BYTES = 4096 };
@@ -98,7 +99,10 @@ void mg_feed_draw_from(mg_feed *feed, const mg_piece *piece, uint64_t offset)
 
 void mg_feed_open(mg_fabric *fabric, mg_feed *feed, uint64_t **doorbell)
 {
-    feed->most_amount = mg_nic_signal_mask(fabric->endpoint.nic) >> MG_SIGNAL_BITS;
+    const uint64_t mask = mg_nic_signal_mask(fabric->endpoint.nic);
+    feed->most_amount = mask % (UINT64_C(1) << MG_RIDER_SHIFT) >> MG_SIGNAL_BITS;
+    /* A write to GPU memory carries no signal. */
+    feed->rides &= mask >> MG_RIDER_SHIFT && !fabric->hmem;
     feed->settled_at = feed->origin = mg_feed_rung(feed);
     feed->issued = feed->expected = mg_feed_reached(feed);
     if (doorbell) {
@@ -120,6 +124,7 @@ void mg_feed_close(mg_fabric *fabric, mg_feed *feed)
     if (fabric->next_feed == feed)
         fabric->next_feed = LIST_NEXT(feed, link);
     LIST_REMOVE(feed, link);
+    mg_rider_release(feed);
     if (feed->chain)
         mg_deferred_forget(fabric, feed);
     pthread_mutex_unlock(&fabric->feeds_lock);

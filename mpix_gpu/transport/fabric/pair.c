@@ -57,6 +57,7 @@ static void open_feed(mg_fabric *fabric, mg_step *step, mg_far_pair *self)
     self->contact = fabric->contacts[step->peer];
     feed->rung = &self->terminal->rung;
     feed->kind = step->role == MG_RECV ? MG_FEED_CREDITS : MG_FEED_ROUNDS;
+    feed->rides = step->role == MG_RECV;
     if (step->role != MG_RECV) {
         feed->bytes = mg_far_bytes(step);
         feed->stride = mg_far_stride(step);

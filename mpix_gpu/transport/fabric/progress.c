@@ -9,6 +9,7 @@
 #include "transport/fabric/contact.h"
 #include "transport/fabric/deferred.h"
 #include "transport/fabric/post.h"
+#include "transport/fabric/rider.h"
 #include "transport/fabric/runner.h"
 #include "util/pause.h"
 #include "util/thread.h"
@@ -80,6 +81,15 @@ static bool take_completions(mg_fabric *fabric)
     return count > 0 || count == -FI_EAVAIL;
 }
 
+static bool run_feed(mg_fabric *fabric, mg_feed *feed, uint64_t reached, uint64_t now)
+{
+    if (feed->rides && mg_rider_waits(fabric, feed, now))
+        return false;
+    for (mg_feed *rider; (rider = mg_rider_going_ahead(feed, reached));)
+        mg_runner_run(fabric, rider, mg_feed_reached(rider));
+    return mg_runner_run(fabric, feed, reached);
+}
+
 static bool advance_feed(mg_fabric *fabric, mg_feed *feed, uint64_t now)
 {
     const uint64_t rung = mg_feed_rung(feed), reached = mg_feed_tickets(feed, rung);
@@ -87,7 +97,7 @@ static bool advance_feed(mg_fabric *fabric, mg_feed *feed, uint64_t now)
         return false;
     /* What is at the NIC comes first, since it is earlier in the sequence. */
     bool busy = feed->chain && mg_chain_advance(fabric, feed, now);
-    busy |= feed->issued < reached && mg_runner_run(fabric, feed, reached);
+    busy |= feed->issued < reached && run_feed(fabric, feed, reached, now);
     /* In this order: an entry is in its chain before its tickets are issued. */
     if (feed->issued >= reached && !(feed->chain && mg_chain_is_due(feed->chain, rung)))
         feed->settled_at = rung;
@@ -103,6 +113,7 @@ static bool advance_feeds(mg_fabric *fabric, uint64_t now, bool *ends_lap)
         busy |= advance_feed(fabric, feed, now);
     fabric->next_feed = feed;
     *ends_lap = !feed;
+    fabric->laps += *ends_lap;
     /* Another queue may have given slots back. But the lock is mostly the program's. */
     if (fabric->hungry && (busy || now - fabric->refilled_at > REFILL_NS)) {
         fabric->refilled_at = now;

@@ -1,5 +1,6 @@
 #include "transport/fabric/runner.h"
 
+#include "transport/fabric/rider.h"
 #include "transport/fabric/verbs.h"
 
 /* So that a peer that has stopped does not take all operations. */
@@ -34,6 +35,8 @@ static ssize_t post(mg_fabric *fabric, mg_operation *run)
                                        sizeof(uint64_t), run->feed->target.board_key};
     }
     write.op.msg.data = entry->amount << MG_SIGNAL_BITS | entry->signal;
+    if (run->rider)
+        write.op.msg.data |= run->rider->target.signal << MG_RIDER_SHIFT;
     return fi_writemsg(fabric->endpoint.fid, &write.op.msg,
                        flags | (fused ? FI_REMOTE_CQ_DATA : 0));
 }
@@ -45,6 +48,8 @@ static void finish(mg_fabric *fabric, mg_operation *run, bool succeeded)
         STAILQ_INSERT_TAIL(&fabric->due_runs, run, link);
         return;
     }
+    if (run->rider)
+        run->rider->running--;
     run->feed->running--;
     STAILQ_INSERT_HEAD(&fabric->idle_runs, run, link);
 }
@@ -91,11 +96,15 @@ bool mg_runner_run(mg_fabric *fabric, mg_feed *feed, uint64_t reached)
         run->contact = feed->contact;
         run->feed = feed;
         run->entry = mg_feed_next(feed, reached);
+        run->rider = mg_rider_for(feed, &run->entry);
+        if (run->rider)
+            run->rider->running++;
         feed->running++;
         if (!try_post(fabric, run)) {
             finish(fabric, run, false);
             break;
         }
+        mg_rider_note_entry(fabric, feed, &run->entry);
         feed->issued = run->entry.end;
     }
     if (feed->chain)
@@ -118,10 +127,16 @@ bool mg_runner_retry(mg_fabric *fabric)
     return began;
 }
 
+static void add_to_board(mg_fabric *fabric, uint64_t word, uint64_t amount)
+{
+    if (word < fabric->board_region.name.bytes / sizeof(uint64_t))
+        __atomic_fetch_add((uint64_t *)fabric->board + word, amount, __ATOMIC_RELEASE);
+}
+
 void mg_runner_take_signal(mg_fabric *fabric, uint64_t data)
 {
-    const uint64_t word = data % (1U << MG_SIGNAL_BITS);
-    if (word < fabric->board_region.name.bytes / sizeof(uint64_t))
-        __atomic_fetch_add((uint64_t *)fabric->board + word, data >> MG_SIGNAL_BITS,
-                           __ATOMIC_RELEASE);
+    if (data >> MG_RIDER_SHIFT)
+        add_to_board(fabric, data >> MG_RIDER_SHIFT, 1);
+    add_to_board(fabric, data % (1U << MG_SIGNAL_BITS),
+                 data % (UINT64_C(1) << MG_RIDER_SHIFT) >> MG_SIGNAL_BITS);
 }

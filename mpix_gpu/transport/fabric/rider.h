@@ -1,0 +1,26 @@
+/* A credit is released just ahead of the stream's answer, and as an entry of its own it holds that
+ * answer up, over tcp by several microseconds. So where data flows both ways it waits a little, to
+ * ride in the signal of the next write to its peer. All of this is under the lock of the feeds. */
+#ifndef MG_TRANSPORT_FABRIC_RIDER_H
+#define MG_TRANSPORT_FABRIC_RIDER_H
+
+#include "transport/fabric/fabric.h"
+
+/* Enough for a GPU to end one kernel, run a small one, and send from a third. */
+#define MG_RIDER_WAIT_NS UINT64_C(16000)
+
+/* A longer write would hold the credit up. */
+enum { MG_RIDE_BYTES = 128 << 10 };
+
+/* For a feed that has a credit to send. If it does not wait, it must be run. */
+bool mg_rider_waits(const mg_fabric *fabric, mg_feed *feed, uint64_t now);
+/* One that must be run ahead of the feed's next entry, and no longer waits; or null. */
+mg_feed *mg_rider_going_ahead(const mg_feed *feed, uint64_t reached);
+/* The one that would ride on this entry of the feed, or null. */
+mg_feed *mg_rider_for(const mg_feed *feed, const mg_entry *entry);
+/* The entry has been posted, with one credit of that rider. */
+void mg_rider_note_entry(const mg_fabric *fabric, const mg_feed *feed, const mg_entry *entry);
+/* If the feed waits, it no longer does. */
+void mg_rider_release(mg_feed *feed);
+
+#endif
