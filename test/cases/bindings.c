@@ -99,6 +99,40 @@ TEST(an_aborted_queue_is_freed_without_the_other_ranks)
     assert_null(QUEUE);
 }
 
+static void enqueue_some_call(ring *link, int choice)
+{
+    if (choice == 0)
+        OK(MPIX_GpuExchange(2, link->requests, MPI_STATUSES_IGNORE));
+    else if (choice == 1)
+        OK(MPIX_GpuAllreduce(link->out, link->in.data, 1, MPI_INT, MPI_MAX, QUEUE));
+    else
+        OK(MPIX_GpuSendrecv(link->out, 8, MPI_BYTE, next, 0, link->in.data, 8, MPI_BYTE, previous,
+                            0, QUEUE, MPI_STATUS_IGNORE));
+}
+
+/* Of a block's threads, some see the failure a call earlier than others. */
+TEST(an_abort_among_small_messages_ends_all_threads)
+{
+    NEED(!on_gpu());
+    uint64_t seed = 7;
+    for (int attempt = 0; attempt < 16; attempt++) {
+        reopen_with("timeout", "0");
+        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+        enqueue_some_call(&link, attempt % 4);
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        hold_stream();
+        for (int i = 0; i < 200; i++)
+            enqueue_some_call(&link, attempt % 4);
+        barrier();
+        release_stream();
+        nanosleep(&(struct timespec){0, (long)draw(&seed, 500000)}, NULL);
+        OK(MPIX_GpuQueue_abort(QUEUE, NULL));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, NULL);
+        barrier();
+        OK(MPIX_GpuQueue_free(&QUEUE));
+    }
+}
+
 TEST(a_binding_raises_its_own_errors)
 {
     FAILS(MPIX_GpuQueue_call_errhandler(QUEUE, MPI_ERR_BUFFER, "Mine", "5%d"), MPI_ERR_BUFFER,
@@ -133,4 +167,5 @@ GROUP(bindings, CASE(a_mark_is_passed_when_all_before_it_has_run),
       CASE(an_abort_from_another_thread_ends_the_waits_of_all_ranks),
       CASE(a_host_queue_sends_nothing_after_its_function_has_aborted_it),
       CASE(an_aborted_queue_is_freed_without_the_other_ranks),
-      CASE(a_binding_raises_its_own_errors), CASE(requests_and_halos_tell_their_queue));
+      CASE(an_abort_among_small_messages_ends_all_threads), CASE(a_binding_raises_its_own_errors),
+      CASE(requests_and_halos_tell_their_queue));

@@ -27,7 +27,8 @@ __host__ __device__ constexpr int blocks_on_an_sm(mg_kernel kernel)
 }
 
 /* No block of a wide launch takes more than half of an SM's registers: those of the led and plan
- * kernels, which need more of them, get fewer threads. */
+ * kernels, which need more of them, get fewer threads. The few blocks of a far pipe are not wide.
+ */
 #ifdef __HIP__
 /* The bound counts the wavefronts of one of a compute unit's four SIMDs. The argument is read where
  * it lies: taking its address would give every thread a copy. */

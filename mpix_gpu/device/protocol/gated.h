@@ -35,7 +35,8 @@ MG_FN uint64_t *mg_gated_unit(uint64_t *ring, uint64_t position, uint32_t offset
     return mg_window_at(mg_ring_window(ring, position + MG_NOTE_WORDS), offset / MG_UNIT_BYTES);
 }
 
-/* ring.h makes a new channel known to the leader, and does all that large messages need. */
+/* ring.h makes a new channel known to the leader, and does all that large messages need. The
+ * queue may fail between two threads' looks, so they must vote. */
 MG_FN bool mg_gated_is_hindered(mg_engine *engine, const mg_step *step)
 {
     const mg_channel *channel = mg_engine_channel(engine, step->channel);
@@ -59,7 +60,8 @@ MG_FN bool mg_gated_send(mg_group group, const mg_op *op, const mg_step *step)
     }
     const uint64_t sent = channel->sent, room = mg_ring_room(channel);
     uint64_t *ring = channel->ring_out;
-    if (MG_RARELY(mg_gated_is_hindered(engine, step) || room < mg_ring_best_room(bytes)))
+    if (MG_RARELY(
+            mg_any(group, mg_gated_is_hindered(engine, step) || room < mg_ring_best_room(bytes))))
         return false;
 
     MG_UNROLL
@@ -102,7 +104,7 @@ MG_FN bool mg_gated_receive(mg_group group, const mg_op *op, const mg_step *step
     uint64_t *ring = channel->ring_in;
     const uint32_t others = engine->head.rolls[MG_POSTED_RECEIVES].head |
                             engine->head.rolls[MG_UNMATCHED_MESSAGES].head;
-    if (MG_RARELY(mg_gated_is_hindered(engine, step) || others))
+    if (MG_RARELY(mg_any(group, mg_gated_is_hindered(engine, step) || others)))
         return false;
     const uint32_t open = mg_gated_await(group, channel, taken);
     if (MG_RARELY(open < MG_NOTE_WORDS))

@@ -1,6 +1,6 @@
 /* The short way through ring.h, for a message of a near peer that meets no other. Each function
  * either posts its step and takes it as far as it goes, or changes none of the books and leaves the
- * step to ring.h.
+ * step to ring.h. The threads vote on that, since the queue may fail between their looks.
  */
 #ifndef MG_PROTOCOL_SHORT_H
 #define MG_PROTOCOL_SHORT_H
@@ -21,7 +21,7 @@ MG_FN enum mg_outcome mg_short_send(mg_group group, const mg_op *op, const mg_st
     const uint64_t failed = mg_peek(&engine->head.failed);
     const uint64_t sent = channel->sent, credit = channel->credit;
     const uint32_t waiting = channel->outbox.head;
-    if (MG_RARELY(failed | waiting | (MG_RING_WORDS - (sent - credit) < needed)))
+    if (MG_RARELY(mg_any(group, failed | waiting | (MG_RING_WORDS - (sent - credit) < needed))))
         return MG_DECLINED;
 
     if (!large)
@@ -76,7 +76,7 @@ MG_FN enum mg_outcome mg_short_receive(mg_group group, const mg_op *op, const mg
     mg_port *their_port = channel->port_out;
     const uint64_t granted = large ? channel->granted : 0;
     const bool may_grant = large && !channel->large;
-    if (MG_RARELY(failed | others))
+    if (MG_RARELY(mg_any(group, failed | others)))
         return MG_DECLINED;
 
     const mg_window data = mg_ring_window(step->post.ring, taken + MG_NOTE_WORDS);

@@ -83,8 +83,10 @@ static bool take_completions(mg_fabric *fabric)
 
 static bool run_feed(mg_fabric *fabric, mg_feed *feed, uint64_t reached, uint64_t now)
 {
+    /* The start of a wait counts as work, so that no nap comes before its end. */
+    const bool waited = feed->waits_until;
     if (feed->rides && mg_rider_waits(fabric, feed, now))
-        return false;
+        return !waited;
     for (mg_feed *rider; (rider = mg_rider_going_ahead(feed, reached));)
         mg_runner_run(fabric, rider, mg_feed_reached(rider));
     return mg_runner_run(fabric, feed, reached);
