@@ -37,11 +37,11 @@ def measure(name: str) -> None:
         q.Matchall(requests)
         names = {"q": q, "a": a, "b": b, "nobody": nobody, "in_place": MPI.IN_PLACE}
         names |= {"requests": requests, "halo": halo}
-        for call, statement in CALLS.items():
-            times = timeit.repeat(
-                statement, "q.wait()", number=NUMBER, repeat=SAMPLES, globals=names
-            )
-            queue = "host" if stream is None else "gpu"
+        timers = [timeit.Timer(each, "q.wait()", globals=names) for each in CALLS.values()]
+        # In turn, so that a slow spell of the host does not fall on one call.
+        samples = [[timer.timeit(NUMBER) for timer in timers] for _ in range(SAMPLES)]
+        queue = "host" if stream is None else "gpu"
+        for call, times in zip(CALLS, zip(*samples, strict=True), strict=True):
             print(f"{name},{queue},{call},{statistics.median(times) / NUMBER * 1e6:.2f}")
         for request in requests:
             request.Free()

@@ -1,5 +1,7 @@
 import array
 import pickle
+import sys
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -7,6 +9,7 @@ from mpi4py import MPI
 from numpy.testing import assert_array_equal
 
 import mpix_gpu
+from mpix_gpu._core import locate
 
 
 @pytest.mark.parametrize("dtype", "bool int8 uint8 int32 int64 float16 float32 complex128".split())
@@ -187,3 +190,24 @@ def test_a_tensor_whose_bytes_are_not_its_values_is_refused(host, fails):
     ):
         with fails(MPI.ERR_BUFFER, words):
             host.Send(tensor, host.rank)
+
+
+@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize(("c", "fortran", "orders"), [(1, 0, 1), (0, 1, 2), (1, 1, 3), (0, 0, 0)])
+def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
+    private, c, fortran, orders, monkeypatch, fails
+):
+    class Array:
+        dtype, nbytes, data = numpy.dtype("f8"), 64, SimpleNamespace(ptr=4096)
+        if private:
+            _c_contiguous, _f_contiguous = c, fortran
+        else:
+            flags = SimpleNamespace(c_contiguous=c, f_contiguous=fortran)
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
+    if orders:
+        address, size, _, found, _ = locate(Array(), True, True)
+        assert (address, size, found) == (4096, 64, orders)
+    else:
+        with fails(MPI.ERR_BUFFER, "not contiguous"):
+            locate(Array(), True, True)

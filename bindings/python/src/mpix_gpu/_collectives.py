@@ -80,14 +80,18 @@ class Collectives(QueueBase):
     def _operands(
         self, sendbuf: BufSpec, recvbuf: BufSpec, blocks: int
     ) -> tuple[int | None, int | None, int, int]:
-        out = message_or_in_place(sendbuf, False, self._on_gpu, blocks)
-        into = message(recvbuf, True, self._on_gpu, blocks if out[0] is None else 1)
-        if out[0] is not None and out[2] != into[2]:
+        if is_in_place(sendbuf):
+            into, count, datatype, held, size = message(recvbuf, True, self._on_gpu, blocks)
+            self._keeper.hold((held,), size)
+            return None, into, count, datatype
+        out, given, out_type, out_held, out_size = message(sendbuf, False, self._on_gpu, blocks)
+        into, count, datatype, held, size = message(recvbuf, True, self._on_gpu)
+        if out_type != datatype:
             raise Error(MPI.ERR_TYPE, "sendbuf and recvbuf of a reduction differ in their type")
-        if out[0] is not None and out[1] != into[1]:
-            raise Error(MPI.ERR_COUNT, f"sendbuf gives {out[1]} items, but recvbuf has {into[1]}")
-        self._keeper.hold((out[3], into[3]), out[4] + into[4])
-        return out[0], into[0], into[1], into[2]
+        if given != count:
+            raise Error(MPI.ERR_COUNT, f"sendbuf gives {given} items, but recvbuf has {count}")
+        self._keeper.hold((out_held, held), out_size + size)
+        return out, into, count, datatype
 
     def Reduce(
         self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM, root: int = 0

@@ -21,6 +21,7 @@ Pieces = tuple[int | None, bytes, bytes, int, object, int]
 
 _BYTE = Element(MPI.BYTE, MPI.BYTE.py2f(), 1, False)
 _IN_PLACE = MPI.IN_PLACE
+_SEQUENCES = (list, tuple)
 
 
 def pack(letter: str, numbers: Sequence[int]) -> bytes:
@@ -107,7 +108,7 @@ def any_message(spec: BufSpec, writes: bool, on_gpu: bool, blocks: int = 1) -> M
 
 def is_in_place(spec: BufSpec) -> bool:
     """Where MPI allows it, None says so too."""
-    if type(spec) in (list, tuple) and spec:
+    if type(spec) in _SEQUENCES and spec:
         return spec[0] is _IN_PLACE
     return spec is _IN_PLACE or spec is None
 

@@ -21,7 +21,8 @@ static PyObject *kinds, *elements; /* by an array's type, and by its dtype */
 
 /* clang-format off */
 #define NAMES(X) X(dtype) X(data) X(ptr) X(nbytes) X(flags) X(c_contiguous) X(f_contiguous)        \
-    X(data_ptr) X(numel) X(is_contiguous) X(is_cuda) X(is_cpu) X(is_conj) X(is_neg)
+    X(data_ptr) X(numel) X(is_contiguous) X(is_cuda) X(is_cpu) X(is_conj) X(is_neg)                \
+    X(_c_contiguous) X(_f_contiguous)
 /* clang-format on */
 #define DECLARE(name) PyObject *name;
 static struct {
@@ -86,16 +87,26 @@ static void place_buffer(PyObject *array, place *found)
     PyBuffer_Release(&view);
 }
 
+static int orders_of(PyObject *object, PyObject *c_name, PyObject *fortran_name)
+{
+    const int orders = attribute(object, c_name) ? C_ORDER : 0;
+    return attribute(object, fortran_name) ? orders | FORTRAN_ORDER : orders;
+}
+
+/* `flags` makes an object at each call, so it is only for a CuPy without the fields behind it. */
 static void place_cupy(PyObject *array, place *found)
 {
-    PyObject *data = PyObject_GetAttr(array, names.data);
-    PyObject *flags = data ? PyObject_GetAttr(array, names.flags) : NULL;
+    found->orders = orders_of(array, names._c_contiguous, names._f_contiguous);
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+        PyObject *flags = PyObject_GetAttr(array, names.flags);
+        found->orders = orders_of(flags, names.c_contiguous, names.f_contiguous);
+        Py_XDECREF(flags);
+    }
+    PyObject *data = PyErr_Occurred() ? NULL : PyObject_GetAttr(array, names.data);
     found->address = attribute(data, names.ptr);
     found->bytes = attribute(array, names.nbytes);
-    found->orders = attribute(flags, names.c_contiguous) ? C_ORDER : 0;
-    found->orders |= attribute(flags, names.f_contiguous) ? FORTRAN_ORDER : 0;
     found->on_gpu = true;
-    Py_XDECREF(flags);
     Py_XDECREF(data);
 }
 

@@ -42,13 +42,13 @@ class Pointwise(QueueBase):
         recvtag: int = MPI.ANY_TAG,
         status: MPI.Status | None = None,
     ) -> None:
-        out = message(sendbuf, False, self._on_gpu)
-        into = message(recvbuf, True, self._on_gpu)
+        out, out_count, out_type, out_held, out_size = message(sendbuf, False, self._on_gpu)
+        into, count, datatype, held, size = message(recvbuf, True, self._on_gpu)
         room = None if status is None else self._keeper.statuses((status,))
-        self._keeper.hold((out[3], into[3]), out[4] + into[4])
+        self._keeper.hold((out_held, held), out_size + size)
         # fmt: off
-        _core.Sendrecv(self._gate, out[0], out[1], out[2], dest, sendtag,
-                       into[0], into[1], into[2], source, recvtag, self._handle, room)
+        _core.Sendrecv(self._gate, out, out_count, out_type, dest, sendtag,
+                       into, count, datatype, source, recvtag, self._handle, room)
         # fmt: on
 
     def _request(
