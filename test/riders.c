@@ -29,7 +29,7 @@ static mg_feed *write_to(mg_contact *contact, uint64_t bytes)
     const mg_feed feed = writer(contact, bytes);
     const mg_entry entry = mg_feed_next(&feed, 1);
     mg_feed *rider = mg_rider_for(&feed, &entry);
-    mg_rider_note_entry(&fabric, &feed, &entry);
+    mg_rider_note_entry(&fabric, &feed, &entry, rider);
     return rider;
 }
 

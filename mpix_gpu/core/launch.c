@@ -144,9 +144,7 @@ static void plan_led(const mg_queue *queue, draft *op, demand *need)
     const bool waits = op->head->flags & MG_OP_WAITS;
     const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
     const bool large = largest > MG_EAGER_BYTES;
-    /* A check can fail the queue from the host, in the middle of a short kernel. */
-    const bool plain = !queue->peers.terms.checks && is_plain(op);
-    const bool near = plain && !need->far;
+    const bool plain = is_plain(op), near = plain && !need->far;
     need->narrow = plain && need->far && !queue->direct.count;
     const uint32_t pipe_lanes = waits && large ? count_pipe_lanes(queue, need, largest) : 1;
     deal_lanes(queue, op, mg_max(need->lanes, pipe_lanes));

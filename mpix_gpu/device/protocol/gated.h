@@ -85,13 +85,13 @@ MG_FN bool mg_gated_send(mg_group group, const mg_op *op, const mg_step *step)
     return true;
 }
 
-/* The words that have arrived and are not taken, or 0 if the peer is slow. */
+/* The open words, or 0 if the peer is slow. */
 MG_FN uint32_t mg_gated_await(mg_group group, const mg_channel *channel, uint64_t taken)
 {
     const uint64_t *gate = &channel->port_in->packets;
     uint64_t open = 0;
     for (uint32_t polls = 0; mg_thread(group) == 0 && polls < MG_GATED_POLLS; mg_relax(polls++))
-        if ((open = 2 * mg_peek(gate) - taken))
+        if ((open = mg_ring_open(gate, taken)))
             break;
     return (uint32_t)mg_broadcast(group, open);
 }

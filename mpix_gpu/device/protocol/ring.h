@@ -70,11 +70,17 @@ MG_FN uint32_t mg_header_origin(const mg_note *header)
     return (uint32_t)(header->word[0] >> 32);
 }
 
+/* The words that have come through a ring's gate and are not taken. */
+MG_FN uint64_t mg_ring_open(const uint64_t *gate, uint64_t taken)
+{
+    return 2 * mg_peek(gate) - taken;
+}
+
 /* Whether the ring's first message is there. */
 MG_FN bool mg_ring_peek(const mg_channel *channel, mg_note *header)
 {
     const uint64_t open =
-        channel->gated ? 2 * mg_peek(&channel->port_in->packets) - channel->taken : UINT64_MAX;
+        channel->gated ? mg_ring_open(&channel->port_in->packets, channel->taken) : UINT64_MAX;
     return open >= MG_NOTE_WORDS &&
            mg_note_get(mg_ring_window(channel->ring_in, channel->taken), header) &&
            open >= mg_ring_words(true, mg_header_origin(header) ? 0 : header->word[1]);

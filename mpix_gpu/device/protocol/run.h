@@ -206,26 +206,21 @@ MG_COLD void mg_run_led_cold(mg_group group, const mg_op *op, uint32_t first)
     mg_run_led_from(group, op, first, false);
 }
 
-/* `depth` is 1 if there is a thread for each packet and no shape, which makes for much less code.
- */
-MG_FN void mg_run_short(mg_group group, const mg_op *op, uint32_t depth)
+/* The short kernel has a thread for each packet and no shape, which makes for much less code. */
+MG_FN void mg_run_short(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
+    const bool gated = kernel == MG_KERNEL_GATED;
+    const uint32_t depth = kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH;
     const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
+    const mg_step *send = &op->steps[0], *receive = &op->steps[sends];
     mg_await_stream(op);
-    uint32_t done = sends && mg_short_send(group, op, &op->steps[0], depth, false) == MG_COMPLETE;
+    uint32_t done = 0;
+    if (sends)
+        done += gated ? mg_gated_send(group, op, send)
+                      : mg_short_send(group, op, send, depth, false) == MG_COMPLETE;
     if (receives && done == sends)
-        done += mg_short_receive(group, op, &op->steps[sends], depth, false) == MG_COMPLETE;
-    if (MG_RARELY(done < op->head.count))
-        mg_run_led_cold(group, op, done);
-}
-
-MG_FN void mg_run_gated(mg_group group, const mg_op *op)
-{
-    const bool sends = op->steps[0].role != MG_RECV, receives = op->head.count > sends;
-    mg_await_stream(op);
-    uint32_t done = sends && mg_gated_send(group, op, &op->steps[0]);
-    if (receives && done == sends)
-        done += mg_gated_receive(group, op, &op->steps[sends]);
+        done += gated ? mg_gated_receive(group, op, receive)
+                      : mg_short_receive(group, op, receive, depth, false) == MG_COMPLETE;
     if (MG_RARELY(done < op->head.count))
         mg_run_led_cold(group, op, done);
 }
@@ -257,10 +252,8 @@ MG_FN void mg_run(mg_group group, const mg_op *op, enum mg_kernel kernel)
 {
     if (kernel == MG_KERNEL_PACKED || kernel == MG_KERNEL_SHAPED || kernel == MG_KERNEL_MAPPED)
         mg_run_express(group, op, kernel);
-    else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM)
-        mg_run_short(group, op, kernel == MG_KERNEL_SHORT ? 1 : (uint32_t)MG_PACKET_DEPTH);
-    else if (kernel == MG_KERNEL_GATED)
-        mg_run_gated(group, op);
+    else if (kernel == MG_KERNEL_SHORT || kernel == MG_KERNEL_MEDIUM || kernel == MG_KERNEL_GATED)
+        mg_run_short(group, op, kernel);
     else if (kernel == MG_KERNEL_LONG)
         mg_run_long(group, op);
     else if (kernel == MG_KERNEL_PAIRS || kernel == MG_KERNEL_PLAN)

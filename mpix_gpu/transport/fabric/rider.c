@@ -42,9 +42,9 @@ mg_feed *mg_rider_for(const mg_feed *feed, const mg_entry *entry)
     return gives_a_ride(entry) ? LIST_FIRST(&feed->contact->riders) : NULL;
 }
 
-void mg_rider_note_entry(const mg_fabric *fabric, const mg_feed *feed, const mg_entry *entry)
+void mg_rider_note_entry(const mg_fabric *fabric, const mg_feed *feed, const mg_entry *entry,
+                         mg_feed *rider)
 {
-    mg_feed *rider = mg_rider_for(feed, entry);
     if (gives_a_ride(entry))
         feed->contact->ride_lap = fabric->laps;
     if (!rider)

@@ -18,8 +18,9 @@ bool mg_rider_waits(const mg_fabric *fabric, mg_feed *feed, uint64_t now);
 mg_feed *mg_rider_going_ahead(const mg_feed *feed, uint64_t reached);
 /* The one that would ride on this entry of the feed, or null. */
 mg_feed *mg_rider_for(const mg_feed *feed, const mg_entry *entry);
-/* The entry has been posted, with one credit of that rider. */
-void mg_rider_note_entry(const mg_fabric *fabric, const mg_feed *feed, const mg_entry *entry);
+/* The entry has been posted, with one credit of its rider, if it has one. */
+void mg_rider_note_entry(const mg_fabric *fabric, const mg_feed *feed, const mg_entry *entry,
+                         mg_feed *rider);
 /* If the feed waits, it no longer does. */
 void mg_rider_release(mg_feed *feed);
 

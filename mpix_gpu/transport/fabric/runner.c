@@ -104,7 +104,7 @@ bool mg_runner_run(mg_fabric *fabric, mg_feed *feed, uint64_t reached)
             finish(fabric, run, false);
             break;
         }
-        mg_rider_note_entry(fabric, feed, &run->entry);
+        mg_rider_note_entry(fabric, feed, &run->entry, run->rider);
         feed->issued = run->entry.end;
     }
     if (feed->chain)
