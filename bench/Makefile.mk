@@ -1,7 +1,7 @@
 bin_PROGRAMS += bench/mpix-gpu-bench bench/mpix-gpu-info
 dist_bin_SCRIPTS = bench/mpix-gpu-plot
 EXTRA_DIST += bench/plain-pingpong.c bench/overlap.cu bench/nvshmem-allreduce.cu \
-    bench/python-calls.py bench/python-stencil.py
+    bench/python-calls.c bench/python-calls.py bench/python-stencil.py
 noinst_LTLIBRARIES += bench/librig.la
 
 bench_librig_la_SOURCES = bench/rig/ops.h bench/rig/pattern.h bench/rig/rig.c bench/rig/rig.h \

@@ -1,56 +1,108 @@
-"""The host's time for a call from Python: python bench/python-calls.py [numpy|torch|cupy]...
+"""What Python adds to a call: python bench/python-calls.py [numpy|torch|cupy]...
 
-Each call is one that the C library has next to nothing to do for: its peer is MPI.PROC_NULL, or its
-communicator has one rank. The time includes that C call, which test/call-cost times alone.
+The same calls are timed from Python and from C, in turn, in one process and on one stream. They are
+ones that the library has little to do for: the peer is MPI.PROC_NULL, or the communicator has one
+rank. The C half is built with the mpicc in MPICC, or in PATH.
 """
 
+import ctypes
 import importlib
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import timeit
+from pathlib import Path
 from typing import Any
-
-from mpi4py import MPI
 
 import mpix_gpu
 
+# isort: split
+from mpi4py import MPI
+
 CALLS = {
     "Send": "q.Send(a, nobody)",
-    "Recv": "q.Recv(a, nobody)",
+    "Send with a datatype": "q.Send([a, 64, MPI.DOUBLE], nobody)",
+    "Recv with a status": "q.Recv(b, nobody, 0, status)",
     "Sendrecv": "q.Sendrecv(a, nobody, 0, b, nobody)",
-    "Exchange of 2": "q.Exchange(requests)",
-    "Allreduce in place": "q.Allreduce(in_place, a)",
+    "Isend and Wait": "q.Isend(a, nobody).Wait()",
+    "Exchange of 52": "q.Exchange(requests)",
     "Halo gather": "halo.gather(a)",
+    "Allreduce": "q.Allreduce(a, b)",
+    "Alltoallv": "q.Alltoallv([a, counts], [b, counts])",
+    "test": "q.test()",
+    "Allreduce and wait": "q.Allreduce(a, b); q.wait()",
 }
 NUMBER, SAMPLES = 200, 101
 
 
-def measure(name: str) -> None:
-    xp = importlib.import_module(name)
-    stream: Any = xp.cuda.Stream() if name == "cupy" else None
-    a, b = xp.zeros((8, 8)), xp.zeros((8, 8))
-    if name == "torch" and xp.cuda.is_available():
-        stream, a, b = xp.cuda.Stream(), a.cuda(), b.cuda()
+def build_c_half() -> ctypes.CDLL:
+    source = Path(__file__).with_suffix(".c")
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "calls.so")
+        mpicc = os.environ.get("MPICC") or "mpicc"
+        subprocess.run([mpicc, "-O2", "-fPIC", "-shared", source, "-o", built], check=True)
+        return ctypes.CDLL(str(built))
+
+
+def check(error_class: int) -> None:
+    if error_class:
+        raise SystemExit(f"a call from C has failed: {MPI.Get_error_string(error_class)}")
+
+
+def make_arrays(library: str) -> tuple[Any, Any, int | None, list[int]]:
+    """Two arrays, the handle of a stream if they are on a GPU, and their addresses."""
+    xp = importlib.import_module(library)
+    a, b = (xp.zeros((8, 8), dtype=xp.float64) for _ in range(2))
+    if library == "numpy":
+        return a, b, None, [a.ctypes.data, b.ctypes.data]
+    if library == "cupy":
+        xp.cuda.Stream().use()
+        return a, b, xp.cuda.get_current_stream().ptr, [a.data.ptr, b.data.ptr]
+    stream = None
+    if xp.cuda.is_available():
+        stream, a, b = xp.cuda.Stream().cuda_stream, a.cuda(), b.cuda()
+    return a, b, stream, [a.data_ptr(), b.data_ptr()]
+
+
+def sample(c_half: ctypes.CDLL, q: mpix_gpu.Queue, name: str, timer: timeit.Timer) -> list[float]:
+    """The microseconds from C, and from Python."""
+    from_c = ctypes.c_double()
+    check(c_half.repeat(name.encode(), NUMBER, ctypes.byref(from_c)))
+    from_python = timer.timeit(NUMBER)
+    q.wait()
+    return [seconds / NUMBER * 1e6 for seconds in (from_c.value, from_python)]
+
+
+def measure(c_half: ctypes.CDLL, library: str) -> None:
+    a, b, stream, addresses = make_arrays(library)
     alone, nobody = MPI.COMM_SELF.Create_cart([1, 1]), MPI.PROC_NULL
+    kind = mpix_gpu.STREAM_HOST if stream is None else mpix_gpu.STREAM_CUDA
+    check(c_half.begin(alone.py2f(), kind, *map(ctypes.c_void_p, [stream, *addresses])))
     with mpix_gpu.Queue(alone, stream) as q, q.Halo_create_grid(a) as halo:
-        requests = [q.Send_init(a, nobody), q.Recv_init(b, nobody)]
+        requests = [q.Send_init(a, nobody) for _ in range(52)]
         q.Matchall(requests)
-        names = {"q": q, "a": a, "b": b, "nobody": nobody, "in_place": MPI.IN_PLACE}
-        names |= {"requests": requests, "halo": halo}
-        timers = [timeit.Timer(each, "q.wait()", globals=names) for each in CALLS.values()]
-        # In turn, so that a slow spell of the host does not fall on one call.
-        samples = [[timer.timeit(NUMBER) for timer in timers] for _ in range(SAMPLES)]
-        queue = "host" if stream is None else "gpu"
-        for call, times in zip(CALLS, zip(*samples, strict=True), strict=True):
-            print(f"{name},{queue},{call},{statistics.median(times) / NUMBER * 1e6:.2f}")
+        names = {"q": q, "a": a, "b": b, "nobody": nobody, "MPI": MPI, "counts": [64]}
+        names |= {"requests": requests, "halo": halo, "status": MPI.Status()}
+        timers = {name: timeit.Timer(each, globals=names) for name, each in CALLS.items()}
+        # In turn, so that a slow spell of the host falls on all of them alike.
+        rounds = [[sample(c_half, q, *each) for each in timers.items()] for _ in range(SAMPLES)]
         for request in requests:
             request.Free()
+    check(c_half.end())
     alone.Free()
+    for name, samples in zip(CALLS, zip(*rounds, strict=True), strict=True):
+        added = statistics.quantiles([python - c for c, python in samples], n=10)
+        figures = statistics.median(c for c, _ in samples), added[4], added[8]
+        queue = "host" if stream is None else "gpu"
+        print(library, queue, name, *(f"{each:.2f}" for each in figures), sep=",")
 
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= {"numpy", "torch", "cupy"}:
         raise SystemExit(__doc__)
-    print("arrays,queue,call,us")
-    for library in sys.argv[1:] or ["numpy"]:
-        measure(library)
+    built = build_c_half()
+    print("arrays,queue,calls,c_us,added_us,added_p90_us")
+    for each in sys.argv[1:] or ["numpy"]:
+        measure(built, each)

@@ -5,7 +5,7 @@ EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/ta
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
-    test/leftovers test/request-cost test/call-cost
+    test/leftovers test/request-cost
 check_LTLIBRARIES += test/profiler.la
 
 test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
@@ -61,11 +61,6 @@ test_request_cost_SOURCES = test/request-cost.c bench/table.c
 test_request_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_request_cost_LDADD = bench/librig.la
 test_request_cost_LDFLAGS = -no-install
-
-test_call_cost_SOURCES = test/call-cost.c bench/table.c
-test_call_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_call_cost_LDADD = bench/librig.la
-test_call_cost_LDFLAGS = -no-install
 
 # The paths only make libtool build shared libraries; they are never installed.
 test_profiler_la_SOURCES = test/profiler.c

@@ -3,13 +3,14 @@
 import os
 import shutil
 import subprocess
+from glob import glob
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
-SOURCES = ["src/mpix_gpu/_core.c", "src/mpix_gpu/_place.c"]
+SOURCES, HEADERS = (sorted(glob(f"src/mpix_gpu/*.{kind}")) for kind in "ch")
 QUICKSTART = Path(__file__).resolve().parents[1].parent / "build/install/bin/mpicc"
 
 
@@ -44,6 +45,6 @@ class BuildWithMpicc(build_ext):
 
 
 setup(
-    ext_modules=[Extension("mpix_gpu._core", SOURCES, depends=["src/mpix_gpu/_core.h"])],
+    ext_modules=[Extension("mpix_gpu._core", SOURCES, depends=HEADERS)],
     cmdclass={"build_ext": BuildWithMpicc},
 )

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from numpy.testing import assert_array_equal
 
 import mpix_gpu
-from mpix_gpu._core import locate
+from mpix_gpu._core import WRITTEN, layout, message
 
 
 @pytest.mark.parametrize("dtype", "bool int8 uint8 int32 int64 float16 float32 complex128".split())
@@ -206,8 +206,8 @@ def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
 
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
     if orders:
-        address, size, _, found, _ = locate(Array(), True, True)
-        assert (address, size, found) == (4096, 64, orders)
+        assert message(Array(), WRITTEN, True)[:2] == (4096, 8)
+        assert layout(Array())[1] == orders
     else:
         with fails(MPI.ERR_BUFFER, "not contiguous"):
-            locate(Array(), True, True)
+            layout(Array())

@@ -1,8 +1,10 @@
 """Lifetimes, threads, failures and graphs."""
 
+import contextlib
 import gc
 import os
 import signal
+import sys
 import threading
 import weakref
 
@@ -77,6 +79,56 @@ def test_a_loop_that_never_waits_lets_go_of_its_arrays(host):
             host.call(passed.set)
             passed.wait()
     assert sum(each() is not None for each in alive) <= 128
+
+
+def test_an_array_may_use_the_queue_as_it_is_let_go(host):
+    ended = []
+
+    def end():
+        ended.append(host.test())
+
+    status = MPI.Status()
+    for tag in range(300):
+        data = numpy.zeros(1)
+        weakref.finalize(data, end)
+        host.Sendrecv(None, host.rank, tag, data, host.rank, status=status)
+    del data
+    host.wait()
+    assert (len(ended), status.tag) == (300, 299)
+
+
+def test_calls_and_refusals_leave_nothing_behind(host):
+    field, status, nobody = numpy.zeros((4, 4)), MPI.Status(), MPI.PROC_NULL
+    counts, halo = [0] * host.size, host.Halo_create_grid(field)
+    calls = [
+        lambda: host.Recv([field, (2, 1), "d"], nobody, status=status),
+        lambda: host.Isend(bytearray(3), nobody).Wait(status),
+        lambda: host.Irecv(field, nobody).Free(),
+        lambda: host.Send_init(field, nobody).Free(),
+        lambda: host.Allgatherv(MPI.IN_PLACE, [field, counts, MPI.DOUBLE]),
+        lambda: halo.gather([field]),
+        lambda: host.Send([field, 17], nobody),
+        lambda: host.Send([field, 1, 2, 3], nobody),
+        lambda: host.Recv(field, nobody, status=field),
+        lambda: host.Waitall([field], [status]),
+        lambda: host.Allreduce(field, field[0]),
+        lambda: host.Allgatherv(field, [field, counts, [*counts, 1]]),
+        lambda: halo.gather(field[1:]),
+        lambda: halo.gather(field[:, 1]),
+    ]
+
+    def after(rounds):
+        for call in calls * rounds:
+            with contextlib.suppress(TypeError, mpix_gpu.Error):
+                call()
+        host.wait()
+        gc.collect()
+        return [*map(sys.getrefcount, (field, status, counts))], sys.getallocatedblocks()
+
+    references, blocks = after(10)
+    later_references, later_blocks = after(300)
+    assert later_references == references
+    assert later_blocks - blocks < 150
 
 
 def test_a_bytearray_cannot_be_resized_under_the_stream(host, gate):

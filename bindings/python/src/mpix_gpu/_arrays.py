@@ -1,4 +1,4 @@
-"""The rare parts of _place.c: new types and dtypes, odd tensors, and all other arrays."""
+"""What the extension seldom needs: new types and dtypes, odd tensors, and all other arrays."""
 
 import atexit
 import functools
@@ -16,7 +16,6 @@ C_ORDER, FORTRAN_ORDER = 1, 2
 
 
 class Element(NamedTuple):
-    datatype: MPI.Datatype
     handle: int
     size: int
     is_complex: bool
@@ -54,13 +53,20 @@ def element(kind: str, size: int) -> Element:
     if not datatype:
         datatype = MPI.BYTE.Create_contiguous(size).Commit()
         _opaque.append(datatype)
-    return Element(datatype, datatype.py2f(), max(size, 1), kind == "c")
+    return Element(datatype.py2f(), max(size, 1), kind == "c")
 
 
 @atexit.register
 def _free_datatypes() -> None:
     while _opaque and not MPI.Is_finalized():
         _opaque.pop().Free()
+
+
+def datatype_named(code: str) -> MPI.Datatype:
+    from mpi4py.util.dtlib import from_numpy_dtype
+
+    known = getattr(MPI.Datatype, "fromcode", from_numpy_dtype)
+    return known(code)
 
 
 def learn_kind(array: object) -> int:

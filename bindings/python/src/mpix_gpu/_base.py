@@ -1,27 +1,28 @@
 """What the parts of a queue share."""
 
-from typing import TYPE_CHECKING, Protocol
+import struct
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from ._keeper import Keeper
+from mpi4py import MPI
 
-if TYPE_CHECKING:
-    from ._request import Request
+from ._core import Keeper
+from ._errors import Error
 
-
-class Dependant(Protocol):
-    """A request or halo, which ends with its queue."""
-
-    def _end(self) -> None: ...
+# An array, None, MPI.IN_PLACE, or a list as in mpi4py: [array, count, datatype] and the like.
+BufSpec: TypeAlias = Any
 
 
 class QueueBase:
-    _handle: int
-    _gate: bytearray  # lets one thread at a time into the library
     _keeper: Keeper
     _on_gpu: bool
-    # The library may use their buffers until they are freed, whether the program has them or not.
-    _dependants: set[Dependant]
-    # Requests that were freed while active, which the next wait completes.
-    _abandoned: list["Request"]
     rank: int
     size: int
+
+
+def pack(letter: str, numbers: Sequence[int]) -> bytes:
+    """A C array."""
+    try:
+        return struct.pack(f"{len(numbers)}{letter}", *numbers)
+    except struct.error as error:
+        raise Error(MPI.ERR_ARG, f"a list must hold integers within range: {error}") from None

@@ -1,4 +1,4 @@
-/* What the two halves of the extension share. */
+/* What the files of the extension share. A function that fails has set Python's exception. */
 #ifndef MPIX_GPU_CORE_H
 #define MPIX_GPU_CORE_H
 
@@ -8,10 +8,32 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Raises mpix_gpu.Error, and returns null. */
-PyObject *mg_python_raise(int error_class, const char *message);
-/* Adds the functions and tables of _place.c to the module. */
+/* The rest of an entry in a table of methods, for a function that takes an array of arguments. */
+#define MG_PYTHON_FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL
+
+typedef struct mg_python_mpi4py {
+    PyObject *IN_PLACE, *BOTTOM, *Datatype, *Status, *_addressof;
+} mg_python_mpi4py;
+extern mg_python_mpi4py mg_python_mpi;
+
+/* Raises mpix_gpu.Error, with a format of PyUnicode_FromFormat, and returns null. */
+PyObject *mg_python_raise(int error_class, const char *format, ...);
+#define MG_PYTHON_FAIL(...) (mg_python_raise(__VA_ARGS__), false)
+bool mg_python_check_count(Py_ssize_t count, Py_ssize_t least, Py_ssize_t most);
+/* MPI aborts the program if it is asked anything after its end. */
+bool mg_python_check_mpi(void);
+/* Calls a function of _arrays.py. */
+PyObject *mg_python_ask(const char *function, PyObject *argument);
+/* Takes the references, any of which may be null. */
+PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[]);
+
+/* Each adds the names of its file to the module. */
+int mg_python_add_calls(PyObject *module);
+int mg_python_add_fields(PyObject *module);
+int mg_python_add_keeper(PyObject *module);
+int mg_python_add_messages(PyObject *module);
 int mg_python_add_places(PyObject *module);
+int mg_python_add_requests(PyObject *module);
 
 #pragma GCC visibility pop
 

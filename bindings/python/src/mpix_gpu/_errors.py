@@ -25,4 +25,4 @@ class Error(MPI.Exception):
         return Error, (self.Get_error_class(), self.message)
 
 
-_core.set_error_maker(Error)
+_core.set_up(MPI, Error)

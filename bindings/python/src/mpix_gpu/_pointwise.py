@@ -5,9 +5,8 @@ from typing import TypeVar
 from mpi4py import MPI
 
 from . import _core
-from ._base import QueueBase
-from ._core import message
-from ._messages import BufSpec
+from ._base import BufSpec, QueueBase
+from ._core import READ, WRITTEN, message
 from ._request import Prequest, Request
 
 _Kind = TypeVar("_Kind", bound=Request)
@@ -15,9 +14,7 @@ _Kind = TypeVar("_Kind", bound=Request)
 
 class Pointwise(QueueBase):
     def Send(self, buf: BufSpec, dest: int, tag: int = 0) -> None:
-        address, count, datatype, held, size = message(buf, False, self._on_gpu)
-        self._keeper.hold((held,), size)
-        _core.Send(self._gate, address, count, datatype, dest, tag, self._handle)
+        _core.Send(self._keeper, message(buf, READ, self._on_gpu), dest, tag)
 
     def Recv(
         self,
@@ -27,10 +24,7 @@ class Pointwise(QueueBase):
         status: MPI.Status | None = None,
     ) -> None:
         """The status is written by the next `wait`."""
-        address, count, datatype, held, size = message(buf, True, self._on_gpu)
-        room = None if status is None else self._keeper.statuses((status,))
-        self._keeper.hold((held,), size)
-        _core.Recv(self._gate, address, count, datatype, source, tag, self._handle, room)
+        _core.Recv(self._keeper, message(buf, WRITTEN, self._on_gpu), source, tag, status)
 
     def Sendrecv(
         self,
@@ -42,44 +36,37 @@ class Pointwise(QueueBase):
         recvtag: int = MPI.ANY_TAG,
         status: MPI.Status | None = None,
     ) -> None:
-        out, out_count, out_type, out_held, out_size = message(sendbuf, False, self._on_gpu)
-        into, count, datatype, held, size = message(recvbuf, True, self._on_gpu)
-        room = None if status is None else self._keeper.statuses((status,))
-        self._keeper.hold((out_held, held), out_size + size)
-        # fmt: off
-        _core.Sendrecv(self._gate, out, out_count, out_type, dest, sendtag,
-                       into, count, datatype, source, recvtag, self._handle, room)
-        # fmt: on
+        out, into = message(sendbuf, READ, self._on_gpu), message(recvbuf, WRITTEN, self._on_gpu)
+        _core.Sendrecv(self._keeper, out, dest, sendtag, into, source, recvtag, status)
 
     def _request(
-        self, kind: type[_Kind], call: "_core._Call", buf: BufSpec, peer: int, tag: int
+        self, kind: type[_Kind], call: "_core._Call", buf: BufSpec, use: int, peer: int, tag: int
     ) -> _Kind:
-        writes = call is _core.Irecv or call is _core.Recv_init
-        address, count, datatype, held, size = message(buf, writes, self._on_gpu)
-        handle = call(self._gate, address, count, datatype, peer, tag, self._handle)
-        return kind(self, handle, held, size)
+        data = message(buf, use, self._on_gpu)
+        handle = call(self._keeper, data, peer, tag)
+        return kind(self._keeper, handle, data[-2], data[-1], kind is Prequest)
 
     def Isend(self, buf: BufSpec, dest: int, tag: int = 0) -> Request:
-        return self._request(Request, _core.Isend, buf, dest, tag)
+        return self._request(Request, _core.Isend, buf, READ, dest, tag)
 
     def Irecv(self, buf: BufSpec, source: int = MPI.ANY_SOURCE, tag: int = MPI.ANY_TAG) -> Request:
-        return self._request(Request, _core.Irecv, buf, source, tag)
+        return self._request(Request, _core.Irecv, buf, WRITTEN, source, tag)
 
     def Send_init(self, buf: BufSpec, dest: int, tag: int = 0) -> Prequest:
-        return self._request(Prequest, _core.Send_init, buf, dest, tag)
+        return self._request(Prequest, _core.Send_init, buf, READ, dest, tag)
 
     def Rsend_init(self, buf: BufSpec, dest: int, tag: int = 0) -> Prequest:
-        return self._request(Prequest, _core.Rsend_init, buf, dest, tag)
+        return self._request(Prequest, _core.Rsend_init, buf, READ, dest, tag)
 
     def Recv_init(
         self, buf: BufSpec, source: int = MPI.ANY_SOURCE, tag: int = MPI.ANY_TAG
     ) -> Prequest:
-        return self._request(Prequest, _core.Recv_init, buf, source, tag)
+        return self._request(Prequest, _core.Recv_init, buf, WRITTEN, source, tag)
 
     def Request_import(self, request: MPI.Prequest, buf: object) -> Prequest:
         """From a persistent request of the patched MPICH. `buf` is its array, to keep alive."""
-        handle = _core.Request_import(self._gate, request.py2f(), self._handle)
-        return Prequest(self, handle, buf, 0)
+        handle = _core.Request_import(self._keeper, request.py2f())
+        return Prequest(self._keeper, handle, buf, 0, True)
 
     Matchall = staticmethod(Prequest.Matchall)
     Imatchall = staticmethod(Prequest.Imatchall)

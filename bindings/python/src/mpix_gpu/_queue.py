@@ -14,11 +14,10 @@ from typing import Any
 from mpi4py import MPI
 
 from . import _core
+from ._base import pack
 from ._collectives import Collectives
 from ._errors import Error
 from ._halo import Halos
-from ._keeper import Keeper
-from ._messages import pack
 from ._pointwise import Pointwise
 from ._streams import STREAM_HOST, identify
 
@@ -54,10 +53,9 @@ class Queue(Pointwise, Collectives, Halos):
     ) -> None:
         if not isinstance(comm, MPI.Comm):
             raise TypeError(f"a {type(comm).__name__} is not a communicator of mpi4py")
-        self._handle, self._gate, self._dependants = 0, bytearray(1), set()
+        self._handle, self._keeper = 0, _core.Keeper()
         self._raised: list[BaseException] = []  # by the functions of `call`
         self._has_raised = False
-        self._abandoned = []
         self._ending = threading.RLock()  # an abort that would meet the free comes too late
         self.stream = stream
         with contextlib.ExitStack() as stack:
@@ -68,11 +66,11 @@ class Queue(Pointwise, Collectives, Halos):
             except Exception:
                 # The other ranks are in the call, and must fail too.
                 with contextlib.suppress(Error):
-                    _core.Queue_create(self._gate, comm.py2f(), -1, 0, MPI.INFO_NULL.py2f())
+                    _core.Queue_create(self._keeper, comm.py2f(), -1, 0, MPI.INFO_NULL.py2f())
                 raise
-            self._handle = _core.Queue_create(self._gate, comm.py2f(), kind, handle, settings)
+            self._handle = _core.Queue_create(self._keeper, comm.py2f(), kind, handle, settings)
         self._on_gpu = kind != STREAM_HOST
-        self._keeper = Keeper(self._gate, self._handle, self._on_gpu)
+        self._keeper.begin(self._handle, self._on_gpu)
         self.rank, self.size = comm.rank, comm.size
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
@@ -101,13 +99,15 @@ class Queue(Pointwise, Collectives, Halos):
 
     def _poll(self, seconds: float = math.inf) -> bool:
         """Whether the stream has come to its end. Unlike the library's wait, it sees signals."""
-        if self._abandoned and not self._keeper.is_capturing():
-            self.Waitall(self._abandoned)
-            while self._abandoned:
-                self._abandoned.pop().free()
-        _core.Queue_mark(self._gate, self._handle)
+        abandoned = self._keeper.abandoned
+        if abandoned and not self._keeper.is_capturing():
+            _core.Waitall(abandoned)
+            while abandoned:
+                if request := abandoned.pop():
+                    request._free()
+        _core.Queue_mark(self._keeper)
         began, polls = time.monotonic(), 0
-        while not _core.Queue_poll_mark(self._gate, self._handle, polls):
+        while not _core.Queue_poll_mark(self._keeper, polls):
             if time.monotonic() - began > seconds:
                 return False
             polls += 1
@@ -115,7 +115,7 @@ class Queue(Pointwise, Collectives, Halos):
 
     def _conclude(self, call: "_core._Call") -> int:
         try:
-            done = call(self._gate, self._handle) or call is _core.Queue_wait
+            done = call(self._keeper) or call is _core.Queue_wait
         except Error as error:
             if error.Get_error_class() != MPI.ERR_UNSUPPORTED_OPERATION:
                 self._keeper.release()
@@ -128,9 +128,13 @@ class Queue(Pointwise, Collectives, Halos):
 
     def wait(self) -> None:
         """The host waits for all that is enqueued, writes the statuses, and raises any error."""
+        if not self._keeper.abandoned and self._conclude(_core.Queue_poll):
+            return
         with contextlib.suppress(Error):  # the wait itself says it better
             self._poll()
-        self._conclude(_core.Queue_wait)
+        # The library's wait would send a second mark down the stream.
+        if not self._conclude(_core.Queue_test):
+            self._conclude(_core.Queue_wait)
 
     def test(self) -> bool:
         """Never blocks. If it says yes, it has written the statuses and raised any error."""
@@ -165,16 +169,16 @@ class Queue(Pointwise, Collectives, Halos):
                 self.abort(repr(error))
 
         sizes = [getattr(each, "nbytes", 0) for each in args]
-        self._keeper.hold((run,), sum(size for size in sizes if isinstance(size, int)))
-        _core.Queue_call(self._gate, self._handle, id(run))
+        self._keeper.hold(sum(size for size in sizes if isinstance(size, int)), run)
+        _core.Queue_call(self._keeper, id(run))
 
     def connect(self, peers: Sequence[int]) -> None:
         """Sets up peers on other nodes ahead of their first use."""
-        _core.Queue_connect(self._gate, self._handle, len(peers), pack("i", peers))
+        _core.Queue_connect(self._keeper, len(peers), pack("i", peers))
 
     def Get_info(self, peer: int) -> dict[str, str]:
         """The path to a peer: "transport", "cpu_free" and more."""
-        info = MPI.Info.f2py(_core.Queue_get_info(self._gate, self._handle, peer))
+        info = MPI.Info.f2py(_core.Queue_get_info(self._keeper, peer))
         try:
             return dict(info.items())
         finally:
@@ -182,11 +186,11 @@ class Queue(Pointwise, Collectives, Halos):
 
     def Alloc_mem(self, size: int) -> Memory:
         """Zeros that the peers can map. They end with the queue, even under an array."""
-        return Memory(_core.Alloc_mem(self._gate, size, self._handle), size, self._on_gpu)
+        return Memory(_core.Alloc_mem(self._keeper, size), size, self._on_gpu)
 
     def Free_mem(self, memory: Memory) -> None:
         """Its requests must be freed, and its enqueued uses complete."""
-        _core.Free_mem(self._gate, memory.address, self._handle)
+        _core.Free_mem(self._keeper, memory.address)
 
     def Free(self) -> None:
         """Collective. Waits, and frees the queue with its requests, halos and memory."""
@@ -195,7 +199,7 @@ class Queue(Pointwise, Collectives, Halos):
             self._poll()
         with self._ending:
             try:
-                _core.Queue_free(self._gate, handle)
+                _core.Queue_free(self._keeper, handle)
             except Error as error:
                 if self._raised:
                     raise self._raised.pop() from error
@@ -210,10 +214,11 @@ class Queue(Pointwise, Collectives, Halos):
             self.Free()
 
     def _end(self) -> None:
-        self._handle, self._abandoned = 0, []
+        self._handle = 0
+        self._keeper.abandoned.clear()
         _living.remove(self)
         self._keeper.end()
-        for dependant in list(self._dependants):
+        for dependant in list(self._keeper.dependants):
             dependant._end()
 
 

@@ -1,36 +1,20 @@
 """Requests, named as in mpi4py. Their waits are the stream's, not the host's."""
 
-import struct
 from collections.abc import Sequence
 
 from mpi4py import MPI
 
 from . import _core
-from ._base import QueueBase
 
 
-class Request:
+class Request(_core.Request):
     """From `Isend` or `Irecv`. It is false once it has been waited for or freed."""
 
-    __slots__ = ("_active", "_bytes", "_handle", "_held", "_packed", "_queue")
-    _is_persistent = False
-
-    def __init__(self, queue: QueueBase, handle: int, held: object, size: int) -> None:
-        self._queue, self._held, self._bytes = queue, held, size
-        self._handle, self._packed = handle, struct.pack("P", handle)
-        self._active = not self._is_persistent
-        queue._dependants.add(self)
-
-    def __bool__(self) -> bool:
-        return self._handle != 0
-
-    def _end(self) -> None:
-        self._handle, self._packed, self._held = 0, struct.pack("P", 0), None
-        self._queue._dependants.discard(self)
+    __slots__ = ()
 
     def Wait(self, status: MPI.Status | None = None) -> None:
         """The stream waits. The status is written by the queue's next `wait`."""
-        _complete(_core.Waitall, [self], None if status is None else [status])
+        _complete(_core.Waitall, (self,), None if status is None else [status])
 
     @staticmethod
     def Waitall(requests: Sequence["Request"], statuses: list[MPI.Status] | None = None) -> None:
@@ -39,17 +23,12 @@ class Request:
 
     def Free(self) -> None:
         """Its enqueued uses still complete, and an active one by the queue's next `wait`."""
-        queue, handle = self._queue, bytearray(self._packed)
         if self and self._active:
-            queue._abandoned.append(type(self)(queue, self._handle, self._held, self._bytes))
+            parts = self._keeper, self._handle, self._held, self._bytes, self._persistent
+            self._keeper.abandoned.append(Request(*parts))
             self._end()
-            return
-        queue._keeper.hold((self._held,), self._bytes)
-        try:
-            _core.Request_free(queue._gate, handle)
-        finally:
-            if not any(handle):
-                self._end()
+        else:
+            self._free()
 
     def free(self) -> None:
         """As `Free`, but does nothing if there is nothing to free."""
@@ -61,29 +40,26 @@ class Prequest(Request):
     """A persistent request. It must be matched before its first start."""
 
     __slots__ = ()
-    _is_persistent = True
 
     @staticmethod
     def Matchall(requests: Sequence["Prequest"]) -> None:
         """The host waits until each has its partner."""
-        _apply(_core.Matchall, requests)
+        _core.Matchall(requests)
 
     @staticmethod
     def Imatchall(requests: Sequence["Prequest"]) -> None:
         """Begins the same, and it goes on by itself."""
-        _apply(_core.Imatchall, requests)
+        _core.Imatchall(requests)
 
     def Is_matched(self) -> bool:
-        return _core.Is_matched(self._queue._gate, self._handle) != 0
+        return _core.Is_matched(self._keeper, self._handle) != 0
 
     def Start(self) -> None:
-        Prequest.Startall([self])
+        _core.Startall((self,))
 
     @staticmethod
     def Startall(requests: Sequence["Prequest"]) -> None:
-        _apply(_core.Startall, requests)
-        for request in requests:
-            request._active = True
+        _core.Startall(requests)
 
     @staticmethod
     def Exchange(requests: Sequence["Prequest"], statuses: list[MPI.Status] | None = None) -> None:
@@ -92,41 +68,16 @@ class Prequest(Request):
 
     def Get_device(self) -> int:
         """The handle for a kernel that uses mpix_gpu_device.h."""
-        return _core.Request_get_device(self._queue._gate, self._handle)
-
-
-def _queue_of(requests: Sequence[Request]) -> QueueBase | None:
-    queue = None
-    for request in requests:
-        if not isinstance(request, Request):
-            raise TypeError(f"a {type(request).__name__} is not a request of mpix_gpu")
-        if request._handle:
-            queue = request._queue
-    return queue
-
-
-def _apply(call: "_core._Call", requests: Sequence[Request]) -> None:
-    if queue := _queue_of(requests):
-        call(queue._gate, len(requests), b"".join([request._packed for request in requests]))
+        return _core.Request_get_device(self._keeper, self._handle)
 
 
 def _complete(
-    call: "_core._Call", requests: Sequence[Request], statuses: list[MPI.Status] | None
+    call: "_core._ListCall", requests: Sequence[Request], statuses: list[MPI.Status] | None
 ) -> None:
-    queue, room = _queue_of(requests), None
-    if statuses is not None:
-        statuses += [MPI.Status() for _ in range(len(requests) - len(statuses))]
-        if queue is None:
-            MPI.Request.Waitall([MPI.Request() for _ in requests], statuses)
-        else:
-            room = queue._keeper.statuses(statuses[: len(requests)])
-    if queue is None:
+    if statuses is None:
+        call(requests)
         return
-    ending = [request for request in requests if not request._is_persistent]
-    if ending:
-        queue._keeper.hold([each._held for each in ending], sum(each._bytes for each in ending))
-    call(queue._gate, len(requests), bytearray().join([each._packed for each in requests]), room)
-    for request in requests:
-        request._active = False
-    for request in ending:
-        request._end()
+    while len(statuses) < len(requests):
+        statuses.append(MPI.Status())
+    if not call(requests, statuses):
+        MPI.Request.Waitall([MPI.Request() for _ in requests], statuses)

@@ -1,0 +1,300 @@
+#include "_keeper.h"
+
+#include <structmember.h>
+
+/* A loop over the same arrays never gets this far. One over new arrays lets go of them as the
+ * stream passes, at the cost of an event for each so many. */
+enum { MOST_OBJECTS = 64, MOST_BYTES = 32 << 20 };
+
+static PyTypeObject keeper_type;
+static _Thread_local bool in_stream;
+
+mg_python_keeper *mg_python_as_keeper(PyObject *object)
+{
+    if (Py_IS_TYPE(object, &keeper_type))
+        return (mg_python_keeper *)object;
+    PyErr_SetString(PyExc_TypeError, "a Keeper is needed");
+    return NULL;
+}
+
+bool mg_python_enter(mg_python_keeper *keeper)
+{
+    if (!mg_python_check_mpi())
+        return false;
+    if (in_stream || keeper->busy) {
+        PyErr_SetString(PyExc_RuntimeError,
+                        in_stream ? "a function that runs in a queue's stream must not use a queue"
+                                  : "another thread is using this queue");
+        return false;
+    }
+    keeper->busy = true;
+    keeper->thread = PyEval_SaveThread();
+    return true;
+}
+
+bool mg_python_leave(mg_python_keeper *keeper, int status)
+{
+    PyEval_RestoreThread(keeper->thread);
+    keeper->busy = false;
+    if (status != MPI_SUCCESS)
+        mg_python_raise(status, "%s", MPIX_GpuLast_error());
+    return status == MPI_SUCCESS;
+}
+
+void mg_python_run_in_stream(void *function)
+{
+    const PyGILState_STATE state = PyGILState_Ensure();
+    in_stream = true;
+    Py_INCREF(function); /* its last act may be to let go of itself */
+    PyObject *result = PyObject_CallNoArgs(function);
+    if (!result)
+        PyErr_WriteUnraisable(function);
+    Py_XDECREF(result);
+    Py_DECREF(function);
+    in_stream = false;
+    PyGILState_Release(state);
+}
+
+static bool ask_capturing(mg_python_keeper *self, int *capturing)
+{
+    *capturing = 0;
+    return !self->on_gpu ||
+           MG_PYTHON_CALL(self, MPIX_GpuQueue_is_capturing(self->queue, capturing));
+}
+
+static bool has(PyObject *table, PyObject *object)
+{
+    PyObject *key = PyLong_FromVoidPtr(object);
+    const bool found = key && PyDict_Contains(table, key) > 0;
+    Py_XDECREF(key);
+    return found;
+}
+
+static bool put(PyObject *table, PyObject *const objects[], Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *key = PyLong_FromVoidPtr(objects[i]);
+        if (key)
+            PyDict_SetItem(table, key, objects[i]);
+        Py_XDECREF(key);
+    }
+    return !PyErr_Occurred();
+}
+
+/* Letting go may run any Python code, so the keeper is whole by then. */
+static bool advance(mg_python_keeper *self)
+{
+    int passed = 0;
+    if (!MG_PYTHON_CALL(self, MPIX_GpuQueue_test_mark(self->queue, &passed)))
+        return false;
+    if (!passed)
+        return true;
+    PyObject *spare = PyDict_New();
+    const bool marked = spare && MG_PYTHON_CALL(self, MPIX_GpuQueue_mark(self->queue));
+    if (marked) {
+        PyObject *ended = self->marked;
+        self->marked = self->recent;
+        self->recent = spare;
+        self->recent_bytes = 0;
+        spare = ended;
+    }
+    Py_XDECREF(spare);
+    return marked;
+}
+
+bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count,
+                    Py_ssize_t bytes)
+{
+    int capturing;
+    if (!count || !keeper->queue)
+        return true;
+    if (!ask_capturing(keeper, &capturing))
+        return false;
+    if (capturing)
+        return put(keeper->captured, objects, count);
+    bool all_recent = true, all_known = true;
+    for (Py_ssize_t i = 0; i < count && all_known; i++)
+        if (!has(keeper->recent, objects[i])) {
+            all_recent = false;
+            all_known = has(keeper->marked, objects[i]);
+        }
+    if (all_recent)
+        return true;
+    const bool is_full =
+        PyDict_GET_SIZE(keeper->recent) >= MOST_OBJECTS || keeper->recent_bytes >= MOST_BYTES;
+    if (is_full && !all_known && !advance(keeper))
+        return false;
+    keeper->recent_bytes += Py_MIN(bytes, MOST_BYTES);
+    return put(keeper->recent, objects, count);
+}
+
+/* Between mpi4py's statuses and their room. */
+static bool copy_statuses(PyObject *entry, bool into_room)
+{
+    PyObject *statuses = PyTuple_GET_ITEM(entry, 0);
+    MPI_Status *room = (MPI_Status *)PyByteArray_AS_STRING(PyTuple_GET_ITEM(entry, 1));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(statuses); i++) {
+        PyObject *address =
+            PyObject_CallOneArg(mg_python_mpi._addressof, PyTuple_GET_ITEM(statuses, i));
+        MPI_Status *status = address ? PyLong_AsVoidPtr(address) : NULL;
+        Py_XDECREF(address);
+        if (!status)
+            return false;
+        if (into_room)
+            room[i] = *status;
+        else
+            *status = room[i];
+    }
+    return true;
+}
+
+/* What a refused call leaves in the room must be what was there. */
+static PyObject *new_entry(PyObject *const statuses[], Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++)
+        Py_INCREF(statuses[i]);
+    PyObject *parts[] = {
+        mg_python_tuple(count, statuses),
+        PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(MPI_Status))};
+    PyObject *entry = mg_python_tuple(2, parts);
+    if (entry && !copy_statuses(entry, true))
+        Py_CLEAR(entry);
+    return entry;
+}
+
+bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], Py_ssize_t count,
+                         MPI_Status **room)
+{
+    int capturing;
+    *room = MPI_STATUSES_IGNORE;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!PyObject_TypeCheck(statuses[i], (PyTypeObject *)mg_python_mpi.Status)) {
+            PyErr_SetString(PyExc_TypeError, "a status must be an MPI.Status");
+            return false;
+        }
+    if (!count)
+        return true;
+    if (!ask_capturing(keeper, &capturing) || capturing)
+        return !PyErr_Occurred();
+    PyObject *key =
+        PyBytes_FromStringAndSize((const char *)statuses, count * (Py_ssize_t)sizeof(void *));
+    PyObject *entry = key ? Py_XNewRef(PyDict_GetItem(keeper->statuses, key)) : NULL;
+    if (entry)
+        PyDict_DelItem(keeper->statuses, key);
+    else if (key)
+        entry = new_entry(statuses, count);
+    const bool stored = entry && PyDict_SetItem(keeper->statuses, key, entry) == 0;
+    if (stored)
+        *room = (MPI_Status *)PyByteArray_AS_STRING(PyTuple_GET_ITEM(entry, 1));
+    Py_XDECREF(entry);
+    Py_XDECREF(key);
+    return stored;
+}
+
+/* The stream is idle, and the library has written the statuses. */
+static PyObject *py_release(PyObject *object, PyObject *nothing)
+{
+    (void)nothing;
+    mg_python_keeper *self = (mg_python_keeper *)object;
+    PyObject *entry, **tables[] = {&self->statuses, &self->recent, &self->marked};
+    for (Py_ssize_t position = 0; PyDict_Next(self->statuses, &position, NULL, &entry);)
+        if (!copy_statuses(entry, false))
+            return NULL;
+    PyObject *ended[Py_ARRAY_LENGTH(tables)] = {NULL};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++) {
+        PyObject *empty = PyDict_GET_SIZE(*tables[i]) ? PyDict_New() : NULL;
+        if (empty) {
+            ended[i] = *tables[i];
+            *tables[i] = empty;
+        }
+    }
+    self->recent_bytes = 0;
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++)
+        Py_XDECREF(ended[i]);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
+{
+    mg_python_keeper *self = (mg_python_keeper *)object;
+    if (!mg_python_check_count(count, 2, 2))
+        return NULL;
+    self->queue = PyLong_AsVoidPtr(arguments[0]);
+    self->on_gpu = arguments[1] == Py_True;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *py_end(PyObject *object, PyObject *nothing)
+{
+    mg_python_keeper *self = (mg_python_keeper *)object;
+    self->queue = MPIX_GPU_QUEUE_NULL;
+    self->on_gpu = false;
+    PyDict_Clear(self->captured);
+    return py_release(object, nothing);
+}
+
+static PyObject *py_hold(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
+{
+    const Py_ssize_t bytes =
+        mg_python_check_count(count, 1, PY_SSIZE_T_MAX) ? PyLong_AsSsize_t(arguments[0]) : 0;
+    if (PyErr_Occurred() ||
+        !mg_python_hold((mg_python_keeper *)object, arguments + 1, count - 1, bytes))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
+{
+    (void)nothing;
+    int capturing;
+    return ask_capturing((mg_python_keeper *)object, &capturing) ? PyBool_FromLong(capturing)
+                                                                 : NULL;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    mg_python_keeper *self = (mg_python_keeper *)PyType_GenericNew(type, arguments, keywords);
+    if (self && !((self->recent = PyDict_New()) && (self->marked = PyDict_New()) &&
+                  (self->captured = PyDict_New()) && (self->statuses = PyDict_New()) &&
+                  (self->dependants = PySet_New(NULL)) && (self->abandoned = PyList_New(0))))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void destroy(PyObject *object)
+{
+    const mg_python_keeper *self = (mg_python_keeper *)object;
+    PyObject *parts[] = {self->recent,   self->marked,     self->captured,
+                         self->statuses, self->dependants, self->abandoned};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++)
+        Py_XDECREF(parts[i]);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyMethodDef methods[] = {{"begin", MG_PYTHON_FAST(py_begin)},
+                                {"hold", MG_PYTHON_FAST(py_hold)},
+                                {"is_capturing", py_is_capturing, METH_NOARGS, NULL},
+                                {"release", py_release, METH_NOARGS, NULL},
+                                {"end", py_end, METH_NOARGS, NULL},
+                                {NULL, NULL, 0, NULL}};
+
+static PyMemberDef members[] = {
+    {"dependants", T_OBJECT_EX, offsetof(mg_python_keeper, dependants), READONLY, NULL},
+    {"abandoned", T_OBJECT_EX, offsetof(mg_python_keeper, abandoned), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL}};
+
+static PyTypeObject keeper_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "mpix_gpu._core.Keeper",
+    .tp_basicsize = sizeof(mg_python_keeper),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = create,
+    .tp_dealloc = destroy,
+    .tp_methods = methods,
+    .tp_members = members,
+};
+
+int mg_python_add_keeper(PyObject *module)
+{
+    return PyModule_AddType(module, &keeper_type);
+}

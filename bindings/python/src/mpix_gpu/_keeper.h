@@ -1,0 +1,48 @@
+/* A queue's keeper lets one thread at a time into the library, and keeps alive what the stream may
+ * still touch. */
+#ifndef MPIX_GPU_KEEPER_H
+#define MPIX_GPU_KEEPER_H
+
+#include "_core.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Objects are in dictionaries by their identity. Every cycle through a keeper is broken when its
+ * queue ends, so the garbage collector need not know of it. */
+typedef struct mg_python_keeper {
+    PyObject ob_base;
+    MPIX_GpuQueue queue; /* null before its creation, and after its end */
+    bool on_gpu, busy;
+    PyThreadState *thread; /* the one in the library */
+    PyObject *recent;
+    Py_ssize_t recent_bytes;
+    PyObject *marked;   /* until the stream passes the mark */
+    PyObject *captured; /* until the queue ends */
+    PyObject
+        *statuses; /* tuples of MPI.Status, each with its room, in the order of their last use */
+    PyObject *dependants, *abandoned;
+} mg_python_keeper;
+
+mg_python_keeper *mg_python_as_keeper(PyObject *object);
+
+/* Makes a call of the library, and raises its error. The GIL is released, since any call may wait
+ * for a stream whose host function needs it. */
+#define MG_PYTHON_CALL(keeper, call) (mg_python_enter(keeper) && mg_python_leave(keeper, call))
+bool mg_python_enter(mg_python_keeper *keeper);
+bool mg_python_leave(mg_python_keeper *keeper, int status);
+
+/* For MPIX_GpuQueue_call, with a callable that is held. */
+void mg_python_run_in_stream(void *function);
+
+/* For all of an operation's objects at once, before it is enqueued. */
+bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count,
+                    Py_ssize_t bytes);
+
+/* Room for the statuses, which the library writes at the host's next wait. This comes after the
+ * hold, which may run any Python code, and so a wait. */
+bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], Py_ssize_t count,
+                         MPI_Status **room);
+
+#pragma GCC visibility pop
+
+#endif

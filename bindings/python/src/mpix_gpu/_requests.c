@@ -1,0 +1,215 @@
+/* What a request holds, and the calls on lists of requests. */
+#include "_keeper.h"
+
+#include <structmember.h>
+
+typedef struct request {
+    PyObject ob_base;
+    MPIX_GpuRequest handle; /* null once it has ended */
+    mg_python_keeper *keeper;
+    PyObject *held;
+    Py_ssize_t bytes;
+    bool persistent, active;
+} request;
+
+enum verb { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
+
+static PyTypeObject request_type;
+
+/* The arguments are the keeper, the handle, what to keep alive, its bytes, and whether it is
+ * persistent. */
+static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *const *given = PySequence_Fast_ITEMS(arguments);
+    if (!mg_python_check_count(PyTuple_GET_SIZE(arguments), 5, 5) || !mg_python_as_keeper(given[0]))
+        return NULL;
+    request *self = (request *)PyType_GenericNew(type, arguments, keywords);
+    if (!self)
+        return NULL;
+    self->keeper = (mg_python_keeper *)Py_NewRef(given[0]);
+    self->handle = PyLong_AsVoidPtr(given[1]);
+    self->held = Py_NewRef(given[2]);
+    self->bytes = PyLong_AsSsize_t(given[3]);
+    self->persistent = given[4] == Py_True;
+    self->active = !self->persistent;
+    if (PyErr_Occurred() || PySet_Add(self->keeper->dependants, (PyObject *)self))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void destroy(PyObject *object)
+{
+    Py_XDECREF(((request *)object)->held);
+    Py_XDECREF(((request *)object)->keeper);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static bool end(request *self)
+{
+    self->handle = MPIX_GPU_REQUEST_NULL;
+    Py_SETREF(self->held, Py_NewRef(Py_None));
+    return PySet_Discard(self->keeper->dependants, (PyObject *)self) >= 0;
+}
+
+static PyObject *py_end(PyObject *self, PyObject *nothing)
+{
+    (void)nothing;
+    return end((request *)self) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The library frees a request even where it reports an error. */
+static PyObject *py_free(PyObject *object, PyObject *nothing)
+{
+    (void)nothing;
+    request *self = (request *)object;
+    MPIX_GpuRequest handle = self->handle;
+    PyObject *held = Py_NewRef(self->held);
+    const bool freed = mg_python_hold(self->keeper, &held, 1, self->bytes) &&
+                       MG_PYTHON_CALL(self->keeper, MPIX_GpuRequest_free(&handle));
+    const bool ended = !handle && end(self);
+    Py_DECREF(held);
+    return freed && ended ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *get_handle(PyObject *self, void *nothing)
+{
+    (void)nothing;
+    return PyLong_FromVoidPtr(((request *)self)->handle);
+}
+
+static int is_live(PyObject *self)
+{
+    return ((request *)self)->handle != MPIX_GPU_REQUEST_NULL;
+}
+
+/* The keeper of any that has not ended; or null, with or without an error. */
+static mg_python_keeper *find_keeper(request *const all[], Py_ssize_t count)
+{
+    mg_python_keeper *keeper = NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!PyObject_TypeCheck((PyObject *)all[i], &request_type)) {
+            PyErr_Format(PyExc_TypeError, "a %s is not a request of mpix_gpu",
+                         Py_TYPE(all[i])->tp_name);
+            return NULL;
+        }
+        keeper = all[i]->handle ? all[i]->keeper : keeper;
+    }
+    return keeper;
+}
+
+/* The stream goes on using the arrays of those that end with this call. */
+static bool hand_over(mg_python_keeper *keeper, request *const all[], Py_ssize_t count)
+{
+    PyObject *held = PyList_New(0);
+    size_t bytes = 0;
+    for (Py_ssize_t i = 0; held && i < count; i++)
+        if (!all[i]->persistent) {
+            bytes += (size_t)all[i]->bytes;
+            if (PyList_Append(held, all[i]->held))
+                Py_CLEAR(held);
+        }
+    const bool holds = held && mg_python_hold(keeper, PySequence_Fast_ITEMS(held),
+                                              PyList_GET_SIZE(held), (Py_ssize_t)bytes);
+    Py_XDECREF(held);
+    return holds;
+}
+
+static int call_library(enum verb verb, int count, MPIX_GpuRequest handles[], MPI_Status *room)
+{
+    return verb == MATCHALL    ? MPIX_GpuMatchall(count, handles)
+           : verb == IMATCHALL ? MPIX_GpuImatchall(count, handles)
+           : verb == STARTALL  ? MPIX_GpuStartall(count, handles)
+           : verb == WAITALL   ? MPIX_GpuWaitall(count, handles, room)
+                               : MPIX_GpuExchange(count, handles, room);
+}
+
+/* `statuses` is null, or a tuple with one for each request. */
+static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[], int count,
+                  PyObject *statuses)
+{
+    const bool completes = verb == WAITALL || verb == EXCHANGE;
+    MPI_Status *room = MPI_STATUSES_IGNORE;
+    if ((completes && !hand_over(keeper, all, count)) ||
+        (statuses && !mg_python_find_room(keeper, PySequence_Fast_ITEMS(statuses), count, &room)))
+        return false;
+    MPIX_GpuRequest *handles = PyMem_Calloc((size_t)count, sizeof(void *));
+    if (!handles) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (int i = 0; i < count; i++)
+        handles[i] = all[i]->handle;
+    bool done = MG_PYTHON_CALL(keeper, call_library(verb, count, handles, room));
+    PyMem_Free(handles);
+    for (int i = 0; done && i < count && (completes || verb == STARTALL); i++) {
+        all[i]->active = !completes;
+        if (completes && !all[i]->persistent)
+            done = end(all[i]);
+    }
+    return done;
+}
+
+/* Answers whether there was any request that had not ended. */
+static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ssize_t count)
+{
+    PyObject *list = mg_python_check_count(count, 1, 2) ? PySequence_Tuple(arguments[0]) : NULL;
+    if (!list)
+        return NULL;
+    request *const *all = (request *const *)PySequence_Fast_ITEMS(list);
+    const Py_ssize_t length = PyTuple_GET_SIZE(list);
+    PyObject *statuses = count == 2 ? PySequence_Tuple(arguments[1]) : NULL;
+    if (length > INT_MAX || (statuses && PyTuple_GET_SIZE(statuses) < length))
+        mg_python_raise(MPI_ERR_COUNT, "%zd requests are too many", length);
+    mg_python_keeper *keeper = PyErr_Occurred() ? NULL : find_keeper(all, length);
+    if (keeper)
+        apply(verb, keeper, all, (int)length, statuses);
+    Py_XDECREF(statuses);
+    Py_DECREF(list);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(keeper != NULL);
+}
+
+#define VERBS(X)                                                                                   \
+    X(Matchall, MATCHALL)                                                                          \
+    X(Imatchall, IMATCHALL) X(Startall, STARTALL) X(Waitall, WAITALL) X(Exchange, EXCHANGE)
+#define DEFINE(name, verb)                                                                         \
+    static PyObject *py_##name(PyObject *module, PyObject *const *arguments, Py_ssize_t count)     \
+    {                                                                                              \
+        (void)module;                                                                              \
+        return apply_to_list(verb, arguments, count);                                              \
+    }
+VERBS(DEFINE)
+
+static PyMethodDef methods[] = {{"_end", py_end, METH_NOARGS, NULL},
+                                {"_free", py_free, METH_NOARGS, NULL},
+                                {NULL, NULL, 0, NULL}};
+
+static PyMemberDef members[] = {
+    {"_keeper", T_OBJECT_EX, offsetof(request, keeper), READONLY, NULL},
+    {"_held", T_OBJECT_EX, offsetof(request, held), READONLY, NULL},
+    {"_bytes", T_PYSSIZET, offsetof(request, bytes), READONLY, NULL},
+    {"_persistent", T_BOOL, offsetof(request, persistent), READONLY, NULL},
+    {"_active", T_BOOL, offsetof(request, active), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL}};
+
+static PyGetSetDef properties[] = {{"_handle", get_handle, NULL, NULL, NULL},
+                                   {NULL, NULL, NULL, NULL, NULL}};
+
+static PyTypeObject request_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "mpix_gpu._core.Request",
+    .tp_basicsize = sizeof(request),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = create,
+    .tp_dealloc = destroy,
+    .tp_as_number = &(PyNumberMethods){.nb_bool = is_live},
+    .tp_methods = methods,
+    .tp_members = members,
+    .tp_getset = properties,
+};
+
+int mg_python_add_requests(PyObject *module)
+{
+#define LIST(name, verb) {#name, MG_PYTHON_FAST(py_##name)},
+    static PyMethodDef functions[] = {VERBS(LIST){NULL, NULL, 0, NULL}};
+    return PyModule_AddType(module, &request_type) ? -1 : PyModule_AddFunctions(module, functions);
+}
