@@ -40,7 +40,10 @@ PyObject *mg_python_ask(const char *function, PyObject *argument)
     static PyObject *arrays;
     if (!arrays)
         arrays = PyImport_ImportModule("mpix_gpu._arrays");
-    return arrays ? PyObject_CallMethod(arrays, function, "(O)", argument) : NULL;
+    PyObject *name = arrays ? PyUnicode_InternFromString(function) : NULL;
+    PyObject *answer = name ? PyObject_CallMethodOneArg(arrays, name, argument) : NULL;
+    Py_XDECREF(name);
+    return answer;
 }
 
 PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[])
