@@ -1,5 +1,7 @@
 /* The collectives that only move data. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "rig/pattern.h"
 #include "twins.h"
@@ -137,9 +139,9 @@ static int call_ours(const script *play)
 }
 
 /* Even pieces are a case of varied ones. */
-static int call_theirs(const script *play, MPI_Request *request)
+static int call_theirs(const script *play, const side *in, MPI_Request *request)
 {
-    const side *in = &play->in, *out = &play->out;
+    const side *out = &play->out;
     const bool ours = false;
     switch (play->movement) {
     case BCAST:
@@ -161,8 +163,13 @@ static void perform(script *play, uint64_t *seed, size_t bytes)
     assert_true(size <= MOST_RANKS);
     prepare(play, seed, bytes);
     OK(call_ours(play));
-    OK(call_theirs(play, &request));
+    /* Open MPI 5.0 can give wrong data for an MPI_Ialltoallv in place, so it sends a copy. */
+    const bool copies = play->movement == ALLTOALL && play->in_place;
+    side copy = play->out;
+    copy.data.theirs = memcpy(host_memory(copy.data.bytes), copy.data.theirs, copy.data.bytes);
+    OK(call_theirs(play, copies ? &copy : &play->in, &request));
     rig_await(&request, MPI_STATUS_IGNORE);
+    free(copy.data.theirs);
     for (side *each = &play->in; each <= &play->out; each++) {
         MPI_Type_free(&each->type);
         EXPECT_BYTES(each->data.ours, each->data.theirs, each->data.bytes);
