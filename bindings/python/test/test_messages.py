@@ -1,5 +1,6 @@
 import array
 import pickle
+import struct
 import sys
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from mpi4py import MPI
 from numpy.testing import assert_array_equal
 
 import mpix_gpu
-from mpix_gpu._core import WRITTEN, layout, message
+from mpix_gpu._core import fields, layout
 
 
 @pytest.mark.parametrize("dtype", "bool int8 uint8 int32 int64 float16 float32 complex128".split())
@@ -157,7 +158,7 @@ def test_an_error_is_mpi4pys_with_the_librarys_message(host, fails):
     assert (str(copy), copy.error_class) == (str(caught.value), MPI.ERR_RANK)
     status = MPI.Status()
     host.Sendrecv(b"abcd", host.next, 3, bytearray(2), status=status)
-    with fails(MPI.ERR_TRUNCATE, "has 4 bytes, but its receive has room for 2"):
+    with fails(MPI.ERR_TRUNCATE, "Queue_wait: .* has 4 bytes, but its receive has room for 2"):
         host.wait()
     assert (status.tag, status.error) == (3, MPI.ERR_TRUNCATE)
     with fails(MPI.ERR_REQUEST, "match"):
@@ -198,7 +199,7 @@ def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
     private, c, fortran, orders, monkeypatch, fails
 ):
     class Array:
-        dtype, nbytes, data = numpy.dtype("f8"), 64, SimpleNamespace(ptr=4096)
+        dtype, shape, nbytes, data = numpy.dtype("f8"), (8,), 64, SimpleNamespace(ptr=4096)
         if private:
             _c_contiguous, _f_contiguous = c, fortran
         else:
@@ -206,8 +207,9 @@ def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
 
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
     if orders:
-        assert message(Array(), WRITTEN, True)[:2] == (4096, 8)
-        assert layout(Array())[1] == orders
+        assert layout(Array()) == (MPI.DOUBLE.py2f(), orders)
+        address, _, size = fields((Array(),), (1, MPI.DOUBLE.py2f(), (8,), orders), True)
+        assert (address, size) == (struct.pack("P", 4096), 64)
     else:
         with fails(MPI.ERR_BUFFER, "not contiguous"):
             layout(Array())

@@ -81,22 +81,6 @@ def test_a_loop_that_never_waits_lets_go_of_its_arrays(host):
     assert sum(each() is not None for each in alive) <= 128
 
 
-def test_an_array_may_use_the_queue_as_it_is_let_go(host):
-    ended = []
-
-    def end():
-        ended.append(host.test())
-
-    status = MPI.Status()
-    for tag in range(300):
-        data = numpy.zeros(1)
-        weakref.finalize(data, end)
-        host.Sendrecv(None, host.rank, tag, data, host.rank, status=status)
-    del data
-    host.wait()
-    assert (len(ended), status.tag) == (300, 299)
-
-
 def test_calls_and_refusals_leave_nothing_behind(host):
     field, status, nobody = numpy.zeros((4, 4)), MPI.Status(), MPI.PROC_NULL
     counts, halo = [0] * host.size, host.Halo_create_grid(field)

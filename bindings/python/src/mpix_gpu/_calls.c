@@ -1,17 +1,15 @@
 /* The library's calls, for Python. Each takes its queue's keeper, and then what its letters say:
  *   i, n            an int, a count
- *   p               a pointer: a number, bytes or a bytearray, or None for MPI_IN_PLACE
+ *   p               a pointer: a number, bytes or a bytearray
  *   C, I, O, R, T   MPI's handles
- *   M, V, F         the answers of `message`, `pieces` and `fields`, whose arrays are held
- *   N               a message that is reduced with the one before it
- *   s               an MPI.Status, or None */
-#include "_keeper.h"
+ *   F               a tuple: a pointer, a tuple of objects to hold, and their bytes
+ *   uM, uV          a use, and a buffer of equal blocks or of pieces, which is held
+ *   uN              the same for a buffer that the one before it is reduced into
+ *   s               an MPI.Status, or None
+ *   k, K            the class of the request to return, which with K is persistent */
+#include "_messages.h"
 
-#include <sched.h>
-#include <time.h>
-
-enum { MOST_ARGUMENTS = 12, MOST_BUFFERS = 2 };
-enum { POLLS_PER_PROGRESS = 64, BUSY_POLLS = 2000, POLLS_PER_SIGNAL_CHECK = 256 };
+enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 2 };
 
 typedef union argument {
     void *p;
@@ -24,21 +22,21 @@ typedef union argument {
     MPI_Request request;
 } argument;
 
-/* Its objects are borrowed from Python's arguments. */
 typedef struct call {
+    mg_python_keeper *keeper;
     argument arguments[MOST_ARGUMENTS], *next;
-    PyObject *buffers[MOST_BUFFERS], **held;
-    Py_ssize_t held_count;
+    mg_python_message messages[MOST_BUFFERS];
+    int uses[MOST_BUFFERS], buffers;
+    PyObject *held, *status, *kind; /* borrowed from Python's arguments, or null */
     size_t held_bytes;
-    PyObject *status;
+    bool persistent;
     MPI_Status *room;
 } call;
 
 static bool convert(char letter, PyObject *object, argument *out)
 {
     if (letter == 'p') {
-        out->p = object == Py_None                ? MPI_IN_PLACE
-                 : PyBytes_CheckExact(object)     ? PyBytes_AS_STRING(object)
+        out->p = PyBytes_CheckExact(object)       ? PyBytes_AS_STRING(object)
                  : PyByteArray_CheckExact(object) ? PyByteArray_AS_STRING(object)
                                                   : PyLong_AsVoidPtr(object);
         return out->p || !PyErr_Occurred();
@@ -61,75 +59,120 @@ static bool convert(char letter, PyObject *object, argument *out)
     return true;
 }
 
-/* Its last two parts are what to keep alive, and the bytes of that. */
-static bool take_buffer(call *self, const char *letters, PyObject *buffer, bool several)
+static bool take_held(call *self, PyObject *tuple)
 {
-    const Py_ssize_t count = (Py_ssize_t)strlen(letters);
-    const Py_ssize_t given = PyTuple_CheckExact(buffer) ? PyTuple_GET_SIZE(buffer) : 0;
-    if (!mg_python_check_count(given, count + 2, count + 2))
+    const bool fits = PyTuple_CheckExact(tuple) && PyTuple_GET_SIZE(tuple) == 3 &&
+                      PyTuple_CheckExact(PyTuple_GET_ITEM(tuple, 1));
+    if (!mg_python_check_count(fits, true, true) ||
+        !convert('p', PyTuple_GET_ITEM(tuple, 0), self->next++))
         return false;
-    PyObject **parts = PySequence_Fast_ITEMS(buffer);
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (!convert(letters[i], parts[i], self->next++))
-            return false;
-    if (several && PyTuple_CheckExact(parts[count])) {
-        self->held = PySequence_Fast_ITEMS(parts[count]);
-        self->held_count = PyTuple_GET_SIZE(parts[count]);
-    } else {
-        self->buffers[self->held_count++] = parts[count];
-    }
-    self->held_bytes += PyLong_AsSize_t(parts[count + 1]);
+    self->held = PyTuple_GET_ITEM(tuple, 1);
+    self->held_bytes = PyLong_AsSize_t(PyTuple_GET_ITEM(tuple, 2));
     return !PyErr_Occurred();
 }
 
-static bool check_operands(const argument out[], const argument into[])
+static bool take_buffer(call *self, PyObject *spec, bool pieces)
 {
-    if (out[0].p == MPI_IN_PLACE)
+    const int k = self->buffers++;
+    return mg_python_take_message(self->keeper, spec, self->uses[k], pieces, &self->messages[k]);
+}
+
+/* In place it holds the operands too, and so has their blocks. */
+static bool take_result(call *self, PyObject *spec)
+{
+    mg_python_message *out = &self->messages[0], *into = &self->messages[1];
+    const bool in_place = out->address == MPI_IN_PLACE;
+    if (in_place)
+        self->uses[1] |= self->uses[0] & MG_FOR_EACH_RANK;
+    if (!take_buffer(self, spec, false))
+        return false;
+    if (in_place) {
+        out->count = into->count;
+        out->datatype = into->datatype;
+    }
+    if (self->uses[1] & MG_IGNORED)
         return true;
-    if (out[2].type != into[2].type)
+    if (out->datatype != into->datatype)
         return MG_PYTHON_FAIL(MPI_ERR_TYPE,
                               "sendbuf and recvbuf of a reduction differ in their type");
-    if (out[1].n != into[1].n)
+    if (out->count != into->count)
         return MG_PYTHON_FAIL(MPI_ERR_COUNT, "sendbuf gives %lld items, but recvbuf has %lld",
-                              (long long)out[1].n, (long long)into[1].n);
+                              (long long)out->count, (long long)into->count);
     return true;
 }
 
 static bool take(call *self, char letter, PyObject *object)
 {
     switch (letter) {
+    case 'u':
+        return (self->uses[self->buffers] = (int)PyLong_AsLong(object)) >= 0;
     case 'M':
-        return take_buffer(self, "pnT", object, false);
-    case 'N':
-        return take_buffer(self, "pnT", object, false) &&
-               check_operands(self->arguments, self->arguments + 3);
     case 'V':
-        return take_buffer(self, "pppT", object, false);
+        return take_buffer(self, object, letter == 'V');
+    case 'N':
+        return take_result(self, object);
     case 'F':
-        return take_buffer(self, "p", object, true);
+        return take_held(self, object);
     case 's':
-        self->status = object;
+        self->status = object == Py_None ? NULL : object;
+        return true;
+    case 'k':
+    case 'K':
+        self->kind = object;
+        self->persistent = letter == 'K';
         return true;
     default:
         return convert(letter, object, self->next++);
     }
 }
 
-static mg_python_keeper *prepare(call *self, const char *letters, PyObject *const *objects,
-                                 Py_ssize_t count)
+static bool hold(const call *self)
+{
+    if (self->held)
+        return mg_python_hold(self->keeper, PySequence_Fast_ITEMS(self->held),
+                              PyTuple_GET_SIZE(self->held), (Py_ssize_t)self->held_bytes);
+    PyObject *arrays[MOST_BUFFERS];
+    Py_ssize_t count = 0;
+    size_t bytes = 0;
+    for (int i = 0; i < self->buffers; i++)
+        if (self->messages[i].held) {
+            arrays[count++] = self->messages[i].held;
+            bytes += (size_t)self->messages[i].bytes;
+        }
+    return mg_python_hold(self->keeper, arrays, count, (Py_ssize_t)bytes);
+}
+
+/* The call must be finished, even after a failure. */
+static bool prepare(call *self, const char *letters, PyObject *const *objects, Py_ssize_t count)
 {
     const Py_ssize_t wanted = (Py_ssize_t)strlen(letters) + 1;
-    *self = (call){.next = self->arguments, .held = self->buffers, .status = Py_None};
-    if (!mg_python_check_count(count, wanted, wanted) || !mg_python_check_mpi())
-        return NULL;
-    mg_python_keeper *keeper = mg_python_as_keeper(objects[0]);
-    bool ready = keeper;
+    self->next = self->arguments;
+    self->buffers = 0;
+    self->held = self->status = self->kind = NULL;
+    bool ready = mg_python_check_count(count, wanted, wanted) && mg_python_check_mpi() &&
+                 (self->keeper = mg_python_as_keeper(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
         ready = take(self, letters[i - 1], objects[i]);
-    ready = ready &&
-            mg_python_hold(keeper, self->held, self->held_count, (Py_ssize_t)self->held_bytes) &&
-            mg_python_find_room(keeper, &self->status, self->status != Py_None, &self->room);
-    return ready ? keeper : NULL;
+    return ready && hold(self) &&
+           mg_python_find_room(self->keeper, &self->status, self->status != NULL, &self->room);
+}
+
+/* A request keeps the array of its message, or else the object that came with it. */
+static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
+{
+    PyObject *held = self->buffers ? self->messages[0].held : self->held;
+    return mg_python_new_request(self->kind, self->keeper, handle, held ? held : Py_None,
+                                 self->buffers ? self->messages[0].bytes : 0, self->persistent);
+}
+
+static PyObject *finish(call *self, bool made, void *handle, int flag)
+{
+    PyObject *answer = !made        ? NULL
+                       : self->kind ? make_request(self, handle)
+                                    : PyLong_FromSsize_t(handle ? (intptr_t)handle : flag);
+    for (int i = 0; i < self->buffers; i++)
+        mg_python_drop_message(&self->messages[i]);
+    return answer;
 }
 
 static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
@@ -141,36 +184,12 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
     return status;
 }
 
-/* A short wait needs no mark. It stays short, since it lets no other message of MPI's move. */
-static int poll_briefly(MPIX_GpuQueue queue, int *done)
-{
-    int status = MPIX_GpuQueue_test(queue, done);
-    for (int i = 1; i < POLLS_PER_PROGRESS && status == MPI_SUCCESS && !*done; i++) {
-        sched_yield();
-        status = MPIX_GpuQueue_test(queue, done);
-    }
-    return status;
-}
-
-/* Returns now and then, so that Python can see to its signals. */
-static int poll_mark(MPIX_GpuQueue queue, MPI_Count polls, int *passed)
-{
-    int status = MPI_SUCCESS;
-    for (int i = 0; i < POLLS_PER_SIGNAL_CHECK && status == MPI_SUCCESS && !*passed; i++) {
-        if (polls * POLLS_PER_SIGNAL_CHECK + i > BUSY_POLLS)
-            nanosleep(&(struct timespec){0, 20000}, NULL);
-        else if (i || polls)
-            sched_yield();
-        status = MPIX_GpuQueue_test_mark(queue, passed);
-    }
-    return status;
-}
-
 #define P(k) a[k].p
 #define I(k) a[k].i
-#define MESSAGE(k) a[k].p, a[(k) + 1].n, a[(k) + 2].type
-#define PIECES(k) a[k].p, a[(k) + 1].p, a[(k) + 2].p, a[(k) + 3].type
-#define QUEUE keeper->queue
+#define MESSAGE(k) m[k].address, m[k].count, m[k].datatype
+#define PIECES(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatype
+#define OPERANDS m[0].address, m[1].address, m[0].count, m[0].datatype
+#define QUEUE taken.keeper->queue
 #define STATUS taken.room
 #define HANDLE ((void *)&out.handle)
 #define FLAG (&out.flag)
@@ -180,26 +199,22 @@ static int poll_mark(MPIX_GpuQueue queue, MPI_Count polls, int *passed)
 #define CALLS(X)                                                                                   \
     X(Queue_create, "CipI", MPIX_GpuQueue_create(a[0].comm, I(1), P(2), a[3].info, HANDLE))        \
     X(Queue_free, "p", MPIX_GpuQueue_free(P(0)))                                                   \
-    X(Queue_wait, "", MPIX_GpuQueue_wait(QUEUE))                                                   \
-    X(Queue_test, "", MPIX_GpuQueue_test(QUEUE, FLAG))                                             \
-    X(Queue_poll, "", poll_briefly(QUEUE, FLAG))                                                   \
-    X(Queue_call, "p", MPIX_GpuQueue_call(QUEUE, mg_python_run_in_stream, P(0)))                   \
+    X(Queue_call, "F", MPIX_GpuQueue_call(QUEUE, mg_python_run_in_stream, P(0)))                   \
     X(Queue_connect, "ip", MPIX_GpuQueue_connect(QUEUE, I(0), P(1)))                               \
     X(Queue_get_info, "i", get_info(QUEUE, I(0), FLAG))                                            \
     X(Queue_mark, "", MPIX_GpuQueue_mark(QUEUE))                                                   \
-    X(Queue_poll_mark, "n", poll_mark(QUEUE, a[0].n, FLAG))                                        \
     X(Alloc_mem, "n", MPIX_GpuAlloc_mem(a[0].n, QUEUE, HANDLE))                                    \
     X(Free_mem, "p", MPIX_GpuFree_mem(P(0), QUEUE))                                                \
-    X(Send, "Mii", MPIX_GpuSend(MESSAGE(0), I(3), I(4), QUEUE))                                    \
-    X(Recv, "Miis", MPIX_GpuRecv(MESSAGE(0), I(3), I(4), QUEUE, STATUS))                           \
-    X(Isend, "Mii", MPIX_GpuIsend(MESSAGE(0), I(3), I(4), QUEUE, HANDLE))                          \
-    X(Irecv, "Mii", MPIX_GpuIrecv(MESSAGE(0), I(3), I(4), QUEUE, HANDLE))                          \
-    X(Sendrecv, "MiiMiis",                                                                         \
-      MPIX_GpuSendrecv(MESSAGE(0), I(3), I(4), MESSAGE(5), I(8), I(9), QUEUE, STATUS))             \
-    X(Send_init, "Mii", MPIX_GpuSend_init(MESSAGE(0), I(3), I(4), QUEUE, HANDLE))                  \
-    X(Rsend_init, "Mii", MPIX_GpuRsend_init(MESSAGE(0), I(3), I(4), QUEUE, HANDLE))                \
-    X(Recv_init, "Mii", MPIX_GpuRecv_init(MESSAGE(0), I(3), I(4), QUEUE, HANDLE))                  \
-    X(Request_import, "R", MPIX_GpuRequest_import(a[0].request, QUEUE, HANDLE))                    \
+    X(Send, "uMii", MPIX_GpuSend(MESSAGE(0), I(0), I(1), QUEUE))                                   \
+    X(Recv, "uMiis", MPIX_GpuRecv(MESSAGE(0), I(0), I(1), QUEUE, STATUS))                          \
+    X(Sendrecv, "uMiiuMiis",                                                                       \
+      MPIX_GpuSendrecv(MESSAGE(0), I(0), I(1), MESSAGE(1), I(2), I(3), QUEUE, STATUS))             \
+    X(Isend, "kuMii", MPIX_GpuIsend(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                        \
+    X(Irecv, "kuMii", MPIX_GpuIrecv(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                        \
+    X(Send_init, "KuMii", MPIX_GpuSend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
+    X(Rsend_init, "KuMii", MPIX_GpuRsend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))              \
+    X(Recv_init, "KuMii", MPIX_GpuRecv_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
+    X(Request_import, "KRF", MPIX_GpuRequest_import(a[0].request, QUEUE, HANDLE))                  \
     X(Is_matched, "p", MPIX_GpuIs_matched(P(0), FLAG))                                             \
     X(Request_get_device, "p", MPIX_GpuRequest_get_device(P(0), HANDLE))                           \
     X(Halo_create_grid, "ipppippiTiI",                                                             \
@@ -212,23 +227,23 @@ static int poll_mark(MPIX_GpuQueue queue, MPI_Count polls, int *passed)
     X(Halo_scatter, "pFO", MPIX_GpuHalo_scatter(P(0), P(1), a[2].op))                              \
     X(Halo_start_gather, "pF", MPIX_GpuHalo_start_gather(P(0), P(1)))                              \
     X(Halo_start_scatter, "pFO", MPIX_GpuHalo_start_scatter(P(0), P(1), a[2].op))                  \
-    X(Halo_wait, "p", MPIX_GpuHalo_wait(P(0)))                                                     \
-    X(Halo_free, "p", MPIX_GpuHalo_free(P(0)))                                                     \
+    X(Halo_wait, "F", MPIX_GpuHalo_wait(P(0)))                                                     \
+    X(Halo_free, "F", MPIX_GpuHalo_free(P(0)))                                                     \
     X(Halo_get_device_gather, "pF", MPIX_GpuHalo_get_device_gather(P(0), P(1), HANDLE))            \
     X(Halo_get_device_scatter, "pFO", MPIX_GpuHalo_get_device_scatter(P(0), P(1), a[2].op, HANDLE))\
     X(Barrier, "", MPIX_GpuBarrier(QUEUE))                                                         \
-    X(Bcast, "Mi", MPIX_GpuBcast(MESSAGE(0), I(3), QUEUE))                                         \
-    X(Gather, "MMi", MPIX_GpuGather(MESSAGE(0), MESSAGE(3), I(6), QUEUE))                          \
-    X(Scatter, "MMi", MPIX_GpuScatter(MESSAGE(0), MESSAGE(3), I(6), QUEUE))                        \
-    X(Allgather, "MM", MPIX_GpuAllgather(MESSAGE(0), MESSAGE(3), QUEUE))                           \
-    X(Alltoall, "MM", MPIX_GpuAlltoall(MESSAGE(0), MESSAGE(3), QUEUE))                             \
-    X(Gatherv, "MVi", MPIX_GpuGatherv_c(MESSAGE(0), PIECES(3), I(7), QUEUE))                       \
-    X(Scatterv, "VMi", MPIX_GpuScatterv_c(PIECES(0), MESSAGE(4), I(7), QUEUE))                     \
-    X(Allgatherv, "MV", MPIX_GpuAllgatherv_c(MESSAGE(0), PIECES(3), QUEUE))                        \
-    X(Alltoallv, "VV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(4), QUEUE))                           \
-    X(Reduce, "MNOi", MPIX_GpuReduce(P(0), MESSAGE(3), a[6].op, I(7), QUEUE))                      \
-    X(Allreduce, "MNO", MPIX_GpuAllreduce(P(0), MESSAGE(3), a[6].op, QUEUE))                       \
-    X(Reduce_scatter_block, "MNO", MPIX_GpuReduce_scatter_block(P(0), MESSAGE(3), a[6].op, QUEUE))
+    X(Bcast, "uMi", MPIX_GpuBcast(MESSAGE(0), I(0), QUEUE))                                        \
+    X(Gather, "uMuMi", MPIX_GpuGather(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                        \
+    X(Scatter, "uMuMi", MPIX_GpuScatter(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                      \
+    X(Allgather, "uMuM", MPIX_GpuAllgather(MESSAGE(0), MESSAGE(1), QUEUE))                         \
+    X(Alltoall, "uMuM", MPIX_GpuAlltoall(MESSAGE(0), MESSAGE(1), QUEUE))                           \
+    X(Gatherv, "uMuVi", MPIX_GpuGatherv_c(MESSAGE(0), PIECES(1), I(0), QUEUE))                     \
+    X(Scatterv, "uVuMi", MPIX_GpuScatterv_c(PIECES(0), MESSAGE(1), I(0), QUEUE))                   \
+    X(Allgatherv, "uMuV", MPIX_GpuAllgatherv_c(MESSAGE(0), PIECES(1), QUEUE))                      \
+    X(Alltoallv, "uVuV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(1), QUEUE))                         \
+    X(Reduce, "uMuNOi", MPIX_GpuReduce(OPERANDS, a[0].op, I(1), QUEUE))                            \
+    X(Allreduce, "uMuNO", MPIX_GpuAllreduce(OPERANDS, a[0].op, QUEUE))                             \
+    X(Reduce_scatter_block, "uMuNO", MPIX_GpuReduce_scatter_block(OPERANDS, a[0].op, QUEUE))
 /* clang-format on */
 
 #define DEFINE(name, letters, made)                                                                \
@@ -237,14 +252,14 @@ static int poll_mark(MPIX_GpuQueue queue, MPI_Count polls, int *passed)
         (void)module;                                                                              \
         call taken;                                                                                \
         const argument *a __attribute__((unused)) = taken.arguments;                               \
+        const mg_python_message *m __attribute__((unused)) = taken.messages;                       \
         struct {                                                                                   \
             void *handle;                                                                          \
             int flag;                                                                              \
         } out = {NULL, 0};                                                                         \
-        mg_python_keeper *keeper = prepare(&taken, letters, objects, count);                       \
-        if (!keeper || !MG_PYTHON_CALL(keeper, made))                                              \
-            return NULL;                                                                           \
-        return PyLong_FromSsize_t(out.handle ? (intptr_t)out.handle : out.flag);                   \
+        const bool succeeded =                                                                     \
+            prepare(&taken, letters, objects, count) && MG_PYTHON_CALL(taken.keeper, made);        \
+        return finish(&taken, succeeded, out.handle, out.flag);                                    \
     }
 CALLS(DEFINE)
 

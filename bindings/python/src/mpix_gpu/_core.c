@@ -81,6 +81,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && (mg_python_add_calls(module) || mg_python_add_fields(module) ||
                    mg_python_add_keeper(module) || mg_python_add_messages(module) ||
                    mg_python_add_places(module) || mg_python_add_requests(module) ||
+                   mg_python_add_waits(module) ||
                    PyModule_AddIntConstant(module, "VERSION", MPIX_GPU_VERSION)))
         Py_CLEAR(module);
     return module;

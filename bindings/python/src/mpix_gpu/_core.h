@@ -34,6 +34,7 @@ int mg_python_add_keeper(PyObject *module);
 int mg_python_add_messages(PyObject *module);
 int mg_python_add_places(PyObject *module);
 int mg_python_add_requests(PyObject *module);
+int mg_python_add_waits(PyObject *module);
 
 #pragma GCC visibility pop
 

@@ -1,23 +1,22 @@
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from mpi4py import MPI
-from typing_extensions import Self
 
 from ._arrays import Element
 from ._halo import Model
 
-# Each ends with what to keep alive, and the bytes of that. Before them are: the address (None is in
-# place), the count and the datatype; the same with counts and displacements; the addresses.
-_Message: TypeAlias = tuple[int | None, int, int, object, int]
-_Pieces: TypeAlias = tuple[int | None, bytes, bytes, int, object, int]
+_Kind = TypeVar("_Kind", bound=Request)
+# The addresses, what to keep alive, and the bytes of that.
 _Fields: TypeAlias = tuple[bytes, tuple[object, ...], int]
 
 VERSION: int
 READ: int
 WRITTEN: int
-MAY_BE_IN_PLACE: int
+OR_IN_PLACE: int
+FOR_EACH_RANK: int
+IGNORED: int
 KINDS: dict[type, int]
 ELEMENTS: dict[object, Element]
 
@@ -31,33 +30,26 @@ class Keeper:
     # Requests that were freed while active, which the next wait completes.
     @property
     def abandoned(self) -> list[Request]: ...
-    def begin(self, queue: int, on_gpu: bool, /) -> None: ...
-    def hold(self, size: int, /, *objects: object) -> None: ...
+    def begin(self, queue: int, ranks: int, on_gpu: bool, /) -> None: ...
     def is_capturing(self) -> bool: ...
-    def release(self) -> None: ...
     def end(self) -> None: ...
 
 class Request:
     _keeper: Keeper
     _handle: int
-    _held: object
-    _bytes: int
-    _persistent: bool
-    _active: bool
-    def __new__(
-        cls, keeper: Keeper, handle: int, held: object, size: int, persistent: bool, /
-    ) -> Self: ...
     def __bool__(self) -> bool: ...
     def _end(self) -> None: ...
     def _free(self) -> None: ...
 
 def set_up(mpi: ModuleType, error: Callable[[int, str], BaseException], /) -> None: ...
 def abort(queue: int, reason: bytes, /) -> None: ...
+def test(keeper: Keeper, /) -> bool: ...
+def wait_briefly(keeper: Keeper, /) -> bool: ...
+def wait_after_mark(keeper: Keeper, /) -> bool: ...
+def poll_mark(keeper: Keeper, polls: int, /) -> bool: ...
 
 # The datatype of an element, and the orders in which the array is contiguous.
 def layout(array: object, /) -> tuple[int, int]: ...
-def message(spec: object, use: int, on_gpu: bool, blocks: int = 1, /) -> _Message: ...
-def pieces(spec: object, use: int, on_gpu: bool, ranks: int, /) -> _Pieces: ...
 def fields(arrays: tuple[object, ...], model: Model, on_gpu: bool, /) -> _Fields: ...
 
 class _ListCall(Protocol):
@@ -71,30 +63,30 @@ Startall: _ListCall
 Waitall: _ListCall
 Exchange: _ListCall
 
+class _RequestCall(Protocol):
+    def __call__(self, keeper: Keeper, kind: type[_Kind], /, *arguments: object) -> _Kind: ...
+
+Isend: _RequestCall
+Irecv: _RequestCall
+Send_init: _RequestCall
+Rsend_init: _RequestCall
+Recv_init: _RequestCall
+Request_import: _RequestCall
+
 class _Call(Protocol):
     def __call__(self, keeper: Keeper, /, *arguments: object) -> int: ...
 
 Queue_create: _Call
 Queue_free: _Call
-Queue_wait: _Call
-Queue_test: _Call
-Queue_poll: _Call
 Queue_call: _Call
 Queue_connect: _Call
 Queue_get_info: _Call
 Queue_mark: _Call
-Queue_poll_mark: _Call
 Alloc_mem: _Call
 Free_mem: _Call
 Send: _Call
 Recv: _Call
-Isend: _Call
-Irecv: _Call
 Sendrecv: _Call
-Send_init: _Call
-Rsend_init: _Call
-Recv_init: _Call
-Request_import: _Call
 Is_matched: _Call
 Request_get_device: _Call
 Halo_create_grid: _Call

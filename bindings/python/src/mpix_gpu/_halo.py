@@ -87,8 +87,7 @@ class Halo:
 
     def wait(self) -> None:
         """Ends a start. Kernels between the two may use the interior."""
-        self._keeper.hold(0, *self._started)
-        _core.Halo_wait(self._keeper, self._handle)
+        _core.Halo_wait(self._keeper, (self._handle, self._started, 0))
         self._started = ()
 
     def _lend(self, fields: tuple[Array, ...]) -> "_core._Fields":
@@ -107,9 +106,8 @@ class Halo:
     def Free(self) -> None:
         """Collective, but never blocks. Its enqueued uses still complete."""
         handle = bytearray(struct.pack("P", self._handle))
-        self._keeper.hold(0, *self._started, *self._lent)
         try:
-            _core.Halo_free(self._keeper, handle)
+            _core.Halo_free(self._keeper, (handle, (*self._started, *self._lent), 0))
         finally:
             if not any(handle):
                 self._end()

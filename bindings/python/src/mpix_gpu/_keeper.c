@@ -55,10 +55,18 @@ void mg_python_run_in_stream(void *function)
     PyGILState_Release(state);
 }
 
+/* Before Python 3.12, a new container can start a collection there and then, with its finalizers.
+ */
+static void resume_collector(bool was_on)
+{
+    if (was_on)
+        PyGC_Enable();
+}
+
 static bool ask_capturing(mg_python_keeper *self, int *capturing)
 {
     *capturing = 0;
-    return !self->on_gpu ||
+    return !self->on_gpu || !self->queue ||
            MG_PYTHON_CALL(self, MPIX_GpuQueue_is_capturing(self->queue, capturing));
 }
 
@@ -89,7 +97,9 @@ static bool advance(mg_python_keeper *self)
         return false;
     if (!passed)
         return true;
+    const bool collects = PyGC_Disable();
     PyObject *spare = PyDict_New();
+    resume_collector(collects);
     const bool marked = spare && MG_PYTHON_CALL(self, MPIX_GpuQueue_mark(self->queue));
     if (marked) {
         PyObject *ended = self->marked;
@@ -153,12 +163,14 @@ static PyObject *new_entry(PyObject *const statuses[], Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; i < count; i++)
         Py_INCREF(statuses[i]);
+    const bool collects = PyGC_Disable();
     PyObject *parts[] = {
         mg_python_tuple(count, statuses),
         PyByteArray_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(MPI_Status))};
     PyObject *entry = mg_python_tuple(2, parts);
     if (entry && !copy_statuses(entry, true))
         Py_CLEAR(entry);
+    resume_collector(collects);
     return entry;
 }
 
@@ -191,56 +203,50 @@ bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], P
     return stored;
 }
 
-/* The stream is idle, and the library has written the statuses. */
-static PyObject *py_release(PyObject *object, PyObject *nothing)
+bool mg_python_release(mg_python_keeper *keeper)
 {
-    (void)nothing;
-    mg_python_keeper *self = (mg_python_keeper *)object;
-    PyObject *entry, **tables[] = {&self->statuses, &self->recent, &self->marked};
-    for (Py_ssize_t position = 0; PyDict_Next(self->statuses, &position, NULL, &entry);)
-        if (!copy_statuses(entry, false))
-            return NULL;
-    PyObject *ended[Py_ARRAY_LENGTH(tables)] = {NULL};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++) {
-        PyObject *empty = PyDict_GET_SIZE(*tables[i]) ? PyDict_New() : NULL;
+    enum { TABLES = 3 };
+    PyObject **tables[TABLES] = {&keeper->statuses, &keeper->recent, &keeper->marked};
+    PyObject *entry, *ended[TABLES] = {NULL};
+    const bool collects = PyGC_Disable();
+    bool whole = true;
+    for (Py_ssize_t position = 0; whole && PyDict_Next(keeper->statuses, &position, NULL, &entry);)
+        whole = copy_statuses(entry, false);
+    for (int i = 0; whole && i < TABLES; i++) {
+        if (!PyDict_GET_SIZE(*tables[i]))
+            continue;
+        PyObject *empty = PyDict_New();
+        whole = empty;
         if (empty) {
             ended[i] = *tables[i];
             *tables[i] = empty;
         }
     }
-    self->recent_bytes = 0;
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++)
+    keeper->recent_bytes = 0;
+    resume_collector(collects);
+    for (int i = 0; i < TABLES; i++)
         Py_XDECREF(ended[i]);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return whole;
 }
 
 static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     mg_python_keeper *self = (mg_python_keeper *)object;
-    if (!mg_python_check_count(count, 2, 2))
+    if (!mg_python_check_count(count, 3, 3))
         return NULL;
     self->queue = PyLong_AsVoidPtr(arguments[0]);
-    self->on_gpu = arguments[1] == Py_True;
+    self->ranks = (int)PyLong_AsLong(arguments[1]);
+    self->on_gpu = arguments[2] == Py_True;
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *py_end(PyObject *object, PyObject *nothing)
 {
+    (void)nothing;
     mg_python_keeper *self = (mg_python_keeper *)object;
     self->queue = MPIX_GPU_QUEUE_NULL;
-    self->on_gpu = false;
     PyDict_Clear(self->captured);
-    return py_release(object, nothing);
-}
-
-static PyObject *py_hold(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
-{
-    const Py_ssize_t bytes =
-        mg_python_check_count(count, 1, PY_SSIZE_T_MAX) ? PyLong_AsSsize_t(arguments[0]) : 0;
-    if (PyErr_Occurred() ||
-        !mg_python_hold((mg_python_keeper *)object, arguments + 1, count - 1, bytes))
-        return NULL;
-    Py_RETURN_NONE;
+    return mg_python_release(self) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
@@ -254,6 +260,8 @@ static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     mg_python_keeper *self = (mg_python_keeper *)PyType_GenericNew(type, arguments, keywords);
+    if (self)
+        self->ranks = 1;
     if (self && !((self->recent = PyDict_New()) && (self->marked = PyDict_New()) &&
                   (self->captured = PyDict_New()) && (self->statuses = PyDict_New()) &&
                   (self->dependants = PySet_New(NULL)) && (self->abandoned = PyList_New(0))))
@@ -272,9 +280,7 @@ static void destroy(PyObject *object)
 }
 
 static PyMethodDef methods[] = {{"begin", MG_PYTHON_FAST(py_begin)},
-                                {"hold", MG_PYTHON_FAST(py_hold)},
                                 {"is_capturing", py_is_capturing, METH_NOARGS, NULL},
-                                {"release", py_release, METH_NOARGS, NULL},
                                 {"end", py_end, METH_NOARGS, NULL},
                                 {NULL, NULL, 0, NULL}};
 

@@ -12,6 +12,7 @@
 typedef struct mg_python_keeper {
     PyObject ob_base;
     MPIX_GpuQueue queue; /* null before its creation, and after its end */
+    int ranks;
     bool on_gpu, busy;
     PyThreadState *thread; /* the one in the library */
     PyObject *recent;
@@ -34,14 +35,22 @@ bool mg_python_leave(mg_python_keeper *keeper, int status);
 /* For MPIX_GpuQueue_call, with a callable that is held. */
 void mg_python_run_in_stream(void *function);
 
-/* For all of an operation's objects at once, before it is enqueued. */
+/* For all of an operation's objects at once. From here until it is enqueued no Python code may run,
+ * since a finalizer or a signal's handler could find the stream idle, and release them. */
 bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count,
                     Py_ssize_t bytes);
 
 /* Room for the statuses, which the library writes at the host's next wait. This comes after the
- * hold, which may run any Python code, and so a wait. */
+ * hold, which can run Python code. */
 bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], Py_ssize_t count,
                          MPI_Status **room);
+
+/* The stream is idle, and the library has written the statuses. */
+bool mg_python_release(mg_python_keeper *keeper);
+
+/* An object of a subclass of Request, which keeps `held` alive, and ends with its queue. */
+PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_GpuRequest handle,
+                                PyObject *held, Py_ssize_t bytes, bool persistent);
 
 #pragma GCC visibility pop
 

@@ -1,15 +1,14 @@
-/* From mpi4py's ways of naming a buffer to an address, counts and a datatype, within its bounds. */
-#include "_place.h"
+#include "_messages.h"
 
-enum { READ = 0, WRITTEN = 1, MAY_BE_IN_PLACE = 2 };
+#include "_place.h"
 
 /* [array, count, displacement, datatype] or any shorter form, taken apart. */
 typedef struct buffer {
+    mg_python_message *message;
     mg_python_place array;
-    PyObject *held, *parts, *pair;  /* owned, or null */
+    PyObject *parts, *pair;         /* owned, or null */
     PyObject *count, *displacement; /* borrowed from those, or None */
     bool is_in_place, is_bottom;
-    Py_ssize_t datatype;
     MPI_Aint extent, offset, length; /* of an item: its stride, and where its bytes are */
 } buffer;
 
@@ -30,14 +29,13 @@ static bool take_datatype(buffer *self, PyObject *name)
 {
     PyObject *type =
         PyUnicode_Check(name) ? mg_python_ask("datatype_named", name) : Py_NewRef(name);
-    PyObject *handle =
-        type && mg_python_check_mpi() ? PyObject_CallMethodNoArgs(type, py2f_name) : NULL;
-    self->datatype = handle ? PyLong_AsSsize_t(handle) : 0;
+    PyObject *handle = type ? PyObject_CallMethodNoArgs(type, py2f_name) : NULL;
+    const long number = handle ? PyLong_AsLong(handle) : 0;
     Py_XDECREF(handle);
     Py_XDECREF(type);
     if (PyErr_Occurred())
         return false;
-    MPI_Datatype datatype = MPI_Type_f2c((MPI_Fint)self->datatype);
+    MPI_Datatype datatype = self->message->datatype = MPI_Type_f2c((MPI_Fint)number);
     MPI_Aint bound;
     MPI_Count size;
     if (datatype == MPI_DATATYPE_NULL)
@@ -50,23 +48,22 @@ static bool take_datatype(buffer *self, PyObject *name)
     return true;
 }
 
-static bool take_array(buffer *self, PyObject *array, long use, bool on_gpu)
+static bool take_array(buffer *self, PyObject *array, int use, bool on_gpu)
 {
     self->is_bottom = array == mg_python_mpi.BOTTOM;
     if (array == mg_python_mpi.IN_PLACE && !self->is_in_place)
         return MG_PYTHON_FAIL(MPI_ERR_BUFFER, "this buffer cannot be MPI.IN_PLACE");
     if (array == Py_None || self->is_bottom || self->is_in_place) {
-        if (!mg_python_check_mpi())
-            return false;
-        self->held = Py_NewRef(Py_None);
-        self->datatype = MPI_Type_c2f(MPI_BYTE);
+        self->array = (mg_python_place){0};
         self->extent = self->length = 1;
         return true;
     }
-    self->held = mg_python_locate(array, use & WRITTEN, on_gpu, &self->array);
-    if (!self->held)
+    self->message->held = mg_python_locate(array, use & MG_WRITTEN, on_gpu, &self->array);
+    if (!self->message->held)
         return false;
-    self->datatype = mg_python_part(&self->array, MG_ELEMENT_HANDLE);
+    self->message->bytes = self->array.bytes;
+    self->message->datatype =
+        MPI_Type_f2c((MPI_Fint)mg_python_part(&self->array, MG_ELEMENT_HANDLE));
     self->extent = self->length = mg_python_part(&self->array, MG_ELEMENT_SIZE);
     return true;
 }
@@ -93,7 +90,7 @@ static bool take_numbers(buffer *self, PyObject *const numbers[], Py_ssize_t cou
 }
 
 /* A list is copied, since asking its array may run Python code that changes it. */
-static bool take_apart(buffer *self, PyObject *spec, long use, bool on_gpu, bool lists)
+static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool lists)
 {
     PyObject *const *parts = &spec;
     Py_ssize_t count = 1;
@@ -105,7 +102,7 @@ static bool take_apart(buffer *self, PyObject *spec, long use, bool on_gpu, bool
     }
     /* Where MPI allows it, None says so too. */
     self->is_in_place =
-        use & MAY_BE_IN_PLACE && (parts[0] == mg_python_mpi.IN_PLACE || spec == Py_None);
+        use & MG_OR_IN_PLACE && (parts[0] == mg_python_mpi.IN_PLACE || spec == Py_None);
     if (self->is_in_place)
         count = 1;
     const bool typed = count > 1 && is_datatype(parts[count - 1]);
@@ -158,34 +155,30 @@ static bool check_bounds(const buffer *self, Py_ssize_t count, Py_ssize_t first)
     return true;
 }
 
-static PyObject *address_of(const buffer *self, Py_ssize_t first)
+static bool find_address(const buffer *self, Py_ssize_t first)
 {
     Py_ssize_t shift, address;
     if (__builtin_mul_overflow(first, self->extent, &shift) ||
-        __builtin_add_overflow(self->array.address, shift, &address)) {
-        refuse_vast();
-        return NULL;
-    }
-    return self->is_in_place ? Py_NewRef(Py_None) : PyLong_FromSsize_t(address);
+        __builtin_add_overflow(self->array.address, shift, &address))
+        return refuse_vast();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an array tells its address as a number
+    self->message->address = self->is_in_place ? MPI_IN_PLACE : (void *)address;
+    return true;
 }
 
 /* The count is that of one of so many equal blocks. */
-static PyObject *describe_message(const buffer *self, Py_ssize_t blocks)
+static bool take_blocks(const buffer *self, Py_ssize_t blocks)
 {
     Py_ssize_t count = 0, first = 0, all = 0;
     const bool whole = self->count == Py_None;
     if ((self->displacement != Py_None && !take_number(self->displacement, &first)) ||
         !(whole ? count_items(self, blocks, &count) : take_number(self->count, &count)))
-        return NULL;
-    const bool vast = (whole && __builtin_sub_overflow(count, first / blocks, &count)) ||
-                      __builtin_mul_overflow(count, blocks, &all);
-    PyObject *address =
-        (vast ? refuse_vast() : check_bounds(self, all, first)) ? address_of(self, first) : NULL;
-    if (!address)
-        return NULL;
-    return mg_python_tuple(
-        5, (PyObject *[]){address, PyLong_FromSsize_t(count), PyLong_FromSsize_t(self->datatype),
-                          Py_NewRef(self->held), PyLong_FromSsize_t(self->array.bytes)});
+        return false;
+    if ((whole && first && __builtin_sub_overflow(count, first / blocks, &count)) ||
+        __builtin_mul_overflow(count, blocks, &all))
+        return refuse_vast();
+    self->message->count = count;
+    return check_bounds(self, all, first) && find_address(self, first);
 }
 
 static bool is_one_number(PyObject *object)
@@ -239,66 +232,54 @@ static bool take_displacements(const buffer *self, Py_ssize_t ranks, const Py_ss
     return true;
 }
 
-static PyObject *describe_pieces(const buffer *self, Py_ssize_t ranks)
+static bool take_pieces(const buffer *self, Py_ssize_t ranks)
 {
     _Static_assert(sizeof(MPI_Count) == sizeof(Py_ssize_t) &&
                        sizeof(MPI_Aint) == sizeof(Py_ssize_t),
                    "the lists go to the library as they are");
-    const Py_ssize_t bytes = ranks * (Py_ssize_t)sizeof(Py_ssize_t);
-    PyObject *lists[] = {PyBytes_FromStringAndSize(NULL, bytes),
-                         PyBytes_FromStringAndSize(NULL, bytes)};
-    bool fits = lists[0] && lists[1];
-    Py_ssize_t *counts = fits ? (Py_ssize_t *)PyBytes_AS_STRING(lists[0]) : NULL;
-    Py_ssize_t *firsts = fits ? (Py_ssize_t *)PyBytes_AS_STRING(lists[1]) : NULL;
-    fits =
-        fits && take_counts(self, ranks, counts) && take_displacements(self, ranks, counts, firsts);
+    Py_ssize_t *counts = PyMem_Malloc(2 * (size_t)ranks * sizeof *counts);
+    if (!counts) {
+        PyErr_NoMemory();
+        return false;
+    }
+    Py_ssize_t *firsts = counts + ranks;
+    self->message->counts = (MPI_Count *)counts;
+    self->message->displacements = (MPI_Aint *)firsts;
+    bool fits = take_counts(self, ranks, counts) && take_displacements(self, ranks, counts, firsts);
     for (Py_ssize_t rank = 0; fits && rank < ranks; rank++)
         fits = check_bounds(self, counts[rank], firsts[rank]);
-    return mg_python_tuple(6,
-                           (PyObject *[]){fits ? address_of(self, 0) : NULL, lists[0], lists[1],
-                                          PyLong_FromSsize_t(self->datatype), Py_NewRef(self->held),
-                                          PyLong_FromSsize_t(self->array.bytes)});
+    return fits && find_address(self, 0);
 }
 
-static PyObject *describe(PyObject *const *arguments, Py_ssize_t count, bool pieces)
+bool mg_python_take_message(const mg_python_keeper *keeper, PyObject *spec, int use, bool pieces,
+                            mg_python_message *message)
 {
-    if (!mg_python_check_count(count, 3, 4))
-        return NULL;
-    const long use = PyLong_AsLong(arguments[1]);
-    const Py_ssize_t blocks = count == 4 ? PyLong_AsSsize_t(arguments[3]) : 1;
-    if (use < 0 || blocks < 1 || blocks > INT_MAX)
-        return PyErr_Format(PyExc_TypeError, "a use and a number of ranks are needed");
-    buffer self = {0};
-    PyObject *answer = NULL;
-    if (take_apart(&self, arguments[0], use, arguments[2] == Py_True, pieces))
-        answer = pieces ? describe_pieces(&self, blocks) : describe_message(&self, blocks);
-    Py_XDECREF(self.held);
+    *message = (mg_python_message){.datatype = MPI_BYTE};
+    if (use & MG_IGNORED)
+        return true;
+    buffer self;
+    self.message = message;
+    self.parts = self.pair = NULL;
+    self.offset = 0;
+    const bool taken = take_apart(&self, spec, use, keeper->on_gpu, pieces) &&
+                       (pieces ? take_pieces(&self, keeper->ranks)
+                               : take_blocks(&self, use & MG_FOR_EACH_RANK ? keeper->ranks : 1));
     Py_XDECREF(self.pair);
     Py_XDECREF(self.parts);
-    return answer;
+    return taken;
 }
 
-static PyObject *py_message(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
+void mg_python_drop_message(mg_python_message *message)
 {
-    (void)module;
-    return describe(arguments, count, false);
-}
-
-static PyObject *py_pieces(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
-{
-    (void)module;
-    return describe(arguments, count, true);
+    PyMem_Free(message->counts);
+    Py_XDECREF(message->held);
 }
 
 int mg_python_add_messages(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"message", MG_PYTHON_FAST(py_message)},
-                                      {"pieces", MG_PYTHON_FAST(py_pieces)},
-                                      {NULL, NULL, 0, NULL}};
+#define ADD(name) PyModule_AddIntConstant(module, #name, MG_##name)
     py2f_name = PyUnicode_InternFromString("py2f");
     length_name = PyUnicode_InternFromString("__len__");
-    if (PyErr_Occurred() || PyModule_AddIntMacro(module, READ) ||
-        PyModule_AddIntMacro(module, WRITTEN) || PyModule_AddIntMacro(module, MAY_BE_IN_PLACE))
-        return -1;
-    return PyModule_AddFunctions(module, functions);
+    return !py2f_name || !length_name || ADD(READ) || ADD(WRITTEN) || ADD(OR_IN_PLACE) ||
+           ADD(FOR_EACH_RANK) || ADD(IGNORED);
 }

@@ -70,8 +70,8 @@ class Queue(Pointwise, Collectives, Halos):
                 raise
             self._handle = _core.Queue_create(self._keeper, comm.py2f(), kind, handle, settings)
         self._on_gpu = kind != STREAM_HOST
-        self._keeper.begin(self._handle, self._on_gpu)
         self.rank, self.size = comm.rank, comm.size
+        self._keeper.begin(self._handle, self.size, self._on_gpu)
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
         _watch_finalize()
@@ -100,45 +100,39 @@ class Queue(Pointwise, Collectives, Halos):
     def _poll(self, seconds: float = math.inf) -> bool:
         """Whether the stream has come to its end. Unlike the library's wait, it sees signals."""
         abandoned = self._keeper.abandoned
-        if abandoned and not self._keeper.is_capturing():
-            _core.Waitall(abandoned)
-            while abandoned:
-                if request := abandoned.pop():
-                    request._free()
+        while abandoned and not self._keeper.is_capturing():
+            batch = abandoned.copy()  # a finalizer may add to the list meanwhile
+            _core.Waitall(batch)
+            for request in filter(None, batch):
+                request._free()
+            abandoned[:] = filter(None, abandoned)
         _core.Queue_mark(self._keeper)
         began, polls = time.monotonic(), 0
-        while not _core.Queue_poll_mark(self._keeper, polls):
+        while not _core.poll_mark(self._keeper, polls):
             if time.monotonic() - began > seconds:
                 return False
             polls += 1
         return True
 
-    def _conclude(self, call: "_core._Call") -> int:
+    def _conclude(self, ask: Callable[[_core.Keeper], bool]) -> bool:
         try:
-            done = call(self._keeper) or call is _core.Queue_wait
+            return ask(self._keeper)
         except Error as error:
-            if error.Get_error_class() != MPI.ERR_UNSUPPORTED_OPERATION:
-                self._keeper.release()
             if self._raised:
                 raise self._raised.pop() from error
             raise
-        if done:
-            self._keeper.release()
-        return done
 
     def wait(self) -> None:
         """The host waits for all that is enqueued, writes the statuses, and raises any error."""
-        if not self._keeper.abandoned and self._conclude(_core.Queue_poll):
+        if not self._keeper.abandoned and self._conclude(_core.wait_briefly):
             return
         with contextlib.suppress(Error):  # the wait itself says it better
             self._poll()
-        # The library's wait would send a second mark down the stream.
-        if not self._conclude(_core.Queue_test):
-            self._conclude(_core.Queue_wait)
+        self._conclude(_core.wait_after_mark)
 
     def test(self) -> bool:
         """Never blocks. If it says yes, it has written the statuses and raised any error."""
-        return bool(self._conclude(_core.Queue_test))
+        return self._conclude(_core.test)
 
     def abort(self, reason: object = "") -> None:
         """Fails the queue, which ends all waits for it, the peers' too. Any thread may call it."""
@@ -169,8 +163,8 @@ class Queue(Pointwise, Collectives, Halos):
                 self.abort(repr(error))
 
         sizes = [getattr(each, "nbytes", 0) for each in args]
-        self._keeper.hold(sum(size for size in sizes if isinstance(size, int)), run)
-        _core.Queue_call(self._keeper, id(run))
+        size = sum(max(size, 0) for size in sizes if isinstance(size, int))
+        _core.Queue_call(self._keeper, (id(run), (run,), size))
 
     def connect(self, peers: Sequence[int]) -> None:
         """Sets up peers on other nodes ahead of their first use."""

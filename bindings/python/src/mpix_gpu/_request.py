@@ -23,12 +23,7 @@ class Request(_core.Request):
 
     def Free(self) -> None:
         """Its enqueued uses still complete, and an active one by the queue's next `wait`."""
-        if self and self._active:
-            parts = self._keeper, self._handle, self._held, self._bytes, self._persistent
-            self._keeper.abandoned.append(Request(*parts))
-            self._end()
-        else:
-            self._free()
+        self._free()
 
     def free(self) -> None:
         """As `Free`, but does nothing if there is nothing to free."""

@@ -16,23 +16,21 @@ enum verb { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
 
 static PyTypeObject request_type;
 
-/* The arguments are the keeper, the handle, what to keep alive, its bytes, and whether it is
- * persistent. */
-static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_GpuRequest handle,
+                                PyObject *held, Py_ssize_t bytes, bool persistent)
 {
-    PyObject *const *given = PySequence_Fast_ITEMS(arguments);
-    if (!mg_python_check_count(PyTuple_GET_SIZE(arguments), 5, 5) || !mg_python_as_keeper(given[0]))
-        return NULL;
-    request *self = (request *)PyType_GenericNew(type, arguments, keywords);
+    if (!PyType_Check(kind) || !PyType_IsSubtype((PyTypeObject *)kind, &request_type))
+        return PyErr_Format(PyExc_TypeError, "a class of requests is needed");
+    request *self = (request *)PyType_GenericAlloc((PyTypeObject *)kind, 0);
     if (!self)
         return NULL;
-    self->keeper = (mg_python_keeper *)Py_NewRef(given[0]);
-    self->handle = PyLong_AsVoidPtr(given[1]);
-    self->held = Py_NewRef(given[2]);
-    self->bytes = PyLong_AsSsize_t(given[3]);
-    self->persistent = given[4] == Py_True;
-    self->active = !self->persistent;
-    if (PyErr_Occurred() || PySet_Add(self->keeper->dependants, (PyObject *)self))
+    self->keeper = (mg_python_keeper *)Py_NewRef(keeper);
+    self->handle = handle;
+    self->held = Py_NewRef(held);
+    self->bytes = bytes;
+    self->persistent = persistent;
+    self->active = !persistent;
+    if (PySet_Add(keeper->dependants, (PyObject *)self))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -57,18 +55,36 @@ static PyObject *py_end(PyObject *self, PyObject *nothing)
     return end((request *)self) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* An active one goes on as a copy, for the queue's next wait to complete. */
+static bool abandon(request *self)
+{
+    PyObject *copy = mg_python_new_request((PyObject *)&request_type, self->keeper, self->handle,
+                                           self->held, self->bytes, self->persistent);
+    if (copy)
+        ((request *)copy)->active = true;
+    const bool listed = copy && PyList_Append(self->keeper->abandoned, copy) == 0;
+    Py_XDECREF(copy);
+    return listed && end(self);
+}
+
 /* The library frees a request even where it reports an error. */
+static bool free_inactive(request *self)
+{
+    PyObject *held = Py_NewRef(self->held);
+    bool freed = mg_python_hold(self->keeper, &held, 1, self->bytes);
+    MPIX_GpuRequest handle = self->handle;
+    freed = freed && MG_PYTHON_CALL(self->keeper, MPIX_GpuRequest_free(&handle));
+    const bool ended = !handle && end(self);
+    Py_DECREF(held);
+    return freed && ended;
+}
+
 static PyObject *py_free(PyObject *object, PyObject *nothing)
 {
     (void)nothing;
     request *self = (request *)object;
-    MPIX_GpuRequest handle = self->handle;
-    PyObject *held = Py_NewRef(self->held);
-    const bool freed = mg_python_hold(self->keeper, &held, 1, self->bytes) &&
-                       MG_PYTHON_CALL(self->keeper, MPIX_GpuRequest_free(&handle));
-    const bool ended = !handle && end(self);
-    Py_DECREF(held);
-    return freed && ended ? Py_NewRef(Py_None) : NULL;
+    const bool freed = self->handle && self->active ? abandon(self) : free_inactive(self);
+    return freed ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *get_handle(PyObject *self, void *nothing)
@@ -183,13 +199,8 @@ static PyMethodDef methods[] = {{"_end", py_end, METH_NOARGS, NULL},
                                 {"_free", py_free, METH_NOARGS, NULL},
                                 {NULL, NULL, 0, NULL}};
 
-static PyMemberDef members[] = {
-    {"_keeper", T_OBJECT_EX, offsetof(request, keeper), READONLY, NULL},
-    {"_held", T_OBJECT_EX, offsetof(request, held), READONLY, NULL},
-    {"_bytes", T_PYSSIZET, offsetof(request, bytes), READONLY, NULL},
-    {"_persistent", T_BOOL, offsetof(request, persistent), READONLY, NULL},
-    {"_active", T_BOOL, offsetof(request, active), READONLY, NULL},
-    {NULL, 0, 0, 0, NULL}};
+static PyMemberDef members[] = {{"_keeper", T_OBJECT_EX, offsetof(request, keeper), READONLY, NULL},
+                                {NULL, 0, 0, 0, NULL}};
 
 static PyGetSetDef properties[] = {{"_handle", get_handle, NULL, NULL, NULL},
                                    {NULL, NULL, NULL, NULL, NULL}};
@@ -199,7 +210,6 @@ static PyTypeObject request_type = {
     .tp_name = "mpix_gpu._core.Request",
     .tp_basicsize = sizeof(request),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = create,
     .tp_dealloc = destroy,
     .tp_as_number = &(PyNumberMethods){.nb_bool = is_live},
     .tp_methods = methods,
