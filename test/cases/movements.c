@@ -1,7 +1,6 @@
 /* The collectives that only move data. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "rig/pattern.h"
 #include "twins.h"
@@ -162,11 +161,12 @@ static void perform(script *play, uint64_t *seed, size_t bytes)
     MPI_Request request;
     assert_true(size <= MOST_RANKS);
     prepare(play, seed, bytes);
-    OK(call_ours(play));
     /* Open MPI 5.0 can give wrong data for an MPI_Ialltoallv in place, so it sends a copy. */
     const bool copies = play->movement == ALLTOALL && play->in_place;
     side copy = play->out;
-    copy.data.theirs = memcpy(host_memory(copy.data.bytes), copy.data.theirs, copy.data.bytes);
+    copy.data.theirs = host_memory(copy.data.bytes);
+    copy_now(copy.data.theirs, play->out.data.ours, copy.data.bytes);
+    OK(call_ours(play));
     OK(call_theirs(play, copies ? &copy : &play->in, &request));
     rig_await(&request, MPI_STATUS_IGNORE);
     free(copy.data.theirs);

@@ -86,3 +86,16 @@ def test_a_collection_in_a_receive_or_a_test_loses_no_array(allocations, finaliz
         q.abort()
         with fails(MPI.ERR_OTHER, "aborted"):
             q.wait()
+
+
+def test_a_finalizer_at_the_queues_end_finds_all_ended(ring):
+    seen = []
+    with mpix_gpu.Queue(ring) as q:
+        arrays = [numpy.zeros((3, 3)) for _ in range(4)]
+        things = [q.Send_init(each, MPI.PROC_NULL) for each in arrays[:2]]
+        things.append(q.Halo_create_grid(arrays[2]))
+        things[2].start_gather(arrays[2])
+        q.Send(arrays[3], MPI.PROC_NULL)
+        while arrays:
+            weakref.finalize(arrays.pop(), lambda: seen.append(any([q, *things])))
+    assert seen == [False] * 4

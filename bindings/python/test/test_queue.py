@@ -178,6 +178,25 @@ def test_an_interrupt_ends_a_wait_and_leaves_the_queue_well(host, gate):
     host.wait()
 
 
+@pytest.mark.parametrize("start", ["start_gather", "start_scatter"])
+def test_an_interrupt_as_a_start_returns_loses_no_field(host, start, monkeypatch):
+    call = getattr(mpix_gpu._core, f"Halo_{start}")
+
+    def interrupted(*arguments):
+        call(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(mpix_gpu._core, f"Halo_{start}", interrupted)
+    field = numpy.zeros((3, 3))
+    alive = weakref.ref(field)
+    with host.Halo_create_grid(field) as halo:
+        with contextlib.suppress(KeyboardInterrupt):
+            getattr(halo, start)(field)
+        del field
+        host.wait()
+        assert alive() is not None
+
+
 def test_a_functions_exception_fails_the_queue(ring):
     later = []
     with mpix_gpu.Queue(ring) as q:

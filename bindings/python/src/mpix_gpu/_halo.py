@@ -48,7 +48,7 @@ class Halo:
     def __init__(self, queue: QueueBase, handle: int, model: Model) -> None:
         self._keeper, self._on_gpu = queue._keeper, queue._on_gpu
         self._handle, self._model = handle, model
-        self._started: tuple[object, ...] = ()  # from a start to its wait
+        self._started: list[object] = []  # from a start to its wait
         self._lent: list[object] = []  # to kernels
         self._keeper.dependants.add(self)
 
@@ -61,9 +61,17 @@ class Halo:
     def __exit__(self, *_: object) -> None:
         self.free()
 
-    def _end(self) -> None:
-        self._handle, self._started, self._lent = 0, (), []
+    def _end(self) -> object:
+        held = self._started, self._lent
+        self._handle, self._started, self._lent = 0, [], []
         self._keeper.dependants.discard(self)
+        return held
+
+    def _keep(self, fields: tuple[Array, ...], kept: list[object]) -> "_core._Fields":
+        """Before the call, since an interrupt may be raised as that returns."""
+        found = _core.fields(fields, self._model, self._on_gpu)
+        kept += found[1]
+        return found
 
     def gather(self, *fields: Array) -> None:
         """Copies owned cells into the neighbours' ghost cells."""
@@ -76,31 +84,24 @@ class Halo:
         _core.Halo_scatter(self._keeper, self._handle, found, op.py2f())
 
     def start_gather(self, *fields: Array) -> None:
-        found = _core.fields(fields, self._model, self._on_gpu)
-        _core.Halo_start_gather(self._keeper, self._handle, found)
-        self._started = found[1]
+        _core.Halo_start_gather(self._keeper, self._handle, self._keep(fields, self._started))
 
     def start_scatter(self, *fields: Array, op: MPI.Op = MPI.SUM) -> None:
-        found = _core.fields(fields, self._model, self._on_gpu)
+        found = self._keep(fields, self._started)
         _core.Halo_start_scatter(self._keeper, self._handle, found, op.py2f())
-        self._started = found[1]
 
     def wait(self) -> None:
         """Ends a start. Kernels between the two may use the interior."""
-        _core.Halo_wait(self._keeper, (self._handle, self._started, 0))
-        self._started = ()
-
-    def _lend(self, fields: tuple[Array, ...]) -> "_core._Fields":
-        found = _core.fields(fields, self._model, self._on_gpu)
-        self._lent += found[1]
-        return found
+        _core.Halo_wait(self._keeper, (self._handle, tuple(self._started), 0))
+        self._started = []
 
     def Get_device_gather(self, *fields: Array) -> int:
         """The handle for a kernel that uses mpix_gpu_device.h."""
-        return _core.Halo_get_device_gather(self._keeper, self._handle, self._lend(fields))
+        found = self._keep(fields, self._lent)
+        return _core.Halo_get_device_gather(self._keeper, self._handle, found)
 
     def Get_device_scatter(self, *fields: Array, op: MPI.Op = MPI.SUM) -> int:
-        found = self._lend(fields)
+        found = self._keep(fields, self._lent)
         return _core.Halo_get_device_scatter(self._keeper, self._handle, found, op.py2f())
 
     def Free(self) -> None:

@@ -208,12 +208,13 @@ class Queue(Pointwise, Collectives, Halos):
             self.Free()
 
     def _end(self) -> None:
-        self._handle = 0
-        self._keeper.abandoned.clear()
+        """Nothing is let go until all have ended, since a finalizer may free its own."""
         _living.remove(self)
+        self._handle = 0
+        held = [dependant._end() for dependant in list(self._keeper.dependants)]
+        self._keeper.abandoned.clear()
         self._keeper.end()
-        for dependant in list(self._keeper.dependants):
-            dependant._end()
+        del held
 
 
 @contextlib.contextmanager

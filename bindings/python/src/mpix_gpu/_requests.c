@@ -52,7 +52,10 @@ static bool end(request *self)
 static PyObject *py_end(PyObject *self, PyObject *nothing)
 {
     (void)nothing;
-    return end((request *)self) ? Py_NewRef(Py_None) : NULL;
+    PyObject *held = Py_NewRef(((request *)self)->held);
+    if (!end((request *)self))
+        Py_CLEAR(held);
+    return held;
 }
 
 /* An active one goes on as a copy, for the queue's next wait to complete. */
