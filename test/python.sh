@@ -114,7 +114,7 @@ the_example_solves_on_a_gpu_with_torch() {
 
 the_benchmarks_run() {
     need_package
-    MPICC=$bin/mpicc launch 0 '^numpy,host,Halo gather(,-?[0-9.]+){3}$' 1 "$source_dir/bench/python-calls.py"
+    MPICC=$bin/mpicc launch 0 '^numpy,host,Halo gather,[0-9.]+(,-?[0-9.]+){2}$' 1 "$source_dir/bench/python-calls.py"
     launch 0 '^halo,[0-9.]+,' 2 "$source_dir/bench/python-stencil.py" --host --side 16 --steps 10
 }
 

@@ -162,14 +162,17 @@ static void perform(script *play, uint64_t *seed, size_t bytes)
     assert_true(size <= MOST_RANKS);
     prepare(play, seed, bytes);
     /* Open MPI 5.0 can give wrong data for an MPI_Ialltoallv in place, so it sends a copy. */
-    const bool copies = play->movement == ALLTOALL && play->in_place;
-    side copy = play->out;
-    copy.data.theirs = host_memory(copy.data.bytes);
-    copy_now(copy.data.theirs, play->out.data.ours, copy.data.bytes);
+    side sent = play->in;
+    char *copy = NULL;
+    if (play->movement == ALLTOALL && play->in_place) {
+        sent = play->out;
+        sent.data.theirs = copy = host_memory(sent.data.bytes);
+        copy_now(copy, sent.data.ours, sent.data.bytes);
+    }
     OK(call_ours(play));
-    OK(call_theirs(play, copies ? &copy : &play->in, &request));
+    OK(call_theirs(play, &sent, &request));
     rig_await(&request, MPI_STATUS_IGNORE);
-    free(copy.data.theirs);
+    free(copy);
     for (side *each = &play->in; each <= &play->out; each++) {
         MPI_Type_free(&each->type);
         EXPECT_BYTES(each->data.ours, each->data.theirs, each->data.bytes);
