@@ -208,7 +208,7 @@ def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
     if orders:
         assert layout(Array()) == (MPI.DOUBLE.py2f(), orders)
-        address, _, size = fields((Array(),), (1, MPI.DOUBLE.py2f(), (8,), orders), True)
+        address, _, size = fields((Array(),), (1, MPI.DOUBLE.py2f(), (8,), orders, 1), True)
         assert (address, size) == (struct.pack("P", 4096), 64)
     else:
         with fails(MPI.ERR_BUFFER, "not contiguous"):

@@ -63,8 +63,7 @@ static bool take_held(call *self, PyObject *tuple)
 {
     const bool fits = PyTuple_CheckExact(tuple) && PyTuple_GET_SIZE(tuple) == 3 &&
                       PyTuple_CheckExact(PyTuple_GET_ITEM(tuple, 1));
-    if (!mg_python_check_count(fits, true, true) ||
-        !convert('p', PyTuple_GET_ITEM(tuple, 0), self->next++))
+    if (!mg_python_check_arguments(fits) || !convert('p', PyTuple_GET_ITEM(tuple, 0), self->next++))
         return false;
     self->held = PyTuple_GET_ITEM(tuple, 1);
     self->held_bytes = PyLong_AsSize_t(PyTuple_GET_ITEM(tuple, 2));
@@ -149,7 +148,7 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
     self->next = self->arguments;
     self->buffers = 0;
     self->held = self->status = self->kind = NULL;
-    bool ready = mg_python_check_count(count, wanted, wanted) && mg_python_check_mpi() &&
+    bool ready = mg_python_check_arguments(count == wanted) && mg_python_check_mpi() &&
                  (self->keeper = mg_python_as_keeper(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
         ready = take(self, letters[i - 1], objects[i]);

@@ -18,12 +18,11 @@ PyObject *mg_python_raise(int error_class, const char *format, ...)
     return NULL;
 }
 
-bool mg_python_check_count(Py_ssize_t count, Py_ssize_t least, Py_ssize_t most)
+bool mg_python_check_arguments(bool fit)
 {
-    const bool fits = count >= least && count <= most;
-    if (!fits)
+    if (!fit)
         PyErr_SetString(PyExc_TypeError, "wrong arguments for mpix_gpu._core");
-    return fits;
+    return fit;
 }
 
 bool mg_python_check_mpi(void)
@@ -65,7 +64,7 @@ static PyObject *py_set_up(PyObject *module, PyObject *const *arguments, Py_ssiz
 {
     (void)module;
 #define TAKE(name) (mg_python_mpi.name = PyObject_GetAttrString(arguments[0], #name))
-    if (!mg_python_check_count(count, 2, 2) || !TAKE(IN_PLACE) || !TAKE(BOTTOM) ||
+    if (!mg_python_check_arguments(count == 2) || !TAKE(IN_PLACE) || !TAKE(BOTTOM) ||
         !TAKE(Datatype) || !TAKE(Status) || !TAKE(_addressof))
         return NULL;
     Py_XSETREF(make_error, Py_NewRef(arguments[1]));

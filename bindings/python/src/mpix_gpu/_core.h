@@ -19,13 +19,19 @@ extern mg_python_mpi4py mg_python_mpi;
 /* Raises mpix_gpu.Error, with a format of PyUnicode_FromFormat, and returns null. */
 PyObject *mg_python_raise(int error_class, const char *format, ...);
 #define MG_PYTHON_FAIL(...) (mg_python_raise(__VA_ARGS__), false)
-bool mg_python_check_count(Py_ssize_t count, Py_ssize_t least, Py_ssize_t most);
+/* For what the package's own Python code passes. */
+bool mg_python_check_arguments(bool fit);
 /* MPI aborts the program if it is asked anything after its end. */
 bool mg_python_check_mpi(void);
 /* Calls a function of _arrays.py. */
 PyObject *mg_python_ask(const char *function, PyObject *argument);
 /* Takes the references, any of which may be null. */
 PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[]);
+
+static inline bool mg_python_is_list(PyObject *object)
+{
+    return PyList_Check(object) || PyTuple_Check(object);
+}
 
 /* Each adds the names of its file to the module. */
 int mg_python_add_calls(PyObject *module);

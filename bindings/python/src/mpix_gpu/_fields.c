@@ -2,7 +2,7 @@
 #include "_place.h"
 
 /* The fields of a Model of _halo.py. */
-enum { NFIELDS, DATATYPE, SHAPE, ORDER, MODEL_PARTS };
+enum { NFIELDS, DATATYPE, SHAPE, ORDER, COMPONENTS, MODEL_PARTS };
 
 static PyObject *shape_name;
 
@@ -49,13 +49,13 @@ static PyObject *describe(PyObject *fields, PyObject *const model[], bool on_gpu
 static PyObject *py_fields(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
     (void)module;
-    if (!mg_python_check_count(count, 3, 3))
+    if (!mg_python_check_arguments(count == 3))
         return NULL;
     PyObject *given = arguments[0], *model = arguments[1];
     if (!PyTuple_Check(given) || !PyTuple_Check(model) || PyTuple_GET_SIZE(model) != MODEL_PARTS)
         return PyErr_Format(PyExc_TypeError, "the fields and the model must be tuples");
     PyObject *only = PyTuple_GET_SIZE(given) == 1 ? PyTuple_GET_ITEM(given, 0) : Py_None;
-    PyObject *fields = PySequence_Tuple(PyList_Check(only) || PyTuple_Check(only) ? only : given);
+    PyObject *fields = PySequence_Tuple(mg_python_is_list(only) ? only : given);
     PyObject *answer =
         fields ? describe(fields, PySequence_Fast_ITEMS(model), arguments[2] == Py_True) : NULL;
     Py_XDECREF(fields);

@@ -26,10 +26,11 @@ class Model(NamedTuple):
     datatype: int
     shape: tuple[int, ...]
     order: int
+    components: int
 
 
-def _model(array: Array, dimensions: int, nfields: int) -> tuple[Model, int]:
-    """And a cell's components, which are the dimensions past those that place it."""
+def _model(array: Array, dimensions: int, nfields: int) -> Model:
+    """The first dimensions place a cell, and the others are its components."""
     datatype, orders = _core.layout(array)
     shape = tuple(array.shape)
     if len(shape) < dimensions:
@@ -39,7 +40,7 @@ def _model(array: Array, dimensions: int, nfields: int) -> tuple[Model, int]:
     if order == FORTRAN_ORDER and components != 1:
         raise Error(MPI.ERR_BUFFER, "a cell's components must lie together: use C order")
     pack("i", [nfields])
-    return Model(operator.index(nfields), datatype, shape, order), components
+    return Model(operator.index(nfields), datatype, shape, order, components)
 
 
 class Halo:
@@ -139,12 +140,12 @@ class Halos(QueueBase):
     _dimensions: int
 
     def _create_halo(
-        self, call: "_core._Call", describe: Callable[[], tuple[Model, int, _Arguments]]
+        self, call: "_core._Call", describe: Callable[[], tuple[Model, _Arguments]]
     ) -> Halo:
         no_info = MPI.INFO_NULL.py2f()
         try:
-            model, components, arguments = describe()
-            cell = MPI.Datatype.f2py(model.datatype).Create_contiguous(components).Commit()
+            model, arguments = describe()
+            cell = MPI.Datatype.f2py(model.datatype).Create_contiguous(model.components).Commit()
         except Exception:
             # The other ranks are in the call, and must fail too.
             with contextlib.suppress(Error):
@@ -174,11 +175,11 @@ class Halos(QueueBase):
         `owned` place them. Dimensions past the communicator's are the components of a cell.
         """
 
-        def describe() -> tuple[Model, int, _Arguments]:
+        def describe() -> tuple[Model, _Arguments]:
             count = self._dimensions
             if not count:
                 raise Error(MPI.ERR_TOPOLOGY, "a grid needs a queue on a Cartesian communicator")
-            model, components = _model(like, count, nfields)
+            model = _model(like, count, nfields)
             sizes, low = model.shape[:count], _spread(below, count, "below")
             high = low if above is None else _spread(above, count, "above")
             first = low if starts is None else _spread(starts, count, "starts")
@@ -186,11 +187,7 @@ class Halos(QueueBase):
             inside = inside if owned is None else _spread(owned, count, "owned")
             order = MPI.ORDER_C if model.order == C_ORDER else MPI.ORDER_FORTRAN
             place = pack("i", sizes), pack("i", inside), pack("i", first), order
-            return (
-                model,
-                components,
-                (count, *place, pack("i", low), pack("i", high), bool(corners)),
-            )
+            return model, (count, *place, pack("i", low), pack("i", high), bool(corners))
 
         return self._create_halo(_core.Halo_create_grid, describe)
 
@@ -209,10 +206,9 @@ class Halos(QueueBase):
         B's k-th ghost index for A.
         """
 
-        def describe() -> tuple[Model, int, _Arguments]:
-            model, components = _model(like, 1, nfields)
-            count = len(ranks)
+        def describe() -> tuple[Model, _Arguments]:
+            model, count = _model(like, 1, nfields), len(ranks)
             lists = [part for each in (owned, ghosts) for part in _indices(each, count, len(like))]
-            return model, components, (count, pack("i", ranks), *lists)
+            return model, (count, pack("i", ranks), *lists)
 
         return self._create_halo(_core.Halo_create_indexed, describe)

@@ -232,7 +232,7 @@ bool mg_python_release(mg_python_keeper *keeper)
 static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     mg_python_keeper *self = (mg_python_keeper *)object;
-    if (!mg_python_check_count(count, 3, 3))
+    if (!mg_python_check_arguments(count == 3))
         return NULL;
     self->queue = PyLong_AsVoidPtr(arguments[0]);
     self->ranks = (int)PyLong_AsLong(arguments[1]);
@@ -260,8 +260,6 @@ static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     mg_python_keeper *self = (mg_python_keeper *)PyType_GenericNew(type, arguments, keywords);
-    if (self)
-        self->ranks = 1;
     if (self && !((self->recent = PyDict_New()) && (self->marked = PyDict_New()) &&
                   (self->captured = PyDict_New()) && (self->statuses = PyDict_New()) &&
                   (self->dependants = PySet_New(NULL)) && (self->abandoned = PyList_New(0))))

@@ -14,11 +14,6 @@ typedef struct buffer {
 
 static PyObject *py2f_name, *length_name;
 
-static bool is_list(PyObject *object)
-{
-    return PyList_Check(object) || PyTuple_Check(object);
-}
-
 static bool is_datatype(PyObject *object)
 {
     return PyUnicode_Check(object) ||
@@ -72,7 +67,7 @@ static bool take_array(buffer *self, PyObject *array, int use, bool on_gpu)
 static bool take_numbers(buffer *self, PyObject *const numbers[], Py_ssize_t count, bool lists)
 {
     if (count == 1 && (lists ? PyTuple_Check(numbers[0]) && PyTuple_GET_SIZE(numbers[0]) == 2
-                             : is_list(numbers[0]))) {
+                             : mg_python_is_list(numbers[0]))) {
         if (!(self->pair = PySequence_Tuple(numbers[0])))
             return false;
         numbers = PySequence_Fast_ITEMS(self->pair);
@@ -94,7 +89,7 @@ static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool 
 {
     PyObject *const *parts = &spec;
     Py_ssize_t count = 1;
-    if (is_list(spec) && !(self->parts = PySequence_Tuple(spec)))
+    if (mg_python_is_list(spec) && !(self->parts = PySequence_Tuple(spec)))
         return false;
     if (self->parts && PyTuple_GET_SIZE(self->parts)) {
         parts = PySequence_Fast_ITEMS(self->parts);
@@ -183,7 +178,8 @@ static bool take_blocks(const buffer *self, Py_ssize_t blocks)
 
 static bool is_one_number(PyObject *object)
 {
-    return PyLong_Check(object) || (!is_list(object) && !PyObject_HasAttr(object, length_name));
+    return PyLong_Check(object) ||
+           (!mg_python_is_list(object) && !PyObject_HasAttr(object, length_name));
 }
 
 static bool take_list(PyObject *list, const char *name, Py_ssize_t ranks, Py_ssize_t numbers[])

@@ -171,7 +171,8 @@ static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[]
 /* Answers whether there was any request that had not ended. */
 static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ssize_t count)
 {
-    PyObject *list = mg_python_check_count(count, 1, 2) ? PySequence_Tuple(arguments[0]) : NULL;
+    PyObject *list =
+        mg_python_check_arguments(count == 1 || count == 2) ? PySequence_Tuple(arguments[0]) : NULL;
     if (!list)
         return NULL;
     request *const *all = (request *const *)PySequence_Fast_ITEMS(list);

@@ -87,7 +87,7 @@ static PyObject *py_poll_mark(PyObject *module, PyObject *const *arguments, Py_s
     (void)module;
     int passed = 0;
     mg_python_keeper *keeper =
-        mg_python_check_count(count, 2, 2) ? mg_python_as_keeper(arguments[0]) : NULL;
+        mg_python_check_arguments(count == 2) ? mg_python_as_keeper(arguments[0]) : NULL;
     const long long polls = keeper ? PyLong_AsLongLong(arguments[1]) : -1;
     if (polls < 0 || !MG_PYTHON_CALL(keeper, poll_mark(keeper->queue, polls, &passed)))
         return NULL;
