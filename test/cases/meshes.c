@@ -1,5 +1,6 @@
 /* Halos from index lists. */
 #include <complex.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -251,7 +252,20 @@ TEST(halos_that_come_and_go_leave_nothing_behind)
     MPI_Type_free(&cell);
 }
 
+TEST(a_nan_wins_a_scatters_minimum_or_maximum)
+{
+    for (int ghost = 0; ghost < 2; ghost++) {
+        double wide[] = {1, 1};
+        float narrow[] = {1, 1};
+        wide[ghost] = narrow[ghost] = NAN;
+        OK(scatter_once(MPI_DOUBLE, MPI_MIN, wide, sizeof wide));
+        OK(scatter_once(MPI_FLOAT, MPI_MAX, narrow, sizeof narrow));
+        assert_true(isnan(wide[0]) && isnan(narrow[0]));
+    }
+}
+
 GROUP(meshes, CASE(random_meshes_combine_in_list_order),
       CASE(each_kind_of_number_has_its_own_arithmetic), CASE(other_cells_can_only_be_replaced),
       CASE(a_rank_with_no_neighbours_needs_no_arrays),
-      CASE(halos_that_come_and_go_leave_nothing_behind));
+      CASE(halos_that_come_and_go_leave_nothing_behind),
+      CASE(a_nan_wins_a_scatters_minimum_or_maximum));

@@ -1,4 +1,5 @@
 /* The collectives that compute. */
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -343,8 +344,88 @@ TEST(a_user_defined_operation_keeps_the_ranks_order_on_the_host)
     MPI_Op_free(&op);
 }
 
+static void put_nan(char *to, size_t bytes)
+{
+    const float narrow = NAN;
+    const double wide = NAN;
+    const long double longest = NAN;
+    memcpy(to,
+           bytes == sizeof narrow ? (const void *)&narrow
+           : bytes == sizeof wide ? (const void *)&wide
+                                  : &longest,
+           bytes);
+}
+
+/* Element i has its NaN on rank i % (size + 1), so some have none. */
+static void expect_nans(const number *is, bool least, int count)
+{
+    const size_t extent = extent_of(is->type), bytes = (size_t)count * extent;
+    const bool located = is->family == PAIR;
+    char *values = host_memory(bytes), *data = buffer(bytes);
+    for (int i = 0; i < count; i++) {
+        char *element = values + (size_t)i * extent;
+        put(element, REAL, is->bytes, 10 * (long long)(size - rank));
+        if (i % (size + 1) == rank)
+            put_nan(element, is->bytes);
+        if (located)
+            put(element + extent / 2, SIGNED, sizeof(int), rank);
+    }
+    copy_now(data, values, bytes);
+    OK(MPIX_GpuAllreduce(MPI_IN_PLACE, data, count, is->type,
+                         located ? (least ? MPI_MINLOC : MPI_MAXLOC) : (least ? MPI_MIN : MPI_MAX),
+                         QUEUE));
+    copy_now(values, data, bytes);
+    for (int i = 0; i < count; i++) {
+        const char *element = values + (size_t)i * extent;
+        const long double value = get_real(element, is->bytes);
+        const bool has_nan = i % (size + 1) < size;
+        const int winner = has_nan ? i % (size + 1) : least ? size - 1 : 0;
+        assert_true(has_nan ? isnan(value) : value == 10 * (size - winner));
+        if (located)
+            assert_memory_equal(element + extent / 2, &winner, sizeof winner);
+    }
+    free(values);
+}
+
+TEST(a_nan_wins_a_minimum_or_maximum_whichever_rank_has_it)
+{
+    number numbers[64];
+    for (const number *is = numbers, *end = is + list_numbers(numbers); is < end; is++)
+        for (int least = 0; is->value == REAL && is->family != COMPLEX && least < 2; least++) {
+            expect_nans(is, least, size + 1);
+            expect_nans(is, least, 5001);
+        }
+}
+
+/* A host queue's threads trap what the thread that made it traps. */
+TEST(a_reduction_does_no_arithmetic_past_its_count)
+{
+    enum { MOST = 8192 };
+    NEED(!on_gpu() && feenableexcept(FE_INVALID | FE_OVERFLOW) >= 0);
+    reopen_with("name", "trapping");
+    fedisableexcept(FE_INVALID | FE_OVERFLOW);
+    double *values = (double *)buffer(MOST * sizeof(double));
+    for (int count = 1; count < MOST; count = 2 * count + 1) {
+        for (int i = 0; i < MOST; i++)
+            values[i] = DBL_MAX;
+        OK(MPIX_GpuAllreduce(MPI_IN_PLACE, values, count + 1, MPI_DOUBLE, MPI_MIN, QUEUE));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        for (int i = 0; i < count; i++)
+            values[i] = 1;
+        OK(MPIX_GpuAllreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, QUEUE));
+        OK(MPIX_GpuQueue_wait(QUEUE));
+        assert_true(values[count - 1] == size && values[count] == DBL_MAX);
+    }
+    values[0] = rank ? 1 : DBL_MAX;
+    OK(MPIX_GpuAllreduce(MPI_IN_PLACE, values, 1, MPI_DOUBLE, MPI_PROD, QUEUE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    assert_true(values[0] == DBL_MAX);
+}
+
 GROUP(reductions, CASE(every_type_and_operation_agrees_with_plain_mpi),
       CASE(random_sums_agree_with_plain_mpi), CASE(the_ends_of_each_range_are_right),
       CASE(results_are_the_same_bits_on_every_rank_and_run),
       CASE(so_they_are_between_a_host_and_a_gpu),
-      CASE(a_user_defined_operation_keeps_the_ranks_order_on_the_host));
+      CASE(a_user_defined_operation_keeps_the_ranks_order_on_the_host),
+      CASE(a_nan_wins_a_minimum_or_maximum_whichever_rank_has_it),
+      CASE(a_reduction_does_no_arithmetic_past_its_count));

@@ -151,7 +151,8 @@ MG_FN void mg_bulk_reduce(mg_group group, const mg_team *team, mg_shift shift)
                         (uint64_t *)(mg_outbox(team, first + i, shift, team->rank) + at));
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
-                const mg_packet unit = first + i == team->rank ? mine : units[i];
+                const mg_packet unit =
+                    first + i == team->rank ? mine : mg_unit_trim(units[i], bytes - at);
                 if (first + i < team->size)
                     result = first + i ? mg_units_combine(team->how, result, unit) : unit;
             }

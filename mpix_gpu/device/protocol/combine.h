@@ -19,10 +19,12 @@ MG_FN void mg_long_doubles_combine(mg_arithmetic how, char *out, const char *one
     memcpy(&mine, one, bytes);
     memcpy(&theirs, other, bytes);
     if (how.index.bytes) {
-        const bool wins = theirs.value == mine.value
-                              ? theirs.index < mine.index
-                              : (how.reduction == MG_MINLOC ? theirs.value < mine.value
-                                                            : theirs.value > mine.value);
+        const bool my_nan = MG_IS_NAN(mine.value), their_nan = MG_IS_NAN(theirs.value);
+        const bool tie = (my_nan && their_nan) || theirs.value == mine.value;
+        const bool wins = tie                          ? theirs.index < mine.index
+                          : my_nan || their_nan        ? their_nan
+                          : how.reduction == MG_MINLOC ? theirs.value < mine.value
+                                                       : theirs.value > mine.value;
         memmove(out, wins ? other : one, bytes);
         return;
     }
@@ -31,7 +33,7 @@ MG_FN void mg_long_doubles_combine(mg_arithmetic how, char *out, const char *one
         mine.parts[0] = a * c - mine.parts[1] * theirs.parts[1];
         mine.parts[1] = a * theirs.parts[1] + mine.parts[1] * c;
     } else {
-        mine.parts[0] = how.reduction == MG_PROD ? a * c : MG_REDUCE(how.reduction, a, c);
+        mine.parts[0] = how.reduction == MG_PROD ? a * c : MG_REDUCE_REALS(how.reduction, a, c);
     }
     memcpy(out, &mine, bytes);
 }

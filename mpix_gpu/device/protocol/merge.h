@@ -36,13 +36,22 @@ MG_FN void mg_bits_store(char *to, uint32_t bytes, uint64_t bits)
      : ((reduction) == MG_MIN ? (other) < (one) : (other) > (one)) ? (other)                       \
                                                                    : (one))
 
+#define MG_IS_NAN(real) ((real) != (real))
+
+/* A NaN wins a minimum or a maximum, on whichever side it is. It is looked for first, since `<` on
+ * a NaN raises the invalid exception, which a program may trap. */
+#define MG_REDUCE_REALS(reduction, one, other)                                                     \
+    ((reduction) != MG_SUM && (MG_IS_NAN(one) || MG_IS_NAN(other))                                 \
+         ? (MG_IS_NAN(one) ? (one) : (other))                                                      \
+         : MG_REDUCE(reduction, one, other))
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define MG_REDUCE_IN_PLACE(type, reduction, into, from)                                            \
     do {                                                                                           \
         type values[2];                                                                            \
         memcpy(&values[0], into, sizeof(type));                                                    \
         memcpy(&values[1], from, sizeof(type));                                                    \
-        values[0] = MG_REDUCE(reduction, values[0], values[1]);                                    \
+        values[0] = MG_REDUCE_REALS(reduction, values[0], values[1]);                              \
         memcpy(into, &values[0], sizeof(type));                                                    \
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
