@@ -15,7 +15,9 @@ mpix_gpu_libbasics_la_SOURCES = \
     mpix_gpu/util/log.h \
     mpix_gpu/util/map.c \
     mpix_gpu/util/map.h \
-    mpix_gpu/util/pause.h
+    mpix_gpu/util/pause.h \
+    mpix_gpu/util/spelling.c \
+    mpix_gpu/util/spelling.h
 
 mpix_gpu_libutil_la_LIBADD = mpix_gpu/libbasics.la
 mpix_gpu_libutil_la_SOURCES = \
@@ -197,6 +199,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/device/host/host.c \
     mpix_gpu/device/host/worker.c \
     mpix_gpu/device/host/worker.h \
+    mpix_gpu/device/heap.c \
+    mpix_gpu/device/heap.h \
     mpix_gpu/device/pool.c \
     mpix_gpu/device/pool.h \
     mpix_gpu/device/region.h \
@@ -297,7 +301,8 @@ endif
 
 mpix_gpu/device/gpu/kernels.lo: $(protocol_headers) mpix_gpu/device/gpu/kernels.h
 
-include/mpix_gpu_device.h: mpix_gpu/include/mpix_gpu_device.h mpix_gpu/util/pause.h $(protocol_headers)
+include/mpix_gpu_device.h: mpix_gpu/include/mpix_gpu_device.h mpix_gpu/util/pause.h $(protocol_headers) \
+    maint/make-device-header
 	$(AM_V_GEN)$(MKDIR_P) include && $(srcdir)/maint/make-device-header $(srcdir)/mpix_gpu >$@
 
 make_man = $(srcdir)/maint/make-man $(srcdir)/mpix_gpu/include/mpix_gpu.h

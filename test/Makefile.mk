@@ -19,9 +19,9 @@ test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
     test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
     test/cases/hazards.c test/cases/soak.c test/twins.c test/twins.h \
     test/cases/movements.c test/cases/reductions.c test/cases/meetings.c test/cases/kernels.c \
-    test/cases/engines.c test/cases/bindings.c
+    test/cases/engines.c test/cases/bindings.c test/cases/process.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
-test_suite_LDADD = bench/librig.la -lcmocka -ldl
+test_suite_LDADD = bench/librig.la -lcmocka -ldl -lm
 test_suite_LDFLAGS = -no-install
 if WITH_CUDA
 check_LTLIBRARIES += test/liblate.la

@@ -37,6 +37,19 @@ END
     "$bin/mpicxx" -x c++ -Wall -Werror -c device.c
 }
 
+a_program_may_have_its_own_mg_names() {
+    cat >multigrid.c <<'END'
+#define MG_MAX 9
+typedef struct { int levels[MG_MAX]; } mg_op;
+#include <mpi.h>
+#include <mpix_gpu_device.h>
+enum { MG_SUM };
+int mg_copy(const mg_op *op, MPIX_GpuDeviceRequest request) { return op->levels[MG_SUM] + MPIX_GpuDevice_wait(request); }
+END
+    "$bin/mpicc" -Wall -Wextra -Werror -c multigrid.c
+    [[ $(grep -Ec '\<(mg|MG)_' "$(find "$root" -name mpix_gpu_device.h)") == 0 ]]
+}
+
 the_wrappers_work_through_links() {
     [[ -z $patched ]] || skip "they are MPICH's own"
     ln -s "$bin/mpicc" "$bin/mpiexec" .
@@ -78,10 +91,35 @@ END
     ring_works project/build/by-wrapper
 }
 
+meson_finds_the_wrapper() {
+    command -v meson || skip "no meson"
+    [[ -z $patched ]] || skip "the wrappers are MPICH's own"
+    mkdir by-meson
+    cp "$example" by-meson/ring.c
+    cat >by-meson/meson.build <<'END'
+project('ring', 'c')
+executable('ring', 'ring.c', dependencies: dependency('mpi', language: 'c', method: 'config-tool'))
+END
+    MPICC=$bin/mpicc meson setup by-meson/build by-meson
+    ninja -C by-meson/build
+    ring_works by-meson/build/ring
+    # From 1.5 on, Meson asks MPICH's own questions too.
+    "$bin/mpicc" -show-link-info >/dev/null 2>&1 || return 0
+    expect 0 '-I[^ ]*/include/mpix-gpu ' "$bin/mpicc" -show-compile-info
+    expect 0 '-lmpix_gpu ' "$bin/mpicc" -show-link-info
+}
+
 a_fatal_error_prints_its_cause_first() {
     sed 's/(rank + 1) % size/size + 5/' "$example" >fatal.c
     "$bin/mpicc" fatal.c -o fatal
     expect failure 'MPIX_GpuSend_init: the destination is rank 6' ./fatal
+}
+
+a_misspelt_variable_is_named_with_the_nearest() {
+    expect 0 'MPIX_GPU_TIME_OUT is not a setting.* the nearest is MPIX_GPU_TIMEOUT$' \
+        env MPIX_GPU_TIME_OUT=5 mpix_gpu_stall=5 MPIX_GPU_STATS=0 "$bin/mpiexec" -n 2 ./ring
+    grep 'mpix_gpu_stall is not a setting.* the nearest is MPIX_GPU_STALL$' output
+    [[ $(grep -c 'is not a setting' output) == 2 ]]
 }
 
 only_the_public_names_are_exported() {
@@ -109,8 +147,9 @@ the_cuda_example_runs() {
 }
 
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
-    the_device_header_stands_alone \
+    the_device_header_stands_alone a_program_may_have_its_own_mg_names \
     pkg_config_builds_with_a_plain_compiler a_plain_makefile_builds \
-    cmake_finds_the_package_and_the_wrapper \
+    cmake_finds_the_package_and_the_wrapper meson_finds_the_wrapper \
+    a_misspelt_variable_is_named_with_the_nearest \
     a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \
     every_call_has_a_manual_page the_cuda_example_builds the_cuda_example_runs

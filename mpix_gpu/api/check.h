@@ -5,6 +5,7 @@
 #include "core/request.h"
 #include "device/trace.h"
 #include "mpix_gpu.h"
+#include "util/thread.h"
 
 /* It frees the handler. */
 bool mg_errhandler_is_fatal(MPI_Errhandler handler);

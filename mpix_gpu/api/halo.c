@@ -169,6 +169,10 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
     if (status == MPI_SUCCESS)
         status = check_halo(*halo, &self);
     mg_queue *queue = self ? self->queue : NULL;
+    if (queue && mg_is_forked_child()) {
+        *halo = MPIX_GPU_HALO_NULL;
+        return MPI_SUCCESS;
+    }
     if (queue && queue->device->ops->is_capturing(queue->device))
         status = MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                          "a halo cannot be freed during a capture: it must outlive the graph");

@@ -44,6 +44,10 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
         status = mg_check_queue(*queue, &self);
     if (status != MPI_SUCCESS)
         return mg_raise(self, __func__, status);
+    if (mg_is_forked_child()) {
+        *queue = MPIX_GPU_QUEUE_NULL;
+        return MPI_SUCCESS;
+    }
 
     const bool reported = self->failure_reported;
     status = mg_queue_wait(self);
@@ -89,7 +93,7 @@ int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason)
 {
     mg_queue *self;
     const int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS) {
+    if (status == MPI_SUCCESS && !mg_is_forked_child()) {
         char cause[MG_MESSAGE_BYTES];
         snprintf(cause, sizeof cause, "the program has aborted it%s%s", reason ? ": " : "",
                  reason ? reason : "");
@@ -192,7 +196,7 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
+    if (status == MPI_SUCCESS && !mg_is_forked_child())
         status = mg_allocation_destroy(self, base);
     return mg_raise(self, __func__, status);
 }

@@ -153,7 +153,9 @@ int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
     int status = mg_check_pointer(request, "request");
     if (status == MPI_SUCCESS)
         status = check_one(*request, false, &array);
-    if (status == MPI_SUCCESS) {
+    if (status == MPI_SUCCESS && mg_is_forked_child()) {
+        *request = MPIX_GPU_REQUEST_NULL;
+    } else if (status == MPI_SUCCESS) {
         const int lost =
             array.queue->peers.terms.checks ? mg_audit_buffers(1, array.at) : MPI_SUCCESS;
         status = mg_request_free(array.at[0]);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/watch/audit.h"
+#include "device/heap.h"
 #include "mpix_gpu.h"
 
 /* Regions that overlap are equal. */
@@ -21,31 +22,49 @@ static mg_region *find(const mg_queue *queue, const void *address)
     return node ? *node : NULL;
 }
 
+static bool uses_heap(const mg_device *device)
+{
+    return device->identity.kind == MPIX_GPU_STREAM_HOST;
+}
+
+static int create_region(mg_device *device, uint64_t bytes, mg_region **region)
+{
+    if (uses_heap(device))
+        return mg_heap_allocate(bytes, region);
+    *region = calloc(1, sizeof **region);
+    const int status =
+        *region ? device->ops->create(device, MG_MEMORY_DEVICE, bytes, *region) : MG_NO_MEMORY();
+    if (status != MPI_SUCCESS)
+        free(*region);
+    return status;
+}
+
+static void destroy_region(mg_device *device, mg_region *region)
+{
+    if (uses_heap(device)) {
+        mg_heap_free(region);
+        return;
+    }
+    device->ops->release(device, region);
+    free(region);
+}
+
 int mg_allocation_create(mg_queue *queue, uint64_t bytes, void **address)
 {
-    mg_device *device = queue->device;
-    mg_region *region = calloc(1, sizeof *region);
-    if (!region)
+    mg_region *region;
+    MG_TRY(create_region(queue->device, mg_max(bytes, 1), &region));
+    if (!tsearch(region, &queue->allocations, by_address)) {
+        destroy_region(queue->device, region);
         return MG_NO_MEMORY();
-    const bool host = device->identity.kind == MPIX_GPU_STREAM_HOST;
-    int status = device->ops->create(device, host ? MG_MEMORY_SHARED : MG_MEMORY_DEVICE,
-                                     mg_max(bytes, 1), region);
-    if (status == MPI_SUCCESS && !tsearch(region, &queue->allocations, by_address)) {
-        device->ops->release(device, region);
-        status = MG_NO_MEMORY();
     }
-    if (status == MPI_SUCCESS)
-        *address = region->address;
-    else
-        free(region);
-    return status;
+    *address = region->address;
+    return MPI_SUCCESS;
 }
 
 static void destroy(mg_queue *queue, mg_region *region)
 {
     tdelete(region, &queue->allocations, by_address);
-    queue->device->ops->release(queue->device, region);
-    free(region);
+    destroy_region(queue->device, region);
 }
 
 int mg_allocation_destroy(mg_queue *queue, const void *address)

@@ -114,12 +114,16 @@ static int their_error(const mg_pair *pair)
 {
     if (pair->theirs.error == MPI_ERR_TRUNCATE)
         return too_small(pair);
-    const bool receives = pair->receives;
+    const mg_phrase request = mg_phrase_request(true, pair->receives, pair->step.peer,
+                                                pair->receives ? pair->theirs.tag : pair->mine.tag);
+    if (pair->theirs.at_limit)
+        return MG_FAIL(pair->theirs.error,
+                       "the peer has no room for %s: a queue can hold at most %d persistent "
+                       "requests whose peers are on other nodes",
+                       request.text, MG_TERMINALS);
     return MG_FAIL(pair->theirs.error,
                    "the peer could not get or map the memory for %s, or is at its max_peers",
-                   mg_phrase_request(true, receives, pair->step.peer,
-                                     receives ? pair->theirs.tag : pair->mine.tag)
-                       .text);
+                   request.text);
 }
 
 /* The receive has the sender's side in `theirs`. */

@@ -71,6 +71,12 @@ static int prepare_far(mg_pair *pair, mg_peers *peers)
     MG_TRY(take_lanes(pair, &peers->node, 0));
     pair->step.pair.mine = (mg_lane *)pair->piece.address;
     MG_TRY(peers->net->ops->open_pair(peers->net, &pair->step, &pair->mine.far, &pair->far));
+    pair->mine.at_limit = !pair->far;
+    if (!pair->far)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "a queue can hold at most %d persistent requests whose peers are on other nodes",
+            MG_TERMINALS);
     pair->mine.route = pair->step.route;
     return MPI_SUCCESS;
 }

@@ -18,11 +18,12 @@ typedef struct mg_side {
     int32_t tag;
     int32_t bell; /* or -1 */
     uint16_t route;
-    bool ready;                           /* it is a ready send */
-    int32_t error;                        /* that has failed its match */
-    mg_remote piece;                      /* its lanes; a receiver's bounce buffers follow them */
-    mg_remote buffer;                     /* in no memory if it cannot be mapped */
-    mg_far_name far;                      /* in the place of those two, for a far peer */
+    bool at_limit;    /* its error is that the queue has MG_TERMINALS far requests */
+    bool ready;       /* it is a ready send */
+    int32_t error;    /* that has failed its match */
+    mg_remote piece;  /* its lanes; a receiver's bounce buffers follow them */
+    mg_remote buffer; /* in no memory if it cannot be mapped */
+    mg_far_name far;  /* in the place of those two, for a far peer */
     char *piece_address, *buffer_address; /* for a rank that is its own peer; null with a shape */
 } mg_side;
 

@@ -58,13 +58,16 @@ static void give_name(mg_queue *queue, MPI_Comm comm)
 
 static int configure(mg_queue *queue, MPI_Comm comm, MPI_Info info)
 {
-    int world_rank, found = 0, *tag_limit;
+    int rank, world_rank, found = 0, *tag_limit;
     MPI_Comm world = mg_world_is_running() ? MPI_COMM_WORLD : comm;
+    MPI_Comm_rank(comm, &rank);
     MPI_Comm_rank(world, &world_rank);
     MPI_Comm_get_attr(world, MPI_TAG_UB, &tag_limit, &found);
     queue->tag_limit = found ? *tag_limit : INT32_MAX;
     MG_TRY(mg_settings_read(info, &queue->settings));
     mg_log_configure(queue->settings.log, world_rank);
+    if (rank == 0)
+        mg_settings_check_spelling(info);
     queue->timeout_ns = nanoseconds(queue->settings.timeout);
     queue->stall_ns = queue->settings.stall > 0 ? nanoseconds(queue->settings.stall) : UINT64_MAX;
     give_name(queue, comm);

@@ -21,7 +21,7 @@ typedef struct mg_region_name {
     union {
         char ipc[64];
         struct {
-            uint64_t inode;
+            uint64_t inode, offset;
             int32_t pid, fd;
         } file;
     };
@@ -48,7 +48,15 @@ int mg_segment_open(const mg_region_name *name, mg_region *region);
 /* Does nothing to an all-zero region, and leaves one. */
 void mg_segment_close(mg_region *region);
 
-/* Whether the process has that page. */
+/* The parts of that, for heap.c. A file starts empty. The second adds `bytes` at `offset`, which is
+ * the file's end, and maps them. The region does not own the file. */
+int mg_segment_file_create(int *fd);
+int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *region);
+/* The most bytes that such a file may have (ulimit -f). */
+uint64_t mg_segment_file_limit(void);
+
+/* Whether the process has that page, and whether it may read it. */
 bool mg_host_has_page(const void *address);
+bool mg_host_can_read(const void *address);
 
 #endif

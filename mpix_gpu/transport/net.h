@@ -49,7 +49,8 @@ typedef struct mg_net_ops {
     /* For the thread that uses the queue, before it launches the start of a direct call. */
     void (*plan_direct)(mg_net *net, const mg_step *step, bool captured);
 
-    /* The step has its size and lanes, and gets its route and memory. */
+    /* The step has its size and lanes, and gets its route and memory. The pair stays null if
+     * MG_TERMINALS are open already. */
     int (*open_pair)(mg_net *net, mg_step *step, mg_far_name *name, mg_far_pair **pair);
     void (*join_pair)(mg_net *net, mg_far_pair *pair, const mg_far_name *theirs);
     /* As plan_direct, for a send's start or a receive's wait. */

@@ -2,11 +2,14 @@
 
 #include <ctype.h>
 #include <locale.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "util/spelling.h"
 
 enum kind { CHOICE, SWITCH, COUNT, SECONDS, TEXT };
 
@@ -159,6 +162,28 @@ int mg_settings_read(MPI_Info info, mg_settings *settings)
             MG_TRY(apply_info(entry, info, settings));
     }
     return MPI_SUCCESS;
+}
+
+void mg_settings_check_spelling(MPI_Info info)
+{
+    static atomic_flag has_seen_environment = ATOMIC_FLAG_INIT;
+    const char *variables[SETTINGS + 1] = {0}, *keys[SETTINGS + 1] = {0};
+    for (size_t i = 0, variable = 0, key = 0; i < SETTINGS; i++) {
+        if (table[i].variable)
+            variables[variable++] = table[i].variable;
+        if (table[i].key)
+            keys[key++] = table[i].key;
+    }
+    if (!atomic_flag_test_and_set(&has_seen_environment))
+        mg_spelling_check_environment("MPIX_GPU_", variables);
+    int count = 0;
+    if (info != MPI_INFO_NULL)
+        MPI_Info_get_nkeys(info, &count);
+    for (int i = 0; i < count; i++) {
+        char key[MPI_MAX_INFO_KEY + 1];
+        MPI_Info_get_nthkey(info, i, key);
+        mg_spelling_check("info key", key, "mpix_gpu_", keys);
+    }
 }
 
 void mg_settings_print(FILE *to)

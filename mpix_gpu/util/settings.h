@@ -25,6 +25,9 @@ typedef struct mg_settings {
 } mg_settings;
 
 int mg_settings_read(MPI_Info info, mg_settings *settings);
+/* Warns of info keys that look like settings but are none, and of such variables at the first call.
+ */
+void mg_settings_check_spelling(MPI_Info info);
 
 /* Prints each variable with its value and meaning. */
 void mg_settings_print(FILE *to);

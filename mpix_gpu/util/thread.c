@@ -5,9 +5,28 @@
 
 #include "util/error.h"
 
+static bool is_forked_child;
+
+static void note_fork(void)
+{
+    is_forked_child = true;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool mg_is_forked_child(void)
+{
+    return is_forked_child;
+}
+
 int mg_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     sigset_t blocked, before;
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)

@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "util/pause.h"
+#include "util/spelling.h"
 
 enum { MOST_TRIES = 2000, LONGEST_BACKOFF_NS = 4000000 };
 
@@ -117,6 +119,12 @@ static void destroy(mg_arena *self)
 
 int mg_arena_open(const char *path, mg_arena **arena)
 {
+    static const char *const variables[] = {"MPIX_CXL_POOL", "MPIX_CXL_COHERENCE", "MPIX_CXL_EDGES",
+                                            "MPIX_CXL_HOST", "MPIX_CXL_OMIT",      "MPIX_CXL_RING",
+                                            "MPIX_CXL_SEED", "MPIX_CXL_WINDOWS",   NULL};
+    static atomic_flag has_seen_environment = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_seen_environment))
+        mg_spelling_check_environment("MPIX_CXL_", variables);
     path = path ? path : getenv("MPIX_CXL_POOL");
     if (!path || !*path)
         return MG_FAIL(MPI_ERR_FILE, "MPIX_CXL_POOL must name the pool: a dax device or a file");

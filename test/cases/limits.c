@@ -97,8 +97,27 @@ TEST(a_receive_behind_a_full_store_is_told_so)
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
+/* Only rank 1 is at the limit, so rank 0 hears of it from there. */
+TEST(both_sides_name_the_limit_of_far_requests)
+{
+    enum { MOST = 16384 };
+    NEED(info_is(QUEUE, next, "transport", "proxy"));
+    MPIX_GpuRequest request;
+    for (int i = 0; rank == 1 && i < MOST; i++) {
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, 1, QUEUE, &request));
+        OK(MPIX_GpuImatchall(1, &request));
+    }
+    if (rank < 2) {
+        OK(rank ? MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, 2, QUEUE, &request)
+                : MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 1, 2, QUEUE, &request));
+        FAILS(MPIX_GpuMatchall(1, &request), MPI_ERR_NO_MEM, "at most 16384 persistent requests");
+    }
+    barrier();
+}
+
 GROUP(limits, CASE(ten_thousand_direct_requests_match_in_any_order),
       CASE(ten_thousand_persistent_requests_match_in_any_order),
       CASE(freed_far_requests_make_room_for_new_ones),
       CASE(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped),
-      CASE(a_receive_behind_a_full_store_is_told_so));
+      CASE(a_receive_behind_a_full_store_is_told_so),
+      CASE(both_sides_name_the_limit_of_far_requests));

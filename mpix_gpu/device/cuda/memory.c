@@ -1,8 +1,6 @@
 /* Finding out what a buffer is, and getting and sharing memory. None of it waits for a kernel. */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "device/cuda/context.h"
@@ -33,13 +31,6 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
                          "looking up a buffer");
 }
 
-static bool host_can_read(const void *pointer)
-{
-    char byte;
-    const struct iovec to = {&byte, 1}, from = {(void *)pointer, 1};
-    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
-}
-
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                    char **address)
 {
@@ -47,7 +38,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     allocation found, last;
     MG_TRY(describe(self, buffer, &found));
     const uint64_t room = found.bytes - ((uintptr_t)buffer - (uintptr_t)found.start);
-    if (!found.type && mg_cuda_is_capturing(device) && !host_can_read(buffer)) {
+    if (!found.type && mg_cuda_is_capturing(device) && !mg_host_can_read(buffer)) {
         /* An allocation of the graph being captured has an address, but no memory yet. */
         *reach = MG_REACH_STREAM;
         *address = (char *)buffer;
@@ -82,7 +73,8 @@ uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
     allocation found;
     if (describe((mg_cuda *)device, buffer, &found) != MPI_SUCCESS)
         return 0;
-    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2 : found.type || host_can_read(buffer);
+    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2
+                                              : found.type || mg_host_can_read(buffer);
 }
 
 int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote)

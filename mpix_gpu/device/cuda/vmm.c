@@ -39,7 +39,7 @@ static CUresult add_export(CUmemGenericAllocationHandle handle, uint64_t bytes, 
                                   .bytes = bytes,
                                   .memory = MG_MEMORY_DEVICE,
                                   .by_descriptor = true,
-                                  .file = {0, getpid(), fd}};
+                                  .file = {.pid = getpid(), .fd = fd}};
     LIST_INSERT_HEAD(&exports, self, link);
     *added = self;
     return CUDA_SUCCESS;

@@ -175,6 +175,8 @@ static void *run_thread(void *argument)
 /* A program may end without freeing its queues, and libfabric then unloads its providers. */
 static void stop_all(void)
 {
+    if (mg_is_forked_child())
+        return;
     const uint64_t since = mg_clock_ns();
     exiting = true;
     for (uint32_t polls = 0; threads && mg_clock_ns() - since < MG_NS_PER_SECOND; polls++)
