@@ -124,6 +124,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/collective/team.c \
     mpix_gpu/core/collective/team.h \
     mpix_gpu/core/collective/user.c \
+    mpix_gpu/core/captures.c \
+    mpix_gpu/core/captures.h \
     mpix_gpu/core/completion.c \
     mpix_gpu/core/completion.h \
     mpix_gpu/core/ending.c \
@@ -176,6 +178,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/watch/audit.h \
     mpix_gpu/core/watch/diagnosis.c \
     mpix_gpu/core/watch/diagnosis.h \
+    mpix_gpu/core/watch/driver_call.c \
+    mpix_gpu/core/watch/driver_call.h \
     mpix_gpu/core/watch/health.c \
     mpix_gpu/core/watch/health.h \
     mpix_gpu/core/watch/hotline.h \
@@ -190,6 +194,8 @@ libmpix_gpu_la_SOURCES = $(protocol_headers) \
     mpix_gpu/core/watch/stats.h \
     mpix_gpu/core/watch/testimony.c \
     mpix_gpu/core/watch/testimony.h \
+    mpix_gpu/core/watch/unheard.c \
+    mpix_gpu/core/watch/unheard.h \
     mpix_gpu/core/watch/watchdog.c \
     mpix_gpu/core/watch/watchdog.h \
     mpix_gpu/device/device.c \
@@ -274,20 +280,28 @@ endif
 
 if WITH_GPU
 libmpix_gpu_la_SOURCES += \
+    mpix_gpu/device/gpu/backlog.c \
+    mpix_gpu/device/gpu/backlog.h \
+    mpix_gpu/device/gpu/gpu.h \
     mpix_gpu/device/gpu/kernels.cu \
     mpix_gpu/device/gpu/kernels.h \
     mpix_gpu/device/gpu/release.c \
-    mpix_gpu/device/gpu/release.h
+    mpix_gpu/device/gpu/release.h \
+    mpix_gpu/device/gpu/streams.c \
+    mpix_gpu/device/gpu/streams.h
 endif
 
 if WITH_CUDA
 libmpix_gpu_la_SOURCES += \
     mpix_gpu/device/cuda/context.h \
+    mpix_gpu/device/cuda/defaults.c \
     mpix_gpu/device/cuda/driver.c \
     mpix_gpu/device/cuda/driver.h \
+    mpix_gpu/device/cuda/events.c \
     mpix_gpu/device/cuda/memory.c \
     mpix_gpu/device/cuda/nvtx.c \
     mpix_gpu/device/cuda/stream.c \
+    mpix_gpu/device/cuda/upload.c \
     mpix_gpu/device/cuda/vmm.c
 endif
 
@@ -295,6 +309,7 @@ if WITH_HIP
 libmpix_gpu_la_SOURCES += \
     mpix_gpu/device/hip/context.c \
     mpix_gpu/device/hip/context.h \
+    mpix_gpu/device/hip/events.c \
     mpix_gpu/device/hip/memory.c \
     mpix_gpu/device/hip/stream.c
 endif

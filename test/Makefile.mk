@@ -5,7 +5,7 @@ EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/ta
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
-    test/leftovers test/request-cost
+    test/leftovers test/request-cost test/unheard
 check_LTLIBRARIES += test/profiler.la
 
 test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
@@ -19,7 +19,8 @@ test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
     test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
     test/cases/hazards.c test/cases/soak.c test/twins.c test/twins.h \
     test/cases/movements.c test/cases/reductions.c test/cases/meetings.c test/cases/kernels.c \
-    test/cases/engines.c test/cases/bindings.c test/cases/process.c
+    test/cases/engines.c test/cases/bindings.c test/cases/process.c \
+    test/cases/streams.c test/cases/leaks.c
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
 test_suite_LDADD = bench/librig.la -lcmocka -ldl -lm
 test_suite_LDFLAGS = -no-install
@@ -47,6 +48,11 @@ test_dead_peer_SOURCES = test/dead-peer.c
 test_dead_peer_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_dead_peer_LDADD = bench/librig.la
 test_dead_peer_LDFLAGS = -no-install
+
+test_unheard_SOURCES = test/unheard.c
+test_unheard_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_unheard_LDADD = bench/librig.la
+test_unheard_LDFLAGS = -no-install
 
 test_kills_SOURCES = test/kills.c
 test_kills_CPPFLAGS = $(test_suite_CPPFLAGS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Ranks that are killed, from the build directory. TEST_KILLS is the number of random ones.
+# Ranks that are killed or end, from the build directory. TEST_KILLS is the number of random ones.
 # shellcheck source=test/tap.sh
 . "$(dirname "$0")/tap.sh"
 
@@ -23,6 +23,24 @@ a_dead_peer_releases_the_host_stream() {
 a_dead_peer_releases_the_gpu_stream() {
     need_gpu
     lose_a_peer gpu
+}
+
+# Usage: end_unheard BACKEND  The programs would sleep for longer than `expect` lets them.
+end_unheard() {
+    local unheard=("$mpiexec" -n 2 test/unheard "$1")
+    MPIX_GPU_TIMEOUT=0.3 expect failure 'timeout after 0.3 s' "${unheard[@]}" timeout 1000
+    expect failure 'with tag 5 has 8 bytes' "${unheard[@]}" truncation 1000
+    expect failure 'with tag 5 has 8 bytes' "${unheard[@]}" truncation 0.5
+    expect 0 'rank 0 has come to its end' "${unheard[@]}" nothing 0.5
+}
+
+an_error_that_no_call_returns_ends_the_job() {
+    end_unheard host
+}
+
+so_it_does_on_the_gpu() {
+    need_gpu
+    end_unheard gpu
 }
 
 # Usage: within SECONDS COMMAND...  Until it succeeds.
@@ -77,4 +95,5 @@ the_survivors_of_a_random_kill_end_by_themselves() {
 }
 
 run_cases a_dead_peer_releases_the_host_stream a_dead_peer_releases_the_gpu_stream \
+    an_error_that_no_call_returns_ends_the_job so_it_does_on_the_gpu \
     a_job_that_its_launcher_ends_leaves_nothing the_survivors_of_a_random_kill_end_by_themselves

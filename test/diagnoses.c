@@ -19,16 +19,19 @@ static bool names(mg_testimony theirs, const char *words)
     return strstr(mg_diagnose_cause(&wait, 0, &theirs).text, words) != NULL;
 }
 
-TEST(a_host_that_is_silent_behind_its_waiting_stream_may_be_blocked)
+TEST(only_a_call_that_the_host_is_in_is_blamed)
 {
     mg_testimony theirs = {.kind = MPIX_GPU_STREAM_CUDA, .other_queue = 2, .loads_lazily = true};
-    assert_true(names(theirs, "CUDA_MODULE_LOADING=EAGER") && names(theirs, "cudaFree"));
+    assert_true(names(theirs, "never started") && !names(theirs, "block") &&
+                !names(theirs, "lazy"));
+    theirs.host_call = (mg_driver_call){"cuMemFree_v2"};
+    assert_true(names(theirs, "is in cudaFree (cuMemFree_v2)") && !names(theirs, "lazy"));
+    theirs.host_call = (mg_driver_call){"cuLaunchKernel"};
+    assert_true(names(theirs, "CUDA_MODULE_LOADING=EAGER") && !names(theirs, "cudaFree"));
     theirs.loads_lazily = false;
-    assert_true(!names(theirs, "lazy") && names(theirs, "cudaFree"));
-    theirs.kind = MPIX_GPU_STREAM_HIP;
-    assert_true(names(theirs, "hipFree"));
-    theirs.host_waits = true;
-    assert_true(names(theirs, "never started") && !names(theirs, "blocked"));
+    assert_true(names(theirs, "a kernel's launch") && !names(theirs, "lazy"));
+    theirs.host_call = (mg_driver_call){"hipFree"};
+    assert_true(names(theirs, "is in hipFree"));
 }
 
 TEST(a_send_behind_another_queues_wait_may_share_its_hardware_queue)
@@ -45,7 +48,7 @@ TEST(a_send_behind_another_queues_wait_may_share_its_hardware_queue)
 int main(void)
 {
     const struct CMUnitTest cases[] = {
-        cmocka_unit_test(a_host_that_is_silent_behind_its_waiting_stream_may_be_blocked),
+        cmocka_unit_test(only_a_call_that_the_host_is_in_is_blamed),
         cmocka_unit_test(a_send_behind_another_queues_wait_may_share_its_hardware_queue)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
     return cmocka_run_group_tests(cases, NULL, NULL);

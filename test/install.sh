@@ -146,10 +146,60 @@ the_cuda_example_runs() {
     ring_works ./ring-cuda
 }
 
+stream_0_is_the_threads_where_the_program_is_compiled_so() {
+    "$bin/mpicc" "${strict[@]}" -DCUDA_API_PER_THREAD_DEFAULT_STREAM "$example" -o per-thread-host
+    ring_works ./per-thread-host
+    command -v nvcc || skip "no nvcc"
+    cat >per-thread.cu <<'END'
+#include <mpi.h>
+#include <stdio.h>
+#include <unistd.h>
+int main()
+{
+    int rank, *value;
+    MPIX_GpuQueue queue;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    cudaMallocHost(&value, sizeof *value);
+    MPIX_GpuQueue_create(MPI_COMM_WORLD, MPIX_GPU_STREAM_CUDA, 0, MPI_INFO_NULL, &queue);
+    *value = 42 * rank;
+    usleep(300000 * rank);
+    MPIX_GpuBcast(value, 1, MPI_INT, 1, queue);
+    cudaStreamSynchronize(0);
+    printf("rank %d has %d\n", rank, *value);
+    MPIX_GpuQueue_free(&queue);
+    return MPI_Finalize();
+}
+END
+    nvcc --default-stream per-thread -ccbin "$bin/mpicxx" per-thread.cu -o per-thread
+    need_installed_gpu
+    expect 0 'rank 0 has 42' "$bin/mpiexec" -n 2 ./per-thread
+}
+
+only_a_program_that_makes_queues_has_eager_loading() {
+    LD_LIBRARY_PATH=$lib "$bin/mpiexec" -n 1 "$bin/mpix-gpu-info" | grep -E 'back ends.*CUDA' || skip "no CUDA back end"
+    cat >loading.c <<'END'
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv)
+{
+    const char *mode = getenv("CUDA_MODULE_LOADING");
+    return argc > 1 ? CALL : printf("%s\n", mode ? mode : "unset") < 0;
+}
+END
+    "$bin/mpicc" '-DCALL=MPIX_GpuQueue_create(MPI_COMM_SELF, 0, argv, MPI_INFO_NULL, NULL)' loading.c -o with
+    "$bin/mpicc" '-DCALL=*MPIX_GpuLast_error()' loading.c -o without
+    expect 0 '^EAGER$' env -u CUDA_MODULE_LOADING ./with
+    expect 0 '^LAZY$' env CUDA_MODULE_LOADING=LAZY ./with
+    expect 0 '^unset$' env -u CUDA_MODULE_LOADING ./without
+}
+
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
     the_device_header_stands_alone a_program_may_have_its_own_mg_names \
     pkg_config_builds_with_a_plain_compiler a_plain_makefile_builds \
     cmake_finds_the_package_and_the_wrapper meson_finds_the_wrapper \
     a_misspelt_variable_is_named_with_the_nearest \
     a_fatal_error_prints_its_cause_first only_the_public_names_are_exported \
-    every_call_has_a_manual_page the_cuda_example_builds the_cuda_example_runs
+    every_call_has_a_manual_page the_cuda_example_builds the_cuda_example_runs \
+    stream_0_is_the_threads_where_the_program_is_compiled_so only_a_program_that_makes_queues_has_eager_loading

@@ -14,25 +14,18 @@ extern const group direct_group, matching_group, persistent_group, pairing_group
     scale_group, datatypes_group, grids_group, meshes_group, halo_errors_group, imports_group,
     network_group, stalls_group, checks_group, stats_group, limits_group, field_group, soak_group,
     scenes_group, hazards_group, movements_group, reductions_group, meetings_group, kernels_group,
-    engines_group, bindings_group, process_group;
+    engines_group, bindings_group, process_group, streams_group, leaks_group;
 /* Those from the stalls on run only by name. */
-static const group *const groups[] = {&direct_group,     &matching_group,
-                                      &persistent_group, &pairing_group,
-                                      &imports_group,    &queues_group,
-                                      &errors_group,     &faults_group,
-                                      &memory_group,     &graphs_group,
-                                      &stopped_group,    &random_group,
-                                      &scale_group,      &network_group,
-                                      &datatypes_group,  &grids_group,
-                                      &meshes_group,     &halo_errors_group,
-                                      &movements_group,  &reductions_group,
-                                      &meetings_group,   &kernels_group,
-                                      &engines_group,    &bindings_group,
-                                      &stalls_group,     &checks_group,
-                                      &stats_group,      &limits_group,
-                                      &process_group,    &field_group,
-                                      &soak_group,       &scenes_group,
-                                      &hazards_group,    NULL};
+static const group *const groups[] = {
+    &direct_group,     &matching_group, &persistent_group,  &pairing_group,
+    &imports_group,    &queues_group,   &errors_group,      &faults_group,
+    &memory_group,     &graphs_group,   &streams_group,     &stopped_group,
+    &random_group,     &scale_group,    &network_group,     &datatypes_group,
+    &grids_group,      &meshes_group,   &halo_errors_group, &movements_group,
+    &reductions_group, &meetings_group, &kernels_group,     &engines_group,
+    &bindings_group,   &stalls_group,   &checks_group,      &stats_group,
+    &limits_group,     &process_group,  &leaks_group,       &field_group,
+    &soak_group,       &scenes_group,   &hazards_group,     NULL};
 
 static int run_group(const group *chosen, bool available)
 {

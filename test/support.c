@@ -25,6 +25,11 @@ void expect_at(int status, int wanted, const char *words, const char *file, int 
                 line, rank, wanted, words ? words : "", status, MPIX_GpuLast_error());
 }
 
+void expect_enqueued_at(int status, const char *file, int line)
+{
+    expect_at(status, status, status == MPI_SUCCESS ? NULL : "the queue has failed", file, line);
+}
+
 void expect_status_at(const MPI_Status *status, int source, int tag, size_t bytes, const char *file,
                       int line)
 {
@@ -119,6 +124,25 @@ void hold_stream(void)
 void release_stream(void)
 {
     held = false;
+}
+
+static void set_flag(void *flag)
+{
+    *(atomic_bool *)flag = true;
+}
+
+int sync_stream(void)
+{
+    static atomic_bool passed;
+    if (on_gpu()) {
+        rig_sync(stream);
+        return MPI_SUCCESS;
+    }
+    passed = false;
+    const int status = MPIX_GpuQueue_call(QUEUE, set_flag, &passed);
+    while (status != MPI_ERR_OTHER && !passed)
+        usleep(100);
+    return status;
 }
 
 void barrier(void)

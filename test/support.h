@@ -39,6 +39,9 @@ int close_stream(void **state);
 /* Asserts a call's error class, and that the message has the words, unless they are null. */
 void expect_at(int status, int wanted, const char *words, const char *file, int line);
 #define OK(call) expect_at(call, MPI_SUCCESS, NULL, __FILE__, __LINE__)
+/* For a call behind one that fails the queue, which may have happened by now. */
+void expect_enqueued_at(int status, const char *file, int line);
+#define OK_UNLESS_FAILED(call) expect_enqueued_at(call, __FILE__, __LINE__)
 #define FAILS(call, wanted, words) expect_at(call, wanted, words, __FILE__, __LINE__)
 
 void expect_status_at(const MPI_Status *status, int source, int tag, size_t bytes, const char *file,
@@ -70,6 +73,10 @@ void expect_bytes_at(const void *data, const void *wanted, size_t bytes, const c
 /* The stream runs nothing more until it is released. */
 void hold_stream(void);
 void release_stream(void);
+
+/* Waits as a program does that has only the GPU's own calls. On a host queue it is a call too, and
+ * returns that one's error. */
+int sync_stream(void);
 
 void barrier(void);
 bool on_gpu(void);

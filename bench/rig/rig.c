@@ -142,7 +142,12 @@ void rig_call(rig *self, void (*run)(const void *), const void *argument, size_t
         rig_die("out of memory");
     copy->run = run;
     memcpy(copy->argument, argument, bytes);
-    must(MPIX_GpuQueue_call(self->queue, run_once, copy));
+    /* As after a kernel's launch, the queue's own errors are left for its wait. */
+    const int status = MPIX_GpuQueue_call(self->queue, run_once, copy);
+    if (status != MPI_SUCCESS && strstr(MPIX_GpuLast_error(), "the queue has failed"))
+        free(copy);
+    else if (status != MPI_ERR_TRUNCATE)
+        must(status);
 }
 
 static void run_on_host(rig *self, void (*run)(const void *), job wanted)

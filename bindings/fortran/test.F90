@@ -114,6 +114,12 @@ contains
     call MPIX_GpuQueue_is_capturing(queue, flag)
     CHECK(.not. flag)
 
+    e = -1
+    call MPIX_GpuQueue_set_stream(queue, c_null_ptr, ierror=e)
+    CHECK(e == MPI_SUCCESS)
+    call MPIX_GpuQueue_set_stream(queue, 64_c_intptr_t, ierror=e)
+    CHECK(e == MPI_ERR_ARG)
+
     number = 21
     call MPIX_GpuQueue_call(queue, double_it, c_loc(number))
     call MPIX_GpuQueue_mark(queue)

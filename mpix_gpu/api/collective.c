@@ -25,9 +25,11 @@ static int run(const char *name, MPIX_GpuQueue handle, mg_collective *call)
     mg_queue *queue;
     int status = mg_check_queue(handle, &queue);
     if (status == MPI_SUCCESS)
-        status = mg_queue_check_usable(queue);
+        status = mg_queue_begin_call(queue);
     if (status == MPI_SUCCESS)
         status = mg_collective_run(queue, call);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_end_call(queue);
     return mg_raise(queue, name, status);
 }
 

@@ -79,9 +79,11 @@ static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void 
     mg_halo *halo;
     int status = check_halo(handle, &halo);
     if (status == MPI_SUCCESS)
-        status = mg_queue_check_usable(halo->queue);
+        status = mg_queue_begin_call(halo->queue);
     if (status == MPI_SUCCESS)
         status = mg_halo_start(halo, flow, fields, op, waits);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_end_call(halo->queue);
     return mg_raise(halo ? halo->queue : NULL, call, status);
 }
 
@@ -111,7 +113,7 @@ int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
     mg_halo *self;
     int status = check_halo(halo, &self);
     if (status == MPI_SUCCESS)
-        status = mg_queue_check_usable(self->queue);
+        status = mg_queue_begin_call(self->queue);
     if (status == MPI_SUCCESS)
         status = mg_halo_wait(self);
     return mg_raise(self ? self->queue : NULL, __func__, status);

@@ -25,8 +25,9 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
     for (int i = 0; i < count; i++)
         MG_TRY(check(queue, &given[i], &specs[i]));
     MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
-    MG_TRY(mg_queue_check_usable(queue));
-    return mg_enqueue_blocking(queue, count, specs, status);
+    MG_TRY(mg_queue_begin_call(queue));
+    MG_TRY(mg_enqueue_blocking(queue, count, specs, status));
+    return mg_queue_end_call(queue);
 }
 
 static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, const message given[],
@@ -47,16 +48,16 @@ static int make_request(mg_queue *queue, const message *given, bool persistent,
     mg_request *request;
     MG_TRY(check(queue, given, &spec));
     MG_TRY(mg_check_pointer(handle, "request"));
-    MG_TRY(mg_queue_check_usable(queue));
+    MG_TRY(mg_queue_begin_call(queue));
     MG_TRY(mg_request_create(queue, &spec, persistent, &request));
     const int result = persistent ? MPI_SUCCESS : mg_enqueue(queue, 1, &request, MG_START, NULL);
-    if (result == MPI_SUCCESS) {
-        *handle = request->handle;
-    } else {
+    if (result != MPI_SUCCESS) {
         request->active = false;
         mg_request_free(request);
+        return result;
     }
-    return result;
+    *handle = request->handle;
+    return persistent ? MPI_SUCCESS : mg_queue_end_call(queue);
 }
 
 static int call_for_request(const char *call, MPIX_GpuQueue handle, message given, bool persistent,

@@ -30,6 +30,7 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
         status = mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self);
     if (status == MPI_SUCCESS && queue) {
         *queue = self->handle;
+        self->unheard.is_fatal = mg_errors_are_fatal(comm);
         mg_join_at_end(mg_ending_run);
     }
     return mg_raise_on(comm, __func__, status);
@@ -57,6 +58,24 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
     mg_queue_destroy(self);
     *queue = MPIX_GPU_QUEUE_NULL;
     return status;
+}
+
+int MPIX_GpuQueue_set_stream(MPIX_GpuQueue queue, void *stream)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = self->device->ops->set_stream(self->device, stream);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS)
+        status = self->device->ops->await_stream(self->device, stream);
+    return mg_raise(self, __func__, status);
 }
 
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue)
@@ -140,9 +159,25 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
-        status = fn ? mg_queue_check_usable(self) : mg_check_pointer(NULL, "fn");
+        status = fn ? mg_queue_begin_call(self) : mg_check_pointer(NULL, "fn");
     if (status == MPI_SUCCESS)
         status = self->device->ops->call(self->device, fn, arg);
+    if (status == MPI_SUCCESS)
+        status = mg_queue_end_call(self);
+    return mg_raise(self, __func__, status);
+}
+
+int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    if (status == MPI_SUCCESS && !fn)
+        status = mg_check_pointer(NULL, "fn");
+    if (status == MPI_SUCCESS)
+        status = self->device->ops->is_capturing(self->device)
+                     ? mg_captures_hold(&self->captures, fn, arg)
+                     : MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                               "the queue's stream is not being captured");
     return mg_raise(self, __func__, status);
 }
 
@@ -157,7 +192,7 @@ int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
         if (peers[i] != MPI_PROC_NULL)
             status = mg_check_rank(self, peers[i], "peer");
     if (status == MPI_SUCCESS)
-        status = mg_queue_check_usable(self);
+        status = mg_queue_begin_call(self);
     if (status == MPI_SUCCESS)
         status = mg_queue_connect(self, count, peers);
     return mg_raise(self, __func__, status);

@@ -8,7 +8,7 @@
 
 static int check_usable(int count, const mg_request_array *array)
 {
-    MG_TRY(mg_queue_check_usable(array->queue));
+    MG_TRY(mg_queue_begin_call(array->queue));
     return array->queue->peers.terms.checks ? mg_audit_buffers(count, array->at) : MPI_SUCCESS;
 }
 
@@ -56,8 +56,10 @@ int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag)
         status = mg_match_test(array.queue, array.at[0]->pair, &matched);
         *flag = matched;
         /* Or a loop around this call would never end. */
-        if (status == MPI_SUCCESS && !matched)
+        if (status == MPI_SUCCESS && !matched) {
+            mg_keep_mpi_moving(array.queue);
             status = mg_queue_report_failure(array.queue);
+        }
     }
     return mg_raise(array.queue, __func__, status);
 }
@@ -80,7 +82,7 @@ static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_reques
             mg_request_free(array->at[i]);
             handles[i] = MPIX_GPU_REQUEST_NULL;
         }
-    return MPI_SUCCESS;
+    return actions & MG_START ? mg_queue_end_call(array->queue) : MPI_SUCCESS;
 }
 
 static int enqueue(const char *call, int count, MPIX_GpuRequest handles[], unsigned actions,

@@ -1,35 +1,44 @@
 #include "core/completion.h"
 
-#include <inttypes.h>
-
 #include "core/halo/halo.h"
 #include "core/request.h"
 #include "core/watch/incident.h"
 #include "util/log.h"
-#include "util/pause.h"
 
 enum { POLLS_PER_PROBE = 64 };
 
 mg_host_wait mg_host_wait_begin(void)
 {
-    return (mg_host_wait){.since = mg_clock_ns()};
+    return (mg_host_wait){.stopwatch.read_at = mg_clock_ns()};
 }
 
-static void keep_mpi_moving(mg_queue *queue)
+void mg_keep_mpi_moving(mg_queue *queue)
 {
     int found;
     mg_ledger_count(&queue->ledger.pauses);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, queue->comm, &found, MPI_STATUS_IGNORE);
 }
 
+static bool is_probe_due(uint32_t polls)
+{
+    return polls >= MG_PAUSE_YIELDS || (polls + 1) % POLLS_PER_PROBE == 0;
+}
+
+void mg_queue_pause(void *queue, uint32_t polls)
+{
+    mg_pause(polls);
+    if (is_probe_due(polls))
+        mg_keep_mpi_moving(queue);
+}
+
 enum mg_host_news mg_host_wait_pause(mg_queue *queue, mg_host_wait *wait)
 {
-    mg_pause(wait->polls);
-    wait->polls += wait->polls < UINT32_MAX;
-    if (wait->polls < MG_PAUSE_YIELDS && wait->polls % POLLS_PER_PROBE)
+    const uint32_t polls = wait->polls;
+    wait->polls += polls < UINT32_MAX;
+    mg_queue_pause(queue, polls);
+    if (!is_probe_due(polls))
         return MG_HOST_WAITING;
-    keep_mpi_moving(queue);
-    const uint64_t waited = mg_clock_ns() - wait->since;
+    const uint64_t waited = mg_stopwatch_read(&wait->stopwatch);
     if (queue->timeout_ns && waited > queue->timeout_ns)
         return MG_HOST_TIMED_OUT;
     if (wait->stalled || waited <= queue->stall_ns)
@@ -59,10 +68,11 @@ int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *
 {
     const enum mg_host_news news = mg_host_wait_pause(queue, wait);
     const int lost = wait->polls < MG_PAUSE_YIELDS ? -1 : mg_peers_find_lost(&queue->peers, peer);
+    const uint64_t waited = wait->stopwatch.elapsed_ns;
     if (lost >= 0 && !wait->lost_at)
-        wait->lost_at = mg_clock_ns();
+        wait->lost_at = waited;
     if (wait->matches && wait->polls >= MG_PAUSE_SPINS) {
-        wait->match.waited_ns = mg_clock_ns() - wait->since;
+        wait->match.waited_ns = waited;
         mg_watchdog_note_match(&queue->watchdog, &wait->match);
     } else if (news == MG_HOST_STALLED) {
         mg_log(MG_LOG_WARN, "stall: %s has waited %g s while %s", queue->name,
@@ -74,7 +84,7 @@ int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *
         if (wait->matches)
             mg_message_set("%s (%s)", mg_message(), mg_inquiry_cause(queue, &wait->match).text);
         mg_health_fail(queue, mg_message());
-    } else if (lost >= 0 && mg_clock_ns() - wait->lost_at > MG_LAST_WORDS_NS) {
+    } else if (lost >= 0 && waited - wait->lost_at > MG_LAST_WORDS_NS) {
         mg_message_set("it has failed or been freed on rank %d, while this rank was %s", lost,
                        doing);
         mg_health_fail(queue, mg_message());
@@ -84,23 +94,44 @@ int mg_host_wait_for(mg_queue *queue, mg_host_wait *wait, int peer, const char *
 
 static int report_truncations(mg_queue *queue)
 {
-    mg_report *report = mg_queue_report(queue);
-    const uint64_t count = __atomic_exchange_n(&report->truncations, 0, __ATOMIC_ACQ_REL);
-    if (!count)
+    const uint64_t count =
+        __atomic_exchange_n(&mg_queue_report(queue)->truncations, 0, __ATOMIC_ACQ_REL);
+    queue->truncations_reported = 0;
+    return count ? mg_health_truncation(queue, 0, count) : MPI_SUCCESS;
+}
+
+/* Gives back what destroyed graphs have held. Their requests can end only outside a capture. */
+static int sweep_captures(mg_queue *queue)
+{
+    queue->requests_sweep_due |= mg_captures_sweep(&queue->captures);
+    if (!queue->requests_sweep_due || queue->device->ops->is_capturing(queue->device))
         return MPI_SUCCESS;
-    const mg_incident first = mg_incident_read(&report->truncation);
-    char more[64] = "";
-    if (count > 1)
-        snprintf(more, sizeof more, "; %" PRIu64 " more receives were truncated", count - 1);
-    char which[48];
-    if (mg_incident_is_collective(&first))
-        snprintf(which, sizeof which, "in %s", mg_collective_name((int32_t)first.tag));
-    else
-        snprintf(which, sizeof which, "with tag %d", (int)first.tag);
-    return MG_FAIL(MPI_ERR_TRUNCATE,
-                   "the message from rank %d %s has %" PRIu64
-                   " bytes, but its receive has room for %" PRIu64 ", so it was truncated%s",
-                   (int)first.peer, which, first.length, first.capacity, more);
+    queue->requests_sweep_due = false;
+    return mg_requests_sweep(queue, false);
+}
+
+int mg_queue_begin_call(mg_queue *queue)
+{
+    const mg_report *report = mg_queue_report(queue);
+    queue->device->calls++;
+    mg_ledger_note_thread(&queue->ledger);
+    queue->truncations_before_call = __atomic_load_n(&report->truncations, __ATOMIC_ACQUIRE);
+    if (mg_report_has_failure(report) || queue->failure_reported)
+        MG_TRY(mg_queue_report_failure(queue));
+    return sweep_captures(queue);
+}
+
+/* A truncation that comes during the call is left for the next, so that a receive never returns its
+ * own on some runs only. */
+int mg_queue_end_call(mg_queue *queue)
+{
+    if (queue->truncations_before_call <= queue->truncations_reported)
+        return MPI_SUCCESS;
+    const int status =
+        mg_health_truncation(queue, queue->truncations_reported, queue->truncations_before_call);
+    queue->truncations_reported = queue->truncations_before_call;
+    return MG_FAIL(status, "this call is enqueued, but an earlier receive has failed: %s",
+                   mg_message());
 }
 
 /* The stream has passed all that was enqueued, unless `status` says why not. */
@@ -163,6 +194,7 @@ int mg_queue_catch_up(mg_queue *queue)
 
 static int await_stream(mg_queue *queue)
 {
+    mg_captures_sweep(&queue->captures);
     MG_TRY(mg_requests_sweep(queue, true));
     const int status = await_marker(queue);
     for (mg_host_wait wait = mg_host_wait_begin();
@@ -181,12 +213,16 @@ int mg_queue_wait(mg_queue *queue)
 int mg_queue_test(mg_queue *queue, bool *done)
 {
     MG_TRY(prepare(queue));
+    mg_captures_sweep(&queue->captures);
     int status = mg_requests_sweep(queue, false);
     if (status == MPI_SUCCESS)
         status = queue->device->ops->is_idle(queue->device, done);
     *done = *done && is_order_confirmed(queue);
     *done |= status != MPI_SUCCESS;
-    return *done ? conclude(queue, status) : MPI_SUCCESS;
+    if (*done)
+        return conclude(queue, status);
+    mg_keep_mpi_moving(queue);
+    return MPI_SUCCESS;
 }
 
 void mg_queue_unmark(mg_queue *queue)
@@ -207,7 +243,6 @@ int mg_queue_mark(mg_queue *queue)
     return MPI_SUCCESS;
 }
 
-/* A loop around this is a wait, and the peer may need one of the program's own messages first. */
 int mg_queue_test_mark(mg_queue *queue, bool *passed)
 {
     *passed = !queue->has_mark;
@@ -216,6 +251,6 @@ int mg_queue_test_mark(mg_queue *queue, bool *passed)
     if (*passed)
         mg_queue_unmark(queue);
     else
-        keep_mpi_moving(queue);
+        mg_keep_mpi_moving(queue);
     return MPI_SUCCESS;
 }

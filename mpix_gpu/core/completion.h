@@ -3,6 +3,7 @@
 #define MG_CORE_COMPLETION_H
 
 #include "core/queue.h"
+#include "util/pause.h"
 
 int mg_queue_wait(mg_queue *queue);
 int mg_queue_test(mg_queue *queue, bool *done);
@@ -17,14 +18,24 @@ void mg_queue_unmark(mg_queue *queue);
 /* The error of a failed queue; success if it has not failed. */
 int mg_queue_report_failure(mg_queue *queue);
 
-/* For calls that enqueue. A failure counts from when it has been reported. */
-static inline int mg_queue_check_usable(mg_queue *queue)
-{
-    return queue->failure_reported ? mg_queue_report_failure(queue) : MPI_SUCCESS;
-}
+/* The start of every call that gives the queue work. It returns the error of a failed queue, for a
+ * program may never wait with this library's calls. */
+int mg_queue_begin_call(mg_queue *queue);
+/* The end of a call that has enqueued new work. It returns MPI_ERR_TRUNCATE if a receive was
+ * truncated before the call began, and no call has said so yet. A wait for started requests has no
+ * such end: a program that ends its step with those and then waits for the queue hears of it there.
+ */
+int mg_queue_end_call(mg_queue *queue);
+
+/* Lets the program's own MPI messages advance, which a peer may need before it can go on. Every
+ * wait of the host calls it, and so does every test that says no. */
+void mg_keep_mpi_moving(mg_queue *queue);
+/* One pause of a wait that has no timeout, as mg_device's `pause`. */
+void mg_queue_pause(void *queue, uint32_t polls);
 
 typedef struct mg_host_wait {
-    uint64_t since, lost_at;
+    mg_stopwatch stopwatch;
+    uint64_t lost_at; /* by the stopwatch */
     uint32_t polls;
     bool stalled;
     bool matches; /* the watchdog then looks into a long wait */

@@ -1,7 +1,6 @@
 #include "core/ending.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "core/types/datatype.h"
 #include "core/watch/audit.h"
@@ -9,7 +8,6 @@
 /* In the order of their creation, which is the same on the ranks that share them. */
 static TAILQ_HEAD(, mg_queue) queues = TAILQ_HEAD_INITIALIZER(queues);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pid_t owner;
 
 static void say_last_words(const mg_queue *queue, bool is_freed)
 {
@@ -17,29 +15,64 @@ static void say_last_words(const mg_queue *queue, bool is_freed)
     mg_audit_leftovers(queue, is_freed);
 }
 
-/* The layer hears nothing of MPI_Finalize. A child of the program has no queues. */
+/* The program may still free its queues while MPI ends, so the layer knows its leftovers only now.
+ */
 static void at_exit(void)
 {
     int finalized = 0;
     const mg_queue *each;
-    if (getpid() != owner || MPI_Finalized(&finalized) != MPI_SUCCESS || !finalized)
+    if (mg_is_forked_child() || MPI_Finalized(&finalized) != MPI_SUCCESS || !finalized)
         return;
     TAILQ_FOREACH (each, &queues, link)
         say_last_words(each, false);
 }
 
+void mg_ending_visit(void (*visit)(mg_queue *queue, void *context), void *context)
+{
+    mg_queue *each;
+    pthread_mutex_lock(&lock);
+    TAILQ_FOREACH (each, &queues, link)
+        visit(each, context);
+    pthread_mutex_unlock(&lock);
+}
+
+static void conclude(mg_queue *queue, void *unused)
+{
+    (void)unused;
+    mg_unheard_conclude(queue);
+}
+
+static int at_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    mg_ending_visit(conclude, NULL);
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize begins with the attributes of MPI_COMM_SELF. */
+static void watch_for_the_end(void)
+{
+    int key;
+    atexit(at_exit);
+    if (!mg_world_is_running() ||
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, NULL) != MPI_SUCCESS)
+        return;
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    MPI_Comm_free_keyval(&key);
+}
+
 void mg_ending_enrol(mg_queue *queue)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_the_end);
     pthread_mutex_lock(&lock);
-    if (!owner)
-        atexit(at_exit);
-    owner = getpid();
     TAILQ_INSERT_TAIL(&queues, queue, link);
     pthread_mutex_unlock(&lock);
 }
 
 void mg_ending_withdraw(mg_queue *queue, bool is_freed)
 {
+    mg_unheard_conclude(queue);
     say_last_words(queue, is_freed);
     pthread_mutex_lock(&lock);
     TAILQ_REMOVE(&queues, queue, link);
@@ -48,6 +81,7 @@ void mg_ending_withdraw(mg_queue *queue, bool is_freed)
 
 void mg_ending_run(void)
 {
+    mg_ending_visit(conclude, NULL);
     while (!TAILQ_EMPTY(&queues))
         mg_queue_forsake(TAILQ_FIRST(&queues));
     mg_datatype_end();

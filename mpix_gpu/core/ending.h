@@ -7,6 +7,8 @@
 void mg_ending_enrol(mg_queue *queue);
 /* Logs its statistics and its leftovers. */
 void mg_ending_withdraw(mg_queue *queue, bool is_freed);
+/* Any thread. No queue ends while `visit` has it. */
+void mg_ending_visit(void (*visit)(mg_queue *queue, void *context), void *context);
 /* Collective over each one's ranks. What their streams have not done by now is given up. */
 void mg_ending_run(void);
 

@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
+#include "core/completion.h"
 #include "core/launch.h"
 #include "core/request.h"
-#include "util/pause.h"
 
 static int take_siding(mg_queue *queue, mg_siding **taken)
 {
     mg_siding *siding;
-    SLIST_FOREACH(siding, &queue->sidings, link)
-    if (!siding->taken)
-        break;
+    SLIST_FOREACH (siding, &queue->sidings, link)
+        if (!siding->taken)
+            break;
     if (!siding) {
         siding = calloc(1, sizeof *siding);
         const int status = siding ? queue->device->ops->open_beside(queue->device, &siding->device)
@@ -58,12 +58,11 @@ int mg_engine_join(const mg_request *request)
 void mg_sidings_drain(mg_queue *queue)
 {
     const mg_siding *each;
-    SLIST_FOREACH(each, &queue->sidings, link)
-    {
+    SLIST_FOREACH (each, &queue->sidings, link) {
         bool idle = false;
         for (uint32_t polls = 0;
              each->device->ops->is_idle(each->device, &idle) == MPI_SUCCESS && !idle; polls++)
-            mg_pause(polls);
+            mg_queue_pause(queue, polls);
     }
 }
 

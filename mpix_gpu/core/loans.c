@@ -121,11 +121,26 @@ static bool map_borrowed(mg_node *node, int member, enum mg_memo_kind kind, mg_s
     return false;
 }
 
+/* A GPU's process unmaps a recalled buffer only when its host next waits for idle queues, and until
+ * then the lender's freed memory stays taken. So that counts towards the limit too. */
+static bool may_borrow(const mg_loans *loans, const mg_node *node, int member, uint64_t bytes)
+{
+    const uint64_t put_off = node->device->ops->count_put_off(node->device).bytes;
+    for (int place = 0; place < MG_MOST_LOANS; place++)
+        bytes += loans->borrowed[member][place] ? loans->borrowed_bytes[member][place] : 0;
+    return !put_off || put_off + bytes <= node->mappings.most_put_off_bytes;
+}
+
 int mg_loans_hear(mg_loans *loans, mg_peers *peers, int rank, const mg_memo *memo)
 {
     const int member = mg_terms_find_near(&peers->terms, rank);
     mg_side side = memo->side;
     mg_loan *loan = &loans->lent[side.tag];
+    if (memo->kind == MG_LOAN_OFFER) {
+        if (!may_borrow(loans, &peers->node, member, side.buffer.region.bytes))
+            return MPI_SUCCESS;
+        loans->borrowed_bytes[member][side.tag] = side.buffer.region.bytes;
+    }
     if (memo->kind != MG_LOAN_ANSWER)
         return map_borrowed(&peers->node, member, memo->kind, &side,
                             &loans->borrowed[member][side.tag])

@@ -24,6 +24,7 @@ typedef struct mg_loan {
 typedef struct mg_loans {
     mg_loan lent[MG_MOST_LOANS];
     uint32_t turn; /* of those not offered, the next to give way */
+    uint64_t borrowed_bytes[MG_MOST_BORROWERS][MG_MOST_LOANS];
     mg_mapping *borrowed[MG_MOST_BORROWERS][MG_MOST_LOANS];
 } mg_loans;
 

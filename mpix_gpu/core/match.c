@@ -11,7 +11,7 @@ static mg_phrase describe(const mg_pair *pair)
 
 void mg_match_begin(mg_queue *queue, int count, mg_request *const requests[])
 {
-    queue->device->ops->collect(queue->device);
+    mg_mappings_make_room(&queue->peers.node.mappings);
     for (int i = 0; i < count; i++)
         if (requests[i] && requests[i]->pair)
             mg_matcher_begin(&queue->matcher, requests[i]->pair);
@@ -65,7 +65,6 @@ int mg_match_wait(mg_queue *queue, int count, mg_request *const requests[])
     for (int i = 0; i < count; i++)
         if (requests[i])
             MG_TRY(mg_match_await(queue, requests[i]->pair, &wait));
-    queue->device->ops->collect(queue->device);
     bool matched;
     for (int i = 0; i < count; i++)
         if (requests[i])

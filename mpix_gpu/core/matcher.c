@@ -293,6 +293,7 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const mg_memo *text)
 /* The partner's buffer may be freed now. Its lanes stay until this side is done too. */
 static void on_release(mg_matcher *matcher, mg_pair *pair, uint64_t their_starts)
 {
+    pair->partner_starts = their_starts;
     pair->partner_released = true;
     /* An engine reads it for each start, also for one that the partner has not matched. */
     if (!pair->by_engine || (pair->starts <= their_starts && !pair->in_graph))
@@ -400,7 +401,7 @@ static void await_terminal(mg_matcher *matcher)
             matcher->stuck_pairs = freed;
             return;
         }
-        mg_pause(polls);
+        mg_device_pause(matcher->peers->node.device, polls);
     }
 }
 

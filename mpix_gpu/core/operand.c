@@ -2,7 +2,7 @@
 
 #include "core/types/reach.h"
 
-int mg_operand_open(mg_queue *queue, const mg_span *span, mg_operand *operand)
+int mg_operand_open(mg_queue *queue, const mg_span *span, bool persistent, mg_operand *operand)
 {
     *operand = (mg_operand){.span = *span, .reach = MG_REACH_STREAM};
     if (!span->bytes)
@@ -16,7 +16,7 @@ int mg_operand_open(mg_queue *queue, const mg_span *span, mg_operand *operand)
     }
     const char *table = NULL;
     if (span->layout)
-        MG_TRY(mg_table_of_layout(&queue->tables, span->layout, &table));
+        MG_TRY(mg_table_of_layout(&queue->tables, span->layout, persistent, &table));
     operand->view.shape = mg_form_shape(table, span->form);
     return MPI_SUCCESS;
 }

@@ -12,7 +12,7 @@ typedef struct mg_operand {
 } mg_operand;
 
 /* Enqueues nothing. An empty span has an empty view. */
-int mg_operand_open(mg_queue *queue, const mg_span *span, mg_operand *operand);
+int mg_operand_open(mg_queue *queue, const mg_span *span, bool persistent, mg_operand *operand);
 /* Its last use must be enqueued. Does nothing to one that is all zero. */
 void mg_operand_close(mg_queue *queue, mg_operand *operand);
 

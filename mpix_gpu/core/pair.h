@@ -47,6 +47,7 @@ typedef struct mg_pair {
     bool by_engine; /* a receive that a copy engine serves */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
+    uint64_t partner_starts; /* once it has been released */
     atomic_bool in_graph;    /* with an engine's copy */
     _Atomic uint64_t starts; /* that have been enqueued */
     char *message;           /* of mine.error */

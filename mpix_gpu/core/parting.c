@@ -21,8 +21,8 @@ static int pause_for_peers(parting *self)
         mg_log(MG_LOG_WARN, "%sMPIX_GpuQueue_free of %s %s for %s",
                news == MG_HOST_STALLED ? "stall: " : "", self->queue->name,
                news == MG_HOST_STALLED ? "is still waiting" : "has stopped waiting", self->whom);
-    const uint64_t now = mg_clock_ns();
-    if (net && now - self->wait.since > LONG_PARTING_NS)
+    const uint64_t now = self->wait.stopwatch.elapsed_ns;
+    if (net && now > LONG_PARTING_NS)
         net->ops->announce(net, MG_LINGERING);
     if (!self->wait.lost_at && (self->queue->aborted || (net && net->ops->is_broken(net))))
         self->wait.lost_at = now;

@@ -30,7 +30,7 @@ static int create_engine(mg_queue *queue)
         sizeof(mg_engine) + mg_peers_most_channels(peers) * sizeof(mg_channel), MG_PIECE_ALIGN);
     MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, engine_bytes + MG_FIRST_TABLES_BYTES,
                                &queue->engine));
-    MG_TRY(mg_tables_init(&queue->tables, device, &queue->engine, engine_bytes));
+    MG_TRY(mg_tables_init(&queue->tables, &queue->captures, &queue->engine, engine_bytes));
     mg_engine *engine = (mg_engine *)queue->engine.address;
     mg_engine_head head = {.report = (mg_report *)queue->report.address,
                            .far = peers->net ? peers->net->news : NULL,
@@ -86,7 +86,7 @@ static int pause_in_creation(void *context, uint32_t polls)
     creation *self = context;
     mg_pause(polls);
     if (self->queue && !self->wait.stalled &&
-        mg_clock_ns() - self->wait.since > self->queue->stall_ns) {
+        mg_stopwatch_read(&self->wait.stopwatch) > self->queue->stall_ns) {
         self->wait.stalled = true;
         mg_log(MG_LOG_WARN,
                "stall: MPIX_GpuQueue_create has waited %g s for the other ranks to call it too, "
@@ -96,8 +96,21 @@ static int pause_in_creation(void *context, uint32_t polls)
     return MPI_SUCCESS;
 }
 
+/* They let a stall report find a peer in the process's other queues. */
+static int gather_world_ranks(mg_queue *queue, mg_company *company)
+{
+    int world_rank;
+    MPI_Comm_rank(mg_world_is_running() ? MPI_COMM_WORLD : queue->comm, &world_rank);
+    int *all = queue->ledger.world_ranks = calloc((size_t)queue->peers.terms.size, sizeof *all);
+    MG_TRY(mg_together_agree(company, all ? MPI_SUCCESS : MG_NO_MEMORY()));
+    return mg_together_gather(company, &world_rank, sizeof world_rank, all);
+}
+
 static int start(mg_queue *queue)
 {
+    queue->device->pause = mg_queue_pause;
+    queue->device->pause_context = queue;
+    queue->captures.device = queue->device;
     MG_TRY(create_engine(queue));
     MG_TRY(mg_team_init(queue));
     mg_pool_init(&queue->workspace, queue->device, MG_MEMORY_DEVICE, MG_POOL_KEEPS);
@@ -105,9 +118,10 @@ static int start(mg_queue *queue)
     queue->ledger.accounts = calloc((size_t)queue->peers.terms.size + 1, sizeof(mg_account));
     if (!queue->ledger.accounts)
         return MG_NO_MEMORY();
+    mg_ledger_note_thread(&queue->ledger);
     mg_statuses_init(&queue->statuses, queue->device,
                      queue->peers.terms.wraps ? UINT32_MAX - 2 : 0);
-    mg_shadows_init(&queue->shadows, queue->device);
+    mg_shadows_init(&queue->shadows, &queue->captures);
     mg_matcher_init(&queue->matcher, &queue->peers, mg_queue_report(queue));
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     MG_TRY(mg_watchdog_start(queue));
@@ -129,6 +143,7 @@ static void tear_down(mg_queue *queue)
     mg_queue_unmark(queue);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
+    mg_captures_destroy(&queue->captures);
     mg_requests_destroy(queue);
     mg_sidings_destroy(queue);
     mg_halos_destroy(queue);
@@ -142,6 +157,7 @@ static void tear_down(mg_queue *queue)
     mg_order_destroy(&queue->order);
     mg_watchdog_destroy(&queue->watchdog);
     free(queue->ledger.accounts);
+    free(queue->ledger.world_ranks);
     if (queue->device) {
         mg_stats_destroy(&queue->stats, queue->device);
         queue->device->ops->release(queue->device, &queue->engine);
@@ -214,6 +230,8 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
         status = mg_peers_open(&self->peers, &company, self->device, &self->settings);
     if (status == MPI_SUCCESS && self->peers.net)
         status = mg_together_duplicate(&company, &self->farewell);
+    if (status == MPI_SUCCESS)
+        status = gather_world_ranks(self, &company);
     if (status == MPI_SUCCESS)
         status = mg_together_agree(&company, start(self));
     if (status != MPI_SUCCESS) {

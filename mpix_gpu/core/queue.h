@@ -2,6 +2,7 @@
 #ifndef MG_CORE_QUEUE_H
 #define MG_CORE_QUEUE_H
 
+#include "core/captures.h"
 #include "core/engines.h"
 #include "core/matcher.h"
 #include "core/service.h"
@@ -12,6 +13,7 @@
 #include "core/watch/ledger.h"
 #include "core/watch/order.h"
 #include "core/watch/stats.h"
+#include "core/watch/unheard.h"
 #include "core/watch/watchdog.h"
 #include "transport/peers.h"
 
@@ -40,11 +42,13 @@ typedef struct mg_queue {
     mg_matcher matcher;
     mg_service service;
     mg_health health;
+    mg_unheard unheard;
     mg_watchdog watchdog;
     mg_ledger ledger;
     mg_order order;
     mg_stats stats;
     mg_statuses statuses;
+    mg_captures captures;
     mg_shadows shadows;
     mg_tables tables;
     mg_team team;      /* what all its launches have in common */
@@ -56,8 +60,11 @@ typedef struct mg_queue {
 
     TAILQ_HEAD(mg_requests, mg_request) requests;
     struct mg_requests abandoned; /* freed, but the stream must still be told something */
-    uint64_t visits;              /* marks the requests of one call's array */
-    mg_numbers numbers[2];        /* outside a capture, and inside one */
+    /* The persistent ones among those, and how many the last look at them has left. */
+    uint32_t abandoned_pairs, unfinished_pairs;
+    bool requests_sweep_due; /* a graph has ended, and may have held some */
+    uint64_t visits;         /* marks the requests of one call's array */
+    mg_numbers numbers[2];   /* outside a capture, and inside one */
     struct {
         uint32_t count, large;
         uint64_t largest;
@@ -65,6 +72,10 @@ typedef struct mg_queue {
     mg_marker mark; /* the program's, until the stream has been seen to pass it */
     bool has_mark;
     atomic_bool failure_reported, aborted;
+    /* Of the report's count: as the current call began, and what calls other than waits have told.
+     */
+    uint64_t truncations_before_call;
+    _Atomic uint64_t truncations_reported;
     bool pipes_logged;
 } mg_queue;
 

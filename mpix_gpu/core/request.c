@@ -9,6 +9,8 @@
 #include "util/handle.h"
 #include "util/log.h"
 
+enum { FIRST_PAIR_SWEEP = 16 };
+
 static const struct {
     uint32_t first, count;
 } number_ranges[2] = {{MG_FIRST_REQUEST, MG_MAX_REQUESTS},
@@ -51,7 +53,7 @@ static int take_number(mg_request *request)
 static void give_number(mg_request *request)
 {
     mg_queue *queue = request->queue;
-    mg_numbers *numbers = &queue->numbers[request->captured];
+    mg_numbers *numbers = &queue->numbers[request->direct.post.transfer >= MG_FIRST_CAPTURED];
     numbers->returned[numbers->count++] = (uint16_t)request->direct.post.transfer;
     queue->direct.count--;
     if (request->direct.bytes > MG_SMALL_BYTES && --queue->direct.large == 0)
@@ -86,7 +88,7 @@ static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, m
     request->span = spec->span;
     mg_layout_hold(request->span.layout);
     mg_operand operand;
-    MG_TRY(mg_operand_open(queue, &spec->span, &operand));
+    MG_TRY(mg_operand_open(queue, &spec->span, persistent, &operand));
     step->buffer = operand.view.base;
     step->shape = operand.view.shape;
     request->shadow = operand.shadow;
@@ -153,6 +155,7 @@ static int finish(struct mg_requests *list, mg_request *request)
 static int finish_abandoned(mg_request *request)
 {
     MG_TRY(mg_enqueue(request->queue, 1, &request, MG_WAIT, NULL));
+    request->queue->abandoned_pairs -= request->persistent;
     return finish(&request->queue->abandoned, request);
 }
 
@@ -169,17 +172,34 @@ static int make_room(mg_queue *queue)
     return MPI_SUCCESS;
 }
 
+/* A persistent one is known to be complete once its partner has ended, after as many starts. They
+ * are looked through each time that their number has doubled. */
+static int finish_complete_pairs(mg_queue *queue)
+{
+    if (queue->abandoned_pairs < FIRST_PAIR_SWEEP + 2 * queue->unfinished_pairs)
+        return MPI_SUCCESS;
+    for (mg_request *each = TAILQ_FIRST(&queue->abandoned), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->pair && !each->in_graph && each->pair->partner_released &&
+            each->pair->partner_starts >= each->pair->starts)
+            MG_TRY(finish_abandoned(each));
+    }
+    queue->unfinished_pairs = queue->abandoned_pairs;
+    return MPI_SUCCESS;
+}
+
 static int prepare(mg_request *request, bool persistent, enum mg_reach reach)
 {
     mg_device *device = request->queue->device;
     request->persistent = persistent;
     if (request->no_peer)
         return MPI_SUCCESS;
+    const bool captured = device->ops->is_capturing(device);
+    if (!captured)
+        MG_TRY(persistent ? finish_complete_pairs(request->queue) : make_room(request->queue));
     if (persistent)
         return create_pair(request, reach);
-    request->captured = device->ops->is_capturing(device);
-    if (!request->captured)
-        MG_TRY(make_room(request->queue));
+    request->captured = captured;
     return take_number(request);
 }
 
@@ -206,26 +226,35 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
     return MPI_SUCCESS;
 }
 
+static void leave_graph(void *request)
+{
+    ((mg_request *)request)->in_graph = false;
+}
+
 int mg_request_free(mg_request *request)
 {
     mg_queue *queue = request->queue;
     request->active &= !request->no_peer;
-    if (!request->active &&
-        !(request->persistent && queue->device->ops->is_capturing(queue->device)))
+    request->in_graph = request->persistent && queue->device->ops->is_capturing(queue->device);
+    if (!request->active && !request->in_graph)
         return finish(&queue->requests, request);
+    queue->abandoned_pairs += request->persistent;
     mg_handle_destroy(request->handle);
     request->handle = NULL;
     TAILQ_REMOVE(&queue->requests, request, link);
     TAILQ_INSERT_TAIL(&queue->abandoned, request, link);
-    return MPI_SUCCESS;
+    return request->in_graph ? mg_captures_hold(&queue->captures, leave_graph, request)
+                             : MPI_SUCCESS;
 }
 
 int mg_requests_sweep(mg_queue *queue, bool wait)
 {
     for (mg_request *each = TAILQ_FIRST(&queue->abandoned), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        if (wait || !each->active)
-            MG_TRY(finish_abandoned(each));
+        if (each->active && !wait)
+            continue;
+        MG_TRY(each->in_graph ? mg_enqueue(queue, 1, &each, MG_WAIT, NULL)
+                              : finish_abandoned(each));
     }
     return MPI_SUCCESS;
 }
@@ -234,6 +263,7 @@ static void destroy_all(mg_request *first)
 {
     for (mg_request *each = first, *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
+        each->captured = false; /* no graph may run now */
         destroy(each);
     }
 }

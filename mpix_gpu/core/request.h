@@ -26,6 +26,7 @@ typedef struct mg_request {
     bool active;        /* in the host's order */
     bool start_pending; /* its start had nothing to do, and is left to its wait */
     bool captured;      /* a direct call that began in a capture */
+    bool in_graph;      /* a persistent one that was freed in a capture, whose graph lives */
     uint64_t visit;
     uint64_t allocation; /* its buffer's under MPIX_GPU_CHECK, or 0 */
     TAILQ_ENTRY(mg_request) link;
@@ -40,8 +41,8 @@ int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persist
                       mg_request **request);
 /* The program gives up its handle. */
 int mg_request_free(mg_request *request);
-/* Finishes those that were freed during a capture and, if the stream may be made to `wait`, those
- * that were freed while active. */
+/* Finishes those that were freed during a capture whose graph has ended and, if the stream may be
+ * made to `wait`, those that were freed while active. */
 int mg_requests_sweep(mg_queue *queue, bool wait);
 
 int mg_numbers_init(mg_queue *queue);

@@ -8,29 +8,30 @@
 enum { HEADER_BYTES = 64 };
 
 typedef struct mg_shadow_copy {
-    SLIST_ENTRY(mg_shadow_copy) link;
     mg_span span; /* it holds the layout */
     mg_shadow shadow;
     bool drains, measured, once;
 } mg_shadow_copy;
 
-static void free_copy(mg_shadow_copy *copy)
+typedef struct held_piece {
+    mg_pool *pool;
+    mg_piece piece;
+} held_piece;
+
+static void free_copy(void *copy)
 {
-    mg_layout_drop(copy->span.layout);
+    mg_layout_drop(((mg_shadow_copy *)copy)->span.layout);
     free(copy);
 }
 
-void mg_shadows_init(mg_shadows *shadows, mg_device *device)
+void mg_shadows_init(mg_shadows *shadows, mg_captures *captures)
 {
-    mg_pool_init(&shadows->pool, device, MG_MEMORY_SHARED, MG_POOL_KEEPS);
+    shadows->captures = captures;
+    mg_pool_init(&shadows->pool, captures->device, MG_MEMORY_SHARED, MG_POOL_KEEPS);
 }
 
 void mg_shadows_destroy(mg_shadows *shadows)
 {
-    for (mg_shadow_copy *copy = SLIST_FIRST(&shadows->captured), *next; copy; copy = next) {
-        next = SLIST_NEXT(copy, link);
-        free_copy(copy);
-    }
     mg_pool_destroy(&shadows->pool);
 }
 
@@ -87,11 +88,11 @@ static int enqueue(mg_shadows *shadows, mg_shadow_copy wanted)
     wanted.once = !device->ops->is_capturing(device);
     *copy = wanted;
     mg_layout_hold(wanted.span.layout);
-    const int status = device->ops->call(device, run_copy, copy);
+    int status = device->ops->call(device, run_copy, copy);
     if (status != MPI_SUCCESS)
         free_copy(copy);
     else if (!wanted.once)
-        SLIST_INSERT_HEAD(&shadows->captured, copy, link);
+        status = mg_captures_hold(shadows->captures, free_copy, copy);
     return status;
 }
 
@@ -107,9 +108,29 @@ int mg_shadow_drain(mg_shadows *shadows, const mg_shadow *shadow, mg_span span, 
         (mg_shadow_copy){.span = span, .shadow = *shadow, .drains = true, .measured = measured});
 }
 
-void mg_shadow_destroy(mg_shadows *shadows, mg_shadow *shadow, bool stays)
+static void give_back(void *argument)
 {
-    if (!stays)
+    held_piece *held = argument;
+    mg_pool_give(held->pool, &held->piece);
+    free(held);
+}
+
+/* Where that fails, the piece stays taken until the queue ends. */
+static void leave_to_graph(mg_shadows *shadows, const mg_piece *piece)
+{
+    held_piece *held = malloc(sizeof *held);
+    if (!held)
+        return;
+    *held = (held_piece){&shadows->pool, *piece};
+    if (mg_captures_hold(shadows->captures, give_back, held) != MPI_SUCCESS)
+        free(held);
+}
+
+void mg_shadow_destroy(mg_shadows *shadows, mg_shadow *shadow, bool captured)
+{
+    if (captured)
+        leave_to_graph(shadows, &shadow->piece);
+    else
         mg_pool_give(&shadows->pool, &shadow->piece);
     *shadow = (mg_shadow){0};
 }

@@ -3,12 +3,13 @@
 #ifndef MG_CORE_SHADOW_H
 #define MG_CORE_SHADOW_H
 
+#include "core/captures.h"
 #include "core/types/datatype.h"
 #include "device/pool.h"
 
 typedef struct mg_shadows {
     mg_pool pool;
-    SLIST_HEAD(, mg_shadow_copy) captured; /* graphs may run these for as long as the queue lives */
+    mg_captures *captures;
     bool logged;
 } mg_shadows;
 
@@ -18,7 +19,7 @@ typedef struct mg_shadow {
     bool mirrors; /* each byte lies where it does in the original; otherwise they are packed */
 } mg_shadow;
 
-void mg_shadows_init(mg_shadows *shadows, mg_device *device);
+void mg_shadows_init(mg_shadows *shadows, mg_captures *captures);
 void mg_shadows_destroy(mg_shadows *shadows);
 
 int mg_shadow_create(mg_shadows *shadows, char *original, uint64_t bytes, bool mirrors,
@@ -31,7 +32,7 @@ uint64_t *mg_shadow_length(const mg_shadow *shadow);
  * length. */
 int mg_shadow_fill(mg_shadows *shadows, const mg_shadow *shadow, mg_span span);
 int mg_shadow_drain(mg_shadows *shadows, const mg_shadow *shadow, mg_span span, bool measured);
-/* Its last use must be enqueued. One that a graph holds `stays` until the queue ends. */
-void mg_shadow_destroy(mg_shadows *shadows, mg_shadow *shadow, bool stays);
+/* Its last use must be enqueued. If that was `captured`, its memory stays as long as the graph. */
+void mg_shadow_destroy(mg_shadows *shadows, mg_shadow *shadow, bool captured);
 
 #endif

@@ -6,6 +6,11 @@
 
 enum { PAGE_RECORDS = 4096, RECORD_BYTES = MG_NOTE_WORDS * sizeof(uint64_t) };
 
+enum { SMALLEST_PAGE_BYTES = 4096, OWN_FRAME_BYTES = 512 };
+
+typedef volatile uint32_t __attribute__((may_alias)) status_word;
+enum { STATUS_WORDS = sizeof(MPI_Status) / sizeof(status_word) };
+
 struct mg_status_entry {
     MPI_Status *status;
     mg_envelope envelope;
@@ -26,8 +31,55 @@ void mg_statuses_destroy(mg_statuses *statuses)
     mg_map_destroy(&statuses->index);
 }
 
+/* Every byte has its high bit set, so that no small number or text that a program stores there
+ * leaves the pattern whole. It differs by address and by queue, so neither a copy of a status nor
+ * one that another queue has taken over passes for it. */
+static inline __attribute__((always_inline)) uint32_t pattern_at(const mg_statuses *statuses,
+                                                                 const status_word *word)
+{
+    return (uint32_t)(((uintptr_t)word ^ (uintptr_t)statuses << 1) * UINT64_C(0x9e3779b97f4a7c15) >>
+                      32) |
+           0x80808080U;
+}
+
+static void write_pattern(const mg_statuses *statuses, MPI_Status *status)
+{
+    status_word *words = (status_word *)status;
+    for (size_t i = 0; i < STATUS_WORDS; i++)
+        words[i] = pattern_at(statuses, &words[i]);
+}
+
+/* It makes no call between the check and the write, since that call's frame could lie on the
+ * status. The memory may have been freed, which the sanitizers would object to. */
+static __attribute__((noinline, no_sanitize("address", "thread"))) void
+replace_pattern(const mg_statuses *statuses, MPI_Status *status, const MPI_Status *outcome)
+{
+    status_word *words = (status_word *)status;
+    if ((uintptr_t)__builtin_frame_address(0) - (uintptr_t)status < OWN_FRAME_BYTES)
+        return;
+    for (size_t i = 0; i < STATUS_WORDS; i++)
+        if (words[i] != pattern_at(statuses, &words[i]))
+            return;
+    for (size_t i = 0; i < STATUS_WORDS; i++)
+        words[i] = ((const status_word *)outcome)[i];
+}
+
+/* `known_page` saves a system call for each further status in a page. */
+static bool is_mapped(const MPI_Status *status, uintptr_t *known_page)
+{
+    const char *ends[] = {(const char *)status, (const char *)(status + 1) - 1};
+    for (int i = 0; i < 2; i++) {
+        const uintptr_t page = (uintptr_t)ends[i] / SMALLEST_PAGE_BYTES;
+        if (page != *known_page && !mg_host_can_read(ends[i]))
+            return false;
+        *known_page = page;
+    }
+    return true;
+}
+
 static int find_entry(mg_statuses *statuses, MPI_Status *status, size_t *at)
 {
+    write_pattern(statuses, status);
     const mg_value *known = mg_map_find(&statuses->index, (uintptr_t)status);
     if (known) {
         *at = known->number;
@@ -104,12 +156,16 @@ static int read_record(const mg_statuses *statuses, size_t at, mg_envelope *enve
 
 void mg_statuses_deliver(mg_statuses *statuses, bool failed)
 {
+    uintptr_t known_page = 0;
     for (size_t at = 0; at < statuses->count; at++) {
         struct mg_status_entry *entry = &statuses->entries[at];
         const int error = entry->ticket ? read_record(statuses, at, &entry->envelope)
                           : failed      ? MPI_ERR_OTHER
                                         : MPI_SUCCESS;
-        mg_status_write(entry->status, entry->envelope, error);
+        MPI_Status outcome = {0};
+        mg_status_write(&outcome, entry->envelope, error);
+        if (is_mapped(entry->status, &known_page))
+            replace_pattern(statuses, entry->status, &outcome);
         mg_map_remove(&statuses->index, (uintptr_t)entry->status);
     }
     statuses->count = 0;

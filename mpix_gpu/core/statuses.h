@@ -1,5 +1,9 @@
 /* The statuses that the program has asked for since it last waited. A status that is named again
- * takes no more room, so a loop may run ahead for ever. */
+ * takes no more room, so a loop may run ahead for ever.
+ *
+ * A status is written long after its call, when its variable may be gone: MPI programs often pass a
+ * local array that they never read. So the call fills it with a pattern, and it is written only if
+ * all of that is still there. */
 #ifndef MG_CORE_STATUSES_H
 #define MG_CORE_STATUSES_H
 

@@ -4,9 +4,11 @@
 
 enum { FIRST_SWEEP_BYTES = MG_FIRST_TABLES_BYTES / 4 };
 
-int mg_tables_init(mg_tables *tables, mg_device *device, const mg_region *region, uint64_t offset)
+int mg_tables_init(mg_tables *tables, mg_captures *captures, const mg_region *region,
+                   uint64_t offset)
 {
-    mg_pool_init(&tables->pool, device, MG_MEMORY_DEVICE, MG_POOL_RELEASES);
+    tables->captures = captures;
+    mg_pool_init(&tables->pool, captures->device, MG_MEMORY_DEVICE, MG_POOL_RELEASES);
     TAILQ_INIT(&tables->live);
     TAILQ_INIT(&tables->retiring);
     tables->sweep_at = FIRST_SWEEP_BYTES;
@@ -65,16 +67,23 @@ int mg_table_create(mg_tables *tables, uint64_t bytes, mg_table **table)
 
 int mg_table_write(mg_tables *tables, const mg_table *table, const void *data, uint64_t bytes)
 {
-    mg_device *device = tables->pool.device;
-    bool settled;
-    if (!bytes)
-        return MPI_SUCCESS;
-    MG_TRY(device->ops->write(device, table->piece.address, data, bytes));
-    return device->ops->settle(device, true, &settled);
+    return bytes ? mg_device_write(tables->pool.device, table->piece.address, data, bytes)
+                 : MPI_SUCCESS;
+}
+
+static void forget_layout(mg_tables *tables, mg_table *table)
+{
+    if (!table->layout)
+        return;
+    tables->layout_bytes -= table->piece.bytes;
+    mg_map_remove(&tables->by_layout, (uintptr_t)table->layout);
+    mg_layout_unwatch(table->layout);
+    table->layout = NULL;
 }
 
 void mg_table_discard(mg_tables *tables, mg_table *table)
 {
+    forget_layout(tables, table);
     TAILQ_REMOVE(&tables->live, table, link);
     mg_pool_give(&tables->pool, &table->piece);
     free(table);
@@ -84,12 +93,7 @@ static int retire(mg_tables *tables, mg_table *table)
 {
     mg_device *device = tables->pool.device;
     MG_TRY(device->ops->mark(device, &table->last_use));
-    if (table->layout) {
-        tables->layout_bytes -= table->piece.bytes;
-        mg_map_remove(&tables->by_layout, (uintptr_t)table->layout);
-        mg_layout_unwatch(table->layout);
-        table->layout = NULL;
-    }
+    forget_layout(tables, table);
     TAILQ_REMOVE(&tables->live, table, link);
     TAILQ_INSERT_TAIL(&tables->retiring, table, link);
     return MPI_SUCCESS;
@@ -103,13 +107,17 @@ int mg_table_retire(mg_tables *tables, mg_table *table)
 }
 
 /* Retires the copies of freed datatypes, each time that the copies have doubled. */
-static int sweep(mg_tables *tables)
+static int sweep(mg_tables *tables, bool capturing)
 {
     if (tables->layout_bytes < tables->sweep_at)
         return MPI_SUCCESS;
     for (mg_table *table = TAILQ_FIRST(&tables->live), *next; table; table = next) {
         next = TAILQ_NEXT(table, link);
-        if (table->layout && !table->layout->holders && !table->captured)
+        if (!table->layout || table->layout->holders || table->graphs)
+            continue;
+        if (!table->used_outside)
+            mg_table_discard(tables, table);
+        else if (!capturing)
             MG_TRY(mg_table_retire(tables, table));
     }
     tables->sweep_at = mg_max(FIRST_SWEEP_BYTES, 2 * tables->layout_bytes);
@@ -118,8 +126,7 @@ static int sweep(mg_tables *tables)
 
 static int copy_layout(mg_tables *tables, mg_layout *layout, bool capturing, mg_table **table)
 {
-    if (!capturing)
-        MG_TRY(sweep(tables));
+    MG_TRY(sweep(tables, capturing));
     MG_TRY(mg_table_create(tables, layout->bytes, table));
     int status = mg_table_write(tables, *table, layout->words, layout->bytes);
     if (status == MPI_SUCCESS)
@@ -134,7 +141,13 @@ static int copy_layout(mg_tables *tables, mg_layout *layout, bool capturing, mg_
     return MPI_SUCCESS;
 }
 
-int mg_table_of_layout(mg_tables *tables, mg_layout *layout, const char **address)
+static void leave_graph(void *table)
+{
+    ((mg_table *)table)->graphs--;
+}
+
+int mg_table_of_layout(mg_tables *tables, mg_layout *layout, bool outlasts_call,
+                       const char **address)
 {
     mg_device *device = tables->pool.device;
     const bool capturing = device->ops->is_capturing(device);
@@ -142,7 +155,8 @@ int mg_table_of_layout(mg_tables *tables, mg_layout *layout, const char **addres
     mg_table *table = known ? known->pointer : NULL;
     if (!table)
         MG_TRY(copy_layout(tables, layout, capturing, &table));
-    table->captured |= capturing;
+    table->used_outside |= !capturing || outlasts_call;
+    table->graphs += capturing;
     *address = table->piece.address;
-    return MPI_SUCCESS;
+    return capturing ? mg_captures_hold(tables->captures, leave_graph, table) : MPI_SUCCESS;
 }

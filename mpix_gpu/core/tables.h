@@ -3,6 +3,7 @@
 #ifndef MG_CORE_TABLES_H
 #define MG_CORE_TABLES_H
 
+#include "core/captures.h"
 #include "core/types/layout.h"
 #include "device/pool.h"
 
@@ -12,13 +13,15 @@ typedef struct mg_table {
     TAILQ_ENTRY(mg_table) link;
     mg_piece piece;
     mg_layout *layout; /* if it is the copy of a datatype's */
-    bool captured;     /* graphs may read it for as long as the queue lives */
+    uint64_t graphs;   /* holds of graphs that read such a copy */
+    bool used_outside; /* of any capture */
     mg_marker last_use;
     struct mg_table *sibling; /* is retired with it */
 } mg_table;
 
 typedef struct mg_tables {
     mg_pool pool;
+    mg_captures *captures;
     TAILQ_HEAD(mg_table_list, mg_table) live;
     struct mg_table_list retiring;
     mg_map by_layout;
@@ -26,20 +29,23 @@ typedef struct mg_tables {
 } mg_tables;
 
 /* The first tables lie at `offset` in the region, so that most programs allocate none. */
-int mg_tables_init(mg_tables *tables, mg_device *device, const mg_region *region, uint64_t offset);
+int mg_tables_init(mg_tables *tables, mg_captures *captures, const mg_region *region,
+                   uint64_t offset);
 /* The stream must be idle. */
 void mg_tables_destroy(mg_tables *tables);
 
 int mg_table_create(mg_tables *tables, uint64_t bytes, mg_table **table);
 /* Whole words, from the start, before the table's first use. */
 int mg_table_write(mg_tables *tables, const mg_table *table, const void *data, uint64_t bytes);
-/* For one that the stream has never used. */
+/* For one that no enqueued work uses. */
 void mg_table_discard(mg_tables *tables, mg_table *table);
 /* Its last use must be enqueued. Does nothing to null. Not during a capture. */
 int mg_table_retire(mg_tables *tables, mg_table *table);
 /* Gives back those whose last use has passed. */
 int mg_tables_reclaim(mg_tables *tables);
-/* The layout's copy, which lasts while the layout has a holder. */
-int mg_table_of_layout(mg_tables *tables, mg_layout *layout, const char **address);
+/* The layout's copy, which lasts while the layout has a holder, or a graph reads it. A persistent
+ * request `outlasts_call`: it may be made in a capture and started outside. */
+int mg_table_of_layout(mg_tables *tables, mg_layout *layout, bool outlasts_call,
+                       const char **address);
 
 #endif

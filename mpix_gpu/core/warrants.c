@@ -117,14 +117,9 @@ int mg_warrant_of_request(mg_request *request, void **warrant)
     return MPI_SUCCESS;
 }
 
-int mg_warrant_of_halo(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op,
-                       void **warrant)
+static int issue_for_halo(mg_halo *halo, enum mg_flow flow)
 {
     const uint32_t field_count = halo->outline.fields;
-    MG_TRY(mg_halo_prepare(halo, flow, fields, op));
-    for (uint32_t i = 0; i < field_count; i++)
-        if (halo->shadows[i].original)
-            return refuse_pageable();
     draft *self = begin_draft(2 * (size_t)halo->outline.link_count, field_count);
     if (!self)
         return MG_NO_MEMORY();
@@ -138,6 +133,36 @@ int mg_warrant_of_halo(mg_halo *halo, enum mg_flow flow, void *const fields[], M
     MG_TRY(status);
     for (uint32_t i = 0; i < 2 * halo->outline.link_count; i++)
         expect_starts(halo->queue, (i % 2 ? halo->wires[i / 2].in : halo->wires[i / 2].out)[flow]);
-    *warrant = halo->warrants->piece.address;
+    return MPI_SUCCESS;
+}
+
+/* A program may ask in every step, so it gets the same handle for the same arguments. */
+int mg_warrant_of_halo(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op,
+                       void **warrant)
+{
+    const size_t field_bytes = halo->outline.fields * sizeof(char *);
+    MG_TRY(mg_halo_prepare(halo, flow, fields, op));
+    for (uint32_t i = 0; i < halo->outline.fields; i++)
+        if (halo->shadows[i].original)
+            return refuse_pageable();
+    mg_halo_warrant *known;
+    SLIST_FOREACH (known, &halo->issued, link)
+        if (known->flow == flow && known->reduction == halo->merger.head.reduction &&
+            !memcmp((const void *)known->fields, (const void *)halo->fields, field_bytes)) {
+            *warrant = known->address;
+            return MPI_SUCCESS;
+        }
+    known = malloc(sizeof *known + field_bytes);
+    const int status = known ? issue_for_halo(halo, flow) : MG_NO_MEMORY();
+    if (status != MPI_SUCCESS) {
+        free(known);
+        return status;
+    }
+    *known = (mg_halo_warrant){.address = halo->warrants->piece.address,
+                               .flow = flow,
+                               .reduction = halo->merger.head.reduction};
+    memcpy((void *)known->fields, (const void *)halo->fields, field_bytes);
+    SLIST_INSERT_HEAD(&halo->issued, known, link);
+    *warrant = known->address;
     return MPI_SUCCESS;
 }

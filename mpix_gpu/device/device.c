@@ -1,6 +1,15 @@
 #include "device/device.h"
 
 #include "mpix_gpu.h"
+#include "util/pause.h"
+
+void mg_device_pause(const mg_device *device, uint32_t polls)
+{
+    if (device->pause)
+        device->pause(device->pause_context, polls);
+    else
+        mg_pause(polls);
+}
 
 void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *settings)
 {

@@ -30,6 +30,11 @@ typedef union mg_marker {
     uint64_t position;
 } mg_marker;
 
+/* Imported regions whose release has been put off. */
+typedef struct mg_put_off {
+    uint64_t regions, bytes;
+} mg_put_off;
+
 typedef struct mg_device mg_device;
 
 /* The first group belongs to the thread that uses the queue. The others are also for its service
@@ -46,9 +51,16 @@ typedef struct mg_device_ops {
     int (*open_beside)(mg_device *device, mg_device **beside);
     /* The stream waits for what such another has been given so far. */
     int (*follow)(mg_device *device, mg_device *other);
+    /* Later work goes to that stream of the program, behind all that was enqueued before. */
+    int (*set_stream)(mg_device *device, void *stream);
+    /* Later work waits for what that stream of the program has been given so far. */
+    int (*await_stream)(mg_device *device, void *stream);
     int (*mark)(mg_device *device, mg_marker *marker);
     int (*is_idle)(mg_device *device, bool *idle);
     bool (*is_capturing)(mg_device *device);
+    /* Has `ended` called, on any thread, when the graph that is being captured is gone. Returns
+     * false if it never will be. */
+    bool (*watch_graph)(mg_device *device, void (*ended)(void *), void *argument);
     /* Completes the releases that had to be put off, if that cannot block now. */
     void (*collect)(mg_device *device);
     /* For a stream whose waits have been aborted, and which the program may have destroyed. Returns
@@ -73,8 +85,8 @@ typedef struct mg_device_ops {
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
     /* Does nothing to an all-zero region, and leaves one. */
     void (*release)(mg_device *device, mg_region *region);
-    /* The imported regions of this process whose release has been put off. */
-    uint64_t (*count_put_off)(mg_device *device);
+    /* Of the whole process. */
+    mg_put_off (*count_put_off)(mg_device *device);
     /* Runs a function with the device current, for libraries that call its driver. */
     int (*within)(mg_device *device, int (*function)(void *), void *argument);
     /* Lets the stream store to a NIC's register, for as long as the process lives. */
@@ -93,7 +105,19 @@ struct mg_device {
     uint32_t warp;    /* a block's threads are a multiple of this */
     uint32_t blocks;  /* most in a launch that copies; 0 leaves it to the transport */
     uint32_t seats;   /* most in any launch */
+
+    /* What is in force in the GPU's runtime, for stall reports. */
+    bool loads_lazily;
+    int32_t hardware_queues;
+
+    /* Set by the queue. A call that must wait for room in the stream pauses with `pause`. */
+    uint64_t calls; /* of the program, so far */
+    void (*pause)(void *context, uint32_t polls);
+    void *pause_context;
 };
+
+/* For the thread that uses the queue. */
+void mg_device_pause(const mg_device *device, uint32_t polls);
 
 /* A write that has taken effect when it returns. */
 int mg_device_write(mg_device *device, void *address, const void *data, uint64_t bytes);

@@ -1,6 +1,6 @@
 /* The memory of MPIX_GpuAlloc_mem on host queues, which peers can map. Its blocks share one file,
- * since a process has few descriptors. A forked child sees a block, and its writes stay its own.
- * Any thread may call these. */
+ * since a process has few descriptors. A fork copies them, so that the child has them as it has
+ * other memory. Any thread may call these. */
 #ifndef MG_DEVICE_HEAP_H
 #define MG_DEVICE_HEAP_H
 

@@ -9,6 +9,11 @@
  * MPI_ERR_REQUEST, a null output MPI_ERR_ARG; where there is no queue to ask, the handler is
  * MPI_COMM_WORLD's, or MPI_COMM_SELF's if only that one is not fatal.
  *
+ * Every call that enqueues also tells of what has gone wrong in the stream so far. On a queue that
+ * has failed it does nothing, and returns the failure. After a truncated receive, the next
+ * call that starts an operation does its work and returns MPI_ERR_TRUNCATE. If the handler is fatal
+ * and no call has returned such an error within a second, the process ends.
+ *
  * A call is local unless it says that it is collective. One thread at a time may use a queue and
  * its requests and halos. Argument arrays are copied before a call returns, and a datatype may be
  * freed then. */
@@ -43,9 +48,10 @@ const char *MPIX_GpuLast_error(void);
 /* ---- Queues ---- */
 
 /* Joins an intracommunicator to a stream, with a matching context of its own. Collective: if one
- * rank fails, all do. `stream` is the cudaStream_t or hipStream_t itself, which must outlive the
- * queue, or NULL for a HOST queue, whose stream is a thread. `info` may hold settings. Errors:
- * MPI_ERR_ARG for a bad kind, stream or environment variable; MPI_ERR_INFO_VALUE;
+ * rank fails, all do. `stream` is the cudaStream_t or hipStream_t itself, which must live while the
+ * queue has it, or NULL for a HOST queue, whose stream is a thread. Stream 0 is the default stream
+ * as the calling file is compiled: the legacy one, or the calling thread's. `info` may hold
+ * settings. Errors: MPI_ERR_ARG for a bad kind, stream or environment variable; MPI_ERR_INFO_VALUE;
  * MPI_ERR_UNSUPPORTED_OPERATION for a back end or transport that this build or machine lacks;
  * MPI_ERR_NO_MEM. */
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
@@ -54,6 +60,14 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
 /* Collective. Waits as MPIX_GpuQueue_wait does, then frees the queue with its requests, halos and
  * memory and sets it to null, even when it returns an error that had not been reported yet. */
 int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
+
+/* Later calls go to this stream, which is on the queue's GPU and may be one that is being captured.
+ * The queue's operations stay in the order of their calls, and MPIX_GpuQueue_wait covers all of
+ * them. It never blocks. The stream that the queue leaves may be destroyed, unless it was captured
+ * from its last use by the queue until now: then it must live until the queue's next call outside a
+ * capture, and that is MPI_ERR_UNSUPPORTED_OPERATION before the capture has ended. MPI_ERR_ARG for
+ * a stream of another GPU, or any but NULL on a HOST queue. */
+int MPIX_GpuQueue_set_stream(MPIX_GpuQueue queue, void *stream);
 
 /* The host waits for all that is enqueued, writes the statuses, and reports the first error:
  * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout, a dead peer or the network has
@@ -99,10 +113,10 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
  * They match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a thread. A
  * send of up to 16 KiB completes without its receive, for at least 16 such messages to a peer; a
  * larger one advances while both streams are in a blocking operation of the queue. A status is
- * written by the next Queue_wait, Queue_test that says yes, or Queue_free, and must live until
- * then. Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG;
- * MPI_ERR_NO_MEM past 16,384 Isend and Irecv requests that have not been waited for, or past
- * `max_peers`. */
+ * written by the next Queue_wait, Queue_test that says yes, or Queue_free. Until then it holds a
+ * pattern; if the program has changed that or freed the memory, nothing is written. Errors:
+ * MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG; MPI_ERR_NO_MEM past
+ * 16,384 Isend and Irecv requests that have not been waited for, or past `max_peers`. */
 
 int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                  MPIX_GpuQueue queue);
@@ -295,8 +309,8 @@ typedef struct MPIX_GpuDeviceRequest_opaque *MPIX_GpuDeviceRequest;
 /* The request must be persistent, and matched. It always gives the same handle. */
 int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request);
 
-/* For these fields. Each call makes another handle, of about 8 KiB. The other errors are those of
- * MPIX_GpuHalo_gather and MPIX_GpuHalo_scatter. */
+/* For these fields. The same arguments give the same handle, and each other one takes about 8 KiB.
+ * The other errors are those of MPIX_GpuHalo_gather and MPIX_GpuHalo_scatter. */
 int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
                                    MPIX_GpuDeviceRequest *device_request);
 int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op,
@@ -320,6 +334,16 @@ int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag);
 /* Whether the queue's stream is being captured into a graph. */
 int MPIX_GpuQueue_is_capturing(MPIX_GpuQueue queue, int *flag);
 
+/* During a capture: fn(arg) is called once the graph has been destroyed and its last run has ended,
+ * from within a later call on the queue, and by MPIX_GpuQueue_free at the latest. It must not call
+ * this library. MPI_ERR_UNSUPPORTED_OPERATION outside a capture. */
+int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
+
+/* The queue's later operations wait for what this stream of its GPU has been given so far. It does
+ * nothing if only one of the two streams is being captured. The errors are those of
+ * MPIX_GpuQueue_set_stream. */
+int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream);
+
 /* The queue of a request. A null request has a null queue. */
 int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);
 
@@ -329,6 +353,23 @@ int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MP
 
 #ifdef __cplusplus
 }
+#endif
+
+/* What stream 0 means is decided when a file is compiled (--default-stream per-thread), so only
+ * this header can tell the library. The handle is cudaStreamPerThread's and hipStreamPerThread's.
+ */
+#define MPIX_GPU_PER_THREAD_STREAM ((void *)2) /* NOLINT(performance-no-int-to-ptr) */
+#if defined CUDA_API_PER_THREAD_DEFAULT_STREAM || defined HIP_API_PER_THREAD_DEFAULT_STREAM
+static inline void *mpix_gpu_stream_meant(void *stream)
+{
+    return stream ? stream : MPIX_GPU_PER_THREAD_STREAM;
+}
+#define MPIX_GpuQueue_create(comm, kind, stream, info, queue)                                      \
+    MPIX_GpuQueue_create(comm, kind, mpix_gpu_stream_meant(stream), info, queue)
+#define MPIX_GpuQueue_set_stream(queue, stream)                                                    \
+    MPIX_GpuQueue_set_stream(queue, mpix_gpu_stream_meant(stream))
+#define MPIX_GpuQueue_await_stream(queue, stream)                                                  \
+    MPIX_GpuQueue_await_stream(queue, mpix_gpu_stream_meant(stream))
 #endif
 
 #endif

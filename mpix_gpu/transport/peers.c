@@ -27,6 +27,7 @@ int mg_peers_open(mg_peers *peers, mg_company *company, mg_device *device,
     if (peers->terms.has_network)
         MG_TRY(open_net(peers, company, device, settings));
     peers->node.mappings.most = (uint64_t)settings->max_mappings;
+    peers->node.mappings.most_put_off_bytes = (uint64_t)settings->max_lent << 20;
     return mg_node_open(&peers->node, company, device, &peers->terms);
 }
 

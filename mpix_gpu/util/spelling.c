@@ -38,11 +38,11 @@ static size_t edit_distance(const char *name, const char *known)
 void mg_spelling_check(const char *kind, const char *name, const char *prefix,
                        const char *const known[])
 {
-    const char *nearest = *known;
+    const char *nearest = "";
     for (; *known; known++) {
         if (!strcmp(name, *known))
             return;
-        if (edit_distance(name, *known) < edit_distance(name, nearest))
+        if (!*nearest || edit_distance(name, *known) < edit_distance(name, nearest))
             nearest = *known;
     }
     const bool has_prefix = prefix && !strncasecmp(name, prefix, strlen(prefix));

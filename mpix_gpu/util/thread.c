@@ -2,6 +2,8 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "util/error.h"
 
@@ -15,6 +17,14 @@ static void note_fork(void)
 static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, note_fork);
+}
+
+pid_t mg_thread_id(void)
+{
+    static _Thread_local pid_t id;
+    if (!id)
+        id = (pid_t)syscall(SYS_gettid);
+    return id;
 }
 
 bool mg_is_forked_child(void)

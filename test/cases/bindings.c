@@ -7,7 +7,7 @@
 TEST(a_mark_is_passed_when_all_before_it_has_run)
 {
     int passed = 0;
-    MPI_Status status = {.MPI_TAG = -77};
+    MPI_Status status;
     OK(MPIX_GpuQueue_test_mark(QUEUE, &passed));
     assert_true(passed);
     hold_stream();
@@ -20,7 +20,7 @@ TEST(a_mark_is_passed_when_all_before_it_has_run)
     release_stream();
     while (!passed)
         OK(MPIX_GpuQueue_test_mark(QUEUE, &passed));
-    assert_int_equal(status.MPI_TAG, -77);
+    assert_true(status.MPI_TAG < 0);
     OK(MPIX_GpuQueue_wait(QUEUE));
     EXPECT_STATUS(&status, previous, 3, 0);
     OK(MPIX_GpuQueue_mark(QUEUE));
@@ -75,7 +75,7 @@ TEST(a_host_queue_sends_nothing_after_its_function_has_aborted_it)
     if (rank == 0)
         OK(MPIX_GpuQueue_call(QUEUE, give_up, QUEUE));
     if (rank == 0)
-        OK(MPIX_GpuSend(link.out, 8, MPI_BYTE, 1, 0, QUEUE));
+        OK_UNLESS_FAILED(MPIX_GpuSend(link.out, 8, MPI_BYTE, 1, 0, QUEUE));
     else if (rank == 1)
         OK(MPIX_GpuRecv(link.in.data, 8, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
     expect_at(MPIX_GpuQueue_wait(QUEUE), rank < 2 ? MPI_ERR_OTHER : MPI_SUCCESS, NULL, __FILE__,

@@ -43,7 +43,7 @@ static void send_early(enum rig_memory memory, size_t bytes)
         barrier();
         if (rank == 0)
             OK(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
-        OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+        OK_UNLESS_FAILED(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
     }
     /* Through the network, it is the receiver that finds it. */
     const bool far = rank < 2 && is_far(!rank);
@@ -185,7 +185,7 @@ TEST(halos_in_different_orders_are_caught)
     const MPIX_GpuHalo halos[] = {ring_halo_create(), ring_halo_create()};
     void *field = buffer(8);
     for (int i = 0; i < 6; i++)
-        OK(MPIX_GpuHalo_gather(halos[i < 4 || rank ? i % 2 : 1 - i % 2], &field));
+        OK_UNLESS_FAILED(MPIX_GpuHalo_gather(halos[i < 4 || rank ? i % 2 : 1 - i % 2], &field));
     expect_disorder("halos are called in different orders: call 5 with rank");
 }
 

@@ -33,7 +33,7 @@ TEST(a_receive_times_out_and_so_does_all_behind_it)
     char *data = buffer(MIB);
     MPI_Status status = {.MPI_ERROR = MPI_SUCCESS};
     for (int i = 0; rank == 0 && i < 300; i++)
-        OK(MPIX_GpuRecv(data, i % 2 ? MIB : 8, MPI_BYTE, 1, 12 + i, QUEUE, &status));
+        OK_UNLESS_FAILED(MPIX_GpuRecv(data, i % 2 ? MIB : 8, MPI_BYTE, 1, 12 + i, QUEUE, &status));
     expect_timeout(MPIX_GpuQueue_wait(QUEUE), "receive from rank 1 with tag 12");
     assert_int_equal(status.MPI_ERROR, rank == 0 ? MPI_ERR_OTHER : MPI_SUCCESS);
 }
@@ -60,7 +60,7 @@ static void time_out_an_exchange(size_t bytes)
     barrier();
     OK(MPIX_GpuMatchall(1, &request));
     for (int i = 0; rank == 0 && i < 50; i++)
-        OK(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
+        OK_UNLESS_FAILED(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
     expect_timeout(MPIX_GpuQueue_wait(QUEUE), "persistent receive from rank 1 with tag 8");
 }
 
@@ -112,7 +112,7 @@ TEST(a_failed_queue_sends_nothing_more)
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
         OK(MPIX_GpuIsend(NULL, 0, MPI_BYTE, size - 1, 0, QUEUE, &direct));
     }
-    OK(MPIX_GpuExchange(1, &pair, MPI_STATUSES_IGNORE));
+    OK_UNLESS_FAILED(MPIX_GpuExchange(1, &pair, MPI_STATUSES_IGNORE));
     if (rank == size - 1)
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
     const bool involved = rank < 2 || rank == size - 1;
@@ -173,8 +173,10 @@ TEST(a_truncation_before_a_timeout_is_reported_first)
     char *data = buffer(16);
     MPI_Status status;
     if (rank == 0) {
+        hold_stream();
         OK(MPIX_GpuSendrecv(data, 8, MPI_BYTE, 0, 0, data + 8, 4, MPI_BYTE, 0, 0, QUEUE, &status));
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 2, QUEUE, MPI_STATUS_IGNORE));
+        release_stream();
         FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "the queue failed");
         assert_int_equal(status.MPI_ERROR, MPI_ERR_TRUNCATE);
     }
@@ -223,6 +225,49 @@ TEST(a_failure_that_the_program_does_not_ask_for_is_logged)
     expect_timeout(MPIX_GpuQueue_wait(QUEUE), "tag 5");
 }
 
+TEST(the_next_call_returns_a_failure_to_a_program_that_never_waits)
+{
+    be_impatient();
+    int status = MPI_SUCCESS;
+    if (rank == 0) {
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 6, QUEUE, MPI_STATUS_IGNORE));
+        sync_stream();
+        status = MPIX_GpuBarrier(QUEUE);
+    }
+    expect_timeout(status, "tag 6");
+}
+
+static void truncate_a_receive(void)
+{
+    char *data = buffer(16);
+    OK(MPIX_GpuSendrecv(data, 8, MPI_BYTE, rank, 3, data + 8, 4, MPI_BYTE, rank, 3, QUEUE,
+                        MPI_STATUS_IGNORE));
+}
+
+TEST(the_next_call_returns_a_truncation_and_still_does_its_work)
+{
+    char *data = buffer(16);
+    MPIX_GpuRequest send;
+    rig_fill(stream, data, 8, 1);
+    truncate_a_receive();
+    const bool heard = sync_stream() == MPI_ERR_TRUNCATE;
+    FAILS(MPIX_GpuIsend(data, 8, MPI_BYTE, next, 0, QUEUE, &send),
+          heard ? MPI_SUCCESS : MPI_ERR_TRUNCATE, "with tag 3 has 8 bytes");
+    OK(MPIX_GpuRecv(data + 8, 8, MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
+    OK(MPIX_GpuWait(&send, MPI_STATUS_IGNORE));
+    rig_check(stream, data + 8, 8, 1, 0);
+    FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "with tag 3 has 8 bytes");
+    EXPECT_DATA();
+}
+
+TEST(a_truncation_that_no_call_returns_is_logged)
+{
+    log_begin();
+    truncate_a_receive();
+    log_end("so it was truncated");
+    FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "tag 3");
+}
+
 GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_send_times_out),
       CASE(a_small_persistent_receive_times_out), CASE(a_large_persistent_receive_times_out),
       CASE(a_match_times_out), CASE(a_match_ends_when_the_partner_has_freed_its_queue),
@@ -231,4 +276,7 @@ GROUP(faults, CASE(a_receive_times_out_and_so_does_all_behind_it), CASE(a_large_
       CASE(a_late_sender_does_not_write_a_failed_receivers_buffer),
       CASE(a_truncation_before_a_timeout_is_reported_first),
       CASE(time_before_an_operation_does_not_count), CASE(no_status_of_a_failed_queue_says_success),
-      CASE(a_failure_that_the_program_does_not_ask_for_is_logged));
+      CASE(a_failure_that_the_program_does_not_ask_for_is_logged),
+      CASE(the_next_call_returns_a_failure_to_a_program_that_never_waits),
+      CASE(the_next_call_returns_a_truncation_and_still_does_its_work),
+      CASE(a_truncation_that_no_call_returns_is_logged));

@@ -2,10 +2,13 @@
  * settings that it needs. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "log.h"
 
 #ifdef MG_WITH_CUDA
+#include <cuda_runtime_api.h>
+
 #include "rig/driver.h"
 int launch_late_kernel(void *stream);
 #else
@@ -15,81 +18,189 @@ static int launch_late_kernel(void *own)
 }
 #endif
 
+#define NEED_CUDA_PAIR() NEED(kind == MPIX_GPU_STREAM_CUDA && size == 2)
 #define NEED_SETTING(name) NEED(kind == MPIX_GPU_STREAM_CUDA && size == 2 && getenv(name))
 
-/* Each rank waits in one queue for what its peer sends in the other, after `hazard`. That
- * completes, or else the report has the words, and the timeout leaves the GPU usable. */
-static void cross_queues(void (*hazard)(rig *sender), const char *words)
+enum { MOST_STREAMS = 12 };
+
+static void open_rigs(rig rigs[], int count, MPI_Comm comm)
 {
-    rig other;
     MPI_Info info;
-    reopen_with("stall", "1", "timeout", "6");
     MPI_Info_create(&info);
     MPI_Info_set(info, "stall", "1");
-    MPI_Info_set(info, "timeout", "6");
-    OK(rig_open(&other, kind, MPI_COMM_WORLD, info));
+    MPI_Info_set(info, "timeout", "4");
+    for (int i = 0; i < count; i++)
+        OK(rig_open(&rigs[i], kind, comm, info));
     MPI_Info_free(&info);
-    rig *receiver = rank ? &other : stream, *sender = rank ? stream : &other;
-    char *out = buffer(8), *in = buffer(8);
-    rig_fill(stream, out, 8, 1);
-    EXPECT_DATA();
-    barrier();
+}
 
+static void close_rigs(rig rigs[], int count)
+{
+    barrier();
+    for (int i = 0; i < count; i++)
+        MPIX_GpuQueue_free(&rigs[i].queue);
+    for (int i = 0; i < count; i++)
+        rig_close(&rigs[i]);
+}
+
+/* Each of the queues has a kernel, an exchange and a kernel, and the ranks take them in opposite
+ * orders. `hazard` comes behind the first. Returns the log, which is empty if all has gone well. */
+static const char *cross_queues(int count, void (*hazard)(rig *waiting), int wanted)
+{
+    rig rigs[MOST_STREAMS];
+    char *data = buffer(16 * (size_t)count);
+    open_rigs(rigs, count, MPI_COMM_WORLD);
     log_begin();
-    MPIX_GpuRecv(in, 8, MPI_BYTE, !rank, 0, receiver->queue, MPI_STATUS_IGNORE);
-    rig_check(receiver, in, 8, 1, 0);
-    hazard(sender);
-    MPIX_GpuSend(out, 8, MPI_BYTE, !rank, 0, sender->queue);
-    const int status = MPIX_GpuQueue_wait(receiver->queue);
+    for (int i = 0; i < count; i++) {
+        const int k = rank ? count - 1 - i : i;
+        char *out = data + 16 * (size_t)k, *in = out + 8;
+        rig_fill(&rigs[k], out, 8, (uint64_t)k);
+        MPIX_GpuSendrecv(out, 8, MPI_BYTE, !rank, 0, in, 8, MPI_BYTE, !rank, 0, rigs[k].queue,
+                         MPI_STATUS_IGNORE);
+        rig_check(&rigs[k], in, 8, (uint64_t)k, 0);
+        if (hazard && i == 0)
+            hazard(&rigs[k]);
+    }
+    int worst = MPI_SUCCESS;
+    for (int k = 0; k < count; k++) {
+        const int status = MPIX_GpuQueue_wait(rigs[k].queue);
+        worst = status == MPI_SUCCESS ? worst : status;
+        if (wanted == MPI_SUCCESS && status == MPI_SUCCESS)
+            assert_int_equal(rig_mismatches(&rigs[k]), 0);
+    }
     const char *text = log_end(NULL);
-    if (status == MPI_SUCCESS)
-        assert_int_equal(rig_mismatches(receiver), 0);
-    else
-        EXPECT_WORDS(text, words);
+    rig_allreduce(&worst, 1, MPI_INT, MPI_MAX);
+    FAILS(worst, wanted, NULL);
+    close_rigs(rigs, count);
+    return text;
+}
 
-    MPIX_GpuQueue_wait(sender->queue);
+static void launch_for_the_first_time(rig *waiting)
+{
+    assert_int_equal(launch_late_kernel(waiting->stream), 0);
+}
+
+TEST(a_first_launch_behind_a_wait_ends)
+{
+    NEED_CUDA_PAIR();
+    cross_queues(2, launch_for_the_first_time, MPI_SUCCESS);
+}
+
+TEST(lazy_loading_that_the_user_has_set_is_named)
+{
+    NEED_CUDA_PAIR();
+    EXPECT_WORDS(cross_queues(2, launch_for_the_first_time, MPI_ERR_OTHER),
+                 "CUDA_MODULE_LOADING=EAGER");
+}
+
+TEST(six_streams_in_opposite_orders_end)
+{
+    NEED_CUDA_PAIR();
+    cross_queues(6, NULL, MPI_SUCCESS);
+}
+
+/* With the variable empty, the driver has its default for MPS. */
+TEST(too_few_hardware_queues_are_named_with_the_limit_in_force)
+{
+    NEED_SETTING("CUDA_MPS_PIPE_DIRECTORY");
+    const char *text = cross_queues(MOST_STREAMS, NULL, MPI_ERR_OTHER);
+    EXPECT_WORDS(text, "share a hardware queue (CUDA_DEVICE_MAX_CONNECTIONS is 2)");
+    assert_null(strstr(text, "lazy"));
+}
+
+static void free_other_memory(rig *waiting)
+{
+    rig_free(waiting, RIG_NATIVE, rig_alloc(waiting, RIG_NATIVE, 8 * MIB));
+}
+
+TEST(a_free_behind_a_wait_is_named)
+{
+    NEED_CUDA_PAIR();
+    const char *text = cross_queues(2, free_other_memory, MPI_ERR_OTHER);
+    EXPECT_WORDS(text, "Its host is in cudaFree (");
+    assert_null(strstr(text, "lazy"));
+}
+
+static void sleep_past_the_report(rig *waiting)
+{
+    (void)waiting;
+    assert_int_equal(sleep(2), 0);
+}
+
+TEST(a_host_that_is_only_late_is_not_called_blocked)
+{
+    NEED_CUDA_PAIR();
+    const char *text = cross_queues(2, sleep_past_the_report, MPI_SUCCESS);
+    EXPECT_WORDS(text, "never started");
+    assert_true(!strstr(text, "block") && !strstr(text, "cudaFree"));
+}
+
+/* Each of these writes or clears device memory. The match needs more than the queue has at first.
+ */
+static void set_up_much(char *pinned)
+{
+    MPI_Datatype type;
+    MPIX_GpuRequest requests[3];
+    char *memory;
+    MPI_Type_indexed(3, (int[]){1, 2, 3}, (int[]){0, 3, 11}, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    OK(MPIX_GpuSend_init(pinned, 1, type, rank, 1, QUEUE, &requests[2]));
+    MPI_Type_free(&type);
+    OK(MPIX_GpuRecv_init(pinned, 16 * MIB, MPI_BYTE, !rank, 0, QUEUE, &requests[0]));
+    OK(MPIX_GpuSend_init(pinned + 16 * MIB, 16 * MIB, MPI_BYTE, !rank, 0, QUEUE, &requests[1]));
+    OK(MPIX_GpuMatchall(2, requests));
+    OK(MPIX_GpuAlloc_mem(MIB, QUEUE, &memory));
+    ring_halo_create();
+}
+
+TEST(set_up_ends_while_a_receive_holds_all_hardware_queues)
+{
+    NEED_CUDA_PAIR();
+    rig followers[MOST_STREAMS];
+    reopen_with("timeout", "10");
+    char *data = buffer(8), *pinned = buffer_of(RIG_PINNED, 32 * MIB);
+    open_rigs(followers, MOST_STREAMS, MPI_COMM_SELF);
+    if (rank == 0)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+#ifdef MG_WITH_CUDA
+    cudaEvent_t received;
+    assert_true(!cudaEventCreate(&received) && !cudaEventRecord(received, stream->stream));
+    for (int i = 0; i < MOST_STREAMS; i++)
+        assert_false(cudaStreamWaitEvent(followers[i].stream, received, 0));
+    cudaEventDestroy(received);
+#endif
+    for (int i = 0; i < MOST_STREAMS; i++)
+        rig_step(&followers[i], data, data);
+    set_up_much(pinned);
     barrier();
-    MPIX_GpuQueue_free(&QUEUE);
-    MPIX_GpuQueue_free(&other.queue);
-    rig_close(&other);
-    reopen_with("timeout", "60");
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
-    ring_fill(&link, 0);
-    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
-    ring_check(&link, 0);
+    if (rank == 1)
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
+    EXPECT_DATA();
+    close_rigs(followers, MOST_STREAMS);
 }
 
-static void launch_for_the_first_time(rig *sender)
+TEST(a_queue_is_freed_after_a_reset_of_the_gpu)
 {
-    assert_int_equal(launch_late_kernel(sender->stream), 0);
-}
-
-TEST(lazy_loading_completes_or_is_named)
-{
-    NEED_SETTING("CUDA_MODULE_LOADING");
-    cross_queues(launch_for_the_first_time, "CUDA_MODULE_LOADING=EAGER");
-}
-
-static void do_nothing(rig *sender)
-{
-    (void)sender;
-}
-
-TEST(one_hardware_queue_completes_or_is_named)
-{
-    NEED_SETTING("CUDA_DEVICE_MAX_CONNECTIONS");
-    cross_queues(do_nothing, "share a hardware queue (CUDA_DEVICE_MAX_CONNECTIONS is 1)");
-}
-
-static void free_other_memory(rig *sender)
-{
-    rig_free(sender, RIG_NATIVE, rig_alloc(sender, RIG_NATIVE, 8 * MIB));
-}
-
-TEST(a_free_behind_a_receive_completes_or_is_named)
-{
-    NEED(kind == MPIX_GPU_STREAM_CUDA && size == 2);
-    cross_queues(free_other_memory, "cudaFree");
+    NEED_CUDA_PAIR();
+#ifdef MG_WITH_CUDA
+    MPIX_GpuQueue queue;
+    MPIX_GpuRequest requests[2];
+    close_stream(NULL);
+    for (int starts_again = 0; starts_again < 2; starts_again++) {
+        OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &queue));
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, !rank, 0, queue, &requests[0]));
+        OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, !rank, 0, queue, &requests[1]));
+        OK(MPIX_GpuMatchall(2, requests));
+        OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuQueue_wait(queue));
+        barrier();
+        assert_false(cudaDeviceReset() || (starts_again && cudaFree(NULL)));
+        FAILS(MPIX_GpuRequest_free(&requests[0]), MPI_ERR_OTHER, "cudaDeviceReset");
+        FAILS(MPIX_GpuQueue_free(&queue), MPI_ERR_OTHER, "cudaDeviceReset");
+        assert_null(queue);
+    }
+    open_stream(NULL);
+#endif
 }
 
 static void exchange_round_the_ring(void)
@@ -146,9 +257,12 @@ TEST(a_device_chosen_after_mpi_init_is_the_only_one_with_a_context)
 #endif
 }
 
-GROUP(hazards, CASE(lazy_loading_completes_or_is_named),
-      CASE(one_hardware_queue_completes_or_is_named),
-      CASE(a_free_behind_a_receive_completes_or_is_named),
+GROUP(hazards, CASE(a_first_launch_behind_a_wait_ends),
+      CASE(lazy_loading_that_the_user_has_set_is_named), CASE(six_streams_in_opposite_orders_end),
+      CASE(too_few_hardware_queues_are_named_with_the_limit_in_force),
+      CASE(a_free_behind_a_wait_is_named), CASE(a_host_that_is_only_late_is_not_called_blocked),
+      CASE(set_up_ends_while_a_receive_holds_all_hardware_queues),
+      CASE(a_queue_is_freed_after_a_reset_of_the_gpu),
       CASE(a_ring_completes_with_blocking_launches),
       CASE(ranks_that_each_see_a_device_0_are_told_apart_by_uuid),
       CASE(a_device_chosen_after_mpi_init_is_the_only_one_with_a_context));

@@ -1,4 +1,8 @@
 /* Starts and waits inside a running kernel. */
+#include <pthread.h>
+#include <unistd.h>
+
+#include "mpix_gpu_device.h"
 #include "rig/routine.h"
 #include "support.h"
 
@@ -181,7 +185,58 @@ TEST(only_a_matched_request_in_reach_has_a_handle)
                   DONE);
 }
 
+TEST(a_halo_gives_the_same_handle_for_the_same_arguments)
+{
+    MPIX_GpuHalo halo = ring_halo_create();
+    void *fields[] = {buffer(8), buffer(8)};
+    MPIX_GpuDeviceRequest handles[2][4];
+    for (int i = 0; i < 2; i++) {
+        OK(MPIX_GpuHalo_get_device_gather(halo, &fields[0], &handles[i][0]));
+        OK(MPIX_GpuHalo_get_device_gather(halo, &fields[1], &handles[i][1]));
+        OK(MPIX_GpuHalo_get_device_scatter(halo, &fields[0], MPI_REPLACE, &handles[i][2]));
+        OK(MPIX_GpuHalo_get_device_scatter(halo, &fields[0], MPI_SUM, &handles[i][3]));
+    }
+    assert_memory_equal(handles[0], handles[1], sizeof handles[0]);
+    for (int i = 0; i < 4; i++)
+        for (int k = 0; k < i; k++)
+            assert_ptr_not_equal(handles[0][i], handles[0][k]);
+}
+
+static void *start_and_wait(void *request)
+{
+    MPIX_GpuDevice_start(request);
+    MPIX_GpuDevice_wait(request);
+    return NULL;
+}
+
+static void wait_in_two_threads(void *argument)
+{
+    MPIX_GpuDeviceRequest *requests = argument;
+    pthread_t first;
+    assert_int_equal(pthread_create(&first, NULL, start_and_wait, requests[0]), 0);
+    usleep(100000);
+    start_and_wait(requests[1]);
+    pthread_join(first, NULL);
+}
+
+TEST(two_waits_at_once_time_out)
+{
+    NEED(!on_gpu());
+    MPIX_GpuDeviceRequest receives[2];
+    reopen_with("timeout", "1.5");
+    for (int i = 0; i < 2; i++)
+        OK(MPIX_GpuRequest_get_device(ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0).requests[0],
+                                      &receives[i]));
+    if (rank == 0) {
+        OK(MPIX_GpuQueue_call(QUEUE, wait_in_two_threads, (void *)receives));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "timeout after 1.5 s");
+    }
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
 GROUP(kernels, CASE(every_route_works_by_thread_warp_and_block), CASE(a_kernel_pairs_with_a_stream),
       CASE(a_kernels_start_releases_a_copy_engine), CASE(a_start_too_many_changes_nothing),
       CASE(a_kernel_gathers_and_scatters_as_the_stream_does),
-      CASE(a_kernels_wait_obeys_the_timeout), CASE(only_a_matched_request_in_reach_has_a_handle));
+      CASE(a_kernels_wait_obeys_the_timeout), CASE(only_a_matched_request_in_reach_has_a_handle),
+      CASE(a_halo_gives_the_same_handle_for_the_same_arguments), CASE(two_waits_at_once_time_out));

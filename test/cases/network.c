@@ -314,10 +314,11 @@ TEST(a_message_that_finds_the_pool_full_fails_its_receiver)
     NEED(all_are_far());
     reopen_with("max_peers", rank == 0 ? "0" : "4");
     if (rank == 0) {
-        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, QUEUE, MPI_STATUS_IGNORE));
+        OK_UNLESS_FAILED(
+            MPIX_GpuRecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, QUEUE, MPI_STATUS_IGNORE));
     } else if (rank == 1) {
-        OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, QUEUE,
-                            MPI_STATUS_IGNORE));
+        OK_UNLESS_FAILED(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, QUEUE,
+                                          MPI_STATUS_IGNORE));
     }
     if (rank < 2)
         FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_NO_MEM, "max_peers");

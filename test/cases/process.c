@@ -1,4 +1,6 @@
 /* The process around a queue: its limits, its environment, and the children that it forks. */
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -54,28 +56,82 @@ TEST(a_misspelt_info_key_is_named_with_the_nearest)
     assert_true(!strstr(text, "no_locks") && !strstr(text, "key stall "));
 }
 
-TEST(a_forked_child_has_its_own_view_of_allocations_and_may_free_all)
+TEST(a_forked_child_has_a_copy_of_allocations_and_may_free_all)
 {
     NEED(!on_gpu());
     ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
     MPIX_GpuHalo halo = ring_halo_create();
     int *memory = (int *)buffer(sizeof *memory), status;
+    int written[2];
     *memory = 7;
+    assert_int_equal(pipe(written), 0);
     const pid_t child = fork();
     if (!child) {
-        const int seen = (*memory)++;
-        _exit(seen != 7 || *memory != 8 || MPIX_GpuRequest_free(&link.requests[0]) ||
-              MPIX_GpuHalo_free(&halo) || MPIX_GpuFree_mem(memory, QUEUE) ||
-              MPIX_GpuQueue_free(&QUEUE));
+        _exit(read(written[0], &status, 1) != 1 || (*memory)++ != 7 ||
+              MPIX_GpuRequest_free(&link.requests[0]) || MPIX_GpuHalo_free(&halo) ||
+              MPIX_GpuFree_mem(memory, QUEUE) || MPIX_GpuQueue_free(&QUEUE));
     }
+    *memory = 20;
+    assert_int_equal(write(written[1], "", 1), 1);
     assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(status == 0 && *memory == 7);
+    assert_true(status == 0 && *memory == 20 && !close(written[0]) && !close(written[1]));
     ring_fill(&link, 0);
     OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
     ring_check(&link, 0);
 }
 
+/* Waiting for the threads that it does not have, it would sleep some thousand times. */
+TEST(a_forked_childs_exit_waits_for_nothing)
+{
+    NEED(!on_gpu() && info_is(QUEUE, next, "transport", "proxy"));
+    struct rusage usage;
+    int status;
+    fflush(NULL);
+    const pid_t child = fork();
+    if (!child)
+        exit(0);
+    assert_int_equal(wait4(child, &status, 0, &usage), child);
+    assert_true(WIFEXITED(status) && usage.ru_nvcsw < 500);
+}
+
+/* As a scheduler does. Rank 1 is late by less than the timeout, if the suspension does not count.
+ */
+static pid_t suspend_soon(void)
+{
+    const pid_t self = getpid(), child = fork();
+    if (child)
+        return child;
+    usleep(150000);
+    kill(self, SIGSTOP);
+    sleep(3);
+    kill(self, SIGCONT);
+    _exit(0);
+}
+
+TEST(time_in_which_the_job_is_suspended_does_not_count)
+{
+    MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+    reopen_with("timeout", "2.5");
+    if (rank == 0)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+    if (rank < 2)
+        OK(rank ? MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, 0, QUEUE, &request)
+                : MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 1, 0, QUEUE, &request));
+    barrier();
+    const pid_t child = suspend_soon();
+    if (rank == 1) {
+        waitpid(child, NULL, 0);
+        usleep(200000);
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
+    }
+    OK(MPIX_GpuMatchall(1, &request));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    waitpid(child, NULL, 0);
+}
+
 GROUP(process, CASE(thousands_of_allocations_take_few_descriptors),
       CASE(a_limit_on_the_size_of_files_is_named),
       CASE(a_misspelt_info_key_is_named_with_the_nearest),
-      CASE(a_forked_child_has_its_own_view_of_allocations_and_may_free_all));
+      CASE(a_forked_child_has_a_copy_of_allocations_and_may_free_all),
+      CASE(a_forked_childs_exit_waits_for_nothing),
+      CASE(time_in_which_the_job_is_suspended_does_not_count));

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -74,7 +75,7 @@ TEST(a_queue_is_made_and_freed_while_another_waits)
 
 TEST(a_status_is_written_only_when_the_host_waits)
 {
-    MPI_Status status = {.MPI_TAG = -77};
+    MPI_Status status = {0};
     int done = 1;
     if (rank == 0) {
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 5, QUEUE, &status));
@@ -87,7 +88,7 @@ TEST(a_status_is_written_only_when_the_host_waits)
     if (rank != 0)
         return;
     usleep(20000);
-    assert_int_equal(status.MPI_TAG, -77);
+    assert_true(status.MPI_TAG < 0 && status.MPI_ERROR != MPI_SUCCESS);
     for (; !done; usleep(100))
         OK(MPIX_GpuQueue_test(QUEUE, &done));
     EXPECT_STATUS(&status, 1, 5, 0);
@@ -131,22 +132,71 @@ TEST(the_host_runs_256_operations_ahead)
     assert_int_equal(after - before, rank == 0);
 }
 
-TEST(ordinary_messages_move_while_the_host_waits)
+/* Rank 1 does its part of `both` only after a large MPI_Send to rank 0, whose host is in `both`. */
+static void need_plain_mpi(void (*both)(void))
 {
     char *plain = buffer_of(RIG_PAGEABLE, 4 * MIB);
-    MPI_Request request;
+    MPI_Request request = MPI_REQUEST_NULL;
     memset(plain, rank + 1, 4 * MIB);
+    barrier();
     if (rank == 0) {
-        MPI_Isend(plain, 4 * MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
-        OK(MPIX_GpuQueue_wait(QUEUE));
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Irecv(plain, 4 * MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
     } else if (rank == 1) {
-        MPI_Recv(plain, 4 * MIB, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
-        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
-        assert_int_equal(plain[4 * MIB - 1], 1);
+        usleep(100000);
+        MPI_Send(plain, 4 * MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
     }
+    if (rank < 2)
+        both();
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    assert_int_equal(plain[4 * MIB - 1], rank ? rank + 1 : 2);
+}
+
+static void exchange_once(void)
+{
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, !rank, 0, NULL, 0, MPI_BYTE, !rank, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+}
+
+static void poll_the_queue(void)
+{
+    exchange_once();
+    for (int done = 0; !done; usleep(100))
+        OK(MPIX_GpuQueue_test(QUEUE, &done));
+}
+
+static void poll_a_match(void)
+{
+    MPIX_GpuRequest request;
+    OK(rank ? MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, 0, QUEUE, &request)
+            : MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 1, 0, QUEUE, &request));
+    OK(MPIX_GpuImatchall(1, &request));
+    for (int matched = 0; !matched; usleep(100))
+        OK(MPIX_GpuIs_matched(request, &matched));
+}
+
+/* Only the first step needs the peer. There are more than any stream has room for. */
+static void run_far_ahead(void)
+{
+    char *data = buffer(8);
+    exchange_once();
+    for (int step = 0; rank == 0 && step < (on_gpu() ? 2000 : 40000); step++) {
+        rig_step(stream, data, data);
+        OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, QUEUE,
+                            MPI_STATUS_IGNORE));
+    }
+}
+
+TEST(plain_messages_move_in_every_wait_and_test)
+{
+    need_plain_mpi(exchange_once);
+    need_plain_mpi(poll_the_queue);
+    need_plain_mpi(poll_a_match);
+}
+
+TEST(plain_messages_move_while_a_call_waits_for_room)
+{
+    need_plain_mpi(run_far_ahead);
 }
 
 typedef struct lane {
@@ -224,10 +274,53 @@ TEST(freeing_a_queue_frees_all_that_it_holds)
     FAILS(MPIX_GpuStart(&link.requests[0]), MPI_ERR_REQUEST, "freed");
 }
 
+static void ask_for_status(MPI_Status *status)
+{
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, rank, 4, NULL, 0, MPI_BYTE, rank, 4, QUEUE, status));
+}
+
+/* Status i has only its byte i used again. */
+TEST(a_status_whose_memory_is_used_again_or_gone_is_not_written)
+{
+    enum { COUNT = sizeof(MPI_Status) };
+    MPI_Status reused[COUNT], before[COUNT], kept;
+    MPI_Status *gone =
+        mmap(NULL, 2 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(gone != MAP_FAILED);
+    for (int i = 0; i < COUNT; i++) {
+        ask_for_status(&reused[i]);
+        ((char *)&reused[i])[i] = 0;
+    }
+    memcpy(before, reused, sizeof before);
+    ask_for_status(gone);
+    ask_for_status((MPI_Status *)((char *)gone + MIB));
+    ask_for_status(&kept);
+    assert_true(!mprotect(gone, MIB, PROT_NONE) && !munmap((char *)gone + MIB, MIB));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    assert_memory_equal(reused, before, sizeof before);
+    EXPECT_STATUS(&kept, rank, 4, 0);
+    munmap(gone, MIB);
+}
+
+TEST(a_status_that_two_queues_have_holds_the_later_calls_outcome)
+{
+    MPIX_GpuQueue other;
+    MPI_Status status;
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, MPIX_GPU_STREAM_HOST, NULL, MPI_INFO_NULL, &other));
+    ask_for_status(&status);
+    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, rank, 5, NULL, 0, MPI_BYTE, rank, 5, other, &status));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    OK(MPIX_GpuQueue_free(&other));
+    EXPECT_STATUS(&status, rank, 5, 0);
+}
+
 GROUP(queues, CASE(info_names_the_path), CASE(each_queue_has_its_own_context_and_ranks),
       CASE(a_queue_is_made_and_freed_while_another_waits),
       CASE(a_status_is_written_only_when_the_host_waits),
       CASE(a_status_that_is_named_again_holds_the_last_outcome),
-      CASE(the_host_runs_256_operations_ahead), CASE(ordinary_messages_move_while_the_host_waits),
+      CASE(the_host_runs_256_operations_ahead), CASE(plain_messages_move_in_every_wait_and_test),
+      CASE(plain_messages_move_while_a_call_waits_for_room),
       CASE(threads_use_different_queues_at_once), CASE(shared_memory_is_private_and_has_no_name),
-      CASE(freeing_a_queue_frees_all_that_it_holds));
+      CASE(freeing_a_queue_frees_all_that_it_holds),
+      CASE(a_status_whose_memory_is_used_again_or_gone_is_not_written),
+      CASE(a_status_that_two_queues_have_holds_the_later_calls_outcome));

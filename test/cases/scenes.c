@@ -58,7 +58,7 @@ static void run_until_it_fails(int width, bool cuts)
     for (int round = 0; round < MOST_ROUNDS && status == MPI_SUCCESS; round++) {
         grid_fill(&self, round);
         const double began = MPI_Wtime();
-        OK(MPIX_GpuHalo_gather(self.halo, self.fields));
+        OK_UNLESS_FAILED(MPIX_GpuHalo_gather(self.halo, self.fields));
         if (cuts && rank == 0 && round == 5)
             cut_link();
         status = MPIX_GpuQueue_wait(QUEUE);

@@ -264,6 +264,39 @@ TEST(a_creation_that_the_others_are_late_for_is_reported)
         EXPECT_WORDS(log_end("stall: MPIX_GpuQueue_create"), "(MPI_COMM_WORLD)");
 }
 
+static MPIX_GpuQueue make_other_queue(void)
+{
+    MPI_Comm reversed;
+    MPIX_GpuQueue other;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
+    MPI_Comm_set_name(reversed, "the other");
+    OK(MPIX_GpuQueue_create(reversed, MPIX_GPU_STREAM_HOST, NULL, MPI_INFO_NULL, &other));
+    MPI_Comm_free(&reversed);
+    return other;
+}
+
+TEST(a_send_on_another_queue_is_named_unless_that_has_its_receive)
+{
+    for (int received = 0; received < 3; received++) {
+        watch_closely();
+        MPIX_GpuQueue other = make_other_queue();
+        if (rank == 1)
+            OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, size - 1, 7, other));
+        if (rank == 0 && received)
+            OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, received == 1 ? size - 2 : MPI_ANY_SOURCE, 7, other,
+                            IGNORE));
+        await_report();
+        if (rank == 0)
+            OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 7, QUEUE, IGNORE));
+        expect_cause("with tag 7", received
+                                       ? "never started"
+                                       : "(the other), and messages match only within a queue");
+        if (rank == 1)
+            OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 7, QUEUE));
+        OK(MPIX_GpuQueue_free(&other));
+    }
+}
+
 GROUP(stalls, CASE(a_send_that_was_never_started_is_named_with_both_counts),
       CASE(a_receive_with_another_tag_is_named), CASE(a_large_send_with_another_tag_is_named),
       CASE(a_peer_that_does_not_wait_for_its_large_message_is_named),
@@ -273,4 +306,5 @@ GROUP(stalls, CASE(a_send_that_was_never_started_is_named_with_both_counts),
       CASE(a_match_with_another_tag_is_named), CASE(a_match_that_the_peer_has_not_called_is_named),
       CASE(two_large_sends_that_wait_for_each_other_are_named_by_the_timeout),
       CASE(a_peer_that_has_gone_on_to_free_the_queue_is_named), CASE(a_stopped_peer_is_named),
-      CASE(a_creation_that_the_others_are_late_for_is_reported));
+      CASE(a_creation_that_the_others_are_late_for_is_reported),
+      CASE(a_send_on_another_queue_is_named_unless_that_has_its_receive));

@@ -136,9 +136,10 @@ static int stage_and_launch(const mg_collective *call, const mg_play *play, mg_o
 {
     mg_queue *queue = call->queue;
     /* In place, the larger of the two stands for both. */
-    MG_TRY(mg_operand_open(queue, play->in_place && !play->reduces ? &play->out : &play->in, in));
+    MG_TRY(mg_operand_open(queue, play->in_place && !play->reduces ? &play->out : &play->in, false,
+                           in));
     if (!play->in_place)
-        MG_TRY(mg_operand_open(queue, &play->out, out));
+        MG_TRY(mg_operand_open(queue, &play->out, false, out));
     const mg_operand *result = play->in_place ? in : out;
     if (in->shadow.original)
         MG_TRY(mg_shadow_fill(&queue->shadows, &in->shadow, in->span));

@@ -89,7 +89,7 @@ static int match(mg_halo *halo)
     mg_host_wait wait = mg_host_wait_begin();
     mg_pair *pair;
     bool matched;
-    queue->device->ops->collect(queue->device);
+    mg_mappings_make_room(&queue->peers.node.mappings);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         mg_matcher_begin(&queue->matcher, pair);
     mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
@@ -119,6 +119,10 @@ static void destroy(mg_halo *halo)
         mg_handle_destroy(halo->handle);
     for (uint32_t i = 0; halo->shadows && i < halo->outline.fields; i++)
         mg_shadow_destroy(&halo->queue->shadows, &halo->shadows[i], false);
+    for (mg_halo_warrant *each = SLIST_FIRST(&halo->issued), *next; each; each = next) {
+        next = SLIST_NEXT(each, link);
+        free(each);
+    }
     mg_layout_drop(halo->layout);
     mg_outline_destroy(&halo->outline);
     free(halo->wires);

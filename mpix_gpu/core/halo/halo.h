@@ -18,6 +18,14 @@ typedef struct mg_flow_plan {
     mg_op_head heads[(MG_START | MG_WAIT) + 1]; /* by their actions */
 } mg_flow_plan;
 
+typedef struct mg_halo_warrant {
+    SLIST_ENTRY(mg_halo_warrant) link;
+    void *address;
+    enum mg_flow flow;
+    uint8_t reduction;
+    char *fields[];
+} mg_halo_warrant;
+
 typedef struct mg_halo {
     mg_queue *queue;
     void *handle;
@@ -33,7 +41,8 @@ typedef struct mg_halo {
     mg_flow_plan plans[MG_FLOWS];
     mg_merger merger;
     mg_table *warrants;
-    mg_shadow *shadows; /* by field; one that was needed once is kept */
+    SLIST_HEAD(, mg_halo_warrant) issued; /* what each of those is for */
+    mg_shadow *shadows;                   /* by field; one that was needed once is kept */
 
     /* From a start to its wait. */
     bool active;

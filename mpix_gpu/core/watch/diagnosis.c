@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "device/protocol/index.h"
 #include "mpix_gpu.h"
@@ -46,51 +47,74 @@ static mg_sentence judge_alone(const mg_incident *wait)
     return wait->strays ? name_strays(wait) : say("no message that matches has come");
 }
 
-/* Of a GPU's process that has a waiting stream. */
-static mg_sentence name_blockers(const mg_testimony *theirs)
+/* As programs know it: most call CUDA's runtime, and that calls the driver. */
+static mg_sentence name_call(const mg_testimony *theirs)
 {
-    const bool cuda = theirs->kind == MPIX_GPU_STREAM_CUDA;
-    return say(
-        "%s%s, or another call that waits for the whole GPU; make such calls before the wait is "
-        "enqueued",
-        !theirs->loads_lazily ? ""
-        : cuda ? "lazy loading at a kernel's first launch (set CUDA_MODULE_LOADING=EAGER), "
-               : "lazy loading at a kernel's first launch (set HIP_ENABLE_DEFERRED_LOADING=0), ",
-        cuda ? "cudaFree, cudaDeviceSynchronize" : "hipFree, hipDeviceSynchronize");
+    static const char *const meanings[][2] = {{"cuMemFreeHost", "cudaFreeHost"},
+                                              {"cuMemFree_", "cudaFree"},
+                                              {"cuMemHostUnregister", "cudaHostUnregister"},
+                                              {"cuCtxSynchronize", "cudaDeviceSynchronize"},
+                                              {"cuStreamSynchronize", "cudaStreamSynchronize"},
+                                              {"cuEventSynchronize", "cudaEventSynchronize"},
+                                              {"cuStreamCreate", "cudaStreamCreate"},
+                                              {"cuMemcpy", "cudaMemcpy"},
+                                              {"cuLaunch", "a kernel's launch"},
+                                              {"cuModule", "the loading of kernels"},
+                                              {"cuLibrary", "the loading of kernels"},
+                                              {"cuKernel", "the loading of kernels"}};
+    const char *name = theirs->host_call.name;
+    for (size_t i = 0; i < sizeof meanings / sizeof *meanings; i++)
+        if (!strncmp(name, meanings[i][0], strlen(meanings[i][0])))
+            return say("%s (%s)", meanings[i][1], name);
+    return say("%s", name);
 }
 
-static bool may_be_blocked(const mg_testimony *theirs)
+static const char *advise_on_loading(const mg_testimony *theirs)
 {
-    return theirs->kind != MPIX_GPU_STREAM_HOST && (theirs->stream_waits || theirs->other_queue) &&
-           !theirs->host_waits;
+    return theirs->loads_lazily ? ". Its process has lazy loading, so a kernel's first launch "
+                                  "waits for the whole GPU: set CUDA_MODULE_LOADING=EAGER"
+                                : "";
 }
 
 static mg_sentence never_started(const mg_incident *wait, const mg_testimony *theirs)
 {
     const int peer = (int)wait->peer;
+    const char *verb = mg_incident_is_match(wait) ? "made" : "enqueued",
+               *call = theirs->host_call.name;
+    const mg_sentence called = name_call(theirs);
+    /* A peer that waits in the other queue may only be taking the two in another order. */
+    if (*theirs->wrong_queue && !theirs->other_queue && !*call)
+        return say("the queues may differ: rank %d has %s a %s that would fit on its %s, and "
+                   "messages match only "
+                   "within a queue",
+                   peer, verb, other_side(wait), theirs->wrong_queue);
     if (theirs->leaving)
         return say("never started: rank %d has called MPIX_GpuQueue_free without the %s", peer,
                    other_side(wait));
-    if (may_be_blocked(theirs))
-        return say("never started: rank %d has not enqueued the %s, and its host may be blocked "
-                   "behind its own waiting stream by %s",
-                   peer, other_side(wait), name_blockers(theirs).text);
-    return say("never started: rank %d has not %s the %s", peer,
-               mg_incident_is_match(wait) ? "made" : "enqueued", other_side(wait));
+    if (*call)
+        return say("never started: rank %d has not %s the %s. Its host is in %s, which can block "
+                   "behind its own waiting stream; enqueue what the peers need before that call%s",
+                   peer, verb, other_side(wait), called.text,
+                   strstr(called.text, "kernel") ? advise_on_loading(theirs) : "");
+    if (theirs->other_queue)
+        return say("never started: rank %d has not %s the %s on this queue, and waits in its queue "
+                   "%" PRIu32 "%s%s",
+                   peer, verb, other_side(wait), theirs->other_queue,
+                   *theirs->wrong_queue ? "; one that would fit is on its " : "",
+                   theirs->wrong_queue);
+    return say("never started: rank %d has not %s the %s", peer, verb, other_side(wait));
 }
 
 static mg_sentence name_other_queue(const mg_incident *wait, const mg_testimony *theirs)
 {
-    const bool cuda = theirs->kind == MPIX_GPU_STREAM_CUDA;
     return say(
-        "rank %d has enqueued the %s, but behind a wait of its queue %" PRIu32
-        ": the two have one stream, or their streams share a hardware queue (%s is %d); use "
+        "rank %d has enqueued the %s, but its stream has not reached it while its queue %" PRIu32
+        " waits. Unless that stream is busy or depends on the other, they share a hardware queue "
+        "(%s is %d); use "
         "the queues in the same order on all ranks, or raise that%s",
         (int)wait->peer, other_side(wait), theirs->other_queue,
-        cuda ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES", theirs->hardware_queues,
-        theirs->loads_lazily && cuda
-            ? ". Or a kernel between them is held by lazy loading: set CUDA_MODULE_LOADING=EAGER"
-            : "");
+        theirs->kind == MPIX_GPU_STREAM_CUDA ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES",
+        theirs->hardware_queues, advise_on_loading(theirs));
 }
 
 static mg_sentence not_reached(const mg_incident *wait, int rank, const mg_testimony *theirs)
@@ -251,11 +275,12 @@ static mg_sentence describe_enqueued(const mg_incident *wait, const mg_testimony
 
 mg_sentence mg_diagnose_peer(const mg_incident *wait, const mg_testimony *theirs)
 {
-    const mg_sentence host = theirs->leaving        ? say("is in MPIX_GpuQueue_free")
-                             : theirs->host_matches ? say("waits for a match")
-                             : theirs->host_waits   ? say("waits for the queue")
-                                                    : say("has enqueued nothing for %.1f s",
-                                                          (double)theirs->host_idle_ns / 1e9);
+    const mg_sentence host = theirs->leaving           ? say("is in MPIX_GpuQueue_free")
+                             : theirs->host_matches    ? say("waits for a match")
+                             : theirs->host_waits      ? say("waits for the queue")
+                             : *theirs->host_call.name ? say("is in %s", name_call(theirs).text)
+                                                       : say("has enqueued nothing for %.1f s",
+                                                             (double)theirs->host_idle_ns / 1e9);
     return say("%s; its stream %s%s; its host %s", describe_enqueued(wait, theirs).text,
                theirs->stream_waits ? "waits in " : "does not wait in this queue",
                theirs->stream_waits ? mg_phrase_incident(&theirs->stream).text : "", host.text);

@@ -2,7 +2,17 @@
 #ifndef MG_CORE_WATCH_DIAGNOSIS_H
 #define MG_CORE_WATCH_DIAGNOSIS_H
 
+#include "core/watch/driver_call.h"
 #include "core/watch/incident.h"
+
+/* What a rank that has waited long tells its peer. Plain bytes. */
+typedef struct mg_query {
+    mg_incident wait;
+    uint64_t pair; /* the partner's id, for a persistent request */
+    /* Its direct calls of the wait's kind that may have matched one of the peer's, on its other
+     * queues. */
+    uint64_t calls_elsewhere;
+} mg_query;
 
 /* How a rank stands towards a peer's wait. Plain bytes. */
 typedef struct mg_testimony {
@@ -17,11 +27,14 @@ typedef struct mg_testimony {
     bool has_stray;
     int32_t stray_tag;
 
+    char wrong_queue[48]; /* the name of another queue that has that other side, or empty */
+
     bool stream_waits;
     mg_incident stream;
     uint32_t other_queue; /* the number of one of its process's that waits, or 0 */
     bool host_waits, host_matches, leaving, failed;
-    uint64_t host_idle_ns; /* since it last enqueued anything */
+    uint64_t host_idle_ns;    /* since it last enqueued anything */
+    mg_driver_call host_call; /* looked for only while one of its streams waits */
 
     int32_t kind; /* MPIX_GPU_STREAM_* */
     bool loads_lazily;

@@ -1,5 +1,6 @@
 #include "core/watch/health.h"
 
+#include <inttypes.h>
 #include <sched.h>
 
 #include "core/queue.h"
@@ -83,4 +84,25 @@ const char *mg_health_failure(mg_queue *queue)
     while (health->state == FAILING)
         sched_yield();
     return health->state == FAILED ? health->failure : NULL;
+}
+
+int mg_health_truncation(const mg_queue *queue, uint64_t known, uint64_t count)
+{
+    if (known)
+        return MG_FAIL(MPI_ERR_TRUNCATE,
+                       "more receives were truncated (%" PRIu64 " since the last report)",
+                       count - known);
+    const mg_incident first = mg_incident_read(&mg_queue_report(queue)->truncation);
+    char more[64] = "";
+    if (count > 1)
+        snprintf(more, sizeof more, "; %" PRIu64 " more receives were truncated", count - 1);
+    char which[48];
+    if (mg_incident_is_collective(&first))
+        snprintf(which, sizeof which, "in %s", mg_collective_name((int32_t)first.tag));
+    else
+        snprintf(which, sizeof which, "with tag %d", (int)first.tag);
+    return MG_FAIL(MPI_ERR_TRUNCATE,
+                   "the message from rank %d %s has %" PRIu64
+                   " bytes, but its receive has room for %" PRIu64 ", so it was truncated%s",
+                   (int)first.peer, which, first.length, first.capacity, more);
 }

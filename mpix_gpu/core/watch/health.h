@@ -3,6 +3,7 @@
 #define MG_CORE_WATCH_HEALTH_H
 
 #include <stdatomic.h>
+#include <stdint.h>
 
 #include "util/error.h"
 
@@ -23,5 +24,8 @@ void mg_health_abandon(struct mg_queue *queue, const char *cause);
 void mg_health_abort(struct mg_queue *queue);
 /* The cause, or null while the queue is well. */
 const char *mg_health_failure(struct mg_queue *queue);
+/* Returns MPI_ERR_TRUNCATE, with a message about `count` truncations, of which the first `known`
+ * have been told of. The stream describes only the first since the host's last wait. */
+int mg_health_truncation(const struct mg_queue *queue, uint64_t known, uint64_t count);
 
 #endif

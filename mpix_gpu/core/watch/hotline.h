@@ -20,10 +20,7 @@ typedef struct mg_call {
     uint32_t kind;
     uint64_t serial; /* of a question, and of its answer */
     union {
-        struct {
-            mg_incident wait;
-            uint64_t pair;
-        } question;
+        mg_query question;
         mg_testimony answer;
         mg_deed deed;
     };

@@ -64,10 +64,9 @@ static void report(const mg_queue *queue, const mg_inquiry *inquiry)
 
 static void ask(mg_queue *queue, mg_inquiry *inquiry, uint64_t now)
 {
-    const mg_call call = {
-        .kind = MG_QUESTION,
-        .serial = ++queue->watchdog.questions,
-        .question = {inquiry->wait, mg_testimony_find_partner(queue, &inquiry->wait)}};
+    const mg_call call = {.kind = MG_QUESTION,
+                          .serial = ++queue->watchdog.questions,
+                          .question = mg_testimony_ask(queue, &inquiry->wait)};
     inquiry->serial = call.serial;
     inquiry->asked_at = now;
     inquiry->outstanding = true;

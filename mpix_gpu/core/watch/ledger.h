@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "device/protocol/layout.h"
+#include "util/thread.h"
 
 /* The direct calls that name one peer: the sends, then the receives. */
 typedef struct mg_account {
@@ -17,7 +18,14 @@ typedef struct mg_ledger {
     mg_account *accounts;              /* MG_ANY's, then by rank */
     _Atomic uint64_t launches, pauses; /* the latter of the host's own waits */
     _Atomic uint64_t team_calls;
+    _Atomic pid_t thread; /* that made the last call */
+    int *world_ranks;     /* by rank; constant */
 } mg_ledger;
+
+static inline void mg_ledger_note_thread(mg_ledger *ledger)
+{
+    atomic_store_explicit(&ledger->thread, mg_thread_id(), memory_order_relaxed);
+}
 
 static inline uint64_t mg_ledger_count(_Atomic uint64_t *counter)
 {

@@ -22,7 +22,6 @@ typedef struct history {
 } history;
 
 typedef struct mg_notice {
-    SLIST_ENTRY(mg_notice) link;
     mg_queue *queue;
     mg_deed deed;
     bool once;
@@ -45,10 +44,6 @@ void mg_order_destroy(mg_order *order)
             free(each);
         }
         free(calls);
-    }
-    for (mg_notice *each = SLIST_FIRST(&order->captured), *next; each; each = next) {
-        next = SLIST_NEXT(each, link);
-        free(each);
     }
     mg_map_destroy(&order->by_peer);
     pthread_mutex_destroy(&order->lock);
@@ -201,10 +196,10 @@ int mg_order_enqueue(mg_queue *queue, mg_deed deed, uint32_t count, const mg_wit
     *notice = (mg_notice){.queue = queue, .deed = deed, .once = once};
     memcpy(notice->witnesses, witnesses, count * sizeof *witnesses);
     notice->count = list_each_once(notice->witnesses, count);
-    const int status = device->ops->call(device, announce, notice);
+    int status = device->ops->call(device, announce, notice);
     if (status != MPI_SUCCESS)
         free(notice);
     else if (!once)
-        SLIST_INSERT_HEAD(&queue->order.captured, notice, link);
+        status = mg_captures_hold(&queue->captures, free, notice);
     return status;
 }

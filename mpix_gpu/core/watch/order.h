@@ -14,7 +14,6 @@ typedef struct mg_order {
     pthread_mutex_t lock;
     mg_map by_peer;
     _Atomic uint64_t unconfirmed; /* calls that receive from a peer who has not told of its own */
-    SLIST_HEAD(, mg_notice) captured;
 } mg_order;
 
 typedef struct mg_witness {

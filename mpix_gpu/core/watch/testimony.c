@@ -1,26 +1,12 @@
 #include "core/watch/testimony.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "core/ending.h"
 #include "device/protocol/index.h"
 #include "mpix_gpu.h"
 
-enum { CUDA_CONNECTIONS = 8, HIP_HARDWARE_QUEUES = 4, LOCK_TRIES = 100, LOCK_NAP_NS = 200000 };
-
-mg_testimony mg_testimony_of_runtime(int kind)
-{
-    const bool cuda = kind == MPIX_GPU_STREAM_CUDA;
-    const char *loading = getenv(cuda ? "CUDA_MODULE_LOADING" : "HIP_ENABLE_DEFERRED_LOADING");
-    const char *queues = getenv(cuda ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES");
-    return (mg_testimony){.kind = kind,
-                          .loads_lazily =
-                              !loading || strcasecmp(loading, cuda ? "EAGER" : "0") != 0,
-                          .hardware_queues = queues ? (int32_t)strtol(queues, NULL, 10)
-                                             : cuda ? CUDA_CONNECTIONS
-                                                    : HIP_HARDWARE_QUEUES};
-}
+enum { LOCK_TRIES = 100, LOCK_NAP_NS = 200000 };
 
 /* Its holder may be blocked in the driver for as long as the stall lasts. */
 static bool try_lock(mg_matcher *matcher)
@@ -33,7 +19,7 @@ static bool try_lock(mg_matcher *matcher)
     return false;
 }
 
-uint64_t mg_testimony_find_partner(mg_queue *queue, const mg_incident *wait)
+static uint64_t find_partner(mg_queue *queue, const mg_incident *wait)
 {
     uint64_t id = 0;
     const mg_pair *pair;
@@ -76,8 +62,65 @@ static void count_direct(const mg_ledger *ledger, int peer, bool receives, mg_te
     mine->last_tag = (named->calls[receives] ? named : any)->last_tags[receives];
 }
 
-mg_testimony mg_testimony_give(mg_queue *queue, int peer, const mg_incident *wait, uint64_t pair)
+/* A search of the process's other queues for one side of a message. */
+typedef struct search {
+    const mg_queue *queue;
+    const mg_incident *wait;
+    int peer;
+    bool receives;             /* the side that is looked for */
+    uint64_t calls, wildcards; /* that name the peer, and receives from any source */
+    char fitting[sizeof((mg_testimony){0}.wrong_queue)];
+} search;
+
+static bool has_fitting_pair(mg_queue *queue, int peer, const mg_incident *wait)
 {
+    mg_testimony found = {0};
+    if (!try_lock(&queue->matcher))
+        return false;
+    survey_pairs(&queue->matcher, peer, wait, 0, &found);
+    pthread_mutex_unlock(&queue->matcher.lock);
+    return found.has_fitting;
+}
+
+static void search_queue(mg_queue *other, void *context)
+{
+    search *self = context;
+    int peer = 0;
+    while (peer < other->peers.terms.size &&
+           other->ledger.world_ranks[peer] != self->queue->ledger.world_ranks[self->peer])
+        peer++;
+    if (other == self->queue || peer == other->peers.terms.size)
+        return;
+    const mg_account *account = mg_ledger_account(&other->ledger, peer);
+    const uint64_t calls = account->calls[self->receives];
+    self->calls += calls;
+    self->wildcards += self->receives ? mg_ledger_account(&other->ledger, MG_ANY)->calls[true] : 0;
+    if (mg_incident_is_match(self->wait)
+            ? has_fitting_pair(other, peer, self->wait)
+            : calls && (mg_fits(account->last_tags[self->receives], (int32_t)self->wait->tag) ||
+                        mg_fits((int32_t)self->wait->tag, account->last_tags[self->receives])))
+        snprintf(self->fitting, sizeof self->fitting, "%.*s", (int)sizeof self->fitting - 1,
+                 other->name);
+}
+
+static search search_other_queues(const mg_queue *queue, int peer, const mg_incident *wait,
+                                  bool receives)
+{
+    search found = {.queue = queue, .wait = wait, .peer = peer, .receives = receives};
+    if (mg_incident_is_direct(wait) || mg_incident_is_match(wait))
+        mg_ending_visit(search_queue, &found);
+    return found;
+}
+
+mg_query mg_testimony_ask(mg_queue *queue, const mg_incident *wait)
+{
+    const search own = search_other_queues(queue, (int)wait->peer, wait, wait->role == MG_RECV);
+    return (mg_query){*wait, find_partner(queue, wait), own.calls + own.wildcards};
+}
+
+mg_testimony mg_testimony_give(mg_queue *queue, int peer, const mg_query *query)
+{
+    const mg_incident *wait = &query->wait;
     mg_testimony mine = queue->watchdog.standing;
     mine.leaving = mg_mail_presence(queue->peers.node.mail, queue->peers.node.rank) == MG_LEFT;
     mine.failed = mg_health_failure(queue);
@@ -86,8 +129,14 @@ mg_testimony mg_testimony_give(mg_queue *queue, int peer, const mg_incident *wai
     else if (!wait->lanes)
         count_direct(&queue->ledger, peer, wait->role != MG_RECV, &mine);
     if (try_lock(&queue->matcher)) {
-        survey_pairs(&queue->matcher, peer, wait, pair, &mine);
+        survey_pairs(&queue->matcher, peer, wait, query->pair, &mine);
         pthread_mutex_unlock(&queue->matcher.lock);
     }
+    const search elsewhere = search_other_queues(queue, peer, wait, wait->role != MG_RECV);
+    if (mg_incident_is_match(wait) || elsewhere.calls > query->calls_elsewhere)
+        memcpy(mine.wrong_queue, elsewhere.fitting, sizeof mine.wrong_queue);
+    if (mine.kind != MPIX_GPU_STREAM_HOST && (mine.stream_waits || mine.other_queue) &&
+        !mine.host_waits)
+        mine.host_call = mg_driver_call_of(queue->ledger.thread);
     return mine;
 }

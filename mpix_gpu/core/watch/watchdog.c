@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/watch/testimony.h"
-#include "util/log.h"
 #include "util/pause.h"
 #include "util/thread.h"
 
@@ -13,7 +12,6 @@
 #define LONG_WAIT_NS (WATCH_NS / 2)
 #define FRESH_NS (4 * WATCH_NS)
 #define BELL_CHECK_NS MG_NS_PER_SECOND
-#define UNHEARD_FAILURE_NS MG_NS_PER_SECOND
 
 /* Those of the process whose streams wait. */
 static LIST_HEAD(, mg_watchdog) waiting;
@@ -35,14 +33,42 @@ static void tell_process(mg_watchdog *self, bool stream_waits)
     pthread_mutex_unlock(&waiting_lock);
 }
 
+/* A long gap between two rounds is a suspension of the job. Those within one wait add up. */
+static void watch_clock(mg_watchdog *self, uint64_t now)
+{
+    const uint64_t gap_ns = self->watched_at ? now - self->watched_at : 0;
+    if (gap_ns <= MG_LONGEST_GAP_NS)
+        return;
+    if (self->watched_at - self->resumed_at > self->standing.stream.waited_ns)
+        self->suspended_ns = 0;
+    self->suspended_ns += gap_ns - MG_LONGEST_GAP_NS;
+    self->resumed_at = now;
+}
+
+/* The stream's figure for a wait includes the suspensions, if the wait began before the last. */
+static uint64_t count_wait(const mg_watchdog *self, uint64_t by_stream_ns, uint64_t now)
+{
+    const bool spans = by_stream_ns > now - self->resumed_at;
+    return by_stream_ns - (spans ? mg_min(self->suspended_ns, by_stream_ns) : 0);
+}
+
+/* The stream's last answer is a round old, and its next may be a round late. */
+static enum mg_question next_question(const mg_queue *queue, uint64_t waited_ns)
+{
+    return queue->timeout_ns && waited_ns + 2 * WATCH_NS >= queue->timeout_ns
+               ? MG_ASK_WAIT_OR_TIME_OUT
+               : MG_ASK_WAIT;
+}
+
 /* The stream writes its incident only while the question stands. */
 static void watch_stream(mg_queue *queue, uint64_t now)
 {
     mg_watchdog *self = &queue->watchdog;
     mg_report *report = mg_queue_report(queue);
     if (!__atomic_load_n(&report->asked, __ATOMIC_ACQUIRE)) {
-        const mg_incident wait = mg_incident_read(&report->waiting);
-        __atomic_store_n(&report->asked, 1, __ATOMIC_RELEASE);
+        mg_incident wait = mg_incident_read(&report->waiting);
+        wait.waited_ns = count_wait(self, wait.waited_ns, now);
+        __atomic_store_n(&report->asked, next_question(queue, wait.waited_ns), __ATOMIC_RELEASE);
         self->standing.stream = wait;
         self->stream_seen_at = wait.waited_ns >= LONG_WAIT_NS ? now : 0;
         if (wait.waited_ns)
@@ -78,19 +104,6 @@ static void watch_host(mg_queue *queue, uint64_t now)
         mg_inquiry_follow(queue, MG_MATCH_WAIT, &match, now);
 }
 
-/* A program that waits only with the GPU's own calls would take its buffers for good. */
-static void watch_failure(mg_queue *queue, const char *cause, uint64_t now)
-{
-    mg_watchdog *self = &queue->watchdog;
-    self->failed_at = self->failed_at ? self->failed_at : now;
-    if (self->failure_logged || queue->failure_reported ||
-        now - self->failed_at < UNHEARD_FAILURE_NS)
-        return;
-    self->failure_logged = true;
-    mg_log(MG_LOG_WARN, "%s has failed, and what it has received since is undefined: %s",
-           queue->name, cause);
-}
-
 static uint64_t bell_check_ns(const mg_queue *queue)
 {
     const uint64_t limit =
@@ -118,14 +131,13 @@ static void watch_bells(mg_queue *queue, uint64_t now, bool failed)
 
 static void make_round(mg_queue *queue, uint64_t now)
 {
+    watch_clock(&queue->watchdog, now);
     const int status = mg_peers_check(&queue->peers);
     if (status != MPI_SUCCESS)
         mg_health_fail_as(queue, status, mg_message());
     mg_order_watch(queue, now);
-    const char *failure = mg_health_failure(queue);
-    if (failure)
-        watch_failure(queue, failure, now);
-    watch_bells(queue, now, failure);
+    mg_unheard_watch(queue);
+    watch_bells(queue, now, mg_health_failure(queue));
     watch_stream(queue, now);
     watch_host(queue, now);
     queue->watchdog.watched_at = now;
@@ -141,10 +153,9 @@ static void take_calls(mg_queue *queue)
         } else if (call.kind == MG_DEED) {
             mg_order_hear(queue, peer, call.deed);
         } else {
-            const mg_call reply = {
-                .kind = MG_ANSWER,
-                .serial = call.serial,
-                .answer = mg_testimony_give(queue, peer, &call.question.wait, call.question.pair)};
+            const mg_call reply = {.kind = MG_ANSWER,
+                                   .serial = call.serial,
+                                   .answer = mg_testimony_give(queue, peer, &call.question)};
             mg_hotline_send(hotline, peer, &reply);
         }
     }
@@ -178,7 +189,9 @@ int mg_watchdog_start(mg_queue *queue)
     pthread_mutex_init(&self->hotline.lock, NULL);
     pthread_mutex_init(&self->lock, NULL);
     self->number = queue->number;
-    self->standing = mg_testimony_of_runtime(queue->device->identity.kind);
+    self->standing = (mg_testimony){.kind = queue->device->identity.kind,
+                                    .loads_lazily = queue->device->loads_lazily,
+                                    .hardware_queues = queue->device->hardware_queues};
     if (queue->peers.terms.has_bells) {
         self->silent_bells = calloc(MG_BELLS, sizeof *self->silent_bells);
         if (!self->silent_bells)

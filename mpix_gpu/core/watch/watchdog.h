@@ -24,8 +24,8 @@ typedef struct mg_watchdog {
     /* The thread's. */
     mg_testimony standing; /* the part that is the same for every peer */
     uint64_t questions, launches, pauses;
-    uint64_t watched_at, launched_at, stream_seen_at, failed_at, bells_checked_at;
-    bool failure_logged;
+    uint64_t watched_at, launched_at, stream_seen_at, bells_checked_at;
+    uint64_t resumed_at, suspended_ns;
     uint64_t *silent_bells; /* as they were at the last check */
     uint32_t number;        /* the queue's */
     LIST_ENTRY(mg_watchdog) waiting;

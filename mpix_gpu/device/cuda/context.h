@@ -4,12 +4,12 @@
 
 #include "device/cuda/driver.h"
 #include "device/gpu/release.h"
+#include "device/gpu/streams.h"
 
 typedef struct mg_cuda {
     mg_gpu base;
-    CUcontext context;
-    CUstream stream;
     CUstream side; /* for set-up, which must not queue behind the program's work */
+    struct mg_upload *upload;
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
 } mg_cuda;
@@ -20,17 +20,22 @@ typedef struct mg_visit {
     CUstreamCaptureMode mode;
 } mg_visit;
 
-/* `relax` is for calls that are safe beside a capture, but that CUDA would refuse during one. */
-static inline mg_visit mg_cuda_enter(CUcontext context, bool relax)
+/* `relax` is for calls that are safe beside a capture, but that CUDA would refuse during one. It
+ * fails if the program has reset the GPU, after which the driver crashes on our old handles. */
+static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_visit *visit)
 {
-    mg_visit visit = {false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
+    unsigned long long id;
     CUcontext current = NULL;
+    if (mg_driver.cuCtxGetId(place.context, &id) != CUDA_SUCCESS || id != place.context_id)
+        return MG_FAIL(MPI_ERR_OTHER,
+                       "the queue's CUDA context is gone: free the queue before cudaDeviceReset");
+    *visit = (mg_visit){false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
     mg_driver.cuCtxGetCurrent(&current);
-    if (current != context)
-        visit.pushed = mg_driver.cuCtxPushCurrent(context) == CUDA_SUCCESS;
+    if (current != place.context)
+        visit->pushed = mg_driver.cuCtxPushCurrent(place.context) == CUDA_SUCCESS;
     if (relax)
-        mg_driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
-    return visit;
+        mg_driver.cuThreadExchangeStreamCaptureMode(&visit->mode);
+    return MPI_SUCCESS;
 }
 
 /* Ends the stay, and turns the result of its work into an error class. */
@@ -44,8 +49,11 @@ static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doi
     return mg_driver_check(result, doing);
 }
 
-/* stream.c */
-bool mg_cuda_is_capturing(mg_device *device);
+/* events.c */
+extern const mg_gpu_calls mg_cuda_calls;
+int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
+void mg_cuda_unmark(mg_device *device, mg_marker marker);
+bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 /* A query's result is an answer, or an error. */
 CUresult mg_cuda_answer(CUresult result, bool *yes);
 
@@ -58,9 +66,16 @@ int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
+
+/* upload.c */
+int mg_cuda_upload_create(mg_cuda *self);
+void mg_cuda_upload_destroy(mg_cuda *self);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
+
+/* defaults.c: what is in force, in the device's context. */
+void mg_cuda_note_settings(mg_device *device);
 
 /* vmm.c */
 int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t bytes,

@@ -37,6 +37,7 @@ static void load(void)
     }
 #define FIND(name) find(#name, &mg_driver.name);
     MG_DRIVER_CALLS(FIND)
+    find("cuStreamGetCaptureInfo", (void *)&mg_driver.get_capture_info);
 }
 
 int mg_driver_load(void)

@@ -7,6 +7,7 @@
 #define MG_DRIVER_CALLS(X)                                                                         \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
+    X(cuCtxGetId)                                                                                  \
     X(cuCtxPopCurrent)                                                                             \
     X(cuCtxPushCurrent)                                                                            \
     X(cuDeviceGetAttribute)                                                                        \
@@ -19,6 +20,7 @@
     X(cuEventRecord)                                                                               \
     X(cuFuncGetAttribute)                                                                          \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphRetainUserObject)                                                                     \
     X(cuIpcCloseMemHandle)                                                                         \
     X(cuIpcGetMemHandle)                                                                           \
     X(cuIpcOpenMemHandle)                                                                          \
@@ -38,26 +40,29 @@
     X(cuMemRetainAllocationHandle)                                                                 \
     X(cuMemSetAccess)                                                                              \
     X(cuMemUnmap)                                                                                  \
+    X(cuMemcpy2DAsync)                                                                             \
     X(cuMemcpyAsync)                                                                               \
-    X(cuMemcpyHtoDAsync)                                                                           \
-    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetLoadingMode)                                                                      \
     X(cuPointerGetAttribute)                                                                       \
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamBatchMemOp)                                                                          \
-    X(cuStreamCreate)                                                                              \
     X(cuStreamCreateWithPriority)                                                                  \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamGetCtx)                                                                              \
-    X(cuStreamIsCapturing)                                                                         \
+    X(cuStreamGetFlags)                                                                            \
     X(cuStreamQuery)                                                                               \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuUserObjectCreate)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
 #define MG_DRIVER_MEMBER(name) __typeof__(name) *name;
 extern struct mg_driver {
     MG_DRIVER_CALLS(MG_DRIVER_MEMBER)
+    /* Releases differ in its last two or three arguments, which are all passed as null. */
+    CUresult (*get_capture_info)(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                 CUgraph *graph, void *, void *, void *);
 } mg_driver;
 
 /* Fails, with the reason, if there is no usable GPU. */

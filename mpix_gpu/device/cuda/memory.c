@@ -24,7 +24,8 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
     void *answers[] = {&found->type,  &found->exportable, &found->id,   &found->context,
                        &found->start, &found->address,    &found->bytes};
     *found = (allocation){0};
-    const mg_visit visit = mg_cuda_enter(self->context, false);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, false, &visit));
     return mg_cuda_leave(visit,
                          mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
                                                           answers, (CUdeviceptr)pointer),
@@ -38,7 +39,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     allocation found, last;
     MG_TRY(describe(self, buffer, &found));
     const uint64_t room = found.bytes - ((uintptr_t)buffer - (uintptr_t)found.start);
-    if (!found.type && mg_cuda_is_capturing(device) && !mg_host_can_read(buffer)) {
+    if (!found.type && mg_gpu_is_capturing(device) && !mg_host_can_read(buffer)) {
         /* An allocation of the graph being captured has an address, but no memory yet. */
         *reach = MG_REACH_STREAM;
         *address = (char *)buffer;
@@ -62,7 +63,8 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
                        "the buffer %p needs %" PRIu64
                        " bytes, but its allocation ends after %" PRIu64,
                        buffer, bytes, room);
-    *reach = !found.exportable || found.context == self->context ? MG_REACH_PEERS : MG_REACH_STREAM;
+    *reach = !found.exportable || found.context == self->base.place.context ? MG_REACH_PEERS
+                                                                            : MG_REACH_STREAM;
     *address = found.address;
     return MPI_SUCCESS;
 }
@@ -86,7 +88,8 @@ int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_re
     MG_TRY(describe(self, address, &found));
     if (!found.exportable)
         return mg_cuda_export_mapped(self, address, bytes, remote);
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     MG_TRY(mg_cuda_leave(visit, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
                          "making an IPC handle"));
     *remote = (mg_remote){{.id = found.id, .bytes = found.bytes, .memory = MG_MEMORY_DEVICE},
@@ -95,50 +98,65 @@ int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_re
     return MPI_SUCCESS;
 }
 
-/* Makes a segment reachable, or else closes it. */
-static int pin(const mg_cuda *self, mg_region *region)
+static int register_segment(const mg_cuda *self, mg_region *region)
 {
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     CUresult result =
         mg_driver.cuMemHostRegister(region->host, region->name.bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
     CUdeviceptr address = 0;
     if (result == CUDA_SUCCESS)
         result = mg_driver.cuMemHostGetDevicePointer(&address, region->host, 0);
     memcpy(&region->address, &address, sizeof address);
-    if (result != CUDA_SUCCESS)
-        mg_segment_close(region);
     return mg_cuda_leave(visit, result, "pinning host memory");
 }
 
-int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+/* Makes a segment reachable, or else closes it. */
+static int pin(const mg_cuda *self, mg_region *region)
 {
-    const mg_cuda *self = (mg_cuda *)device;
-    if (memory != MG_MEMORY_DEVICE) {
-        MG_TRY(mg_segment_create(memory, bytes, region));
-        return pin(self, region);
-    }
+    const int status = register_segment(self, region);
+    if (status != MPI_SUCCESS)
+        mg_segment_close(region);
+    return status;
+}
+
+static int allocate(mg_device *device, uint64_t bytes, mg_region *region)
+{
     CUdeviceptr address = 0;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
     MG_TRY(mg_cuda_leave(visit, mg_driver.cuMemAlloc(&address, bytes), "allocating device memory"));
-    *region = (mg_region){.name = {.bytes = bytes, .memory = memory}};
+    *region = (mg_region){.name = {.bytes = bytes, .memory = MG_MEMORY_DEVICE}};
     memcpy(&region->address, &address, sizeof address);
 
     /* Where IPC does not work the name stays empty, and the peer's import fails. */
     mg_remote remote;
     if (mg_cuda_export(device, region->address, bytes, &remote) == MPI_SUCCESS)
         region->name = remote.region;
-    bool settled;
-    int status = mg_cuda_clear(device, region->address, bytes);
-    if (status == MPI_SUCCESS)
-        status = mg_cuda_settle(device, true, &settled);
-    if (status != MPI_SUCCESS)
-        mg_gpu_release(device, region);
-    return status;
+    return MPI_SUCCESS;
+}
+
+int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    bytes = mg_round_up(bytes, sizeof(uint64_t));
+    const bool reused = mg_gpu_reuse(&self->base, memory, bytes, region);
+    if (memory == MG_MEMORY_DEVICE) {
+        if (!reused)
+            MG_TRY(allocate(device, bytes, region));
+        return mg_gpu_zero(device, region, bytes);
+    }
+    if (reused)
+        return mg_gpu_zero(device, region, bytes);
+    MG_TRY(mg_segment_create(memory, bytes, region));
+    return pin(self, region);
 }
 
 int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region)
 {
     const mg_cuda *self = (mg_cuda *)device;
+    if (mg_gpu_reuse_import(&self->base, name, region))
+        return MPI_SUCCESS;
     if (name->memory == MG_MEMORY_SHARED) {
         MG_TRY(mg_segment_open(name, region));
         return pin(self, region);
@@ -150,7 +168,8 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
     CUipcMemHandle handle;
     CUdeviceptr address = 0;
     memcpy(&handle, name->ipc, sizeof handle);
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     MG_TRY(mg_cuda_leave(
         visit, mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
         "mapping a peer's device memory"));
@@ -161,7 +180,8 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
 
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
 {
-    const mg_visit visit = mg_cuda_enter(place.context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(place, true, &visit));
     const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
                             : region->name.by_descriptor ? mg_cuda_unmap(region)
                             : region->imported
@@ -176,7 +196,8 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     const size_t bytes = (size_t)getpagesize();
     char *page = (char *)doorbell - (uintptr_t)doorbell % bytes;
     CUdeviceptr mapped = 0;
-    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
     CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     if (result != CUDA_SUCCESS) {
         result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
@@ -187,31 +208,4 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     }
     memcpy(address, &mapped, sizeof mapped);
     return mg_cuda_leave(visit, result, "mapping the NIC's doorbell");
-}
-
-int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    return mg_cuda_leave(visit,
-                         mg_driver.cuMemcpyHtoDAsync((CUdeviceptr)address, data, bytes, self->side),
-                         "setting up device memory");
-}
-
-int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    return mg_cuda_leave(visit,
-                         mg_driver.cuMemsetD8Async((CUdeviceptr)address, 0, bytes, self->side),
-                         "clearing device memory");
-}
-
-int mg_cuda_settle(mg_device *device, bool wait, bool *settled)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    const CUresult result =
-        wait ? mg_driver.cuStreamSynchronize(self->side) : mg_driver.cuStreamQuery(self->side);
-    return mg_cuda_leave(visit, mg_cuda_answer(result, settled), "setting up device memory");
 }

@@ -15,9 +15,24 @@ enum {
     EARLY_LAUNCH_ARCHITECTURE = 90,
 };
 
+/* Around each call that gives the stream work. */
+static int begin_entry(mg_gpu *self, mg_visit *visit)
+{
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const int status = mg_cuda_enter(self->place, false, visit);
+    if (status != MPI_SUCCESS)
+        mg_gpu_enqueue_end(self, status);
+    return status;
+}
+
+static int end_entry(mg_gpu *self, mg_visit visit, CUresult result, const char *doing)
+{
+    return mg_gpu_enqueue_end(self, mg_cuda_leave(visit, result, doing));
+}
+
 static int cuda_launch(mg_device *device, const mg_op *op)
 {
-    const mg_cuda *self = (mg_cuda *)device;
+    mg_cuda *self = (mg_cuda *)device;
     /* The kernel's start-up then overlaps the end of the one before it. */
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
@@ -27,21 +42,21 @@ static int cuda_launch(mg_device *device, const mg_op *op)
                                    .blockDimX = op->head.threads,
                                    .blockDimY = 1,
                                    .blockDimZ = 1,
-                                   .hStream = self->stream,
+                                   .hStream = self->base.stream,
                                    .attrs = &early,
                                    .numAttrs = self->launches_early};
     CUfunction kernel = self->kernels[op->head.kernel][op->head.carried <= MG_FEW_STEPS];
     void *arguments[] = {(void *)op};
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    mg_gpu_enqueue_begin();
-    const CUresult result = mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL);
-    mg_gpu_enqueue_end();
-    return mg_cuda_leave(visit, result, "launching a kernel");
+    mg_visit visit;
+    MG_TRY(begin_entry(&self->base, &visit));
+    return end_entry(&self->base, visit,
+                     mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
+                     "launching a kernel");
 }
 
 static int cuda_await_bells(mg_device *device, uint32_t count, uint64_t *const bells[])
 {
-    const mg_cuda *self = (mg_cuda *)device;
+    mg_gpu *self = (mg_gpu *)device;
     CUstreamBatchMemOpParams waits[MG_MAX_STEPS];
     memset(waits, 0, count * sizeof *waits);
     for (uint32_t i = 0; i < count; i++) {
@@ -50,120 +65,67 @@ static int cuda_await_bells(mg_device *device, uint32_t count, uint64_t *const b
         waits[i].waitValue.value = MG_BELL_RUNG;
         waits[i].waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
     }
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    mg_gpu_enqueue_begin();
-    const CUresult result = mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0);
-    mg_gpu_enqueue_end();
-    return mg_cuda_leave(visit, result, "enqueuing a stream wait");
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(self, visit, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
+                     "enqueuing a stream wait");
 }
 
 static int cuda_call(mg_device *device, void (*function)(void *), void *argument)
 {
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    return mg_cuda_leave(visit, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
-                         "enqueuing a host function");
-}
-
-static int cuda_mark(mg_device *device, mg_marker *marker)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    CUevent event = NULL;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    CUresult result = mg_driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-    if (result == CUDA_SUCCESS)
-        result = mg_driver.cuEventRecord(event, self->stream);
-    if (result != CUDA_SUCCESS && event)
-        mg_driver.cuEventDestroy(event);
-    marker->event = event;
-    return mg_cuda_leave(visit, result, "recording an event");
-}
-
-CUresult mg_cuda_answer(CUresult result, bool *yes)
-{
-    *yes = result == CUDA_SUCCESS;
-    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
-}
-
-static int cuda_has_passed(mg_device *device, mg_marker marker, bool *passed)
-{
-    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
-    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuEventQuery(marker.event), passed),
-                         "waiting for the stream");
-}
-
-static void cuda_unmark(mg_device *device, mg_marker marker)
-{
-    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
-    mg_driver.cuEventDestroy(marker.event);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_gpu *self = (mg_gpu *)device;
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(self, visit, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
+                     "enqueuing a host function");
 }
 
 static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
 {
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    return mg_cuda_leave(
-        visit, mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
+    mg_gpu *self = (mg_gpu *)device;
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(
+        self, visit,
+        mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
         "enqueuing a copy");
+}
+
+static int create_side_stream(mg_cuda *self, int priority)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    return mg_cuda_leave(
+        visit, mg_driver.cuStreamCreateWithPriority(&self->side, CU_STREAM_NON_BLOCKING, priority),
+        "creating a stream");
 }
 
 /* Its kernels are tiny, and should not have to wait until the program's have all been placed. */
 static int cuda_open_beside(mg_device *device, mg_device **beside)
 {
+    const mg_cuda *parent = (mg_cuda *)device;
     mg_cuda *self = malloc(sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    *self = *(mg_cuda *)device;
-    self->base.per_thread = false;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    const int status = mg_cuda_leave(
-        visit, mg_driver.cuStreamCreateWithPriority(&self->side, CU_STREAM_NON_BLOCKING, INT_MIN),
-        "creating a stream");
+    *self = *parent;
+    self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
+    self->base.device.pause = NULL;
+    self->upload = NULL;
+    const int status = create_side_stream(self, INT_MIN);
     if (status != MPI_SUCCESS) {
         free(self);
         return status;
     }
-    self->stream = self->side;
+    self->base.stream = self->side;
     mg_gpu_enrol(&self->base);
     *beside = &self->base.device;
     return MPI_SUCCESS;
 }
 
-static int cuda_follow(mg_device *device, mg_device *other)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    mg_marker marker;
-    MG_TRY(cuda_mark(other, &marker));
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    const int status = mg_cuda_leave(
-        visit, mg_driver.cuStreamWaitEvent(self->stream, marker.event, 0), "joining two streams");
-    cuda_unmark(other, marker);
-    return status;
-}
-
-static int cuda_is_idle(mg_device *device, bool *idle)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuStreamQuery(self->stream), idle),
-                         "testing the stream");
-}
-
-bool mg_cuda_is_capturing(mg_device *device)
-{
-    const mg_cuda *self = (mg_cuda *)device;
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const mg_visit visit = mg_cuda_enter(self->context, false);
-    const CUresult result = mg_driver.cuStreamIsCapturing(self->stream, &status);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
-    /* The default stream is as good as captured while a stream that it waits for is. */
-    return status != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-}
-
 static int cuda_within(mg_device *device, int (*function)(void *), void *argument)
 {
-    const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
     const int result = function(argument);
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
     return result;
@@ -172,10 +134,14 @@ static int cuda_within(mg_device *device, int (*function)(void *), void *argumen
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
+    mg_visit visit;
+    mg_cuda_upload_destroy(self);
     mg_gpu_withdraw(&self->base);
-    const mg_visit visit = mg_cuda_enter(self->context, true);
-    mg_driver.cuStreamDestroy(self->side);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_gpu_streams_destroy(&self->base);
+    if (self->side && mg_cuda_enter(self->base.place, true, &visit) == MPI_SUCCESS) {
+        mg_driver.cuStreamDestroy(self->side);
+        mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    }
     free(self);
 }
 
@@ -185,15 +151,18 @@ static const mg_device_ops cuda_ops = {
     .call = cuda_call,
     .copy = cuda_copy,
     .open_beside = cuda_open_beside,
-    .follow = cuda_follow,
-    .mark = cuda_mark,
-    .is_idle = cuda_is_idle,
-    .is_capturing = mg_cuda_is_capturing,
+    .follow = mg_gpu_follow,
+    .set_stream = mg_gpu_set_stream,
+    .await_stream = mg_gpu_await_stream,
+    .mark = mg_gpu_mark,
+    .is_idle = mg_gpu_is_idle,
+    .is_capturing = mg_gpu_is_capturing,
+    .watch_graph = mg_cuda_watch_graph,
     .collect = mg_gpu_collect,
     .forsake = mg_gpu_forsake,
     .close = cuda_close,
-    .has_passed = cuda_has_passed,
-    .unmark = cuda_unmark,
+    .has_passed = mg_cuda_has_passed,
+    .unmark = mg_cuda_unmark,
     .locate = mg_cuda_locate,
     .identify = mg_cuda_identify,
     .export_buffer = mg_cuda_export,
@@ -275,35 +244,40 @@ static int load_kernels(mg_cuda *self)
     return MPI_SUCCESS;
 }
 
-int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
+static int prepare(mg_cuda *self)
 {
-    CUcontext context;
-    MG_TRY(mg_driver_load());
-    MG_TRY(find_context(stream, &context));
-    mg_cuda *self = calloc(1, sizeof *self);
-    if (!self)
-        return MG_NO_MEMORY();
-    self->context = context;
-    self->stream = stream;
-    self->base = (mg_gpu){.device.ops = &cuda_ops,
-                          .place.context = context,
-                          .release_now = mg_cuda_release_now,
-                          .per_thread = stream == CU_STREAM_PER_THREAD};
-    mg_gpu_set_limits(&self->base.device, WARP, settings);
-
-    const mg_visit visit = mg_cuda_enter(context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     int status = identify(self);
     if (status == MPI_SUCCESS)
         status = load_kernels(self);
-    if (status == MPI_SUCCESS)
-        status = mg_driver_check(mg_driver.cuStreamCreate(&self->side, CU_STREAM_NON_BLOCKING),
-                                 "creating a stream");
+    mg_cuda_note_settings(&self->base.device);
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
-    if (status != MPI_SUCCESS) {
-        free(self);
-        return status;
-    }
+    MG_TRY(status);
+    MG_TRY(create_side_stream(self, 0));
+    return mg_cuda_upload_create(self);
+}
+
+int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    CUcontext context;
+    mg_gpu_place place;
+    MG_TRY(mg_driver_load());
+    MG_TRY(find_context(stream, &context));
+    MG_TRY(
+        mg_driver_check(mg_driver.cuCtxGetId(context, &place.context_id), "identifying the GPU"));
+    place.context = context;
+    mg_cuda *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->base = (mg_gpu){
+        .device.ops = &cuda_ops, .calls = &mg_cuda_calls, .place = place, .stream = stream};
+    mg_gpu_set_limits(&self->base.device, WARP, settings);
     mg_gpu_enrol(&self->base);
-    *device = &self->base.device;
-    return MPI_SUCCESS;
+    const int status = prepare(self);
+    if (status == MPI_SUCCESS)
+        *device = &self->base.device;
+    else
+        cuda_close(&self->base.device);
+    return status;
 }

@@ -71,7 +71,8 @@ int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t byt
 {
     char *start = NULL;
     size_t mapped = 0;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     CUresult result = mg_driver.cuPointerGetAttribute(
         (void *)&start, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, (CUdeviceptr)address);
     if (result == CUDA_SUCCESS)
@@ -92,9 +93,10 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
         if (found->name.id == name->id)
             break;
     if (found && --found->users == 0) {
-        const mg_visit visit = mg_cuda_enter(((mg_cuda *)device)->context, true);
+        mg_visit visit;
         close(found->name.file.fd);
-        mg_cuda_leave(visit, mg_driver.cuMemRelease(found->handle), "ending an export");
+        if (mg_cuda_enter(((mg_gpu *)device)->place, true, &visit) == MPI_SUCCESS)
+            mg_cuda_leave(visit, mg_driver.cuMemRelease(found->handle), "ending an export");
         LIST_REMOVE(found, link);
         free(found);
     }
@@ -147,7 +149,8 @@ int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_re
                        strerror(errno));
     CUmemGenericAllocationHandle handle;
     CUdeviceptr address = 0;
-    const mg_visit visit = mg_cuda_enter(self->context, true);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
     CUresult result = mg_driver.cuMemImportFromShareableHandle(
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so */
         &handle, (void *)fd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);

@@ -5,10 +5,10 @@
 #include <hip/hip_runtime_api.h>
 
 #include "device/gpu/release.h"
+#include "device/gpu/streams.h"
 
 typedef struct mg_hip {
     mg_gpu base;
-    hipStream_t stream;
     hipStream_t side; /* for set-up, which must not queue behind the program's work */
 } mg_hip;
 
@@ -25,6 +25,12 @@ mg_stay mg_hip_enter(mg_gpu_place place, bool relax);
 int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing);
 /* A query's result is an answer, or an error. */
 hipError_t mg_hip_answer(hipError_t result, bool *yes);
+
+/* events.c */
+extern const mg_gpu_calls mg_hip_calls;
+int mg_hip_has_passed(mg_device *device, mg_marker marker, bool *passed);
+void mg_hip_unmark(mg_device *device, mg_marker marker);
+bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 
 /* memory.c */
 int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,

@@ -107,6 +107,8 @@ static void give_name(mg_region *region)
 int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
     const mg_hip *self = (mg_hip *)device;
+    if (mg_gpu_reuse(&self->base, memory, bytes, region))
+        return mg_gpu_zero(device, region, bytes);
     if (memory != MG_MEMORY_DEVICE) {
         MG_TRY(mg_segment_create(memory, bytes, region));
         return pin(self, region);
@@ -120,18 +122,14 @@ int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_r
     }
     MG_TRY(mg_hip_leave(stay, result == hipSuccess && !address ? hipErrorOutOfMemory : result,
                         "allocating fine-grained device memory"));
-    bool settled;
-    int status = mg_hip_clear(device, address, bytes);
-    if (status == MPI_SUCCESS)
-        status = mg_hip_settle(device, true, &settled);
-    if (status != MPI_SUCCESS)
-        mg_gpu_release(device, region);
-    return status;
+    return mg_gpu_zero(device, region, bytes);
 }
 
 int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region)
 {
     const mg_hip *self = (mg_hip *)device;
+    if (mg_gpu_reuse_import(&self->base, name, region))
+        return MPI_SUCCESS;
     if (name->memory == MG_MEMORY_SHARED) {
         MG_TRY(mg_segment_open(name, region));
         return pin(self, region);

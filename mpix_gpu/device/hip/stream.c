@@ -7,19 +7,25 @@
 #include "device/hip/context.h"
 #include "mpix_gpu.h"
 
+enum { USUAL_HARDWARE_QUEUES = 4 };
+
+static int end_entry(mg_gpu *self, mg_stay stay, hipError_t result, const char *doing)
+{
+    return mg_gpu_enqueue_end(self, mg_hip_leave(stay, result, doing));
+}
+
 static int hip_launch(mg_device *device, const mg_op *op)
 {
-    const mg_hip *self = (mg_hip *)device;
+    mg_gpu *self = (mg_gpu *)device;
     const void *kernel =
         mg_gpu_kernel((enum mg_kernel)op->head.kernel, op->head.carried <= MG_FEW_STEPS);
     void *arguments[] = {(void *)op};
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
-    mg_gpu_enqueue_begin();
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
     const hipError_t result =
         hipLaunchKernel(kernel, (dim3){op->head.seats, 1, 1}, (dim3){op->head.threads, 1, 1},
                         arguments, 0, self->stream);
-    mg_gpu_enqueue_end();
-    return mg_hip_leave(stay, result, "launching a kernel");
+    return end_entry(self, stay, result, "launching a kernel");
 }
 
 /* A bell is only a hint, and the kernel behind it does the real wait. Processes share an AMD GPU
@@ -32,32 +38,21 @@ static int hip_await_bells(mg_device *device, uint32_t count, uint64_t *const be
 
 static int hip_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
 {
-    const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
-    return mg_hip_leave(stay, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
-                        "enqueuing a copy");
-}
-
-static bool hip_is_capturing(mg_device *device)
-{
-    const mg_hip *self = (mg_hip *)device;
-    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
-    const hipError_t result = hipStreamIsCapturing(self->stream, &status);
-    if (result != hipSuccess)
-        (void)hipGetLastError();
-    mg_hip_leave(stay, hipSuccess, NULL);
-    /* The default stream is as good as captured while a stream that it waits for is. */
-    return status != hipStreamCaptureStatusNone || result == hipErrorStreamCaptureImplicit;
+    mg_gpu *self = (mg_gpu *)device;
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    return end_entry(self, stay, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
+                     "enqueuing a copy");
 }
 
 #ifdef MG_HAVE_HIP_HOST_FUNC
 static int hip_call(mg_device *device, void (*function)(void *), void *argument)
 {
-    const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
-    return mg_hip_leave(stay, hipLaunchHostFunc(self->stream, function, argument),
-                        "enqueuing a host function");
+    mg_gpu *self = (mg_gpu *)device;
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    return end_entry(self, stay, hipLaunchHostFunc(self->stream, function, argument),
+                     "enqueuing a host function");
 }
 #else
 typedef struct call {
@@ -75,60 +70,23 @@ static void run_call(hipStream_t stream, hipError_t status, void *argument)
 
 static int hip_call(mg_device *device, void (*function)(void *), void *argument)
 {
-    const mg_hip *self = (mg_hip *)device;
-    if (hip_is_capturing(device))
+    mg_gpu *self = (mg_gpu *)device;
+    if (mg_gpu_is_capturing(device))
         return MG_FAIL(
             MPI_ERR_UNSUPPORTED_OPERATION,
             "this HIP cannot capture a host function, which a pageable buffer needs too");
+    MG_TRY(mg_gpu_enqueue_begin(self));
     call *wanted = malloc(sizeof *wanted);
     if (!wanted)
-        return MG_NO_MEMORY();
+        return mg_gpu_enqueue_end(self, MG_NO_MEMORY());
     *wanted = (call){function, argument};
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    const mg_stay stay = mg_hip_enter(self->place, false);
     const hipError_t result = hipStreamAddCallback(self->stream, run_call, wanted, 0);
     if (result != hipSuccess)
         free(wanted);
-    return mg_hip_leave(stay, result, "enqueuing a host function");
+    return end_entry(self, stay, result, "enqueuing a host function");
 }
 #endif
-
-static int hip_mark(mg_device *device, mg_marker *marker)
-{
-    const mg_hip *self = (mg_hip *)device;
-    hipEvent_t event = NULL;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
-    /* The host reads statuses and pinned buffers once this has passed. */
-    hipError_t result =
-        hipEventCreateWithFlags(&event, hipEventDisableTiming | hipEventReleaseToSystem);
-    if (result == hipSuccess)
-        result = hipEventRecord(event, self->stream);
-    if (result != hipSuccess && event)
-        (void)hipEventDestroy(event);
-    marker->event = event;
-    return mg_hip_leave(stay, result, "recording an event");
-}
-
-static int hip_has_passed(mg_device *device, mg_marker marker, bool *passed)
-{
-    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
-    return mg_hip_leave(stay, mg_hip_answer(hipEventQuery(marker.event), passed),
-                        "waiting for the stream");
-}
-
-static void hip_unmark(mg_device *device, mg_marker marker)
-{
-    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
-    (void)hipEventDestroy(marker.event);
-    mg_hip_leave(stay, hipSuccess, NULL);
-}
-
-static int hip_is_idle(mg_device *device, bool *idle)
-{
-    const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
-    return mg_hip_leave(stay, mg_hip_answer(hipStreamQuery(self->stream), idle),
-                        "testing the stream");
-}
 
 static int hip_within(mg_device *device, int (*function)(void *), void *argument)
 {
@@ -142,6 +100,7 @@ static void hip_close(mg_device *device)
 {
     mg_hip *self = (mg_hip *)device;
     mg_gpu_withdraw(&self->base);
+    mg_gpu_streams_destroy(&self->base);
     const mg_stay stay = mg_hip_enter(self->base.place, true);
     (void)hipStreamDestroy(self->side);
     mg_hip_leave(stay, hipSuccess, NULL);
@@ -154,14 +113,17 @@ static const mg_device_ops hip_ops = {
     .await_bells = hip_await_bells,
     .call = hip_call,
     .copy = hip_copy,
-    .mark = hip_mark,
-    .is_idle = hip_is_idle,
-    .is_capturing = hip_is_capturing,
+    .set_stream = mg_gpu_set_stream,
+    .await_stream = mg_gpu_await_stream,
+    .mark = mg_gpu_mark,
+    .is_idle = mg_gpu_is_idle,
+    .is_capturing = mg_gpu_is_capturing,
+    .watch_graph = mg_hip_watch_graph,
     .collect = mg_gpu_collect,
     .forsake = mg_gpu_forsake,
     .close = hip_close,
-    .has_passed = hip_has_passed,
-    .unmark = hip_unmark,
+    .has_passed = mg_hip_has_passed,
+    .unmark = mg_hip_unmark,
     .locate = mg_hip_locate,
     .identify = mg_hip_identify,
     .create = mg_hip_create,
@@ -237,12 +199,11 @@ int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
     mg_hip *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    self->stream = stream;
-    self->base = (mg_gpu){.device.ops = &hip_ops,
-                          .place = place,
-                          .release_now = mg_hip_release_now,
-                          /* NOLINTNEXTLINE(performance-no-int-to-ptr): HIP's own constant */
-                          .per_thread = stream == hipStreamPerThread};
+    self->base =
+        (mg_gpu){.device.ops = &hip_ops, .calls = &mg_hip_calls, .place = place, .stream = stream};
+    const char *queues = getenv("GPU_MAX_HW_QUEUES");
+    self->base.device.hardware_queues =
+        queues ? (int32_t)strtol(queues, NULL, 10) : USUAL_HARDWARE_QUEUES;
     const char *doing = "identifying the GPU";
     const mg_stay stay = mg_hip_enter(place, true);
     hipError_t result = identify(&self->base.device, place.ordinal, settings);

@@ -26,6 +26,13 @@ static mg_worker *worker_of(mg_device *device)
     return ((host_device *)device)->worker;
 }
 
+static int push(mg_device *device, mg_job_function *run, const void *data, size_t bytes)
+{
+    for (uint32_t polls = 0; !mg_worker_push(worker_of(device), run, data, bytes); polls++)
+        mg_device_pause(device, polls);
+    return MPI_SUCCESS;
+}
+
 static void run_op(void *grid, const void *op)
 {
     mg_grid_run(grid, op);
@@ -33,9 +40,7 @@ static void run_op(void *grid, const void *op)
 
 static int host_launch(mg_device *device, const mg_op *op)
 {
-    mg_worker_push(worker_of(device), run_op, op,
-                   offsetof(mg_op, steps) + op->head.carried * sizeof(mg_step));
-    return MPI_SUCCESS;
+    return push(device, run_op, op, offsetof(mg_op, steps) + op->head.carried * sizeof(mg_step));
 }
 
 static void run_bells(void *grid, const void *data)
@@ -51,8 +56,7 @@ static int host_await_bells(mg_device *device, uint32_t count, uint64_t *const b
     uint64_t *list[MG_MAX_STEPS + 1];
     memcpy(list, bells, count * sizeof *list);
     list[count] = NULL;
-    mg_worker_push(worker_of(device), run_bells, list, (count + 1) * sizeof *list);
-    return MPI_SUCCESS;
+    return push(device, run_bells, list, (count + 1) * sizeof *list);
 }
 
 static void run_call(void *grid, const void *data)
@@ -65,8 +69,7 @@ static void run_call(void *grid, const void *data)
 static int host_call_in_order(mg_device *device, void (*function)(void *), void *argument)
 {
     const host_call call = {function, argument};
-    mg_worker_push(worker_of(device), run_call, &call, sizeof call);
-    return MPI_SUCCESS;
+    return push(device, run_call, &call, sizeof call);
 }
 
 typedef struct host_copy_job {
@@ -85,8 +88,7 @@ static void run_copy(void *grid, const void *data)
 static int host_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
 {
     const host_copy_job job = {to, from, bytes};
-    mg_worker_push(worker_of(device), run_copy, &job, sizeof job);
-    return MPI_SUCCESS;
+    return push(device, run_copy, &job, sizeof job);
 }
 
 static int host_open_beside(mg_device *device, mg_device **beside)
@@ -111,8 +113,16 @@ static void run_follow(void *grid, const void *data)
 static int host_follow(mg_device *device, mg_device *other)
 {
     const host_position ahead = {worker_of(other), mg_worker_pushed(worker_of(other))};
-    mg_worker_push(worker_of(device), run_follow, &ahead, sizeof ahead);
-    return MPI_SUCCESS;
+    return push(device, run_follow, &ahead, sizeof ahead);
+}
+
+/* mpix_gpu.h turns a null stream into the other one, if the program is compiled for that. */
+static int host_check_stream(mg_device *device, void *stream)
+{
+    (void)device;
+    return stream && stream != MPIX_GPU_PER_THREAD_STREAM
+               ? MG_FAIL(MPI_ERR_ARG, "the stream of an MPIX_GPU_STREAM_HOST queue must be NULL")
+               : MPI_SUCCESS;
 }
 
 static int host_mark(mg_device *device, mg_marker *marker)
@@ -183,10 +193,10 @@ static uint64_t host_identify(mg_device *device, const void *buffer)
     return mg_host_has_page(buffer);
 }
 
-static uint64_t host_count_put_off(mg_device *device)
+static mg_put_off host_count_put_off(mg_device *device)
 {
     (void)device;
-    return 0;
+    return (mg_put_off){0, 0};
 }
 
 static int host_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
@@ -246,7 +256,8 @@ static int host_settle(mg_device *device, bool wait, bool *settled)
     return MPI_SUCCESS;
 }
 
-/* No export_buffer: host_locate never says that peers can map a buffer. */
+/* No export_buffer: host_locate never says that peers can map a buffer. No watch_graph: nothing is
+ * captured. */
 static const mg_device_ops host_ops = {
     .launch = host_launch,
     .await_bells = host_await_bells,
@@ -254,6 +265,8 @@ static const mg_device_ops host_ops = {
     .copy = host_copy,
     .open_beside = host_open_beside,
     .follow = host_follow,
+    .set_stream = host_check_stream,
+    .await_stream = host_check_stream,
     .mark = host_mark,
     .is_idle = host_is_idle,
     .is_capturing = host_is_capturing,
@@ -279,8 +292,7 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
 {
     const uint32_t blocks = (uint32_t)mg_max(1, (uint64_t)settings->blocks);
     const uint32_t threads = (uint32_t)mg_max(1, (uint64_t)settings->threads);
-    if (stream)
-        return MG_FAIL(MPI_ERR_ARG, "the stream of an MPIX_GPU_STREAM_HOST queue must be NULL");
+    MG_TRY(host_check_stream(NULL, stream));
     if (blocks * threads > MAX_GRID_THREADS)
         return MG_FAIL(MPI_ERR_ARG,
                        "%u blocks of %u threads (MPIX_GPU_BLOCKS, MPIX_GPU_THREADS) are more than "

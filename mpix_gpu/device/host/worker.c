@@ -84,11 +84,11 @@ int mg_worker_create(void *context, mg_worker **worker)
     return status;
 }
 
-void mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, size_t bytes)
+bool mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, size_t bytes)
 {
     const uint64_t position = worker->pushed, size = sizeof(job) + mg_round_up(bytes, JOB_ALIGN);
-    for (uint32_t polls = 0; position + size - worker->finished > BUFFER_BYTES; polls++)
-        mg_pause(polls);
+    if (position + size - worker->finished > BUFFER_BYTES)
+        return false;
     job *next = job_at(worker, position);
     *next = (job){run, size};
     if (bytes)
@@ -99,6 +99,7 @@ void mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, s
         pthread_cond_signal(&worker->wake);
         pthread_mutex_unlock(&worker->lock);
     }
+    return true;
 }
 
 uint64_t mg_worker_pushed(const mg_worker *worker)
@@ -113,7 +114,8 @@ uint64_t mg_worker_finished(const mg_worker *worker)
 
 void mg_worker_destroy(mg_worker *worker)
 {
-    mg_worker_push(worker, NULL, NULL, 0);
+    for (uint32_t polls = 0; !mg_worker_push(worker, NULL, NULL, 0); polls++)
+        mg_pause(polls);
     pthread_join(worker->thread, NULL);
     pthread_cond_destroy(&worker->wake);
     pthread_mutex_destroy(&worker->lock);

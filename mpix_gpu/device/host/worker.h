@@ -2,6 +2,7 @@
 #ifndef MG_DEVICE_HOST_WORKER_H
 #define MG_DEVICE_HOST_WORKER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,8 +10,8 @@ typedef struct mg_worker mg_worker;
 typedef void mg_job_function(void *context, const void *data);
 
 int mg_worker_create(void *context, mg_worker **worker);
-/* Copies the data, and waits if the buffer is full. One thread at a time. */
-void mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, size_t bytes);
+/* Copies the data, or returns false if the buffer is full. One thread at a time. */
+bool mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, size_t bytes);
 /* Both only grow, and are equal when the worker is idle. Any thread may ask. */
 uint64_t mg_worker_pushed(const mg_worker *worker);
 uint64_t mg_worker_finished(const mg_worker *worker);

@@ -44,16 +44,6 @@ MG_FN uint64_t mg_low_bytes(uint64_t bits, uint32_t bytes)
     return bytes < sizeof bits ? bits & ((UINT64_C(1) << 8 * bytes) - 1) : bits;
 }
 
-/* Clears what lies past the buffer's end, so that no arithmetic is done on it. */
-MG_FN mg_packet mg_unit_trim(mg_packet unit, uint32_t left)
-{
-    if (MG_RARELY(left < MG_UNIT_BYTES)) {
-        unit.low = mg_low_bytes(unit.low, left);
-        unit.high = left > MG_PACKET_BYTES ? mg_low_bytes(unit.high, left - MG_PACKET_BYTES) : 0;
-    }
-    return unit;
-}
-
 /* A float is exact as a double, and so is the product of two. */
 MG_FN double mg_real_of(uint64_t bits, uint32_t bytes)
 {
@@ -76,10 +66,12 @@ MG_FN uint64_t mg_bits_of(double real, uint32_t bytes)
     return bits;
 }
 
+/* Without its sign, a NaN's bits are above those of infinity. */
 MG_FN bool mg_is_nan(mg_number number, uint64_t bits)
 {
-    const double real = number.kind == MG_REAL ? mg_real_of(bits, number.bytes) : 0;
-    return MG_IS_NAN(real);
+    return number.kind == MG_REAL &&
+           (number.bytes == sizeof(float) ? (uint32_t)bits << 1 > 0xff000000U
+                                          : bits << 1 > UINT64_C(0xffe0000000000000));
 }
 
 MG_FN bool mg_is_less(mg_number number, uint64_t one, uint64_t other)
@@ -126,12 +118,17 @@ MG_FN mg_packet mg_couples_combine(mg_arithmetic how, mg_packet one, mg_packet o
                                    mg_bits_of(a * d + b * c, bytes)};
         return product;
     }
-    const uint64_t mine = mg_low_bytes(one.low, bytes), theirs = mg_low_bytes(other.low, bytes);
-    const bool their_nan = mg_is_nan(how.number, theirs);
-    if (their_nan != mg_is_nan(how.number, mine))
-        return their_nan ? other : one;
-    const bool less = !their_nan && mg_is_less(how.number, theirs, mine);
-    if (less || (!their_nan && mg_is_less(how.number, mine, theirs)))
+    uint64_t mine = mg_low_bytes(one.low, bytes), theirs = mg_low_bytes(other.low, bytes);
+    /* A NaN wins. So the two are compared as 0 and as bits that are 2 as a float, and about 2 as a
+     * double. */
+    const uint64_t two = UINT64_C(0x4000000040000000);
+    const bool my_nan = mg_is_nan(how.number, mine), their_nan = mg_is_nan(how.number, theirs);
+    if (my_nan || their_nan) {
+        mine = my_nan == (how.reduction == MG_MAXLOC) ? two : 0;
+        theirs = their_nan == (how.reduction == MG_MAXLOC) ? two : 0;
+    }
+    const bool less = mg_is_less(how.number, theirs, mine);
+    if (less || mg_is_less(how.number, mine, theirs))
         return less == (how.reduction == MG_MINLOC) ? other : one;
     return mg_is_less(how.index, mg_low_bytes(other.high, how.index.bytes),
                       mg_low_bytes(one.high, how.index.bytes))

@@ -110,6 +110,14 @@ MG_FN void mg_bulk_move_units(mg_group group, const mg_team *team, mg_shift shif
     }
 }
 
+/* A reduction computes on whole units, and what an earlier call has left in the last one could
+ * overflow, which a program may trap. */
+MG_FN void mg_pad_unit(mg_group group, char *outbox, uint32_t bytes)
+{
+    for (uint32_t at = bytes; mg_thread(group) == 0 && at % MG_UNIT_BYTES; at++)
+        outbox[at] = 0;
+}
+
 MG_FN void mg_bulk_move(mg_group group, const mg_team *team, mg_shift shift, bool puts)
 {
     if (team->by_units) {
@@ -122,6 +130,8 @@ MG_FN void mg_bulk_move(mg_group group, const mg_team *team, mg_shift shift, boo
         char *user = mg_stretch_start(haul.user);
         if (!haul.user.bytes)
             continue;
+        if (MG_RARELY(puts && team->reduces && haul.user.bytes % MG_UNIT_BYTES))
+            mg_pad_unit(group, haul.plain, (uint32_t)haul.user.bytes);
         if (!MG_RARELY(haul.user.view.shape))
             mg_copy(group, puts ? haul.plain : user, puts ? user : haul.plain, haul.user.bytes);
         else if (puts)
@@ -151,8 +161,7 @@ MG_FN void mg_bulk_reduce(mg_group group, const mg_team *team, mg_shift shift)
                         (uint64_t *)(mg_outbox(team, first + i, shift, team->rank) + at));
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
-                const mg_packet unit =
-                    first + i == team->rank ? mine : mg_unit_trim(units[i], bytes - at);
+                const mg_packet unit = first + i == team->rank ? mine : units[i];
                 if (first + i < team->size)
                     result = first + i ? mg_units_combine(team->how, result, unit) : unit;
             }

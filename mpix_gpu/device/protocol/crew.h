@@ -52,12 +52,12 @@ MG_FN enum mg_verdict mg_leader_rule(const mg_op *op, const mg_step *awaited,
                                      const mg_step *forsaken, uint64_t waited)
 {
     const mg_engine_head *head = &op->head.engine->head;
-    const bool aborts = mg_peek(&head->report->abort), asked = mg_peek(&head->report->asked);
+    const uint64_t aborts = mg_peek(&head->report->abort), asked = mg_peek(&head->report->asked);
     if (aborts) {
         mg_fail(op, NULL, MG_FAULT_NONE);
     } else if (forsaken) {
         mg_fail(op, forsaken, MG_FAULT_PEER);
-    } else if (head->timeout_ns && waited > head->timeout_ns) {
+    } else if (asked == MG_ASK_WAIT_OR_TIME_OUT && waited > head->timeout_ns) {
         mg_fail(op, awaited, MG_FAULT_TIMEOUT);
     } else if (asked) {
         mg_incident_write(&head->report->waiting, op, awaited, waited);

@@ -358,11 +358,16 @@ typedef struct mg_incident {
     uint64_t store_full;        /* no more unmatched messages can be set aside */
 } mg_incident;
 
+/* Only the host knows for how long the job was suspended, while a GPU's clock ran on. So a wait
+ * times out only when the host's question allows it. */
+enum mg_question { MG_NO_QUESTION, MG_ASK_WAIT, MG_ASK_WAIT_OR_TIME_OUT };
+
 /* In host memory. The stream writes each incident ahead of its word. */
 typedef struct mg_report {
-    uint64_t abort;       /* set by the host */
-    uint64_t asked;       /* set by the host, and cleared by the next wait that is long */
-    uint64_t truncations; /* cleared by the host; the incident is the first */
+    uint64_t abort; /* set by the host */
+    uint64_t asked; /* an mg_question of the host, which the next long wait clears */
+    uint64_t
+        truncations; /* cleared by the host once the stream is idle; the incident is the first */
     uint64_t fault;
     mg_incident waiting, truncation, failure;
 } mg_report;

@@ -7,6 +7,7 @@
 #include "device/pool.h"
 #include "transport/fabric/endpoint.h"
 #include "transport/fabric/feed.h"
+#include "util/pause.h"
 #include "util/ranges.h"
 
 enum {
@@ -74,7 +75,7 @@ typedef struct mg_contact {
     /* The progress thread's. */
     int sending;
     bool reached; /* by a letter */
-    uint64_t refused_since;
+    mg_stopwatch refused;
     unsigned told;
     uint64_t told_at;
     LIST_HEAD(, mg_feed) riders; /* under the lock of the feeds */

@@ -72,9 +72,9 @@ static int find_or_create(const mg_settings *settings, const mg_terms *terms,
     struct fi_info *info;
     MG_TRY(mg_libfabric_load(settings->libfabric));
     MG_TRY(mg_provider_choose(settings, terms, device, &traits, &info));
-    SLIST_FOREACH(*nic, &nics, link)
-    if (is_same((*nic)->info, info))
-        break;
+    SLIST_FOREACH (*nic, &nics, link)
+        if (is_same((*nic)->info, info))
+            break;
     const int status = *nic ? MPI_SUCCESS : create(traits, info, nic);
     if (!*nic || (*nic)->info != info)
         mg_libfabric.freeinfo(info);

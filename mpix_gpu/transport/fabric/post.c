@@ -107,9 +107,7 @@ static void note_refusal(mg_fabric *fabric, mg_contact *contact)
     const mg_traits *traits = fabric->endpoint.nic->traits;
     if (contact->sending || traits->doorbells)
         return;
-    const uint64_t now = mg_clock_ns();
-    contact->refused_since = contact->refused_since ? contact->refused_since : now;
-    if (now - contact->refused_since >
+    if (mg_stopwatch_read(&contact->refused) >
         (contact->reached && traits->over_ip ? PLAIN_REFUSAL_NS : REFUSAL_NS))
         mg_fabric_lose(fabric, contact, "no connection to it can be made");
 }
@@ -130,7 +128,7 @@ static bool send_first(mg_fabric *fabric, mg_contact *contact)
         note_refusal(fabric, contact);
         return false;
     }
-    contact->refused_since = 0;
+    contact->refused = (mg_stopwatch){0};
     take_first(fabric, &contact->held, NULL, true);
     tray->stage = MG_POSTED;
     tray->contact = contact;

@@ -15,7 +15,13 @@ static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *nam
                   mg_mapping **mapping)
 {
     mg_device *device = mappings->device;
-    if (buffer && mappings->buffers + device->ops->count_put_off(device) >= mappings->most)
+    const mg_put_off put_off = device->ops->count_put_off(device);
+    if (buffer && put_off.bytes > mappings->most_put_off_bytes)
+        return MG_FAIL(MPI_ERR_NO_MEM,
+                       "%" PRIu64 " MiB that peers may have freed are still mapped, which is past "
+                       "MPIX_GPU_MAX_LENT; MPIX_GpuQueue_wait unmaps them",
+                       put_off.bytes >> 20);
+    if (buffer && mappings->buffers + put_off.regions >= mappings->most)
         return MG_FAIL(
             MPI_ERR_NO_MEM,
             "%" PRIu64
@@ -52,6 +58,15 @@ int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
     (*mapping)->users++;
     *address = (*mapping)->region.address + remote->offset;
     return MPI_SUCCESS;
+}
+
+void mg_mappings_make_room(const mg_mappings *mappings)
+{
+    mg_device *device = mappings->device;
+    const mg_put_off put_off = device->ops->count_put_off(device);
+    if (2 * put_off.bytes > mappings->most_put_off_bytes ||
+        (put_off.regions && 2 * (mappings->buffers + put_off.regions) > mappings->most))
+        device->ops->collect(device);
 }
 
 void mg_mapping_release(mg_mappings *mappings, mg_mapping **mapping)
