@@ -62,7 +62,8 @@ def make_arrays(library: str) -> tuple[Any, Any, int | None, list[int]]:
         return a, b, xp.cuda.get_current_stream().ptr, [a.data.ptr, b.data.ptr]
     stream = None
     if xp.cuda.is_available():
-        stream, a, b = xp.cuda.Stream().cuda_stream, a.cuda(), b.cuda()
+        xp.cuda.set_stream(xp.cuda.Stream())
+        stream, a, b = xp.cuda.current_stream().cuda_stream, a.cuda(), b.cuda()
     return a, b, stream, [a.data_ptr(), b.data_ptr()]
 
 

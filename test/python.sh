@@ -58,6 +58,19 @@ it_says_whether_mpi4py_runs_on_our_mpi() {
     fi
 }
 
+# TEST_WHEELS is a folder with the wheels of mpi4py and setuptools.
+it_works_beside_the_wheel_of_mpi4py_in_either_order() {
+    [[ -d ${TEST_WHEELS-} && -d source ]] || skip "TEST_WHEELS is not set"
+    unset PYTHONPATH
+    "$python" -m venv fresh
+    MPICC=$bin/mpicc fresh/bin/pip install --no-index --find-links "$TEST_WHEELS" ./source
+    for imports in 'mpix_gpu, mpi4py.MPI' 'mpi4py.MPI, mpix_gpu'; do
+        expect 0 '^2' "$bin/mpiexec" -n 2 fresh/bin/python -c "import $imports
+with mpix_gpu.Queue(mpi4py.MPI.COMM_WORLD) as q:
+    print(q.size)"
+    done
+}
+
 its_tests_pass() {
     need_package
     for ranks in 1 3; do
@@ -82,6 +95,27 @@ END
     expect 0 'the stream has finished' "$python" early.py returns
     expect 0 'the stream has finished' "$python" early.py finalizes
     expect failure 'the program has ended without waiting for it' "$python" early.py exits
+}
+
+a_forked_child_leaves_at_once_and_the_queue_goes_on() {
+    need_package
+    cat >forks.py <<'END'
+import os, sys, threading, mpi4py
+mpi4py.rc.finalize = False
+import mpix_gpu
+from mpi4py import MPI
+gate, data = threading.Event(), bytearray(1)
+with mpix_gpu.Queue(MPI.COMM_WORLD) as q:
+    q.call(gate.wait)
+    q.Sendrecv(b"7", 0, recvbuf=data)
+    if not (child := os.fork()):
+        sys.exit(0)
+    status = os.waitpid(child, 0)[1]
+    gate.set()
+print(f"the child's status is {status}, and the data {data.decode()}")
+MPI.Finalize()
+END
+    expect 0 "status is 0, and the data 7" "$python" forks.py
 }
 
 the_example_solves_with_numpy() {
@@ -119,5 +153,6 @@ the_benchmarks_run() {
 }
 
 run_cases pip_builds_it_with_our_mpicc_alone it_says_whether_mpi4py_runs_on_our_mpi its_tests_pass \
+    it_works_beside_the_wheel_of_mpi4py_in_either_order a_forked_child_leaves_at_once_and_the_queue_goes_on \
     a_script_that_ends_early_ends_well the_example_solves_with_numpy the_example_solves_with_torch \
     the_example_solves_on_a_gpu_with_cupy the_example_solves_on_a_gpu_with_torch the_benchmarks_run

@@ -1,8 +1,10 @@
 """Builds the extension with the mpicc of an installed mpix-gpu."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 from glob import glob
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from setuptools.errors import PlatformError
 
 SOURCES, HEADERS = (sorted(glob(f"src/mpix_gpu/*.{kind}")) for kind in "ch")
 QUICKSTART = Path(__file__).resolve().parents[1].parent / "build/install/bin/mpicc"
+# mpi4py's wheel knows an MPICH only by this name. Debian's and Cray's have others.
+WHEEL_MPICH = "libmpi.so.12"
 
 
 def is_ours(mpicc: str) -> bool:
@@ -32,11 +36,34 @@ def find_mpicc() -> str:
     )
 
 
+def is_renamed_mpich(mpicc: str, library: Path) -> bool:
+    """Builds a library of that name which holds nothing, and only depends on the MPI."""
+    library.parent.mkdir(parents=True, exist_ok=True)
+    flags = ["-shared", f"-Wl,--as-needed,-soname,{WHEEL_MPICH}", "-o", str(library)]
+    source = "int MPI_Finalize(void);\nint (*mpix_gpu_needs_mpi)(void) = MPI_Finalize;\n"
+    subprocess.run([mpicc, "-x", "c", "-", *flags], input=source, text=True, check=True)
+    return bool(re.search(rb"libmpi\w+\.so\.12\0", library.read_bytes()))
+
+
 class BuildWithMpicc(build_ext):
+    def give_mpich_the_wheels_name(self, mpicc: str) -> None:
+        """mpi4py then finds it in the environment's lib folder if it is imported first, and
+        through the extension if that is."""
+        alias = Path(self.build_temp, WHEEL_MPICH)
+        if not is_renamed_mpich(mpicc, alias):
+            return
+        self.compiler.linker_so.append(f"-Wl,-soname,{WHEEL_MPICH}")
+        # It must not replace a real MPI. Some installers build in an environment of their own.
+        prefixes = sys.prefix, os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")
+        present = [Path(prefix, "lib", WHEEL_MPICH) for prefix in prefixes if prefix]
+        if all(b"mpix_gpu_needs_mpi" in each.read_bytes() for each in present if each.exists()):
+            self.distribution.data_files = [("lib", [str(alias)])]
+
     def build_extensions(self) -> None:
         mpicc = find_mpicc()
         self.compiler.compiler_so = [mpicc, "-O2", "-fPIC"]
         self.compiler.linker_so = [mpicc, "-shared"]
+        self.give_mpich_the_wheels_name(mpicc)
         # Python's own library folder may hold another MPI.
         self.compiler.library_dirs = []
         # An earlier build may have been for another installation.

@@ -9,6 +9,8 @@ from mpi4py import MPI
 
 import mpix_gpu
 
+DELAY_CYCLES = 200_000_000
+
 
 class NumPy:
     stream = None
@@ -43,17 +45,24 @@ class TorchOnGpu(TorchOnHost):
         super().__init__()
         if not self.torch.cuda.is_available():
             pytest.skip("no GPU")
-        self.stream = self.torch.cuda.Stream()
+        self.new_stream, self.synchronize = self.torch.cuda.Stream, self.torch.cuda.synchronize
+        self.stream = self.new_stream()
 
-    def current(self):
-        return self.torch.cuda.stream(self.stream)
+    def current(self, stream=None):
+        return self.torch.cuda.stream(stream or self.stream)
+
+    def handle(self, stream):
+        return stream.cuda_stream
+
+    def delay(self):
+        self.torch.cuda._sleep(DELAY_CYCLES)
 
     def array(self, values):
         return super().array(values).cuda()
 
-    def capture(self, work):
+    def capture(self, work, stream=None):
         graph = self.torch.cuda.CUDAGraph()
-        with self.torch.cuda.graph(graph, stream=self.stream):
+        with self.torch.cuda.graph(graph, stream=stream or self.stream):
             work()
         return graph.replay
 
@@ -65,10 +74,21 @@ class CuPy:
             self.cupy.cuda.runtime.getDeviceCount()
         except RuntimeError:
             pytest.skip("no GPU")
-        self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        self.stream, self.synchronize = self.new_stream(), self.cupy.cuda.runtime.deviceSynchronize
 
-    def current(self):
-        return self.stream
+    def new_stream(self):
+        return self.cupy.cuda.Stream(non_blocking=True)
+
+    def current(self, stream=None):
+        return stream or self.stream
+
+    def handle(self, stream):
+        return stream.ptr
+
+    def delay(self):
+        spin = f"for (long long end = clock64() + {DELAY_CYCLES}; clock64() < end;) {{}}"
+        kernel = self.cupy.RawKernel(f'extern "C" __global__ void delay() {{ {spin} }}', "delay")
+        kernel((1,), (1,), ())
 
     def array(self, values):
         return self.cupy.array(numpy.array(values))
@@ -76,10 +96,11 @@ class CuPy:
     def host(self, array):
         return array.get()
 
-    def capture(self, work):
-        self.stream.begin_capture()
-        work()
-        graph = self.stream.end_capture()
+    def capture(self, work, stream=None):
+        with self.current(stream) as captured:
+            captured.begin_capture()
+            work()
+            graph = captured.end_capture()
         return lambda: graph.launch(self.stream)
 
 

@@ -203,10 +203,38 @@ def test_a_functions_exception_fails_the_queue(ring):
         if q.rank == 0:
             q.call(q.Barrier)
             q.call(later.append, 1)
-        q.Barrier()
+        with contextlib.suppress(mpix_gpu.Error):  # the queue may have failed by now
+            q.Barrier()
         with pytest.raises(RuntimeError, match="must not use" if q.rank == 0 else "has failed"):
             q.wait()
     assert not later
+
+
+def test_the_call_after_a_functions_exception_names_it_as_the_cause():
+    with mpix_gpu.Queue(MPI.COMM_SELF) as q:
+        q.call(int, "no number")
+        with pytest.raises(mpix_gpu.Error, match="has failed") as caught:  # noqa: PT012
+            while True:
+                q.Barrier()
+        assert isinstance(caught.value.__cause__, ValueError)
+        with pytest.raises(ValueError, match="no number"):
+            q.wait()
+
+
+def test_the_call_after_a_truncation_raises_it_and_still_receives(host, fails):
+    passed, array = threading.Event(), numpy.zeros(1)
+    host.Send(numpy.ones(1), host.rank, 1)
+    gate = threading.Event()
+    host.call(gate.wait)
+    host.Sendrecv(b"long", host.rank, 2, bytearray(1), host.rank, 2)
+    host.call(passed.set)
+    gate.set()
+    passed.wait()
+    with fails(MPI.ERR_TRUNCATE, "an earlier receive"):
+        host.Irecv(array, host.rank, 1)
+    with fails(MPI.ERR_TRUNCATE, "has room for 1"):
+        host.wait()
+    assert array == 1
 
 
 def test_an_exception_leaves_the_with_block_without_the_other_ranks(ring):

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import math
+import os
 import re
 import sys
 from typing import Any, NamedTuple
@@ -42,8 +43,11 @@ _FOREIGN = ">" if sys.byteorder == "little" else "<"
 _STRUCT_KINDS = {"?": "b", **dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u")}
 _STRUCT_KINDS |= {**dict.fromkeys("fdg", "f"), **dict.fromkeys(("Zf", "Zd", "Zg"), "c")}
 _TORCH_KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f", "complex": "c"}
-_LIBRARIES = {1: ("numpy", "ndarray"), 2: ("cupy", "ndarray"), 3: ("torch", "Tensor")}
+NUMPY, CUPY, TORCH = 1, 2, 3
+_LIBRARIES = {NUMPY: ("numpy", "ndarray"), CUPY: ("cupy", "ndarray"), TORCH: ("torch", "Tensor")}
 _opaque: list[MPI.Datatype] = []
+# The types other than CuPy's and PyTorch's whose arrays have named a stream.
+TYPES_WITH_STREAMS: set[type] = set()
 
 
 @functools.cache
@@ -54,6 +58,9 @@ def element(kind: str, size: int) -> Element:
         datatype = MPI.BYTE.Create_contiguous(size).Commit()
         _opaque.append(datatype)
     return Element(datatype.py2f(), max(size, 1), kind == "c")
+
+
+os.register_at_fork(after_in_child=_opaque.clear)
 
 
 @atexit.register
@@ -127,6 +134,8 @@ def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]
     code, shape, (address, read_only) = face["typestr"], face["shape"], face["data"]
     if code[1] == "O" or face.get("mask") is not None:
         raise TypeError("an array of Python objects, or one with a mask, cannot be sent")
+    if on_gpu and "stream" in face:
+        TYPES_WITH_STREAMS.add(type(array))
     size = int(code[2:].partition("[")[0]) * (4 if code[1] == "U" else 1)
     found = element("V" if code[0] == _FOREIGN else code[1], size)
     orders = _orders(shape, face.get("strides"), size)

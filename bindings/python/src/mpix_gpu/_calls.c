@@ -6,7 +6,10 @@
  *   uM, uV          a use, and a buffer of equal blocks or of pieces, which is held
  *   uN              the same for a buffer that the one before it is reduced into
  *   s               an MPI.Status, or None
- *   k, K            the class of the request to return, which with K is persistent */
+ *   k, K            the class of the request to return, which with K is persistent
+ * A call that enqueues begins with a sign, which takes no argument:
+ *   +               it goes into a capture of the current stream, or else waits for its arrays'
+ * streams =               only the first of those */
 #include "_messages.h"
 
 enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 2 };
@@ -31,6 +34,8 @@ typedef struct call {
     size_t held_bytes;
     bool persistent;
     MPI_Status *room;
+    bool is_routed;
+    void *stream; /* the queue's, before that */
 } call;
 
 static bool convert(char letter, PyObject *object, argument *out)
@@ -125,34 +130,40 @@ static bool take(call *self, char letter, PyObject *object)
     }
 }
 
-static bool hold(const call *self)
+/* Routing comes first, since it runs Python code. `sign` is 0 for a call that has none. */
+static bool route_and_hold(call *self, char sign)
 {
-    if (self->held)
-        return mg_python_hold(self->keeper, PySequence_Fast_ITEMS(self->held),
-                              PyTuple_GET_SIZE(self->held), (Py_ssize_t)self->held_bytes);
-    PyObject *arrays[MOST_BUFFERS];
-    Py_ssize_t count = 0;
-    size_t bytes = 0;
-    for (int i = 0; i < self->buffers; i++)
+    PyObject *buffers[MOST_BUFFERS];
+    PyObject *const *arrays = self->held ? PySequence_Fast_ITEMS(self->held) : buffers;
+    Py_ssize_t count = self->held ? PyTuple_GET_SIZE(self->held) : 0;
+    size_t bytes = self->held ? self->held_bytes : 0;
+    for (int i = 0; !self->held && i < self->buffers; i++)
         if (self->messages[i].held) {
-            arrays[count++] = self->messages[i].held;
+            buffers[count++] = self->messages[i].held;
             bytes += (size_t)self->messages[i].bytes;
         }
-    return mg_python_hold(self->keeper, arrays, count, (Py_ssize_t)bytes);
+    self->is_routed = sign;
+    self->stream = self->keeper->stream;
+    return (!sign || mg_python_route(self->keeper, arrays, sign == '+' ? count : 0)) &&
+           mg_python_hold(self->keeper, arrays, count, (Py_ssize_t)bytes);
 }
 
 /* The call must be finished, even after a failure. */
 static bool prepare(call *self, const char *letters, PyObject *const *objects, Py_ssize_t count)
 {
+    char sign = 0;
+    if (*letters == '+' || *letters == '=')
+        sign = *letters++;
     const Py_ssize_t wanted = (Py_ssize_t)strlen(letters) + 1;
     self->next = self->arguments;
     self->buffers = 0;
+    self->is_routed = false;
     self->held = self->status = self->kind = NULL;
     bool ready = mg_python_check_arguments(count == wanted) && mg_python_check_mpi() &&
                  (self->keeper = mg_python_as_keeper(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
         ready = take(self, letters[i - 1], objects[i]);
-    return ready && hold(self) &&
+    return ready && route_and_hold(self, sign) &&
            mg_python_find_room(self->keeper, &self->status, self->status != NULL, &self->room);
 }
 
@@ -164,8 +175,24 @@ static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
                                  self->buffers ? self->messages[0].bytes : 0, self->persistent);
 }
 
+/* The call has made a request, and raised an earlier receive's error. The program never gets that
+ * request, so it goes on as one that was freed. */
+static void abandon_request(const call *self, MPIX_GpuRequest handle)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyObject *request = make_request(self, handle);
+    Py_XDECREF(request ? PyObject_CallMethod(request, "_free", NULL) : NULL);
+    Py_XDECREF(request);
+    PyErr_Restore(type, error, traceback);
+}
+
 static PyObject *finish(call *self, bool made, void *handle, int flag)
 {
+    if (self->is_routed)
+        mg_python_route_back(self->keeper, self->stream);
+    if (!made && handle && self->kind)
+        abandon_request(self, handle);
     PyObject *answer = !made        ? NULL
                        : self->kind ? make_request(self, handle)
                                     : PyLong_FromSsize_t(handle ? (intptr_t)handle : flag);
@@ -198,18 +225,19 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
 #define CALLS(X)                                                                                   \
     X(Queue_create, "CipI", MPIX_GpuQueue_create(a[0].comm, I(1), P(2), a[3].info, HANDLE))        \
     X(Queue_free, "p", MPIX_GpuQueue_free(P(0)))                                                   \
-    X(Queue_call, "F", MPIX_GpuQueue_call(QUEUE, mg_python_run_in_stream, P(0)))                   \
+    X(Queue_call, "=F", MPIX_GpuQueue_call(QUEUE, mg_python_run_in_stream, P(0)))                  \
     X(Queue_connect, "ip", MPIX_GpuQueue_connect(QUEUE, I(0), P(1)))                               \
     X(Queue_get_info, "i", get_info(QUEUE, I(0), FLAG))                                            \
     X(Queue_mark, "", MPIX_GpuQueue_mark(QUEUE))                                                   \
+    X(Queue_await_stream, "p", MPIX_GpuQueue_await_stream(QUEUE, P(0)))                            \
     X(Alloc_mem, "n", MPIX_GpuAlloc_mem(a[0].n, QUEUE, HANDLE))                                    \
     X(Free_mem, "p", MPIX_GpuFree_mem(P(0), QUEUE))                                                \
-    X(Send, "uMii", MPIX_GpuSend(MESSAGE(0), I(0), I(1), QUEUE))                                   \
-    X(Recv, "uMiis", MPIX_GpuRecv(MESSAGE(0), I(0), I(1), QUEUE, STATUS))                          \
-    X(Sendrecv, "uMiiuMiis",                                                                       \
+    X(Send, "+uMii", MPIX_GpuSend(MESSAGE(0), I(0), I(1), QUEUE))                                  \
+    X(Recv, "+uMiis", MPIX_GpuRecv(MESSAGE(0), I(0), I(1), QUEUE, STATUS))                         \
+    X(Sendrecv, "+uMiiuMiis",                                                                      \
       MPIX_GpuSendrecv(MESSAGE(0), I(0), I(1), MESSAGE(1), I(2), I(3), QUEUE, STATUS))             \
-    X(Isend, "kuMii", MPIX_GpuIsend(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                        \
-    X(Irecv, "kuMii", MPIX_GpuIrecv(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                        \
+    X(Isend, "+kuMii", MPIX_GpuIsend(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                       \
+    X(Irecv, "+kuMii", MPIX_GpuIrecv(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                       \
     X(Send_init, "KuMii", MPIX_GpuSend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
     X(Rsend_init, "KuMii", MPIX_GpuRsend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))              \
     X(Recv_init, "KuMii", MPIX_GpuRecv_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
@@ -222,27 +250,27 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
     X(Halo_create_indexed, "ipppppTiI",                                                            \
       MPIX_GpuHalo_create_indexed(I(0), P(1), P(2), P(3), P(4), P(5), a[6].type, I(7), a[8].info,  \
                                   QUEUE, HANDLE))                                                  \
-    X(Halo_gather, "pF", MPIX_GpuHalo_gather(P(0), P(1)))                                          \
-    X(Halo_scatter, "pFO", MPIX_GpuHalo_scatter(P(0), P(1), a[2].op))                              \
-    X(Halo_start_gather, "pF", MPIX_GpuHalo_start_gather(P(0), P(1)))                              \
-    X(Halo_start_scatter, "pFO", MPIX_GpuHalo_start_scatter(P(0), P(1), a[2].op))                  \
-    X(Halo_wait, "F", MPIX_GpuHalo_wait(P(0)))                                                     \
-    X(Halo_free, "F", MPIX_GpuHalo_free(P(0)))                                                     \
+    X(Halo_gather, "+pF", MPIX_GpuHalo_gather(P(0), P(1)))                                         \
+    X(Halo_scatter, "+pFO", MPIX_GpuHalo_scatter(P(0), P(1), a[2].op))                             \
+    X(Halo_start_gather, "+pF", MPIX_GpuHalo_start_gather(P(0), P(1)))                             \
+    X(Halo_start_scatter, "+pFO", MPIX_GpuHalo_start_scatter(P(0), P(1), a[2].op))                 \
+    X(Halo_wait, "=F", MPIX_GpuHalo_wait(P(0)))                                                    \
+    X(Halo_free, "=F", MPIX_GpuHalo_free(P(0)))                                                    \
     X(Halo_get_device_gather, "pF", MPIX_GpuHalo_get_device_gather(P(0), P(1), HANDLE))            \
     X(Halo_get_device_scatter, "pFO", MPIX_GpuHalo_get_device_scatter(P(0), P(1), a[2].op, HANDLE))\
-    X(Barrier, "", MPIX_GpuBarrier(QUEUE))                                                         \
-    X(Bcast, "uMi", MPIX_GpuBcast(MESSAGE(0), I(0), QUEUE))                                        \
-    X(Gather, "uMuMi", MPIX_GpuGather(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                        \
-    X(Scatter, "uMuMi", MPIX_GpuScatter(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                      \
-    X(Allgather, "uMuM", MPIX_GpuAllgather(MESSAGE(0), MESSAGE(1), QUEUE))                         \
-    X(Alltoall, "uMuM", MPIX_GpuAlltoall(MESSAGE(0), MESSAGE(1), QUEUE))                           \
-    X(Gatherv, "uMuVi", MPIX_GpuGatherv_c(MESSAGE(0), PIECES(1), I(0), QUEUE))                     \
-    X(Scatterv, "uVuMi", MPIX_GpuScatterv_c(PIECES(0), MESSAGE(1), I(0), QUEUE))                   \
-    X(Allgatherv, "uMuV", MPIX_GpuAllgatherv_c(MESSAGE(0), PIECES(1), QUEUE))                      \
-    X(Alltoallv, "uVuV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(1), QUEUE))                         \
-    X(Reduce, "uMuNOi", MPIX_GpuReduce(OPERANDS, a[0].op, I(1), QUEUE))                            \
-    X(Allreduce, "uMuNO", MPIX_GpuAllreduce(OPERANDS, a[0].op, QUEUE))                             \
-    X(Reduce_scatter_block, "uMuNO", MPIX_GpuReduce_scatter_block(OPERANDS, a[0].op, QUEUE))
+    X(Barrier, "+", MPIX_GpuBarrier(QUEUE))                                                        \
+    X(Bcast, "+uMi", MPIX_GpuBcast(MESSAGE(0), I(0), QUEUE))                                       \
+    X(Gather, "+uMuMi", MPIX_GpuGather(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                       \
+    X(Scatter, "+uMuMi", MPIX_GpuScatter(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                     \
+    X(Allgather, "+uMuM", MPIX_GpuAllgather(MESSAGE(0), MESSAGE(1), QUEUE))                        \
+    X(Alltoall, "+uMuM", MPIX_GpuAlltoall(MESSAGE(0), MESSAGE(1), QUEUE))                          \
+    X(Gatherv, "+uMuVi", MPIX_GpuGatherv_c(MESSAGE(0), PIECES(1), I(0), QUEUE))                    \
+    X(Scatterv, "+uVuMi", MPIX_GpuScatterv_c(PIECES(0), MESSAGE(1), I(0), QUEUE))                  \
+    X(Allgatherv, "+uMuV", MPIX_GpuAllgatherv_c(MESSAGE(0), PIECES(1), QUEUE))                     \
+    X(Alltoallv, "+uVuV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(1), QUEUE))                        \
+    X(Reduce, "+uMuNOi", MPIX_GpuReduce(OPERANDS, a[0].op, I(1), QUEUE))                           \
+    X(Allreduce, "+uMuNO", MPIX_GpuAllreduce(OPERANDS, a[0].op, QUEUE))                            \
+    X(Reduce_scatter_block, "+uMuNO", MPIX_GpuReduce_scatter_block(OPERANDS, a[0].op, QUEUE))
 /* clang-format on */
 
 #define DEFINE(name, letters, made)                                                                \

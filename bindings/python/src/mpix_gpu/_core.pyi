@@ -31,7 +31,14 @@ class Keeper:
     # Requests that were freed while active, which the next wait completes.
     @property
     def abandoned(self) -> list[Request]: ...
-    def begin(self, queue: int, ranks: int, on_gpu: bool, /) -> None: ...
+    # The exceptions of the functions in the stream.
+    @property
+    def raised(self) -> list[BaseException]: ...
+    # A host queue has no router.
+    def begin(
+        self, queue: int, ranks: int, stream: int, router: Callable[..., int | None] | None, /
+    ) -> None: ...
+    def set_stream(self, stream: int, /) -> None: ...
     def is_capturing(self) -> bool: ...
     def end(self) -> None: ...
 
@@ -83,6 +90,7 @@ Queue_call: _Call
 Queue_connect: _Call
 Queue_get_info: _Call
 Queue_mark: _Call
+Queue_await_stream: _Call
 Alloc_mem: _Call
 Free_mem: _Call
 Send: _Call

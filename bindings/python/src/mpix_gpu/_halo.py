@@ -49,8 +49,9 @@ class Halo:
     def __init__(self, queue: QueueBase, handle: int, model: Model) -> None:
         self._keeper, self._on_gpu = queue._keeper, queue._on_gpu
         self._handle, self._model = handle, model
-        self._started: list[object] = []  # from a start to its wait
-        self._lent: list[object] = []  # to kernels
+        # The fields, by their identity.
+        self._started: dict[int, object] = {}  # from a start to its wait
+        self._lent: dict[int, object] = {}  # to kernels
         self._keeper.dependants.add(self)
 
     def __bool__(self) -> bool:
@@ -64,14 +65,14 @@ class Halo:
 
     def _end(self) -> object:
         held = self._started, self._lent
-        self._handle, self._started, self._lent = 0, [], []
+        self._handle, self._started, self._lent = 0, {}, {}
         self._keeper.dependants.discard(self)
         return held
 
-    def _keep(self, fields: tuple[Array, ...], kept: list[object]) -> "_core._Fields":
+    def _keep(self, fields: tuple[Array, ...], kept: dict[int, object]) -> "_core._Fields":
         """Before the call, since an interrupt may be raised as that returns."""
         found = _core.fields(fields, self._model, self._on_gpu)
-        kept += found[1]
+        kept.update(zip(map(id, found[1]), found[1], strict=True))
         return found
 
     def gather(self, *fields: Array) -> None:
@@ -93,8 +94,8 @@ class Halo:
 
     def wait(self) -> None:
         """Ends a start. Kernels between the two may use the interior."""
-        _core.Halo_wait(self._keeper, (self._handle, tuple(self._started), 0))
-        self._started = []
+        _core.Halo_wait(self._keeper, (self._handle, tuple(self._started.values()), 0))
+        self._started = {}
 
     def Get_device_gather(self, *fields: Array) -> int:
         """The handle for a kernel that uses mpix_gpu_device.h."""
@@ -109,7 +110,8 @@ class Halo:
         """Collective, but never blocks. Its enqueued uses still complete."""
         handle = bytearray(struct.pack("P", self._handle))
         try:
-            _core.Halo_free(self._keeper, (handle, (*self._started, *self._lent), 0))
+            held = (*self._started.values(), *self._lent.values())
+            _core.Halo_free(self._keeper, (handle, held, 0))
         finally:
             if not any(handle):
                 self._end()

@@ -6,6 +6,13 @@
  * stream passes, at the cost of an event for each so many. */
 enum { MOST_OBJECTS = 64, MOST_BYTES = 32 << 20 };
 
+/* The objects of one captured operation. */
+typedef struct mg_python_captured {
+    struct mg_python_captured *next;
+    mg_python_keeper *keeper; /* owned, since the library may end the queue after Python has */
+    PyObject *objects;
+} mg_python_captured;
+
 static PyTypeObject keeper_type;
 static _Thread_local bool in_stream;
 
@@ -19,6 +26,7 @@ mg_python_keeper *mg_python_as_keeper(PyObject *object)
 
 bool mg_python_enter(mg_python_keeper *keeper)
 {
+    keeper->status = MPI_ERR_OTHER;
     if (!mg_python_check_mpi())
         return false;
     if (in_stream || keeper->busy) {
@@ -32,13 +40,55 @@ bool mg_python_enter(mg_python_keeper *keeper)
     return true;
 }
 
+static void name_as_cause(PyObject *cause)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyException_SetCause(error, Py_NewRef(cause));
+    PyErr_Restore(type, error, traceback);
+}
+
 bool mg_python_leave(mg_python_keeper *keeper, int status)
 {
     PyEval_RestoreThread(keeper->thread);
     keeper->busy = false;
-    if (status != MPI_SUCCESS)
-        mg_python_raise(status, "%s", MPIX_GpuLast_error());
-    return status == MPI_SUCCESS;
+    keeper->status = status;
+    if (status == MPI_SUCCESS)
+        return true;
+    mg_python_raise(status, "%s", MPIX_GpuLast_error());
+    if (PyList_GET_SIZE(keeper->raised))
+        name_as_cause(PyList_GET_ITEM(keeper->raised, 0));
+    return false;
+}
+
+static bool set_stream(mg_python_keeper *keeper, void *stream)
+{
+    const bool set = MG_PYTHON_CALL(keeper, MPIX_GpuQueue_set_stream(keeper->queue, stream));
+    if (set)
+        keeper->stream = stream;
+    return set;
+}
+
+bool mg_python_route(mg_python_keeper *keeper, PyObject *const arrays[], Py_ssize_t count)
+{
+    if (!keeper->router)
+        return true;
+    PyObject *router = Py_NewRef(keeper->router);
+    PyObject *answer = PyObject_Vectorcall(router, arrays, (size_t)count, NULL);
+    Py_DECREF(router);
+    const bool routed =
+        answer && (answer == Py_None || set_stream(keeper, PyLong_AsVoidPtr(answer)));
+    Py_XDECREF(answer);
+    return routed;
+}
+
+/* It fails only if the capture is broken, and the capture's end says so. */
+void mg_python_route_back(mg_python_keeper *keeper, void *stream)
+{
+    if (keeper->stream != stream && keeper->queue &&
+        MPIX_GpuQueue_set_stream(keeper->queue, stream) == MPI_SUCCESS)
+        keeper->stream = stream;
 }
 
 void mg_python_run_in_stream(void *function)
@@ -89,6 +139,49 @@ static bool put(PyObject *table, PyObject *const objects[], Py_ssize_t count)
     return !PyErr_Occurred();
 }
 
+/* The library calls it without the GIL, but from within a call that has the keeper to itself. */
+static void note_graph_end(void *argument)
+{
+    mg_python_captured *captured = argument;
+    captured->next = captured->keeper->of_ended_graphs;
+    captured->keeper->of_ended_graphs = captured;
+}
+
+static void free_captured(mg_python_captured *captured)
+{
+    Py_XDECREF(captured->objects);
+    Py_DECREF(captured->keeper);
+    PyMem_Free(captured);
+}
+
+static void release_ended_graphs(mg_python_keeper *keeper)
+{
+    while (!keeper->busy && keeper->of_ended_graphs) {
+        mg_python_captured *captured = keeper->of_ended_graphs;
+        keeper->of_ended_graphs = captured->next;
+        free_captured(captured);
+    }
+}
+
+static bool hold_for_graph(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count)
+{
+    mg_python_captured *captured = PyMem_Malloc(sizeof *captured);
+    if (!captured) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        Py_INCREF(objects[i]);
+    *captured = (mg_python_captured){NULL, (mg_python_keeper *)Py_NewRef(keeper),
+                                     mg_python_tuple(count, objects)};
+    const bool held =
+        captured->objects && MG_PYTHON_CALL(keeper, MPIX_GpuQueue_call_after_graph(
+                                                        keeper->queue, note_graph_end, captured));
+    if (!held)
+        free_captured(captured);
+    return held;
+}
+
 /* Letting go may run any Python code, so the keeper is whole by then. */
 static bool advance(mg_python_keeper *self)
 {
@@ -118,10 +211,11 @@ bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssiz
     int capturing;
     if (!count || !keeper->queue)
         return true;
+    release_ended_graphs(keeper);
     if (!ask_capturing(keeper, &capturing))
         return false;
     if (capturing)
-        return put(keeper->captured, objects, count);
+        return hold_for_graph(keeper, objects, count);
     bool all_recent = true, all_known = true;
     for (Py_ssize_t i = 0; i < count && all_known; i++)
         if (!has(keeper->recent, objects[i])) {
@@ -226,17 +320,20 @@ bool mg_python_release(mg_python_keeper *keeper)
     resume_collector(collects);
     for (int i = 0; i < TABLES; i++)
         Py_XDECREF(ended[i]);
+    release_ended_graphs(keeper);
     return whole;
 }
 
 static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     mg_python_keeper *self = (mg_python_keeper *)object;
-    if (!mg_python_check_arguments(count == 3))
+    if (!mg_python_check_arguments(count == 4))
         return NULL;
     self->queue = PyLong_AsVoidPtr(arguments[0]);
     self->ranks = (int)PyLong_AsLong(arguments[1]);
-    self->on_gpu = arguments[2] == Py_True;
+    self->stream = PyLong_AsVoidPtr(arguments[2]);
+    self->on_gpu = arguments[3] != Py_None;
+    Py_XSETREF(self->router, self->on_gpu ? Py_NewRef(arguments[3]) : NULL);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -245,8 +342,15 @@ static PyObject *py_end(PyObject *object, PyObject *nothing)
     (void)nothing;
     mg_python_keeper *self = (mg_python_keeper *)object;
     self->queue = MPIX_GPU_QUEUE_NULL;
-    PyDict_Clear(self->captured);
+    Py_CLEAR(self->router);
     return mg_python_release(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *py_set_stream(PyObject *object, PyObject *handle)
+{
+    void *stream = PyLong_AsVoidPtr(handle);
+    return !PyErr_Occurred() && set_stream((mg_python_keeper *)object, stream) ? Py_NewRef(Py_None)
+                                                                               : NULL;
 }
 
 static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
@@ -261,7 +365,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
 {
     mg_python_keeper *self = (mg_python_keeper *)PyType_GenericNew(type, arguments, keywords);
     if (self && !((self->recent = PyDict_New()) && (self->marked = PyDict_New()) &&
-                  (self->captured = PyDict_New()) && (self->statuses = PyDict_New()) &&
+                  (self->raised = PyList_New(0)) && (self->statuses = PyDict_New()) &&
                   (self->dependants = PySet_New(NULL)) && (self->abandoned = PyList_New(0))))
         Py_CLEAR(self);
     return (PyObject *)self;
@@ -270,7 +374,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
 static void destroy(PyObject *object)
 {
     const mg_python_keeper *self = (mg_python_keeper *)object;
-    PyObject *parts[] = {self->recent,   self->marked,     self->captured,
+    PyObject *parts[] = {self->recent,   self->marked,     self->raised,   self->router,
                          self->statuses, self->dependants, self->abandoned};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++)
         Py_XDECREF(parts[i]);
@@ -279,12 +383,14 @@ static void destroy(PyObject *object)
 
 static PyMethodDef methods[] = {{"begin", MG_PYTHON_FAST(py_begin)},
                                 {"is_capturing", py_is_capturing, METH_NOARGS, NULL},
+                                {"set_stream", py_set_stream, METH_O, NULL},
                                 {"end", py_end, METH_NOARGS, NULL},
                                 {NULL, NULL, 0, NULL}};
 
 static PyMemberDef members[] = {
     {"dependants", T_OBJECT_EX, offsetof(mg_python_keeper, dependants), READONLY, NULL},
     {"abandoned", T_OBJECT_EX, offsetof(mg_python_keeper, abandoned), READONLY, NULL},
+    {"raised", T_OBJECT_EX, offsetof(mg_python_keeper, raised), READONLY, NULL},
     {NULL, 0, 0, 0, NULL}};
 
 static PyTypeObject keeper_type = {

@@ -17,11 +17,15 @@ typedef struct mg_python_keeper {
     PyThreadState *thread; /* the one in the library */
     PyObject *recent;
     Py_ssize_t recent_bytes;
-    PyObject *marked;   /* until the stream passes the mark */
-    PyObject *captured; /* until the queue ends */
+    PyObject *marked;                           /* until the stream passes the mark */
+    struct mg_python_captured *of_ended_graphs; /* which have yet to be let go */
     PyObject
         *statuses; /* tuples of MPI.Status, each with its room, in the order of their last use */
     PyObject *dependants, *abandoned;
+    PyObject *raised; /* a list of the exceptions of the stream's functions */
+    int status;       /* of the last call */
+    void *stream;
+    PyObject *router; /* Router.route of _streams.py, on a GPU */
 } mg_python_keeper;
 
 mg_python_keeper *mg_python_as_keeper(PyObject *object);
@@ -31,6 +35,19 @@ mg_python_keeper *mg_python_as_keeper(PyObject *object);
 #define MG_PYTHON_CALL(keeper, call) (mg_python_enter(keeper) && mg_python_leave(keeper, call))
 bool mg_python_enter(mg_python_keeper *keeper);
 bool mg_python_leave(mg_python_keeper *keeper, int status);
+
+/* After an error: whether that was of an earlier receive, and the call has enqueued its own work.
+ * It does not hold for matches and collectives, whose arguments can have that error too. */
+static inline bool mg_python_has_enqueued(const mg_python_keeper *keeper)
+{
+    return keeper->status == MPI_ERR_TRUNCATE;
+}
+
+/* Around a call that enqueues. The first moves the queue to a current stream of CuPy or PyTorch
+ * that is being captured, or else has it wait for the streams of these arrays. It runs Python code.
+ * The second takes what keeper->stream was before, and keeps any exception. */
+bool mg_python_route(mg_python_keeper *keeper, PyObject *const arrays[], Py_ssize_t count);
+void mg_python_route_back(mg_python_keeper *keeper, void *stream);
 
 /* For MPIX_GpuQueue_call, with a callable that is held. */
 void mg_python_run_in_stream(void *function);

@@ -31,6 +31,9 @@ def _advice(theirs: str | None, ours: str | None) -> str:
 
 
 def load() -> None:
+    # The library does this too as it is loaded. But it may have come earlier, as mpi4py's MPI, and
+    # PyTorch would overwrite a value that Python has not seen.
+    os.environ.setdefault("CUDA_MODULE_LOADING", "EAGER")
     # Ours first: an mpi4py for the same family of MPI then takes the library that is loaded.
     try:
         core = importlib.import_module("mpix_gpu._core")
@@ -41,6 +44,8 @@ def load() -> None:
         advice = _advice(theirs, "the patched MPICH") + "; or import mpix_gpu before mpi4py.MPI"
         raise ImportError(advice) from error
     ours = _mpi_library(core.__file__)
+    if ours:
+        os.environ.setdefault("MPI4PY_LIBMPI", ours)  # the one that mpi4py's wheel is to take
     importlib.import_module("mpi4py")
     try:
         theirs = _mpi_library(importlib.import_module("mpi4py.MPI").__file__)

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import math
+import os
 import struct
 import sys
 import threading
@@ -19,10 +20,11 @@ from ._collectives import Collectives
 from ._errors import Error
 from ._halo import Halos
 from ._pointwise import Pointwise
-from ._streams import STREAM_HOST, identify
+from ._streams import STREAM_HOST, Router, identify
 
 # A queue's stream may use its arrays until it is freed, whether the program has it or not.
 _living: list["Queue"] = []
+_inherited: list[object] = []
 _LAST_SECONDS = 5
 
 
@@ -54,7 +56,7 @@ class Queue(Pointwise, Collectives, Halos):
         if not isinstance(comm, MPI.Comm):
             raise TypeError(f"a {type(comm).__name__} is not a communicator of mpi4py")
         self._handle, self._keeper = 0, _core.Keeper()
-        self._raised: list[BaseException] = []  # by the functions of `call`
+        self._raised = self._keeper.raised
         self._has_raised = False
         self._ending = threading.RLock()  # an abort that would meet the free comes too late
         self.stream = stream
@@ -71,7 +73,9 @@ class Queue(Pointwise, Collectives, Halos):
             self._handle = _core.Queue_create(self._keeper, comm.py2f(), kind, handle, settings)
         self._on_gpu = kind != STREAM_HOST
         self.rank, self.size = comm.rank, comm.size
-        self._keeper.begin(self._handle, self.size, self._on_gpu)
+        self._router = Router(self._keeper, stream, handle)
+        route = self._router.route if self._on_gpu else None
+        self._keeper.begin(self._handle, self.size, handle, route)
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
         _watch_finalize()
@@ -96,6 +100,12 @@ class Queue(Pointwise, Collectives, Halos):
 
     def Get_size(self) -> int:
         return self.size
+
+    def set_stream(self, stream: object) -> None:
+        """Later calls go to this stream of the queue's GPU, behind the earlier ones."""
+        _, handle = identify(stream)
+        self._keeper.set_stream(handle)
+        self.stream, self._router.handle = stream, handle
 
     def _poll(self, seconds: float = math.inf) -> bool:
         """Whether the stream has come to its end. Unlike the library's wait, it sees signals."""
@@ -164,7 +174,11 @@ class Queue(Pointwise, Collectives, Halos):
 
         sizes = [getattr(each, "nbytes", 0) for each in args]
         size = sum(max(size, 0) for size in sizes if isinstance(size, int))
-        _core.Queue_call(self._keeper, (id(run), (run,), size))
+        try:
+            _core.Queue_call(self._keeper, (id(run), (run,), size))
+        except Error:
+            if not (self and self._has_raised):
+                raise
 
     def connect(self, peers: Sequence[int]) -> None:
         """Sets up peers on other nodes ahead of their first use."""
@@ -207,11 +221,15 @@ class Queue(Pointwise, Collectives, Halos):
         if self:
             self.Free()
 
-    def _end(self) -> None:
-        """Nothing is let go until all have ended, since a finalizer may free its own."""
+    def _end_handles(self) -> list[object]:
+        """Returns what the requests and halos have kept alive."""
         _living.remove(self)
         self._handle = 0
-        held = [dependant._end() for dependant in list(self._keeper.dependants)]
+        return [dependant._end() for dependant in list(self._keeper.dependants)]
+
+    def _end(self) -> None:
+        """Nothing is let go until all have ended, since a finalizer may free its own."""
+        held = self._end_handles()
         self._keeper.abandoned.clear()
         self._keeper.end()
         del held
@@ -229,6 +247,16 @@ def _as_info(settings: MPI.Info | Mapping[str, object] | None) -> Iterator[MPI.I
         yield info
     finally:
         info.Free()
+
+
+def _forget_queues() -> None:
+    """A forked child has no stream and no queue's memory, and must not free a GPU's arrays."""
+    for queue in _living.copy():
+        _inherited.append((queue, queue._end_handles()))
+        queue._keeper.begin(0, queue.size, 0, None)
+
+
+os.register_at_fork(after_in_child=_forget_queues)
 
 
 @atexit.register

@@ -12,6 +12,7 @@ typedef struct request {
     bool persistent, active;
 } request;
 
+/* Those from STARTALL on enqueue. */
 enum verb { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
 
 static PyTypeObject request_type;
@@ -74,9 +75,12 @@ static bool abandon(request *self)
 static bool free_inactive(request *self)
 {
     PyObject *held = Py_NewRef(self->held);
-    bool freed = mg_python_hold(self->keeper, &held, 1, self->bytes);
+    void *stream = self->keeper->stream;
+    bool freed = mg_python_route(self->keeper, NULL, 0) &&
+                 mg_python_hold(self->keeper, &held, 1, self->bytes);
     MPIX_GpuRequest handle = self->handle;
     freed = freed && MG_PYTHON_CALL(self->keeper, MPIX_GpuRequest_free(&handle));
+    mg_python_route_back(self->keeper, stream);
     const bool ended = !handle && end(self);
     Py_DECREF(held);
     return freed && ended;
@@ -158,14 +162,29 @@ static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[]
     }
     for (int i = 0; i < count; i++)
         handles[i] = all[i]->handle;
-    bool done = MG_PYTHON_CALL(keeper, call_library(verb, count, handles, room));
+    const bool done = MG_PYTHON_CALL(keeper, call_library(verb, count, handles, room));
     PyMem_Free(handles);
-    for (int i = 0; done && i < count && (completes || verb == STARTALL); i++) {
+    const bool enqueued = verb >= STARTALL && (done || mg_python_has_enqueued(keeper));
+    for (int i = 0; enqueued && i < count; i++) {
         all[i]->active = !completes;
-        if (completes && !all[i]->persistent)
-            done = end(all[i]);
+        if (completes && !all[i]->persistent && !end(all[i]))
+            return false;
     }
     return done;
+}
+
+/* Only a start waits for the streams of its arrays. */
+static bool route(enum verb verb, mg_python_keeper *keeper, request *const all[], Py_ssize_t count)
+{
+    if (verb < STARTALL || !keeper->router)
+        return true;
+    PyObject *arrays = PyTuple_New(verb == WAITALL ? 0 : count);
+    for (Py_ssize_t i = 0; arrays && i < PyTuple_GET_SIZE(arrays); i++)
+        PyTuple_SET_ITEM(arrays, i, Py_NewRef(all[i]->held));
+    const bool routed =
+        arrays && mg_python_route(keeper, PySequence_Fast_ITEMS(arrays), PyTuple_GET_SIZE(arrays));
+    Py_XDECREF(arrays);
+    return routed;
 }
 
 /* Answers whether there was any request that had not ended. */
@@ -181,8 +200,11 @@ static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ss
     if (length > INT_MAX || (statuses && PyTuple_GET_SIZE(statuses) < length))
         mg_python_raise(MPI_ERR_COUNT, "%zd requests are too many", length);
     mg_python_keeper *keeper = PyErr_Occurred() ? NULL : find_keeper(all, length);
-    if (keeper)
+    void *stream = keeper ? keeper->stream : NULL;
+    if (keeper && route(verb, keeper, all, length))
         apply(verb, keeper, all, (int)length, statuses);
+    if (keeper)
+        mg_python_route_back(keeper, stream);
     Py_XDECREF(statuses);
     Py_DECREF(list);
     return PyErr_Occurred() ? NULL : PyBool_FromLong(keeper != NULL);

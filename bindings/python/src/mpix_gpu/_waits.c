@@ -4,13 +4,13 @@
 #include <sched.h>
 #include <time.h>
 
-enum { POLLS_PER_PROGRESS = 64, BUSY_POLLS = 2000, POLLS_PER_SIGNAL_CHECK = 256 };
+enum { BRIEF_POLLS = 64, BUSY_POLLS = 2000, POLLS_PER_SIGNAL_CHECK = 256 };
 
-/* A short wait needs no mark. It stays short, since it lets no other message of MPI's move. */
+/* A short wait needs no mark. It stays short, since Python sees no signal meanwhile. */
 static int wait_briefly(MPIX_GpuQueue queue, int *done)
 {
     int status = MPIX_GpuQueue_test(queue, done);
-    for (int i = 1; i < POLLS_PER_PROGRESS && status == MPI_SUCCESS && !*done; i++) {
+    for (int i = 1; i < BRIEF_POLLS && status == MPI_SUCCESS && !*done; i++) {
         sched_yield();
         status = MPIX_GpuQueue_test(queue, done);
     }
