@@ -145,7 +145,9 @@ static void come_after_the_timeout(bool receives)
     rig_delay(stream, rank == 0 ? 900000 : 0);
     rig_copy(stream, seen + MIB, data.data, MIB);
     /* Staging holds the sender's bytes as they were, so that a late side may well succeed. */
-    const bool mapped = !has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
+    const bool mapped =
+        !has_network() &&
+        (!on_gpu() || (kind == MPIX_GPU_STREAM_CUDA && info_is(QUEUE, next, "transport", "ipc")));
     const int status = MPIX_GpuQueue_wait(QUEUE);
     if (mapped && rank < 2) {
         FAILS(status, MPI_ERR_OTHER, rank ? "failed on that rank" : "timeout");

@@ -64,6 +64,12 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
     const mg_stay stay = mg_hip_enter(self->base.place, false);
     const int status = locate(self, buffer, bytes, reach, address);
     mg_hip_leave(stay, hipSuccess, NULL);
+    if (status == MPI_SUCCESS && !*address && mg_gpu_is_capturing(device) &&
+        !mg_host_can_read(buffer)) {
+        /* An allocation of the graph being captured has an address, but no memory yet. */
+        *reach = MG_REACH_STREAM;
+        *address = (char *)buffer;
+    }
     return status;
 }
 
