@@ -118,6 +118,8 @@ int mg_queue_begin_call(mg_queue *queue)
     queue->truncations_before_call = __atomic_load_n(&report->truncations, __ATOMIC_ACQUIRE);
     if (mg_report_has_failure(report) || queue->failure_reported)
         MG_TRY(mg_queue_report_failure(queue));
+    if (queue->device->ops->check_order)
+        MG_TRY(queue->device->ops->check_order(queue->device));
     return sweep_captures(queue);
 }
 

@@ -55,6 +55,8 @@ typedef struct mg_device_ops {
     int (*set_stream)(mg_device *device, void *stream);
     /* Later work waits for what that stream of the program has been given so far. */
     int (*await_stream)(mg_device *device, void *stream);
+    /* Fails if no work can be put behind the earlier work now. Null where it always can. */
+    int (*check_order)(mg_device *device);
     int (*mark)(mg_device *device, mg_marker *marker);
     int (*is_idle)(mg_device *device, bool *idle);
     bool (*is_capturing)(mg_device *device);

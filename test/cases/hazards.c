@@ -137,7 +137,7 @@ TEST(a_host_that_is_only_late_is_not_called_blocked)
 
 /* Each of these writes or clears device memory. The match needs more than the queue has at first.
  */
-static void set_up_much(char *pinned)
+static void set_up_much_and_send(char *pinned)
 {
     MPI_Datatype type;
     MPIX_GpuRequest requests[3];
@@ -151,6 +151,22 @@ static void set_up_much(char *pinned)
     OK(MPIX_GpuMatchall(2, requests));
     OK(MPIX_GpuAlloc_mem(MIB, QUEUE, &memory));
     ring_halo_create();
+
+    /* The driver makes streams and events in batches, and may wait for the whole GPU to do so. */
+    MPIX_GpuQueue queues[40];
+    for (int i = 0; i < COUNT_OF(queues); i++)
+        OK(MPIX_GpuQueue_create(MPI_COMM_SELF, kind, stream->stream, MPI_INFO_NULL, &queues[i]));
+    for (int i = 0; i < 2000; i++) {
+        OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, !rank, 2, QUEUE, &requests[0]));
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, !rank, 2, QUEUE, &requests[1]));
+        OK(MPIX_GpuMatchall(2, requests));
+        OK(MPIX_GpuRequest_free(&requests[0]) || MPIX_GpuRequest_free(&requests[1]));
+    }
+    barrier();
+    if (rank == 1)
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
+    for (int i = 0; i < COUNT_OF(queues); i++)
+        OK(MPIX_GpuQueue_free(&queues[i]));
 }
 
 TEST(set_up_ends_while_a_receive_holds_all_hardware_queues)
@@ -171,10 +187,7 @@ TEST(set_up_ends_while_a_receive_holds_all_hardware_queues)
 #endif
     for (int i = 0; i < MOST_STREAMS; i++)
         rig_step(&followers[i], data, data);
-    set_up_much(pinned);
-    barrier();
-    if (rank == 1)
-        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
+    set_up_much_and_send(pinned);
     EXPECT_DATA();
     close_rigs(followers, MOST_STREAMS);
 }

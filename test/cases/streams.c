@@ -97,13 +97,15 @@ TEST(work_from_before_a_capture_is_followed_once_that_has_ended)
     NEED_GPU();
     rig other = open_other_stream();
     char *data = buffer(24);
+    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
     rig_delay(stream, 200000);
     rig_fill(stream, data, 8, 1);
     pass_on(data, data + 8);
     rig_capture(stream);
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
-    FAILS(MPIX_GpuBarrier(QUEUE), MPI_ERR_UNSUPPORTED_OPERATION, "until it has ended");
+    FAILS(MPIX_GpuStartall(2, link.requests), MPI_ERR_UNSUPPORTED_OPERATION, "until it has ended");
     void *graph = rig_capture_end(stream);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
     pass_on(data + 8, data + 16);
     rig_check(&other, data + 16, 8, 1, 0);
     assert_int_equal(rig_mismatches(&other), 0);

@@ -8,8 +8,8 @@
 
 typedef struct mg_cuda {
     mg_gpu base;
-    CUstream side; /* for set-up, which must not queue behind the program's work */
     struct mg_upload *upload;
+    bool is_beside; /* its stream is the library's own, and it has no upload */
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
 } mg_cuda;
@@ -50,6 +50,8 @@ static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doi
 }
 
 /* events.c */
+int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream);
+void mg_cuda_stream_destroy(mg_gpu_place place, void *stream);
 extern const mg_gpu_calls mg_cuda_calls;
 int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
 void mg_cuda_unmark(mg_device *device, mg_marker marker);
@@ -68,8 +70,8 @@ int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 
 /* upload.c */
-int mg_cuda_upload_create(mg_cuda *self);
-void mg_cuda_upload_destroy(mg_cuda *self);
+int mg_cuda_upload_acquire(mg_cuda *self);
+void mg_cuda_upload_release(mg_cuda *self);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);

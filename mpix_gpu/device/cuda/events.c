@@ -1,10 +1,30 @@
-/* CUDA's events, and what it knows of streams and their captures. */
+/* CUDA's streams and events, and what it knows of their captures. */
 #include "device/cuda/context.h"
 
 CUresult mg_cuda_answer(CUresult result, bool *yes)
 {
     *yes = result == CUDA_SUCCESS;
     return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
+}
+
+int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream)
+{
+    CUstream made = NULL;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(place, true, &visit));
+    const CUresult result =
+        mg_driver.cuStreamCreateWithPriority(&made, CU_STREAM_NON_BLOCKING, priority);
+    *stream = made;
+    return mg_cuda_leave(visit, result, "creating a stream");
+}
+
+void mg_cuda_stream_destroy(mg_gpu_place place, void *stream)
+{
+    mg_visit visit;
+    if (!stream || mg_cuda_enter(place, true, &visit) != MPI_SUCCESS)
+        return;
+    mg_driver.cuStreamDestroy(stream);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
 }
 
 static int check_stream(mg_gpu *self, void *stream)

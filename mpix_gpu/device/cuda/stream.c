@@ -91,15 +91,6 @@ static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t byt
         "enqueuing a copy");
 }
 
-static int create_side_stream(mg_cuda *self, int priority)
-{
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
-    return mg_cuda_leave(
-        visit, mg_driver.cuStreamCreateWithPriority(&self->side, CU_STREAM_NON_BLOCKING, priority),
-        "creating a stream");
-}
-
 /* Its kernels are tiny, and should not have to wait until the program's have all been placed. */
 static int cuda_open_beside(mg_device *device, mg_device **beside)
 {
@@ -111,12 +102,12 @@ static int cuda_open_beside(mg_device *device, mg_device **beside)
     self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
     self->base.device.pause = NULL;
     self->upload = NULL;
-    const int status = create_side_stream(self, INT_MIN);
+    self->is_beside = true;
+    const int status = mg_cuda_stream_create(self->base.place, INT_MIN, &self->base.stream);
     if (status != MPI_SUCCESS) {
         free(self);
         return status;
     }
-    self->base.stream = self->side;
     mg_gpu_enrol(&self->base);
     *beside = &self->base.device;
     return MPI_SUCCESS;
@@ -134,14 +125,11 @@ static int cuda_within(mg_device *device, int (*function)(void *), void *argumen
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
-    mg_visit visit;
-    mg_cuda_upload_destroy(self);
+    mg_cuda_upload_release(self);
     mg_gpu_withdraw(&self->base);
     mg_gpu_streams_destroy(&self->base);
-    if (self->side && mg_cuda_enter(self->base.place, true, &visit) == MPI_SUCCESS) {
-        mg_driver.cuStreamDestroy(self->side);
-        mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
-    }
+    if (self->is_beside)
+        mg_cuda_stream_destroy(self->base.place, self->base.stream);
     free(self);
 }
 
@@ -154,6 +142,7 @@ static const mg_device_ops cuda_ops = {
     .follow = mg_gpu_follow,
     .set_stream = mg_gpu_set_stream,
     .await_stream = mg_gpu_await_stream,
+    .check_order = mg_gpu_check_order,
     .mark = mg_gpu_mark,
     .is_idle = mg_gpu_is_idle,
     .is_capturing = mg_gpu_is_capturing,
@@ -254,8 +243,7 @@ static int prepare(mg_cuda *self)
     mg_cuda_note_settings(&self->base.device);
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
     MG_TRY(status);
-    MG_TRY(create_side_stream(self, 0));
-    return mg_cuda_upload_create(self);
+    return mg_cuda_upload_acquire(self);
 }
 
 int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)

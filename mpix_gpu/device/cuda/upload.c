@@ -11,33 +11,69 @@
 
 enum { ZEROS_BYTES = 1 << 20, STAGING_BYTES = 256 << 10 };
 
+/* The queues of a context share one, since creating a stream can wait for the whole GPU, and only
+ * the first queue is sure to find no receive waiting there. */
 typedef struct mg_upload {
+    LIST_ENTRY(mg_upload) link;
+    unsigned long long context_id;
+    uint64_t users;
+    void *stream;
     mg_region pinned;     /* the zeros, and then the staging */
     pthread_mutex_t lock; /* for the staging */
 } mg_upload;
 
-int mg_cuda_upload_create(mg_cuda *self)
+static pthread_mutex_t uploads_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, mg_upload) uploads;
+
+static void destroy(mg_cuda *self, mg_upload *upload)
+{
+    mg_cuda_stream_destroy(self->base.place, upload->stream);
+    mg_gpu_release(&self->base.device, &upload->pinned);
+    pthread_mutex_destroy(&upload->lock);
+    free(upload);
+}
+
+static int create(mg_cuda *self)
 {
     mg_upload *upload = calloc(1, sizeof *upload);
-    const int status = upload ? mg_cuda_create(&self->base.device, MG_MEMORY_HOST,
-                                               ZEROS_BYTES + STAGING_BYTES, &upload->pinned)
-                              : MG_NO_MEMORY();
+    if (!upload)
+        return MG_NO_MEMORY();
+    upload->context_id = self->base.place.context_id;
+    pthread_mutex_init(&upload->lock, NULL);
+    int status = mg_cuda_stream_create(self->base.place, 0, &upload->stream);
+    if (status == MPI_SUCCESS)
+        status = mg_cuda_create(&self->base.device, MG_MEMORY_HOST, ZEROS_BYTES + STAGING_BYTES,
+                                &upload->pinned);
     if (status != MPI_SUCCESS) {
-        free(upload);
+        destroy(self, upload);
         return status;
     }
-    pthread_mutex_init(&upload->lock, NULL);
+    LIST_INSERT_HEAD(&uploads, upload, link);
     self->upload = upload;
     return MPI_SUCCESS;
 }
 
-void mg_cuda_upload_destroy(mg_cuda *self)
+int mg_cuda_upload_acquire(mg_cuda *self)
 {
-    if (!self->upload)
-        return;
-    mg_gpu_release(&self->base.device, &self->upload->pinned);
-    pthread_mutex_destroy(&self->upload->lock);
-    free(self->upload);
+    pthread_mutex_lock(&uploads_lock);
+    LIST_FOREACH (self->upload, &uploads, link)
+        if (self->upload->context_id == self->base.place.context_id)
+            break;
+    const int status = self->upload ? MPI_SUCCESS : create(self);
+    if (self->upload)
+        self->upload->users++;
+    pthread_mutex_unlock(&uploads_lock);
+    return status;
+}
+
+void mg_cuda_upload_release(mg_cuda *self)
+{
+    pthread_mutex_lock(&uploads_lock);
+    if (self->upload && --self->upload->users == 0) {
+        LIST_REMOVE(self->upload, link);
+        destroy(self, self->upload);
+    }
+    pthread_mutex_unlock(&uploads_lock);
 }
 
 static CUresult copy_in_two_rows(const mg_cuda *self, char *to, const char *from, uint64_t bytes)
@@ -50,7 +86,7 @@ static CUresult copy_in_two_rows(const mg_cuda *self, char *to, const char *from
                                 .dstPitch = bytes / 2,
                                 .WidthInBytes = bytes / 2,
                                 .Height = 2};
-    return mg_driver.cuMemcpy2DAsync(&copy, self->side);
+    return mg_driver.cuMemcpy2DAsync(&copy, self->upload->stream);
 }
 
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes)
@@ -66,7 +102,7 @@ int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t b
         memcpy(staging, (const char *)data + done, part);
         result = copy_in_two_rows(self, (char *)address + done, staging, part);
         if (result == CUDA_SUCCESS)
-            result = mg_driver.cuStreamSynchronize(self->side);
+            result = mg_driver.cuStreamSynchronize(self->upload->stream);
     }
     pthread_mutex_unlock(&self->upload->lock);
     return mg_cuda_leave(visit, result, "setting up device memory");
@@ -89,7 +125,7 @@ int mg_cuda_settle(mg_device *device, bool wait, bool *settled)
     const mg_cuda *self = (mg_cuda *)device;
     mg_visit visit;
     MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
-    const CUresult result =
-        wait ? mg_driver.cuStreamSynchronize(self->side) : mg_driver.cuStreamQuery(self->side);
+    const CUresult result = wait ? mg_driver.cuStreamSynchronize(self->upload->stream)
+                                 : mg_driver.cuStreamQuery(self->upload->stream);
     return mg_cuda_leave(visit, mg_cuda_answer(result, settled), "setting up device memory");
 }

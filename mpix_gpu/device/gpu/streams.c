@@ -23,13 +23,20 @@ static bool is_out_of_reach(mg_gpu *self)
            self->calls->find_capture(self, self->outside.stream) != MG_NO_CAPTURE;
 }
 
+int mg_gpu_check_order(mg_device *device)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    if (!is_out_of_reach(self) || self->calls->find_capture(self, self->stream) != MG_NO_CAPTURE)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                   "the queue's earlier operations are in a stream that is being captured, so none "
+                   "can follow them outside that capture until it has ended");
+}
+
 static int join_outside(mg_gpu *self)
 {
     mg_gpu_tail *tail = &self->outside;
-    if (is_out_of_reach(self))
-        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                       "the queue's earlier operations are in a stream that is being captured, so "
-                       "none can follow them outside that capture until it has ended");
+    MG_TRY(mg_gpu_check_order(&self->device));
     if (tail->state == MG_TAIL_UNRECORDED)
         MG_TRY(record_tail(self, tail, tail->stream, MG_NO_CAPTURE));
     if (!is_per_thread(self) || tail->stream != self->stream ||

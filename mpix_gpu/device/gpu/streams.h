@@ -14,6 +14,7 @@ int mg_gpu_enqueue_end(mg_gpu *self, int status);
 /* For the table of operations. */
 int mg_gpu_set_stream(mg_device *device, void *stream);
 int mg_gpu_await_stream(mg_device *device, void *stream);
+int mg_gpu_check_order(mg_device *device);
 int mg_gpu_follow(mg_device *device, mg_device *other);
 int mg_gpu_mark(mg_device *device, mg_marker *marker);
 int mg_gpu_is_idle(mg_device *device, bool *idle);

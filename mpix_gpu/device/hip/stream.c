@@ -115,6 +115,7 @@ static const mg_device_ops hip_ops = {
     .copy = hip_copy,
     .set_stream = mg_gpu_set_stream,
     .await_stream = mg_gpu_await_stream,
+    .check_order = mg_gpu_check_order,
     .mark = mg_gpu_mark,
     .is_idle = mg_gpu_is_idle,
     .is_capturing = mg_gpu_is_capturing,
