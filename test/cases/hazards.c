@@ -153,8 +153,9 @@ static void set_up_much_and_send(char *pinned)
     ring_halo_create();
 
     /* The driver makes streams and events in batches, and may wait for the whole GPU to do so. */
-    MPIX_GpuQueue queues[40];
-    for (int i = 0; i < COUNT_OF(queues); i++)
+    enum { QUEUES = 40 };
+    MPIX_GpuQueue queues[QUEUES];
+    for (int i = 0; i < QUEUES; i++)
         OK(MPIX_GpuQueue_create(MPI_COMM_SELF, kind, stream->stream, MPI_INFO_NULL, &queues[i]));
     for (int i = 0; i < 2000; i++) {
         OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, !rank, 2, QUEUE, &requests[0]));
@@ -165,7 +166,7 @@ static void set_up_much_and_send(char *pinned)
     barrier();
     if (rank == 1)
         OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
-    for (int i = 0; i < COUNT_OF(queues); i++)
+    for (int i = 0; i < QUEUES; i++)
         OK(MPIX_GpuQueue_free(&queues[i]));
 }
 
