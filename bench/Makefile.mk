@@ -14,9 +14,9 @@ endif
 if WITH_CUDA
 bench_librig_la_SOURCES += bench/rig/driver.c
 endif
-bench/rig/kernels.lo: bench/rig/kernels.h bench/rig/pattern.h bench/rig/vendor.h $(protocol_headers)
+bench/rig/kernels.lo: bench/rig/kernels.h bench/rig/pattern.h bench/rig/vendor.h $(kernel_headers)
 bench/rig/routine-kernels.lo: bench/rig/plots.h bench/rig/routine.h bench/rig/pattern.h \
-    mpix_gpu/include/mpix_gpu_device.h $(protocol_headers)
+    mpix_gpu/include/mpix_gpu_device.h $(kernel_headers)
 bench/rig/tile-kernels.lo: bench/rig/tile.h bench/rig/vendor.h
 
 bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench/halo.c bench/halo.h \

@@ -38,8 +38,8 @@ test_shapes_SOURCES = test/shapes.c
 test_shapes_LDADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la -lcmocka
 test_shapes_LDFLAGS = -no-install
 
-test_diagnoses_SOURCES = test/diagnoses.c mpix_gpu/core/watch/diagnosis.c \
-    mpix_gpu/core/watch/incident.c
+test_diagnoses_SOURCES = test/diagnoses.c mpix_gpu/core/diag/diagnosis.c \
+    mpix_gpu/core/diag/wait_record.c
 test_diagnoses_CPPFLAGS = $(AM_CPPFLAGS)
 test_diagnoses_LDADD = -lcmocka
 test_diagnoses_LDFLAGS = -no-install
@@ -92,7 +92,7 @@ test_locality_SOURCES = test/locality.c
 test_locality_LDADD = $(test_rules_LDADD)
 test_locality_LDFLAGS = -no-install
 
-test_riders_SOURCES = test/riders.c mpix_gpu/transport/fabric/feed.c mpix_gpu/transport/fabric/rider.c
+test_riders_SOURCES = test/riders.c mpix_gpu/transport/ofi/work_request.c mpix_gpu/transport/ofi/piggyback.c
 test_riders_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_riders_LDADD = -lcmocka
 test_riders_LDFLAGS = -no-install

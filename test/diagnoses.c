@@ -7,21 +7,21 @@
 
 #include <cmocka.h>
 
-#include "core/watch/diagnosis.h"
+#include "core/diag/diagnosis.h"
 #include "mpix_gpu.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 /* Rank 0's first receive from rank 1. */
-static bool names(mg_testimony theirs, const char *words)
+static bool names(mg_stall_reply theirs, const char *words)
 {
-    const mg_incident wait = {.peer = 1, .role = MG_RECV, .route = MG_ROUTE_RING, .number = 1};
+    const mg_wait_record wait = {.peer = 1, .role = MG_RECV, .route = MG_ROUTE_DIRECT, .number = 1};
     return strstr(mg_diagnose_cause(&wait, 0, &theirs).text, words) != NULL;
 }
 
 TEST(only_a_call_that_the_host_is_in_is_blamed)
 {
-    mg_testimony theirs = {.kind = MPIX_GPU_STREAM_CUDA, .other_queue = 2, .loads_lazily = true};
+    mg_stall_reply theirs = {.kind = MPIX_GPU_STREAM_CUDA, .other_queue = 2, .loads_lazily = true};
     assert_true(names(theirs, "never started") && !names(theirs, "block") &&
                 !names(theirs, "lazy"));
     theirs.host_call = (mg_driver_call){"cuMemFree_v2"};
@@ -36,7 +36,7 @@ TEST(only_a_call_that_the_host_is_in_is_blamed)
 
 TEST(a_send_behind_another_queues_wait_may_share_its_hardware_queue)
 {
-    mg_testimony theirs = {
+    mg_stall_reply theirs = {
         .kind = MPIX_GPU_STREAM_CUDA, .enqueued = 1, .other_queue = 2, .hardware_queues = 1};
     assert_true(names(theirs, "queue 2") && names(theirs, "CUDA_DEVICE_MAX_CONNECTIONS is 1"));
     theirs.kind = MPIX_GPU_STREAM_HIP;

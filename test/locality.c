@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "transport/fabric/locality.h"
+#include "transport/ofi/nic/locality.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -147,7 +147,7 @@ nvtx_sees_a_range_for_each_call() {
 
 # Usage: amd_code BODY  Prints a kernel's instructions for gfx90a, on one line.
 amd_code() {
-    printf '#include "device/protocol/far.h"\n__global__ void probe(uint64_t *p) { %s; }\n' "$1" \
+    printf '#include "kernel/prims/net.h"\n__global__ void probe(uint64_t *p) { %s; }\n' "$1" \
         >"$scratch/probe.cu"
     hipcc -x hip --offload-arch=gfx90a --cuda-device-only -std=c++17 -O3 -I"$source_dir/mpix_gpu" \
         -S "$scratch/probe.cu" -o "$scratch/probe.s" >&2
@@ -156,19 +156,19 @@ amd_code() {
 
 an_amd_gpu_writes_its_cache_back_before_a_flag() {
     command -v hipcc || skip "no hipcc"
-    amd_code 'p[8] = 1; mg_sync(mg_group()); mg_publish(p, 2)' |
+    amd_code 'p[8] = 1; mg_sync(mg_thread_group()); mg_store_release(p, 2)' |
         grep -Ec 'store.*s_waitcnt vmcnt\(0\).*s_barrier.*buffer_wbl2.*store.*wavefront_size: 64'
-    amd_code 'p[8] = 1; mg_sync(mg_group()); mg_far_ring(p, (uint64_t *)p[1], 0, 1)' |
+    amd_code 'p[8] = 1; mg_sync(mg_thread_group()); mg_net_signal(p, (uint64_t *)p[1], 0, 1)' |
         grep -Ec 's_barrier.*buffer_wbl2.*store.*buffer_wbl2.*store'
-    amd_code 'p[8] = mg_peek(p)' | grep -Ec 'load[^;]* glc'
-    amd_code 'mg_copy(mg_group(), (char *)p, (char *)p[0], 1600)' | grep -Ec 'buffer_invl2.*load_dwordx4'
+    amd_code 'p[8] = mg_load_relaxed(p)' | grep -Ec 'load[^;]* glc'
+    amd_code 'mg_copy(mg_thread_group(), (char *)p, (char *)p[0], 1600)' | grep -Ec 'buffer_invl2.*load_dwordx4'
 }
 
 the_layer_check_finds_a_wrong_include() {
     mkdir -p "$scratch/layers/util" "$scratch/layers/core"
-    echo '#include "core/queue.h"' >"$scratch/layers/util/a.c"
+    echo '#include "core/queue/queue.h"' >"$scratch/layers/util/a.c"
     echo '#include <cuda.h>' >"$scratch/layers/core/b.c"
-    expect failure 'util/a.c:1: core/queue.h is in a higher layer' \
+    expect failure 'util/a.c:1: core/queue/queue.h is in a higher layer' \
         "$source_dir/maint/check-layers" "$scratch/layers"
     grep 'core/b.c:1: cuda.h' "$scratch/output"
 }

@@ -13,8 +13,8 @@
 #include <string.h>
 
 #include "checker/checker.h"
-#include "transport/fabric/cxi.h"
-#include "transport/fabric/endpoint.h"
+#include "transport/ofi/nic/cxi.h"
+#include "transport/ofi/nic/endpoint.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -219,7 +219,7 @@ int main(int argc, char **argv)
     mg_settings settings = {.transport = MG_TRANSPORT_DWQ};
     setenv("CHECKER_SLOTS", "1100", 1);
     snprintf(settings.libfabric, sizeof settings.libfabric, "%s", argc == 2 ? argv[1] : "?");
-    if (mg_nic_open(&settings, &(mg_terms){.loopback = true}, &(mg_identity){0}, &nic) !=
+    if (mg_nic_open(&settings, &(mg_config){.loopback = true}, &(mg_identity){0}, &nic) !=
         MPI_SUCCESS) {
         fprintf(stderr, "rules: %s\n", mg_message());
         return 2;

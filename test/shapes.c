@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "core/types/reach.h"
+#include "core/datatype/locate.h"
 
 static char origin[1];
 
@@ -20,9 +20,9 @@ static mg_span span_of(MPI_Datatype type, MPI_Count count)
 static int strided_levels(const mg_span *span)
 {
     int levels = 0;
-    for (const mg_shape *shape = mg_span_shape(span); shape;
-         shape = mg_shape_item(shape, shape->item)) {
-        assert_int_equal(shape->kind, MG_SHAPE_STRIDED);
+    for (const mg_layout *shape = mg_span_layout(span); shape;
+         shape = mg_layout_item(shape, shape->item)) {
+        assert_int_equal(shape->kind, MG_LAYOUT_STRIDED);
         levels++;
     }
     return levels;
@@ -36,12 +36,12 @@ static void a_face_becomes_two_strides_and_is_cached(void **state)
                              MPI_ORDER_C, MPI_DOUBLE, &face);
     const mg_span span = span_of(face, 1);
     assert_int_equal(strided_levels(&span), 2);
-    assert_in_range(span.layout->bytes, 1, 256);
-    assert_ptr_equal(span_of(face, 3).layout, span.layout);
-    mg_layout_hold(span.layout);
+    assert_in_range(span.layout_table->bytes, 1, 256);
+    assert_ptr_equal(span_of(face, 3).layout_table, span.layout_table);
+    mg_layout_table_hold(span.layout_table);
     MPI_Type_free(&face);
-    assert_int_equal(span.layout->holders, 1);
-    mg_layout_drop(span.layout);
+    assert_int_equal(span.layout_table->holders, 1);
+    mg_layout_table_drop(span.layout_table);
 }
 
 static void a_regular_index_list_becomes_strides(void **state)
@@ -55,7 +55,7 @@ static void a_regular_index_list_becomes_strides(void **state)
     MPI_Type_create_indexed_block(COUNT, 1, places, MPI_FLOAT, &box);
     const mg_span span = span_of(box, 1);
     assert_int_equal(strided_levels(&span), 2);
-    assert_in_range(span.layout->bytes, 1, 256);
+    assert_in_range(span.layout_table->bytes, 1, 256);
     MPI_Type_free(&box);
 }
 
@@ -65,9 +65,9 @@ static void a_type_without_gaps_needs_no_shape(void **state)
     MPI_Datatype rows;
     MPI_Type_create_subarray(2, (int[]){9, 8}, (int[]){2, 8}, (int[]){3, 0}, MPI_ORDER_C, MPI_INT,
                              &rows);
-    assert_null(span_of(rows, 1).layout);
+    assert_null(span_of(rows, 1).layout_table);
     assert_int_equal((uintptr_t)span_of(rows, 1).start - (uintptr_t)origin, sizeof(int) * 3 * 8);
-    assert_non_null(span_of(rows, 2).layout);
+    assert_non_null(span_of(rows, 2).layout_table);
     MPI_Type_free(&rows);
 }
 
@@ -77,7 +77,7 @@ static void offsets_past_4_gib_are_found(void **state)
     MPI_Datatype triples;
     MPI_Type_vector(2000000000, 3, 7, MPI_SHORT, &triples);
     const mg_span span = span_of(triples, 5);
-    const mg_spot spot = mg_locate((mg_view){NULL, mg_span_shape(&span)}, span.bytes - 5);
+    const mg_contig spot = mg_locate((mg_view){NULL, mg_span_layout(&span)}, span.bytes - 5);
     assert_int_equal(spot.address, 5 * (UINT64_C(14) * 1999999999 + 6) - 5);
     assert_int_equal(spot.run, 5);
     MPI_Type_free(&triples);

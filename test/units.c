@@ -10,14 +10,14 @@
 
 #include <cmocka.h>
 
-#include "device/protocol/matching.h"
-#include "device/protocol/packet.h"
+#include "kernel/p2p/matching.h"
+#include "kernel/prims/ll.h"
 #include "util/drain.h"
 #include "util/handle.h"
 #include "util/map.h"
 #include "util/ranges.h"
-#include "util/roster.h"
 #include "util/settings.h"
+#include "util/tag_table.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -67,28 +67,28 @@ TEST(ranges_never_overlap_and_grow_back_together)
 TEST(a_roster_gives_the_oldest_of_a_peer_and_tag_first)
 {
     enum { LISTINGS = 60 };
-    mg_listing all[LISTINGS] = {{0}};
+    mg_tag_node all[LISTINGS] = {{0}};
     unsigned seed = 3;
-    mg_roster roster = {0};
+    mg_tag_table roster = {0};
     for (uint64_t step = 1; step < 20000; step++) {
-        mg_listing *chosen = &all[rand_r(&seed) % LISTINGS];
+        mg_tag_node *chosen = &all[rand_r(&seed) % LISTINGS];
         const int peer = rand_r(&seed) % 3 - 1, tag = rand_r(&seed) % 4 - 2;
-        mg_roster_remove(&roster, chosen);
-        *chosen = (mg_listing){step % 3 ? chosen : NULL, peer, tag, step, NULL, NULL};
+        mg_tag_table_remove(&roster, chosen);
+        *chosen = (mg_tag_node){step % 3 ? chosen : NULL, peer, tag, step, NULL, NULL};
         if (chosen->owner)
-            assert_int_equal(mg_roster_add(&roster, chosen), MPI_SUCCESS);
+            assert_int_equal(mg_tag_table_add(&roster, chosen), MPI_SUCCESS);
         int count = 0;
         uint64_t age = 0;
         for (int i = 0; i < LISTINGS; i++)
             count += all[i].owner && all[i].peer == peer && all[i].tag == tag;
-        for (mg_listing *each = mg_roster_first(&roster, peer, tag); each;
-             each = mg_roster_next(each), count--) {
+        for (mg_tag_node *each = mg_tag_table_first(&roster, peer, tag); each;
+             each = mg_tag_table_next(each), count--) {
             assert_true(each->owner && each->peer == peer && each->tag == tag && each->age > age);
             age = each->age;
         }
         assert_int_equal(count, 0);
     }
-    mg_roster_destroy(&roster);
+    mg_tag_table_destroy(&roster);
 }
 
 static int32_t draw_name(unsigned *seed, int names, bool may_be_wild)
@@ -97,7 +97,7 @@ static int32_t draw_name(unsigned *seed, int names, bool may_be_wild)
 }
 
 /* The roll grows and shrinks by turns, so that its index is made and dropped. */
-static void compare_roll_with_array(mg_engine *engine, enum mg_roll roll)
+static void compare_roll_with_array(mg_device_state *engine, enum mg_match_queue roll)
 {
     enum { ENTRIES = 200 };
     uint64_t ages[ENTRIES + 1] = {0};
@@ -110,18 +110,18 @@ static void compare_roll_with_array(mg_engine *engine, enum mg_roll roll)
         const uint32_t index = 1 + (uint32_t)rand_r(&seed) % ENTRIES;
         if (adds && !ages[index]) {
             engine->transfers[index] = (mg_transfer){.channel = channel, .tag = tag};
-            mg_list_append(engine, &engine->head.rolls[roll], index);
+            mg_list_append(engine, &engine->head.match_queues[roll], index);
             ages[index] = step;
         }
         if (adds)
             continue;
         uint32_t oldest = 0;
         for (uint32_t i = 1; i <= ENTRIES; i++)
-            if (ages[i] && mg_transfer_fits(&engine->transfers[i], channel, tag) &&
+            if (ages[i] && mg_transfer_matches(&engine->transfers[i], channel, tag) &&
                 (!oldest || ages[i] < ages[oldest]))
                 oldest = i;
-        ++*(engine->head.last_filed[roll] ? &indexed : &plain);
-        assert_int_equal(mg_roll_match(engine, roll, channel, tag), oldest);
+        ++*(engine->head.last_indexed[roll] ? &indexed : &plain);
+        assert_int_equal(mg_match_queue_take(engine, roll, channel, tag), oldest);
         ages[oldest] = 0;
     }
     assert_true(indexed > 1000 && plain > 1000);
@@ -129,8 +129,8 @@ static void compare_roll_with_array(mg_engine *engine, enum mg_roll roll)
 
 TEST(the_rolls_match_as_a_plain_search_does)
 {
-    for (enum mg_roll roll = 0; roll < MG_ROLLS; roll++) {
-        mg_engine *engine = calloc(1, sizeof *engine);
+    for (enum mg_match_queue roll = 0; roll < MG_MATCH_QUEUES; roll++) {
+        mg_device_state *engine = calloc(1, sizeof *engine);
         compare_roll_with_array(engine, roll);
         free(engine);
     }
@@ -154,17 +154,17 @@ TEST(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag)
     _Alignas(16) uint64_t words[WORDS];
     char out[BYTES + 1], in[BYTES + 1] = "";
     mg_block block = {.threads = 1};
-    const mg_group group = {&block, 0};
+    const mg_thread_group group = {&block, 0};
     for (int i = 0; i < WORDS; i++)
         words[i] = (uint64_t)(UINT32_MAX - (i >= 10)) << 32; /* what the laps before left */
     for (int i = 0; i <= BYTES; i++)
         out[i] = (char)(i + 1);
-    const mg_window window = {words, 10, WORDS - 1, UINT32_MAX};
-    assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
-    mg_pack(group, window, out, BYTES, 4, 1, mg_pack_begin(group, out, BYTES, 1));
-    assert_true(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
-    mg_pack(group, window, out, BYTES, 5, 1, mg_pack_begin(group, out, BYTES, 1));
-    assert_false(mg_unpack(group, window, in, BYTES, 5, MG_PACKET_DEPTH));
+    const mg_ll_cursor window = {words, 10, WORDS - 1, UINT32_MAX};
+    assert_true(mg_ll_read(group, window, in, BYTES, 5, MG_LL_DEPTH));
+    mg_ll_write(group, window, out, BYTES, 4, 1, mg_ll_prefetch(group, out, BYTES, 1));
+    assert_true(mg_ll_read(group, window, in, BYTES, 5, MG_LL_DEPTH));
+    mg_ll_write(group, window, out, BYTES, 5, 1, mg_ll_prefetch(group, out, BYTES, 1));
+    assert_false(mg_ll_read(group, window, in, BYTES, 5, MG_LL_DEPTH));
     assert_memory_equal(in, out, BYTES);
     assert_int_equal(in[BYTES], 0);
 }

@@ -1,6 +1,6 @@
 #include "kernels.h"
 
-#include "device/protocol/shim.h"
+#include "kernel/arch/arch.h"
 #include "pattern.h"
 #include "vendor.h"
 
@@ -44,7 +44,7 @@ __global__ void delay(unsigned microseconds)
 __global__ void gate(const volatile char *open)
 {
     while (!*open)
-        mg_nap();
+        mg_sleep_briefly();
 }
 
 } // namespace

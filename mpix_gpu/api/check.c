@@ -44,7 +44,7 @@ int mg_raise_on(MPI_Comm comm, const char *call, int status)
     if (comm == MPI_COMM_NULL)
         comm = mg_errors_are_fatal(MPI_COMM_WORLD) ? MPI_COMM_SELF : MPI_COMM_WORLD;
     if (mg_errors_are_fatal(comm))
-        mg_log_last_words(mg_message());
+        mg_log_fatal(mg_message());
     MPI_Comm_call_errhandler(comm, status);
     return status;
 }
@@ -60,10 +60,10 @@ int mg_check_queue(MPIX_GpuQueue handle, mg_queue **queue)
 
 int mg_check_rank(const mg_queue *queue, int rank, const char *name)
 {
-    if (rank >= 0 && rank < queue->peers.terms.size)
+    if (rank >= 0 && rank < queue->peers.config.size)
         return MPI_SUCCESS;
     return MG_FAIL(MPI_ERR_RANK, "the %s is rank %d, but the queue has ranks 0 to %d", name, rank,
-                   queue->peers.terms.size - 1);
+                   queue->peers.config.size - 1);
 }
 
 int mg_check_count(int count, const void *array, const char *name)

@@ -2,8 +2,8 @@
 #ifndef MG_API_CHECK_H
 #define MG_API_CHECK_H
 
-#include "core/request.h"
-#include "device/trace.h"
+#include "backend/trace.h"
+#include "core/p2p/request.h"
 #include "mpix_gpu.h"
 #include "util/thread.h"
 

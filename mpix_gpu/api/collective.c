@@ -1,7 +1,7 @@
 /* The public collectives. */
-#include "core/collective/collective.h"
+#include "core/coll/collective.h"
 #include "api/check.h"
-#include "core/completion.h"
+#include "core/queue/completion.h"
 
 static mg_pieces even(const void *base, MPI_Count count, MPI_Datatype type)
 {

@@ -1,8 +1,8 @@
 /* The public calls on halos. */
 #include "core/halo/halo.h"
 #include "api/check.h"
-#include "core/completion.h"
-#include "core/warrants.h"
+#include "core/plan/device_request.h"
+#include "core/queue/completion.h"
 #include "util/handle.h"
 
 static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
@@ -123,14 +123,14 @@ static int get_device(const char *call, MPIX_GpuHalo handle, enum mg_flow flow,
                       void *const fields[], MPI_Op op, MPIX_GpuDeviceRequest *device_request)
 {
     mg_halo *halo;
-    void *warrant = NULL;
+    void *address = NULL;
     int status = check_halo(handle, &halo);
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(device_request, "device_request");
     if (status == MPI_SUCCESS)
-        status = mg_warrant_of_halo(halo, flow, fields, op, &warrant);
+        status = mg_device_request_of_halo(halo, flow, fields, op, &address);
     if (status == MPI_SUCCESS && device_request)
-        *device_request = warrant;
+        *device_request = address;
     return mg_raise(halo ? halo->queue : NULL, call, status);
 }
 
@@ -158,7 +158,7 @@ int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MP
         status = mg_check_pointer(bytes, "bytes");
     if (status == MPI_SUCCESS) {
         *queue = self->queue->handle;
-        *nfields = (int)self->outline.fields;
+        *nfields = (int)self->pattern.fields;
         *bytes = (MPI_Aint)self->range.high;
     }
     return mg_raise(self ? self->queue : NULL, __func__, status);

@@ -2,8 +2,8 @@
  */
 #include "api/check.h"
 #include "api/join.h"
-#include "core/completion.h"
-#include "core/enqueue.h"
+#include "core/p2p/enqueue.h"
+#include "core/queue/completion.h"
 
 typedef struct message {
     const void *buffer;

@@ -3,9 +3,9 @@
 
 #include "api/check.h"
 #include "api/join.h"
-#include "core/allocation.h"
-#include "core/completion.h"
-#include "core/ending.h"
+#include "core/mem/allocation.h"
+#include "core/queue/completion.h"
+#include "core/queue/registry.h"
 #include "util/handle.h"
 
 static int check_comm(MPI_Comm comm)
@@ -30,8 +30,8 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
         status = mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self);
     if (status == MPI_SUCCESS && queue) {
         *queue = self->handle;
-        self->unheard.is_fatal = mg_errors_are_fatal(comm);
-        mg_join_at_end(mg_ending_run);
+        self->unreported.is_fatal = mg_errors_are_fatal(comm);
+        mg_join_at_end(mg_registry_end_all);
     }
     return mg_raise_on(comm, __func__, status);
 }

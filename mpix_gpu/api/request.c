@@ -1,15 +1,16 @@
 /* The public calls on requests that exist: matching, starting, waiting and freeing. */
 #include "api/check.h"
-#include "core/completion.h"
-#include "core/enqueue.h"
-#include "core/match.h"
-#include "core/warrants.h"
-#include "core/watch/audit.h"
+#include "core/p2p/enqueue.h"
+#include "core/p2p/match.h"
+#include "core/p2p/request_check.h"
+#include "core/plan/device_request.h"
+#include "core/queue/completion.h"
 
 static int check_usable(int count, const mg_request_array *array)
 {
     MG_TRY(mg_queue_begin_call(array->queue));
-    return array->queue->peers.terms.checks ? mg_audit_buffers(count, array->at) : MPI_SUCCESS;
+    return array->queue->peers.config.checks ? mg_request_check_buffers(count, array->at)
+                                             : MPI_SUCCESS;
 }
 
 static int match(const char *call, int count, const MPIX_GpuRequest handles[], bool waits)
@@ -127,14 +128,14 @@ int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses
 int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request)
 {
     mg_request_array array;
-    void *warrant = NULL;
+    void *address = NULL;
     int status = check_one(request, true, &array);
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(device_request, "device_request");
     if (status == MPI_SUCCESS)
-        status = mg_warrant_of_request(array.at[0], &warrant);
+        status = mg_device_request_of_request(array.at[0], &address);
     if (status == MPI_SUCCESS && device_request)
-        *device_request = warrant;
+        *device_request = address;
     return mg_raise(array.queue, __func__, status);
 }
 
@@ -159,7 +160,7 @@ int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
         *request = MPIX_GPU_REQUEST_NULL;
     } else if (status == MPI_SUCCESS) {
         const int lost =
-            array.queue->peers.terms.checks ? mg_audit_buffers(1, array.at) : MPI_SUCCESS;
+            array.queue->peers.config.checks ? mg_request_check_buffers(1, array.at) : MPI_SUCCESS;
         status = mg_request_free(array.at[0]);
         status = status == MPI_SUCCESS ? lost : status;
         *request = MPIX_GPU_REQUEST_NULL;

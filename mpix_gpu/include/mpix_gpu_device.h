@@ -18,7 +18,7 @@
 #define MPIX_GPU_DEVICE_H
 
 #define MG_IN_PROGRAM
-#include "device/protocol/resident.h"
+#include "kernel/persistent/device_request.h"
 
 #ifndef MPIX_GPU_HAS_DEVICE_REQUEST
 #define MPIX_GPU_HAS_DEVICE_REQUEST
@@ -32,7 +32,7 @@ enum {
     MPIX_GPU_DEVICE_FAILED = MG_HAS_FAILED,
     MPIX_GPU_DEVICE_ACTIVE = MG_IS_ACTIVE, /* a start before the last one's wait; it did nothing */
     MPIX_GPU_DEVICE_VERSION =
-        MG_IS_FOREIGN /* compile the kernel again, with the library's header */
+        MG_WRONG_VERSION /* compile the kernel again, with the library's header */
 };
 
 /* A start never waits for the peer, nor does a test. A wait or a test of a request that is not
@@ -40,18 +40,21 @@ enum {
 #define MG_DEFINE_DEVICE_CALLS(suffix, scope)                                                      \
     MG_FN int MPIX_GpuDevice_start##suffix(MPIX_GpuDeviceRequest request)                          \
     {                                                                                              \
-        mg_warrant *warrant = (mg_warrant *)(void *)request;                                       \
-        return (int)mg_resident_start(mg_group_of(scope, warrant->workspace), warrant);            \
+        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
+        return (int)mg_device_request_start(mg_group_of(scope, device_request->workspace),         \
+                                            device_request);                                       \
     }                                                                                              \
     MG_FN int MPIX_GpuDevice_test##suffix(MPIX_GpuDeviceRequest request)                           \
     {                                                                                              \
-        mg_warrant *warrant = (mg_warrant *)(void *)request;                                       \
-        return (int)mg_resident_wait(mg_group_of(scope, warrant->workspace), warrant, false);      \
+        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
+        return (int)mg_device_request_wait(mg_group_of(scope, device_request->workspace),          \
+                                           device_request, false);                                 \
     }                                                                                              \
     MG_FN int MPIX_GpuDevice_wait##suffix(MPIX_GpuDeviceRequest request)                           \
     {                                                                                              \
-        mg_warrant *warrant = (mg_warrant *)(void *)request;                                       \
-        return (int)mg_resident_wait(mg_group_of(scope, warrant->workspace), warrant, true);       \
+        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
+        return (int)mg_device_request_wait(mg_group_of(scope, device_request->workspace),          \
+                                           device_request, true);                                  \
     }
 
 /* MPIX_GpuDevice_start, _test and _wait; the same with _warp; and with _block. */

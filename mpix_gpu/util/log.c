@@ -30,7 +30,7 @@ void mg_log(enum mg_log_level level, const char *format, ...)
         fprintf(stderr, "mpix-gpu [rank %d]: %s\n", rank, text);
 }
 
-void mg_log_last_words(const char *text)
+void mg_log_fatal(const char *text)
 {
     mg_log(MG_LOG_WARN, "%s", text);
     mg_drain(STDERR_FILENO, MG_DRAIN_MS);

@@ -7,6 +7,6 @@ enum mg_log_level { MG_LOG_WARN, MG_LOG_INFO, MG_LOG_DEBUG };
 void mg_log_configure(int level, int rank);
 void mg_log(enum mg_log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Before a call that may abort. It gives the launcher a moment to read them. */
-void mg_log_last_words(const char *text);
+void mg_log_fatal(const char *text);
 
 #endif

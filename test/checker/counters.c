@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "objects.h"
-#include "transport/fabric/nic.h"
+#include "transport/ofi/nic/nic.h"
 
 enum { NIC_COUNTERS_IN_ALL = 2048 };
 

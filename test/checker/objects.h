@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 
 #include "checker.h"
-#include "transport/fabric/cxi.h"
+#include "transport/ofi/nic/cxi.h"
 
 enum { TX_SIZE = 1024, KEPT_COMPLETIONS = 512 };
 

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #include "cxl/provider/objects.h"
-#include "transport/fabric/library.h"
+#include "transport/ofi/nic/library.h"
 #include "util/pause.h"
 
 enum { LONG = 100000 };

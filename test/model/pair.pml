@@ -1,4 +1,4 @@
-/* One lane of a persistent pair, after device/protocol/pair.h: the mapped route, or with -DBUFFERED
+/* One lane of a persistent pair, after kernel/persistent/pair.h: the mapped route, or with -DBUFFERED
  * the bounce buffers. In each round a side starts and waits in one launch or in two. Between the two
  * it may do nothing until its peer's wait has ended. Either queue may be aborted at any moment.
  *

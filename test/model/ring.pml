@@ -1,4 +1,4 @@
-/* Direct calls over one channel, after device/protocol/ring.h, pipe.h and invitation.h: credits, the
+/* Direct calls over one channel, after kernel/p2p/fifo.h, rndv.h and early_cts.h: credits, the
  * outbox, posted receives, the store of unmatched messages, grants and invitations. Tags, sizes,
  * wildcards and which calls block are chosen freely. Either queue may be aborted at any moment.
  *

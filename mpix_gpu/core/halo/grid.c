@@ -1,8 +1,8 @@
 /* The outline of a Cartesian grid's halo. */
 #include <stdlib.h>
 
-#include "core/halo/outline.h"
-#include "core/types/decode.h"
+#include "core/datatype/decode.h"
+#include "core/halo/pattern.h"
 
 enum { BELOW, ABOVE, SIDES, NO_NEIGHBOUR = -1, MOST_DIRECTIONS = 3 * 3 * 3 * 3 };
 
@@ -155,35 +155,36 @@ static int settle(lattice *grid, const tile tiles[], int rank, int size)
 }
 
 /* The ghosts that lie this way, or the owned cells that the neighbour there has ghosts for. */
-static mg_form box(const lattice *grid, const int way[], bool ghosts, mg_outline *outline)
+static mg_layout_ref box(const lattice *grid, const int way[], bool ghosts,
+                         mg_halo_pattern *pattern)
 {
     const mg_grid_spec *spec = grid->spec;
-    mg_forms *forms = &outline->forms;
-    int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)outline->cell.bytes;
+    mg_layout_builder *builder = &pattern->builder;
+    int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)pattern->cell.bytes;
     for (int i = 0; i < spec->dimensions; i++) {
         const int64_t d = mg_order_dimension(spec->order, spec->dimensions, i);
         strides[d] = stride;
-        stride = mg_forms_times(forms, spec->sizes[d], stride);
+        stride = mg_layout_times(builder, spec->sizes[d], stride);
     }
-    mg_form form = mg_form_run(outline->cell.bytes);
+    mg_layout_ref ref = mg_layout_run(pattern->cell.bytes);
     for (int i = 0; i < spec->dimensions; i++) {
         const int64_t d = mg_order_dimension(grid->order, spec->dimensions, i);
         const int count = way[d] ? grid->widths[d][(way[d] > 0) == ghosts] : spec->owned[d];
         const int edge = spec->starts[d] + (way[d] > 0 ? spec->owned[d] : 0);
         const int first = way[d] && (way[d] < 0) == ghosts ? edge - count : edge;
-        form =
-            mg_form_move(forms, mg_form_repeat(forms, form, count, strides[d]), first, strides[d]);
+        ref = mg_layout_move(builder, mg_layout_repeat(builder, ref, count, strides[d]), first,
+                             strides[d]);
     }
-    return form;
+    return ref;
 }
 
 /* A direction's number has a digit in base 3 for each dimension. */
-static int add_links(const lattice *grid, mg_outline *outline)
+static int add_links(const lattice *grid, mg_halo_pattern *pattern)
 {
     int directions = 1;
     for (int d = 0; d < grid->spec->dimensions; d++)
         directions *= 3;
-    MG_TRY(mg_outline_reserve(outline, MOST_DIRECTIONS, MOST_DIRECTIONS));
+    MG_TRY(mg_halo_pattern_reserve(pattern, MOST_DIRECTIONS, MOST_DIRECTIONS));
     for (int number = 0; number < directions; number++) {
         int way[MG_MAX_DIMENSIONS] = {0}, turns = 0;
         for (int d = 0, rest = number; d < grid->spec->dimensions; d++, rest /= 3) {
@@ -194,30 +195,30 @@ static int add_links(const lattice *grid, mg_outline *outline)
         if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
             continue;
         const mg_link link = {peer, MG_HALO_TAG - number, MG_HALO_TAG - (directions - 1 - number),
-                              box(grid, way, false, outline), box(grid, way, true, outline)};
+                              box(grid, way, false, pattern), box(grid, way, true, pattern)};
         if (!link.owned.bytes && !link.ghosts.bytes)
             continue;
-        outline->segments[outline->segment_count++] =
-            (mg_segment){outline->link_count, link.owned.bytes / outline->cell.bytes};
-        outline->links[outline->link_count++] = link;
+        pattern->segments[pattern->segment_count++] =
+            (mg_segment){pattern->link_count, link.owned.bytes / pattern->cell.bytes};
+        pattern->links[pattern->link_count++] = link;
     }
-    return outline->forms.status;
+    return pattern->builder.status;
 }
 
-int mg_grid_outline(mg_company *company, const mg_grid_spec *grid, mg_outline *outline)
+int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_grid_spec *grid, mg_halo_pattern *pattern)
 {
     int rank, size;
-    lattice self = {.spec = grid, .comm = company->comm};
+    lattice self = {.spec = grid, .comm = bootstrap->comm};
     MPI_Comm_rank(self.comm, &rank);
     MPI_Comm_size(self.comm, &size);
     MPI_Cart_get(self.comm, grid->dimensions, self.ranks, self.periodic, self.place);
     const tile mine = own_tile(&self);
     tile *tiles = calloc((size_t)size, sizeof *tiles);
-    int status = mg_together_agree(company, tiles ? MPI_SUCCESS : MG_NO_MEMORY());
+    int status = mg_bootstrap_agree(bootstrap, tiles ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
-        status = mg_together_gather(company, &mine, sizeof mine, tiles);
+        status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, tiles);
     if (status == MPI_SUCCESS)
         status = settle(&self, tiles, rank, size);
     free(tiles);
-    return status == MPI_SUCCESS ? add_links(&self, outline) : status;
+    return status == MPI_SUCCESS ? add_links(&self, pattern) : status;
 }

@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/match.h"
+#include "core/p2p/match.h"
 #include "util/handle.h"
 
 typedef struct creation {
     mg_queue *queue;
-    mg_company company;
+    mg_bootstrap bootstrap;
     mg_host_wait wait;
     mg_halo *halo;
 } creation;
@@ -26,10 +26,10 @@ static int pause_for_ranks(void *context, uint32_t polls)
 static int agree(creation *self, int status)
 {
     self->wait = mg_host_wait_begin();
-    return mg_together_agree(&self->company, status);
+    return mg_bootstrap_agree(&self->bootstrap, status);
 }
 
-static int check(mg_queue *queue, const mg_halo_spec *spec, mg_outline *outline)
+static int check(mg_queue *queue, const mg_halo_spec *spec, mg_halo_pattern *pattern)
 {
     if (queue->device->ops->is_capturing(queue->device))
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
@@ -37,20 +37,20 @@ static int check(mg_queue *queue, const mg_halo_spec *spec, mg_outline *outline)
     if (spec->fields < 1 || spec->fields > MG_MAX_FIELDS)
         return MG_FAIL(MPI_ERR_ARG, "nfields is %d, but must be from 1 to %d", spec->fields,
                        MG_MAX_FIELDS);
-    outline->fields = (uint32_t)spec->fields;
-    MG_TRY(mg_datatype_cell(spec->cell, &outline->cell));
+    pattern->fields = (uint32_t)spec->fields;
+    MG_TRY(mg_datatype_cell(spec->cell, &pattern->cell));
     return spec->grid ? mg_grid_check(queue->comm, spec->grid) : MPI_SUCCESS;
 }
 
-static int check_size(const mg_outline *outline)
+static int check_size(const mg_halo_pattern *pattern)
 {
     uint64_t owned = 0, ghosts = 0;
-    for (uint32_t i = 0; i < outline->link_count; i++) {
-        owned += outline->links[i].owned.bytes / outline->cell.bytes;
-        ghosts += outline->links[i].ghosts.bytes / outline->cell.bytes;
+    for (uint32_t i = 0; i < pattern->link_count; i++) {
+        owned += pattern->links[i].owned.bytes / pattern->cell.bytes;
+        ghosts += pattern->links[i].ghosts.bytes / pattern->cell.bytes;
         const uint64_t most = mg_max(owned, ghosts);
-        if (most > UINT32_MAX / outline->fields ||
-            most * outline->fields > MG_FORM_REACH / outline->cell.bytes)
+        if (most > UINT32_MAX / pattern->fields ||
+            most * pattern->fields > MG_LAYOUT_REACH / pattern->cell.bytes)
             return MG_FAIL(MPI_ERR_COUNT,
                            "the halo moves more than %" PRIu32
                            " cells each way, over all fields, or "
@@ -60,11 +60,11 @@ static int check_size(const mg_outline *outline)
     return MPI_SUCCESS;
 }
 
-static int draw(creation *self, const mg_halo_spec *spec, mg_outline *outline)
+static int make_pattern(creation *self, const mg_halo_spec *spec, mg_halo_pattern *pattern)
 {
-    MG_TRY(spec->grid ? mg_grid_outline(&self->company, spec->grid, outline)
-                      : mg_index_outline(self->queue->peers.terms.size, spec->lists, outline));
-    return check_size(outline);
+    MG_TRY(spec->grid ? mg_grid_pattern(&self->bootstrap, spec->grid, pattern)
+                      : mg_indexed_pattern(self->queue->peers.config.size, spec->lists, pattern));
+    return check_size(pattern);
 }
 
 static int allocate(mg_queue *queue, const mg_halo_spec *spec, mg_halo **made)
@@ -74,10 +74,10 @@ static int allocate(mg_queue *queue, const mg_halo_spec *spec, mg_halo **made)
         return MG_NO_MEMORY();
     halo->queue = queue;
     LIST_INSERT_HEAD(&queue->halos, halo, link);
-    MG_TRY(check(queue, spec, &halo->outline));
-    halo->fields = calloc(halo->outline.fields, sizeof *halo->fields);
-    halo->shadows = calloc(halo->outline.fields, sizeof *halo->shadows);
-    if (!halo->fields || !halo->shadows)
+    MG_TRY(check(queue, spec, &halo->pattern));
+    halo->fields = calloc(halo->pattern.fields, sizeof *halo->fields);
+    halo->bounces = calloc(halo->pattern.fields, sizeof *halo->bounces);
+    if (!halo->fields || !halo->bounces)
         return MG_NO_MEMORY();
     return mg_handle_create(MG_HANDLE_HALO, halo, &halo->handle);
 }
@@ -92,7 +92,7 @@ static int match(mg_halo *halo)
     mg_mappings_make_room(&queue->peers.node.mappings);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         mg_matcher_begin(&queue->matcher, pair);
-    mg_mail_wake(queue->peers.node.mail, MG_LINE_SERVICE);
+    mg_mailbox_wake(queue->peers.node.mailbox, MG_LINE_SERVICE);
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
         MG_TRY(mg_match_await(queue, pair, &wait));
     for (size_t at = 0; (pair = mg_halo_next_pair(halo, &at));)
@@ -104,10 +104,10 @@ static int run_stages(creation *self, const mg_halo_spec *spec, int status)
 {
     MG_TRY(agree(self, status == MPI_SUCCESS ? allocate(self->queue, spec, &self->halo) : status));
     mg_halo *halo = self->halo;
-    MG_TRY(mg_outline_compare_basics(&self->company, &halo->outline, spec->grid != NULL));
-    MG_TRY(agree(self, draw(self, spec, &halo->outline)));
-    MG_TRY(agree(self, mg_outline_compare(&self->company, &halo->outline)));
-    MG_TRY(agree(self, mg_halo_wire(halo)));
+    MG_TRY(mg_halo_pattern_compare_basics(&self->bootstrap, &halo->pattern, spec->grid != NULL));
+    MG_TRY(agree(self, make_pattern(self, spec, &halo->pattern)));
+    MG_TRY(agree(self, mg_halo_pattern_compare(&self->bootstrap, &halo->pattern)));
+    MG_TRY(agree(self, mg_halo_create_pairs(halo)));
     status = match(halo);
     return agree(self, status == MPI_SUCCESS ? mg_halo_plan_gather(halo) : status);
 }
@@ -117,17 +117,17 @@ static void destroy(mg_halo *halo)
     LIST_REMOVE(halo, link);
     if (halo->handle)
         mg_handle_destroy(halo->handle);
-    for (uint32_t i = 0; halo->shadows && i < halo->outline.fields; i++)
-        mg_shadow_destroy(&halo->queue->shadows, &halo->shadows[i], false);
-    for (mg_halo_warrant *each = SLIST_FIRST(&halo->issued), *next; each; each = next) {
+    for (uint32_t i = 0; halo->bounces && i < halo->pattern.fields; i++)
+        mg_host_bounce_destroy(&halo->queue->bounces, &halo->bounces[i], false);
+    for (mg_halo_device_request *each = SLIST_FIRST(&halo->issued), *next; each; each = next) {
         next = SLIST_NEXT(each, link);
         free(each);
     }
-    mg_layout_drop(halo->layout);
-    mg_outline_destroy(&halo->outline);
-    free(halo->wires);
+    mg_layout_table_drop(halo->layout_table);
+    mg_halo_pattern_destroy(&halo->pattern);
+    free(halo->link_pairs);
     free(halo->fields);
-    free(halo->shadows);
+    free(halo->bounces);
     free(halo);
 }
 
@@ -140,9 +140,9 @@ static int retire(mg_halo *halo)
         MG_TRY(mg_matcher_retire(&queue->matcher, pair));
     for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
         MG_TRY(mg_table_retire(&queue->tables, halo->plans[flow].steps));
-    MG_TRY(mg_table_retire(&queue->tables, halo->warrants));
+    MG_TRY(mg_table_retire(&queue->tables, halo->device_requests));
     MG_TRY(mg_table_retire(&queue->tables, halo->merger.table));
-    return mg_table_retire(&queue->tables, halo->shapes);
+    return mg_table_retire(&queue->tables, halo->layouts);
 }
 
 int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far, mg_halo **halo)
@@ -150,10 +150,10 @@ int mg_halo_create(mg_queue *queue, const mg_halo_spec *spec, int status_so_far,
     /* The other ranks notice such a failure by themselves. */
     MG_TRY(mg_queue_report_failure(queue));
     creation self = {.queue = queue};
-    self.company = (mg_company){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
+    self.bootstrap = (mg_bootstrap){queue->comm, pause_for_ranks, &self, MPI_SUCCESS};
     const int status = run_stages(&self, spec, status_so_far);
-    if (self.company.given_up) {
-        mg_mail_give_up(queue->peers.node.mail);
+    if (self.bootstrap.given_up) {
+        mg_mailbox_give_up(queue->peers.node.mailbox);
         mg_health_fail(queue, mg_message());
     }
     if (status == MPI_SUCCESS) {

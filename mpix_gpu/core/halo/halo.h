@@ -8,23 +8,23 @@
 enum mg_flow { MG_GATHER, MG_SCATTER, MG_FLOWS };
 
 /* A link's pairs, by flow. They are null for no cells, and the same if both flows are as long. */
-typedef struct mg_wires {
+typedef struct mg_link_pairs {
     mg_pair *out[MG_FLOWS], *in[MG_FLOWS];
-    mg_form sent[MG_FLOWS]; /* in all fields */
-} mg_wires;
+    mg_layout_ref sent[MG_FLOWS]; /* in all fields */
+} mg_link_pairs;
 
 typedef struct mg_flow_plan {
-    mg_table *steps;                            /* null until it has been made */
-    mg_op_head heads[(MG_START | MG_WAIT) + 1]; /* by their actions */
+    mg_table *steps;                                /* null until it has been made */
+    mg_launch_head heads[(MG_START | MG_WAIT) + 1]; /* by their actions */
 } mg_flow_plan;
 
-typedef struct mg_halo_warrant {
-    SLIST_ENTRY(mg_halo_warrant) link;
+typedef struct mg_halo_device_request {
+    SLIST_ENTRY(mg_halo_device_request) link;
     void *address;
     enum mg_flow flow;
     uint8_t reduction;
     char *fields[];
-} mg_halo_warrant;
+} mg_halo_device_request;
 
 typedef struct mg_halo {
     mg_queue *queue;
@@ -32,17 +32,17 @@ typedef struct mg_halo {
     LIST_ENTRY(mg_halo) link;
     uint32_t number; /* among the queue's, from 1 */
 
-    mg_outline outline; /* `layout` takes over its forms */
-    mg_wires *wires;
-    mg_layout *layout;
-    mg_form owned, ghosts; /* of all links, in one field */
-    mg_bounds range;       /* that holds both */
-    mg_table *shapes;
+    mg_halo_pattern pattern; /* `layout` takes over its forms */
+    mg_link_pairs *link_pairs;
+    mg_layout_table *layout_table;
+    mg_layout_ref owned, ghosts; /* of all links, in one field */
+    mg_bounds range;             /* that holds both */
+    mg_table *layouts;
     mg_flow_plan plans[MG_FLOWS];
     mg_merger merger;
-    mg_table *warrants;
-    SLIST_HEAD(, mg_halo_warrant) issued; /* what each of those is for */
-    mg_shadow *shadows;                   /* by field; one that was needed once is kept */
+    mg_table *device_requests;
+    SLIST_HEAD(, mg_halo_device_request) issued; /* what each of those is for */
+    mg_host_bounce *bounces;                     /* by field; one that was needed once is kept */
 
     /* From a start to its wait. */
     bool active;
@@ -75,7 +75,7 @@ int mg_halo_start(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op
 int mg_halo_wait(mg_halo *halo);
 
 /* The two local stages of creation: before the pairs are matched, and after. */
-int mg_halo_wire(mg_halo *halo);
+int mg_halo_create_pairs(mg_halo *halo);
 int mg_halo_plan_gather(mg_halo *halo);
 /* Left to the first scatter, since it is costly and most halos have none. It may be tried again. */
 int mg_halo_plan_scatter(mg_halo *halo);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/launch.h"
+#include "core/plan/launch.h"
 
 typedef struct entry {
     uint64_t offset; /* of the owned cell */
@@ -23,20 +23,21 @@ static int by_cell(const void *left, const void *right)
     return (a->order > b->order) - (a->order < b->order);
 }
 
-static int list_entries(const mg_outline *outline, const mg_layout *layout, entry entries[])
+static int list_entries(const mg_halo_pattern *pattern, const mg_layout_table *layout_table,
+                        entry entries[])
 {
-    const uint64_t bytes = outline->cell.bytes;
-    progress *links = calloc(outline->link_count + 1, sizeof *links);
+    const uint64_t bytes = pattern->cell.bytes;
+    progress *links = calloc(pattern->link_count + 1, sizeof *links);
     if (!links)
         return MG_NO_MEMORY();
-    for (uint32_t i = 0; i < outline->link_count; i++)
+    for (uint32_t i = 0; i < pattern->link_count; i++)
         links[i + 1].first =
-            links[i].first + outline->links[i].owned.bytes / bytes * outline->fields;
+            links[i].first + pattern->links[i].owned.bytes / bytes * pattern->fields;
     uint64_t count = 0;
-    for (uint32_t i = 0; i < outline->segment_count; i++) {
-        const mg_segment segment = outline->segments[i];
-        const mg_form owned = outline->links[segment.link].owned;
-        const mg_view view = {NULL, mg_form_shape(layout->words, owned)};
+    for (uint32_t i = 0; i < pattern->segment_count; i++) {
+        const mg_segment segment = pattern->segments[i];
+        const mg_layout_ref owned = pattern->links[segment.link].owned;
+        const mg_view view = {NULL, mg_layout_at(layout_table->words, owned)};
         progress *link = &links[segment.link];
         for (uint64_t k = 0; k < segment.cells; k++, link->listed++, count++) {
             const uint64_t at = link->listed * bytes;
@@ -60,8 +61,8 @@ static mg_number number_of(mg_cell cell)
 }
 
 /* The table holds the plan, the offsets, the sources, the ends, and the inbox. */
-static int store(mg_queue *queue, const mg_outline *outline, const entry entries[], uint64_t count,
-                 mg_merger *merger)
+static int store(mg_queue *queue, const mg_halo_pattern *pattern, const entry entries[],
+                 uint64_t count, mg_merger *merger)
 {
     uint64_t targets = 0;
     for (uint64_t i = 0; i < count; i++)
@@ -71,7 +72,7 @@ static int store(mg_queue *queue, const mg_outline *outline, const entry entries
     const uint64_t at_ends = at_sources + count * sizeof(mg_source);
     const uint64_t at_inbox =
         mg_round_up(at_ends + (targets + 1) * sizeof(uint32_t), MG_PIECE_ALIGN);
-    MG_TRY(mg_table_create(&queue->tables, at_inbox + count * outline->fields * outline->cell.bytes,
+    MG_TRY(mg_table_create(&queue->tables, at_inbox + count * pattern->fields * pattern->cell.bytes,
                            &merger->table));
     char *image = calloc(1, at_inbox), *address = merger->table->piece.address;
     if (!image)
@@ -83,8 +84,8 @@ static int store(mg_queue *queue, const mg_outline *outline, const entry entries
         ((uint32_t *)(image + at_ends))[target + 1] = (uint32_t)(i + 1);
         ((mg_source *)(image + at_sources))[i] = entries[i].source;
     }
-    const mg_number number = number_of(outline->cell);
-    const uint64_t numbers = outline->cell.bytes / number.bytes;
+    const mg_number number = number_of(pattern->cell);
+    const uint64_t numbers = pattern->cell.bytes / number.bytes;
     merger->inbox = address + at_inbox;
     *(mg_merge *)image = (mg_merge){(uint64_t *)(address + at_offsets),
                                     (uint32_t *)(address + at_ends),
@@ -92,27 +93,27 @@ static int store(mg_queue *queue, const mg_outline *outline, const entry entries
                                     merger->inbox,
                                     mg_divisor_of(targets),
                                     mg_divisor_of(numbers),
-                                    outline->fields,
+                                    pattern->fields,
                                     number};
-    merger->head = mg_launch_plan_merge(queue, outline->fields * targets * numbers);
+    merger->head = mg_launch_plan_merge(queue, pattern->fields * targets * numbers);
     merger->head.merge = (mg_merge *)address;
     const int status = mg_table_write(&queue->tables, merger->table, image, at_inbox);
     free(image);
     return status;
 }
 
-int mg_merger_create(mg_queue *queue, const mg_outline *outline, const mg_layout *layout,
-                     mg_merger *merger)
+int mg_merger_create(mg_queue *queue, const mg_halo_pattern *pattern,
+                     const mg_layout_table *layout_table, mg_merger *merger)
 {
     uint64_t count = 0;
-    for (uint32_t i = 0; i < outline->segment_count; i++)
-        count += outline->segments[i].cells;
+    for (uint32_t i = 0; i < pattern->segment_count; i++)
+        count += pattern->segments[i].cells;
     if (!count)
         return MPI_SUCCESS;
     entry *entries = calloc(count, sizeof *entries);
-    int status = entries ? list_entries(outline, layout, entries) : MG_NO_MEMORY();
+    int status = entries ? list_entries(pattern, layout_table, entries) : MG_NO_MEMORY();
     if (status == MPI_SUCCESS)
-        status = store(queue, outline, entries, count, merger);
+        status = store(queue, pattern, entries, count, merger);
     free(entries);
     if (status != MPI_SUCCESS && merger->table) {
         mg_table_discard(&queue->tables, merger->table);

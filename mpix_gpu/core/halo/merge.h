@@ -2,17 +2,17 @@
 #ifndef MG_CORE_HALO_MERGE_H
 #define MG_CORE_HALO_MERGE_H
 
-#include "core/halo/outline.h"
-#include "core/queue.h"
+#include "core/halo/pattern.h"
+#include "core/queue/queue.h"
 
 typedef struct mg_merger {
     mg_table *table; /* null if no cell is owned for a neighbour */
-    mg_op_head head;
+    mg_launch_head head;
     char *inbox; /* the links' messages, one after the other */
 } mg_merger;
 
 /* `layout` has the outline's forms. */
-int mg_merger_create(mg_queue *queue, const mg_outline *outline, const mg_layout *layout,
-                     mg_merger *merger);
+int mg_merger_create(mg_queue *queue, const mg_halo_pattern *pattern,
+                     const mg_layout_table *layout_table, mg_merger *merger);
 
 #endif

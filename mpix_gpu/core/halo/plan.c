@@ -2,47 +2,49 @@
 #include <stdlib.h>
 
 #include "core/halo/halo.h"
-#include "core/launch.h"
+#include "core/plan/launch.h"
 
-static mg_form join_links(mg_outline *outline, bool ghosts)
+static mg_layout_ref join_links(mg_halo_pattern *pattern, bool ghosts)
 {
-    mg_form *items = mg_forms_array(&outline->forms, outline->link_count);
-    for (uint32_t i = 0; items && i < outline->link_count; i++)
-        items[i] = ghosts ? outline->links[i].ghosts : outline->links[i].owned;
-    const mg_form all = mg_form_join(&outline->forms, items, outline->link_count);
+    mg_layout_ref *items = mg_layout_ref_array(&pattern->builder, pattern->link_count);
+    for (uint32_t i = 0; items && i < pattern->link_count; i++)
+        items[i] = ghosts ? pattern->links[i].ghosts : pattern->links[i].owned;
+    const mg_layout_ref all = mg_layout_join(&pattern->builder, items, pattern->link_count);
     free(items);
     return all;
 }
 
-static void widen(mg_halo *halo, mg_form form)
+static void widen(mg_halo *halo, mg_layout_ref ref)
 {
-    if (!form.bytes)
+    if (!ref.bytes)
         return;
-    const mg_bounds within = mg_shape_bounds(mg_form_shape(halo->layout->words, form), form.bytes);
-    const mg_bounds more = {form.offset + within.low, form.offset + within.high};
+    const mg_bounds within =
+        mg_layout_bounds(mg_layout_at(halo->layout_table->words, ref), ref.bytes);
+    const mg_bounds more = {ref.offset + within.low, ref.offset + within.high};
     mg_bounds *range = &halo->range;
     range->low = range->low == range->high || more.low < range->low ? more.low : range->low;
     range->high = more.high > range->high ? more.high : range->high;
 }
 
-static int store_shapes(mg_halo *halo)
+static int store_layouts(mg_halo *halo)
 {
-    mg_outline *outline = &halo->outline;
-    halo->owned = join_links(outline, false);
-    halo->ghosts = join_links(outline, true);
-    for (uint32_t i = 0; i < outline->link_count; i++) {
-        mg_form *sent = halo->wires[i].sent;
+    mg_halo_pattern *pattern = &halo->pattern;
+    halo->owned = join_links(pattern, false);
+    halo->ghosts = join_links(pattern, true);
+    for (uint32_t i = 0; i < pattern->link_count; i++) {
+        mg_layout_ref *sent = halo->link_pairs[i].sent;
         sent[MG_GATHER] =
-            mg_form_in_fields(&outline->forms, outline->links[i].owned, outline->fields);
+            mg_layout_in_fields(&pattern->builder, pattern->links[i].owned, pattern->fields);
         sent[MG_SCATTER] =
-            mg_form_in_fields(&outline->forms, outline->links[i].ghosts, outline->fields);
+            mg_layout_in_fields(&pattern->builder, pattern->links[i].ghosts, pattern->fields);
     }
-    MG_TRY(mg_layout_create(&outline->forms, &halo->layout));
+    MG_TRY(mg_layout_table_create(&pattern->builder, &halo->layout_table));
     widen(halo, halo->owned);
     widen(halo, halo->ghosts);
     mg_tables *tables = &halo->queue->tables;
-    MG_TRY(mg_table_create(tables, halo->layout->bytes, &halo->shapes));
-    return mg_table_write(tables, halo->shapes, halo->layout->words, halo->layout->bytes);
+    MG_TRY(mg_table_create(tables, halo->layout_table->bytes, &halo->layouts));
+    return mg_table_write(tables, halo->layouts, halo->layout_table->words,
+                          halo->layout_table->bytes);
 }
 
 /* Lanes are dealt to the blocks in turn, so this spreads the long ones. */
@@ -59,9 +61,10 @@ uint16_t mg_halo_list_steps(const mg_halo *halo, enum mg_flow flow, unsigned act
 {
     uint16_t count = 0;
     char *inbox = halo->merger.inbox;
-    for (uint32_t i = 0; i < 2 * halo->outline.link_count; i++) {
+    for (uint32_t i = 0; i < 2 * halo->pattern.link_count; i++) {
         const bool sends = i % 2;
-        const mg_pair *pair = (sends ? halo->wires[i / 2].out : halo->wires[i / 2].in)[flow];
+        const mg_pair *pair =
+            (sends ? halo->link_pairs[i / 2].out : halo->link_pairs[i / 2].in)[flow];
         if (!pair || (actions == MG_START && mg_start_is_idle(&pair->step)))
             continue;
         mg_step *step = &steps[count++];
@@ -72,8 +75,8 @@ uint16_t mg_halo_list_steps(const mg_halo *halo, enum mg_flow flow, unsigned act
             inbox += step->bytes;
         } else {
             /* A gather receives into the cells that a scatter sends. */
-            step->shape = mg_form_shape(halo->shapes->piece.address,
-                                        halo->wires[i / 2].sent[sends ? flow : MG_SCATTER]);
+            step->layout = mg_layout_at(halo->layouts->piece.address,
+                                        halo->link_pairs[i / 2].sent[sends ? flow : MG_SCATTER]);
         }
     }
     qsort(steps, count, sizeof *steps, by_urgency);
@@ -84,7 +87,7 @@ static int write_steps(mg_halo *halo, enum mg_flow flow, const mg_table *table, 
 {
     size_t used = 0;
     for (unsigned actions = MG_START; actions <= (MG_START | MG_WAIT); actions++) {
-        mg_op_head *head = &halo->plans[flow].heads[actions];
+        mg_launch_head *head = &halo->plans[flow].heads[actions];
         *head = mg_launch_plan(halo->queue, steps + used,
                                mg_halo_list_steps(halo, flow, actions, steps + used));
         head->plan = (const mg_step *)table->piece.address + used;
@@ -95,7 +98,7 @@ static int write_steps(mg_halo *halo, enum mg_flow flow, const mg_table *table, 
 
 static int store_steps(mg_halo *halo, enum mg_flow flow)
 {
-    const size_t most = (size_t)(MG_START | MG_WAIT) * 2 * halo->outline.link_count;
+    const size_t most = (size_t)(MG_START | MG_WAIT) * 2 * halo->pattern.link_count;
     mg_table *table;
     MG_TRY(mg_table_create(&halo->queue->tables, most * sizeof(mg_step), &table));
     mg_step *steps = calloc(most + 1, sizeof *steps);
@@ -110,7 +113,7 @@ static int store_steps(mg_halo *halo, enum mg_flow flow)
 
 int mg_halo_plan_gather(mg_halo *halo)
 {
-    MG_TRY(store_shapes(halo));
+    MG_TRY(store_layouts(halo));
     return store_steps(halo, MG_GATHER);
 }
 
@@ -119,6 +122,6 @@ int mg_halo_plan_scatter(mg_halo *halo)
     if (halo->plans[MG_SCATTER].steps)
         return MPI_SUCCESS;
     if (!halo->merger.table)
-        MG_TRY(mg_merger_create(halo->queue, &halo->outline, halo->layout, &halo->merger));
+        MG_TRY(mg_merger_create(halo->queue, &halo->pattern, halo->layout_table, &halo->merger));
     return store_steps(halo, MG_SCATTER);
 }

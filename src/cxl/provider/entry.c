@@ -18,7 +18,7 @@ int mg_provider_error(int status)
 {
     if (status == MPI_SUCCESS)
         return 0;
-    mg_log_last_words(mg_message());
+    mg_log_fatal(mg_message());
     return status == MPI_ERR_NO_MEM ? -FI_ENOSPC : status == MPI_ERR_ARG ? -FI_EINVAL : -FI_EIO;
 }
 

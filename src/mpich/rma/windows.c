@@ -5,10 +5,10 @@
 #include "api/check.h"
 #include "cxl/launch.h"
 #include "mpich/insides.h"
+#include "util/bootstrap.h"
 #include "util/log.h"
 #include "util/map.h"
 #include "util/pause.h"
-#include "util/together.h"
 
 enum { CALLS_OF_A_POLL = 31 };
 
@@ -34,7 +34,7 @@ static int make_error(const char *call, int status, bool fatal)
     const int code = mg_mpich_error(status, call);
     mg_message_set("%s: %s", call, mg_message());
     if (fatal)
-        mg_log_last_words(mg_message());
+        mg_log_fatal(mg_message());
     return code;
 }
 
@@ -124,7 +124,7 @@ static void destroy(mg_pooled *self)
 }
 
 /* Once all have agreed, every rank's tickets are cleared. */
-static int share_memory(mg_pooled *self, mg_company *company, uint64_t own_bytes, MPI_Aint unit)
+static int share_memory(mg_pooled *self, mg_bootstrap *company, uint64_t own_bytes, MPI_Aint unit)
 {
     int rank, size;
     PMPI_Comm_rank(company->comm, &rank);
@@ -132,19 +132,19 @@ static int share_memory(mg_pooled *self, mg_company *company, uint64_t own_bytes
     uint64_t *bytes = calloc((size_t)size, sizeof *bytes);
     const bool has_room = bytes && self && (self->units = calloc((size_t)size, sizeof unit)) &&
                           (self->locked = calloc((size_t)size, sizeof *self->locked));
-    int status = mg_together_agree(company, has_room ? MPI_SUCCESS : MG_NO_MEMORY());
+    int status = mg_bootstrap_agree(company, has_room ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
-        status = mg_together_gather(company, &own_bytes, sizeof own_bytes, bytes);
+        status = mg_bootstrap_allgather(company, &own_bytes, sizeof own_bytes, bytes);
     if (status == MPI_SUCCESS)
-        status = mg_together_gather(company, &unit, sizeof unit, self->units);
+        status = mg_bootstrap_allgather(company, &unit, sizeof unit, self->units);
     if (status == MPI_SUCCESS)
         status =
-            mg_together_agree(company, rank ? MPI_SUCCESS : open_memory(self, 0, size, bytes, 0));
+            mg_bootstrap_agree(company, rank ? MPI_SUCCESS : open_memory(self, 0, size, bytes, 0));
     if (status == MPI_SUCCESS) {
         uint64_t id = self->memory.object.id;
         PMPI_Bcast(&id, 1, MPI_UINT64_T, 0, company->comm);
-        status = mg_together_agree(company,
-                                   rank ? open_memory(self, rank, size, bytes, id) : MPI_SUCCESS);
+        status = mg_bootstrap_agree(company,
+                                    rank ? open_memory(self, rank, size, bytes, id) : MPI_SUCCESS);
     }
     free(bytes);
     return status;
@@ -171,7 +171,7 @@ enum { LEFT_TO_MPICH = -1 };
 static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void *base,
                     MPI_Win *handle)
 {
-    mg_company company = {.comm = comm};
+    mg_bootstrap company = {.comm = comm};
     int is_inter, pools = true;
     if (!mg_cxl_is_named(getenv("FI_PROVIDER")) || bytes < 0 || unit <= 0 || !base || !handle ||
         comm == MPI_COMM_NULL)
@@ -179,11 +179,11 @@ static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
     MG_TRY(PMPI_Comm_test_inter(comm, &is_inter));
     if (is_inter)
         return LEFT_TO_MPICH;
-    int status = mg_together_agree(
+    int status = mg_bootstrap_agree(
         &company, mg_cxl_choice("MPIX_CXL_WINDOWS", (const char *[]){"off", "on", NULL}, &pools));
     pools = pools && !wants_more_than_a_page(info);
     if (status == MPI_SUCCESS)
-        status = mg_together_least(&company, &pools);
+        status = mg_bootstrap_min(&company, &pools);
     if (status != MPI_SUCCESS || !pools)
         return status != MPI_SUCCESS ? raise_on(comm, status) : LEFT_TO_MPICH;
 
@@ -194,7 +194,8 @@ static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
     }
     void *start = bytes ? mg_window_base(&self->memory) : NULL;
     int code = PMPI_Win_create_c(start, bytes, unit, info, comm, &self->handle);
-    if (code == MPI_SUCCESS && (status = mg_together_agree(&company, enrol(self))) != MPI_SUCCESS) {
+    if (code == MPI_SUCCESS &&
+        (status = mg_bootstrap_agree(&company, enrol(self))) != MPI_SUCCESS) {
         strike_off(self);
         PMPI_Win_free(&self->handle);
         code = raise_on(comm, status);

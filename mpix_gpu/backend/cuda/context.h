@@ -1,0 +1,90 @@
+/* What the files of the CUDA back end share. */
+#ifndef MG_BACKEND_CUDA_CONTEXT_H
+#define MG_BACKEND_CUDA_CONTEXT_H
+
+#include "backend/cuda/driver.h"
+#include "backend/gpu/release.h"
+#include "backend/gpu/streams.h"
+
+typedef struct mg_cuda {
+    mg_gpu base;
+    struct mg_upload *upload;
+    bool is_beside; /* its stream is the library's own, and it has no upload */
+    CUfunction kernels[MG_KERNELS][2];
+    bool launches_early;
+} mg_cuda;
+
+/* A stay in a queue's context, from a thread whose own may be another, or none. */
+typedef struct mg_visit {
+    bool pushed, relaxed;
+    CUstreamCaptureMode mode;
+} mg_visit;
+
+/* `relax` is for calls that are safe beside a capture, but that CUDA would refuse during one. It
+ * fails if the program has reset the GPU, after which the driver crashes on our old handles. */
+static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_visit *visit)
+{
+    unsigned long long id;
+    CUcontext current = NULL;
+    if (mg_driver.cuCtxGetId(place.context, &id) != CUDA_SUCCESS || id != place.context_id)
+        return MG_FAIL(MPI_ERR_OTHER,
+                       "the queue's CUDA context is gone: free the queue before cudaDeviceReset");
+    *visit = (mg_visit){false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
+    mg_driver.cuCtxGetCurrent(&current);
+    if (current != place.context)
+        visit->pushed = mg_driver.cuCtxPushCurrent(place.context) == CUDA_SUCCESS;
+    if (relax)
+        mg_driver.cuThreadExchangeStreamCaptureMode(&visit->mode);
+    return MPI_SUCCESS;
+}
+
+/* Ends the stay, and turns the result of its work into an error class. */
+static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doing)
+{
+    CUcontext popped;
+    if (visit.relaxed)
+        mg_driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
+    if (visit.pushed)
+        mg_driver.cuCtxPopCurrent(&popped);
+    return mg_driver_check(result, doing);
+}
+
+/* events.c */
+int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream);
+void mg_cuda_stream_destroy(mg_gpu_place place, void *stream);
+extern const mg_gpu_calls mg_cuda_calls;
+int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
+void mg_cuda_unmark(mg_device *device, mg_marker marker);
+bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
+/* A query's result is an answer, or an error. */
+CUresult mg_cuda_answer(CUresult result, bool *yes);
+
+/* memory.c */
+int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                   char **address);
+int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
+uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
+int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
+int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
+int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
+int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
+
+/* upload.c */
+int mg_cuda_upload_acquire(mg_cuda *self);
+void mg_cuda_upload_release(mg_cuda *self);
+int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
+int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
+int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
+
+/* defaults.c: what is in force, in the device's context. */
+void mg_cuda_note_settings(mg_device *device);
+
+/* vmm.c */
+int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t bytes,
+                          mg_remote *remote);
+void mg_cuda_unexport(mg_device *device, const mg_region_name *name);
+int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_region *region);
+/* In the region's context. */
+CUresult mg_cuda_unmap(const mg_region *region);
+
+#endif

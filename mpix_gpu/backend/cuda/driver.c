@@ -1,0 +1,62 @@
+#include "backend/cuda/driver.h"
+
+#include <cuda_runtime_api.h>
+#include <pthread.h>
+
+#include "util/error.h"
+
+/* The calls are asked for as this release had them, whatever release's header names them. */
+enum { DRIVER_ABI = 12000 };
+
+struct mg_driver mg_driver;
+
+static const char *obstacle; /* why CUDA cannot be used */
+
+static void find(const char *name, void *call)
+{
+    enum cudaDriverEntryPointQueryResult found = cudaDriverEntryPointSymbolNotFound;
+#if CUDART_VERSION >= 12050
+    cudaGetDriverEntryPointByVersion(name, call, DRIVER_ABI, cudaEnableLegacyStream, &found);
+#else
+    cudaGetDriverEntryPoint(name, call, cudaEnableLegacyStream, &found);
+#endif
+    if (found != cudaDriverEntryPointSuccess)
+        obstacle = "the driver lacks calls of CUDA 12.0";
+}
+
+static void load(void)
+{
+    int devices = 0, version = 0;
+    const cudaError_t error = cudaGetDeviceCount(&devices);
+    if (error != cudaSuccess || !devices) {
+        cudaDriverGetVersion(&version);
+        obstacle = !version               ? "no NVIDIA driver is installed"
+                   : error == cudaSuccess ? "no device is visible"
+                                          : cudaGetErrorString(error);
+        return;
+    }
+#define FIND(name) find(#name, &mg_driver.name);
+    MG_DRIVER_CALLS(FIND)
+    find("cuStreamGetCaptureInfo", (void *)&mg_driver.get_capture_info);
+}
+
+int mg_driver_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (obstacle)
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "a CUDA queue needs a GPU, and there is none to use: %s", obstacle);
+    return MPI_SUCCESS;
+}
+
+int mg_driver_check(CUresult result, const char *doing)
+{
+    if (result == CUDA_SUCCESS)
+        return MPI_SUCCESS;
+    const char *text = NULL;
+    mg_driver.cuGetErrorString(result, &text);
+    return MG_FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
+                   "CUDA failed while %s: %s (error %d)", doing, text ? text : "unknown",
+                   (int)result);
+}

@@ -1,0 +1,74 @@
+/* The CUDA driver's calls, found at run time so that the library also loads where there is none. */
+#ifndef MG_BACKEND_CUDA_DRIVER_H
+#define MG_BACKEND_CUDA_DRIVER_H
+
+#include <cuda.h>
+
+#define MG_DRIVER_CALLS(X)                                                                         \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxGetId)                                                                                  \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetPCIBusId)                                                                         \
+    X(cuDeviceGetUuid)                                                                             \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventQuery)                                                                                \
+    X(cuEventRecord)                                                                               \
+    X(cuFuncGetAttribute)                                                                          \
+    X(cuGetErrorString)                                                                            \
+    X(cuGraphRetainUserObject)                                                                     \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchHostFunc)                                                                            \
+    X(cuLaunchKernelEx)                                                                            \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemExportToShareableHandle)                                                                \
+    X(cuMemFree)                                                                                   \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemMap)                                                                                    \
+    X(cuMemRelease)                                                                                \
+    X(cuMemRetainAllocationHandle)                                                                 \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemcpy2DAsync)                                                                             \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuModuleGetLoadingMode)                                                                      \
+    X(cuPointerGetAttribute)                                                                       \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamBatchMemOp)                                                                          \
+    X(cuStreamCreateWithPriority)                                                                  \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamGetFlags)                                                                            \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuUserObjectCreate)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
+#define MG_DRIVER_MEMBER(name) __typeof__(name) *name;
+extern struct mg_driver {
+    MG_DRIVER_CALLS(MG_DRIVER_MEMBER)
+    /* Releases differ in its last two or three arguments, which are all passed as null. */
+    CUresult (*get_capture_info)(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                 CUgraph *graph, void *, void *, void *);
+} mg_driver;
+
+/* Fails, with the reason, if there is no usable GPU. */
+int mg_driver_load(void);
+
+/* The error class for a result, with a message that says what was being done. */
+int mg_driver_check(CUresult result, const char *doing);
+
+#endif

@@ -1,0 +1,149 @@
+/* CUDA's streams and events, and what it knows of their captures. */
+#include "backend/cuda/context.h"
+
+CUresult mg_cuda_answer(CUresult result, bool *yes)
+{
+    *yes = result == CUDA_SUCCESS;
+    return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
+}
+
+int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream)
+{
+    CUstream made = NULL;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(place, true, &visit));
+    const CUresult result =
+        mg_driver.cuStreamCreateWithPriority(&made, CU_STREAM_NON_BLOCKING, priority);
+    *stream = made;
+    return mg_cuda_leave(visit, result, "creating a stream");
+}
+
+void mg_cuda_stream_destroy(mg_gpu_place place, void *stream)
+{
+    mg_visit visit;
+    if (!stream || mg_cuda_enter(place, true, &visit) != MPI_SUCCESS)
+        return;
+    mg_driver.cuStreamDestroy(stream);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+}
+
+static int check_stream(mg_gpu *self, void *stream)
+{
+    CUcontext context = NULL;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->place, true, &visit));
+    if (mg_cuda_leave(visit, mg_driver.cuStreamGetCtx(stream, &context),
+                      "finding the stream's device"))
+        return MPI_ERR_ARG;
+    return context == self->place.context
+               ? MPI_SUCCESS
+               : MG_FAIL(MPI_ERR_ARG,
+                         "the stream is not on the queue's GPU, or not in its context");
+}
+
+static uint64_t find_capture(mg_gpu *self, void *stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    mg_visit visit;
+    if (mg_cuda_enter(self->place, false, &visit) != MPI_SUCCESS)
+        return MG_NO_CAPTURE;
+    const CUresult result =
+        mg_driver.get_capture_info(stream, &status, &id, NULL, NULL, NULL, NULL);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+        status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
+        return MG_IMPLIED_CAPTURE;
+    return status == CU_STREAM_CAPTURE_STATUS_NONE ? MG_NO_CAPTURE : id + 1;
+}
+
+static int query_stream(mg_gpu *self, void *stream, bool *idle)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->place, true, &visit));
+    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuStreamQuery(stream), idle),
+                         "testing the stream");
+}
+
+static bool follows_by_itself(mg_gpu *self, void *stream)
+{
+    unsigned flags = CU_STREAM_NON_BLOCKING;
+    mg_visit visit;
+    if ((stream && stream != CU_STREAM_LEGACY) ||
+        mg_cuda_enter(self->place, true, &visit) != MPI_SUCCESS)
+        return false;
+    if (find_capture(self, self->stream) == MG_NO_CAPTURE)
+        mg_driver.cuStreamGetFlags(self->stream, &flags);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    return !(flags & CU_STREAM_NON_BLOCKING);
+}
+
+static int record(mg_gpu *self, void *stream, void **event)
+{
+    CUevent own = *event;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->place, true, &visit));
+    CUresult result = own ? CUDA_SUCCESS : mg_driver.cuEventCreate(&own, CU_EVENT_DISABLE_TIMING);
+    if (result == CUDA_SUCCESS) {
+        *event = own;
+        result = mg_driver.cuEventRecord(own, stream);
+    }
+    return mg_cuda_leave(visit, result, "recording an event");
+}
+
+static int await_event(mg_gpu *self, void *event)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->place, false, &visit));
+    return mg_cuda_leave(visit, mg_driver.cuStreamWaitEvent(self->stream, event, 0),
+                         "joining two streams");
+}
+
+const mg_gpu_calls mg_cuda_calls = {
+    .check_stream = check_stream,
+    .find_capture = find_capture,
+    .query_stream = query_stream,
+    .follows_by_itself = follows_by_itself,
+    .record = record,
+    .await_event = await_event,
+    .release_now = mg_cuda_release_now,
+};
+
+int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuEventQuery(marker.event), passed),
+                         "waiting for the stream");
+}
+
+void mg_cuda_unmark(mg_device *device, mg_marker marker)
+{
+    mg_visit visit;
+    if (mg_cuda_enter(((mg_gpu *)device)->place, true, &visit) != MPI_SUCCESS)
+        return;
+    mg_driver.cuEventDestroy(marker.event);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+}
+
+/* The graph takes over the one reference to a user object, and each executable graph that is made
+ * from it takes another. If it cannot, the object is left as it is, and never ends. */
+bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument)
+{
+    const mg_gpu *self = (mg_gpu *)device;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUgraph graph = NULL;
+    CUuserObject object;
+    mg_visit visit;
+    if (mg_cuda_enter(self->place, true, &visit) != MPI_SUCCESS)
+        return false;
+    mg_driver.get_capture_info(self->stream, &status, NULL, &graph, NULL, NULL, NULL);
+    const bool watched =
+        status == CU_STREAM_CAPTURE_STATUS_ACTIVE &&
+        mg_driver.cuUserObjectCreate(&object, argument, ended, 1,
+                                     CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) == CUDA_SUCCESS &&
+        mg_driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE) ==
+            CUDA_SUCCESS;
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    return watched;
+}

@@ -1,0 +1,211 @@
+/* Finding out what a buffer is, and getting and sharing memory. None of it waits for a kernel. */
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backend/cuda/context.h"
+
+typedef struct allocation {
+    unsigned int type, exportable;
+    unsigned long long id;
+    CUcontext context;
+    char *start, *address;
+    size_t bytes;
+} allocation;
+
+/* For memory that CUDA does not know, all is zero. */
+static int describe(const mg_cuda *self, const void *pointer, allocation *found)
+{
+    CUpointer_attribute asked[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,        CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *answers[] = {&found->type,  &found->exportable, &found->id,   &found->context,
+                       &found->start, &found->address,    &found->bytes};
+    *found = (allocation){0};
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, false, &visit));
+    return mg_cuda_leave(visit,
+                         mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
+                                                          answers, (CUdeviceptr)pointer),
+                         "looking up a buffer");
+}
+
+int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                   char **address)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    allocation found, last;
+    MG_TRY(describe(self, buffer, &found));
+    const uint64_t room = found.bytes - ((uintptr_t)buffer - (uintptr_t)found.start);
+    if (!found.type && mg_gpu_is_capturing(device) && !mg_host_can_read(buffer)) {
+        /* An allocation of the graph being captured has an address, but no memory yet. */
+        *reach = MG_REACH_STREAM;
+        *address = (char *)buffer;
+        return MPI_SUCCESS;
+    }
+    if (found.type != CU_MEMORYTYPE_DEVICE) {
+        /* Pinning may cover only the start of a buffer. */
+        *reach = found.address && bytes <= room ? MG_REACH_BOTH : MG_REACH_HOST;
+        *address = found.address;
+        return MPI_SUCCESS;
+    }
+    if (!found.address)
+        return MG_FAIL(MPI_ERR_BUFFER, "the buffer %p is on a GPU that the queue's cannot reach",
+                       buffer);
+    /* Memory that the program maps itself may go on in another allocation. */
+    last.type = 0;
+    if (bytes > room && !found.exportable)
+        MG_TRY(describe(self, (const char *)buffer + bytes - 1, &last));
+    if (bytes > room && last.type != CU_MEMORYTYPE_DEVICE)
+        return MG_FAIL(MPI_ERR_BUFFER,
+                       "the buffer %p needs %" PRIu64
+                       " bytes, but its allocation ends after %" PRIu64,
+                       buffer, bytes, room);
+    *reach = !found.exportable || found.context == self->base.place.context ? MG_REACH_PEERS
+                                                                            : MG_REACH_STREAM;
+    *address = found.address;
+    return MPI_SUCCESS;
+}
+
+/* The driver keeps the addresses of freed memory reserved, so a page there must be readable too. */
+uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
+{
+    allocation found;
+    if (describe((mg_cuda *)device, buffer, &found) != MPI_SUCCESS)
+        return 0;
+    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2
+                                              : found.type || mg_host_can_read(buffer);
+}
+
+int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    allocation found;
+    CUipcMemHandle handle;
+    _Static_assert(sizeof handle == sizeof remote->region.ipc, "a name holds a handle");
+    MG_TRY(describe(self, address, &found));
+    if (!found.exportable)
+        return mg_cuda_export_mapped(self, address, bytes, remote);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    MG_TRY(mg_cuda_leave(visit, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
+                         "making an IPC handle"));
+    *remote = (mg_remote){{.id = found.id, .bytes = found.bytes, .memory = MG_MEMORY_DEVICE},
+                          (uint64_t)(address - found.start)};
+    memcpy(remote->region.ipc, &handle, sizeof handle);
+    return MPI_SUCCESS;
+}
+
+static int register_segment(const mg_cuda *self, mg_region *region)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    CUresult result =
+        mg_driver.cuMemHostRegister(region->host, region->name.bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+    CUdeviceptr address = 0;
+    if (result == CUDA_SUCCESS)
+        result = mg_driver.cuMemHostGetDevicePointer(&address, region->host, 0);
+    memcpy(&region->address, &address, sizeof address);
+    return mg_cuda_leave(visit, result, "pinning host memory");
+}
+
+/* Makes a segment reachable, or else closes it. */
+static int pin(const mg_cuda *self, mg_region *region)
+{
+    const int status = register_segment(self, region);
+    if (status != MPI_SUCCESS)
+        mg_segment_close(region);
+    return status;
+}
+
+static int allocate(mg_device *device, uint64_t bytes, mg_region *region)
+{
+    CUdeviceptr address = 0;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    MG_TRY(mg_cuda_leave(visit, mg_driver.cuMemAlloc(&address, bytes), "allocating device memory"));
+    *region = (mg_region){.name = {.bytes = bytes, .memory = MG_MEMORY_DEVICE}};
+    memcpy(&region->address, &address, sizeof address);
+
+    /* Where IPC does not work the name stays empty, and the peer's import fails. */
+    mg_remote remote;
+    if (mg_cuda_export(device, region->address, bytes, &remote) == MPI_SUCCESS)
+        region->name = remote.region;
+    return MPI_SUCCESS;
+}
+
+int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    bytes = mg_round_up(bytes, sizeof(uint64_t));
+    const bool reused = mg_gpu_reuse(&self->base, memory, bytes, region);
+    if (memory == MG_MEMORY_DEVICE) {
+        if (!reused)
+            MG_TRY(allocate(device, bytes, region));
+        return mg_gpu_zero(device, region, bytes);
+    }
+    if (reused)
+        return mg_gpu_zero(device, region, bytes);
+    MG_TRY(mg_segment_create(memory, bytes, region));
+    return pin(self, region);
+}
+
+int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    if (mg_gpu_reuse_import(&self->base, name, region))
+        return MPI_SUCCESS;
+    if (name->memory == MG_MEMORY_SHARED) {
+        MG_TRY(mg_segment_open(name, region));
+        return pin(self, region);
+    }
+    if (name->by_descriptor)
+        return mg_cuda_import_mapped(self, name, region);
+    if (!name->id)
+        return MG_FAIL(MPI_ERR_OTHER, "a peer's driver made no IPC handle");
+    CUipcMemHandle handle;
+    CUdeviceptr address = 0;
+    memcpy(&handle, name->ipc, sizeof handle);
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    MG_TRY(mg_cuda_leave(
+        visit, mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+        "mapping a peer's device memory"));
+    *region = (mg_region){.name = *name, .imported = true};
+    memcpy(&region->address, &address, sizeof address);
+    return MPI_SUCCESS;
+}
+
+int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(place, true, &visit));
+    const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
+                            : region->name.by_descriptor ? mg_cuda_unmap(region)
+                            : region->imported
+                                ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
+                                : mg_driver.cuMemFree((CUdeviceptr)region->address);
+    return mg_cuda_leave(visit, result, "releasing memory");
+}
+
+int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
+{
+    const unsigned flags = CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE;
+    const size_t bytes = (size_t)getpagesize();
+    char *page = (char *)doorbell - (uintptr_t)doorbell % bytes;
+    CUdeviceptr mapped = 0;
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
+    if (result != CUDA_SUCCESS) {
+        result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
+        /* The page of a NIC that is emulated is plain memory. */
+        if (result == CUDA_SUCCESS ||
+            mg_driver.cuMemHostRegister(page, bytes, flags) == CUDA_SUCCESS)
+            result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
+    }
+    memcpy(address, &mapped, sizeof mapped);
+    return mg_cuda_leave(visit, result, "mapping the NIC's doorbell");
+}

@@ -1,0 +1,271 @@
+/* The CUDA back end: opening a stream's device, and putting work into the stream. */
+#include <cuda_runtime_api.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/cuda/context.h"
+#include "backend/gpu/kernels.h"
+#include "mpix_gpu.h"
+
+enum {
+    WARP = 32,
+    ATTRIBUTE_MPS_ENABLED = 133, /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3 */
+    EARLY_LAUNCH_DRIVER = 12030, /* the first that can capture one */
+    EARLY_LAUNCH_ARCHITECTURE = 90,
+};
+
+/* Around each call that gives the stream work. */
+static int begin_entry(mg_gpu *self, mg_visit *visit)
+{
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const int status = mg_cuda_enter(self->place, false, visit);
+    if (status != MPI_SUCCESS)
+        mg_gpu_enqueue_end(self, status);
+    return status;
+}
+
+static int end_entry(mg_gpu *self, mg_visit visit, CUresult result, const char *doing)
+{
+    return mg_gpu_enqueue_end(self, mg_cuda_leave(visit, result, doing));
+}
+
+static int cuda_launch(mg_device *device, const mg_launch *launch)
+{
+    mg_cuda *self = (mg_cuda *)device;
+    /* The kernel's start-up then overlaps the end of the one before it. */
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {.gridDimX = launch->head.blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = launch->head.threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .hStream = self->base.stream,
+                                   .attrs = &early,
+                                   .numAttrs = self->launches_early};
+    CUfunction kernel = self->kernels[launch->head.kernel][launch->head.carried <= MG_FEW_STEPS];
+    void *arguments[] = {(void *)launch};
+    mg_visit visit;
+    MG_TRY(begin_entry(&self->base, &visit));
+    return end_entry(&self->base, visit,
+                     mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
+                     "launching a kernel");
+}
+
+static int cuda_await_wait_flags(mg_device *device, uint32_t count, uint64_t *const wait_flags[])
+{
+    mg_gpu *self = (mg_gpu *)device;
+    CUstreamBatchMemOpParams waits[MG_MAX_STEPS];
+    memset(waits, 0, count * sizeof *waits);
+    for (uint32_t i = 0; i < count; i++) {
+        waits[i].waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+        waits[i].waitValue.address = (CUdeviceptr)wait_flags[i];
+        waits[i].waitValue.value = MG_WAIT_FLAG_SET;
+        waits[i].waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
+    }
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(self, visit, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
+                     "enqueuing a stream wait");
+}
+
+static int cuda_call(mg_device *device, void (*function)(void *), void *argument)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(self, visit, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
+                     "enqueuing a host function");
+}
+
+static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    mg_visit visit;
+    MG_TRY(begin_entry(self, &visit));
+    return end_entry(
+        self, visit,
+        mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
+        "enqueuing a copy");
+}
+
+/* Its kernels are tiny, and should not have to wait until the program's have all been placed. */
+static int cuda_open_beside(mg_device *device, mg_device **beside)
+{
+    const mg_cuda *parent = (mg_cuda *)device;
+    mg_cuda *self = malloc(sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    *self = *parent;
+    self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
+    self->base.device.pause = NULL;
+    self->upload = NULL;
+    self->is_beside = true;
+    const int status = mg_cuda_stream_create(self->base.place, INT_MIN, &self->base.stream);
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    mg_gpu_register(&self->base);
+    *beside = &self->base.device;
+    return MPI_SUCCESS;
+}
+
+static int cuda_within(mg_device *device, int (*function)(void *), void *argument)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    const int result = function(argument);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    return result;
+}
+
+static void cuda_close(mg_device *device)
+{
+    mg_cuda *self = (mg_cuda *)device;
+    mg_cuda_upload_release(self);
+    mg_gpu_unregister(&self->base);
+    mg_gpu_streams_destroy(&self->base);
+    if (self->is_beside)
+        mg_cuda_stream_destroy(self->base.place, self->base.stream);
+    free(self);
+}
+
+static const mg_device_ops cuda_ops = {
+    .launch = cuda_launch,
+    .await_wait_flags = cuda_await_wait_flags,
+    .call = cuda_call,
+    .copy = cuda_copy,
+    .open_beside = cuda_open_beside,
+    .follow = mg_gpu_follow,
+    .set_stream = mg_gpu_set_stream,
+    .await_stream = mg_gpu_await_stream,
+    .check_order = mg_gpu_check_order,
+    .mark = mg_gpu_mark,
+    .is_idle = mg_gpu_is_idle,
+    .is_capturing = mg_gpu_is_capturing,
+    .watch_graph = mg_cuda_watch_graph,
+    .collect = mg_gpu_collect,
+    .abandon = mg_gpu_abandon,
+    .close = cuda_close,
+    .has_passed = mg_cuda_has_passed,
+    .unmark = mg_cuda_unmark,
+    .locate = mg_cuda_locate,
+    .identify = mg_cuda_identify,
+    .export_buffer = mg_cuda_export,
+    .unexport = mg_cuda_unexport,
+    .create = mg_cuda_create,
+    .import = mg_cuda_import,
+    .release = mg_gpu_release,
+    .count_deferred_releases = mg_gpu_count_put_off,
+    .within = cuda_within,
+    .map_doorbell = mg_cuda_map_doorbell,
+    .write = mg_cuda_write,
+    .clear = mg_cuda_clear,
+    .settle = mg_cuda_settle,
+};
+
+static int check_runtime(cudaError_t error, const char *doing)
+{
+    if (error == cudaSuccess)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_OTHER, "CUDA failed while %s: %s", doing, cudaGetErrorString(error));
+}
+
+/* A default stream has no context until the thread has used its device. */
+static int find_context(CUstream stream, CUcontext *context)
+{
+    CUcontext current = NULL;
+    mg_driver.cuCtxGetCurrent(&current);
+    if (!stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+        int ordinal = 0;
+        if (current)
+            MG_TRY(check_runtime(cudaGetDevice(&ordinal), "finding the current device"));
+        if (mg_driver.cuStreamGetCtx(stream, context) != CUDA_SUCCESS || !current)
+            MG_TRY(check_runtime(cudaSetDevice(ordinal), "starting the current device"));
+    }
+    if (mg_driver_check(mg_driver.cuStreamGetCtx(stream, context), "finding the stream's device"))
+        return MPI_ERR_ARG;
+    return MPI_SUCCESS;
+}
+
+static int identify(mg_cuda *self)
+{
+    mg_identity *identity = &self->base.device.identity;
+    CUdevice ordinal;
+    CUuuid uuid;
+    int mps = 0;
+    MG_TRY(mg_driver_check(mg_driver.cuCtxGetDevice(&ordinal), "identifying the GPU"));
+    MG_TRY(mg_driver_check(mg_driver.cuDeviceGetUuid(&uuid, ordinal), "identifying the GPU"));
+    memcpy(identity->uuid, uuid.bytes, sizeof identity->uuid);
+    mg_driver.cuDeviceGetName(identity->name, sizeof identity->name, ordinal);
+    mg_driver.cuDeviceGetAttribute(&identity->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                                   ordinal);
+    mg_driver.cuDeviceGetAttribute(&mps, (CUdevice_attribute)ATTRIBUTE_MPS_ENABLED, ordinal);
+    mg_driver.cuDeviceGetPCIBusId(identity->pci, sizeof identity->pci, ordinal);
+    identity->ordinal = ordinal;
+    identity->kind = MPIX_GPU_STREAM_CUDA;
+    identity->takes_turns = !mps;
+    return MPI_SUCCESS;
+}
+
+/* Now, since loading a kernel at its first launch can block behind one that waits. */
+static int load_kernels(mg_cuda *self)
+{
+    int architecture = 0, driver = 0;
+    for (int kernel = 0; kernel < MG_KERNELS; kernel++)
+        for (int few = 0; few < 2; few++) {
+            CUfunction *function = &self->kernels[kernel][few];
+            MG_TRY(check_runtime(
+                cudaGetFuncBySymbol(function, mg_gpu_kernel((enum mg_kernel)kernel, few)),
+                "loading the library's kernels"));
+            MG_TRY(mg_driver_check(mg_driver.cuFuncGetAttribute(
+                                       &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, *function),
+                                   "loading the library's kernels"));
+        }
+    /* What counts is the architecture of the code: older code does not wait for the kernel ahead.
+     */
+    cudaDriverGetVersion(&driver);
+    self->launches_early =
+        architecture >= EARLY_LAUNCH_ARCHITECTURE && driver >= EARLY_LAUNCH_DRIVER;
+    return MPI_SUCCESS;
+}
+
+static int prepare(mg_cuda *self)
+{
+    mg_visit visit;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    int status = identify(self);
+    if (status == MPI_SUCCESS)
+        status = load_kernels(self);
+    mg_cuda_note_settings(&self->base.device);
+    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    MG_TRY(status);
+    return mg_cuda_upload_acquire(self);
+}
+
+int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    CUcontext context;
+    mg_gpu_place place;
+    MG_TRY(mg_driver_load());
+    MG_TRY(find_context(stream, &context));
+    MG_TRY(
+        mg_driver_check(mg_driver.cuCtxGetId(context, &place.context_id), "identifying the GPU"));
+    place.context = context;
+    mg_cuda *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->base = (mg_gpu){
+        .device.ops = &cuda_ops, .calls = &mg_cuda_calls, .place = place, .stream = stream};
+    mg_gpu_set_limits(&self->base.device, WARP, settings);
+    mg_gpu_register(&self->base);
+    const int status = prepare(self);
+    if (status == MPI_SUCCESS)
+        *device = &self->base.device;
+    else
+        cuda_close(&self->base.device);
+    return status;
+}

@@ -1,0 +1,209 @@
+#include "backend/gpu/release.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpix_gpu.h"
+#include "util/log.h"
+
+typedef struct deferred_release {
+    LIST_ENTRY(deferred_release) link;
+    const mg_gpu *owner; /* null once that is closed */
+    mg_gpu_place place;
+    int (*release_now)(mg_gpu_place place, const mg_region *region);
+    mg_region region;
+} deferred_release;
+
+/* A launch holds `quiet` for as long as the driver's queue is full, so nothing waits to write it.
+ */
+static pthread_rwlock_t quiet = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, mg_gpu) devices;
+static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, deferred_release) pending;
+static _Atomic uint64_t imports, imported_bytes; /* among those */
+
+void mg_gpu_defer_collection(void)
+{
+    pthread_rwlock_rdlock(&quiet);
+}
+
+void mg_gpu_allow_collection(void)
+{
+    pthread_rwlock_unlock(&quiet);
+}
+
+void mg_gpu_register(mg_gpu *self)
+{
+    self->outside.thread = pthread_self();
+    pthread_mutex_lock(&devices_lock);
+    LIST_INSERT_HEAD(&devices, self, link);
+    pthread_mutex_unlock(&devices_lock);
+}
+
+static void unlist(mg_gpu *self)
+{
+    pthread_mutex_lock(&devices_lock);
+    LIST_REMOVE(self, link);
+    pthread_mutex_unlock(&devices_lock);
+}
+
+void mg_gpu_unregister(mg_gpu *self)
+{
+    deferred_release *each;
+    unlist(self);
+    pthread_mutex_lock(&pending_lock);
+    LIST_FOREACH (each, &pending, link)
+        if (each->owner == self)
+            each->owner = NULL;
+    pthread_mutex_unlock(&pending_lock);
+    mg_gpu_collect(&self->device);
+}
+
+void mg_gpu_release(mg_device *device, mg_region *region)
+{
+    const mg_gpu *self = (mg_gpu *)device;
+    const bool stays = region->name.memory == MG_MEMORY_NONE || self->abandoned;
+    deferred_release *entry = stays ? NULL : malloc(sizeof *entry);
+    if (entry) {
+        *entry = (deferred_release){.owner = self,
+                                    .place = self->place,
+                                    .release_now = self->calls->release_now,
+                                    .region = *region};
+        imports += region->imported;
+        imported_bytes += region->imported ? region->name.bytes : 0;
+        pthread_mutex_lock(&pending_lock);
+        LIST_INSERT_HEAD(&pending, entry, link);
+        pthread_mutex_unlock(&pending_lock);
+    }
+    *region = (mg_region){0};
+}
+
+static void discard(deferred_release *entry)
+{
+    imports -= entry->region.imported;
+    imported_bytes -= entry->region.imported ? entry->region.name.bytes : 0;
+    free(entry);
+}
+
+static bool suits(const mg_region *region, const mg_region_name *wanted, bool imported)
+{
+    const mg_region_name *name = &region->name;
+    if (region->imported != imported || name->memory != wanted->memory)
+        return false;
+    return imported ? name->id == wanted->id && !memcmp(name->ipc, wanted->ipc, sizeof name->ipc)
+                    : name->bytes >= wanted->bytes && name->bytes / 2 <= wanted->bytes;
+}
+
+static bool reuse(const mg_gpu *self, const mg_region_name *wanted, bool imported,
+                  mg_region *region)
+{
+    deferred_release *found;
+    pthread_mutex_lock(&pending_lock);
+    LIST_FOREACH (found, &pending, link)
+        if (found->owner == self && suits(&found->region, wanted, imported))
+            break;
+    if (found)
+        LIST_REMOVE(found, link);
+    pthread_mutex_unlock(&pending_lock);
+    if (!found)
+        return false;
+    *region = found->region;
+    discard(found);
+    return true;
+}
+
+bool mg_gpu_reuse(const mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    return reuse(self, &(mg_region_name){.bytes = bytes, .memory = memory}, false, region);
+}
+
+bool mg_gpu_reuse_import(const mg_gpu *self, const mg_region_name *name, mg_region *region)
+{
+    return reuse(self, name, true, region);
+}
+
+int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes)
+{
+    if (region->host) {
+        memset(region->host, 0, bytes);
+        return MPI_SUCCESS;
+    }
+    bool settled;
+    int status = device->ops->clear(device, region->address, bytes);
+    if (status == MPI_SUCCESS)
+        status = device->ops->settle(device, true, &settled);
+    if (status != MPI_SUCCESS)
+        mg_gpu_release(device, region);
+    return status;
+}
+
+mg_deferred_releases mg_gpu_count_put_off(mg_device *device)
+{
+    (void)device;
+    return (mg_deferred_releases){imports, imported_bytes};
+}
+
+static void release_now(const deferred_release *entry)
+{
+    mg_region region = entry->region;
+    if (entry->release_now(entry->place, &entry->region) != MPI_SUCCESS)
+        mg_log(MG_LOG_INFO, "%s", mg_message());
+    mg_segment_close(&region);
+}
+
+/* Another thread's default stream may hold a graph that waits. */
+static bool can_ask(const mg_gpu *device)
+{
+    return device->stream != MPIX_GPU_PER_THREAD_STREAM ||
+           pthread_equal(device->outside.thread, pthread_self());
+}
+
+static bool all_are_idle(void)
+{
+    bool idle = true;
+    pthread_mutex_lock(&devices_lock);
+    for (mg_gpu *each = LIST_FIRST(&devices); each && idle; each = LIST_NEXT(each, link))
+        if (!can_ask(each) || each->device.ops->is_capturing(&each->device) ||
+            each->device.ops->is_idle(&each->device, &idle) != MPI_SUCCESS)
+            idle = false;
+    pthread_mutex_unlock(&devices_lock);
+    return idle;
+}
+
+static deferred_release *take_pending(bool only_look)
+{
+    pthread_mutex_lock(&pending_lock);
+    deferred_release *entry = LIST_FIRST(&pending);
+    if (!only_look)
+        LIST_INIT(&pending);
+    pthread_mutex_unlock(&pending_lock);
+    return entry;
+}
+
+/* The program may have reset the GPU too, so what it has now stays until the process ends. */
+bool mg_gpu_abandon(mg_device *device)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    self->abandoned = true;
+    unlist(self);
+    for (deferred_release *entry = take_pending(false), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        discard(entry);
+    }
+    return false;
+}
+
+void mg_gpu_collect(mg_device *device)
+{
+    (void)device;
+    if (!take_pending(true) || pthread_rwlock_trywrlock(&quiet))
+        return;
+    for (deferred_release *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry;
+         entry = next) {
+        next = LIST_NEXT(entry, link);
+        release_now(entry);
+        discard(entry);
+    }
+    pthread_rwlock_unlock(&quiet);
+}

@@ -1,0 +1,31 @@
+/* Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
+ * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
+ * are put off until the host waits and finds the streams of all the process's queues idle. Some
+ * programs never let that happen, so a queue uses such regions again before it makes new ones. */
+#ifndef MG_BACKEND_GPU_RELEASE_H
+#define MG_BACKEND_GPU_RELEASE_H
+
+#include "backend/gpu/gpu.h"
+
+/* For the table of operations. */
+void mg_gpu_release(mg_device *device, mg_region *region);
+mg_deferred_releases mg_gpu_count_put_off(mg_device *device);
+void mg_gpu_collect(mg_device *device);
+bool mg_gpu_abandon(mg_device *device);
+
+/* Each takes back one of the regions that the device has released, and returns whether there was
+ * one. The first finds one of its own with from `bytes` to twice as many, and its contents are
+ * stale. The second finds a peer's. */
+bool mg_gpu_reuse(const mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region);
+bool mg_gpu_reuse_import(const mg_gpu *self, const mg_region_name *name, mg_region *region);
+/* Clears the start of a region that is being made. It releases the region if that fails. */
+int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes);
+
+void mg_gpu_register(mg_gpu *self);
+/* It collects too. */
+void mg_gpu_unregister(mg_gpu *self);
+/* Around whatever enqueues a wait or changes the stream: no collection starts in between. */
+void mg_gpu_defer_collection(void);
+void mg_gpu_allow_collection(void);
+
+#endif

@@ -1,0 +1,14 @@
+/* The memory of MPIX_GpuAlloc_mem on host queues, which peers can map. Its blocks share one file,
+ * since a process has few descriptors. A fork copies them, so that the child has them as it has
+ * other memory. Any thread may call these. */
+#ifndef MG_BACKEND_HEAP_H
+#define MG_BACKEND_HEAP_H
+
+#include "backend/region.h"
+
+/* The block holds zeros. The heap owns the region. */
+int mg_heap_allocate(uint64_t bytes, mg_region **block);
+/* Its pages go back to the system at once, even if a peer still has them mapped. */
+void mg_heap_free(mg_region *block);
+
+#endif

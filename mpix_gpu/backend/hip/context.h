@@ -1,0 +1,47 @@
+/* What the files of the HIP back end share. */
+#ifndef MG_BACKEND_HIP_CONTEXT_H
+#define MG_BACKEND_HIP_CONTEXT_H
+
+#include <hip/hip_runtime_api.h>
+
+#include "backend/gpu/release.h"
+#include "backend/gpu/streams.h"
+
+typedef struct mg_hip {
+    mg_gpu base;
+    hipStream_t side; /* for set-up, which must not queue behind the program's work */
+} mg_hip;
+
+/* A stay on a queue's GPU, from a thread whose own may be another. */
+typedef struct mg_stay {
+    int owner; /* or -1 if it is the same */
+    bool relaxed;
+    hipStreamCaptureMode mode;
+} mg_stay;
+
+/* `relax` is for calls that are safe beside a capture, but that HIP would refuse during one. */
+mg_stay mg_hip_enter(mg_gpu_place place, bool relax);
+/* Ends the stay, and turns the result of its work into an error class. */
+int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing);
+/* A query's result is an answer, or an error. */
+hipError_t mg_hip_answer(hipError_t result, bool *yes);
+
+/* events.c */
+extern const mg_gpu_calls mg_hip_calls;
+int mg_hip_has_passed(mg_device *device, mg_marker marker, bool *passed);
+void mg_hip_unmark(mg_device *device, mg_marker marker);
+bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
+
+/* memory.c */
+int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
+                  char **address);
+uint64_t mg_hip_identify(mg_device *device, const void *buffer);
+int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
+int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region);
+int mg_hip_release_now(mg_gpu_place place, const mg_region *region);
+int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
+int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes);
+int mg_hip_clear(mg_device *device, void *address, uint64_t bytes);
+int mg_hip_settle(mg_device *device, bool wait, bool *settled);
+
+#endif

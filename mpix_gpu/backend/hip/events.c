@@ -1,0 +1,115 @@
+/* HIP's events, and what it knows of streams and their captures. */
+#include "backend/hip/context.h"
+
+static int check_stream(mg_gpu *self, void *stream)
+{
+    const mg_stay stay = mg_hip_enter(self->place, true);
+    const int ordinal = hipGetStreamDeviceId(stream);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    return ordinal == self->place.ordinal
+               ? MPI_SUCCESS
+               : MG_FAIL(MPI_ERR_ARG, "the stream is not on the queue's GPU");
+}
+
+static uint64_t find_capture(mg_gpu *self, void *stream)
+{
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    hipError_t result = hipStreamIsCapturing(stream, &status);
+    if (result == hipSuccess && status == hipStreamCaptureStatusActive)
+        result = hipStreamGetCaptureInfo(stream, &status, &id);
+    if (result != hipSuccess)
+        (void)hipGetLastError();
+    mg_hip_leave(stay, hipSuccess, NULL);
+    if (result == hipErrorStreamCaptureImplicit || status == hipStreamCaptureStatusInvalidated)
+        return MG_IMPLIED_CAPTURE;
+    return status == hipStreamCaptureStatusNone ? MG_NO_CAPTURE : id + 1;
+}
+
+static int query_stream(mg_gpu *self, void *stream, bool *idle)
+{
+    const mg_stay stay = mg_hip_enter(self->place, true);
+    return mg_hip_leave(stay, mg_hip_answer(hipStreamQuery(stream), idle), "testing the stream");
+}
+
+static bool follows_by_itself(mg_gpu *self, void *stream)
+{
+    unsigned flags = hipStreamNonBlocking;
+    if (stream)
+        return false;
+    const mg_stay stay = mg_hip_enter(self->place, true);
+    mg_hip_leave(stay, hipStreamGetFlags(self->stream, &flags), "asking for a stream's flags");
+    return !(flags & hipStreamNonBlocking);
+}
+
+static int record(mg_gpu *self, void *stream, void **event)
+{
+    hipEvent_t own = *event;
+    const mg_stay stay = mg_hip_enter(self->place, true);
+    /* The host reads statuses and pinned buffers once it has passed. */
+    hipError_t result =
+        own ? hipSuccess
+            : hipEventCreateWithFlags(&own, hipEventDisableTiming | hipEventReleaseToSystem);
+    if (result == hipSuccess) {
+        *event = own;
+        result = hipEventRecord(own, stream);
+    }
+    return mg_hip_leave(stay, result, "recording an event");
+}
+
+static int await_event(mg_gpu *self, void *event)
+{
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    return mg_hip_leave(stay, hipStreamWaitEvent(self->stream, event, 0), "joining two streams");
+}
+
+const mg_gpu_calls mg_hip_calls = {
+    .check_stream = check_stream,
+    .find_capture = find_capture,
+    .query_stream = query_stream,
+    .follows_by_itself = follows_by_itself,
+    .record = record,
+    .await_event = await_event,
+    .release_now = mg_hip_release_now,
+};
+
+int mg_hip_has_passed(mg_device *device, mg_marker marker, bool *passed)
+{
+    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
+    return mg_hip_leave(stay, mg_hip_answer(hipEventQuery(marker.event), passed),
+                        "waiting for the stream");
+}
+
+void mg_hip_unmark(mg_device *device, mg_marker marker)
+{
+    const mg_stay stay = mg_hip_enter(((mg_gpu *)device)->place, true);
+    (void)hipEventDestroy(marker.event);
+    mg_hip_leave(stay, hipSuccess, NULL);
+}
+
+/* The graph takes over the one reference to a user object. HIP counts a graph's references
+ * rightly only from 6.3 on. */
+bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument)
+{
+#if HIP_VERSION >= 60300000
+    const mg_gpu *self = (mg_gpu *)device;
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    hipGraph_t graph = NULL;
+    hipUserObject_t object;
+    const mg_stay stay = mg_hip_enter(self->place, true);
+    const bool watched =
+        hipStreamGetCaptureInfo_v2(self->stream, &status, NULL, &graph, NULL, NULL) == hipSuccess &&
+        status == hipStreamCaptureStatusActive &&
+        hipUserObjectCreate(&object, argument, ended, 1, hipUserObjectNoDestructorSync) ==
+            hipSuccess &&
+        hipGraphRetainUserObject(graph, object, 1, hipGraphUserObjectMove) == hipSuccess;
+    if (!watched)
+        (void)hipGetLastError();
+    mg_hip_leave(stay, hipSuccess, NULL);
+    return watched;
+#else
+    (void)device, (void)ended, (void)argument;
+    return false;
+#endif
+}

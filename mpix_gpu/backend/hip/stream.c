@@ -1,0 +1,227 @@
+/* The HIP back end: opening a stream's device, and putting work into the stream. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/gpu/kernels.h"
+#include "backend/hip/context.h"
+#include "mpix_gpu.h"
+
+enum { USUAL_HARDWARE_QUEUES = 4 };
+
+static int end_entry(mg_gpu *self, mg_stay stay, hipError_t result, const char *doing)
+{
+    return mg_gpu_enqueue_end(self, mg_hip_leave(stay, result, doing));
+}
+
+static int hip_launch(mg_device *device, const mg_launch *launch)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    const void *kernel =
+        mg_gpu_kernel((enum mg_kernel)launch->head.kernel, launch->head.carried <= MG_FEW_STEPS);
+    void *arguments[] = {(void *)launch};
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    const hipError_t result =
+        hipLaunchKernel(kernel, (dim3){launch->head.blocks, 1, 1},
+                        (dim3){launch->head.threads, 1, 1}, arguments, 0, self->stream);
+    return end_entry(self, stay, result, "launching a kernel");
+}
+
+/* A bell is only a hint, and the kernel behind it does the real wait. Processes share an AMD GPU
+ * side by side, so a waiting kernel holds up no peer. */
+static int hip_await_wait_flags(mg_device *device, uint32_t count, uint64_t *const wait_flags[])
+{
+    (void)device, (void)count, (void)wait_flags;
+    return MPI_SUCCESS;
+}
+
+static int hip_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    return end_entry(self, stay, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
+                     "enqueuing a copy");
+}
+
+#ifdef MG_HAVE_HIP_HOST_FUNC
+static int hip_call(mg_device *device, void (*function)(void *), void *argument)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    return end_entry(self, stay, hipLaunchHostFunc(self->stream, function, argument),
+                     "enqueuing a host function");
+}
+#else
+typedef struct call {
+    void (*function)(void *);
+    void *argument;
+} call;
+
+static void run_call(hipStream_t stream, hipError_t status, void *argument)
+{
+    (void)stream, (void)status;
+    const call wanted = *(call *)argument;
+    free(argument);
+    wanted.function(wanted.argument);
+}
+
+static int hip_call(mg_device *device, void (*function)(void *), void *argument)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    if (mg_gpu_is_capturing(device))
+        return MG_FAIL(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "this HIP cannot capture a host function, which a pageable buffer needs too");
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    call *wanted = malloc(sizeof *wanted);
+    if (!wanted)
+        return mg_gpu_enqueue_end(self, MG_NO_MEMORY());
+    *wanted = (call){function, argument};
+    const mg_stay stay = mg_hip_enter(self->place, false);
+    const hipError_t result = hipStreamAddCallback(self->stream, run_call, wanted, 0);
+    if (result != hipSuccess)
+        free(wanted);
+    return end_entry(self, stay, result, "enqueuing a host function");
+}
+#endif
+
+static int hip_within(mg_device *device, int (*function)(void *), void *argument)
+{
+    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, true);
+    const int result = function(argument);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    return result;
+}
+
+static void hip_close(mg_device *device)
+{
+    mg_hip *self = (mg_hip *)device;
+    mg_gpu_unregister(&self->base);
+    mg_gpu_streams_destroy(&self->base);
+    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    (void)hipStreamDestroy(self->side);
+    mg_hip_leave(stay, hipSuccess, NULL);
+    free(self);
+}
+
+/* No export_buffer, and no stream beside: mg_hip_locate never says that peers can map a buffer. */
+static const mg_device_ops hip_ops = {
+    .launch = hip_launch,
+    .await_wait_flags = hip_await_wait_flags,
+    .call = hip_call,
+    .copy = hip_copy,
+    .set_stream = mg_gpu_set_stream,
+    .await_stream = mg_gpu_await_stream,
+    .check_order = mg_gpu_check_order,
+    .mark = mg_gpu_mark,
+    .is_idle = mg_gpu_is_idle,
+    .is_capturing = mg_gpu_is_capturing,
+    .watch_graph = mg_hip_watch_graph,
+    .collect = mg_gpu_collect,
+    .abandon = mg_gpu_abandon,
+    .close = hip_close,
+    .has_passed = mg_hip_has_passed,
+    .unmark = mg_hip_unmark,
+    .locate = mg_hip_locate,
+    .identify = mg_hip_identify,
+    .create = mg_hip_create,
+    .import = mg_hip_import,
+    .release = mg_gpu_release,
+    .count_deferred_releases = mg_gpu_count_put_off,
+    .within = hip_within,
+    .map_doorbell = mg_hip_map_doorbell,
+    .write = mg_hip_write,
+    .clear = mg_hip_clear,
+    .settle = mg_hip_settle,
+};
+
+static int find_place(hipStream_t stream, mg_gpu_place *place)
+{
+    int devices = 0;
+    const hipError_t result = hipGetDeviceCount(&devices);
+    if (result != hipSuccess || !devices) {
+        (void)hipGetLastError();
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "a HIP queue needs a GPU, and there is none to use: %s",
+                       hipGetErrorString(result == hipSuccess ? hipErrorNoDevice : result));
+    }
+    place->ordinal = hipGetStreamDeviceId(stream);
+    return place->ordinal >= 0 ? MPI_SUCCESS : MG_FAIL(MPI_ERR_ARG, "HIP does not know the stream");
+}
+
+static hipError_t identify(mg_device *device, int ordinal, const mg_settings *settings)
+{
+    hipDeviceProp_t properties;
+    hipUUID uuid;
+    hipError_t result = hipGetDeviceProperties(&properties, ordinal);
+    if (result == hipSuccess)
+        result = hipDeviceGetUuid(&uuid, ordinal);
+    if (result != hipSuccess)
+        return result;
+    mg_gpu_set_limits(device, (uint32_t)properties.warpSize, settings);
+    device->identity.kind = MPIX_GPU_STREAM_HIP;
+    device->identity.ordinal = ordinal;
+    snprintf(device->identity.pci, sizeof device->identity.pci, "%04x:%02x:%02x.0",
+             (uint16_t)properties.pciDomainID, (uint8_t)properties.pciBusID,
+             (uint8_t)properties.pciDeviceID);
+    device->identity.processors = properties.multiProcessorCount;
+    memcpy(device->identity.uuid, uuid.bytes, sizeof device->identity.uuid);
+    snprintf(device->identity.name, sizeof device->identity.name, "%.63s",
+             *properties.name ? properties.name : properties.gcnArchName);
+    return hipSuccess;
+}
+
+/* Now, since loading a kernel at its first launch can block behind one that waits. */
+static hipError_t load_kernels(void)
+{
+    hipError_t result = hipSuccess;
+    hipFuncAttributes attributes;
+    for (int i = 0; result == hipSuccess && i < 2 * MG_KERNELS; i++)
+        result = hipFuncGetAttributes(&attributes, mg_gpu_kernel((enum mg_kernel)(i / 2), i % 2));
+    return result;
+}
+
+/* Streams of one priority share a few hardware queues, in which work waits its turn. */
+static hipError_t create_side_stream(hipStream_t *side)
+{
+    int least, greatest;
+    const hipError_t result = hipDeviceGetStreamPriorityRange(&least, &greatest);
+    return result == hipSuccess ? hipStreamCreateWithPriority(side, hipStreamNonBlocking, greatest)
+                                : result;
+}
+
+int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    mg_gpu_place place;
+    MG_TRY(find_place(stream, &place));
+    mg_hip *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->base =
+        (mg_gpu){.device.ops = &hip_ops, .calls = &mg_hip_calls, .place = place, .stream = stream};
+    const char *queues = getenv("GPU_MAX_HW_QUEUES");
+    self->base.device.hardware_queues =
+        queues ? (int32_t)strtol(queues, NULL, 10) : USUAL_HARDWARE_QUEUES;
+    const char *doing = "identifying the GPU";
+    const mg_stay stay = mg_hip_enter(place, true);
+    hipError_t result = identify(&self->base.device, place.ordinal, settings);
+    if (result == hipSuccess) {
+        doing = "loading the library's kernels, which are for " MG_GPU_ARCHS;
+        result = load_kernels();
+    }
+    if (result == hipSuccess) {
+        doing = "creating a stream";
+        result = create_side_stream(&self->side);
+    }
+    const int status = mg_hip_leave(stay, result, doing);
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    mg_gpu_register(&self->base);
+    *device = &self->base.device;
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,148 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "backend/region.h"
+#include "util/error.h"
+
+static char *map_file(int fd, uint64_t offset, uint64_t bytes)
+{
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    if (memory == MAP_FAILED)
+        return NULL;
+    /* A child of the program must not keep it alive. */
+    madvise(memory, bytes, MADV_DONTFORK);
+    return memory;
+}
+
+int mg_segment_file_create(int *fd)
+{
+    *fd = memfd_create("mpix-gpu", MFD_CLOEXEC);
+    if (*fd >= 0 && !fchmod(*fd, S_IRUSR | S_IWUSR))
+        return MPI_SUCCESS;
+    const int status = MG_FAIL(MPI_ERR_NO_MEM, "cannot get shared memory: %s", strerror(errno));
+    if (*fd >= 0)
+        close(*fd);
+    return status;
+}
+
+uint64_t mg_segment_file_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur > INT64_MAX ? INT64_MAX
+                                                                         : limit.rlim_cur;
+}
+
+int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *region)
+{
+    /* Apart from the numbers that the GPU's driver gives its allocations. */
+    static _Atomic uint64_t next_id = UINT64_C(1) << 46;
+    /* Past the limit, ftruncate would end the process with SIGXFSZ. */
+    const uint64_t limit = mg_segment_file_limit();
+    if (offset + bytes > limit)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "cannot get %" PRIu64
+            " bytes of shared memory: it counts as a file, and files are limited to %" PRIu64
+            " bytes (ulimit -f)",
+            bytes, limit);
+    struct stat file;
+    char *memory = NULL;
+    if (!ftruncate(fd, (off_t)(offset + bytes)) && !fstat(fd, &file))
+        memory = map_file(fd, offset, bytes);
+    if (!memory)
+        return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of shared memory: %s", bytes,
+                       strerror(errno));
+    *region = (mg_region){.address = memory, .host = memory};
+    region->name = (mg_region_name){.id = next_id++,
+                                    .bytes = bytes,
+                                    .memory = MG_MEMORY_SHARED,
+                                    .file = {file.st_ino, offset, getpid(), fd}};
+    return MPI_SUCCESS;
+}
+
+static int create_shared(uint64_t bytes, mg_region *region)
+{
+    int fd;
+    MG_TRY(mg_segment_file_create(&fd));
+    const int status = mg_segment_file_extend(fd, 0, bytes, region);
+    if (status != MPI_SUCCESS)
+        close(fd);
+    return status;
+}
+
+int mg_segment_create(enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    if (memory == MG_MEMORY_SHARED)
+        return create_shared(bytes, region);
+    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of host memory", bytes);
+    /* A fork must not move pages that a NIC or a GPU has pinned. */
+    madvise(pages, bytes, MADV_DONTFORK);
+    if (memory == MG_MEMORY_HOST)
+        madvise(pages, bytes, MADV_HUGEPAGE);
+    *region = (mg_region){pages, pages, {.bytes = bytes, .memory = memory}, false};
+    return MPI_SUCCESS;
+}
+
+static bool is_named_file(const struct stat *file, const mg_region_name *name)
+{
+    return S_ISREG(file->st_mode) && file->st_ino == name->file.inode &&
+           (uint64_t)file->st_size >= name->file.offset + name->bytes;
+}
+
+int mg_segment_open(const mg_region_name *name, mg_region *region)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", name->file.pid, name->file.fd);
+    struct stat file;
+    char *memory = NULL;
+    const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    /* The owner may have freed it, and the descriptor may be another file's by now. */
+    if (fd >= 0 && !fstat(fd, &file)) {
+        errno = ESTALE;
+        if (is_named_file(&file, name))
+            memory = map_file(fd, name->file.offset, name->bytes);
+    }
+    const int error = errno;
+    if (fd >= 0)
+        close(fd);
+    if (!memory)
+        return MG_FAIL(MPI_ERR_OTHER, "cannot map a peer's shared memory through %s: %s", path,
+                       strerror(error));
+    *region = (mg_region){.address = memory, .host = memory, .name = *name, .imported = true};
+    return MPI_SUCCESS;
+}
+
+void mg_segment_close(mg_region *region)
+{
+    if (!region->host)
+        return;
+    munmap(region->host, region->name.bytes);
+    if (!region->imported && region->name.memory == MG_MEMORY_SHARED)
+        close(region->name.file.fd);
+    *region = (mg_region){0};
+}
+
+bool mg_host_has_page(const void *address)
+{
+    char *page = (char *)address - (uintptr_t)address % (uintptr_t)getpagesize();
+    unsigned char resident;
+    return !mincore(page, 1, &resident) || errno != ENOMEM;
+}
+
+bool mg_host_can_read(const void *address)
+{
+    char byte;
+    const struct iovec to = {&byte, 1}, from = {(void *)address, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}

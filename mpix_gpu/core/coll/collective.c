@@ -1,0 +1,84 @@
+#include "core/coll/collective.h"
+
+#include "core/p2p/enqueue.h"
+
+typedef int way(mg_collective *call);
+
+/* No team's kernel has these. */
+static bool needs_host_arithmetic(const mg_collective *call)
+{
+    return call->user_defined || call->how.number.bytes > sizeof(uint64_t);
+}
+
+static way *choose(const mg_collective *call)
+{
+    const mg_config *config = &call->queue->peers.config;
+    const bool one_node = call->node_map.nodes == 1;
+    if (call->pattern->reduces)
+        return one_node && !needs_host_arithmetic(call) ? mg_collective_in_team
+                                                        : mg_collective_reduce;
+    if (one_node && (call->kind == MG_CALL_ALLGATHER || call->kind == MG_CALL_ALLTOALL) &&
+        call->piece >= config->copy_engine_bytes)
+        return mg_collective_by_copy_engines;
+    if (one_node)
+        return call->pattern->varies ? mg_collective_pairwise : mg_collective_in_team;
+    switch (call->kind) {
+    case MG_CALL_BARRIER:
+        return mg_collective_barrier;
+    case MG_CALL_BCAST:
+        return mg_collective_broadcast;
+    case MG_CALL_GATHER:
+    case MG_CALL_SCATTER:
+        return mg_collective_tree;
+    case MG_CALL_ALLGATHER:
+    case MG_CALL_ALLGATHERV:
+        return mg_collective_allgather;
+    case MG_CALL_ALLTOALL:
+        return call->size - 1 > config->max_peers ? mg_collective_relay : mg_collective_pairwise;
+    default:
+        /* Only the two ends know how long each piece is. */
+        return mg_collective_pairwise;
+    }
+}
+
+/* Round a ring every call is compared with another, and so all with all. */
+static int check_order(const mg_collective *call)
+{
+    const mg_order_peer peers[] = {{(call->rank + 1) % call->size, true},
+                                   {(call->rank + call->size - 1) % call->size, true}};
+    return mg_order_enqueue(call->queue, (mg_call_signature){.tag = mg_collective_tag(call)},
+                            call->size > 1 ? 2 : 0, peers);
+}
+
+int mg_collective_workspace(mg_collective *call, uint64_t bytes, mg_span *span)
+{
+    mg_piece *piece = call->workspaces + (call->workspaces->slab != NULL);
+    MG_TRY(mg_pool_take(&call->queue->workspace, bytes, piece));
+    *span = (mg_span){.start = piece->address, .bytes = bytes};
+    return MPI_SUCCESS;
+}
+
+int mg_collective_run(mg_queue *queue, mg_collective *call)
+{
+    const mg_config *config = &queue->peers.config;
+    call->queue = queue;
+    call->rank = config->rank;
+    call->size = config->size;
+    MG_TRY(mg_collective_check(call));
+    call->node_map =
+        needs_host_arithmetic(call) ? mg_node_map_flat(config->size) : config->node_map;
+    way *const chosen = choose(call);
+    if (chosen != mg_collective_in_team || config->checks)
+        MG_TRY(mg_collective_locate(call));
+    if (config->checks)
+        MG_TRY(mg_enqueue_result(queue, check_order(call)));
+    if (!call->piece && !call->pattern->varies && call->kind != MG_CALL_BARRIER)
+        return MPI_SUCCESS;
+
+    const uint64_t launches = queue->counts.launches;
+    const int status = chosen(call);
+    for (int i = 0; i < MG_MOST_WORKSPACES; i++)
+        mg_pool_give(&queue->workspace, &call->workspaces[i]);
+    return launches == queue->counts.launches && !config->checks ? status
+                                                                 : mg_enqueue_result(queue, status);
+}

@@ -1,0 +1,36 @@
+/* A collective's buffer: one piece, or one for each rank. */
+#ifndef MG_CORE_COLL_PIECES_H
+#define MG_CORE_COLL_PIECES_H
+
+#include "core/datatype/datatype.h"
+
+typedef struct mg_pieces {
+    const void *base;
+    MPI_Datatype type;
+    MPI_Count count; /* of each, unless they vary */
+    bool varies;
+    bool large; /* the arrays are of MPI_Count and MPI_Aint, and not of int */
+    const void *counts, *displacements;
+
+    MPI_Aint origin;        /* in elements; it is added to the displacements */
+    uint64_t element_bytes; /* once it has been measured */
+    bool padded;            /* an element's padding is part of it */
+} mg_pieces;
+
+/* Checks the type, and so many counts. */
+int mg_pieces_measure(mg_pieces *pieces, int count, const char *name);
+MPI_Count mg_pieces_count(const mg_pieces *pieces, int index);
+uint64_t mg_pieces_bytes(const mg_pieces *pieces, int index);
+/* Whether a piece begins where another ends. */
+bool mg_pieces_adjoin(const mg_pieces *pieces, int first, int second);
+/* That piece, as a buffer of its own. */
+mg_pieces mg_pieces_pick(const mg_pieces *pieces, int index);
+/* So many elements from a piece's start on. */
+int mg_pieces_span(const mg_pieces *pieces, int index, MPI_Count elements, mg_span *span);
+
+static inline int mg_pieces_one(const mg_pieces *pieces, int index, mg_span *span)
+{
+    return mg_pieces_span(pieces, index, mg_pieces_count(pieces, index), span);
+}
+
+#endif

@@ -1,0 +1,91 @@
+#include "core/coll/round.h"
+
+#include <stdlib.h>
+
+#include "core/p2p/enqueue.h"
+
+static void append(mg_round *round, mg_message_spec spec)
+{
+    if (round->status != MPI_SUCCESS)
+        return;
+    if (round->count == round->room) {
+        const int room = 2 * round->room + 4;
+        mg_message_spec *grown = realloc(round->specs, (size_t)room * sizeof *grown);
+        if (!grown) {
+            round->status = MG_NO_MEMORY();
+            return;
+        }
+        round->specs = grown;
+        round->room = room;
+    }
+    round->specs[round->count++] = spec;
+}
+
+/* In the other calls every rank needs something of every other. */
+static bool lets_senders_run_ahead(const mg_collective *call)
+{
+    return !call->pattern->reduces &&
+           (call->pattern->varies || call->pattern->from_root || call->pattern->to_root);
+}
+
+/* A sender that ran ahead for many calls would fill its receiver's store of unmatched messages,
+ * which is the program's. So it also waits for word that the receiver has got this far. */
+void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
+{
+    const mg_collective *call = round->call;
+    const int tag = mg_collective_tag(call), word_tag = tag - (1 << MG_SIGNATURE_BITS);
+    const bool paced = lets_senders_run_ahead(call) && peer != call->rank;
+    if (!span.bytes && call->kind != MG_CALL_BARRIER)
+        return;
+    if (paced && role == MG_RECV)
+        append(round, (mg_message_spec){.role = MG_SEND, .peer = peer, .tag = word_tag});
+    append(round, (mg_message_spec){span, role, peer, tag});
+    if (paced && role == MG_SEND)
+        append(round, (mg_message_spec){.role = MG_RECV, .peer = peer, .tag = word_tag});
+}
+
+void mg_round_add_pieces(mg_round *round, enum mg_role role, int peer, const mg_pieces *pieces,
+                         int index, MPI_Count elements)
+{
+    mg_span span = {0};
+    if (round->status == MPI_SUCCESS)
+        round->status = mg_pieces_span(pieces, index, elements, &span);
+    mg_round_add(round, role, peer, span);
+}
+
+void mg_round_copy(mg_round *round, mg_span to, mg_span from)
+{
+    mg_round_add(round, MG_SEND, round->call->rank, from);
+    mg_round_add(round, MG_RECV, round->call->rank, to);
+}
+
+static int run_as_requests(mg_queue *queue, int count, const mg_message_spec specs[])
+{
+    mg_request **requests = (mg_request **)calloc((size_t)count, sizeof(mg_request *));
+    int status = requests ? MPI_SUCCESS : MG_NO_MEMORY();
+    for (int i = 0; status == MPI_SUCCESS && i < count; i++)
+        status = mg_request_create(queue, &specs[i], false, &requests[i]);
+    if (status == MPI_SUCCESS)
+        status = mg_enqueue(queue, count, requests, MG_START | MG_WAIT, NULL);
+    for (int i = 0; requests && i < count && requests[i]; i++) {
+        requests[i]->active = false;
+        mg_request_free(requests[i]);
+    }
+    free((void *)requests);
+    return status;
+}
+
+int mg_round_run(mg_round *round)
+{
+    mg_queue *queue = round->call->queue;
+    const mg_message_spec *specs = round->specs;
+    const int count = round->count;
+    int status = round->status;
+    if (status == MPI_SUCCESS && count)
+        status = count == 1 || (count == 2 && specs[0].role == MG_SEND && specs[1].role == MG_RECV)
+                     ? mg_enqueue_blocking(queue, count, specs, NULL)
+                     : run_as_requests(queue, count, specs);
+    free(round->specs);
+    *round = (mg_round){.call = round->call};
+    return status;
+}

@@ -1,0 +1,182 @@
+#include "core/coll/team.h"
+
+#include <stdlib.h>
+
+#include "backend/wrap.h"
+#include "core/mem/operand.h"
+#include "core/plan/launch.h"
+
+enum {
+    LEAST_DIRECT_READ_BYTES = 1 << 20,
+    LEAST_CHUNK_BYTES = 2 << 10,
+    UNIT_BYTES = 16,
+};
+
+static int store_areas(mg_queue *queue, char **areas)
+{
+    const mg_ipc *node = &queue->peers.node;
+    const uint64_t bytes = (uint64_t)node->size * sizeof *areas;
+    mg_table *table;
+    for (int member = 0; member < node->size; member++)
+        areas[member] = mg_ipc_team_area(node, member);
+    MG_TRY(mg_table_create(&queue->tables, bytes, &table));
+    queue->team = mg_ipc_team(node);
+    queue->team.areas = (char *const *)table->piece.address;
+    return mg_table_write(&queue->tables, table, (const void *)areas, bytes);
+}
+
+int mg_team_init(mg_queue *queue)
+{
+    char **areas = (char **)calloc((size_t)queue->peers.node.size, sizeof *areas);
+    const int status = areas ? store_areas(queue, areas) : MG_NO_MEMORY();
+    free((void *)areas);
+    MG_TRY(status);
+    if (!queue->peers.config.wraps)
+        return MPI_SUCCESS;
+    mg_slice *slices = (mg_slice *)queue->team.own_area;
+    MG_TRY(mg_wrap_slices(queue->device, slices, MG_MAX_BLOCKS));
+    return mg_wrap_slices(queue->device, slices + MG_ONESHOT_SLICE, 1);
+}
+
+/* These choices depend only on what all members have in common. */
+static void plan_bulk(const mg_queue *queue, mg_launch *launch)
+{
+    mg_team *team = &launch->team;
+    if (team->reduces && !team->spreads) {
+        team->spreads = team->gathers = team->regathers = true;
+        team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
+    }
+    const uint64_t slices = queue->peers.config.slices;
+    const uint64_t most = team->outbox_bytes / (team->spreads ? team->size : 1);
+    const uint64_t fair = mg_max((team->piece + slices - 1) / slices, LEAST_CHUNK_BYTES);
+    const uint64_t unit = most >= MG_SLICE_ALIGN ? MG_SLICE_ALIGN : UNIT_BYTES;
+    team->chunk = (uint32_t)mg_min(mg_round_up(fair, unit), most / unit * unit);
+    launch->head.kernel = MG_KERNEL_BULK;
+    launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, (uint32_t)slices);
+}
+
+static uint64_t count_bulk_threads(const mg_queue *queue, mg_team *team)
+{
+    const uint64_t threads = team->chunk / UNIT_BYTES;
+    const uint64_t bits =
+        (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
+    team->by_units = threads <= queue->device->threads && bits % UNIT_BYTES == 0 &&
+                     !team->in_layout && !team->out_layout;
+    return threads;
+}
+
+static uint64_t count_small_threads(const mg_queue *queue, mg_launch *launch)
+{
+    mg_team *team = &launch->team;
+    while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
+        team->unit_shift++;
+    const uint64_t units = (uint64_t)team->size << team->unit_shift;
+    if (team->in_layout || team->out_layout ||
+        units > mg_min(MG_TINY_UNITS, queue->device->threads))
+        return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    launch->head.kernel = MG_KERNEL_TINY;
+    return units;
+}
+
+/* A member that cannot take part in a loan leaves its addresses null. */
+static void plan_direct_read(mg_queue *queue, const mg_team_args *args, const mg_operand *in,
+                             mg_launch *launch)
+{
+    mg_team *team = &launch->team;
+    launch->head.kernel = MG_KERNEL_DIRECT_READ;
+    if (team->in_layout || team->out_layout || in->bounce.original ||
+        (args->in_place && args->spreads))
+        return;
+    /* Nobody else reads the piece of a gather's root. */
+    const bool exports = in->span.bytes && team->receiver != (int32_t)team->rank;
+    if (exports)
+        mg_ipc_cache_use(queue, in, team->lent);
+    for (uint32_t member = 0; member < team->size; member++) {
+        if (!exports)
+            team->lent[member] = in->span.bytes ? in->view.base : team->own_area;
+        if (team->lent[member])
+            team->lent[member] += args->in_offset;
+    }
+}
+
+static int submit(const mg_collective *call, const mg_team_args *args, const mg_operand *in,
+                  mg_view out)
+{
+    mg_queue *queue = call->queue;
+    const mg_config *config = &queue->peers.config;
+    mg_launch launch;
+    mg_team *team = &launch.team;
+    launch.head = (mg_launch_head){.kernel = MG_KERNEL_ONESHOT, .blocks = 1};
+    *team = queue->team;
+    team->in = in->view.base;
+    team->in_layout = in->view.layout;
+    team->in_offset = args->in_offset;
+    team->out = out.base;
+    team->out_layout = out.layout;
+    team->piece = team->total = args->piece;
+    team->sender = args->sender;
+    team->receiver = args->receiver;
+    team->spreads = args->spreads;
+    team->gathers = args->gathers;
+    team->keeps_own = args->keeps_own;
+    team->reduces = args->reduces;
+    team->how = call->how;
+    team->signature = call->signature;
+    team->ordinal = mg_count_up(&queue->counts.team_calls);
+    /* A host and a GPU may round differently, so between them each result is worked out once. */
+    if (args->piece > MG_ONESHOT_BYTES || (args->reduces && config->has_gpu && config->has_host))
+        plan_bulk(queue, &launch);
+    const uint64_t threads = launch.head.kernel == MG_KERNEL_BULK
+                                 ? count_bulk_threads(queue, team)
+                                 : count_small_threads(queue, &launch);
+    if (!args->reduces && args->piece >= LEAST_DIRECT_READ_BYTES && team->size > 1 &&
+        team->size <= MG_MAX_DIRECT_READERS)
+        plan_direct_read(queue, args, in, &launch);
+    return mg_launch_team(queue, &launch, threads);
+}
+
+static int stage_and_launch(const mg_collective *call, const mg_team_args *args, mg_operand *in,
+                            mg_operand *out)
+{
+    mg_queue *queue = call->queue;
+    /* In place, the larger of the two stands for both. */
+    MG_TRY(mg_operand_open(queue, args->in_place && !args->reduces ? &args->out : &args->in, false,
+                           in));
+    if (!args->in_place)
+        MG_TRY(mg_operand_open(queue, &args->out, false, out));
+    const mg_operand *result = args->in_place ? in : out;
+    if (in->bounce.original)
+        MG_TRY(mg_host_bounce_fill(&queue->bounces, &in->bounce, in->span));
+    MG_TRY(submit(call, args, in, result->view));
+    return result->bounce.original && args->out.bytes
+               ? mg_host_bounce_drain(&queue->bounces, &result->bounce, args->out, false)
+               : MPI_SUCCESS;
+}
+
+int mg_team_enqueue(const mg_collective *call, const mg_team_args *args)
+{
+    mg_operand in = {0}, out = {0};
+    const int status = stage_and_launch(call, args, &in, &out);
+    mg_operand_close(call->queue, &in);
+    mg_operand_close(call->queue, &out);
+    return status;
+}
+
+int mg_collective_in_team(mg_collective *call)
+{
+    const mg_pattern *pattern = call->pattern;
+    mg_team_args args = {.sender = pattern->from_root ? call->root : MG_ANY,
+                         .receiver = pattern->to_root ? call->root : MG_ANY,
+                         .spreads = pattern->spreads,
+                         .gathers = pattern->gathers,
+                         .keeps_own = call->in_place && !pattern->reduces,
+                         .reduces = pattern->reduces,
+                         .piece = call->piece,
+                         .in_place = call->in_place && !pattern->from_root};
+    MG_TRY(mg_collective_span(call, true, &args.in));
+    if (!(call->in_place && pattern->from_root))
+        MG_TRY(mg_collective_span(call, false, &args.out));
+    if (args.in_place && pattern->gathers && !pattern->spreads)
+        args.in_offset = (uint64_t)call->rank * call->piece;
+    return mg_team_enqueue(call, &args);
+}

@@ -1,0 +1,50 @@
+/* User-defined operations, on host queues. Only MPI can call one, and only the calling thread may
+ * call MPI. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "core/coll/collective.h"
+#include "core/datatype/decode.h"
+#include "core/queue/completion.h"
+
+enum { BATCH_BYTES = 1 << 20 };
+
+/* The workspaces hold packed elements, and the operation wants them as the datatype lays them out.
+ */
+static int apply(const mg_collective *call, const mg_combination *job, uint64_t offset, int count,
+                 char *const laid_out[2])
+{
+    const int bytes = count * (int)call->element_bytes;
+    MPI_Datatype type = call->in.type;
+    MPI_Comm comm = call->queue->comm;
+    int positions[3] = {0};
+    if (MPI_Unpack(job->one + offset, bytes, &positions[0], laid_out[0], count, type, comm) ||
+        MPI_Unpack(job->other + offset, bytes, &positions[1], laid_out[1], count, type, comm) ||
+        MPI_Reduce_local(laid_out[0], laid_out[1], count, type, call->op) ||
+        MPI_Pack(laid_out[1], count, type, job->out + offset, bytes, &positions[2], comm))
+        return MG_FAIL(MPI_ERR_OP, "MPI cannot apply the operation to the datatype");
+    return MPI_SUCCESS;
+}
+
+int mg_collective_apply(const mg_collective *call, const mg_combination *job)
+{
+    const int64_t extent = mg_type_extent(call->in.type);
+    const uint64_t element = call->element_bytes;
+    const uint64_t batch =
+        extent > 0 ? mg_max(1, BATCH_BYTES / mg_max((uint64_t)extent, element)) : 1;
+    MPI_Count low, reach;
+    if (element > INT_MAX)
+        return MG_FAIL(MPI_ERR_TYPE, "a user-defined operation takes elements of up to 2 GiB");
+    MPI_Type_get_true_extent_x(call->in.type, &low, &reach);
+    const uint64_t room = mg_round_up((batch - 1) * (uint64_t)extent + (uint64_t)reach + 16, 16);
+    char *memory = calloc(2, room);
+    if (!memory)
+        return MG_NO_MEMORY();
+    const uintptr_t origin = (uintptr_t)memory - ((uint64_t)low & ~UINT64_C(15));
+    char *const laid_out[2] = {mg_pointer(origin), mg_pointer(origin + room)};
+    int status = mg_queue_catch_up(call->queue);
+    for (uint64_t at = 0; status == MPI_SUCCESS && at < job->bytes; at += batch * element)
+        status = apply(call, job, at, (int)mg_min(batch, (job->bytes - at) / element), laid_out);
+    free(memory);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* How a datatype was made, as MPI tells it, in one form for the ordinary and the large-count
+ * constructors. */
+#ifndef MG_CORE_DATATYPE_CONTENTS_H
+#define MG_CORE_DATATYPE_CONTENTS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "util/error.h"
+
+typedef struct mg_type_contents {
+    int combiner;
+    int64_t *numbers; /* the arguments but the types, in their order; null for a predefined type */
+    MPI_Datatype *types;
+    size_t type_count;
+} mg_type_contents;
+
+bool mg_type_is_predefined(MPI_Datatype type);
+/* mg_type_contents_destroy must follow, whatever the result. */
+int mg_type_contents_read(MPI_Datatype type, mg_type_contents *contents);
+void mg_type_contents_destroy(mg_type_contents *contents);
+
+#endif

@@ -1,0 +1,96 @@
+#include "core/datatype/locate.h"
+
+/* Pageable memory has no allocations to ask about, but none of a GPU's fits into less than this. */
+enum { HOST_STRETCH_BYTES = 2 << 20 };
+/* After so many of those a span is taken to be pageable, so that an absurd one ends quickly. */
+enum { MOST_HOST_STRETCHES = 1 << 16 };
+
+typedef struct survey {
+    mg_device *device;
+    bool host_only, stream_only;
+    uint32_t host_stretches;
+} survey;
+
+static int record(survey *found, enum mg_reach reach, bool same_address)
+{
+    found->host_only |= reach == MG_REACH_HOST || (reach == MG_REACH_BOTH && !same_address);
+    found->stream_only |= reach == MG_REACH_STREAM || reach == MG_REACH_PEERS;
+    if (!found->host_only || !found->stream_only)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_BUFFER,
+                   "some of the data lies in the GPU's memory and some does not: the "
+                   "buffer ends too early, or the datatype joins it to pageable memory");
+}
+
+static bool stays_pageable(survey *found, const char *start, uint64_t length)
+{
+    mg_device *device = found->device;
+    enum mg_reach reach;
+    char *address;
+    if (found->host_stretches == MOST_HOST_STRETCHES)
+        return true;
+    found->host_stretches++;
+    return length <= HOST_STRETCH_BYTES &&
+           device->ops->locate(device, mg_pointer((uintptr_t)start + length - 1), 1, &reach,
+                               &address) == MPI_SUCCESS &&
+           reach == MG_REACH_HOST;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as the shape, and 64 halvings for each stride or run */
+static int visit(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes);
+
+static int visit_items(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
+{
+    const mg_layout *item = mg_layout_item(layout, layout->item);
+    const uint64_t each = layout->item_bytes.value;
+    if (layout->kind == MG_LAYOUT_RAGGED) {
+        const mg_part *parts = (const mg_part *)(layout + 1);
+        for (const mg_part *part = parts; part < parts + each; part++)
+            MG_TRY(visit(found, mg_layout_item(layout, part->item), base + (uint64_t)part->offset,
+                         part[1].start - part->start));
+        return MPI_SUCCESS;
+    }
+    if (layout->kind == MG_LAYOUT_INDEXED) {
+        for (uint64_t i = 0; i < bytes / each; i++)
+            MG_TRY(visit(found, item, base + ((const uint64_t *)(layout + 1))[i], each));
+        return MPI_SUCCESS;
+    }
+    const uint64_t half = bytes / each / 2;
+    if (!half)
+        return visit(found, item, base, each);
+    MG_TRY(visit(found, layout, base, half * each));
+    return visit(found, layout, base + half * (uint64_t)layout->stride, bytes - half * each);
+}
+
+static int visit(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
+{
+    const mg_bounds range = mg_layout_bounds(layout, bytes);
+    const uint64_t length = (uint64_t)(range.high - range.low);
+    char *start = mg_pointer(base + (uint64_t)range.low), *address;
+    enum mg_reach reach;
+    const int status = found->device->ops->locate(found->device, start, length, &reach, &address);
+    if (status == MPI_SUCCESS &&
+        (reach != MG_REACH_HOST || (!address && stays_pageable(found, start, length))))
+        return record(found, reach, address == start);
+    if (layout)
+        return visit_items(found, layout, base, bytes);
+    if (bytes == 1)
+        return status;
+    MG_TRY(visit(found, NULL, base, bytes / 2));
+    return visit(found, NULL, base + bytes / 2, bytes - bytes / 2);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach, char **address)
+{
+    if (!span->layout_table) {
+        const int status = device->ops->locate(device, span->start, span->bytes, reach, address);
+        if (!span->derived || (status == MPI_SUCCESS && *reach != MG_REACH_HOST))
+            return status;
+    }
+    survey found = {.device = device};
+    MG_TRY(visit(&found, mg_span_layout(span), (uintptr_t)span->start, span->bytes));
+    *reach = found.host_only ? MG_REACH_HOST : MG_REACH_STREAM;
+    *address = span->start;
+    return MPI_SUCCESS;
+}

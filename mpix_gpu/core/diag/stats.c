@@ -1,0 +1,55 @@
+#include "core/diag/stats.h"
+
+#include <inttypes.h>
+
+#include "core/queue/queue.h"
+#include "util/log.h"
+
+int mg_stats_create(mg_queue *queue, mg_device_state_head *head)
+{
+    mg_device *device = queue->device;
+    mg_stats *stats = &queue->stats;
+    if (!queue->settings.stats)
+        return MPI_SUCCESS;
+    head->wildcard_traffic =
+        head->local_channels +
+        (queue->peers.net ? mg_min((uint64_t)queue->settings.max_peers, MG_MOST_NET_PEERS) : 0);
+    const uint64_t bytes = (head->wildcard_traffic + 1) * sizeof(mg_traffic);
+    MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, bytes, &stats->kept));
+    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, bytes, &stats->shown));
+    head->traffic = (mg_traffic *)stats->kept.address;
+    head->shown_traffic = (mg_traffic *)stats->shown.address;
+    return MPI_SUCCESS;
+}
+
+static uint64_t load(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+
+void mg_stats_print(const mg_queue *queue)
+{
+    const mg_traffic *all = (const mg_traffic *)queue->stats.shown.host;
+    for (uint64_t i = 0; i < queue->stats.shown.name.bytes / sizeof *all; i++) {
+        const mg_traffic *traffic = &all[i];
+        const int rank = (int)load(&traffic->rank);
+        char peer[48] = "any path=any";
+        if (!load(&traffic->messages[0]) && !load(&traffic->messages[1]) &&
+            !load(&traffic->waited_ns))
+            continue;
+        if (rank != MG_ANY)
+            snprintf(peer, sizeof peer, "%d path=%s", rank, mg_peers_path(&queue->peers, rank));
+        mg_log(MG_LOG_WARN,
+               "stats of %s: peer=%s sent_messages=%" PRIu64 " sent_bytes=%" PRIu64
+               " received_messages=%" PRIu64 " received_bytes=%" PRIu64 " wait_us=%" PRIu64,
+               queue->name, peer, load(&traffic->messages[0]), load(&traffic->bytes[0]),
+               load(&traffic->messages[1]), load(&traffic->bytes[1]),
+               load(&traffic->waited_ns) / 1000);
+    }
+}
+
+void mg_stats_destroy(mg_stats *stats, mg_device *device)
+{
+    device->ops->release(device, &stats->kept);
+    device->ops->release(device, &stats->shown);
+}

@@ -1,0 +1,44 @@
+/* What an operation is waiting for, as the stream tells it and in words. */
+#ifndef MG_CORE_DIAG_WAIT_RECORD_H
+#define MG_CORE_DIAG_WAIT_RECORD_H
+
+#include "core/coll/kinds.h"
+
+typedef struct mg_phrase {
+    char text[96];
+} mg_phrase;
+
+mg_wait_record mg_wait_record_read(const mg_wait_record *shared);
+/* Whether the stream or the host has given up. */
+bool mg_report_has_failure(const mg_report *report);
+
+static inline bool mg_wait_record_is_direct(const mg_wait_record *record)
+{
+    return record->route == MG_ROUTE_DIRECT;
+}
+
+static inline bool mg_wait_record_is_match(const mg_wait_record *record)
+{
+    return !mg_wait_record_is_direct(record) && !record->number &&
+           (int32_t)record->tag > MG_COLLECTIVE_TAG;
+}
+
+/* It may be direct too. If not, it is a team's, and its capacity is the call's ordinal. */
+static inline bool mg_wait_record_is_collective(const mg_wait_record *record)
+{
+    return (int32_t)record->tag <= MG_COLLECTIVE_TAG;
+}
+
+static inline bool mg_wait_record_is_of_team(const mg_wait_record *record)
+{
+    return mg_wait_record_is_collective(record) && !mg_wait_record_is_direct(record);
+}
+
+/* Whether two are of the same wait. */
+bool mg_wait_record_is_same(const mg_wait_record *one, const mg_wait_record *other);
+
+/* Such as "a persistent receive from rank 1 with tag 7". */
+mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag);
+mg_phrase mg_phrase_wait_record(const mg_wait_record *record);
+
+#endif

@@ -1,0 +1,102 @@
+#include "core/halo/pattern.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t links, size_t segments)
+{
+    pattern->links = calloc(links + 1, sizeof *pattern->links);
+    pattern->segments = calloc(segments + 1, sizeof *pattern->segments);
+    return pattern->links && pattern->segments ? MPI_SUCCESS : MG_NO_MEMORY();
+}
+
+void mg_halo_pattern_destroy(mg_halo_pattern *pattern)
+{
+    mg_layout_builder_destroy(&pattern->builder);
+    free(pattern->links);
+    free(pattern->segments);
+}
+
+typedef struct basics {
+    mg_cell cell;
+    uint32_t fields, is_grid;
+} basics;
+
+static int compare_basics(const basics *first, const basics *other, int rank)
+{
+    if (other->is_grid != first->is_grid)
+        return MG_FAIL(MPI_ERR_ARG,
+                       "ranks 0 and %d disagree: one makes a grid's halo, and one an "
+                       "indexed one",
+                       rank);
+    if (other->fields != first->fields)
+        return MG_FAIL(MPI_ERR_ARG, "ranks 0 and %d disagree on nfields: %u and %u", rank,
+                       first->fields, other->fields);
+    if (other->cell.bytes != first->cell.bytes)
+        return MG_FAIL(MPI_ERR_TYPE,
+                       "ranks 0 and %d disagree on the cell: it has %" PRIu64 " and %" PRIu64
+                       " bytes",
+                       rank, first->cell.bytes, other->cell.bytes);
+    if (other->cell.number.kind != first->cell.number.kind ||
+        other->cell.number.bytes != first->cell.number.bytes)
+        return MG_FAIL(MPI_ERR_TYPE, "ranks 0 and %d disagree on the cell's kind of number", rank);
+    return MPI_SUCCESS;
+}
+
+int mg_halo_pattern_compare_basics(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern,
+                                   bool is_grid)
+{
+    int size;
+    MPI_Comm_size(bootstrap->comm, &size);
+    const basics mine = {pattern->cell, pattern->fields, is_grid};
+    basics *all = calloc((size_t)size, sizeof *all);
+    int status = mg_bootstrap_agree(bootstrap, all ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, all);
+    for (int rank = 1; status == MPI_SUCCESS && rank < size; rank++)
+        status = compare_basics(&all[0], &all[rank], rank);
+    free(all);
+    return status;
+}
+
+/* What a rank tells another. */
+typedef struct claim {
+    uint64_t owned, ghosts; /* cells */
+} claim;
+
+static void make_claims(const mg_halo_pattern *pattern, claim claims[])
+{
+    for (const mg_link *link = pattern->links; link < pattern->links + pattern->link_count;
+         link++) {
+        claims[link->peer].owned += link->owned.bytes / pattern->cell.bytes;
+        claims[link->peer].ghosts += link->ghosts.bytes / pattern->cell.bytes;
+    }
+}
+
+static int compare_cells(int owner, uint64_t owned, int other, uint64_t ghosts)
+{
+    if (owned == ghosts)
+        return MPI_SUCCESS;
+    return MG_FAIL(MPI_ERR_ARG,
+                   "the neighbours disagree: rank %d has %" PRIu64 " owned cells for rank %d, "
+                   "but that has %" PRIu64 " ghosts for it",
+                   owner, owned, other, ghosts);
+}
+
+/* All ranks, since one that is not expected may name this one. */
+int mg_halo_pattern_compare(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern)
+{
+    int rank, size;
+    MPI_Comm_rank(bootstrap->comm, &rank);
+    MPI_Comm_size(bootstrap->comm, &size);
+    claim *mine = calloc(2 * (size_t)size, sizeof *mine);
+    int status = mg_bootstrap_agree(bootstrap, mine ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS) {
+        make_claims(pattern, mine);
+        status = mg_bootstrap_alltoall(bootstrap, mine, sizeof *mine, mine + size);
+    }
+    for (int peer = 0; status == MPI_SUCCESS && peer < size; peer++)
+        status = compare_cells(rank, mine[peer].owned, peer, mine[size + peer].ghosts);
+    free(mine);
+    return status;
+}

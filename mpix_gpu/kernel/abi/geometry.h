@@ -1,0 +1,114 @@
+/* How a message is cut into lanes. The host and the protocol must agree on it. */
+#ifndef MG_KERNEL_ABI_GEOMETRY_H
+#define MG_KERNEL_ABI_GEOMETRY_H
+
+#include "kernel/abi/abi.h"
+
+#if defined __CUDACC__ || defined __HIP__
+#define MG_ON_GPU
+#define MG_FN static __device__ inline __attribute__((always_inline))
+#else
+#define MG_FN static inline
+#endif
+
+MG_FN uint64_t mg_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+MG_FN uint64_t mg_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+MG_FN uint64_t mg_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/* At least one, so that an empty message is still a message. */
+MG_FN uint32_t mg_slices_for(uint64_t bytes, uint64_t per_slice, uint32_t most)
+{
+    return (uint32_t)mg_max(1, mg_min((bytes + per_slice - 1) / per_slice, most));
+}
+
+MG_FN uint64_t mg_bytes_per_slice(uint64_t bytes, uint32_t slices)
+{
+    return mg_round_up(bytes / slices + 1 - (bytes && bytes % slices == 0), MG_SLICE_ALIGN);
+}
+
+/* The bytes of a lane that starts at `offset`. The last lanes may be short, or empty. */
+MG_FN uint64_t mg_bytes_from(uint64_t bytes, uint64_t offset, uint64_t slice_bytes)
+{
+    return offset < bytes ? mg_min(bytes - offset, slice_bytes) : 0;
+}
+
+/* What a direct message takes of a ring. A gated ring needs no flags in its data. */
+MG_FN uint32_t mg_fifo_words(bool counted, uint64_t eager_bytes)
+{
+    return MG_LL_MSG_WORDS +
+           2 * (((uint32_t)(counted ? (eager_bytes + 1) / 2 : eager_bytes) + 7) / 8);
+}
+
+/* The size of one of a pair's two bounce buffers. */
+MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t slices, uint64_t slice_bytes)
+{
+    return slices * slice_bytes * (route == MG_ROUTE_LL ? 2 : 1);
+}
+
+/* What the network carries of one of a far pair's bounce buffers. Packets end with the last lane's
+ * own, of which there is at least one. Plain data ends with a stamp. */
+MG_FN uint64_t mg_net_bytes(const mg_step *step)
+{
+    if (step->route != MG_ROUTE_LL)
+        return mg_round_up(step->bytes, sizeof(uint64_t)) + sizeof(uint64_t);
+    const uint64_t last = (step->slices - 1U) * step->pair.slice_bytes;
+    return 2 * mg_round_up(mg_max(step->bytes, last + 1), sizeof(uint64_t));
+}
+
+/* The writes that carry it. */
+MG_FN uint64_t mg_net_parts(const mg_step *step)
+{
+    return step->stripes > 1 ? step->stripes
+                             : (mg_net_bytes(step) + MG_PART_BYTES - 1) / MG_PART_BYTES;
+}
+
+/* From one of those buffers to the other. */
+MG_FN uint64_t mg_net_stride(const mg_step *step)
+{
+    return step->stripes * mg_bounce_bytes(step->route, step->slices, step->pair.slice_bytes) +
+           MG_STAMP_BYTES;
+}
+
+/* Behind a receiver's lanes, if a copy engine moves its data. */
+MG_FN mg_slice *mg_slices_snapshot(const mg_step *step)
+{
+    return step->pair.mine + step->slices;
+}
+
+MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
+{
+    return round << MG_STAGE_BITS | stage;
+}
+
+MG_FN unsigned mg_state_stage(uint64_t state)
+{
+    return (unsigned)state % (1U << MG_STAGE_BITS);
+}
+
+MG_FN const mg_step *mg_launch_steps(const mg_launch *launch)
+{
+    return launch->head.plan ? launch->head.plan : launch->steps;
+}
+
+MG_FN char *mg_step_base(const mg_launch *launch, const mg_step *step)
+{
+    return step->buffer ? step->buffer : (char *)launch->fields;
+}
+
+MG_FN mg_channel *mg_channel_at(mg_device_state *dev, uint32_t index)
+{
+    return (mg_channel *)(dev + 1) + index;
+}
+
+#endif

@@ -1,0 +1,170 @@
+/* What gpu.h needs of an NVIDIA GPU. Whatever a peer sees has system scope, so it holds
+ * between two GPUs.
+ *
+ * A fence costs as much as three trips to the L2 cache, so two orderings do without one:
+ * - mg_load_relaxed, then data. Data that a peer wrote is only ever read by volatile loads, which
+ * bypass the L1 cache and are issued after the flag's value has arrived.
+ * - Data read, then mg_store_relaxed. The loads' values have been used before the barrier in
+ * between. */
+#ifndef MG_KERNEL_ARCH_CUDA_H
+#define MG_KERNEL_ARCH_CUDA_H
+
+MG_FN void mg_drain(void)
+{
+}
+
+#define MG_WARP_THREADS 32
+
+MG_FN bool mg_warp_any(bool vote)
+{
+    __syncwarp();
+    return __any_sync(UINT32_MAX, vote);
+}
+
+MG_FN void mg_sleep_briefly(void)
+{
+    __nanosleep(256);
+}
+
+/* A launch may come before the kernel ahead has ended. An operation that waits does not pass that
+ * on: the next kernel's blocks would sit on the GPU for as long as it waits. */
+MG_FN void mg_await_stream(const mg_launch *launch)
+{
+#if __CUDA_ARCH__ >= 900
+    const bool passes_on = !(launch->head.flags & MG_LAUNCH_WAITS);
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    if (passes_on)
+        asm volatile("griddepcontrol.launch_dependents;");
+#else
+    (void)launch;
+#endif
+}
+
+MG_FN uint64_t mg_now(void)
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+MG_FN void mg_acquire_for_copy(void)
+{
+}
+
+MG_FN uint4 mg_load_unit(const uint4 *from)
+{
+    uint4 unit;
+    asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(unit.x), "=r"(unit.y), "=r"(unit.z), "=r"(unit.w)
+                 : "l"(from));
+    return unit;
+}
+
+template <typename Unit> MG_FN Unit mg_load_unit(const Unit *from)
+{
+    return *(const volatile Unit *)from;
+}
+
+template <typename Unit> MG_FN void mg_store_unit(Unit *to, Unit unit)
+{
+    __builtin_assume(__isGlobal(to));
+    *to = unit;
+}
+
+MG_FN uint64_t mg_load_relaxed(const uint64_t *word)
+{
+    uint64_t value;
+    asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN uint64_t mg_load_acquire(const uint64_t *word)
+{
+    uint64_t value;
+    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN uint32_t mg_load_acquire32(const uint32_t *word)
+{
+    uint32_t value;
+    asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN uint32_t mg_load_relaxed32(const uint32_t *word)
+{
+    uint32_t value;
+    asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN void mg_store_release(uint64_t *word, uint64_t value)
+{
+    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+MG_FN void mg_store_relaxed(uint64_t *word, uint64_t value)
+{
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+MG_FN void mg_store_seq_cst(uint64_t *word, uint64_t value)
+{
+    mg_store_relaxed(word, value);
+    asm volatile("fence.sc.sys;" ::: "memory");
+}
+
+MG_FN void mg_store_vec(uint64_t *words, mg_vec vec)
+{
+    asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(vec.low),
+                 "l"(vec.high));
+}
+
+MG_FN mg_vec mg_load_vec(const uint64_t *words)
+{
+    mg_vec vec;
+    asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(vec.low), "=l"(vec.high)
+                 : "l"(words));
+    return vec;
+}
+
+/* Volatile only to keep it beside the loads of the protocol's state, instead of behind them. */
+MG_FN uint64_t mg_load_user(const char *from)
+{
+    uint64_t value;
+    asm volatile("ld.volatile.global.u64 %0, [%1];" : "=l"(value) : "l"(from));
+    return value;
+}
+
+MG_FN uint64_t mg_load_cached(const void *word)
+{
+    uint64_t value;
+    asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+MG_FN uint32_t mg_load_user32(const char *from)
+{
+    __builtin_assume(__isGlobal(from));
+    return *(const uint32_t *)from;
+}
+
+MG_FN void mg_increment_relaxed(uint64_t *counter)
+{
+    asm volatile("red.relaxed.gpu.global.add.u64 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+MG_FN uint32_t mg_fetch_add_relaxed(uint32_t *counter, uint32_t value)
+{
+    __builtin_assume(__isGlobal(counter));
+    return atomicAdd(counter, value);
+}
+
+MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
+{
+    asm volatile("red.relaxed.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* What gpu.h needs of an AMD GPU. Whatever a peer sees lies in fine-grained memory and is
+ * accessed at system scope, so the compiler adds what the architecture needs: on gfx90a a release
+ * writes the L2 cache back (buffer_wbl2), and an acquire invalidates it. */
+#ifndef MG_KERNEL_ARCH_HIP_H
+#define MG_KERNEL_ARCH_HIP_H
+
+#include <hip/hip_runtime.h>
+
+#define MG_LOAD(word, order) __hip_atomic_load(word, order, __HIP_MEMORY_SCOPE_SYSTEM)
+#define MG_STORE(word, value, order)                                                               \
+    __hip_atomic_store(word, value, order, __HIP_MEMORY_SCOPE_SYSTEM)
+
+/* A barrier alone does not wait for a wavefront's accesses, and another's release may follow it. */
+MG_FN void mg_drain(void)
+{
+    __builtin_amdgcn_s_waitcnt(0);
+}
+
+#define MG_WARP_THREADS warpSize
+
+/* A wavefront's threads run in step, so only their accesses need ordering. */
+MG_FN bool mg_warp_any(bool vote)
+{
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
+    return __any(vote);
+}
+
+MG_FN void mg_sleep_briefly(void)
+{
+    __builtin_amdgcn_s_sleep(8);
+}
+
+/* A kernel never starts before the one ahead has ended. */
+MG_FN void mg_await_stream(const mg_launch *)
+{
+}
+
+MG_FN uint64_t mg_now(void)
+{
+#if defined __gfx906__ || defined __gfx908__ || defined __gfx90a__
+    const uint64_t tick_ns = 40;
+#else
+    const uint64_t tick_ns = 10;
+#endif
+    return __builtin_amdgcn_s_memrealtime() * tick_ns;
+}
+
+/* The compiler waits for each volatile load, so a copy has plain ones behind one fence. */
+MG_FN void mg_acquire_for_copy(void)
+{
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+}
+
+template <typename Unit> MG_FN Unit mg_load_unit(const Unit *from)
+{
+    return *from;
+}
+
+template <typename Unit> MG_FN void mg_store_unit(Unit *to, Unit unit)
+{
+    *to = unit;
+}
+
+MG_FN uint64_t mg_load_relaxed(const uint64_t *word)
+{
+    return MG_LOAD(word, __ATOMIC_RELAXED);
+}
+
+MG_FN uint64_t mg_load_acquire(const uint64_t *word)
+{
+    return MG_LOAD(word, __ATOMIC_ACQUIRE);
+}
+
+MG_FN uint32_t mg_load_acquire32(const uint32_t *word)
+{
+    return MG_LOAD(word, __ATOMIC_ACQUIRE);
+}
+
+MG_FN uint32_t mg_load_relaxed32(const uint32_t *word)
+{
+    return MG_LOAD(word, __ATOMIC_RELAXED);
+}
+
+MG_FN void mg_store_release(uint64_t *word, uint64_t value)
+{
+    MG_STORE(word, value, __ATOMIC_RELEASE);
+}
+
+MG_FN void mg_store_relaxed(uint64_t *word, uint64_t value)
+{
+    MG_STORE(word, value, __ATOMIC_RELAXED);
+}
+
+MG_FN void mg_store_seq_cst(uint64_t *word, uint64_t value)
+{
+    mg_store_relaxed(word, value);
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+}
+
+MG_FN void mg_store_vec(uint64_t *words, mg_vec vec)
+{
+    mg_store_relaxed(words, vec.low);
+    mg_store_relaxed(words + 1, vec.high);
+}
+
+MG_FN mg_vec mg_load_vec(const uint64_t *words)
+{
+    return {mg_load_relaxed(words), mg_load_relaxed(words + 1)};
+}
+
+MG_FN uint64_t mg_load_user(const char *from)
+{
+    return mg_load_relaxed((const uint64_t *)from);
+}
+
+MG_FN uint64_t mg_load_cached(const void *word)
+{
+    return mg_load_relaxed((const uint64_t *)word);
+}
+
+MG_FN uint32_t mg_load_user32(const char *from)
+{
+    return *(const uint32_t *)from;
+}
+
+MG_FN void mg_increment_relaxed(uint64_t *counter)
+{
+    __hip_atomic_fetch_add(counter, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+MG_FN uint32_t mg_fetch_add_relaxed(uint32_t *counter, uint32_t value)
+{
+    return __hip_atomic_fetch_add(counter, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
+{
+    __builtin_amdgcn_atomic_inc32(counter, last, __ATOMIC_RELAXED, "agent");
+}
+
+#endif

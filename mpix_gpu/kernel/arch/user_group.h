@@ -1,0 +1,60 @@
+/* A group on a GPU, in the program's kernels: a thread, a warp or a block, of any dimensions. */
+#ifndef MG_KERNEL_ARCH_USER_GROUP_H
+#define MG_KERNEL_ARCH_USER_GROUP_H
+
+enum mg_scope { MG_BY_THREAD, MG_BY_WARP, MG_BY_BLOCK };
+
+typedef struct mg_thread_group {
+    mg_scratch *scratch;
+    uint32_t thread, threads;
+    enum mg_scope scope;
+} mg_thread_group;
+
+/* The scratch memory is the caller's, so a kernel needs no shared memory for it. */
+MG_FN mg_thread_group mg_group_of(enum mg_scope scope, void *scratch)
+{
+    const uint32_t thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    const uint32_t threads = scope == MG_BY_THREAD ? 1
+                             : scope == MG_BY_WARP ? (uint32_t)MG_WARP_THREADS
+                                                   : blockDim.x * blockDim.y * blockDim.z;
+    const mg_thread_group group = {
+        (mg_scratch *)scratch, scope == MG_BY_BLOCK ? thread : thread % threads, threads, scope};
+    return group;
+}
+
+MG_FN uint32_t mg_thread(mg_thread_group group)
+{
+    return group.thread;
+}
+
+MG_FN uint32_t mg_threads(mg_thread_group group)
+{
+    return group.threads;
+}
+
+MG_FN uint32_t mg_block_index(mg_thread_group)
+{
+    return 0;
+}
+
+MG_FN mg_scratch *mg_shared(mg_thread_group group)
+{
+    return group.scratch;
+}
+
+MG_FN bool mg_any(mg_thread_group group, bool vote)
+{
+    /* Neither the program's accesses nor ours may move across, whatever their types. */
+    asm volatile("" ::: "memory");
+    if (group.scope == MG_BY_THREAD)
+        return vote;
+    mg_drain();
+    return group.scope == MG_BY_WARP ? mg_warp_any(vote) : __syncthreads_or(vote);
+}
+
+MG_FN void mg_sync(mg_thread_group group)
+{
+    mg_any(group, false);
+}
+
+#endif

@@ -1,0 +1,265 @@
+/* A team's large collective. Each piece is cut into chunks, which the lanes take in turn. In a
+ * round a lane fills its outbox and flags the others, and they read their share from there. So what
+ * goes to all is written once, and the outboxes need not grow with the team.
+ *
+ * A reduction to all, or to one, takes two rounds a chunk. In the first, each member gets one piece
+ * of every vector. It reduces that, and in the second the results are gathered. */
+#ifndef MG_KERNEL_COLL_BULK_H
+#define MG_KERNEL_COLL_BULK_H
+
+#include "kernel/coll/team.h"
+
+/* Where one round of a lane stands. */
+typedef struct mg_bulk_round {
+    uint32_t slice;
+    uint64_t round, offset; /* of the chunk, in each piece */
+} mg_bulk_round;
+
+MG_FN uint64_t *mg_bulk_flag(const mg_team *team, char *area, mg_bulk_round at_round, uint32_t from)
+{
+    return (uint64_t *)(area + team->flags_at) +
+           ((size_t)(2 * at_round.slice + (uint32_t)at_round.round % 2) * team->size + from);
+}
+
+MG_FN uint64_t mg_bulk_flag_value(const mg_team *team, uint64_t round)
+{
+    return round << MG_SIGNATURE_BITS | team->signature;
+}
+
+/* A member's outbox holds one chunk for all, or one for each. */
+MG_FN char *mg_outbox(const mg_team *team, uint32_t owner, mg_bulk_round at_round, uint32_t share)
+{
+    return (owner == team->rank ? team->own_area : team->areas[owner]) + team->outboxes_at +
+           (size_t)(2 * at_round.slice + (uint32_t)at_round.round % 2) * team->outbox_bytes +
+           (size_t)share * team->chunk;
+}
+
+/* Where one vector is cut into the pieces, the last ones may be short. */
+MG_FN uint64_t mg_chunk_bytes(const mg_team *team, uint32_t piece, uint64_t offset)
+{
+    const uint64_t length = team->regathers
+                                ? mg_bytes_from(team->total, piece * team->piece, team->piece)
+                                : team->piece;
+    return mg_bytes_from(length, offset, team->chunk);
+}
+
+MG_FN mg_conn_buffer mg_outbox_conn_buffer(const char *outbox, uint64_t bytes)
+{
+    return mg_conn_buffer_of(mg_ll_cursor_flat(outbox, 0), mg_words_for(bytes), false);
+}
+
+/* A member's own share of what it spreads needs no outbox, unless a shape needs the other side to
+ * be plain. */
+MG_FN bool mg_bulk_bypasses(const mg_team *team, uint32_t member)
+{
+    return member == team->rank && team->spreads && !team->in_layout && !team->out_layout;
+}
+
+/* The members begin with different others, so that they do not all want one link at once. */
+MG_FN uint32_t mg_team_other(const mg_team *team, uint32_t turn)
+{
+    const uint32_t member = team->rank + turn;
+    return member < team->size ? member : member - team->size;
+}
+
+/* One of the copies of a round, between a user's buffer and plain memory. */
+typedef struct mg_bulk_copy {
+    mg_view_range user;
+    char *plain;
+} mg_bulk_copy;
+
+/* Turn by turn, what this member puts into its outbox, or takes from the others'. It may be empty.
+ */
+MG_FN mg_bulk_copy mg_bulk_copy_for(const mg_team *team, mg_bulk_round at_round, uint32_t turn,
+                                    bool puts)
+{
+    const uint32_t other = mg_team_other(team, turn < team->size ? turn : 0);
+    const bool shared = !team->spreads || (team->regathers && !puts);
+    const bool moves = !puts ? mg_team_moves(team, other, team->rank) && !(team->regathers && !turn)
+                       : shared ? !turn
+                                : !mg_bulk_bypasses(team, other) && (turn || !team->keeps_own);
+    const uint64_t bytes =
+        moves && turn < team->size ? mg_chunk_bytes(team, other, at_round.offset) : 0;
+    const mg_bulk_copy copy = {
+        puts ? mg_team_source(team, other, at_round.offset, bytes)
+             : mg_team_target(team, other, at_round.offset, bytes),
+        puts ? mg_outbox(team, team->rank, at_round, shared ? 0 : other)
+        : mg_bulk_bypasses(team, other)
+            ? mg_view_range_start(mg_team_source(team, other, at_round.offset, 0))
+            : mg_outbox(team, other, at_round, shared ? 0 : team->rank)};
+    return copy;
+}
+
+/* With a thread for each unit, the copies would each wait for one load. So they go side by side. */
+MG_FN void mg_bulk_move_units(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
+                              bool puts)
+{
+    const uint32_t at = mg_thread(group) * MG_UNIT_BYTES;
+    for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
+        mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
+        char *targets[MG_TEAM_DEPTH];
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+            const mg_bulk_copy copy = mg_bulk_copy_for(team, at_round, first + i, puts);
+            char *user = mg_view_range_start(copy.user);
+            targets[i] = at < copy.user.bytes ? (puts ? copy.plain : user) + at : NULL;
+            if (targets[i])
+                units[i] = mg_load_vec((uint64_t *)((puts ? user : copy.plain) + at));
+        }
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+            if (targets[i])
+                mg_store_vec((uint64_t *)targets[i], units[i]);
+    }
+}
+
+/* A reduction computes on whole units, and what an earlier call has left in the last one could
+ * overflow, which a program may trap. */
+MG_FN void mg_pad_unit(mg_thread_group group, char *outbox, uint32_t bytes)
+{
+    for (uint32_t at = bytes; mg_thread(group) == 0 && at % MG_UNIT_BYTES; at++)
+        outbox[at] = 0;
+}
+
+MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
+                        bool puts)
+{
+    if (team->by_units) {
+        mg_bulk_move_units(group, team, at_round, puts);
+        return;
+    }
+    MG_ROLLED
+    for (uint32_t turn = 0; turn < team->size; turn++) {
+        const mg_bulk_copy copy = mg_bulk_copy_for(team, at_round, turn, puts);
+        char *user = mg_view_range_start(copy.user);
+        if (!copy.user.bytes)
+            continue;
+        if (MG_RARELY(puts && team->reduces && copy.user.bytes % MG_UNIT_BYTES))
+            mg_pad_unit(group, copy.plain, (uint32_t)copy.user.bytes);
+        if (!MG_RARELY(copy.user.view.layout))
+            mg_copy(group, puts ? copy.plain : user, puts ? user : copy.plain, copy.user.bytes);
+        else if (puts)
+            mg_view_read(group, copy.user, mg_outbox_conn_buffer(copy.plain, copy.user.bytes));
+        else
+            mg_view_write(group, copy.user, mg_outbox_conn_buffer(copy.plain, copy.user.bytes));
+    }
+}
+
+/* This member's piece of all vectors, in the members' order. */
+MG_FN void mg_bulk_reduce(mg_thread_group group, const mg_team *team, mg_bulk_round at_round)
+{
+    const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
+    const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
+    const char *own = mg_view_range_start(mg_team_source(team, team->rank, at_round.offset, 0));
+    char *out = mg_view_range_start(mg_team_target(team, team->rank, at_round.offset, 0));
+    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
+         at += mg_threads(group) * MG_UNIT_BYTES) {
+        const mg_vec mine = mg_unit_load(own + at, bytes - at);
+        mg_vec result = {0, 0};
+        for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
+            mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+                if (first + i < team->size && first + i != team->rank)
+                    units[i] = mg_load_vec(
+                        (uint64_t *)(mg_outbox(team, first + i, at_round, team->rank) + at));
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const mg_vec unit = first + i == team->rank ? mine : units[i];
+                if (first + i < team->size)
+                    result = first + i ? mg_units_combine(team->how, result, unit) : unit;
+            }
+        }
+        if (team->regathers)
+            mg_store_vec((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
+        if (mg_team_receives(team, team->rank))
+            mg_unit_store(out + at, bytes - at, result);
+    }
+}
+
+/* Returns whether this thread is missing a flag of the round. */
+MG_FN bool mg_bulk_listen(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round)
+{
+    const mg_team *team = &launch->team;
+    const uint64_t wanted = mg_bulk_flag_value(team, at_round.round);
+    bool missed = false;
+    for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group)) {
+        const uint64_t flag = mg_load_relaxed(mg_bulk_flag(team, team->own_area, at_round, from));
+        if (MG_RARELY(flag != wanted && (flag ^ wanted) >> MG_SIGNATURE_BITS == 0))
+            mg_team_fail(launch, at_round.slice, from, MG_FAULT_MISMATCH);
+        missed |= flag != wanted;
+    }
+    return missed;
+}
+
+MG_FN bool mg_bulk_receives(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round,
+                            uint32_t polls)
+{
+    for (uint32_t i = 0; i < polls; mg_relax(i++))
+        if (!mg_any(group, mg_bulk_listen(group, launch, at_round)))
+            return true;
+    return false;
+}
+
+/* A flag comes behind the reads of the last round, and behind this one's data if it has any. */
+MG_FN void mg_bulk_flag_all(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
+                            bool releases)
+{
+    mg_sync(group);
+    for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
+        mg_signal(mg_bulk_flag(team, team->areas[to], at_round, team->rank),
+                  mg_bulk_flag_value(team, at_round.round), releases);
+}
+
+/* A lane's state has the last round that it has flagged, and `stripe` how many of those belong to
+ * this call. The first pass begins the call. A pass ends when a round's flags have been looked for
+ * `polls` times in vain. */
+MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, uint32_t slice,
+                               bool first_pass, uint32_t polls)
+{
+    const mg_team *team = &launch->team;
+    mg_slice *slice_state = mg_team_slice(team, slice);
+    const uint64_t state = mg_load_relaxed(&slice_state->state),
+                   stride = (uint64_t)launch->head.blocks * team->chunk;
+    uint64_t done = first_pass ? 0 : mg_load_relaxed(&slice_state->stripe);
+    if (mg_any(group, mg_load_relaxed(&launch->head.dev->head.failed)) ||
+        (!first_pass && mg_state_stage(state) == MG_STAGE_IDLE))
+        return 0;
+    mg_bulk_round at_round = {slice, state >> MG_STAGE_BITS,
+                              (uint64_t)slice * team->chunk +
+                                  (done ? (done - 1) >> team->regathers : 0) * stride};
+    unsigned found = 0;
+    for (;; done++, found = MG_MOVED) {
+        if (done && !mg_bulk_receives(group, launch, at_round, polls)) {
+            found |= MG_PENDING;
+            break;
+        }
+        const bool midway = team->regathers && done % 2;
+        if (done && team->reduces && (midway || !team->regathers))
+            mg_bulk_reduce(group, team, at_round);
+        else if (done)
+            mg_bulk_move(group, team, at_round, false);
+        at_round.offset += done && !midway ? stride : 0;
+        if (at_round.offset >= team->piece)
+            break;
+        at_round.round++;
+        if (!midway && mg_team_sends(team, team->rank))
+            mg_bulk_move(group, team, at_round, true);
+        mg_bulk_flag_all(group, team, at_round, true);
+    }
+    if (mg_thread(group) == 0) {
+        slice_state->stripe = done;
+        slice_state->state =
+            mg_state(at_round.round, found & MG_PENDING ? MG_STAGE_BEGUN : MG_STAGE_IDLE);
+    }
+    return found;
+}
+
+MG_FN bool mg_bulk_has_received(const mg_team *team, uint32_t slice, uint32_t from)
+{
+    const mg_bulk_round at_round = {slice, mg_team_slice(team, slice)->state >> MG_STAGE_BITS, 0};
+    return mg_load_relaxed(mg_bulk_flag(team, team->own_area, at_round, from)) ==
+           mg_bulk_flag_value(team, at_round.round);
+}
+
+#endif

@@ -1,0 +1,183 @@
+/* Flag-in-data transfers. Every 8-byte word holds 4 bytes of data and a 4-byte flag, so the reader
+ * can tell from the word itself that it has arrived, and the writer needs no fence. Each use of a
+ * word has another flag than the use before, and no word is skipped, so flags may wrap. */
+#ifndef MG_KERNEL_PRIMS_LL_H
+#define MG_KERNEL_PRIMS_LL_H
+
+#include "kernel/arch/arch.h"
+
+enum { MG_WORD_BYTES = 8, MG_LL_DEPTH = 8 };
+
+/* Packed words in a ring. The flag goes up by one where the ring wraps. */
+typedef struct mg_ll_cursor {
+    uint64_t *words;
+    uint32_t first, mask, flag;
+} mg_ll_cursor;
+
+MG_FN mg_ll_cursor mg_ll_cursor_flat(const void *words, uint32_t flag)
+{
+    mg_ll_cursor cursor = {(uint64_t *)words, 0, UINT32_MAX, flag};
+    return cursor;
+}
+
+MG_FN uint64_t *mg_ll_line(mg_ll_cursor cursor, uint32_t line)
+{
+    return cursor.words + ((cursor.first + 2 * line) & cursor.mask);
+}
+
+MG_FN uint32_t mg_ll_flag(mg_ll_cursor cursor, uint32_t line)
+{
+    return cursor.flag + (cursor.first + 2 * line > cursor.mask);
+}
+
+MG_FN void mg_ll_put(mg_ll_cursor cursor, uint32_t index, uint64_t data)
+{
+    uint64_t flag = (uint64_t)mg_ll_flag(cursor, index) << 32;
+    mg_vec line = {flag | (uint32_t)data, flag | data >> 32};
+    mg_store_vec(mg_ll_line(cursor, index), line);
+}
+
+MG_FN bool mg_ll_has_flag(mg_vec line, uint32_t flag)
+{
+    return (uint32_t)(line.low >> 32) == flag && (uint32_t)(line.high >> 32) == flag;
+}
+
+MG_FN uint64_t mg_ll_data(mg_vec line)
+{
+    return (uint32_t)line.low | line.high << 32;
+}
+
+MG_FN uint32_t mg_ll_lines_for(uint32_t bytes)
+{
+    return (bytes + MG_WORD_BYTES - 1) / MG_WORD_BYTES;
+}
+
+/* The packets that can be moved with aligned 8-byte accesses. */
+MG_FN uint32_t mg_aligned_words(const char *buffer, uint32_t bytes)
+{
+    return (uintptr_t)buffer % MG_WORD_BYTES ? 0 : bytes / MG_WORD_BYTES;
+}
+
+/* One thread's loads in flight. */
+typedef struct mg_batch {
+    uint64_t data[MG_LL_DEPTH];
+} mg_batch;
+
+MG_FN mg_batch mg_batch_load(mg_thread_group group, const char *from, uint32_t whole, uint32_t base,
+                             uint32_t depth)
+{
+    mg_batch batch = {{0}};
+    MG_UNROLL
+    for (uint32_t i = 0; i < depth; i++)
+        if (base + i * mg_threads(group) < whole)
+            batch.data[i] =
+                mg_load_user(from + (size_t)(base + i * mg_threads(group)) * MG_WORD_BYTES);
+    return batch;
+}
+
+/* The first loads of mg_ll_write, apart, so that they can travel with the loads that find its
+ * window.
+ */
+MG_FN mg_batch mg_ll_prefetch(mg_thread_group group, const char *from, uint32_t bytes,
+                              uint32_t depth)
+{
+    return mg_batch_load(group, from, mg_aligned_words(from, bytes), mg_thread(group), depth);
+}
+
+/* The group writes `packets` packets, which may be more than the bytes need. */
+MG_FN void mg_ll_write(mg_thread_group group, mg_ll_cursor cursor, const char *from, uint32_t bytes,
+                       uint32_t lines, uint32_t depth, mg_batch batch)
+{
+    const uint32_t threads = mg_threads(group), whole = mg_aligned_words(from, bytes);
+    for (uint32_t base = mg_thread(group);;) {
+        MG_UNROLL
+        for (uint32_t i = 0; i < depth; i++)
+            if (base + i * threads < whole)
+                mg_ll_put(cursor, base + i * threads, batch.data[i]);
+        base += depth * threads;
+        if (!MG_RARELY(base < whole))
+            break;
+        batch = mg_batch_load(group, from, whole, base, depth);
+    }
+    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < lines); index += threads) {
+        uint64_t data = 0;
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
+            if (index * MG_WORD_BYTES + i < bytes)
+                data |= (uint64_t)(unsigned char)from[index * MG_WORD_BYTES + i] << 8 * i;
+        mg_ll_put(cursor, index, data);
+    }
+}
+
+/* The group copies out the packets that have arrived. Returns whether this thread
+ * missed any; the call can then simply be repeated. */
+MG_FN bool mg_ll_read(mg_thread_group group, mg_ll_cursor cursor, char *to, uint32_t bytes,
+                      uint32_t lines, uint32_t depth)
+{
+    const uint32_t threads = mg_threads(group), whole = mg_aligned_words(to, bytes);
+    bool missed = false;
+    for (uint32_t base = mg_thread(group); base < whole; base += depth * threads) {
+        mg_vec got[MG_LL_DEPTH] = {{0, 0}};
+        MG_UNROLL
+        for (uint32_t i = 0; i < depth; i++)
+            if (base + i * threads < whole)
+                got[i] = mg_load_vec(mg_ll_line(cursor, base + i * threads));
+        MG_UNROLL
+        for (uint32_t i = 0; i < depth; i++) {
+            const uint32_t index = base + i * threads;
+            const bool here = mg_ll_has_flag(got[i], mg_ll_flag(cursor, index));
+            if (index < whole && here)
+                mg_store_user(to + (size_t)index * MG_WORD_BYTES, mg_ll_data(got[i]));
+            missed |= index < whole && !here;
+        }
+    }
+    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < lines); index += threads) {
+        mg_vec line = mg_load_vec(mg_ll_line(cursor, index));
+        if (!mg_ll_has_flag(line, mg_ll_flag(cursor, index)))
+            return true;
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
+            if (index * MG_WORD_BYTES + i < bytes)
+                to[index * MG_WORD_BYTES + i] = (char)(mg_ll_data(line) >> 8 * i);
+    }
+    return missed;
+}
+
+/* Notes are written and read by one thread. */
+MG_FN void mg_ll_msg_put(mg_ll_cursor cursor, uint64_t first, uint64_t second, uint64_t third)
+{
+    mg_ll_put(cursor, 0, first);
+    mg_ll_put(cursor, 1, second);
+    mg_ll_put(cursor, 2, third);
+}
+
+/* Returns whether all of the note has one flag, and gives that flag as the window would name it. */
+MG_FN bool mg_ll_msg_read(mg_ll_cursor cursor, mg_ll_msg *msg, uint32_t *flag)
+{
+    mg_vec lines[3];
+    MG_UNROLL
+    for (uint32_t i = 0; i < 3; i++)
+        lines[i] = mg_load_vec(mg_ll_line(cursor, i));
+    bool whole = true;
+    cursor.flag = *flag = (uint32_t)(lines[0].low >> 32);
+    MG_UNROLL
+    for (uint32_t i = 0; i < 3; i++) {
+        whole &= mg_ll_has_flag(lines[i], mg_ll_flag(cursor, i));
+        msg->word[i] = mg_ll_data(lines[i]);
+    }
+    return whole;
+}
+
+/* Returns whether the note with the window's flag has arrived. */
+MG_FN bool mg_ll_msg_get(mg_ll_cursor cursor, mg_ll_msg *msg)
+{
+    uint32_t flag;
+    return mg_ll_msg_read(cursor, msg, &flag) && flag == cursor.flag;
+}
+
+MG_FN uint64_t mg_join(uint32_t low, uint32_t high)
+{
+    return low | (uint64_t)high << 32;
+}
+
+#endif

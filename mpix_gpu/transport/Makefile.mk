@@ -1,0 +1,63 @@
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/transport/config.c \
+    mpix_gpu/transport/config.h \
+    mpix_gpu/transport/ipc/ipc.c \
+    mpix_gpu/transport/ipc/ipc.h \
+    mpix_gpu/transport/ipc/mailbox.c \
+    mpix_gpu/transport/ipc/mailbox.h \
+    mpix_gpu/transport/ipc/mapping.c \
+    mpix_gpu/transport/ipc/mapping.h \
+    mpix_gpu/transport/node_map.c \
+    mpix_gpu/transport/node_map.h \
+    mpix_gpu/transport/peers.c \
+    mpix_gpu/transport/peers.h \
+    mpix_gpu/transport/transport.h
+
+if WITH_LIBFABRIC
+noinst_LTLIBRARIES += mpix_gpu/libnic.la
+mpix_gpu_libnic_la_LIBADD = $(HWLOC_LIBS) -ldl
+mpix_gpu_libnic_la_SOURCES = \
+    mpix_gpu/transport/ofi/nic/cxi.h \
+    mpix_gpu/transport/ofi/nic/endpoint.c \
+    mpix_gpu/transport/ofi/nic/endpoint.h \
+    mpix_gpu/transport/ofi/nic/library.c \
+    mpix_gpu/transport/ofi/nic/library.h \
+    mpix_gpu/transport/ofi/nic/locality.c \
+    mpix_gpu/transport/ofi/nic/locality.h \
+    mpix_gpu/transport/ofi/nic/nic.c \
+    mpix_gpu/transport/ofi/nic/nic.h \
+    mpix_gpu/transport/ofi/nic/provider.c \
+    mpix_gpu/transport/ofi/nic/provider.h \
+    mpix_gpu/transport/ofi/nic/sockets.c \
+    mpix_gpu/transport/ofi/nic/sockets.h
+
+libmpix_gpu_la_LIBADD += mpix_gpu/libnic.la
+libmpix_gpu_la_SOURCES += \
+    mpix_gpu/transport/ofi/channel.c \
+    mpix_gpu/transport/ofi/channel.h \
+    mpix_gpu/transport/ofi/ctrl.c \
+    mpix_gpu/transport/ofi/ctrl.h \
+    mpix_gpu/transport/ofi/deferred.c \
+    mpix_gpu/transport/ofi/deferred.h \
+    mpix_gpu/transport/ofi/ofi.c \
+    mpix_gpu/transport/ofi/ofi.h \
+    mpix_gpu/transport/ofi/pair.c \
+    mpix_gpu/transport/ofi/pair.h \
+    mpix_gpu/transport/ofi/peer.c \
+    mpix_gpu/transport/ofi/peer.h \
+    mpix_gpu/transport/ofi/piggyback.c \
+    mpix_gpu/transport/ofi/piggyback.h \
+    mpix_gpu/transport/ofi/progress.c \
+    mpix_gpu/transport/ofi/progress.h \
+    mpix_gpu/transport/ofi/proxy.c \
+    mpix_gpu/transport/ofi/proxy.h \
+    mpix_gpu/transport/ofi/send_queue.c \
+    mpix_gpu/transport/ofi/send_queue.h \
+    mpix_gpu/transport/ofi/status.c \
+    mpix_gpu/transport/ofi/status.h \
+    mpix_gpu/transport/ofi/triggered.c \
+    mpix_gpu/transport/ofi/triggered.h \
+    mpix_gpu/transport/ofi/verbs.h \
+    mpix_gpu/transport/ofi/work_request.c \
+    mpix_gpu/transport/ofi/work_request.h
+endif

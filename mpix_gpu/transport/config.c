@@ -1,0 +1,190 @@
+#include "transport/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "mpix_gpu.h"
+#include "util/map.h"
+
+enum {
+    FEWEST_SHARED_BLOCKS = 16,
+    STAGING_BYTES = 16 << 20, /* for all of a rank's pipes */
+    SMALLEST_CHUNK = 4 << 10,
+    LARGEST_CHUNK = 128 << 10,
+};
+
+/* Ranks are near if they run under one kernel, and see the same processes and the same network. */
+typedef struct place {
+    uint64_t machine, processes, network;
+} place;
+
+typedef struct rank_info {
+    place place;
+    char uuid[16];
+    int32_t kind, transport, wait, ipc, check, wrap, max_peers, copy_engine;
+} rank_info;
+
+static uint64_t find_namespace(const char *path)
+{
+    struct stat space;
+    return stat(path, &space) ? 0 : space.st_ino;
+}
+
+static place find_place(void)
+{
+    char boot[64] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file || !fgets(boot, sizeof boot, file))
+        gethostname(boot, sizeof boot - 1);
+    if (file)
+        fclose(file);
+    return (place){mg_hash_text(boot), find_namespace("/proc/self/ns/pid"),
+                   find_namespace("/proc/self/ns/net")};
+}
+
+/* Half of the processors saturate the memory, and leave the rest to the program and to the peer. */
+static uint32_t choose_blocks(const mg_device *device, uint32_t sharers)
+{
+    if (device->copy_blocks)
+        return device->copy_blocks;
+    const uint64_t fair = (uint64_t)device->identity.processors / mg_max(2, sharers);
+    uint32_t blocks = MG_MAX_BLOCKS;
+    while (blocks > fair && blocks > FEWEST_SHARED_BLOCKS)
+        blocks /= 2;
+    return blocks;
+}
+
+static int check_transport(const rank_info *infos, int size)
+{
+    for (int rank = 1; rank < size; rank++)
+        if (infos[rank].transport != infos->transport)
+            return MG_FAIL(MPI_ERR_ARG,
+                           "ranks 0 and %d have different values of MPIX_GPU_TRANSPORT", rank);
+    return MPI_SUCCESS;
+}
+
+/* Returns how many ranks have this one's device. */
+static uint32_t find_neighbours(const rank_info *infos, mg_config *config)
+{
+    const rank_info *mine = &infos[config->rank];
+    const bool forced = mine->transport != MG_TRANSPORT_AUTO;
+    uint32_t sharers = 0;
+    config->machine = mine->place.machine;
+    config->loopback = true;
+    for (const rank_info *each = infos; each < infos + config->size; each++) {
+        const bool beside = each->place.machine == mine->place.machine;
+        config->loopback &= beside && each->place.network == mine->place.network;
+        config->machine_index += beside && each < mine;
+        config->machine_size += beside;
+        sharers += beside && !memcmp(each->uuid, mine->uuid, sizeof mine->uuid);
+        if (forced ? each == mine : !memcmp(&each->place, &mine->place, sizeof(place)))
+            config->local_ranks[config->local_count++] = (int)(each - infos);
+    }
+    config->has_network = forced || config->local_count < config->size;
+    int *fitted =
+        realloc(config->local_ranks, mg_max(1, (uint64_t)config->local_count) * sizeof *fitted);
+    config->local_ranks = fitted ? fitted : config->local_ranks;
+    return sharers;
+}
+
+static void settle(const rank_info *infos, mg_config *config)
+{
+    bool spin = false, stream = false;
+    config->memory = MG_MEMORY_DEVICE;
+    config->copy_engine_bytes = UINT64_MAX;
+    config->max_peers = MG_MOST_NET_CHANNELS;
+    for (const rank_info *each = infos; each < infos + config->size; each++) {
+        if (each->kind == MPIX_GPU_STREAM_HOST || each->kind != infos->kind || !each->ipc)
+            config->memory = MG_MEMORY_SHARED;
+        config->has_host |= each->kind == MPIX_GPU_STREAM_HOST;
+        config->has_gpu |= each->kind != MPIX_GPU_STREAM_HOST;
+        config->max_peers =
+            each->max_peers < config->max_peers ? each->max_peers : config->max_peers;
+        if (each->copy_engine)
+            config->copy_engine_bytes =
+                mg_min(config->copy_engine_bytes, (uint64_t)each->copy_engine);
+        config->checks |= each->check;
+        config->wraps |= each->wrap;
+        spin |= each->wait == MG_WAIT_SPIN;
+        stream |= each->wait == MG_WAIT_STREAM;
+    }
+    /* Far peers cannot ring a bell. */
+    config->wait_flags = !config->has_network && (stream || (config->takes_turns && !spin));
+    /* A check fails the queue when it finds a freed buffer, and an engine would still write that.
+     */
+    if (config->checks)
+        config->copy_engine_bytes = UINT64_MAX;
+    config->has_wait_flags = config->wait_flags || config->copy_engine_bytes != UINT64_MAX;
+    config->rndv_slices = 1U << (31 - __builtin_clz(config->slices));
+    config->chunk_bytes = LARGEST_CHUNK;
+    while (config->chunk_bytes > SMALLEST_CHUNK &&
+           2 * config->chunk_bytes * config->rndv_slices * (uint64_t)config->local_count >
+               STAGING_BYTES)
+        config->chunk_bytes /= 2;
+}
+
+static int negotiate(mg_bootstrap *bootstrap, const mg_device *device, const rank_info *mine,
+                     rank_info *infos, mg_config *config)
+{
+    MG_TRY(mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, infos));
+    MG_TRY(check_transport(infos, config->size));
+    const uint32_t sharers = find_neighbours(infos, config);
+    int slices = (int)choose_blocks(device, sharers);
+    int side_by_side = sharers == 1 || !device->identity.takes_turns;
+    MG_TRY(mg_bootstrap_min(bootstrap, &slices));
+    MG_TRY(mg_bootstrap_min(bootstrap, &side_by_side));
+    config->slices = (uint32_t)slices;
+    config->takes_turns = !side_by_side;
+    settle(infos, config);
+    config->node_map = mg_node_map_flat(config->size);
+    return mg_bootstrap_agree(bootstrap,
+                              mine->transport != MG_TRANSPORT_AUTO
+                                  ? MPI_SUCCESS
+                                  : mg_node_map_create(&infos->place, sizeof(place), sizeof *infos,
+                                                       config->size, &config->node_map));
+}
+
+int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_settings *settings,
+                    mg_config *config)
+{
+    MPI_Comm_rank(bootstrap->comm, &config->rank);
+    MPI_Comm_size(bootstrap->comm, &config->size);
+    rank_info mine = {find_place(),          "",
+                      device->identity.kind, settings->transport,
+                      settings->wait,        settings->ipc,
+                      settings->check,       settings->wrap,
+                      settings->max_peers,   settings->copy_engine};
+    memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
+
+    rank_info *infos = calloc((size_t)config->size, sizeof *infos);
+    config->local_ranks = calloc((size_t)config->size, sizeof *config->local_ranks);
+    int status =
+        mg_bootstrap_agree(bootstrap, infos && config->local_ranks ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = negotiate(bootstrap, device, &mine, infos, config);
+    free(infos);
+    return status;
+}
+
+void mg_config_destroy(mg_config *config)
+{
+    free(config->local_ranks);
+    mg_node_map_destroy(&config->node_map);
+    *config = (mg_config){0};
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
+int mg_config_find_local(const mg_config *config, int rank)
+{
+    if (!config->has_network)
+        return rank;
+    const int *found = bsearch(&rank, config->local_ranks, (size_t)config->local_count, sizeof rank,
+                               compare_ranks);
+    return found ? (int)(found - config->local_ranks) : -1;
+}

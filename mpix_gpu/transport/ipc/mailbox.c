@@ -1,0 +1,221 @@
+#include "transport/ipc/mailbox.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "util/error.h"
+#include "util/pause.h"
+
+enum { BOX_MSGS = 64 };
+
+typedef struct box {
+    _Alignas(64) _Atomic uint64_t written;
+    _Alignas(64) _Atomic uint64_t read;
+    _Alignas(64) char msgs[BOX_MSGS][MG_CTRL_MSG_BYTES];
+} box;
+
+/* A rank's segment. */
+typedef struct mailbox_segment {
+    _Atomic uint32_t wakeups[MG_LINES];
+    _Atomic uint32_t left, failed, given_up;
+    box from[][MG_LINES];
+} mailbox_segment;
+
+typedef struct held_msg {
+    STAILQ_ENTRY(held_msg) link;
+    uint32_t bytes;
+    char text[MG_CTRL_MSG_BYTES];
+} held_msg;
+
+struct mg_mailbox {
+    int rank, size;
+    struct {
+        mg_region segment;
+        STAILQ_HEAD(, held_msg) held[MG_LINES];
+    } peers[];
+};
+
+static mailbox_segment *office_of(const mg_mailbox *mailbox, int peer)
+{
+    return (mailbox_segment *)mailbox->peers[peer].segment.host;
+}
+
+int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_region_name *name)
+{
+    mg_mailbox *self = calloc(1, sizeof *self + (size_t)size * sizeof *self->peers);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->rank = rank;
+    self->size = size;
+    for (int peer = 0; peer < size; peer++)
+        for (int line = 0; line < MG_LINES; line++)
+            STAILQ_INIT(&self->peers[peer].held[line]);
+    const int status = mg_segment_create(
+        MG_MEMORY_SHARED, sizeof(mailbox_segment) + (size_t)size * MG_LINES * sizeof(box),
+        &self->peers[rank].segment);
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    *name = self->peers[rank].segment.name;
+    *mailbox = self;
+    return MPI_SUCCESS;
+}
+
+int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_region_name *name)
+{
+    return peer == mailbox->rank ? MPI_SUCCESS
+                                 : mg_segment_open(name, &mailbox->peers[peer].segment);
+}
+
+static void drop_first_held(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer)
+{
+    held_msg *first = STAILQ_FIRST(&mailbox->peers[peer].held[line]);
+    STAILQ_REMOVE_HEAD(&mailbox->peers[peer].held[line], link);
+    free(first);
+}
+
+void mg_mailbox_destroy(mg_mailbox *mailbox)
+{
+    for (int peer = 0; peer < mailbox->size; peer++) {
+        for (enum mg_ctrl_line line = 0; line < MG_LINES; line++)
+            while (!STAILQ_EMPTY(&mailbox->peers[peer].held[line]))
+                drop_first_held(mailbox, line, peer);
+        mg_segment_close(&mailbox->peers[peer].segment);
+    }
+    free(mailbox);
+}
+
+static void wake(mailbox_segment *owner, enum mg_ctrl_line line)
+{
+    owner->wakeups[line]++;
+    syscall(SYS_futex, &owner->wakeups[line], FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+static bool deliver(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
+                    uint32_t bytes)
+{
+    box *to = &office_of(mailbox, peer)->from[mailbox->rank][line];
+    const uint64_t written = to->written;
+    if (written - to->read == BOX_MSGS)
+        return false;
+    memcpy(to->msgs[written % BOX_MSGS], msg, bytes);
+    to->written = written + 1;
+    wake(office_of(mailbox, peer), line);
+    return true;
+}
+
+int mg_mailbox_send(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
+                    uint32_t bytes)
+{
+    if (STAILQ_EMPTY(&mailbox->peers[peer].held[line]) && deliver(mailbox, line, peer, msg, bytes))
+        return MPI_SUCCESS;
+    held_msg *held = malloc(sizeof *held);
+    if (!held)
+        return MG_NO_MEMORY();
+    held->bytes = bytes;
+    memcpy(held->text, msg, bytes);
+    STAILQ_INSERT_TAIL(&mailbox->peers[peer].held[line], held, link);
+    return MPI_SUCCESS;
+}
+
+bool mg_mailbox_flush(mg_mailbox *mailbox, enum mg_ctrl_line line)
+{
+    bool empty = true;
+    for (int peer = 0; peer < mailbox->size; peer++) {
+        const held_msg *first;
+        while ((first = STAILQ_FIRST(&mailbox->peers[peer].held[line])) &&
+               deliver(mailbox, line, peer, first->text, first->bytes))
+            drop_first_held(mailbox, line, peer);
+        empty &= !first;
+    }
+    return empty;
+}
+
+bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, void *msg,
+                        uint32_t bytes)
+{
+    box *from = &office_of(mailbox, mailbox->rank)->from[peer][line];
+    const uint64_t read = from->read;
+    if (from->written == read)
+        return false;
+    memcpy(msg, from->msgs[read % BOX_MSGS], bytes);
+    from->read = read + 1;
+    return true;
+}
+
+uint32_t mg_mailbox_wakeups(const mg_mailbox *mailbox, enum mg_ctrl_line line)
+{
+    return office_of(mailbox, mailbox->rank)->wakeups[line];
+}
+
+void mg_mailbox_sleep(mg_mailbox *mailbox, enum mg_ctrl_line line, uint32_t seen, uint64_t most_ns)
+{
+    const struct timespec most = {(time_t)(most_ns / MG_NS_PER_SECOND),
+                                  (long)(most_ns % MG_NS_PER_SECOND)};
+    syscall(SYS_futex, &office_of(mailbox, mailbox->rank)->wakeups[line], FUTEX_WAIT, seen, &most,
+            NULL, 0);
+}
+
+void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line)
+{
+    wake(office_of(mailbox, mailbox->rank), line);
+}
+
+void mg_mailbox_leave(mg_mailbox *mailbox)
+{
+    office_of(mailbox, mailbox->rank)->left = true;
+}
+
+void mg_mailbox_fail(mg_mailbox *mailbox)
+{
+    office_of(mailbox, mailbox->rank)->failed = true;
+}
+
+bool mg_mailbox_is_lost(const mg_mailbox *mailbox, int peer)
+{
+    return office_of(mailbox, peer)->failed || office_of(mailbox, peer)->left;
+}
+
+void mg_mailbox_give_up(mg_mailbox *mailbox)
+{
+    office_of(mailbox, mailbox->rank)->given_up = true;
+}
+
+bool mg_mailbox_any_gave_up(const mg_mailbox *mailbox)
+{
+    for (int peer = 0; peer < mailbox->size; peer++)
+        if (office_of(mailbox, peer)->given_up)
+            return true;
+    return false;
+}
+
+/* Signal 0 only asks, but finds a process until its parent has waited for it. */
+static bool has_ended(pid_t pid)
+{
+    struct pollfd process = {.fd = -1, .events = POLLIN};
+#ifdef SYS_pidfd_open
+    process.fd = (int)syscall(SYS_pidfd_open, pid, 0);
+#endif
+    if (process.fd < 0)
+        return kill(pid, 0) && errno == ESRCH;
+    const bool ended = poll(&process, 1, 0) == 1;
+    close(process.fd);
+    return ended;
+}
+
+enum mg_presence mg_mailbox_presence(const mg_mailbox *mailbox, int peer)
+{
+    /* In this order, since a rank may leave and then end. */
+    const bool ended =
+        peer != mailbox->rank && has_ended(mailbox->peers[peer].segment.name.file.pid);
+    return office_of(mailbox, peer)->left ? MG_LEFT : ended ? MG_DEAD : MG_PRESENT;
+}

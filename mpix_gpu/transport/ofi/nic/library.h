@@ -1,0 +1,34 @@
+/* libfabric, loaded when a queue first needs it. So a job on one node neither needs it installed
+ * nor pays for its providers' start-up. Its other calls go through the objects that these return.
+ */
+#ifndef MG_TRANSPORT_OFI_NIC_LIBRARY_H
+#define MG_TRANSPORT_OFI_NIC_LIBRARY_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+#include "util/error.h"
+
+#define MG_FABRIC_VERSION FI_VERSION(1, 15)
+
+extern struct mg_libfabric {
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_strerror) *strerror;
+} mg_libfabric;
+
+/* One thread at a time. An empty path chooses. The first library that loads stays for good. */
+int mg_libfabric_load(const char *path);
+
+/* The error class for a result, with a message that says what was being done. */
+static inline int mg_fi_check(ssize_t result, const char *doing)
+{
+    if (result == 0)
+        return MPI_SUCCESS;
+    return MG_FAIL(result == -FI_ENOMEM ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
+                   "libfabric failed while %s: %s", doing, mg_libfabric.strerror((int)-result));
+}
+
+#endif

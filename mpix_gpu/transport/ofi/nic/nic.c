@@ -1,0 +1,184 @@
+#include "transport/ofi/nic/nic.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/ofi/nic/cxi.h"
+
+enum {
+    /* sockets has no limit of its own, but stalls when some thousand entries fire together. */
+    SOFTWARE_SLOTS = 256,
+    /* A Slingshot NIC has 2,048 of each. Half of the counters are left to the MPI. */
+    HARDWARE_SLOTS = 2048,
+    NIC_COUNTERS = 1024,
+    FIRST_KEY = 100, /* on cxi, the ones below take restricted packets */
+};
+
+static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;
+static SLIST_HEAD(, mg_nic) nics;
+
+static bool is_same(const struct fi_info *one, const struct fi_info *other)
+{
+    return one->caps == other->caps &&
+           !strcmp(one->fabric_attr->prov_name, other->fabric_attr->prov_name) &&
+           !strcmp(one->domain_attr->name, other->domain_attr->name);
+}
+
+/* A reservation below the provider's own makes the answer wrap around. */
+static uint64_t ask_depth(const mg_nic *nic)
+{
+    mg_cxi_domain_ops *ops;
+    size_t depth;
+    if (!nic->traits->doorbells)
+        return nic->traits->defers ? SOFTWARE_SLOTS : 0;
+    if (fi_open_ops(&nic->domain->fid, MG_CXI_DOMAIN_OPS, 0, (void **)&ops, NULL) ||
+        ops->get_depth(&nic->domain->fid, &depth))
+        return UINT64_MAX;
+    return depth <= HARDWARE_SLOTS ? depth : 0;
+}
+
+static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
+{
+    mg_nic *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    int status = mg_fi_check(mg_libfabric.fabric(info->fabric_attr, &self->fabric, NULL),
+                             "opening the fabric");
+    if (status == MPI_SUCCESS)
+        status = mg_fi_check(fi_domain(self->fabric, info, &self->domain, NULL), "opening the NIC");
+    if (status != MPI_SUCCESS) {
+        if (self->fabric)
+            fi_close(&self->fabric->fid);
+        free(self);
+        return status;
+    }
+    self->traits = traits;
+    self->info = info;
+    self->depth = ask_depth(self);
+    self->slots = self->most_counters = UINT64_MAX;
+    self->last_key = FIRST_KEY;
+    pthread_mutex_init(&self->lock, NULL);
+    SLIST_INSERT_HEAD(&nics, self, link);
+    *nic = self;
+    return MPI_SUCCESS;
+}
+
+static int find_or_create(const mg_settings *settings, const mg_config *config,
+                          const mg_identity *device, mg_nic **nic)
+{
+    const mg_traits *traits;
+    struct fi_info *info;
+    MG_TRY(mg_libfabric_load(settings->libfabric));
+    MG_TRY(mg_provider_choose(settings, config, device, &traits, &info));
+    SLIST_FOREACH (*nic, &nics, link)
+        if (is_same((*nic)->info, info))
+            break;
+    const int status = *nic ? MPI_SUCCESS : create(traits, info, nic);
+    if (!*nic || (*nic)->info != info)
+        mg_libfabric.freeinfo(info);
+    return status;
+}
+
+int mg_nic_open(const mg_settings *settings, const mg_config *config, const mg_identity *device,
+                mg_nic **nic)
+{
+    pthread_mutex_lock(&nics_lock);
+    const int status = find_or_create(settings, config, device, nic);
+    pthread_mutex_unlock(&nics_lock);
+    return status;
+}
+
+void mg_nic_share(mg_nic *nic, int sharers, const mg_settings *settings)
+{
+    const uint64_t ways = nic->traits->doorbells ? (uint64_t)sharers : 1;
+    const uint64_t wanted = (uint64_t)settings->slots;
+    /* A provider that does not tell its depth gets no entry, unless the user knows better. */
+    const uint64_t share = nic->depth == UINT64_MAX ? wanted
+                           : wanted                 ? mg_min(wanted, nic->depth / ways)
+                                                    : nic->depth / ways;
+    pthread_mutex_lock(&nic->lock);
+    nic->slots = mg_min(nic->slots, share);
+    nic->most_counters = mg_min(nic->most_counters, NIC_COUNTERS / ways);
+    pthread_mutex_unlock(&nic->lock);
+}
+
+static bool take_within(_Atomic uint64_t *used, uint64_t count, uint64_t most)
+{
+    for (uint64_t seen = *used; seen + count <= most;)
+        if (atomic_compare_exchange_weak(used, &seen, seen + count))
+            return true;
+    return false;
+}
+
+bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed)
+{
+    if (guessed && !take_within(&nic->slots_guessed, count, nic->slots / 2))
+        return false;
+    if (take_within(&nic->slots_used, count, nic->slots))
+        return true;
+    if (guessed)
+        nic->slots_guessed -= count;
+    return false;
+}
+
+void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed)
+{
+    nic->slots_used -= count;
+    if (guessed)
+        nic->slots_guessed -= count;
+}
+
+static int open_counter(mg_nic *nic, mg_counter **counter)
+{
+    struct fi_cntr_attr attributes = {.events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_NONE};
+    mg_counter *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    const int status =
+        mg_fi_check(fi_cntr_open(nic->domain, &attributes, &self->fid, self), "opening a counter");
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    mg_cxi_counter_ops *ops;
+    size_t bytes;
+    if (!nic->traits->doorbells ||
+        fi_open_ops(&self->fid->fid, MG_CXI_COUNTER_OPS, 0, (void **)&ops, NULL) ||
+        ops->get_doorbell(&self->fid->fid, &self->doorbell, &bytes))
+        self->doorbell = NULL;
+    *counter = self;
+    return MPI_SUCCESS;
+}
+
+int mg_counter_take(mg_nic *nic, mg_counter **counter)
+{
+    pthread_mutex_lock(&nic->lock);
+    *counter = SLIST_FIRST(&nic->spare);
+    if (*counter)
+        SLIST_REMOVE_HEAD(&nic->spare, link);
+    pthread_mutex_unlock(&nic->lock);
+    if (*counter)
+        return MPI_SUCCESS;
+    if (!take_within(&nic->counters, 1, nic->most_counters))
+        return MG_FAIL(MPI_ERR_NO_MEM, "this process's %" PRIu64 " counters are in use",
+                       (uint64_t)nic->most_counters);
+    const int status = open_counter(nic, counter);
+    if (status != MPI_SUCCESS)
+        nic->counters--;
+    return status;
+}
+
+void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise)
+{
+    if (!counter)
+        return;
+    counter->base += rise + mg_counter_followed(counter);
+    counter->follows = NULL;
+    /* Errors count towards thresholds, and how a counter wraps is not documented. */
+    const bool worn =
+        counter->base > nic->traits->counter_most / 4 || fi_cntr_readerr(counter->fid);
+    pthread_mutex_lock(&nic->lock);
+    SLIST_INSERT_HEAD(worn ? &nic->worn : &nic->spare, counter, link);
+    pthread_mutex_unlock(&nic->lock);
+}

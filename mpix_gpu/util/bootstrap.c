@@ -1,0 +1,134 @@
+#include "util/bootstrap.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/pause.h"
+
+enum collective { GATHER, TRADE, LEAST, BROADCAST };
+
+/* The buffers of one collective. Those of one that was given up stay MPI's for good. */
+typedef struct parcel {
+    struct parcel *next;
+    _Alignas(16) char bytes[];
+} parcel;
+
+static parcel *abandoned;
+
+bool mg_world_is_running(void)
+{
+    int started = 0, ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started && !ended;
+}
+
+static int finish(mg_bootstrap *bootstrap, int started, MPI_Request *request)
+{
+    int done = 0;
+    for (uint32_t polls = 0; started == MPI_SUCCESS && !done; polls++) {
+        if (bootstrap->pause)
+            MG_TRY(bootstrap->given_up = bootstrap->pause(bootstrap->context, polls));
+        else
+            mg_pause(polls);
+        started = MPI_Test(request, &done, MPI_STATUS_IGNORE);
+    }
+    if (started == MPI_SUCCESS)
+        return MPI_SUCCESS;
+    char text[MPI_MAX_ERROR_STRING];
+    int length, error_class;
+    MPI_Error_class(started, &error_class);
+    MPI_Error_string(started, text, &length);
+    return MG_FAIL(error_class, "MPI failed during set-up: %s", text);
+}
+
+int mg_bootstrap_duplicate(mg_bootstrap *bootstrap, MPI_Comm *copy)
+{
+    MPI_Request request;
+    return finish(bootstrap, MPI_Comm_idup(bootstrap->comm, copy, &request), &request);
+}
+
+static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int bytes, char *in,
+                 MPI_Request *request)
+{
+    switch (kind) {
+    case GATHER:
+        return MPI_Iallgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
+    case TRADE:
+        return MPI_Ialltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
+    case LEAST:
+        return MPI_Iallreduce(out, in, 1, MPI_INT, MPI_MIN, comm, request);
+    default:
+        memcpy(in, out, (size_t)bytes);
+        return MPI_Ibcast(in, bytes, MPI_BYTE, root, comm, request);
+    }
+}
+
+static int run(mg_bootstrap *bootstrap, enum collective kind, int root, const void *out, int bytes,
+               void *in)
+{
+    int size;
+    MG_TRY(bootstrap->given_up);
+    MPI_Comm_size(bootstrap->comm, &size);
+    const size_t out_bytes = (size_t)bytes * (kind == TRADE ? (size_t)size : 1);
+    const size_t in_bytes = (size_t)bytes * (kind == TRADE || kind == GATHER ? (size_t)size : 1);
+    parcel *copy = malloc(sizeof *copy + out_bytes + in_bytes);
+    if (!copy)
+        return bootstrap->given_up = MG_NO_MEMORY();
+    memcpy(copy->bytes, out, out_bytes);
+    MPI_Request request;
+    const int status = finish(
+        bootstrap,
+        begin(bootstrap->comm, kind, root, copy->bytes, bytes, copy->bytes + out_bytes, &request),
+        &request);
+    if (status == MPI_SUCCESS)
+        memcpy(in, copy->bytes + out_bytes, in_bytes);
+    if (bootstrap->given_up)
+        copy->next = __atomic_exchange_n(&abandoned, copy, __ATOMIC_RELAXED);
+    else
+        free(copy);
+    return status;
+}
+
+int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes, void *all)
+{
+    return run(bootstrap, GATHER, 0, mine, bytes, all);
+}
+
+int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in)
+{
+    return run(bootstrap, TRADE, 0, out, bytes, in);
+}
+
+int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value)
+{
+    return run(bootstrap, LEAST, 0, value, sizeof *value, value);
+}
+
+typedef struct cause {
+    int status;
+    char message[MG_MESSAGE_BYTES];
+} cause;
+
+static int spread(mg_bootstrap *bootstrap, const cause *own)
+{
+    int rank;
+    MPI_Comm_rank(bootstrap->comm, &rank);
+    int first = own->status == MPI_SUCCESS ? INT_MAX : rank;
+    MG_TRY(mg_bootstrap_min(bootstrap, &first));
+    if (first == INT_MAX)
+        return MPI_SUCCESS;
+    cause theirs = {0};
+    MG_TRY(run(bootstrap, BROADCAST, first, own, sizeof *own, &theirs));
+    return MG_FAIL(theirs.status, "on rank %d: %s", first, theirs.message);
+}
+
+int mg_bootstrap_first_error(mg_bootstrap *bootstrap, int status)
+{
+    cause own = {status, ""};
+    snprintf(own.message, sizeof own.message, "%s", mg_message());
+    const int first = spread(bootstrap, &own);
+    return status != MPI_SUCCESS ? MG_FAIL(status, "%s", own.message) : first;
+}
