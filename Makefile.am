@@ -18,7 +18,8 @@ endif
 SUFFIXES = .cu
 .cu.lo:
 	$(AM_V_GEN)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(gpu_compile) -std=c++17 \
-	    -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
+	    -I$(srcdir) -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include \
+	    -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
 
 bin_PROGRAMS =
 check_PROGRAMS =
@@ -31,6 +32,7 @@ include mpix_gpu/Makefile.mk
 include src/layer/Makefile.mk
 include src/cxl/Makefile.mk
 include bindings/Makefile.mk
+include harness/Makefile.mk
 include bench/Makefile.mk
 include examples/Makefile.mk
 include test/Makefile.mk

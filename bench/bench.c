@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "collectives.h"
-#include "facts.h"
 #include "halo.h"
+#include "harness/queue-info.h"
 #include "host.h"
 #include "pingpong.h"
 
@@ -50,13 +50,13 @@ static void choose_modes(options *chosen, bool speaks)
     }
 }
 
-static void print_path(const rig *stream, int peer)
+static void print_path(const harness *stream, int peer)
 {
     static const char *const keys[] = {"device", "transport", "cpu_free",
                                        "wait",   "provider",  "nic"};
     printf("#");
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
-        const fact value = look_up(stream->queue, peer, keys[i]);
+        const info_value value = info_get(stream->queue, peer, keys[i]);
         if (*value.text)
             printf("%s %s: %s", i ? "," : "", keys[i], value.text);
     }
@@ -70,16 +70,16 @@ static void on_error(MPI_Comm *comm, int *error, ...) /* NOLINT(readability-non-
 {
     (void)comm;
     if (measuring)
-        rig_die("mpix-gpu-bench: MPI error %d. %s", *error, MPIX_GpuLast_error());
+        harness_die("mpix-gpu-bench: MPI error %d. %s", *error, MPIX_GpuLast_error());
 }
 
-static bool open_stream(const bench *self, MPI_Comm comm, rig *stream)
+static bool open_stream(const bench *self, MPI_Comm comm, harness *stream)
 {
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(on_error, &handler);
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
-    const bool opened = rig_open(stream, self->chosen.kind, comm, MPI_INFO_NULL) == MPI_SUCCESS;
+    const bool opened = harness_open(stream, self->chosen.kind, comm, MPI_INFO_NULL) == MPI_SUCCESS;
     if (!opened && self->rank == 0)
         fprintf(stderr, "mpix-gpu-bench: %s\n", MPIX_GpuLast_error());
     measuring |= opened;
@@ -87,13 +87,13 @@ static bool open_stream(const bench *self, MPI_Comm comm, rig *stream)
 }
 
 /* Begins the output, with the path to the last of the queue's ranks. */
-static bool introduce(bench *self, const rig *stream, MPI_Comm comm, int size)
+static bool introduce(bench *self, const harness *stream, MPI_Comm comm, int size)
 {
     if (self->rank == 0)
         print_path(stream, size - 1);
     choose_modes(&self->chosen, self->rank == 0);
     int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.benchmark,
-                                             rig_kind_name(self->chosen.kind));
+                                             harness_kind_name(self->chosen.kind));
     MPI_Bcast(&good, 1, MPI_INT, 0, comm);
     return good;
 }
@@ -106,34 +106,34 @@ static double compare(double *baseline, enum mode mode, summary time)
     return mode >= MODE_DIRECT ? *baseline : 0;
 }
 
-static void run_pingpong_size(bench *self, pingpong *game)
+static void run_pingpong_size(bench *self, pingpong *setup)
 {
     double baseline = 0;
-    game->out = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
-    game->in = rig_alloc(game->rig, RIG_NATIVE, game->bytes);
+    setup->out = harness_alloc(setup->stream, HARNESS_NATIVE, setup->bytes);
+    setup->in = harness_alloc(setup->stream, HARNESS_NATIVE, setup->bytes);
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!self->chosen.modes[mode] || (mode == MODE_KERNEL && game->bytes > MOST_KERNEL_BYTES))
+        if (!self->chosen.modes[mode] || (mode == MODE_KERNEL && setup->bytes > MOST_KERNEL_BYTES))
             continue;
         int trips = self->chosen.trips;
-        const summary time = pingpong_measure(game, mode, self->chosen.samples, &trips);
-        if (game->rank == 0)
-            table_pingpong_row(&self->rows, game->bytes, mode_names[mode], trips, time,
+        const summary time = pingpong_measure(setup, mode, self->chosen.samples, &trips);
+        if (setup->rank == 0)
+            table_pingpong_row(&self->rows, setup->bytes, mode_names[mode], trips, time,
                                compare(&baseline, mode, time));
     }
-    rig_free(game->rig, RIG_NATIVE, game->out);
-    rig_free(game->rig, RIG_NATIVE, game->in);
+    harness_free(setup->stream, HARNESS_NATIVE, setup->out);
+    harness_free(setup->stream, HARNESS_NATIVE, setup->in);
 }
 
 static bool run_pingpong(bench *self, MPI_Comm pair)
 {
-    rig stream;
+    harness stream;
     if (!open_stream(self, pair, &stream))
         return false;
     const bool good = introduce(self, &stream, pair, 2);
     for (int i = 0; good && i < self->chosen.size_count; i++)
         run_pingpong_size(
             self, &(pingpong){&stream, pair, self->rank, self->chosen.sizes[i], NULL, NULL});
-    rig_close(&stream);
+    harness_close(&stream);
     return good;
 }
 
@@ -155,7 +155,7 @@ static void run_halo_case(bench *self, MPI_Comm ranks, int size, enum pattern pa
 {
     const options *chosen = &self->chosen;
     size_t sides[MOST_SIZES];
-    rig stream;
+    harness stream;
     MPI_Comm comm = domain_arrange(ranks, pattern);
     open_stream(self, comm, &stream);
     for (int i = 0, count = options_sides(chosen, pattern, sides); i < count; i++) {
@@ -169,7 +169,7 @@ static void run_halo_case(bench *self, MPI_Comm ranks, int size, enum pattern pa
             printf("# no %s rows of side %d on %d ranks: a rank would have no cells\n",
                    label.pattern, label.side, size);
     }
-    rig_close(&stream);
+    harness_close(&stream);
     MPI_Comm_free(&comm);
 }
 
@@ -200,17 +200,17 @@ static bool run_on_first(bench *self, int size, enum pattern pattern)
     else if (self->rank < size)
         good = (self->chosen.benchmark == BENCH_HOST ? run_host : run_pingpong)(self, ranks);
     MPI_Comm_free(&ranks);
-    rig_barrier(MPI_COMM_WORLD);
+    harness_barrier(MPI_COMM_WORLD);
     return good;
 }
 
 static bool run_halos(bench *self)
 {
-    rig stream;
+    harness stream;
     if (!open_stream(self, MPI_COMM_WORLD, &stream))
         return false;
     const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
-    rig_close(&stream);
+    harness_close(&stream);
     if (!good)
         return false;
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
@@ -223,7 +223,7 @@ static bool run_halos(bench *self)
     return true;
 }
 
-static void run_collective_size(bench *self, rig *stream, enum pattern call, size_t bytes)
+static void run_collective_size(bench *self, harness *stream, enum pattern call, size_t bytes)
 {
     double baseline = 0;
     for (enum mode mode = 0; mode < MODES; mode++) {
@@ -240,14 +240,14 @@ static void run_collective_size(bench *self, rig *stream, enum pattern call, siz
 
 static bool run_collectives(bench *self)
 {
-    rig stream;
+    harness stream;
     if (!open_stream(self, MPI_COMM_WORLD, &stream))
         return false;
     const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
     for (enum pattern call = 0; good && call < PATTERNS; call++)
         for (int i = 0; self->chosen.patterns[call] && i < self->chosen.size_count; i++)
             run_collective_size(self, &stream, call, self->chosen.sizes[i]);
-    rig_close(&stream);
+    harness_close(&stream);
     return good;
 }
 

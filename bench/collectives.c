@@ -5,7 +5,7 @@
 #include "timing.h"
 
 typedef struct row {
-    rig *rig;
+    harness *stream;
     enum pattern call;
     enum mode mode;
     int rank, size;
@@ -30,7 +30,7 @@ static void call_mpi(const row *self, char *in, char *out)
 static void call_queue(const row *self)
 {
     const MPI_Count count = (MPI_Count)self->piece;
-    MPIX_GpuQueue queue = self->rig->queue;
+    MPIX_GpuQueue queue = self->stream->queue;
     if (self->call == PATTERN_ALLREDUCE)
         MPIX_GpuAllreduce(self->in, self->out, count / (int)sizeof(double), MPI_DOUBLE, MPI_SUM,
                           queue);
@@ -50,45 +50,45 @@ static void call_from_host(const row *self)
 {
     const bool staged = self->mode == MODE_STAGED;
     if (staged && (self->call != PATTERN_BCAST || !self->rank))
-        rig_copy(self->rig, self->staged_in, self->in, self->in_bytes);
-    rig_sync(self->rig);
+        harness_copy(self->stream, self->staged_in, self->in, self->in_bytes);
+    harness_sync(self->stream);
     call_mpi(self, staged ? self->staged_in : self->in, staged ? self->staged_out : self->out);
     if (staged && receives(self))
-        rig_copy(self->rig, self->out, self->staged_out, self->out_bytes);
+        harness_copy(self->stream, self->out, self->staged_out, self->out_bytes);
 }
 
-static void play(void *context, int steps)
+static void enqueue_steps(void *context, int steps)
 {
     const row *self = context;
     for (int step = 0; step < steps; step++) {
-        rig_step(self->rig, self->spare, self->spare);
+        harness_step(self->stream, self->spare, self->spare);
         if (self->mode >= MODE_DIRECT)
             call_queue(self);
         else if (self->mode != MODE_COPY)
             call_from_host(self);
         else if (receives(self))
-            rig_copy(self->rig, self->out, self->spare, self->out_bytes);
+            harness_copy(self->stream, self->out, self->spare, self->out_bytes);
     }
 }
 
 /* Writes rank + i into the i-th double of `in`, or else counts the wrong sums in `out`. */
 static size_t visit_doubles(const row *self, bool writes)
 {
-    double *values = (double *)rig_alloc(self->rig, RIG_PINNED, self->piece);
+    double *values = (double *)harness_alloc(self->stream, HARNESS_PINNED, self->piece);
     const double ranks = self->size;
     size_t wrong = 0;
     if (!writes)
-        rig_copy(self->rig, (char *)values, self->out, self->piece);
-    rig_sync(self->rig);
+        harness_copy(self->stream, (char *)values, self->out, self->piece);
+    harness_sync(self->stream);
     for (size_t i = 0; i < self->piece / sizeof(double); i++)
         if (writes)
             values[i] = self->rank + (double)i;
         else
             wrong += values[i] != ranks * ((ranks - 1) / 2 + (double)i);
     if (writes)
-        rig_copy(self->rig, self->in, (char *)values, self->piece);
-    rig_sync(self->rig);
-    rig_free(self->rig, RIG_PINNED, (char *)values);
+        harness_copy(self->stream, self->in, (char *)values, self->piece);
+    harness_sync(self->stream);
+    harness_free(self->stream, HARNESS_PINNED, (char *)values);
     return wrong;
 }
 
@@ -96,11 +96,11 @@ static void verify(const row *self)
 {
     const bool sums = self->call == PATTERN_ALLREDUCE;
     for (size_t at = 0; !sums && receives(self) && at < self->out_bytes; at += self->piece)
-        rig_check(self->rig, self->out + at, self->piece, at / self->piece,
-                  self->call == PATTERN_ALLTOALL ? (size_t)self->rank * self->piece : 0);
-    if (sums ? visit_doubles(self, false) : rig_mismatches(self->rig))
-        rig_die("mpix-gpu-bench: the %s is wrong on rank %d in mode %s", pattern_names[self->call],
-                self->rank, mode_names[self->mode]);
+        harness_check(self->stream, self->out + at, self->piece, at / self->piece,
+                      self->call == PATTERN_ALLTOALL ? (size_t)self->rank * self->piece : 0);
+    if (sums ? visit_doubles(self, false) : harness_mismatches(self->stream))
+        harness_die("mpix-gpu-bench: the %s is wrong on rank %d in mode %s",
+                    pattern_names[self->call], self->rank, mode_names[self->mode]);
 }
 
 static void prepare(row *self, size_t bytes)
@@ -113,38 +113,40 @@ static void prepare(row *self, size_t bytes)
     self->in_bytes = (bytes + unit - 1) / unit * unit;
     self->piece = self->call == PATTERN_ALLTOALL ? self->in_bytes / ranks : self->in_bytes;
     self->out_bytes = self->call == PATTERN_ALLGATHER ? self->piece * ranks : self->in_bytes;
-    self->in = rig_alloc(self->rig, RIG_NATIVE, self->in_bytes);
-    self->out = rig_alloc(self->rig, RIG_NATIVE, self->out_bytes);
-    self->spare = rig_alloc(self->rig, RIG_NATIVE, self->mode == MODE_COPY ? self->out_bytes : 1);
+    self->in = harness_alloc(self->stream, HARNESS_NATIVE, self->in_bytes);
+    self->out = harness_alloc(self->stream, HARNESS_NATIVE, self->out_bytes);
+    self->spare =
+        harness_alloc(self->stream, HARNESS_NATIVE, self->mode == MODE_COPY ? self->out_bytes : 1);
     if (self->mode == MODE_STAGED) {
-        self->staged_in = rig_alloc(self->rig, RIG_PINNED, self->in_bytes);
-        self->staged_out = rig_alloc(self->rig, RIG_PINNED, self->out_bytes);
+        self->staged_in = harness_alloc(self->stream, HARNESS_PINNED, self->in_bytes);
+        self->staged_out = harness_alloc(self->stream, HARNESS_PINNED, self->out_bytes);
     }
-    rig_fill(self->rig, self->out, self->out_bytes, STALE_SEED);
-    rig_fill(self->rig, self->in, self->in_bytes, (uint64_t)self->rank);
+    harness_fill(self->stream, self->out, self->out_bytes, STALE_SEED);
+    harness_fill(self->stream, self->in, self->in_bytes, (uint64_t)self->rank);
     if (self->call == PATTERN_ALLREDUCE)
         visit_doubles(self, true);
 }
 
-summary collective_measure(rig *stream, enum pattern call, size_t *bytes, enum mode mode,
+summary collective_measure(harness *stream, enum pattern call, size_t *bytes, enum mode mode,
                            int samples, int *steps)
 {
-    row self = {.rig = stream, .call = call, .mode = mode};
+    row self = {.stream = stream, .call = call, .mode = mode};
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.size);
     prepare(&self, *bytes);
     *bytes = self.in_bytes;
-    const summary time = time_steps(
-        &(timing){stream, MPI_COMM_WORLD, mode == MODE_GRAPH, play, &self}, samples, steps);
+    const summary time =
+        time_steps(&(timing){stream, MPI_COMM_WORLD, mode == MODE_GRAPH, enqueue_steps, &self},
+                   samples, steps);
     if (mode != MODE_COPY)
         verify(&self);
-    rig_barrier(MPI_COMM_WORLD);
-    rig_free(stream, RIG_NATIVE, self.in);
-    rig_free(stream, RIG_NATIVE, self.out);
-    rig_free(stream, RIG_NATIVE, self.spare);
+    harness_barrier(MPI_COMM_WORLD);
+    harness_free(stream, HARNESS_NATIVE, self.in);
+    harness_free(stream, HARNESS_NATIVE, self.out);
+    harness_free(stream, HARNESS_NATIVE, self.spare);
     if (mode == MODE_STAGED) {
-        rig_free(stream, RIG_PINNED, self.staged_in);
-        rig_free(stream, RIG_PINNED, self.staged_out);
+        harness_free(stream, HARNESS_PINNED, self.staged_in);
+        harness_free(stream, HARNESS_PINNED, self.staged_out);
     }
     return time;
 }

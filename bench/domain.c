@@ -1,3 +1,4 @@
+/* Cuts the halo benchmark's grid into tiles, and lists their messages. */
 #include "domain.h"
 
 #include <stdlib.h>
@@ -46,10 +47,10 @@ static void add_message(domain *self, const int place[], int direction)
     add_box(&self->in, in);
 }
 
-bool domain_cut(rig *stream, MPI_Comm comm, enum pattern pattern, int side, bool of_tile,
+bool domain_cut(harness *stream, MPI_Comm comm, enum pattern pattern, int side, bool of_tile,
                 domain *self)
 {
-    *self = (domain){.rig = stream, .comm = comm, .pattern = pattern, .bytes = sizeof(double)};
+    *self = (domain){.stream = stream, .comm = comm, .pattern = pattern, .bytes = sizeof(double)};
     MPI_Cartdim_get(comm, &self->dimensions);
     const int skipped = 3 - self->dimensions;
     int shape[] = {1, 1, 1}, place[] = {0, 0, 0}, periodic[3];
@@ -102,7 +103,7 @@ static double *host_field(const domain *self)
 {
     double *field = calloc(1, self->bytes);
     if (!field)
-        rig_die("mpix-gpu-bench: cannot get %zu bytes of host memory", self->bytes);
+        harness_die("mpix-gpu-bench: cannot get %zu bytes of host memory", self->bytes);
     return field;
 }
 
@@ -114,16 +115,16 @@ void domain_fill(const domain *self, double *field)
                        0};
     double *values = host_field(self);
     visit(self, &owned, values, true);
-    rig_copy(self->rig, (char *)field, (char *)values, self->bytes);
-    rig_sync(self->rig);
+    harness_copy(self->stream, (char *)field, (char *)values, self->bytes);
+    harness_sync(self->stream);
     free(values);
 }
 
 size_t domain_count_wrong(const domain *self, const double *field)
 {
     double *values = host_field(self);
-    rig_copy(self->rig, (char *)values, (const char *)field, self->bytes);
-    size_t wrong = rig_mismatches(self->rig);
+    harness_copy(self->stream, (char *)values, (const char *)field, self->bytes);
+    size_t wrong = harness_mismatches(self->stream);
     for (int k = 0; k < self->in.count; k++)
         wrong += visit(self, &self->in.at[k], values, false);
     free(values);

@@ -2,12 +2,12 @@
 #ifndef BENCH_DOMAIN_H
 #define BENCH_DOMAIN_H
 
+#include "harness/harness.h"
 #include "options.h"
-#include "rig/rig.h"
-#include "rig/tile.h"
+#include "tile.h"
 
 typedef struct domain {
-    rig *rig;
+    harness *stream;
     MPI_Comm comm;
     enum pattern pattern;
     int dimensions; /* the last of the tile's three */
@@ -23,12 +23,12 @@ typedef struct domain {
 /* Collective. The caller frees it. */
 MPI_Comm domain_arrange(MPI_Comm ranks, enum pattern pattern);
 /* `side` is a tile's, or else the whole grid's. Returns false if that leaves a rank no cells. */
-bool domain_cut(rig *stream, MPI_Comm comm, enum pattern pattern, int side, bool of_tile,
+bool domain_cut(harness *stream, MPI_Comm comm, enum pattern pattern, int side, bool of_tile,
                 domain *self);
 
-/* Numbers the owned cells, and spoils the ghosts. */
+/* Numbers the owned cells, and poisons the ghosts. */
 void domain_fill(const domain *self, double *field);
-/* After that and one exchange. */
+/* Checks the ghosts, after that numbering and one exchange. */
 size_t domain_count_wrong(const domain *self, const double *field);
 
 #endif

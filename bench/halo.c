@@ -28,8 +28,8 @@ static void exchange_by_host(const row *self, double *field)
     MPI_Request requests[2 * MOST_BOXES];
     MPI_Status statuses[2 * MOST_BOXES];
 
-    tile_pack(grid->rig, &grid->part, &grid->out, field, out, false);
-    rig_sync(grid->rig);
+    tile_pack(grid->stream, &grid->part, &grid->out, field, out, false);
+    harness_sync(grid->stream);
     for (int k = 0; k < count; k++)
         MPI_Irecv(in + grid->in.at[k].first, box_cells(&grid->in.at[k]), MPI_DOUBLE, grid->from[k],
                   k, grid->comm, &requests[k]);
@@ -37,14 +37,14 @@ static void exchange_by_host(const row *self, double *field)
         MPI_Isend(out + grid->out.at[k].first, box_cells(&grid->out.at[k]), MPI_DOUBLE, grid->to[k],
                   k, grid->comm, &requests[count + k]);
     MPI_Waitall(2 * count, requests, statuses);
-    tile_pack(grid->rig, &grid->part, &grid->in, field, in, true);
+    tile_pack(grid->stream, &grid->part, &grid->in, field, in, true);
 }
 
 static void pack_and_unpack(const row *self, double *field)
 {
     const domain *grid = self->grid;
-    tile_pack(grid->rig, &grid->part, &grid->out, field, self->packed, false);
-    tile_pack(grid->rig, &grid->part, &grid->in, field, self->packed, true);
+    tile_pack(grid->stream, &grid->part, &grid->out, field, self->packed, false);
+    tile_pack(grid->stream, &grid->part, &grid->in, field, self->packed, true);
 }
 
 static void exchange_directly(const row *self, double *field)
@@ -52,7 +52,7 @@ static void exchange_directly(const row *self, double *field)
     const domain *grid = self->grid;
     for (int k = 0; k < grid->out.count; k++)
         MPIX_GpuSendrecv(field, 1, self->types[k], grid->to[k], k, field, 1,
-                         self->types[grid->out.count + k], grid->from[k], k, grid->rig->queue,
+                         self->types[grid->out.count + k], grid->from[k], k, grid->stream->queue,
                          MPI_STATUS_IGNORE);
 }
 
@@ -71,7 +71,7 @@ static void exchange(row *self, int which)
         MPIX_GpuHalo_gather(self->halo, &field);
 }
 
-static void play(void *context, int steps)
+static void enqueue_steps(void *context, int steps)
 {
     row *self = context;
     const bool relaxes = self->grid->pattern <= PATTERN_BOX;
@@ -79,7 +79,8 @@ static void play(void *context, int steps)
         const int from = relaxes ? step % 2 : 0;
         exchange(self, from);
         if (relaxes)
-            tile_relax(self->grid->rig, &self->grid->part, self->fields[!from], self->fields[from]);
+            tile_relax(self->grid->stream, &self->grid->part, self->fields[!from],
+                       self->fields[from]);
         if (self->cg.grid)
             solver_iterate(&self->cg);
     }
@@ -105,9 +106,9 @@ static void prepare_messages(row *self)
     for (int which = 0; self->mode == MODE_EXCHANGE && which < 2; which++) {
         for (int k = 0; k < count; k++) {
             MPIX_GpuSend_init(self->fields[which], 1, self->types[k], grid->to[k], k,
-                              grid->rig->queue, &self->requests[which][k]);
+                              grid->stream->queue, &self->requests[which][k]);
             MPIX_GpuRecv_init(self->fields[which], 1, self->types[count + k], grid->from[k], k,
-                              grid->rig->queue, &self->requests[which][count + k]);
+                              grid->stream->queue, &self->requests[which][count + k]);
         }
         MPIX_GpuMatchall(2 * count, self->requests[which]);
     }
@@ -118,13 +119,13 @@ static void prepare(row *self)
     const domain *grid = self->grid;
     const int skipped = 3 - grid->dimensions;
     for (int which = 0; which < 2; which++)
-        self->fields[which] = (double *)rig_alloc(grid->rig, RIG_NATIVE, grid->bytes);
+        self->fields[which] = (double *)harness_alloc(grid->stream, HARNESS_NATIVE, grid->bytes);
     domain_fill(grid, self->fields[0]);
-    rig_copy(grid->rig, (char *)self->fields[1], (char *)self->fields[0], grid->bytes);
+    harness_copy(grid->stream, (char *)self->fields[1], (char *)self->fields[0], grid->bytes);
     if (self->mode <= MODE_COPY)
-        self->packed =
-            (double *)rig_alloc(grid->rig, self->mode == MODE_STAGED ? RIG_PINNED : RIG_NATIVE,
-                                2 * (size_t)grid->out.cells * sizeof(double));
+        self->packed = (double *)harness_alloc(
+            grid->stream, self->mode == MODE_STAGED ? HARNESS_PINNED : HARNESS_NATIVE,
+            2 * (size_t)grid->out.cells * sizeof(double));
     else if (self->mode == MODE_DIRECT || self->mode == MODE_EXCHANGE)
         prepare_messages(self);
     else if (self->mode != MODE_NONE)
@@ -132,7 +133,7 @@ static void prepare(row *self)
                                  grid->part.owned + skipped, grid->part.starts + skipped,
                                  MPI_ORDER_C, grid->below + skipped, grid->above + skipped,
                                  !pattern_is_flat(grid->pattern), MPI_DOUBLE, 1, MPI_INFO_NULL,
-                                 grid->rig->queue, &self->halo);
+                                 grid->stream->queue, &self->halo);
 }
 
 static void tidy(row *self)
@@ -146,14 +147,14 @@ static void tidy(row *self)
         if (self->mode == MODE_DIRECT || self->mode == MODE_EXCHANGE)
             MPI_Type_free(&self->types[k]);
     }
-    MPIX_GpuQueue_wait(grid->rig->queue);
+    MPIX_GpuQueue_wait(grid->stream->queue);
     if (self->cg.grid)
         solver_free(&self->cg);
     if (self->packed)
-        rig_free(grid->rig, self->mode == MODE_STAGED ? RIG_PINNED : RIG_NATIVE,
-                 (char *)self->packed);
+        harness_free(grid->stream, self->mode == MODE_STAGED ? HARNESS_PINNED : HARNESS_NATIVE,
+                     (char *)self->packed);
     for (int which = 0; which < 2; which++)
-        rig_free(grid->rig, RIG_NATIVE, (char *)self->fields[which]);
+        harness_free(grid->stream, HARNESS_NATIVE, (char *)self->fields[which]);
 }
 
 /* Every mode that communicates must get as far as the first one did. */
@@ -168,20 +169,20 @@ static void check_solver(row *self, const timing *job, double *residual)
     /* A tiny grid is solved by then, and what is left is rounding. */
     const double slack = 1e-6 * *residual + 1e-9;
     if (!(reached >= *residual - slack && reached <= *residual + slack))
-        rig_die("mpix-gpu-bench: the residual is %g in mode %s, and not %g", reached,
-                mode_names[self->mode], *residual);
+        harness_die("mpix-gpu-bench: the residual is %g in mode %s, and not %g", reached,
+                    mode_names[self->mode], *residual);
 }
 
 summary halo_measure(const domain *grid, enum mode mode, int samples, int *steps, double *residual)
 {
     row self = {.grid = grid, .mode = mode};
-    const timing job = {grid->rig, grid->comm, mode == MODE_GRAPH, play, &self};
+    const timing job = {grid->stream, grid->comm, mode == MODE_GRAPH, enqueue_steps, &self};
     prepare(&self);
     run_steps(&job, 1);
     const size_t wrong =
         mode == MODE_COPY || mode == MODE_NONE ? 0 : domain_count_wrong(grid, self.fields[0]);
     if (wrong)
-        rig_die("mpix-gpu-bench: %zu ghosts are wrong in mode %s", wrong, mode_names[mode]);
+        harness_die("mpix-gpu-bench: %zu ghosts are wrong in mode %s", wrong, mode_names[mode]);
     if (grid->pattern == PATTERN_CG)
         check_solver(&self, &job, residual);
     const summary time = time_steps(&job, samples, steps);

@@ -1,9 +1,10 @@
+/* Times the MPI's own latency, bandwidth and puts on host memory. */
 #include "host.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "rig/rig.h"
+#include "harness/harness.h"
 
 enum {
     MOST_IN_FLIGHT = 64,
@@ -49,7 +50,7 @@ static void stream(const job *self)
 }
 
 /* The target of the puts waits in the barrier, where an MPI that needs its help gets it. */
-static void play(const job *self, int steps)
+static void run_steps(const job *self, int steps)
 {
     const bool puts_data = self->pattern == PATTERN_PUT && self->rank == 0;
     if (puts_data)
@@ -81,7 +82,7 @@ static void check(const job *self, int round)
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, self->window);
     for (size_t i = 0; i < (size_t)self->in_flight * (size_t)self->bytes; i++)
         if (self->in[i] != byte_at(i, round))
-            rig_die("mpix-gpu-bench: byte %zu is wrong on rank %d", i, self->rank);
+            harness_die("mpix-gpu-bench: byte %zu is wrong on rank %d", i, self->rank);
     if (self->pattern == PATTERN_PUT)
         MPI_Win_unlock(1, self->window);
 }
@@ -93,7 +94,7 @@ static double sample(const job *self, int steps, int round)
         self->out[i] = byte_at(i, round);
     MPI_Barrier(self->pair);
     const double start = MPI_Wtime();
-    play(self, steps);
+    run_steps(self, steps);
     double time = (MPI_Wtime() - start) * 1e6 / steps;
     check(self, round);
     MPI_Bcast(&time, 1, MPI_DOUBLE, 0, self->pair);
@@ -120,7 +121,7 @@ summary host_measure(MPI_Comm pair, enum pattern pattern, size_t bytes, int samp
     else
         self.in = calloc((size_t)self.in_flight, bytes);
     if (!self.out || !self.in)
-        rig_die("mpix-gpu-bench: out of memory");
+        harness_die("mpix-gpu-bench: out of memory");
     sample(&self, 2, 1);
     if (!*steps) {
         const double fitting = SAMPLE_US / sample(&self, 10, 2);

@@ -1,15 +1,15 @@
-/* mpix-gpu-info */
+/* mpix-gpu-info: prints the build, the devices, the paths to the peers and the settings. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "facts.h"
-#include "rig/rig.h"
+#include "harness/harness.h"
+#include "harness/queue-info.h"
 #include "selftest.h"
 #include "util/settings.h"
 
 #ifdef MG_WITH_GPU
-#include "rig/vendor.h"
+#include "harness/vendor.h"
 #endif
 
 enum { LINE_BYTES = 2048, USUAL_SECONDS = 40, MOST_SECONDS = 3600 };
@@ -92,26 +92,26 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
 {
     FILE *text = fmemopen(line, LINE_BYTES, "w");
     if (!text)
-        rig_die("mpix-gpu-info: out of memory");
+        harness_die("mpix-gpu-info: out of memory");
     fprintf(text, "  rank %d on %s: %s waits, %s blocks, %lld MiB of device memory\n", rank,
-            look_up(queue, rank, "device").text, look_up(queue, rank, "wait").text,
-            look_up(queue, rank, "blocks").text, info_number(queue, rank, "device_memory") >> 20);
-    if (*look_up(queue, rank, "provider").text)
+            info_get(queue, rank, "device").text, info_get(queue, rank, "wait").text,
+            info_get(queue, rank, "blocks").text, info_number(queue, rank, "device_memory") >> 20);
+    if (*info_get(queue, rank, "provider").text)
         fprintf(text, "    network: provider=%s nic=%s hmem=%s slots=%s\n",
-                look_up(queue, rank, "provider").text, look_up(queue, rank, "nic").text,
-                look_up(queue, rank, "hmem").text, look_up(queue, rank, "slots").text);
+                info_get(queue, rank, "provider").text, info_get(queue, rank, "nic").text,
+                info_get(queue, rank, "hmem").text, info_get(queue, rank, "slots").text);
     for (int first = 0, last; first < size; first = last + 1) {
-        const fact path = look_up(queue, first, "transport");
+        const info_value path = info_get(queue, first, "transport");
         for (last = first;
-             last + 1 < size && !strcmp(look_up(queue, last + 1, "transport").text, path.text);)
+             last + 1 < size && !strcmp(info_get(queue, last + 1, "transport").text, path.text);)
             last++;
         if (first == last)
             fprintf(text, "    to rank %d", first);
         else
             fprintf(text, "    to ranks %d-%d", first, last);
-        const fact cause = look_up(queue, first, "cpu_cause");
+        const info_value cause = info_get(queue, first, "cpu_cause");
         fprintf(text, ": transport=%s cpu_free=%s%s%s%s\n", path.text,
-                look_up(queue, first, "cpu_free").text, *cause.text ? " (" : "", cause.text,
+                info_get(queue, first, "cpu_free").text, *cause.text ? " (" : "", cause.text,
                 *cause.text ? ")" : "");
     }
     fclose(text);
@@ -120,16 +120,16 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
 static int print_paths(int kind, int rank)
 {
     int size;
-    rig stream;
+    harness stream;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (rig_open(&stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL) != MPI_SUCCESS) {
+    if (harness_open(&stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL) != MPI_SUCCESS) {
         if (rank == 0)
             fprintf(stderr, "mpix-gpu-info: %s\n", MPIX_GpuLast_error());
         return 1;
     }
     char line[LINE_BYTES] = "";
     describe_paths(stream.queue, rank, size, line);
-    rig_close(&stream);
+    harness_close(&stream);
     if (rank != 0)
         return MPI_Send(line, LINE_BYTES, MPI_CHAR, 0, 0, MPI_COMM_WORLD) != MPI_SUCCESS;
     printf("\nPaths\n%s", line);
@@ -166,7 +166,7 @@ static bool parse(int argc, char **argv, int *kind, double *seconds)
         if (end && (*end || !(*seconds > 0 && *seconds <= MOST_SECONDS)))
             return false;
     }
-    *kind = rig_kind_named(name);
+    *kind = harness_kind_named(name);
     return *kind >= 0;
 }
 

@@ -31,7 +31,7 @@ int main()
            *out = (double *)nvshmem_calloc(MOST_BYTES, 1);
     for (const size_t bytes : {8, +MOST_BYTES})
         for (const bool captures : {false, true}) {
-            const auto play = [&] {
+            const auto run_steps = [&] {
                 for (int i = 0; i < STEPS; i++) {
                     step<<<1, 32, 0, stream>>>(in);
                     nvshmemx_double_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, out, in,
@@ -42,7 +42,7 @@ int main()
             cudaGraphExec_t ready = nullptr;
             if (captures) {
                 cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed);
-                play();
+                run_steps();
                 cudaStreamEndCapture(stream, &graph);
                 cudaGraphInstantiateWithFlags(&ready, graph, 0);
             }
@@ -53,7 +53,7 @@ int main()
                 if (captures)
                     cudaGraphLaunch(ready, stream);
                 else
-                    play();
+                    run_steps();
                 cudaStreamSynchronize(stream);
                 time += MPI_Wtime();
             }

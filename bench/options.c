@@ -1,3 +1,4 @@
+/* Parses and checks mpix-gpu-bench's command line. */
 #include "options.h"
 
 #include <ctype.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "rig/rig.h"
+#include "harness/harness.h"
 
 const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
                                        "ready", "exchange", "halo", "graph", "kernel"};
@@ -173,7 +174,8 @@ static const char *apply(int key, const char *value, range *span, options *chose
 {
     switch (key) {
     case 'b':
-        return (chosen->kind = rig_kind_named(value)) < 0 ? "auto, host, gpu, cuda or hip" : NULL;
+        return (chosen->kind = harness_kind_named(value)) < 0 ? "auto, host, gpu, cuda or hip"
+                                                              : NULL;
     case 'l':
     case 'u':
         return parse_size(value, key == 'l' ? &span->least : &span->most) ? NULL
@@ -272,7 +274,7 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
             parse_list("8,4K,1M", add_size, chosen);
     }
     if (chosen->kind < 0)
-        chosen->kind = rig_best_kind();
+        chosen->kind = harness_best_kind();
     if (chosen->benchmark == BENCH_COLLECTIVES && !chosen->size_count)
         parse_list(chosen->kind == MPIX_GPU_STREAM_HOST ? "8,8K,1M" : "8,8K,1M,64M", add_size,
                    chosen);

@@ -2,12 +2,12 @@
 #ifndef BENCH_PINGPONG_H
 #define BENCH_PINGPONG_H
 
+#include "harness/harness.h"
 #include "options.h"
-#include "rig/rig.h"
 #include "table.h"
 
 typedef struct pingpong {
-    rig *rig;
+    harness *stream;
     MPI_Comm comm; /* of two ranks */
     int rank;
     size_t bytes;
@@ -15,6 +15,6 @@ typedef struct pingpong {
 } pingpong;
 
 /* Collective. The times are rank 0's. Wrong data ends the job. */
-summary pingpong_measure(const pingpong *game, enum mode mode, int samples, int *trips);
+summary pingpong_measure(const pingpong *setup, enum mode mode, int samples, int *trips);
 
 #endif

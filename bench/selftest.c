@@ -1,24 +1,25 @@
+/* The checks of mpix-gpu-info --selftest. */
 #include "selftest.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-#include "facts.h"
-#include "rig/rig.h"
+#include "harness/harness.h"
+#include "harness/queue-info.h"
 
-enum { LARGEST = 4 << 20, LOADS = 5, BATCH = 20, PATIENCE_MS = 3000, DELAY_US = 50000 };
+enum { LARGEST = 4 << 20, LOADS = 5, BATCH = 20, LIMIT_MS = 3000, DELAY_US = 50000 };
 enum { RECEIVE, SEND };
 
 /* From the best to the worst. After the last, the queue is of no more use. */
 enum result { UNUSED, HOLDS, SLOWS, FAILS };
 
-typedef struct verdict {
+typedef struct finding {
     enum result result;
     char detail[MPI_MAX_INFO_VAL + 256];
-} verdict;
+} finding;
 
 typedef struct trial {
-    rig stream;
+    harness stream;
     int rank, to, from;
     double seconds; /* of each load */
     char *out, *in;
@@ -27,35 +28,36 @@ typedef struct trial {
     bool slingshot, defers;
 } trial;
 
-static verdict say(enum result result, const char *detail)
+static finding say(enum result result, const char *detail)
 {
-    verdict said = {result, ""};
+    finding said = {result, ""};
     snprintf(said.detail, sizeof said.detail, "%s", detail);
     return said;
 }
 
-static fact ask(const trial *self, const char *key)
+static info_value ask(const trial *self, const char *key)
 {
-    return look_up(self->stream.queue, self->to, key);
+    return info_get(self->stream.queue, self->to, key);
 }
 
-static verdict result_of(int status)
+static finding result_of(int status)
 {
     return status == MPI_SUCCESS ? say(HOLDS, "") : say(FAILS, MPIX_GpuLast_error());
 }
 
-static verdict check_data(trial *self, int status)
+static finding check_data(trial *self, int status)
 {
     if (status != MPI_SUCCESS || MPIX_GpuQueue_wait(self->stream.queue) != MPI_SUCCESS)
         return say(FAILS, MPIX_GpuLast_error());
-    return rig_mismatches(&self->stream) ? say(FAILS, "wrong bytes have arrived") : say(HOLDS, "");
+    return harness_mismatches(&self->stream) ? say(FAILS, "wrong bytes have arrived")
+                                             : say(HOLDS, "");
 }
 
-static verdict reach_peers(trial *self)
+static finding reach_peers(trial *self)
 {
-    if (!info_is_far(self->stream.queue, self->to))
+    if (!info_is_inter_node(self->stream.queue, self->to))
         return say(UNUSED, "start ranks on two nodes, or set MPIX_GPU_TRANSPORT");
-    verdict found =
+    finding found =
         result_of(MPIX_GpuQueue_connect(self->stream.queue, 2, (int[]){self->to, self->from}));
     if (found.result == HOLDS)
         snprintf(found.detail, sizeof found.detail, "%.32s on %.64s", ask(self, "provider").text,
@@ -63,7 +65,7 @@ static verdict reach_peers(trial *self)
     return found;
 }
 
-static verdict have_slots(trial *self)
+static finding have_slots(trial *self)
 {
     if (!self->defers)
         return say(UNUSED, "the path is not dwq");
@@ -72,7 +74,7 @@ static verdict have_slots(trial *self)
     return say(HOLDS, ask(self, "slots").text);
 }
 
-static verdict map_doorbells(trial *self)
+static finding map_doorbells(trial *self)
 {
     if (!self->defers || !self->slingshot)
         return say(UNUSED, "only cxi has them");
@@ -81,7 +83,7 @@ static verdict map_doorbells(trial *self)
                : say(SLOWS, ask(self, "cpu_cause").text);
 }
 
-static verdict register_gpu_memory(trial *self)
+static finding register_gpu_memory(trial *self)
 {
     const char *setting = getenv("MPIX_GPU_HMEM");
     if (self->stream.kind == MPIX_GPU_STREAM_HOST)
@@ -106,30 +108,31 @@ static int pair_up(trial *self, int bytes)
     return status == MPI_SUCCESS ? MPIX_GpuMatchall(2, self->requests) : status;
 }
 
-/* The entry is queued long before the stream gets there. The next check receives it. */
-static verdict ring_doorbell(trial *self)
+/* The work request is queued long before the stream gets there. The next check receives its
+ * data. */
+static finding ring_doorbell(trial *self)
 {
     MPIX_GpuQueue queue = self->stream.queue;
     int status = pair_up(self, 8);
     const long long waiting = info_number(queue, self->to, "slots_used");
-    rig_delay(&self->stream, DELAY_US);
-    rig_fill(&self->stream, self->out, 8, ++self->round);
+    harness_delay(&self->stream, DELAY_US);
+    harness_fill(&self->stream, self->out, 8, ++self->round);
     if (status == MPI_SUCCESS)
         status = MPIX_GpuExchange(1, &self->requests[SEND], MPI_STATUSES_IGNORE);
     if (status != MPI_SUCCESS || MPIX_GpuQueue_wait(queue) != MPI_SUCCESS)
         return say(FAILS, MPIX_GpuLast_error());
     if (!info_is(queue, self->to, "doorbells", "true"))
         return say(UNUSED, "no doorbell is in use");
-    for (int waited = 0; waited < PATIENCE_MS; waited++, usleep(1000))
+    for (int waited = 0; waited < LIMIT_MS; waited++, usleep(1000))
         if (info_number(queue, self->to, "slots_used") <= waiting)
             return say(HOLDS, "");
     return say(FAILS, "the stream has rung, but the entry has not finished");
 }
 
-static verdict read_in_time(trial *self)
+static finding read_in_time(trial *self)
 {
     const int status = MPIX_GpuExchange(1, &self->requests[RECEIVE], MPI_STATUSES_IGNORE);
-    rig_check(&self->stream, self->in, 8, self->round, 0);
+    harness_check(&self->stream, self->in, 8, self->round, 0);
     return check_data(self, status);
 }
 
@@ -139,16 +142,16 @@ static int enqueue_batch(trial *self, int bytes, enum style style, void *graph)
 {
     int status = MPI_SUCCESS;
     for (int i = 0; i < BATCH && status == MPI_SUCCESS; i++) {
-        rig_fill(&self->stream, self->out, (size_t)bytes, ++self->round);
+        harness_fill(&self->stream, self->out, (size_t)bytes, ++self->round);
         if (style == GRAPH)
-            rig_replay(&self->stream, graph);
+            harness_replay(&self->stream, graph);
         else if (style == PERSISTENT)
             status = MPIX_GpuExchange(2, self->requests, MPI_STATUSES_IGNORE);
         else
             status =
                 MPIX_GpuSendrecv(self->out, bytes, MPI_BYTE, self->to, 0, self->in, bytes, MPI_BYTE,
                                  self->from, 0, self->stream.queue, MPI_STATUS_IGNORE);
-        rig_check(&self->stream, self->in, (size_t)bytes, self->round, 0);
+        harness_check(&self->stream, self->in, (size_t)bytes, self->round, 0);
     }
     return status;
 }
@@ -156,14 +159,14 @@ static int enqueue_batch(trial *self, int bytes, enum style style, void *graph)
 static bool all_say(bool yes)
 {
     int all = yes;
-    rig_allreduce(&all, 1, MPI_INT, MPI_LAND);
+    harness_allreduce(&all, 1, MPI_INT, MPI_LAND);
     return all;
 }
 
 /* Half of the time for each of two sizes. */
-static verdict bear_load(trial *self, int smaller, int larger, enum style style)
+static finding run_under_load(trial *self, int smaller, int larger, enum style style)
 {
-    verdict found = say(HOLDS, "");
+    finding found = say(HOLDS, "");
     for (int half = 0; half < 2 && all_say(found.result == HOLDS); half++) {
         const int bytes = half ? larger : smaller;
         const double end = MPI_Wtime() + self->seconds / 2;
@@ -172,48 +175,48 @@ static verdict bear_load(trial *self, int smaller, int larger, enum style style)
         if (!all_say(found.result == HOLDS))
             break;
         if (style == GRAPH) {
-            rig_capture(&self->stream);
+            harness_capture(&self->stream);
             MPIX_GpuExchange(2, self->requests, MPI_STATUSES_IGNORE);
-            graph = rig_capture_end(&self->stream);
+            graph = harness_capture_end(&self->stream);
         }
         do
             found = check_data(self, enqueue_batch(self, bytes, style, graph));
         while (all_say(found.result == HOLDS && MPI_Wtime() < end));
         if (graph)
-            rig_graph_free(&self->stream, graph);
+            harness_graph_free(&self->stream, graph);
     }
     return found;
 }
 
-static verdict keep_words_whole(trial *self)
+static finding keep_words_whole(trial *self)
 {
-    return bear_load(self, 24, 16 << 10, PERSISTENT);
+    return run_under_load(self, 24, 16 << 10, PERSISTENT);
 }
 
-static verdict signal_after_data(trial *self)
+static finding signal_after_data(trial *self)
 {
-    return bear_load(self, 17 << 10, LARGEST, PERSISTENT);
+    return run_under_load(self, 17 << 10, LARGEST, PERSISTENT);
 }
 
-static verdict carry_small_direct(trial *self)
+static finding carry_small_direct(trial *self)
 {
-    return bear_load(self, 8, 16 << 10, DIRECT);
+    return run_under_load(self, 8, 16 << 10, DIRECT);
 }
 
-static verdict carry_large_direct(trial *self)
+static finding carry_large_direct(trial *self)
 {
-    return bear_load(self, 70001, LARGEST, DIRECT);
+    return run_under_load(self, 70001, LARGEST, DIRECT);
 }
 
-static verdict replay_graphs(trial *self)
+static finding replay_graphs(trial *self)
 {
     return self->stream.kind == MPIX_GPU_STREAM_HOST ? say(UNUSED, "there is no GPU")
-                                                     : bear_load(self, 24, 1 << 20, GRAPH);
+                                                     : run_under_load(self, 24, 1 << 20, GRAPH);
 }
 
 static const struct assumption {
     const char *text;
-    verdict (*try)(trial *self);
+    finding (*try)(trial *self);
 } assumptions[] = {
     {"the network reaches the peers", reach_peers},
     {"each process has trigger slots", have_slots},
@@ -229,14 +232,14 @@ static const struct assumption {
     {"entries that are queued behind a running graph fire", replay_graphs},
 };
 
-/* Prints the worst of the ranks' verdicts, and returns it. */
-static enum result report(int rank, const char *text, verdict mine)
+/* Prints the worst of the ranks' findings, and returns it. */
+static enum result report(int rank, const char *text, finding mine)
 {
     static const char *const words[] = {"unused", "holds", "FAILS", "FAILS"};
     struct {
         int result, rank;
     } worst = {(int)mine.result, rank};
-    rig_allreduce(&worst, 1, MPI_2INT, MPI_MAXLOC);
+    harness_allreduce(&worst, 1, MPI_2INT, MPI_MAXLOC);
     MPI_Bcast(mine.detail, sizeof mine.detail, MPI_CHAR, worst.rank, MPI_COMM_WORLD);
     if (rank == 0) {
         printf("  %-7s%s", words[worst.result], text);
@@ -256,17 +259,17 @@ static bool try_all(trial *self)
     enum result worst = UNUSED;
     self->slingshot = info_is(self->stream.queue, self->to, "provider", "cxi");
     self->defers = info_is(self->stream.queue, self->to, "transport", "dwq");
-    self->out = rig_alloc(&self->stream, RIG_NATIVE, LARGEST);
-    self->in = rig_alloc(&self->stream, RIG_NATIVE, LARGEST);
+    self->out = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
+    self->in = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
     for (size_t i = 0; i < sizeof assumptions / sizeof *assumptions && worst != FAILS; i++) {
         const enum result result =
             report(self->rank, assumptions[i].text, assumptions[i].try(self));
         worst = result > worst ? result : worst;
     }
     MPIX_GpuQueue_free(&self->stream.queue);
-    rig_free(&self->stream, RIG_NATIVE, self->out);
-    rig_free(&self->stream, RIG_NATIVE, self->in);
-    rig_close(&self->stream);
+    harness_free(&self->stream, HARNESS_NATIVE, self->out);
+    harness_free(&self->stream, HARNESS_NATIVE, self->in);
+    harness_close(&self->stream);
     return worst < SLOWS;
 }
 
@@ -285,7 +288,8 @@ bool selftest(int kind, double seconds)
         setenv("MPIX_GPU_TIMEOUT", "10", 1);
     if (self.rank == 0)
         puts("\nSelf-test");
-    const verdict opened = result_of(rig_open(&self.stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    const finding opened =
+        result_of(harness_open(&self.stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
     const bool good = report(self.rank, "a queue can be made", opened) == HOLDS && try_all(&self);
     if (self.rank == 0)
         puts(good ? "The self-test has passed." : "The self-test has FAILED.");

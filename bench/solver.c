@@ -1,8 +1,9 @@
+/* The halo benchmark's iteration of conjugate gradients. */
 #include "solver.h"
 
 static void sum_up(const solver *self, enum solver_scalar which)
 {
-    rig *stream = self->grid->rig;
+    harness *stream = self->grid->stream;
     double *scalar = self->vectors.scalars + which;
     const bool staged = self->mode == MODE_STAGED;
     if (self->mode >= MODE_DIRECT)
@@ -10,15 +11,15 @@ static void sum_up(const solver *self, enum solver_scalar which)
     if (self->mode > MODE_STAGED)
         return;
     if (staged)
-        rig_copy(stream, (char *)self->pinned, (char *)scalar, sizeof(double));
-    rig_sync(stream);
+        harness_copy(stream, (char *)self->pinned, (char *)scalar, sizeof(double));
+    harness_sync(stream);
     MPI_Allreduce(MPI_IN_PLACE, staged ? self->pinned : scalar, 1, MPI_DOUBLE, MPI_SUM,
                   self->grid->comm);
     if (staged)
-        rig_copy(stream, (char *)scalar, (char *)self->pinned, sizeof(double));
+        harness_copy(stream, (char *)scalar, (char *)self->pinned, sizeof(double));
 }
 
-static double *zeros(rig *stream, size_t bytes)
+static double *zeros(harness *stream, size_t bytes)
 {
     void *memory;
     MPIX_GpuAlloc_mem((MPI_Aint)bytes, stream->queue, (void *)&memory);
@@ -27,13 +28,13 @@ static double *zeros(rig *stream, size_t bytes)
 
 solver solver_create(const domain *grid, enum mode mode, double *const fields[2])
 {
-    rig *stream = grid->rig;
+    harness *stream = grid->stream;
     const solver self = {grid,
                          mode,
                          {fields[0], fields[1], zeros(stream, grid->bytes),
                           zeros(stream, grid->bytes),
                           zeros(stream, SOLVER_SCALARS * sizeof(double))},
-                         (double *)rig_alloc(stream, RIG_PINNED, sizeof(double))};
+                         (double *)harness_alloc(stream, HARNESS_PINNED, sizeof(double))};
     tile_solve(stream, &grid->part, self.vectors, SOLVER_UPDATE);
     sum_up(&self, SOLVER_RESIDUAL);
     return self;
@@ -42,26 +43,26 @@ solver solver_create(const domain *grid, enum mode mode, double *const fields[2]
 void solver_iterate(const solver *self)
 {
     const domain *grid = self->grid;
-    tile_solve(grid->rig, &grid->part, self->vectors, SOLVER_APPLY);
+    tile_solve(grid->stream, &grid->part, self->vectors, SOLVER_APPLY);
     sum_up(self, SOLVER_CURVATURE);
-    tile_solve(grid->rig, &grid->part, self->vectors, SOLVER_UPDATE);
+    tile_solve(grid->stream, &grid->part, self->vectors, SOLVER_UPDATE);
     sum_up(self, SOLVER_RESIDUAL);
-    tile_solve(grid->rig, &grid->part, self->vectors, SOLVER_TURN);
+    tile_solve(grid->stream, &grid->part, self->vectors, SOLVER_TURN);
 }
 
 double solver_residual(const solver *self)
 {
-    rig_copy(self->grid->rig, (char *)self->pinned,
-             (char *)(self->vectors.scalars + SOLVER_RESIDUAL), sizeof(double));
-    rig_sync(self->grid->rig);
+    harness_copy(self->grid->stream, (char *)self->pinned,
+                 (char *)(self->vectors.scalars + SOLVER_RESIDUAL), sizeof(double));
+    harness_sync(self->grid->stream);
     return *self->pinned;
 }
 
 void solver_free(const solver *self)
 {
-    rig *stream = self->grid->rig;
+    harness *stream = self->grid->stream;
     MPIX_GpuFree_mem(self->vectors.solution, stream->queue);
     MPIX_GpuFree_mem(self->vectors.product, stream->queue);
     MPIX_GpuFree_mem(self->vectors.scalars, stream->queue);
-    rig_free(stream, RIG_PINNED, (char *)self->pinned);
+    harness_free(stream, HARNESS_PINNED, (char *)self->pinned);
 }

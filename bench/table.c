@@ -1,3 +1,4 @@
+/* Prints a benchmark's rows, and writes them as CSV. */
 #include "table.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Times a step that all ranks take together. */
 #include "timing.h"
 
 #include "options.h"
@@ -9,25 +10,25 @@ static void sample(const timing *job, int steps, int samples, double times[])
 {
     void *graph = NULL;
     if (job->captures) {
-        rig_capture(job->rig);
-        job->play(job->context, steps);
-        graph = rig_capture_end(job->rig);
+        harness_capture(job->stream);
+        job->enqueue(job->context, steps);
+        graph = harness_capture_end(job->stream);
     }
     for (int i = -1; i < samples; i++) {
-        rig_sync(job->rig);
-        rig_barrier(job->comm);
+        harness_sync(job->stream);
+        harness_barrier(job->comm);
         const double start = MPI_Wtime();
         if (graph)
-            rig_replay(job->rig, graph);
+            harness_replay(job->stream, graph);
         else
-            job->play(job->context, steps);
-        rig_sync(job->rig);
-        rig_barrier(job->comm);
+            job->enqueue(job->context, steps);
+        harness_sync(job->stream);
+        harness_barrier(job->comm);
         if (i >= 0)
             times[i] = (MPI_Wtime() - start) * 1e6 / steps;
     }
     if (graph)
-        rig_graph_free(job->rig, graph);
+        harness_graph_free(job->stream, graph);
 }
 
 void run_steps(const timing *job, int steps)

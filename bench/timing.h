@@ -2,14 +2,14 @@
 #ifndef BENCH_TIMING_H
 #define BENCH_TIMING_H
 
-#include "rig/rig.h"
+#include "harness/harness.h"
 #include "table.h"
 
 typedef struct timing {
-    rig *rig;
+    harness *stream;
     MPI_Comm comm;
     bool captures; /* a sample's steps, as one graph */
-    void (*play)(void *context, int steps);
+    void (*enqueue)(void *context, int steps);
     void *context;
 } timing;
 

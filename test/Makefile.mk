@@ -1,34 +1,43 @@
-EXTRA_DIST += test/run test/programs.sh test/install.sh test/examples.sh test/tap.sh test/lanes.sh \
-    test/network.sh test/two-nodes test/patched.sh test/endings.c test/deaths.sh \
-    test/models.sh test/model/pair.pml test/model/ring.pml test/yield.c \
-    test/bindings.sh test/python.sh test/release.sh test/pool.sh test/pool-hosts
+EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/yield.c test/programs/finalize.c \
+    test/model/direct.pml test/model/pair.pml test/scripts/bindings.sh test/scripts/examples.sh \
+    test/scripts/install.sh test/scripts/models.sh test/scripts/multinode.sh \
+    test/scripts/parallel.sh test/scripts/patched.sh test/scripts/pool.sh test/scripts/python.sh \
+    test/scripts/rank-failures.sh test/scripts/release.sh test/scripts/tap.sh test/scripts/tools.sh
 
 if WITH_CMOCKA
-check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer test/kills \
-    test/leftovers test/request-cost test/unheard
+check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer \
+    test/random-kill test/unfreed-queue test/request-cost test/unreported-error
 check_LTLIBRARIES += test/profiler.la
 
-test_suite_SOURCES = test/grid.c test/grid.h test/log.c test/log.h \
-    test/footprint.c test/footprint.h test/program.c test/program.h test/stop.c test/stop.h \
-    test/suite.c test/support.c test/support.h test/types.c test/types.h \
-    test/cases/datatypes.c test/cases/direct.c test/cases/errors.c test/cases/faults.c \
-    test/cases/graphs.c test/cases/grids.c test/cases/halo-errors.c test/cases/matching.c \
-    test/cases/memory.c test/cases/meshes.c test/cases/pairing.c test/cases/persistent.c \
-    test/cases/queues.c test/cases/random.c test/cases/scale.c test/cases/stopped.c \
-    test/cases/imports.c test/cases/network.c test/cases/scenes.c test/cases/stalls.c \
-    test/cases/checks.c test/cases/stats.c test/cases/limits.c test/cases/field.c \
-    test/cases/hazards.c test/cases/soak.c test/twins.c test/twins.h \
-    test/cases/movements.c test/cases/reductions.c test/cases/meetings.c test/cases/kernels.c \
-    test/cases/engines.c test/cases/bindings.c test/cases/process.c \
-    test/cases/streams.c test/cases/leaks.c
-test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/bench -I$(srcdir)/test
-test_suite_LDADD = bench/librig.la -lcmocka -ldl -lm
+test_suite_SOURCES = test/suite.c test/support/collectives.c test/support/collectives.h \
+    test/support/footprint.c test/support/footprint.h test/support/grid.c test/support/grid.h \
+    test/support/log.c test/support/log.h test/support/random-program.c \
+    test/support/random-program.h test/support/stop.c test/support/stop.h test/support/support.c \
+    test/support/support.h test/support/types.c test/support/types.h test/support/cuda-driver.h
+test_suite_SOURCES += test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
+    test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
+    test/cases/coll-progress.c test/cases/coll-reductions.c test/cases/copy-engines.c \
+    test/cases/cpu-free.c test/cases/datatypes.c test/cases/device-calls.c test/cases/direct.c \
+    test/cases/errors.c test/cases/gpu-runtime.c test/cases/graphs.c test/cases/grids.c \
+    test/cases/halo-errors.c test/cases/leaks.c test/cases/limits.c test/cases/matching.c \
+    test/cases/memory.c test/cases/meshes.c test/cases/multinode.c test/cases/network.c \
+    test/cases/pairing.c test/cases/pending-waits.c test/cases/persistent.c test/cases/process.c \
+    test/cases/queues.c test/cases/random.c test/cases/request-import.c test/cases/scale.c \
+    test/cases/soak.c test/cases/stalls.c test/cases/stats.c test/cases/streams.c \
+    test/cases/timeouts.c
+test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test -I$(srcdir)/test/support
+test_suite_LDADD = $(test_kernels) harness/libharness.la -lcmocka -ldl -lm
 test_suite_LDFLAGS = -no-install
+if WITH_GPU
+test_kernels = test/libkernels.la
+check_LTLIBRARIES += test/libkernels.la
+test_libkernels_la_SOURCES = test/support/gate-kernel.cu
 if WITH_CUDA
-check_LTLIBRARIES += test/liblate.la
-test_liblate_la_SOURCES = test/late-kernel.cu
-test_suite_LDADD += test/liblate.la
+test_libkernels_la_SOURCES += test/support/late-kernel.cu
+test_suite_SOURCES += test/support/cuda-driver.c
 endif
+endif
+test/support/gate-kernel.lo: harness/vendor.h $(kernel_headers)
 
 test_units_SOURCES = test/units.c
 test_units_LDADD = mpix_gpu/libutil.la -lcmocka
@@ -44,32 +53,29 @@ test_diagnoses_CPPFLAGS = $(AM_CPPFLAGS)
 test_diagnoses_LDADD = -lcmocka
 test_diagnoses_LDFLAGS = -no-install
 
-test_dead_peer_SOURCES = test/dead-peer.c
-test_dead_peer_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_dead_peer_LDADD = bench/librig.la
+test_dead_peer_SOURCES = test/programs/dead-peer.c
+test_dead_peer_LDADD = harness/libharness.la
 test_dead_peer_LDFLAGS = -no-install
 
-test_unheard_SOURCES = test/unheard.c
-test_unheard_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_unheard_LDADD = bench/librig.la
-test_unheard_LDFLAGS = -no-install
+test_unreported_error_SOURCES = test/programs/unreported-error.c
+test_unreported_error_LDADD = harness/libharness.la
+test_unreported_error_LDFLAGS = -no-install
 
-test_kills_SOURCES = test/kills.c
-test_kills_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_kills_LDADD = bench/librig.la
-test_kills_LDFLAGS = -no-install
+test_random_kill_SOURCES = test/programs/random-kill.c
+test_random_kill_LDADD = harness/libharness.la
+test_random_kill_LDFLAGS = -no-install
 
-test_leftovers_SOURCES = test/leftovers.c
-test_leftovers_LDADD = $(our_library)
-test_leftovers_LDFLAGS = -no-install
+test_unfreed_queue_SOURCES = test/programs/unfreed-queue.c
+test_unfreed_queue_LDADD = $(our_library)
+test_unfreed_queue_LDFLAGS = -no-install
 
-test_request_cost_SOURCES = test/request-cost.c bench/table.c
-test_request_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_request_cost_LDADD = bench/librig.la
+test_request_cost_SOURCES = test/programs/request-cost.c bench/table.c
+test_request_cost_CPPFLAGS = $(test_suite_CPPFLAGS) -I$(srcdir)/bench
+test_request_cost_LDADD = harness/libharness.la
 test_request_cost_LDFLAGS = -no-install
 
 # The paths only make libtool build shared libraries; they are never installed.
-test_profiler_la_SOURCES = test/profiler.c
+test_profiler_la_SOURCES = test/support/profiler.c
 test_profiler_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 test_profiler_la_LIBADD = -ldl
 
@@ -97,9 +103,9 @@ test_riders_CPPFLAGS = $(test_suite_CPPFLAGS)
 test_riders_LDADD = -lcmocka
 test_riders_LDFLAGS = -no-install
 
-test_entry_cost_SOURCES = test/entry-cost.c bench/table.c
-test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_entry_cost_LDADD = bench/librig.la -ldl
+test_entry_cost_SOURCES = test/programs/entry-cost.c bench/table.c
+test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS) -I$(srcdir)/bench
+test_entry_cost_LDADD = harness/libharness.la -ldl
 test_entry_cost_LDFLAGS = -no-install
 endif
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "rig/pattern.h"
+#include "harness/pattern.h"
 #include "stop.h"
 #include "types.h"
 
@@ -13,26 +13,23 @@ enum { STALE = 99 };
 typedef struct relay {
     typed sent, received;
     char *out, *in;
-    enum rig_memory memory[2];
+    enum harness_memory memory[2];
     MPIX_GpuRequest requests[2];
     MPI_Status statuses[2];
 } relay;
 
-static relay relay_create(typed sent, typed received, enum rig_memory out, enum rig_memory in)
+static relay relay_create(typed sent, typed received, enum harness_memory out,
+                          enum harness_memory in)
 {
-    return (relay){sent,
-                   received,
-                   rig_alloc(stream, out, sent.room),
-                   rig_alloc(stream, in, received.room),
-                   {out, in},
-                   {0},
-                   {{0}}};
+    return (relay){
+        sent, received, alloc_memory(out, sent.room), alloc_memory(in, received.room), {out, in},
+        {0},  {{0}}};
 }
 
 static void relay_fill(const relay *self, int round)
 {
-    rig_fill(stream, self->out, self->sent.room, (uint64_t)round * size + rank);
-    rig_fill(stream, self->in, self->received.room, STALE);
+    harness_fill(stream, self->out, self->sent.room, (uint64_t)round * size + rank);
+    harness_fill(stream, self->in, self->received.room, STALE);
 }
 
 static void relay_match(relay *self)
@@ -84,11 +81,11 @@ static char *patterned(size_t bytes, uint64_t seed)
 {
     char *room = host_memory(bytes);
     for (size_t i = 0; i < bytes; i++)
-        room[i] = (char)rig_pattern(seed, i);
+        room[i] = (char)harness_pattern(seed, i);
     return room;
 }
 
-/* All of the room: what the message did not reach must be as it was. */
+/* This compares the whole buffer: the bytes that the message did not reach must be unchanged. */
 static void relay_check(const relay *self, int round)
 {
     const typed *sent = &self->sent, *received = &self->received;
@@ -109,8 +106,8 @@ static void relay_destroy(relay *self)
     for (int i = 0; i < 2 && self->requests[i]; i++)
         OK(MPIX_GpuRequest_free(&self->requests[i]));
     EXPECT_DATA();
-    rig_free(stream, self->memory[0], self->out);
-    rig_free(stream, self->memory[1], self->in);
+    free_memory(self->memory[0], self->out);
+    free_memory(self->memory[1], self->in);
 }
 
 static void relay_once(relay self, enum way way)
@@ -128,10 +125,10 @@ static void relay_once(relay self, enum way way)
 static void relay_every_way(typed sent, typed received)
 {
     for (enum way way = 0; way < WAYS; way++)
-        relay_once(relay_create(sent, received, RIG_NATIVE, RIG_NATIVE), way);
+        relay_once(relay_create(sent, received, HARNESS_NATIVE, HARNESS_NATIVE), way);
 }
 
-/* Enough elements for the bytes, in a room of a few MiB at most. */
+/* Takes enough elements to hold the bytes, in a buffer of a few MiB at most. */
 static typed random_elements(uint64_t *seed, size_t bytes, bool receives)
 {
     for (;;) {
@@ -153,9 +150,10 @@ TEST(random_types_arrive_as_mpi_packs_them)
         typed received = random_elements(&seed, sent.bytes, true);
         const typed plain = typed_of(MPI_BYTE, (int)sent.bytes, 0);
         const uint64_t sides = draw(&seed, 5);
-        enum rig_memory memory[2];
+        enum harness_memory memory[2];
         for (int i = 0; i < 2; i++)
-            memory[i] = draw(&seed, 2) ? RIG_NATIVE : (enum rig_memory)draw(&seed, RIG_POOL + 1);
+            memory[i] = draw(&seed, 2) ? HARNESS_NATIVE
+                                       : (enum harness_memory)draw(&seed, HARNESS_POOL + 1);
         relay_once(relay_create(sides == 0 ? plain : sent, sides == 1 ? plain : received, memory[0],
                                 memory[1]),
                    (enum way)draw(&seed, WAYS));
@@ -197,14 +195,14 @@ TEST(a_message_of_many_chunks_keeps_its_place)
     MPI_Type_free(&bits);
 }
 
-/* Each round is more than a lap of the 1 MiB ring, whose end so falls within a message. */
-TEST(a_message_across_the_rings_end_keeps_its_place)
+/* Each round sends more than the 1 MiB that the FIFO holds, so it wraps within a message. */
+TEST(a_message_that_wraps_round_the_fifo_keeps_its_place)
 {
     enum { BLOCKS = 3203, BLOCK = 5, MESSAGES = 70 };
     MPI_Datatype runs = strided(BLOCKS, BLOCK, BLOCK + 2, MPI_BYTE);
     const typed sides[] = {typed_of(runs, 1, 0), typed_of(MPI_BYTE, BLOCKS * BLOCK, 3)};
     for (int round = 0; round < 2; round++) {
-        relay self = relay_create(sides[round], sides[!round], RIG_NATIVE, RIG_NATIVE);
+        relay self = relay_create(sides[round], sides[!round], HARNESS_NATIVE, HARNESS_NATIVE);
         for (int i = 0; i < MESSAGES; i++) {
             relay_fill(&self, i);
             relay_enqueue(&self, SENDRECV);
@@ -264,8 +262,8 @@ TEST(a_truncated_message_fills_only_the_types_places)
 {
     for (int count = 10; count < 100000; count *= 90) {
         MPI_Datatype type = strided(count, 3, 5, MPI_SHORT);
-        relay self =
-            relay_create(typed_of(type, 2, 0), typed_of(type, 1, 0), RIG_NATIVE, RIG_NATIVE);
+        relay self = relay_create(typed_of(type, 2, 0), typed_of(type, 1, 0), HARNESS_NATIVE,
+                                  HARNESS_NATIVE);
         relay_fill(&self, 0);
         relay_enqueue(&self, SENDRECV);
         FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "truncated");
@@ -288,18 +286,18 @@ static MPI_Datatype at_addresses(char *first, char *second, int bytes)
 TEST(one_type_joins_two_allocations)
 {
     enum { BYTES = 4 << 20 };
-    char *first = buffer(BYTES), *second = buffer_of(RIG_PINNED, BYTES),
+    char *first = buffer(BYTES), *second = buffer_of(HARNESS_PINNED, BYTES),
          *in = buffer(2 * (size_t)BYTES);
     MPI_Datatype both = at_addresses(first, second, BYTES);
-    rig_fill(stream, first, BYTES, 1);
-    rig_fill(stream, second, BYTES, 2);
+    harness_fill(stream, first, BYTES, 1);
+    harness_fill(stream, second, BYTES, 2);
     OK(MPIX_GpuSendrecv(MPI_BOTTOM, 1, both, next, 0, in, 2 * (MPI_Count)BYTES, MPI_BYTE, previous,
                         0, QUEUE, MPI_STATUS_IGNORE));
-    rig_check(stream, in, BYTES, 1, 0);
-    rig_check(stream, in + BYTES, BYTES / 2, 2, 0);
+    harness_check(stream, in, BYTES, 1, 0);
+    harness_check(stream, in + BYTES, BYTES / 2, 2, 0);
     MPI_Type_free(&both);
 
-    both = at_addresses(first, buffer_of(RIG_PAGEABLE, BYTES), BYTES);
+    both = at_addresses(first, buffer_of(HARNESS_PAGEABLE, BYTES), BYTES);
     MPI_Datatype too_long = strided(64, 1, BYTES, MPI_BYTE);
     if (on_gpu()) {
         FAILS(MPIX_GpuSend(MPI_BOTTOM, 1, both, next, 0, QUEUE), MPI_ERR_BUFFER, "pageable");
@@ -309,22 +307,22 @@ TEST(one_type_joins_two_allocations)
     MPI_Type_free(&too_long);
 }
 
-/* So many that the stream's copies of them are given back and used again, far ahead of the stream,
- * while those of a request stay. */
+/* There are so many types that their tables in device memory are freed and used again, far ahead of
+ * the stream. The table of a request must stay. */
 TEST(a_type_may_be_freed_as_soon_as_the_call_returns)
 {
     enum { BLOCKS = 2000, SLOTS = 16 };
     MPI_Datatype kept = strided(50, 1, 3, MPI_INT), same = strided(50, 1, 3, MPI_INT);
     relay lasting =
-        relay_create(typed_of(kept, 1, 0), typed_of(kept, 1, 0), RIG_NATIVE, RIG_PAGEABLE);
+        relay_create(typed_of(kept, 1, 0), typed_of(kept, 1, 0), HARNESS_NATIVE, HARNESS_PAGEABLE);
     relay_match(&lasting);
     MPI_Type_free(&kept);
     lasting.sent.type = lasting.received.type = same;
 
     char *out = buffer((size_t)BLOCKS * SLOTS), *in = buffer(BLOCKS);
     uint64_t seed = 1;
-    rig_fill(stream, out, (size_t)BLOCKS * SLOTS, 5);
-    rig_delay(stream, 20000);
+    harness_fill(stream, out, (size_t)BLOCKS * SLOTS, 5);
+    harness_delay(stream, 20000);
     for (int round = 0; round < 120; round++) {
         int places[BLOCKS];
         MPI_Datatype type;
@@ -336,7 +334,7 @@ TEST(a_type_may_be_freed_as_soon_as_the_call_returns)
                             MPI_STATUS_IGNORE));
         MPI_Type_free(&type);
         for (int i = round; i < BLOCKS; i += BLOCKS / 4)
-            rig_check(stream, in + i, 1, 5, (size_t)places[i]);
+            harness_check(stream, in + i, 1, 5, (size_t)places[i]);
     }
     relay_fill(&lasting, 0);
     relay_enqueue(&lasting, EXCHANGE);
@@ -366,20 +364,20 @@ TEST(typed_messages_replay)
     NEED_GPU();
     for (int i = 0; i < 4 * WAYS; i++) {
         const enum way way = (enum way)(i % WAYS);
-        const enum rig_memory memory = i / WAYS % 2 ? RIG_PAGEABLE : RIG_NATIVE;
+        const enum harness_memory memory = i / WAYS % 2 ? HARNESS_PAGEABLE : HARNESS_NATIVE;
         MPI_Datatype type = strided(i < 2 * WAYS ? 100 : 20000, 1, 2, MPI_DOUBLE);
         relay self = relay_create(typed_of(type, 1, 0), typed_of(type, 1, 0), memory, memory);
         if (way >= EXCHANGE)
             relay_match(&self);
-        rig_capture(stream);
+        harness_capture(stream);
         relay_enqueue(&self, way);
-        void *graph = rig_capture_end(stream);
+        void *graph = harness_capture_end(stream);
         for (int round = 0; round < 3; round++) {
             relay_fill(&self, round);
-            rig_replay(stream, graph);
+            harness_replay(stream, graph);
             relay_check(&self, round);
         }
-        rig_graph_free(stream, graph);
+        harness_graph_free(stream, graph);
         relay_destroy(&self);
         MPI_Type_free(&type);
     }
@@ -398,8 +396,8 @@ TEST(typed_messages_need_no_cpu)
     NEED_CPU_FREE();
     for (int count = 100; count <= 100000; count *= 1000) {
         MPI_Datatype type = strided(count, 1, 2, MPI_DOUBLE);
-        relay self =
-            relay_create(typed_of(type, 1, 0), typed_of(type, 1, 0), RIG_NATIVE, RIG_NATIVE);
+        relay self = relay_create(typed_of(type, 1, 0), typed_of(type, 1, 0), HARNESS_NATIVE,
+                                  HARNESS_NATIVE);
         relay_match(&self);
         run_while_stopped(relay_all_ways, &self);
         relay_check(&self, WAYS - 1);
@@ -408,13 +406,31 @@ TEST(typed_messages_need_no_cpu)
     }
 }
 
+TEST(a_face_of_a_256_cube_arrives)
+{
+    enum { SIDE = 256, FACE = SIDE * SIDE };
+    MPI_Datatype face;
+    char *cube = buffer((size_t)FACE * SIDE), *in = buffer(FACE), *wanted = host_memory(FACE);
+    MPI_Type_create_subarray(3, (int[]){SIDE, SIDE, SIDE}, (int[]){SIDE, SIDE, 1}, (int[]){0, 0, 5},
+                             MPI_ORDER_C, MPI_BYTE, &face);
+    MPI_Type_commit(&face);
+    harness_fill(stream, cube, (size_t)FACE * SIDE, (uint64_t)rank);
+    OK(MPIX_GpuSendrecv(cube, 1, face, next, 0, in, FACE, MPI_BYTE, previous, 0, QUEUE,
+                        MPI_STATUS_IGNORE));
+    MPI_Type_free(&face);
+    for (size_t i = 0; i < FACE; i++)
+        wanted[i] = (char)harness_pattern((uint64_t)previous, i * SIDE + 5);
+    EXPECT_BYTES(in, wanted, FACE);
+    free(wanted);
+}
+
 GROUP(datatypes, CASE(random_types_arrive_as_mpi_packs_them),
       CASE(a_matrix_is_transposed_on_the_way), CASE(a_message_of_many_chunks_keeps_its_place),
-      CASE(a_message_across_the_rings_end_keeps_its_place),
+      CASE(a_message_that_wraps_round_the_fifo_keeps_its_place),
       CASE(pairs_with_padding_need_no_derived_type),
       CASE(a_cyclic_array_gives_the_places_worked_out_by_hand),
       CASE(the_large_count_constructors_work_too),
       CASE(a_truncated_message_fills_only_the_types_places), CASE(one_type_joins_two_allocations),
       CASE(a_type_may_be_freed_as_soon_as_the_call_returns),
       CASE(a_type_that_nests_too_deep_is_refused), CASE(typed_messages_replay),
-      CASE(typed_messages_need_no_cpu));
+      CASE(typed_messages_need_no_cpu), CASE(a_face_of_a_256_cube_arrives));

@@ -10,9 +10,9 @@ TEST(every_size_and_alignment_arrives)
     char *out = buffer(6 * MIB);
     for (int i = 0; i < COUNT_OF(sizes); i++)
         for (int j = 0; j < COUNT_OF(skews) && (j < 3 || sizes[i] < MIB); j++) {
-            const guarded in = guarded_create(RIG_NATIVE, sizes[i], skews[j][1]);
+            const guarded in = guarded_create(HARNESS_NATIVE, sizes[i], skews[j][1]);
             const MPI_Count count = (MPI_Count)sizes[i];
-            rig_fill(stream, out + skews[j][0], sizes[i], (uint64_t)rank + i);
+            harness_fill(stream, out + skews[j][0], sizes[i], (uint64_t)rank + i);
             OK(MPIX_GpuSendrecv(out + skews[j][0], count, MPI_BYTE, next, i, in.data, count,
                                 MPI_BYTE, previous, i, QUEUE, MPI_STATUS_IGNORE));
             guarded_check(&in, sizes[i], (uint64_t)previous + i);
@@ -21,20 +21,20 @@ TEST(every_size_and_alignment_arrives)
 
 TEST(a_message_passes_round_the_ring_in_stream_order)
 {
-    char *token = buffer(MIB), *seen = buffer_of(RIG_PINNED, 1);
+    char *token = buffer(MIB), *seen = buffer_of(HARNESS_PINNED, 1);
     const int laps = rounds(60);
     *seen = 0;
-    rig_copy(stream, token, seen, 1);
+    harness_copy(stream, token, seen, 1);
     for (int lap = 0; lap < laps; lap++) {
         const MPI_Count bytes = lap % 3 == 2 ? (MPI_Count)MIB : 8;
         if (rank != 0)
             OK(MPIX_GpuRecv(token, bytes, MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
-        rig_step(stream, token, token);
+        harness_step(stream, token, token);
         OK(MPIX_GpuSend(token, bytes, MPI_BYTE, next, 0, QUEUE));
         if (rank == 0)
             OK(MPIX_GpuRecv(token, bytes, MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
     }
-    rig_copy(stream, seen, token, 1);
+    harness_copy(stream, seen, token, 1);
     OK(MPIX_GpuQueue_wait(QUEUE));
     assert_int_equal(*seen, (char)(rank ? (laps - 1) * size + rank + 1 : laps * size));
 }
@@ -44,12 +44,12 @@ TEST(sixteen_small_sends_complete_without_their_receives)
     enum { MEDIUM = 20 };
     char *medium = buffer(32 * KIB), *small = buffer(16 * KIB), *in = buffer(32 * KIB);
     MPIX_GpuRequest requests[MEDIUM];
-    rig_fill(stream, medium, 32 * KIB, 99);
-    /* These may use the ring too, but not the room that the small ones are promised. */
+    harness_fill(stream, medium, 32 * KIB, 99);
+    /* These may use the FIFO too, but not the room that is reserved for the small ones. */
     for (int i = 0; i < MEDIUM; i++)
         OK(MPIX_GpuIsend(medium, 32 * KIB, MPI_BYTE, next, 99, QUEUE, &requests[i]));
     for (int i = 0; i < 16; i++) {
-        rig_fill(stream, small, 16 * KIB, (uint64_t)i);
+        harness_fill(stream, small, 16 * KIB, (uint64_t)i);
         OK(MPIX_GpuSend(small, 16 * KIB, MPI_BYTE, next, i, QUEUE));
     }
     OK(MPIX_GpuQueue_wait(QUEUE));
@@ -58,7 +58,7 @@ TEST(sixteen_small_sends_complete_without_their_receives)
         const size_t bytes = i < 16 ? 16 * KIB : 32 * KIB;
         const int tag = i < 16 ? i : 99;
         OK(MPIX_GpuRecv(in, (MPI_Count)bytes, MPI_BYTE, previous, tag, QUEUE, MPI_STATUS_IGNORE));
-        rig_check(stream, in, bytes, (uint64_t)tag, 0);
+        harness_check(stream, in, bytes, (uint64_t)tag, 0);
     }
     OK(MPIX_GpuWaitall(MEDIUM, requests, MPI_STATUSES_IGNORE));
 }
@@ -68,15 +68,15 @@ TEST(a_fast_sender_is_held_back_and_loses_nothing)
     char *data = buffer(32 * KIB);
     uint64_t seed = 1;
     if (rank == 1)
-        rig_delay(stream, 30000);
+        harness_delay(stream, 30000);
     for (int i = 0; rank < 2 && i < 200 + rounds(1000); i++) {
         const size_t bytes = draw(&seed, i % 8 ? 16 * KIB : 32 * KIB);
         if (rank == 0) {
-            rig_fill(stream, data, bytes, (uint64_t)i);
+            harness_fill(stream, data, bytes, (uint64_t)i);
             OK(MPIX_GpuSend(data, (MPI_Count)bytes, MPI_BYTE, 1, i, QUEUE));
         } else {
             OK(MPIX_GpuRecv(data, 32 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
-            rig_check(stream, data, bytes, (uint64_t)i, 0);
+            harness_check(stream, data, bytes, (uint64_t)i, 0);
         }
     }
 }
@@ -85,8 +85,8 @@ TEST(a_shorter_message_leaves_the_rest_alone)
 {
     static const size_t lengths[] = {0, 5, 20 * KIB, 70001};
     char *out = buffer(MIB);
-    rig_fill(stream, out, MIB, 1);
-    const guarded in = guarded_create(RIG_NATIVE, MIB, 0);
+    harness_fill(stream, out, MIB, 1);
+    const guarded in = guarded_create(HARNESS_NATIVE, MIB, 0);
     for (int i = 0; i < COUNT_OF(lengths); i++) {
         MPI_Status status;
         OK(MPIX_GpuSendrecv(out, (MPI_Count)lengths[i], MPI_BYTE, next, 4, in.data, MIB, MPI_BYTE,
@@ -97,7 +97,8 @@ TEST(a_shorter_message_leaves_the_rest_alone)
     }
 }
 
-/* A receive may read ahead, as far as its buffer is long. The large ones go round the ring. */
+/* A receive may read ahead, as far as its buffer is long. The large messages wrap round the
+ * FIFO. */
 TEST(a_receive_takes_nothing_of_the_messages_behind_its_own)
 {
     enum { BATCH = 12 };
@@ -106,18 +107,18 @@ TEST(a_receive_takes_nothing_of_the_messages_behind_its_own)
     uint64_t seed = 5;
     for (int round = 0; round < 9 * COUNT_OF(rooms); round++) {
         const size_t room = rooms[round % COUNT_OF(rooms)];
-        const guarded in = guarded_create(RIG_NATIVE, room, round % 2 ? 0 : (size_t)round);
+        const guarded in = guarded_create(HARNESS_NATIVE, room, round % 2 ? 0 : (size_t)round);
         size_t lengths[BATCH];
         MPI_Status statuses[BATCH];
         for (int i = 0; i < BATCH; i++) {
             lengths[i] = i % 2 ? room : draw(&seed, room);
-            rig_fill(stream, out, lengths[i], (uint64_t)round + i);
+            harness_fill(stream, out, lengths[i], (uint64_t)round + i);
             OK(MPIX_GpuSend(out, (MPI_Count)lengths[i], MPI_BYTE, next, i, QUEUE));
         }
         OK(MPIX_GpuQueue_wait(QUEUE));
         barrier();
         for (int i = 0; i < BATCH; i++) {
-            guarded_spoil(&in);
+            guarded_poison(&in);
             OK(MPIX_GpuRecv(in.data, (MPI_Count)room, MPI_BYTE, previous, MPI_ANY_TAG, QUEUE,
                             &statuses[i]));
             guarded_check(&in, lengths[i], (uint64_t)round + i);
@@ -131,10 +132,10 @@ TEST(a_receive_takes_nothing_of_the_messages_behind_its_own)
 static void truncate_once(size_t length, size_t room, bool arrives_first)
 {
     char *out = buffer(length);
-    const guarded in = guarded_create(RIG_NATIVE, room, 1);
+    const guarded in = guarded_create(HARNESS_NATIVE, room, 1);
     MPIX_GpuRequest send;
     MPI_Status status;
-    rig_fill(stream, out, length, 2);
+    harness_fill(stream, out, length, 2);
     OK(MPIX_GpuIsend(out, (MPI_Count)length, MPI_BYTE, next, 7, QUEUE, &send));
     if (arrives_first)
         OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 8, NULL, 0, MPI_BYTE, previous, 8, QUEUE,
@@ -162,9 +163,9 @@ TEST(a_rank_sends_to_itself)
 {
     char *out = buffer(6 * MIB);
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        const guarded in = guarded_create(RIG_NATIVE, sizes[i], 0);
+        const guarded in = guarded_create(HARNESS_NATIVE, sizes[i], 0);
         MPIX_GpuRequest receive;
-        rig_fill(stream, out, sizes[i], (uint64_t)i);
+        harness_fill(stream, out, sizes[i], (uint64_t)i);
         OK(MPIX_GpuIrecv(in.data, (MPI_Count)sizes[i], MPI_BYTE, rank, 0, QUEUE, &receive));
         OK(MPIX_GpuSend(out, (MPI_Count)sizes[i], MPI_BYTE, rank, 0, QUEUE));
         OK(MPIX_GpuWait(&receive, MPI_STATUS_IGNORE));
@@ -175,7 +176,7 @@ TEST(a_rank_sends_to_itself)
 
 TEST(no_peer_and_null_requests_do_nothing)
 {
-    const guarded in = guarded_create(RIG_NATIVE, 8, 0);
+    const guarded in = guarded_create(HARNESS_NATIVE, 8, 0);
     MPIX_GpuRequest requests[3] = {MPIX_GPU_REQUEST_NULL};
     MPI_Status statuses[3], status;
     OK(MPIX_GpuSend(NULL, 8, MPI_BYTE, MPI_PROC_NULL, 0, QUEUE));
@@ -194,15 +195,15 @@ TEST(no_peer_and_null_requests_do_nothing)
     OK(MPIX_GpuWaitall(0, NULL, MPI_STATUSES_IGNORE));
 }
 
-/* Long enough for the idle blocks to leave their lanes to the leader. */
+/* The peer is so late that the idle blocks exit, and leave their slices to the leader. */
 TEST(a_large_message_survives_a_late_peer)
 {
     char *out = buffer(MIB);
-    const guarded in = guarded_create(RIG_NATIVE, MIB, 0);
+    const guarded in = guarded_create(HARNESS_NATIVE, MIB, 0);
     for (int late = 0; late < 2; late++) {
-        rig_fill(stream, out, MIB, (uint64_t)late);
+        harness_fill(stream, out, MIB, (uint64_t)late);
         if (rank == late)
-            rig_delay(stream, 150000);
+            harness_delay(stream, 150000);
         OK(MPIX_GpuSendrecv(out, MIB, MPI_BYTE, next, 0, in.data, MIB, MPI_BYTE, previous, 0, QUEUE,
                             MPI_STATUS_IGNORE));
         guarded_check(&in, MIB, (uint64_t)late);
@@ -221,7 +222,7 @@ static void await_reply_behind(size_t bytes, size_t reply_bytes, bool persistent
         OK(MPIX_GpuSend_init(reply, count, MPI_BYTE, 0, 1, QUEUE, &answer));
     if (persistent)
         OK(MPIX_GpuMatchall(1, &answer));
-    rig_fill(stream, rank ? reply : large, rank ? reply_bytes : bytes, 3);
+    harness_fill(stream, rank ? reply : large, rank ? reply_bytes : bytes, 3);
     if (rank == 0)
         OK(MPIX_GpuIsend(large, (MPI_Count)bytes, MPI_BYTE, 1, 0, QUEUE, &send));
     else
@@ -233,8 +234,8 @@ static void await_reply_behind(size_t bytes, size_t reply_bytes, bool persistent
     else
         OK(MPIX_GpuSend(reply, count, MPI_BYTE, 0, 1, QUEUE));
     OK(MPIX_GpuWait(&send, MPI_STATUS_IGNORE));
-    rig_check(stream, large, bytes, 3, 0);
-    rig_check(stream, reply, reply_bytes, 3, 0);
+    harness_check(stream, large, bytes, 3, 0);
+    harness_check(stream, reply, reply_bytes, 3, 0);
 }
 
 TEST(any_wait_advances_a_large_message)
@@ -249,9 +250,9 @@ TEST(any_wait_advances_a_large_message)
 TEST(a_freed_request_still_completes)
 {
     char *out = buffer(MIB);
-    const guarded in = guarded_create(RIG_NATIVE, MIB, 0);
+    const guarded in = guarded_create(HARNESS_NATIVE, MIB, 0);
     MPIX_GpuRequest send, receive;
-    rig_fill(stream, out, MIB, (uint64_t)rank);
+    harness_fill(stream, out, MIB, (uint64_t)rank);
     OK(MPIX_GpuIsend(out, MIB, MPI_BYTE, next, 0, QUEUE, &send));
     OK(MPIX_GpuIrecv(in.data, MIB, MPI_BYTE, previous, 0, QUEUE, &receive));
     OK(MPIX_GpuRequest_free(&send));
@@ -274,7 +275,7 @@ TEST(freed_requests_neither_run_out_nor_block_a_test)
     OK(MPIX_GpuQueue_wait(QUEUE));
     barrier();
     if (rank == 0) {
-        rig_fill(stream, data, MIB, 1);
+        harness_fill(stream, data, MIB, 1);
         OK(MPIX_GpuIsend(data, MIB, MPI_BYTE, 1, 0, QUEUE, &send));
         OK(MPIX_GpuRequest_free(&send));
         OK(MPIX_GpuQueue_test(QUEUE, &done));
@@ -282,13 +283,13 @@ TEST(freed_requests_neither_run_out_nor_block_a_test)
     } else if (rank == 1) {
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 1, QUEUE, MPI_STATUS_IGNORE));
         OK(MPIX_GpuRecv(data, MIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
-        rig_check(stream, data, MIB, 1, 0);
+        harness_check(stream, data, MIB, 1, 0);
     }
 }
 
-TEST(a_new_send_pushes_those_that_found_the_ring_full)
+TEST(a_new_send_pushes_those_that_found_the_fifo_full)
 {
-    /* A barrier may overtake a far peer's credit. */
+    /* A barrier may overtake the credit of a peer on another node. */
     NEED(!has_network());
     enum { SENDS = 40, TAKEN = 30 };
     char *data = buffer(16 * KIB);
@@ -313,9 +314,9 @@ TEST(counts_are_in_elements_of_the_datatype)
     MPI_Type_dup(triple, &copy);
     MPI_Type_commit(&copy);
     char *out = buffer(240);
-    const guarded in = guarded_create(RIG_NATIVE, 400, 0);
+    const guarded in = guarded_create(HARNESS_NATIVE, 400, 0);
     MPI_Status status;
-    rig_fill(stream, out, 240, 5);
+    harness_fill(stream, out, 240, 5);
     OK(MPIX_GpuSendrecv(out, 10, copy, next, 0, in.data, 50, MPI_DOUBLE, previous, 0, QUEUE,
                         &status));
     MPI_Type_free(&copy);
@@ -337,5 +338,5 @@ GROUP(direct, CASE(every_size_and_alignment_arrives),
       CASE(no_peer_and_null_requests_do_nothing), CASE(a_large_message_survives_a_late_peer),
       CASE(any_wait_advances_a_large_message), CASE(a_freed_request_still_completes),
       CASE(freed_requests_neither_run_out_nor_block_a_test),
-      CASE(a_new_send_pushes_those_that_found_the_ring_full),
+      CASE(a_new_send_pushes_those_that_found_the_fifo_full),
       CASE(counts_are_in_elements_of_the_datatype));

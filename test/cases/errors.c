@@ -78,7 +78,7 @@ TEST(a_bad_message_is_refused_by_every_call)
 
 TEST(a_bad_start_starts_nothing)
 {
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
     MPIX_GpuRequest unmatched, direct, freed, stale, foreign;
     MPIX_GpuQueue other;
     OK(MPIX_GpuQueue_create(MPI_COMM_SELF, kind, stream->stream, MPI_INFO_NULL, &other));
@@ -149,14 +149,14 @@ TEST(creation_fails_on_every_rank_if_it_fails_on_one)
           MPI_ERR_ARG, "must be NULL");
     FAILS(MPIX_GpuQueue_create(world, kind, stream->stream, MPI_INFO_NULL, rank ? &queue : NULL),
           MPI_ERR_ARG, "queue is null");
-    if (rig_best_kind() != MPIX_GPU_STREAM_HIP)
+    if (harness_best_kind() != MPIX_GPU_STREAM_HIP)
         FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_HIP, NULL, MPI_INFO_NULL, &queue),
               MPI_ERR_UNSUPPORTED_OPERATION, "HIP");
-    if (rig_best_kind() != MPIX_GPU_STREAM_CUDA)
+    if (harness_best_kind() != MPIX_GPU_STREAM_CUDA)
         FAILS(MPIX_GpuQueue_create(world, MPIX_GPU_STREAM_CUDA, NULL, MPI_INFO_NULL, &queue),
               MPI_ERR_UNSUPPORTED_OPERATION, "CUDA");
     assert_null(queue);
-    assert_true(rig_best_kind() != kind || count_descriptors() == descriptors);
+    assert_true(harness_best_kind() != kind || count_descriptors() == descriptors);
 }
 
 static void expect_refusal_of(const char *name, const char *value, int error)
@@ -197,8 +197,8 @@ TEST(a_bad_setting_is_named)
 
 static int handled;
 
-static void note_error(MPI_Comm *comm, int *error,
-                       ...) /* NOLINT(readability-non-const-parameter) */
+static void record_error(MPI_Comm *comm, int *error,
+                         ...) /* NOLINT(readability-non-const-parameter) */
 {
     (void)comm;
     handled = *error;
@@ -210,7 +210,7 @@ TEST(errors_go_to_the_handler_that_the_communicator_had)
     MPI_Errhandler handler;
     MPIX_GpuQueue queue;
     MPI_Comm_dup(MPI_COMM_SELF, &comm);
-    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_create_errhandler(record_error, &handler);
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
     OK(MPIX_GpuQueue_create(comm, kind, stream->stream, MPI_INFO_NULL, &queue));

@@ -1,4 +1,4 @@
-/* Capture and replay. */
+/* Calls that are captured into a graph, and replayed. */
 #include "support.h"
 
 static const size_t sizes[] = {40, 20 * KIB, MIB};
@@ -6,23 +6,23 @@ static const size_t sizes[] = {40, 20 * KIB, MIB};
 typedef void body(ring *link);
 
 /* Replays on all ranks, then on the even ones only, with plain calls in between. */
-static void replay(body *enqueue, enum rig_memory memory)
+static void replay(body *enqueue, enum harness_memory memory)
 {
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         ring link = ring_create(memory, memory, sizes[i], 0);
-        rig_capture(stream);
+        harness_capture(stream);
         enqueue(&link);
-        void *graph = rig_capture_end(stream);
+        void *graph = harness_capture_end(stream);
         for (int round = 0; round < 7; round++) {
             ring_fill(&link, round);
             if (round == 3 || (round > 3 && rank % 2))
                 enqueue(&link);
             else
-                rig_replay(stream, graph);
+                harness_replay(stream, graph);
             ring_check(&link, round);
         }
         EXPECT_DATA();
-        rig_graph_free(stream, graph);
+        harness_graph_free(stream, graph);
     }
 }
 
@@ -35,7 +35,7 @@ static void start_and_wait(ring *link)
 {
     OK(MPIX_GpuStart(&link->requests[0]));
     OK(MPIX_GpuStart(&link->requests[1]));
-    rig_delay(stream, 10);
+    harness_delay(stream, 10);
     OK(MPIX_GpuWaitall(2, link->requests, MPI_STATUSES_IGNORE));
 }
 
@@ -51,13 +51,13 @@ static void send_and_receive(ring *link)
 TEST(an_exchange_replays)
 {
     NEED_GPU();
-    replay(exchange, RIG_NATIVE);
+    replay(exchange, HARNESS_NATIVE);
 }
 
 TEST(starts_and_waits_replay)
 {
     NEED_GPU();
-    replay(start_and_wait, RIG_NATIVE);
+    replay(start_and_wait, HARNESS_NATIVE);
 }
 
 TEST(direct_calls_replay_beside_an_open_request)
@@ -65,47 +65,47 @@ TEST(direct_calls_replay_beside_an_open_request)
     NEED_GPU();
     MPIX_GpuRequest open;
     char *data = buffer(16);
-    rig_fill(stream, data, 8, 3);
-    replay(send_and_receive, RIG_NATIVE);
+    harness_fill(stream, data, 8, 3);
+    replay(send_and_receive, HARNESS_NATIVE);
 
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
-    rig_capture(stream);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
+    harness_capture(stream);
     send_and_receive(&link);
-    void *graph = rig_capture_end(stream);
+    void *graph = harness_capture_end(stream);
     OK(MPIX_GpuIrecv(data + 8, 8, MPI_BYTE, previous, 2, QUEUE, &open));
-    rig_replay(stream, graph);
+    harness_replay(stream, graph);
     OK(MPIX_GpuSend(data, 8, MPI_BYTE, next, 2, QUEUE));
     OK(MPIX_GpuWait(&open, MPI_STATUS_IGNORE));
-    rig_check(stream, data + 8, 8, 3, 0);
+    harness_check(stream, data + 8, 8, 3, 0);
     EXPECT_DATA();
-    rig_graph_free(stream, graph);
+    harness_graph_free(stream, graph);
 }
 
 TEST(a_graphs_own_allocation_can_be_a_buffer)
 {
     NEED_GPU();
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
-    rig_capture(stream);
-    char *own = rig_alloc(stream, RIG_POOL, MIB);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
+    harness_capture(stream);
+    char *own = harness_alloc(stream, HARNESS_POOL, MIB);
     OK(MPIX_GpuSendrecv(link.out, MIB, MPI_BYTE, next, 0, own, MIB, MPI_BYTE, previous, 0, QUEUE,
                         MPI_STATUS_IGNORE));
-    rig_copy(stream, link.in.data, own, MIB);
-    rig_free(stream, RIG_POOL, own);
-    void *graph = rig_capture_end(stream);
+    harness_copy(stream, link.in.data, own, MIB);
+    harness_free(stream, HARNESS_POOL, own);
+    void *graph = harness_capture_end(stream);
     for (int round = 0; round < 2; round++) {
         ring_fill(&link, round);
-        rig_replay(stream, graph);
+        harness_replay(stream, graph);
         ring_check(&link, round);
     }
     EXPECT_DATA();
-    rig_graph_free(stream, graph);
+    harness_graph_free(stream, graph);
 }
 
 TEST(pageable_buffers_replay)
 {
     NEED_GPU();
-    replay(exchange, RIG_PAGEABLE);
-    replay(send_and_receive, RIG_PAGEABLE);
+    replay(exchange, HARNESS_PAGEABLE);
+    replay(send_and_receive, HARNESS_PAGEABLE);
 }
 
 TEST(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits)
@@ -115,9 +115,9 @@ TEST(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits)
     MPIX_GpuRequest requests[2];
     char *data = buffer(2 * MIB);
     int flag;
-    ring unused = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
-    rig_fill(stream, data, MIB, 1);
-    rig_capture(stream);
+    ring unused = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
+    harness_fill(stream, data, MIB, 1);
+    harness_capture(stream);
     OK(MPIX_GpuRequest_free(&unused.requests[0]));
     OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE,
                         &status));
@@ -128,12 +128,12 @@ TEST(a_capture_ignores_statuses_allows_set_up_and_refuses_host_waits)
     FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_UNSUPPORTED_OPERATION, "captured");
     FAILS(MPIX_GpuQueue_test(QUEUE, &flag), MPI_ERR_UNSUPPORTED_OPERATION, "captured");
     FAILS(MPIX_GpuQueue_free(&QUEUE), MPI_ERR_UNSUPPORTED_OPERATION, "captured");
-    void *graph = rig_capture_end(stream);
-    rig_replay(stream, graph);
-    rig_check(stream, data + MIB, MIB, 1, 0);
+    void *graph = harness_capture_end(stream);
+    harness_replay(stream, graph);
+    harness_check(stream, data + MIB, MIB, 1, 0);
     EXPECT_DATA();
     assert_int_equal(status.MPI_TAG, -77);
-    rig_graph_free(stream, graph);
+    harness_graph_free(stream, graph);
 }
 
 GROUP(graphs, CASE(an_exchange_replays), CASE(starts_and_waits_replay),

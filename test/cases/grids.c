@@ -44,7 +44,8 @@ static grid_plan random_plan(uint64_t *seed, int dimensions)
     plan.padding = (int)draw(seed, 4);
     plan.type = types[draw(seed, COUNT_OF(types))];
     plan.numbers = draw(seed, 2) ? 1 : 2 + (int)draw(seed, 4);
-    plan.memory = draw(seed, 2) ? RIG_NATIVE : (enum rig_memory)draw(seed, RIG_POOL + 1);
+    plan.memory =
+        draw(seed, 2) ? HARNESS_NATIVE : (enum harness_memory)draw(seed, HARNESS_POOL + 1);
     plan.skew = draw(seed, 4) ? 0 : draw(seed, 16);
     const int long_side = (int)draw(seed, (uint64_t)dimensions);
     for (int d = 0; d < dimensions; d++) {
@@ -123,7 +124,7 @@ TEST(a_fast_rank_cannot_overrun_a_slow_one)
             grid_fill(&rounds[round], round);
         }
         for (int round = 0; round < ROUNDS; round++) {
-            rig_delay(stream, rank == size - 1 ? 3000 : 0);
+            harness_delay(stream, rank == size - 1 ? 3000 : 0);
             OK(MPIX_GpuHalo_gather(rounds[0].halo, rounds[round].fields));
         }
         OK(MPIX_GpuHalo_free(&rounds[0].halo));
@@ -168,7 +169,7 @@ TEST(a_halo_neither_takes_nor_holds_up_the_programs_messages)
     OK(MPIX_GpuMatchall(2, pair));
 
     grid_fill(&self, 0);
-    rig_fill(stream, out, MIB, 4);
+    harness_fill(stream, out, MIB, 4);
     if (rank == 0)
         OK(MPIX_GpuIsend(out, MIB, MPI_BYTE, next, 0, QUEUE, &direct));
     if (previous == 0)
@@ -177,12 +178,12 @@ TEST(a_halo_neither_takes_nor_holds_up_the_programs_messages)
     if (rank == 0)
         OK(MPIX_GpuWait(&direct, MPI_STATUS_IGNORE));
     OK(MPIX_GpuExchange(2, pair, MPI_STATUSES_IGNORE));
-    rig_check(stream, in, previous == 0 ? MIB : 64, 4, 0);
+    harness_check(stream, in, previous == 0 ? MIB : 64, 4, 0);
     grid_check(&self, 0, MPI_OP_NULL);
     grid_destroy(&self);
 }
 
-/* On all ranks, then on the even ones only, with plain calls in between. */
+/* Replays on all ranks, then on the even ones only, with plain calls in between. */
 TEST(halos_replay)
 {
     NEED_GPU();
@@ -190,20 +191,20 @@ TEST(halos_replay)
     for (int i = 0; i < 12; i++) {
         const MPI_Op op = i % 2 ? MPI_SUM : MPI_OP_NULL;
         grid_plan plan = i / 4 == 1 ? grid_cube(36, 8) : grid_cube(6, 1);
-        plan.memory = i / 4 == 2 ? RIG_PAGEABLE : RIG_NATIVE;
+        plan.memory = i / 4 == 2 ? HARNESS_PAGEABLE : HARNESS_NATIVE;
         grid self = grid_create(plan);
-        rig_capture(stream);
+        harness_capture(stream);
         enqueue(&self, op, i / 2 % 2);
-        void *graph = rig_capture_end(stream);
+        void *graph = harness_capture_end(stream);
         for (int round = 0; round < 5; round++) {
             grid_fill(&self, round);
             if (round == 2 || (round > 2 && rank % 2))
                 enqueue(&self, op, false);
             else
-                rig_replay(stream, graph);
+                harness_replay(stream, graph);
             grid_check(&self, round, op);
         }
-        rig_graph_free(stream, graph);
+        harness_graph_free(stream, graph);
         grid_destroy(&self);
     }
 }

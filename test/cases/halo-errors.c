@@ -169,10 +169,10 @@ TEST(a_bad_call_changes_nothing)
                                   (void *[]){buffer(2 * MIB) + 2 * MIB - 40, self.fields[1]}),
               MPI_ERR_BUFFER, "ends");
         const wish good = good_wish();
-        rig_capture(stream);
+        harness_capture(stream);
         FAILS(create(&good, &stale), MPI_ERR_UNSUPPORTED_OPERATION, "once before");
         FAILS(MPIX_GpuHalo_free(&self.halo), MPI_ERR_UNSUPPORTED_OPERATION, "capture");
-        rig_graph_free(stream, rig_capture_end(stream));
+        harness_graph_free(stream, harness_capture_end(stream));
     }
     OK(MPIX_GpuHalo_wait(self.halo));
     OK(MPIX_GpuHalo_start_gather(self.halo, self.fields));
@@ -236,7 +236,7 @@ TEST(a_rank_without_memory_fails_the_creation_on_all)
     if (on_gpu())
         skip();
     MPIX_GpuRequest *requests = host_memory(MOST * sizeof(MPIX_GpuRequest));
-    char *data = buffer_of(RIG_PAGEABLE, MIB);
+    char *data = buffer_of(HARNESS_PAGEABLE, MIB);
     struct rlimit usual;
     int made = 0;
     getrlimit(RLIMIT_FSIZE, &usual);

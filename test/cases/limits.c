@@ -4,7 +4,8 @@
 
 #include "log.h"
 
-/* Each goes to the place of its tag, while the sends run through the tags in another order. */
+/* Each receive goes to the place of its tag, while the sends run through the tags in another
+ * order. */
 static void exchange_many(int count, bool persistent)
 {
     int *numbers = host_memory((size_t)count * sizeof *numbers);
@@ -45,7 +46,7 @@ TEST(ten_thousand_persistent_requests_match_in_any_order)
 }
 
 /* Two rounds together are past the limit, and rank 1 frees its first one late. */
-TEST(freed_far_requests_make_room_for_new_ones)
+TEST(freed_inter_node_requests_make_room_for_new_ones)
 {
     enum { COUNT = 9000 };
     NEED(info_is(QUEUE, next, "transport", "proxy"));
@@ -72,7 +73,7 @@ TEST(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped)
     reopen_with("max_mappings", "2");
     unsetenv("MPIX_GPU_LOG");
     for (int i = 0; i < LINKS; i++)
-        links[i] = ring_create(RIG_NATIVE, RIG_NATIVE, 3 * MIB, 0);
+        links[i] = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 3 * MIB, 0);
     EXPECT_WORDS(log_end("which is the most (MPIX_GPU_MAX_MAPPINGS)"), "goes through staging");
     for (int i = 0; i < LINKS; i++) {
         ring_fill(&links[i], i);
@@ -81,7 +82,7 @@ TEST(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped)
     }
 }
 
-TEST(a_receive_behind_a_full_store_is_told_so)
+TEST(a_receive_behind_a_full_unexpected_queue_is_told_so)
 {
     reopen_with("timeout", rank == 0 ? "1" : "60");
     char *data = buffer(KIB);
@@ -98,7 +99,7 @@ TEST(a_receive_behind_a_full_store_is_told_so)
 }
 
 /* Only rank 1 is at the limit, so rank 0 hears of it from there. */
-TEST(both_sides_name_the_limit_of_far_requests)
+TEST(both_sides_name_the_limit_of_inter_node_requests)
 {
     enum { MOST = 16384 };
     NEED(info_is(QUEUE, next, "transport", "proxy"));
@@ -117,7 +118,7 @@ TEST(both_sides_name_the_limit_of_far_requests)
 
 GROUP(limits, CASE(ten_thousand_direct_requests_match_in_any_order),
       CASE(ten_thousand_persistent_requests_match_in_any_order),
-      CASE(freed_far_requests_make_room_for_new_ones),
+      CASE(freed_inter_node_requests_make_room_for_new_ones),
       CASE(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped),
-      CASE(a_receive_behind_a_full_store_is_told_so),
-      CASE(both_sides_name_the_limit_of_far_requests));
+      CASE(a_receive_behind_a_full_unexpected_queue_is_told_so),
+      CASE(both_sides_name_the_limit_of_inter_node_requests));

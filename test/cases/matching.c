@@ -3,62 +3,63 @@
 
 #include "support.h"
 
-enum { UNMATCHED = 256 };
+enum { UNEXPECTED = 256 };
 
-TEST(unmatched_small_messages_are_taken_in_any_order)
+TEST(unexpected_small_messages_are_taken_in_any_order)
 {
     char *data = buffer(16 * KIB);
-    for (int i = 0; rank == 0 && i <= UNMATCHED; i++) {
-        rig_fill(stream, data, 16 * KIB, (uint64_t)i);
+    for (int i = 0; rank == 0 && i <= UNEXPECTED; i++) {
+        harness_fill(stream, data, 16 * KIB, (uint64_t)i);
         OK(MPIX_GpuSend(data, 16 * KIB, MPI_BYTE, 1, i, QUEUE));
     }
-    for (int i = UNMATCHED; rank == 1 && i >= 0; i--) {
+    for (int i = UNEXPECTED; rank == 1 && i >= 0; i--) {
         OK(MPIX_GpuRecv(data, 16 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
-        rig_check(stream, data, 16 * KIB, (uint64_t)i, 0);
+        harness_check(stream, data, 16 * KIB, (uint64_t)i, 0);
     }
 }
 
-TEST(unmatched_messages_of_all_sizes_are_taken_in_any_order)
+TEST(unexpected_messages_of_all_sizes_are_taken_in_any_order)
 {
     static const size_t sizes[] = {8, 300, 16 * KIB, 20 * KIB, 8, 1000, 8, 40 * KIB};
     const size_t slot = 40 * KIB;
-    char *out = buffer(UNMATCHED * slot), *in = buffer(UNMATCHED * slot);
-    MPIX_GpuRequest requests[2 * UNMATCHED];
-    for (int i = 0; i < UNMATCHED; i++) {
-        rig_fill(stream, out + i * slot, sizes[i % 8], (uint64_t)i);
+    char *out = buffer(UNEXPECTED * slot), *in = buffer(UNEXPECTED * slot);
+    MPIX_GpuRequest requests[2 * UNEXPECTED];
+    for (int i = 0; i < UNEXPECTED; i++) {
+        harness_fill(stream, out + i * slot, sizes[i % 8], (uint64_t)i);
         OK(MPIX_GpuIsend(out + i * slot, (MPI_Count)sizes[i % 8], MPI_BYTE, next, i, QUEUE,
                          &requests[i]));
     }
-    /* When this has arrived, all the others have been set aside. */
+    /* When this message has arrived, all the others are in the unexpected queue. */
     OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 999, NULL, 0, MPI_BYTE, previous, 999, QUEUE,
                         MPI_STATUS_IGNORE));
-    for (int i = 0; i < UNMATCHED; i++) {
-        const int tag = i * 77 % UNMATCHED;
+    for (int i = 0; i < UNEXPECTED; i++) {
+        const int tag = i * 77 % UNEXPECTED;
         OK(MPIX_GpuIrecv(in + tag * slot, (MPI_Count)slot, MPI_BYTE, previous, tag, QUEUE,
-                         &requests[UNMATCHED + i]));
+                         &requests[UNEXPECTED + i]));
     }
-    OK(MPIX_GpuWaitall(2 * UNMATCHED, requests, MPI_STATUSES_IGNORE));
-    for (int i = 0; i < UNMATCHED; i++)
-        rig_check(stream, in + i * slot, sizes[i % 8], (uint64_t)i, 0);
+    OK(MPIX_GpuWaitall(2 * UNEXPECTED, requests, MPI_STATUSES_IGNORE));
+    for (int i = 0; i < UNEXPECTED; i++)
+        harness_check(stream, in + i * slot, sizes[i % 8], (uint64_t)i, 0);
 }
 
-TEST(a_full_store_holds_messages_back_and_loses_none)
+TEST(a_full_unexpected_queue_holds_messages_back_and_loses_none)
 {
-    enum { MESSAGES = 400 }; /* more than the store holds, and fewer than the ring does */
+    enum { MESSAGES = 400 }; /* more than the unexpected queue holds, fewer than the FIFO */
     char *data = buffer(KIB);
     for (int i = 0; rank == 0 && i < MESSAGES; i++) {
-        rig_fill(stream, data, KIB, (uint64_t)i);
+        harness_fill(stream, data, KIB, (uint64_t)i);
         OK(MPIX_GpuSend(data, KIB, MPI_BYTE, 1, 0, QUEUE));
     }
     OK(MPIX_GpuQueue_wait(QUEUE));
     barrier();
-    /* Each of these waits sets one of them aside, for as long as it can. */
+    /* Each of these waits moves one message to the unexpected queue, for as long as that has
+     * room. */
     for (int i = 0; rank == 1 && i < MESSAGES; i++)
         OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 1, 2, NULL, 0, MPI_BYTE, 1, 2, QUEUE,
                             MPI_STATUS_IGNORE));
     for (int i = 0; rank == 1 && i < MESSAGES; i++) {
         OK(MPIX_GpuRecv(data, KIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
-        rig_check(stream, data, KIB, (uint64_t)i, 0);
+        harness_check(stream, data, KIB, (uint64_t)i, 0);
     }
 }
 
@@ -86,7 +87,7 @@ TEST(any_source_takes_each_message_once_and_in_its_senders_order)
     MPI_Status *statuses = calloc((size_t)size * EACH, sizeof *statuses);
     int *seen = calloc((size_t)size, sizeof *seen);
     for (int i = 0; rank != 0 && i < EACH; i++) {
-        rig_fill(stream, data, room, (uint64_t)rank * EACH + i);
+        harness_fill(stream, data, room, (uint64_t)rank * EACH + i);
         OK(MPIX_GpuSend(data, (MPI_Count)(i % 2 ? room : 100), MPI_BYTE, 0, i, QUEUE));
     }
     const int messages = rank == 0 ? (size - 1) * EACH : 0;
@@ -99,7 +100,8 @@ TEST(any_source_takes_each_message_once_and_in_its_senders_order)
         assert_in_range(source, 1, size - 1);
         const int tag = seen[source]++;
         EXPECT_STATUS(&statuses[i], source, tag, tag % 2 ? room : 100);
-        rig_check(stream, data + i * room, tag % 2 ? room : 100, (uint64_t)source * EACH + tag, 0);
+        harness_check(stream, data + i * room, tag % 2 ? room : 100, (uint64_t)source * EACH + tag,
+                      0);
     }
     free(seen);
     free(statuses);
@@ -123,7 +125,7 @@ TEST(a_message_goes_to_the_oldest_receive_that_fits)
         EXPECT_STATUS(&statuses[i], previous, sent[message_of[i]], (size_t)message_of[i] + 1);
 }
 
-enum { TRIO = 3, LULL_TAG = 9, SLOT_BYTES = 700 << 10 };
+enum { TRIO = 3, SYNC_TAG = 9, SLOT_BYTES = 700 << 10 };
 
 typedef struct trio {
     int tags[TRIO], wanted[TRIO], message_of[TRIO];
@@ -154,16 +156,17 @@ static trio draw_trio(uint64_t *seed)
     return self;
 }
 
-/* Rank `to` takes in what the other has sent so far, and the other's waits see what it has said. */
-static void lull(int to)
+/* Rank `to` processes all that the other rank has sent so far, its control messages included. */
+static void sync_with(int to)
 {
     if (rank == to)
-        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1 - to, LULL_TAG, QUEUE, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1 - to, SYNC_TAG, QUEUE, MPI_STATUS_IGNORE));
     else
-        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, to, LULL_TAG, QUEUE));
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, to, SYNC_TAG, QUEUE));
 }
 
-/* Through the network, a receive that waits invites its sender. That must mislead nobody. */
+/* Through the network, a receive that waits sends an early CTS. That must not change which message
+ * it gets. */
 TEST(large_messages_find_their_receives_whoever_comes_first)
 {
     char *data = buffer((size_t)TRIO * SLOT_BYTES);
@@ -178,7 +181,7 @@ TEST(large_messages_find_their_receives_whoever_comes_first)
             const int source = draw(&seed, 4) ? 0 : MPI_ANY_SOURCE;
             char *slot = data + (size_t)i * SLOT_BYTES;
             if (sends && rank == 0) {
-                rig_fill(stream, slot, bytes, (uint64_t)round * TRIO + i);
+                harness_fill(stream, slot, bytes, (uint64_t)round * TRIO + i);
                 OK(MPIX_GpuIsend(slot, (MPI_Count)bytes, MPI_BYTE, 1, self.tags[i], QUEUE,
                                  &requests[i]));
             } else if (!sends && rank == 1) {
@@ -186,15 +189,15 @@ TEST(large_messages_find_their_receives_whoever_comes_first)
                                  source, self.wanted[i], QUEUE, &requests[i]));
             }
             if (!sends)
-                lull(0);
+                sync_with(0);
             else if (posted == 0 /* or a wildcard could take it */ && draw(&seed, 2))
-                lull(1);
+                sync_with(1);
         }
         OK(MPIX_GpuWaitall(TRIO, requests, MPI_STATUSES_IGNORE));
         for (int i = 0; rank == 1 && i < TRIO; i++)
-            rig_check(stream, data + (size_t)i * SLOT_BYTES, self.bytes[self.message_of[i]],
-                      (uint64_t)round * TRIO + self.message_of[i], 0);
-        lull(0);
+            harness_check(stream, data + (size_t)i * SLOT_BYTES, self.bytes[self.message_of[i]],
+                          (uint64_t)round * TRIO + self.message_of[i], 0);
+        sync_with(0);
     }
 }
 
@@ -209,9 +212,9 @@ TEST(the_largest_tag_works)
     EXPECT_STATUS(&status, previous, *limit, 0);
 }
 
-GROUP(matching, CASE(unmatched_small_messages_are_taken_in_any_order),
-      CASE(unmatched_messages_of_all_sizes_are_taken_in_any_order),
-      CASE(a_full_store_holds_messages_back_and_loses_none),
+GROUP(matching, CASE(unexpected_small_messages_are_taken_in_any_order),
+      CASE(unexpected_messages_of_all_sizes_are_taken_in_any_order),
+      CASE(a_full_unexpected_queue_holds_messages_back_and_loses_none),
       CASE(a_small_message_does_not_overtake_a_large_one),
       CASE(any_source_takes_each_message_once_and_in_its_senders_order),
       CASE(a_message_goes_to_the_oldest_receive_that_fits),

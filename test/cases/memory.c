@@ -1,7 +1,7 @@
 /* Every kind of memory, and every kind of stream. */
 #include "support.h"
 
-static void exchange_both_ways(enum rig_memory out, enum rig_memory in, size_t bytes)
+static void exchange_both_ways(enum harness_memory out, enum harness_memory in, size_t bytes)
 {
     ring link = ring_create(out, in, bytes, 1);
     for (int round = 0; round < 2; round++) {
@@ -10,7 +10,7 @@ static void exchange_both_ways(enum rig_memory out, enum rig_memory in, size_t b
         ring_check(&link, round);
     }
     MPIX_GpuRequest send;
-    guarded_spoil(&link.in);
+    guarded_poison(&link.in);
     ring_fill(&link, 0);
     OK(MPIX_GpuIsend(link.out, (MPI_Count)bytes - 1, MPI_BYTE, next, 0, QUEUE, &send));
     OK(MPIX_GpuRecv(link.in.data, (MPI_Count)bytes, MPI_BYTE, previous, 0, QUEUE,
@@ -22,19 +22,19 @@ static void exchange_both_ways(enum rig_memory out, enum rig_memory in, size_t b
 
 TEST(any_memory_reaches_any_other)
 {
-    for (enum rig_memory memory = RIG_NATIVE; memory <= last_memory(); memory++)
+    for (enum harness_memory memory = HARNESS_NATIVE; memory <= last_memory(); memory++)
         for (size_t bytes = 300; bytes < MIB; bytes *= 1000) {
-            exchange_both_ways(memory, RIG_NATIVE, bytes);
-            exchange_both_ways(RIG_NATIVE, memory, bytes);
+            exchange_both_ways(memory, HARNESS_NATIVE, bytes);
+            exchange_both_ways(HARNESS_NATIVE, memory, bytes);
             exchange_both_ways(memory, memory, bytes);
         }
 }
 
 TEST(allocated_memory_holds_zeros)
 {
-    char *memory, *seen = buffer_of(RIG_PINNED, 100);
+    char *memory, *seen = buffer_of(HARNESS_PINNED, 100);
     OK(MPIX_GpuAlloc_mem(100, QUEUE, &memory));
-    rig_copy(stream, seen, memory, 100);
+    harness_copy(stream, seen, memory, 100);
     OK(MPIX_GpuQueue_wait(QUEUE));
     assert_memory_equal(seen, (char[100]){0}, 100);
     OK(MPIX_GpuFree_mem(memory, QUEUE));
@@ -47,8 +47,8 @@ TEST(the_default_stream_works)
     OK(MPIX_GpuQueue_free(&QUEUE));
     stream->stream = NULL;
     OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &QUEUE));
-    exchange_both_ways(RIG_NATIVE, RIG_NATIVE, 100);
-    exchange_both_ways(RIG_NATIVE, RIG_NATIVE, MIB);
+    exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, 100);
+    exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, MIB);
     stream->stream = own;
 }
 
@@ -56,10 +56,10 @@ TEST(host_and_gpu_queues_talk_to_each_other)
 {
     NEED_GPU();
     close_stream(NULL);
-    OK(rig_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
-    assert_true(is_far(next) || info_is(QUEUE, next, "transport", "shm"));
-    exchange_both_ways(RIG_NATIVE, RIG_NATIVE, 100);
-    exchange_both_ways(RIG_NATIVE, RIG_NATIVE, MIB);
+    OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    assert_true(is_inter_node(next) || info_is(QUEUE, next, "transport", "shm"));
+    exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, 100);
+    exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, MIB);
 }
 
 static void send_huge(char *data, size_t bytes)
@@ -67,13 +67,13 @@ static void send_huge(char *data, size_t bytes)
     MPIX_GpuRequest request;
     MPI_Status status;
     if (rank == 0) {
-        rig_fill(stream, data, bytes, 1);
+        harness_fill(stream, data, bytes, 1);
         OK(MPIX_GpuSend(data, (MPI_Count)bytes, MPI_BYTE, 1, 0, QUEUE));
-        rig_fill(stream, data, bytes, 2);
+        harness_fill(stream, data, bytes, 2);
         OK(MPIX_GpuSend_init(data, (MPI_Count)bytes, MPI_BYTE, 1, 0, QUEUE, &request));
     } else if (rank == 1) {
         OK(MPIX_GpuRecv(data, (MPI_Count)bytes, MPI_BYTE, 0, 0, QUEUE, &status));
-        rig_check(stream, data, bytes, 1, 0);
+        harness_check(stream, data, bytes, 1, 0);
         EXPECT_DATA();
         EXPECT_STATUS(&status, 0, 0, bytes);
         OK(MPIX_GpuRecv_init(data, (MPI_Count)bytes, MPI_BYTE, 0, 0, QUEUE, &request));
@@ -82,7 +82,7 @@ static void send_huge(char *data, size_t bytes)
     }
     OK(MPIX_GpuMatchall(1, &request));
     OK(MPIX_GpuExchange(1, &request, &status));
-    rig_check(stream, data, bytes, 2, 0);
+    harness_check(stream, data, bytes, 2, 0);
     OK(MPIX_GpuRequest_free(&request));
     EXPECT_DATA();
     if (rank == 1)

@@ -80,7 +80,7 @@ static MPI_Aint index_for(const mesh *self, bool ghosts, int peer, int k)
     }
 }
 
-/* Of such different sizes that a sum in another order has other bits. */
+/* The values differ so much in size that a sum in another order has other bits. */
 static double first_value(int owner, int field, MPI_Aint cell)
 {
     uint64_t seed = ((uint64_t)cell * size + owner) * FIELDS + field;
@@ -138,9 +138,9 @@ TEST(random_meshes_combine_in_list_order)
         for (int owner = 0; owner < size; owner++)
             meshes[owner] = mesh_of((uint64_t)seed, owner);
         const mesh *mine = &meshes[rank];
-        void *fields[FIELDS] = {
-            buffer(mine->cells * sizeof(double)),
-            buffer_of((enum rig_memory)(seed % (RIG_POOL + 1)), mine->cells * sizeof(double))};
+        void *fields[FIELDS] = {buffer(mine->cells * sizeof(double)),
+                                buffer_of((enum harness_memory)(seed % (HARNESS_POOL + 1)),
+                                          mine->cells * sizeof(double))};
         MPIX_GpuHalo halo;
         OK(MPIX_GpuHalo_create_indexed(mine->entries, mine->ranks, mine->owned_counts, mine->owned,
                                        mine->ghost_counts, mine->ghosts, MPI_DOUBLE, FIELDS,
@@ -232,7 +232,7 @@ TEST(a_rank_with_no_neighbours_needs_no_arrays)
     assert_null(halo);
 }
 
-/* Each is larger than the queue's first memory. */
+/* Each halo needs more memory than the queue has at first. */
 TEST(halos_that_come_and_go_leave_nothing_behind)
 {
     enum { CELLS = 4, FIELD_BYTES = 2 * CELLS << 20 };
@@ -242,10 +242,10 @@ TEST(halos_that_come_and_go_leave_nothing_behind)
     const int before = count_descriptors();
     for (int round = 0; round < rounds(16); round++) {
         MPIX_GpuHalo halo = ring_of(cell);
-        rig_fill(stream, field, FIELD_BYTES / 2, (uint64_t)round + rank);
+        harness_fill(stream, field, FIELD_BYTES / 2, (uint64_t)round + rank);
         OK(MPIX_GpuHalo_gather(halo, (void *[]){field}));
         OK(MPIX_GpuHalo_free(&halo));
-        rig_check(stream, field + FIELD_BYTES / 2, FIELD_BYTES / 2, (uint64_t)round + next, 0);
+        harness_check(stream, field + FIELD_BYTES / 2, FIELD_BYTES / 2, (uint64_t)round + next, 0);
         EXPECT_DATA();
     }
     assert_in_range(count_descriptors(), 0, before + 4 + (has_network() ? 2 * size : 0));

@@ -1,4 +1,4 @@
-/* What only the network has: entries, slots, counters, and a pool of peers. */
+/* What only the network has: work requests, trigger slots, counters, and a pool of peers. */
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 
 enum { ROOMY_SLOTS = 200 };
 
-static bool all_are_far(void)
+static bool all_are_inter_node(void)
 {
     return getenv("MPIX_GPU_TRANSPORT") && has_network();
 }
@@ -20,10 +20,11 @@ static long long number(const char *key)
     return info_number(QUEUE, next, key);
 }
 
-/* Null unless the checker plays a NIC that takes all that these cases enqueue. */
+/* Returns null unless the checker stands in for a NIC that has slots for all that these cases
+ * enqueue. */
 static checker_controls *find_checker(void)
 {
-    if (!all_are_far() || !info_is(QUEUE, next, "doorbells", "true") ||
+    if (!all_are_inter_node() || !info_is(QUEUE, next, "doorbells", "true") ||
         number("slots") < ROOMY_SLOTS || getenv("CHECKER_FAULT"))
         return NULL;
     return dlsym(dlopen(getenv("MPIX_GPU_LIBFABRIC"), RTLD_NOW), "checker");
@@ -67,12 +68,12 @@ TEST(the_nic_alone_carries_persistent_messages)
 {
     NEED(find_checker());
     for (size_t bytes = 16; bytes <= 16 * MIB; bytes *= 1024) {
-        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, 0);
         run_frozen(exchange_rounds, &link);
     }
 }
 
-/* More than the ring holds, so that it wraps and needs credits. */
+/* Sends more than the FIFO holds, so that it wraps and needs credits. */
 static void send_rounds(void *context)
 {
     ring *link = context;
@@ -91,7 +92,7 @@ TEST(the_nic_alone_carries_small_direct_messages)
     NEED(find_checker());
     connect_all();
     for (size_t bytes = 16; bytes <= 16 * KIB; bytes *= 1024) {
-        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, 0);
         run_frozen(send_rounds, &link);
     }
 }
@@ -121,13 +122,14 @@ static long long count_entries(void)
     return number("entries_deferred") + number("entries_run");
 }
 
-TEST(a_small_message_takes_two_entries_at_most)
+TEST(a_small_message_takes_two_work_requests_at_most)
 {
-    /* Only sockets needs a third: it has neither whole words nor completion data. */
-    NEED(all_are_far() && !info_is(QUEUE, next, "provider", "sockets"));
+    /* Only the sockets provider needs a third: it has neither atomic 8-byte writes nor completion
+     * data. */
+    NEED(all_are_inter_node() && !info_is(QUEUE, next, "provider", "sockets"));
     connect_all();
     for (size_t bytes = 16; bytes <= 16 * KIB; bytes *= 1024) {
-        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, bytes, 0);
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, 0);
         const long long before = count_entries();
         for (int i = 0; i < 5; i++)
             exchange_rounds(&link);
@@ -135,7 +137,7 @@ TEST(a_small_message_takes_two_entries_at_most)
         const long long between = count_entries();
         send_rounds(&link);
         EXPECT_DATA();
-        /* Each count may have one entry of the traffic before it. */
+        /* Each count may include one work request of the traffic before it. */
         assert_in_range(between - before, 40, 2 * 40 + 1);
         assert_in_range(count_entries() - between, 1, 2 * 40);
         if (rank == 0)
@@ -144,19 +146,19 @@ TEST(a_small_message_takes_two_entries_at_most)
     }
 }
 
-/* Rank 1's stream is idle while rank 0 sends, so it grants nothing. */
-TEST(a_large_message_to_a_waiting_receive_needs_no_grant)
+/* Rank 1's stream is idle while rank 0 sends, so only the early CTS can let the data go. */
+TEST(a_large_message_to_a_waiting_receive_needs_no_cts)
 {
-    NEED(all_are_far());
+    NEED(all_are_inter_node());
     const size_t room = 300 * KIB;
     char *out = buffer(MIB);
-    rig_fill(stream, out, MIB, 1);
-    const guarded in = guarded_create(RIG_NATIVE, room, 0);
+    harness_fill(stream, out, MIB, 1);
+    const guarded in = guarded_create(HARNESS_NATIVE, room, 0);
     OK(MPIX_GpuSendrecv(out, room, MPI_BYTE, next, 0, in.data, room, MPI_BYTE, previous, 0, QUEUE,
                         MPI_STATUS_IGNORE));
     for (size_t bytes = 100 * KIB; bytes <= 400 * KIB; bytes += 100 * KIB) {
         MPIX_GpuRequest receive;
-        guarded_spoil(&in);
+        guarded_poison(&in);
         if (rank == 1)
             OK(MPIX_GpuIrecv(in.data, room, MPI_BYTE, 0, MPI_ANY_TAG, QUEUE, &receive));
         OK(MPIX_GpuQueue_wait(QUEUE));
@@ -178,14 +180,14 @@ TEST(a_doorbell_gets_exactly_what_has_been_released)
     const checker_controls *controls = find_checker();
     NEED(controls);
     connect_all();
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 1000, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 1000, 0);
     const unsigned long missed = controls->missed;
     for (int round = 0; round < 4; round++) {
         OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
         OK(MPIX_GpuSendrecv(link.out, 100 * (MPI_Count)round, MPI_BYTE, next, 0, link.in.data, 1000,
                             MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
         EXPECT_DATA();
-        /* A guessed credit stays. */
+        /* A credit that was queued ahead of its use keeps its slot. */
         while (number("slots_used") > 1 + (size > 2))
             usleep(200);
         barrier();
@@ -193,29 +195,29 @@ TEST(a_doorbell_gets_exactly_what_has_been_released)
     }
 }
 
-TEST(a_graph_finds_its_entries_queued)
+TEST(a_graph_finds_its_work_requests_queued)
 {
     NEED(on_gpu() && find_checker());
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 64 * KIB, 0);
-    rig_capture(stream);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 64 * KIB, 0);
+    harness_capture(stream);
     OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
-    void *graph = rig_capture_end(stream);
+    void *graph = harness_capture_end(stream);
     for (int round = 0; round < 12; round++) {
-        /* Four rounds of a write, a signal and a credit. */
+        /* Four rounds are queued ahead, each with a write, a signal and a credit. */
         while (number("entries_deferred") < 3LL * (round + 4))
             usleep(200);
         ring_fill(&link, round);
-        rig_replay(stream, graph);
+        harness_replay(stream, graph);
         ring_check(&link, round);
         EXPECT_DATA();
     }
     assert_int_equal(number("entries_run"), 0);
-    rig_graph_free(stream, graph);
+    harness_graph_free(stream, graph);
 }
 
 TEST(counters_and_registrations_are_used_again)
 {
-    NEED(all_are_far());
+    NEED(all_are_inter_node());
     char *data = buffer(6 * MIB);
     const long long counters = number("counters"), registrations = number("registrations");
     for (int round = 0; round < 60; round++) {
@@ -224,9 +226,9 @@ TEST(counters_and_registrations_are_used_again)
         OK(MPIX_GpuSend_init(data, bytes, MPI_BYTE, next, 0, QUEUE, &requests[0]));
         OK(MPIX_GpuRecv_init(data + 3 * MIB, bytes, MPI_BYTE, previous, 0, QUEUE, &requests[1]));
         OK(MPIX_GpuMatchall(2, requests));
-        rig_fill(stream, data, (size_t)bytes, (uint64_t)round);
+        harness_fill(stream, data, (size_t)bytes, (uint64_t)round);
         OK(MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE));
-        rig_check(stream, data + 3 * MIB, (size_t)bytes, (uint64_t)round, 0);
+        harness_check(stream, data + 3 * MIB, (size_t)bytes, (uint64_t)round, 0);
         OK(MPIX_GpuRequest_free(&requests[0]));
         OK(MPIX_GpuRequest_free(&requests[1]));
         EXPECT_DATA();
@@ -239,10 +241,10 @@ TEST(counters_and_registrations_are_used_again)
 
 TEST(a_message_of_several_parts_arrives)
 {
-    NEED(all_are_far());
+    NEED(all_are_inter_node());
     static const size_t sizes[] = {2 * MIB, 3 * MIB - 1, 16 * MIB, 64 * MIB + 1000};
     for (int i = 0; i < (size == 2 ? 4 : 3); i++) {
-        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, sizes[i], (size_t)i % 2);
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, sizes[i], (size_t)i % 2);
         for (int round = 0; round < 3; round++) {
             ring_fill(&link, round);
             if (round % 2)
@@ -254,7 +256,8 @@ TEST(a_message_of_several_parts_arrives)
     }
 }
 
-/* Those whose receive buffer is small enough for one packet to fill it, or the others. */
+/* Counts the connections whose receive buffer is so small that one TCP packet fills it, or else the
+ * others. */
 static int count_connections(bool small)
 {
     int count = 0;
@@ -272,7 +275,7 @@ static int count_connections(bool small)
 
 TEST(the_sockets_provider_gets_buffers_that_cannot_stall)
 {
-    NEED(all_are_far() && !on_gpu() &&
+    NEED(all_are_inter_node() && !on_gpu() &&
          (info_is(QUEUE, next, "provider", "sockets") || getenv("MPIX_GPU_LIBFABRIC")));
     barrier();
     const int small = count_connections(true), large = count_connections(false);
@@ -289,7 +292,7 @@ TEST(the_sockets_provider_gets_buffers_that_cannot_stall)
 
 TEST(a_peer_past_the_pool_is_refused_and_the_queue_goes_on)
 {
-    NEED(all_are_far() && size >= 3);
+    NEED(all_are_inter_node() && size >= 3);
     reopen_with("max_peers", "1");
     MPIX_GpuRequest request;
     if (rank < 2)
@@ -311,7 +314,7 @@ TEST(a_peer_past_the_pool_is_refused_and_the_queue_goes_on)
 
 TEST(a_message_that_finds_the_pool_full_fails_its_receiver)
 {
-    NEED(all_are_far());
+    NEED(all_are_inter_node());
     reopen_with("max_peers", rank == 0 ? "0" : "4");
     if (rank == 0) {
         OK_UNLESS_FAILED(
@@ -332,21 +335,21 @@ TEST(messages_outlast_a_sender_that_lingers_in_its_free)
     NEED(has_network());
     char *data = buffer(16 * KIB);
     for (int i = 0; rank == 0 && i < 16; i++) {
-        rig_fill(stream, data, 16 * KIB, (uint64_t)i);
+        harness_fill(stream, data, 16 * KIB, (uint64_t)i);
         OK(MPIX_GpuSend(data, 16 * KIB, MPI_BYTE, size - 1, i, QUEUE));
     }
-    rig_delay(stream, rank == size - 1 ? 1200000 : 0);
+    harness_delay(stream, rank == size - 1 ? 1200000 : 0);
     for (int i = 15; rank == size - 1 && i >= 0; i--) {
         OK(MPIX_GpuRecv(data, 16 * KIB, MPI_BYTE, 0, i, QUEUE, MPI_STATUS_IGNORE));
-        rig_check(stream, data, 16 * KIB, (uint64_t)i, 0);
+        harness_check(stream, data, 16 * KIB, (uint64_t)i, 0);
     }
 }
 
 /* The library's thread must set the channel up while the program is in the driver. */
 TEST(a_first_message_reaches_a_wildcard_behind_a_blocked_free)
 {
-    NEED(all_are_far() && on_gpu());
-    char *data = buffer(8), *other = rig_alloc(stream, RIG_NATIVE, 8 * MIB);
+    NEED(all_are_inter_node() && on_gpu());
+    char *data = buffer(8), *other = harness_alloc(stream, HARNESS_NATIVE, 8 * MIB);
     barrier();
     if (rank == 0)
         OK(MPIX_GpuRecv(data, 8, MPI_BYTE, MPI_ANY_SOURCE, 0, QUEUE, MPI_STATUS_IGNORE));
@@ -354,13 +357,13 @@ TEST(a_first_message_reaches_a_wildcard_behind_a_blocked_free)
         usleep(300000);
         OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
     }
-    rig_free(stream, RIG_NATIVE, other);
+    harness_free(stream, HARNESS_NATIVE, other);
     EXPECT_DATA();
 }
 
 TEST(an_unusable_setting_is_named)
 {
-    NEED(all_are_far());
+    NEED(all_are_inter_node());
     static const struct {
         const char *key, *value, *words;
         int error;
@@ -380,10 +383,11 @@ TEST(an_unusable_setting_is_named)
 
 GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
       CASE(the_nic_alone_carries_small_direct_messages), CASE(the_nic_alone_carries_halos),
-      CASE(a_small_message_takes_two_entries_at_most),
-      CASE(a_large_message_to_a_waiting_receive_needs_no_grant),
-      CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(a_graph_finds_its_entries_queued),
-      CASE(counters_and_registrations_are_used_again), CASE(a_message_of_several_parts_arrives),
+      CASE(a_small_message_takes_two_work_requests_at_most),
+      CASE(a_large_message_to_a_waiting_receive_needs_no_cts),
+      CASE(a_doorbell_gets_exactly_what_has_been_released),
+      CASE(a_graph_finds_its_work_requests_queued), CASE(counters_and_registrations_are_used_again),
+      CASE(a_message_of_several_parts_arrives),
       CASE(the_sockets_provider_gets_buffers_that_cannot_stall),
       CASE(a_peer_past_the_pool_is_refused_and_the_queue_goes_on),
       CASE(a_message_that_finds_the_pool_full_fails_its_receiver),

@@ -44,8 +44,8 @@ TEST(a_match_goes_on_while_the_host_is_in_mpi)
         barrier();
         for (matched = rank >= 2; !matched; usleep(100)) {
             OK(MPIX_GpuIs_matched(request, &matched));
-            /* A sender's match ends last but for one letter. */
-            assert_true(matched || sender == 0 || is_far(1));
+            /* Within a node, the sender's match has ended by the time that the receiver's has. */
+            assert_true(matched || sender == 0 || is_inter_node(1));
         }
     }
 }
@@ -53,13 +53,13 @@ TEST(a_match_goes_on_while_the_host_is_in_mpi)
 TEST(a_match_does_not_wait_for_the_stream)
 {
     char *data = buffer(8);
-    ring old = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    ring old = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     OK(MPIX_GpuRequest_free(&old.requests[0]));
     OK(MPIX_GpuRequest_free(&old.requests[1]));
     barrier();
     if (rank == 0)
         OK(MPIX_GpuRecv(data, 8, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     if (rank == 1)
         OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
     ring_fill(&link, 1);
@@ -69,7 +69,7 @@ TEST(a_match_does_not_wait_for_the_stream)
 
 TEST(persistent_and_direct_messages_never_match)
 {
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
     char *data = buffer(16);
     MPIX_GpuRequest any;
     MPI_Status status;
@@ -99,9 +99,9 @@ TEST(a_receive_that_is_too_small_fails_both_sides_and_no_other)
         FAILS(MPIX_GpuStart(&requests[i]), MPI_ERR_REQUEST, "failed its match");
         OK(MPIX_GpuRequest_free(&requests[i]));
     }
-    rig_fill(stream, data, 8, 1);
+    harness_fill(stream, data, 8, 1);
     OK(MPIX_GpuExchange(4, requests, MPI_STATUSES_IGNORE));
-    rig_check(stream, data + 32, 8, 1, 0);
+    harness_check(stream, data + 32, 8, 1, 0);
 }
 
 TEST(a_request_freed_before_its_match_is_forgotten)
@@ -116,7 +116,7 @@ TEST(a_request_freed_before_its_match_is_forgotten)
         OK(MPIX_GpuRequest_free(&stale[0]));
         OK(MPIX_GpuRequest_free(&stale[1]));
         barrier();
-        ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 100, 0);
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 100, 0);
         ring_fill(&link, round);
         OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
         ring_check(&link, round);
@@ -126,11 +126,11 @@ TEST(a_request_freed_before_its_match_is_forgotten)
 TEST(starting_against_a_freed_buffer_is_refused)
 {
     NEED(!has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc")));
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     OK(MPIX_GpuRequest_free(&link.requests[0]));
     OK(MPIX_GpuQueue_wait(QUEUE));
-    /* The release goes ahead of the letters of a later match. */
-    ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    /* The release arrives before the control messages of a later match. */
+    ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
     FAILS(MPIX_GpuStart(&link.requests[1]), MPI_ERR_REQUEST, "lost its partner");
 }
 

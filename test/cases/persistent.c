@@ -1,19 +1,20 @@
 /* Persistent requests: starting and waiting, on every route. */
 #include "support.h"
 
-/* Packed, then mapped and staged in a few lanes and in all of them. */
+/* The LL route comes first, then the mapped and the staged one, with a few slices and with all. */
 static const struct route {
     size_t bytes;
-    enum rig_memory memory;
-} routes[] = {{24, RIG_NATIVE}, {70001, RIG_NATIVE}, {70001, RIG_PINNED}, {MIB, RIG_NATIVE}};
+    enum harness_memory memory;
+} routes[] = {
+    {24, HARNESS_NATIVE}, {70001, HARNESS_NATIVE}, {70001, HARNESS_PINNED}, {MIB, HARNESS_NATIVE}};
 
 TEST(every_size_arrives_in_both_styles)
 {
     static const size_t sizes[] = {0,        1,     8,        13,    4 * KIB, 4097,
                                    12 * KIB, 33000, 64 * KIB, 65537, MIB,     3 * MIB + 5};
     for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
-        const enum rig_memory memory = i % 2 ? RIG_PINNED : RIG_NATIVE;
-        ring link = ring_create(RIG_NATIVE, memory, sizes[i / 2], (size_t)i % 3);
+        const enum harness_memory memory = i % 2 ? HARNESS_PINNED : HARNESS_NATIVE;
+        ring link = ring_create(HARNESS_NATIVE, memory, sizes[i / 2], (size_t)i % 3);
         MPI_Status statuses[2];
         for (int round = 0; round < 4; round++) {
             ring_fill(&link, round);
@@ -54,7 +55,7 @@ static void finish_round(const guarded *data, MPIX_GpuRequest *request, int roun
 {
     OK(MPIX_GpuWait(request, MPI_STATUS_IGNORE));
     if (rank == 0)
-        guarded_spoil(data);
+        guarded_poison(data);
     else
         guarded_check(data, data->bytes, (uint64_t)round);
 }
@@ -67,7 +68,7 @@ TEST(either_wait_completes_once_both_have_started)
         for (int round = 0; round < 8; round++) {
             const int starts_first = round % 2, waits_first = round / 2 % 2;
             if (rank == 0)
-                rig_fill(stream, data.data, data.bytes, (uint64_t)round);
+                harness_fill(stream, data.data, data.bytes, (uint64_t)round);
             for (int turn = 0; turn < 4; turn++) {
                 if (turn < 2 && rank == (starts_first ^ turn))
                     OK(MPIX_GpuStart(&request));
@@ -86,10 +87,10 @@ TEST(a_send_does_not_touch_a_receive_that_has_not_started)
         MPIX_GpuRequest request = pair_up(&data);
         for (int round = 0; rank < 2 && round < 3; round++) {
             if (rank == 0) {
-                rig_fill(stream, data.data, data.bytes, (uint64_t)round);
+                harness_fill(stream, data.data, data.bytes, (uint64_t)round);
             } else {
-                guarded_spoil(&data);
-                rig_delay(stream, 3000);
+                guarded_poison(&data);
+                harness_delay(stream, 3000);
                 guarded_check(&data, 0, 0);
             }
             OK(MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE));
@@ -106,9 +107,9 @@ TEST(a_sender_cannot_run_over_a_slow_receiver)
         MPIX_GpuRequest request = pair_up(&data);
         for (int round = 0; rank < 2 && round < rounds(100); round++) {
             if (rank == 0)
-                rig_fill(stream, data.data, data.bytes, (uint64_t)round);
+                harness_fill(stream, data.data, data.bytes, (uint64_t)round);
             else if (round % 8 == 0)
-                rig_delay(stream, 2000);
+                harness_delay(stream, 2000);
             OK(MPIX_GpuStart(&request));
             finish_round(&data, &request, round);
         }
@@ -118,25 +119,26 @@ TEST(a_sender_cannot_run_over_a_slow_receiver)
 /* Starts that miss each other leave both waits free to copy. */
 TEST(simultaneous_starts_agree_on_who_copies)
 {
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 70001, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 70001, 0);
     for (int round = 0; round < rounds(1000); round++) {
         ring_fill(&link, round);
         OK(MPIX_GpuStartall(2, link.requests));
         OK(MPIX_GpuWaitall(2, link.requests, MPI_STATUSES_IGNORE));
-        rig_check(stream, link.in.data, link.in.bytes, (uint64_t)round * size + previous, 0);
+        harness_check(stream, link.in.data, link.in.bytes, (uint64_t)round * size + previous, 0);
     }
 }
 
-/* Long enough for the idle blocks to leave their lanes to one of them. */
-TEST(a_late_peer_finds_every_lane_served)
+/* The peer is so late that the idle blocks exit, and leave their slices to the leader. */
+TEST(a_late_peer_finds_every_slice_served)
 {
     static const size_t sizes[] = {12 * KIB, MIB};
     for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
-        ring link = ring_create(RIG_NATIVE, i % 2 ? RIG_PINNED : RIG_NATIVE, sizes[i / 2], 0);
+        ring link =
+            ring_create(HARNESS_NATIVE, i % 2 ? HARNESS_PINNED : HARNESS_NATIVE, sizes[i / 2], 0);
         for (int round = 0; round < 2; round++) {
             ring_fill(&link, round);
             if (rank == 0 && round == 0)
-                rig_delay(stream, 120000);
+                harness_delay(stream, 120000);
             OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
             ring_check(&link, round);
         }
@@ -182,10 +184,10 @@ TEST(more_requests_than_one_launch_holds_work_in_any_order)
     }
     OK(MPIX_GpuMatchall(2 * PAIRS, requests));
     for (int round = 0; round < 3; round++) {
-        rig_fill(stream, out, PAIRS * slot, (uint64_t)round);
+        harness_fill(stream, out, PAIRS * slot, (uint64_t)round);
         OK(MPIX_GpuExchange(2 * PAIRS, requests, MPI_STATUSES_IGNORE));
         for (int i = 0; i < PAIRS; i++)
-            rig_check(stream, in + i * slot, sizes[i], (uint64_t)round, i * slot);
+            harness_check(stream, in + i * slot, sizes[i], (uint64_t)round, i * slot);
     }
 }
 
@@ -200,7 +202,7 @@ TEST(no_peer_null_and_inactive_requests_are_skipped)
     OK(MPIX_GpuQueue_wait(QUEUE));
     EXPECT_STATUS(&statuses[1], MPI_PROC_NULL, MPI_ANY_TAG, 0);
 
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
     OK(MPIX_GpuWaitall(2, link.requests, statuses));
     OK(MPIX_GpuQueue_wait(QUEUE));
     EXPECT_STATUS(&statuses[0], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
@@ -210,8 +212,8 @@ TEST(no_peer_null_and_inactive_requests_are_skipped)
 TEST(freeing_lets_the_enqueued_uses_complete)
 {
     for (int i = 0; i < 2 * COUNT_OF(routes); i++) {
-        ring link = ring_create(RIG_NATIVE, routes[i / 2].memory, routes[i / 2].bytes, 0);
-        rig_delay(stream, rank == 0 ? 5000 : 0);
+        ring link = ring_create(HARNESS_NATIVE, routes[i / 2].memory, routes[i / 2].bytes, 0);
+        harness_delay(stream, rank == 0 ? 5000 : 0);
         ring_fill(&link, i);
         OK(MPIX_GpuStartall(2, link.requests));
         if (i % 2)
@@ -223,11 +225,31 @@ TEST(freeing_lets_the_enqueued_uses_complete)
     }
 }
 
+/* An open chain, in which the first rank has no left neighbour and the last has null requests. */
+TEST(a_boundary_rank_does_nothing)
+{
+    MPIX_GpuRequest requests[4] = {MPIX_GPU_REQUEST_NULL};
+    const guarded in = guarded_create(HARNESS_NATIVE, 8, 0);
+    char *out = buffer(8);
+    OK(MPIX_GpuRecv_init(rank ? in.data : NULL, 8, MPI_BYTE, rank ? previous : MPI_PROC_NULL, 0,
+                         QUEUE, &requests[0]));
+    OK(MPIX_GpuRecv_init(NULL, 0, MPI_DOUBLE, rank ? previous : MPI_PROC_NULL, 1, QUEUE,
+                         &requests[1]));
+    if (next) {
+        OK(MPIX_GpuSend_init(out, 8, MPI_BYTE, next, 0, QUEUE, &requests[2]));
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_DOUBLE, next, 1, QUEUE, &requests[3]));
+    }
+    OK(MPIX_GpuMatchall(4, requests));
+    harness_fill(stream, out, 8, 4);
+    OK(MPIX_GpuExchange(4, requests, MPI_STATUSES_IGNORE));
+    guarded_check(&in, rank ? 8 : 0, 4);
+}
+
 GROUP(persistent, CASE(every_size_arrives_in_both_styles),
       CASE(either_wait_completes_once_both_have_started),
       CASE(a_send_does_not_touch_a_receive_that_has_not_started),
       CASE(a_sender_cannot_run_over_a_slow_receiver), CASE(simultaneous_starts_agree_on_who_copies),
-      CASE(a_late_peer_finds_every_lane_served), CASE(a_ready_send_arrives),
+      CASE(a_late_peer_finds_every_slice_served), CASE(a_ready_send_arrives),
       CASE(more_requests_than_one_launch_holds_work_in_any_order),
       CASE(no_peer_null_and_inactive_requests_are_skipped),
-      CASE(freeing_lets_the_enqueued_uses_complete));
+      CASE(freeing_lets_the_enqueued_uses_complete), CASE(a_boundary_rank_does_nothing));

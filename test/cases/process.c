@@ -59,7 +59,7 @@ TEST(a_misspelt_info_key_is_named_with_the_nearest)
 TEST(a_forked_child_has_a_copy_of_allocations_and_may_free_all)
 {
     NEED(!on_gpu());
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     MPIX_GpuHalo halo = ring_halo_create();
     int *memory = (int *)buffer(sizeof *memory), status;
     int written[2];
@@ -80,7 +80,7 @@ TEST(a_forked_child_has_a_copy_of_allocations_and_may_free_all)
     ring_check(&link, 0);
 }
 
-/* Waiting for the threads that it does not have, it would sleep some thousand times. */
+/* If the child waited for threads that it does not have, it would sleep some thousand times. */
 TEST(a_forked_childs_exit_waits_for_nothing)
 {
     NEED(!on_gpu() && info_is(QUEUE, next, "transport", "proxy"));
@@ -94,8 +94,8 @@ TEST(a_forked_childs_exit_waits_for_nothing)
     assert_true(WIFEXITED(status) && usage.ru_nvcsw < 500);
 }
 
-/* As a scheduler does. Rank 1 is late by less than the timeout, if the suspension does not count.
- */
+/* The job is suspended as a scheduler would do it. Rank 1 is late by less than the timeout, if the
+ * suspension does not count. */
 static pid_t suspend_soon(void)
 {
     const pid_t self = getpid(), child = fork();

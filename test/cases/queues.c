@@ -20,11 +20,11 @@ TEST(info_names_the_path)
     const char *forced = getenv("MPIX_GPU_TRANSPORT");
     if (forced)
         assert_true(info_is(QUEUE, next, "transport", forced));
-    else if (!is_far(next))
+    else if (!is_inter_node(next))
         assert_true(info_is(QUEUE, next, "transport", device ? "ipc" : "shm"));
     /* Only the checker has doorbells here. */
-    const bool unaided = !is_far(next) || (info_is(QUEUE, next, "transport", "dwq") &&
-                                           info_is(QUEUE, next, "provider", "cxi"));
+    const bool unaided = !is_inter_node(next) || (info_is(QUEUE, next, "transport", "dwq") &&
+                                                  info_is(QUEUE, next, "provider", "cxi"));
     assert_true(info_is(QUEUE, next, "cpu_free", on_gpu() && unaided ? "true" : "false"));
     OK(MPIX_GpuQueue_connect(QUEUE, 3, (int[]){next, rank, MPI_PROC_NULL}));
 }
@@ -51,10 +51,10 @@ TEST(each_queue_has_its_own_context_and_ranks)
 
 TEST(a_queue_is_made_and_freed_while_another_waits)
 {
-    rig other;
+    harness other;
     char *data = buffer(8);
     /* The stream and its pinned memory stay, since CUDA frees nothing behind a waiting kernel. */
-    OK(rig_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
+    OK(harness_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
     if (rank == 0)
         OK(MPIX_GpuRecv(data, 8, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
     MPIX_GpuQueue brief;
@@ -64,13 +64,13 @@ TEST(a_queue_is_made_and_freed_while_another_waits)
     OK(MPIX_GpuQueue_free(&brief));
     barrier();
     if (rank == 1) {
-        rig_fill(stream, data, 8, 1);
+        harness_fill(stream, data, 8, 1);
         OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
     }
     if (rank == 0)
-        rig_check(stream, data, 8, 1, 0);
+        harness_check(stream, data, 8, 1, 0);
     EXPECT_DATA();
-    rig_close(&other);
+    harness_close(&other);
 }
 
 TEST(a_status_is_written_only_when_the_host_waits)
@@ -108,7 +108,7 @@ TEST(a_status_that_is_named_again_holds_the_last_outcome)
     free(each);
 }
 
-static void note_order(void *argument)
+static void record_order(void *argument)
 {
     static atomic_int clock;
     *(int *)argument = ++clock;
@@ -120,10 +120,10 @@ TEST(the_host_runs_256_operations_ahead)
     char *data = buffer(8);
     int before = 0, after = 0;
     if (rank == 0) {
-        OK(MPIX_GpuQueue_call(QUEUE, note_order, &before));
+        OK(MPIX_GpuQueue_call(QUEUE, record_order, &before));
         for (int i = 0; i < AHEAD; i++)
             OK(MPIX_GpuRecv(data, 8, MPI_BYTE, 1, i, QUEUE, MPI_STATUS_IGNORE));
-        OK(MPIX_GpuQueue_call(QUEUE, note_order, &after));
+        OK(MPIX_GpuQueue_call(QUEUE, record_order, &after));
     }
     barrier();
     for (int i = 0; rank == 1 && i < AHEAD; i++)
@@ -135,7 +135,7 @@ TEST(the_host_runs_256_operations_ahead)
 /* Rank 1 does its part of `both` only after a large MPI_Send to rank 0, whose host is in `both`. */
 static void need_plain_mpi(void (*both)(void))
 {
-    char *plain = buffer_of(RIG_PAGEABLE, 4 * MIB);
+    char *plain = buffer_of(HARNESS_PAGEABLE, 4 * MIB);
     MPI_Request request = MPI_REQUEST_NULL;
     memset(plain, rank + 1, 4 * MIB);
     barrier();
@@ -181,7 +181,7 @@ static void run_far_ahead(void)
     char *data = buffer(8);
     exchange_once();
     for (int step = 0; rank == 0 && step < (on_gpu() ? 2000 : 40000); step++) {
-        rig_step(stream, data, data);
+        harness_step(stream, data, data);
         OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, QUEUE,
                             MPI_STATUS_IGNORE));
     }
@@ -199,47 +199,47 @@ TEST(plain_messages_move_while_a_call_waits_for_room)
     need_plain_mpi(run_far_ahead);
 }
 
-typedef struct lane {
-    rig stream;
+typedef struct worker {
+    harness stream;
     char *out, *in;
     int trips;
-} lane;
+} worker;
 
 static void *exchange_in_a_ring(void *argument)
 {
-    lane *self = argument;
+    worker *self = argument;
     for (int i = 0; i < self->trips; i++) {
         const size_t bytes = i % 4 ? 64 : 200 * KIB;
         MPIX_GpuRequest send;
-        rig_fill(&self->stream, self->out, bytes, (uint64_t)i);
+        harness_fill(&self->stream, self->out, bytes, (uint64_t)i);
         OK(MPIX_GpuIsend(self->out, (MPI_Count)bytes, MPI_BYTE, next, 0, self->stream.queue,
                          &send));
         OK(MPIX_GpuRecv(self->in, (MPI_Count)bytes, MPI_BYTE, previous, 0, self->stream.queue,
                         MPI_STATUS_IGNORE));
         OK(MPIX_GpuWait(&send, MPI_STATUS_IGNORE));
-        rig_check(&self->stream, self->in, bytes, (uint64_t)i, 0);
+        harness_check(&self->stream, self->in, bytes, (uint64_t)i, 0);
     }
     return NULL;
 }
 
 TEST(threads_use_different_queues_at_once)
 {
-    lane lanes[2];
+    worker workers[2];
     pthread_t threads[2];
     for (int i = 0; i < 2; i++) {
-        OK(rig_open(&lanes[i].stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
-        lanes[i].out = buffer(200 * KIB);
-        lanes[i].in = buffer(200 * KIB);
-        lanes[i].trips = rounds(80);
+        OK(harness_open(&workers[i].stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+        workers[i].out = buffer(200 * KIB);
+        workers[i].in = buffer(200 * KIB);
+        workers[i].trips = rounds(80);
     }
     for (int i = 0; i < 2; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, exchange_in_a_ring, &lanes[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, exchange_in_a_ring, &workers[i]), 0);
     for (int i = 0; i < 2; i++)
         pthread_join(threads[i], NULL);
     for (int i = 0; i < 2; i++)
-        assert_int_equal(rig_mismatches(&lanes[i].stream), 0);
+        assert_int_equal(harness_mismatches(&workers[i].stream), 0);
     for (int i = 0; i < 2; i++)
-        rig_close(&lanes[i].stream);
+        harness_close(&workers[i].stream);
 }
 
 TEST(shared_memory_is_private_and_has_no_name)
@@ -262,7 +262,7 @@ TEST(shared_memory_is_private_and_has_no_name)
 
 TEST(freeing_a_queue_frees_all_that_it_holds)
 {
-    ring link = ring_create(RIG_PAGEABLE, RIG_NATIVE, 5 * MIB, 0);
+    ring link = ring_create(HARNESS_PAGEABLE, HARNESS_NATIVE, 5 * MIB, 0);
     MPIX_GpuRequest never;
     MPI_Status status;
     OK(MPIX_GpuIrecv(NULL, 0, MPI_BYTE, previous, 1, QUEUE, &never));

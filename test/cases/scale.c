@@ -14,7 +14,7 @@ static void all_to_all(bool persistent)
     char *out = buffer(slot), *in = buffer(slot * (size_t)size);
     MPIX_GpuRequest *requests = calloc(2 * (size_t)size, sizeof(MPIX_GpuRequest));
     for (int round = 0; round < 3; round++) {
-        rig_fill(stream, out, slot, (uint64_t)round * size + rank);
+        harness_fill(stream, out, slot, (uint64_t)round * size + rank);
         for (int peer = 0; peer < size && (!persistent || round == 0); peer++) {
             OK((persistent ? MPIX_GpuSend_init
                            : MPIX_GpuIsend)(out, (MPI_Count)bytes_between(rank, peer), MPI_BYTE,
@@ -29,8 +29,8 @@ static void all_to_all(bool persistent)
         }
         OK(MPIX_GpuWaitall(2 * size, requests, MPI_STATUSES_IGNORE));
         for (int peer = 0; peer < size; peer++)
-            rig_check(stream, in + peer * slot, bytes_between(peer, rank),
-                      (uint64_t)round * size + peer, 0);
+            harness_check(stream, in + peer * slot, bytes_between(peer, rank),
+                          (uint64_t)round * size + peer, 0);
     }
     EXPECT_DATA();
     free(requests);

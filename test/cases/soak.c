@@ -29,7 +29,7 @@ static void send_all(const message batch[], const char *out, MPIX_GpuRequest req
                          QUEUE, &requests[i]));
 }
 
-/* Tag by tag, so in another order than they were sent in. */
+/* Receives tag by tag, which is another order than that of the sends. */
 static void receive_all(const message batch[], char *in, MPIX_GpuRequest requests[])
 {
     for (int tag = 0; tag < TAGS; tag++)
@@ -49,14 +49,14 @@ static void run_batch(int step, void *areas)
     MPI_Status statuses[2 * BATCH];
     uint64_t seed = number;
     const size_t bytes = draw_batch(&seed, batch);
-    rig_fill(stream, out, bytes, number * size + rank);
+    harness_fill(stream, out, bytes, number * size + rank);
     if (number % 2)
         receive_all(batch, in, requests);
     send_all(batch, out, requests + BATCH);
     if (number % 2 == 0)
         receive_all(batch, in, requests);
     OK(MPIX_GpuWaitall(2 * BATCH, requests, statuses));
-    rig_check(stream, in, bytes, number * size + previous, 0);
+    harness_check(stream, in, bytes, number * size + previous, 0);
     EXPECT_DATA();
     for (int i = 0; i < BATCH; i++)
         EXPECT_STATUS(&statuses[i], previous, batch[i].tag, batch[i].bytes);

@@ -258,7 +258,7 @@ TEST(a_creation_that_the_others_are_late_for_is_reported)
     MPI_Info_set(info, "stall", rank ? "0" : "0.01");
     barrier();
     usleep(rank ? 300000 : 0);
-    OK(rig_open(stream, kind, MPI_COMM_WORLD, info));
+    OK(harness_open(stream, kind, MPI_COMM_WORLD, info));
     MPI_Info_free(&info);
     if (rank == 0)
         EXPECT_WORDS(log_end("stall: MPIX_GpuQueue_create"), "(MPI_COMM_WORLD)");

@@ -1,4 +1,4 @@
-/* MPIX_GPU_STATS. */
+/* The statistics that a queue prints with MPIX_GPU_STATS. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,9 +25,9 @@ TEST(every_kind_of_message_counts_with_its_true_length)
 {
     char path[MPI_MAX_INFO_VAL + 32];
     reopen_with("stats", "1");
-    snprintf(path, sizeof path, "peer=%d path=%s ", next, look_up(QUEUE, next, "transport").text);
-    ring small = ring_create(RIG_NATIVE, RIG_NATIVE, 100, 0),
-         large = ring_create(RIG_NATIVE, RIG_NATIVE, MIB, 0);
+    snprintf(path, sizeof path, "peer=%d path=%s ", next, info_get(QUEUE, next, "transport").text);
+    ring small = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 100, 0),
+         large = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     MPIX_GpuHalo halo = ring_halo_create();
     void *field = buffer(8);
     for (int round = 0; round < 3; round++) {
@@ -61,7 +61,7 @@ TEST(the_wait_goes_to_the_peer_that_is_late)
             OK(MPIX_GpuIrecv(NULL, 0, MPI_BYTE, peer, 0, QUEUE, &requests[peer]));
         OK(MPIX_GpuWaitall(2, requests, MPI_STATUSES_IGNORE));
     } else if (rank == 1) {
-        rig_delay(stream, 400000);
+        harness_delay(stream, 400000);
         OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
     }
     const char *text = end_queue();
@@ -75,14 +75,14 @@ TEST(the_runs_of_a_graph_count)
 {
     NEED_GPU();
     reopen_with("stats", "1");
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 100, 0);
-    rig_capture(stream);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 100, 0);
+    harness_capture(stream);
     OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
-    void *graph = rig_capture_end(stream);
+    void *graph = harness_capture_end(stream);
     for (int i = 0; i < 5; i++)
-        rig_replay(stream, graph);
+        harness_replay(stream, graph);
     EXPECT_DATA();
-    rig_graph_free(stream, graph);
+    harness_graph_free(stream, graph);
     assert_int_equal(figure(end_queue(), next, "sent_bytes"), 500);
 }
 

@@ -1,13 +1,14 @@
-/* A queue whose stream changes: by the program's word, or with the calling thread. */
+/* A queue whose stream changes, because the program sets another or because another thread
+ * calls. */
 #include <pthread.h>
 
 #include "support.h"
 
-/* Its queue only comes with the stream. */
-static rig open_other_stream(void)
+/* The harness makes a queue with each stream, which these cases do not use. */
+static harness open_other_stream(void)
 {
-    rig other;
-    OK(rig_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
+    harness other;
+    OK(harness_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
     return other;
 }
 
@@ -31,47 +32,47 @@ TEST(a_host_queue_has_only_the_null_stream)
 TEST(operations_stay_in_order_across_streams)
 {
     NEED_GPU();
-    rig other = open_other_stream();
+    harness other = open_other_stream();
     char *data = buffer(32);
     int done;
-    rig_delay(stream, 200000);
-    rig_fill(stream, data, 8, 1);
+    harness_delay(stream, 200000);
+    harness_fill(stream, data, 8, 1);
     pass_on(data, data + 8);
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
     OK(MPIX_GpuQueue_test(QUEUE, &done));
     assert_false(done);
-    rig_delay(&other, 100000);
+    harness_delay(&other, 100000);
     pass_on(data + 8, data + 16);
-    rig_check(&other, data + 16, 8, 1, 0);
+    harness_check(&other, data + 16, 8, 1, 0);
     OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
     pass_on(data + 16, data + 24);
-    rig_check(stream, data + 24, 8, 1, 0);
+    harness_check(stream, data + 24, 8, 1, 0);
     EXPECT_DATA();
-    assert_int_equal(rig_mismatches(&other), 0);
-    rig_close(&other);
+    assert_int_equal(harness_mismatches(&other), 0);
+    harness_close(&other);
 }
 
 TEST(a_wait_covers_the_streams_that_the_queue_has_left)
 {
     NEED_GPU();
-    rig other = open_other_stream();
-    int64_t *data = (int64_t *)buffer_of(RIG_PINNED, 16);
+    harness other = open_other_stream();
+    int64_t *data = (int64_t *)buffer_of(HARNESS_PINNED, 16);
     data[0] = 42, data[1] = 0;
-    rig_delay(stream, 200000);
+    harness_delay(stream, 200000);
     pass_on((char *)data, (char *)(data + 1));
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
     OK(MPIX_GpuQueue_wait(QUEUE));
     assert_int_equal(data[1], 42);
     OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
-    rig_close(&other);
+    harness_close(&other);
 }
 
 TEST(a_graph_is_captured_on_another_stream_and_runs_in_any)
 {
     NEED_GPU();
-    rig other = open_other_stream();
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 40, 0);
-    rig_capture(&other);
+    harness other = open_other_stream();
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 40, 0);
+    harness_capture(&other);
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
     OK(MPIX_GpuStartall(2, link.requests));
     OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
@@ -79,53 +80,53 @@ TEST(a_graph_is_captured_on_another_stream_and_runs_in_any)
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
     OK(MPIX_GpuWaitall(2, link.requests, MPI_STATUSES_IGNORE));
     OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
-    void *graph = rig_capture_end(&other);
+    void *graph = harness_capture_end(&other);
     for (int round = 0; round < 4; round++) {
         ring_fill(&link, round);
-        rig_sync(stream);
-        rig_replay(round % 2 ? &other : stream, graph);
-        rig_sync(&other);
+        harness_sync(stream);
+        harness_replay(round % 2 ? &other : stream, graph);
+        harness_sync(&other);
         ring_check(&link, round);
     }
     EXPECT_DATA();
-    rig_graph_free(stream, graph);
-    rig_close(&other);
+    harness_graph_free(stream, graph);
+    harness_close(&other);
 }
 
 TEST(work_from_before_a_capture_is_followed_once_that_has_ended)
 {
     NEED_GPU();
-    rig other = open_other_stream();
+    harness other = open_other_stream();
     char *data = buffer(24);
-    ring link = ring_create(RIG_NATIVE, RIG_NATIVE, 8, 0);
-    rig_delay(stream, 200000);
-    rig_fill(stream, data, 8, 1);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 8, 0);
+    harness_delay(stream, 200000);
+    harness_fill(stream, data, 8, 1);
     pass_on(data, data + 8);
-    rig_capture(stream);
+    harness_capture(stream);
     OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
     FAILS(MPIX_GpuStartall(2, link.requests), MPI_ERR_UNSUPPORTED_OPERATION, "until it has ended");
-    void *graph = rig_capture_end(stream);
+    void *graph = harness_capture_end(stream);
     OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
     pass_on(data + 8, data + 16);
-    rig_check(&other, data + 16, 8, 1, 0);
-    assert_int_equal(rig_mismatches(&other), 0);
+    harness_check(&other, data + 16, 8, 1, 0);
+    assert_int_equal(harness_mismatches(&other), 0);
     OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
-    rig_graph_free(stream, graph);
-    rig_close(&other);
+    harness_graph_free(stream, graph);
+    harness_close(&other);
 }
 
 TEST(a_queue_awaits_a_stream_that_fills_its_buffer)
 {
     NEED_GPU();
-    rig other = open_other_stream();
+    harness other = open_other_stream();
     char *data = buffer(16);
-    rig_delay(&other, 200000);
-    rig_fill(&other, data, 8, 1);
+    harness_delay(&other, 200000);
+    harness_fill(&other, data, 8, 1);
     OK(MPIX_GpuQueue_await_stream(QUEUE, other.stream));
     pass_on(data, data + 8);
-    rig_check(stream, data + 8, 8, 1, 0);
+    harness_check(stream, data + 8, 8, 1, 0);
     EXPECT_DATA();
-    rig_close(&other);
+    harness_close(&other);
 }
 
 static void *pass_on_and_wait(void *data)
@@ -139,15 +140,15 @@ static void *pass_on_and_wait(void *data)
 TEST(a_per_thread_stream_is_followed_from_another_thread)
 {
     NEED_GPU();
-    int64_t *data = (int64_t *)buffer_of(RIG_PINNED, 24);
-    rig per_thread = *stream;
+    int64_t *data = (int64_t *)buffer_of(HARNESS_PINNED, 24);
+    harness per_thread = *stream;
     per_thread.stream = MPIX_GPU_PER_THREAD_STREAM;
     OK(MPIX_GpuQueue_free(&QUEUE));
     OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, per_thread.stream, MPI_INFO_NULL, &QUEUE));
     for (int enqueues = 0; enqueues < 2; enqueues++) {
         pthread_t thread;
         data[0] = 42, data[1] = data[2] = 0;
-        rig_delay(&per_thread, 200000);
+        harness_delay(&per_thread, 200000);
         pass_on((char *)data, (char *)(data + 1));
         assert_int_equal(pthread_create(&thread, NULL, pass_on_and_wait, enqueues ? data : NULL),
                          0);

@@ -1,4 +1,4 @@
-/* One lane of a persistent pair, after kernel/persistent/pair.h: the mapped route, or with -DBUFFERED
+/* One slice of a persistent pair, after kernel/persistent/pair.h: the mapped route, or with -DBUFFERED
  * the bounce buffers. In each round a side starts and waits in one launch or in two. Between the two
  * it may do nothing until its peer's wait has ended. Either queue may be aborted at any moment.
  *
@@ -23,12 +23,12 @@ byte signal[2];
 bool aborted[2], failed[2];
 byte source, target, bounce[2];
 
-/* Only for the assertions, and to let a side stand still. */
+/* These serve only the assertions, and let a side stand still. */
 byte started[2], waited[2];
 bool lazy[ROUNDS + 1];
 
 #define PEER (1 - me)
-#define LENT(side) (failed[side] || (started[side] == round && waited[side] < round))
+#define BUFFER_IS_IN_USE(side) (failed[side] || (started[side] == round && waited[side] < round))
 
 inline fail() {
     failed[me] = true;
@@ -89,8 +89,8 @@ inline contend() {
 }
 
 inline copy() {
-    atomic { assert(LENT(SEND)); value = source };
-    atomic { assert(LENT(RECV)); target = value; value = 0 };
+    atomic { assert(BUFFER_IS_IN_USE(SEND)); value = source };
+    atomic { assert(BUFFER_IS_IN_USE(RECV)); target = value; value = 0 };
     wire[PEER] ! STATE(MOVED);
 #ifndef BUG_PULL_NOT_CONFIRMED
     if

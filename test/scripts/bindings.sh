@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# Fortran, Kokkos, CMake and the module file, from an installation of the build in this directory.
+# KOKKOS_FLAGS builds with another Kokkos than Debian's.
+# shellcheck source=test/scripts/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+install_here
+answer='heat 851.5922, checksum'
+read -ra kokkos <<<"${KOKKOS_FLAGS:--std=c++14 -isystem /usr/include/trilinos -ltrilinos_kokkoscore -ldl}"
+
+need_fortran() {
+    [[ $(find "$root" -name mpix_gpu.mod) ]] || skip "this build has no Fortran"
+}
+
+# Usage: solves PROGRAM CHECKSUM RANKS...
+solves() {
+    for ranks in "${@:3}"; do
+        expect 0 "$answer $2" "$bin/mpiexec" -n "$ranks" "./$1"
+    done
+}
+
+# Usage: fortran_calls_work OPTION...
+fortran_calls_work() {
+    need_fortran
+    "$bin/mpifort" -O2 -ffree-line-length-none "$@" "$source_dir/bindings/fortran/test.F90" -o calls
+    expect 0 'all calls are right' "$bin/mpiexec" -n 1 ./calls
+    expect 0 'all calls are right' "$bin/mpiexec" -n 3 ./calls
+}
+
+every_call_works_with_mpi_f08() {
+    fortran_calls_work -DF08 -Wall -Werror -fopenmp
+}
+
+every_call_works_with_mpi() {
+    fortran_calls_work -fopenacc
+}
+
+the_fortran_test_makes_every_call() {
+    grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" |
+        grep -vE 'MPIX_GpuX|_c\(|call_errhandler' | while read -r call; do
+        grep -qF "$call" "$source_dir/bindings/fortran/test.F90"
+    done
+}
+
+what_would_be_copied_does_not_compile_or_is_fatal() {
+    need_fortran
+    cat >copy.f90 <<'END'
+use iso_c_binding
+use mpi_f08
+use mpix_gpu
+type(MPIX_GpuQueue) :: queue
+integer :: a(4)
+call MPI_Init()
+call MPIX_GpuQueue_create(MPI_COMM_WORLD, MPIX_GPU_STREAM_HOST, c_null_ptr, MPI_INFO_NULL, queue)
+call MPIX_GpuSend(a(1:3:2), 2, MPI_INTEGER, 0, 0, queue)
+end
+END
+    "$bin/mpifort" copy.f90 -o copy
+    expect failure 'MPIX_GpuSend: buf is an array section that is not contiguous' ./copy
+    sed -i 's/a(1:3:2)/a([1, 3])/' copy.f90
+    expect failure 'MPIX_GpuSend' "$bin/mpifort" -c copy.f90
+}
+
+the_fortran_example_solves() {
+    need_fortran
+    "$bin/mpif90" -O2 -Wall -Werror -std=f2018 "$source_dir/examples/jacobi.f90" -o jacobi
+    solves jacobi 3258418194E67B9E 1 2 3 4
+    command -v pkg-config || return 0
+    read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu-fortran)
+    gfortran "$source_dir/examples/jacobi.f90" "${flags[@]}" -o jacobi-pc
+    solves jacobi-pc 3258418194E67B9E 2
+}
+
+need_kokkos() {
+    c++ -E -x c++ - "${kokkos[@]}" <<<'#include <Kokkos_Macros.hpp>' >/dev/null || skip "no Kokkos"
+}
+
+kokkos_halos_are_right_in_every_layout() {
+    need_kokkos
+    "$bin/mpicxx" -Wall -Werror "$source_dir/bindings/kokkos/test.cpp" "${kokkos[@]}" -o halos
+    expect 0 'all halos are right' "$bin/mpiexec" -n 1 ./halos
+    expect 0 'all halos are right' "$bin/mpiexec" -n 3 ./halos
+}
+
+cmake_builds_the_installed_examples() {
+    command -v cmake || skip "no cmake"
+    cmake -S "$(find "$root" -path '*/doc/*' -name examples)" -B examples -DCMAKE_PREFIX_PATH="$lib/cmake"
+    cmake --build examples
+    expect 0 'rank 1 has 100' "$bin/mpiexec" -n 2 examples/ring-host
+    [[ -z $(find "$root" -name mpix_gpu.mod) ]] || solves examples/jacobi-fortran 3258418194E67B9E 2
+}
+
+the_kokkos_example_solves() {
+    need_kokkos
+    "$bin/mpicxx" -O1 -Wall -Werror "$source_dir/examples/jacobi-kokkos.cpp" "${kokkos[@]}" -o jacobi-kokkos
+    solves jacobi-kokkos f00925041b8f4f70 1 2 3 4
+}
+
+cmake_refuses_a_later_version_and_a_missing_part() {
+    command -v cmake || skip "no cmake"
+    mkdir asks
+    for pair in '99:compatible with requested version' 'COMPONENTS Cobol:without Cobol'; do
+        printf 'cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\nfind_package(MPIXGpu %s REQUIRED)\n' \
+            "${pair%:*}" >asks/CMakeLists.txt
+        expect failure "${pair#*:}" cmake -S asks -B asks/build -DCMAKE_PREFIX_PATH="$lib/cmake"
+    done
+}
+
+the_module_file_loads_and_unloads() {
+    local command before=/usr/bin:/bin
+    command=$(command -v modulecmd) || skip "no Environment Modules"
+    MODULEPATH=$(find "$root" -name modulefiles)
+    export MODULEPATH PATH=$before
+    eval "$("$command" bash load mpix-gpu)"
+    [[ $bin == *"${PATH%%:*}" && $lib/pkgconfig == *"${PKG_CONFIG_PATH%%:*}" ]]
+    [[ $lib/cmake == *"${CMAKE_PREFIX_PATH%%:*}" && $MANPATH == */share/man:* ]]
+    eval "$("$command" bash unload mpix-gpu)"
+    [[ $PATH == "$before" ]]
+}
+
+run_cases every_call_works_with_mpi_f08 every_call_works_with_mpi the_fortran_test_makes_every_call \
+    what_would_be_copied_does_not_compile_or_is_fatal the_fortran_example_solves \
+    kokkos_halos_are_right_in_every_layout cmake_builds_the_installed_examples \
+    the_kokkos_example_solves cmake_refuses_a_later_version_and_a_missing_part \
+    the_module_file_loads_and_unloads

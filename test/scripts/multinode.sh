@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# Usage: test/scripts/multinode.sh host|gpu [CASE]..., from the build directory
+# The network's tests that need more than a setting: namespaces, faults, and many ranks.
+# shellcheck source=test/scripts/tap.sh
+. "$(dirname "$0")/tap.sh"
+
+backend=$1
+mpiexec=$PWD/src/layer/mpiexec
+checker=$PWD/test/checker/.libs/checker.so
+checked=(env MPIX_GPU_LIBFABRIC="$checker" MPIX_GPU_TRANSPORT=dwq)
+
+# Usage: on_two_nodes PATTERN COMMAND...  The suite's ranks go into two namespaces with one link.
+on_two_nodes() {
+    local enter=(unshare --net)
+    ((EUID == 0)) || enter+=(--map-root-user)
+    "${enter[@]}" ip link add one type veth peer name other || skip "no network namespace can be made"
+    expect 0 "$1" "${enter[@]}" "$source_dir/test/two-nodes" "${@:2}"
+}
+
+a_halo_runs_across_two_namespaces() {
+    on_two_nodes '^ok 1' "$mpiexec" -n 4 test/suite "$backend" 'multinode/a_halo_mixes*'
+    on_two_nodes '^ok 1' env MPIX_GPU_LIBFABRIC="$checker" "$mpiexec" -n 4 test/suite "$backend" \
+        'multinode/a_halo_mixes*'
+}
+
+intra_node_and_inter_node_messages_mix() {
+    on_two_nodes '# ok - meshes' "$mpiexec" -n 4 test/suite "$backend" matching pairing graphs \
+        random scale grids meshes
+}
+
+collectives_run_on_nodes_of_several_ranks() {
+    on_two_nodes '# ok - coll_errors' "$mpiexec" -n 4 test/suite "$backend" coll_movement coll_reductions \
+        coll_progress coll_ipc_cache coll_errors
+    on_two_nodes '# ok - coll_reductions' env TEST_INTERLEAVE=1 "$mpiexec" -n 5 test/suite "$backend" \
+        coll_movement coll_reductions
+}
+
+a_cut_link_gives_an_error_and_no_wrong_data() {
+    local size
+    for size in small large; do
+        on_two_nodes '^ok 1' "$mpiexec" -n 4 test/suite "$backend" "multinode/a_cut_link_fails_$size*"
+        on_two_nodes '^ok 1' env MPIX_GPU_LIBFABRIC="$checker" "$mpiexec" -n 4 test/suite "$backend" \
+            "multinode/a_cut_link_fails_$size*"
+    done
+}
+
+a_failed_write_is_reported_though_its_signal_fires() {
+    expect 0 'a deferred entry has failed' "${checked[@]}" CHECKER_FAULT=lost-write \
+        "$mpiexec" -n 2 test/suite "$backend" 'multinode/a_signal_without*'
+}
+
+too_few_slots_or_counters_only_cost_the_cpu() {
+    local lack
+    for lack in CHECKER_SLOTS=0 CHECKER_COUNTERS=7 CHECKER_FAULT=no-doorbell; do
+        expect 0 'need a host thread' "${checked[@]}" "$lack" "$mpiexec" -n 2 test/suite "$backend" \
+            'persistent/every_size*' 'direct/every_size*'
+    done
+}
+
+a_dead_peer_is_noticed() {
+    # shellcheck disable=SC2016
+    expect 0 '' env MPIX_GPU_TIMEOUT=0 MPIX_GPU_TRANSPORT=proxy "$mpiexec" -n 2 sh -c \
+        'test/dead-peer "$0" >>"$1"; until grep -q freed "$1"; do sleep 0.1; done' \
+        "$backend" "$scratch/told" || true
+    grep 'MPI_ERR_OTHER.*rank 1' "$scratch/told"
+    grep freed "$scratch/told"
+}
+
+# Usage: footprint RANKS COMMAND...
+footprint() {
+    expect 0 '# footprint' "${@:2}" "$mpiexec" -n "$1" test/suite host multinode/print_the_footprint >&2
+    grep '# footprint' "$scratch/output"
+}
+
+# Only the heap may grow: by an address and a pointer for each rank, and by what the MPI allocates.
+expect_flat() {
+    local few many
+    few=$(footprint 8 "$@") many=$(footprint 64 "$@")
+    [[ ${few% heap *} == "${many% heap *}" ]]
+    ((${many##* } - ${few##* } < 56 * 1024))
+}
+
+a_rank_holds_as_much_among_64_as_among_8() {
+    [[ $backend == host ]] || skip "it runs on host queues"
+    expect_flat "${checked[@]}"
+    expect_flat env MPIX_GPU_TRANSPORT=proxy
+}
+
+selftest() {
+    expect "$1" "$2" env MPIX_GPU_TIMEOUT=2 MPIX_GPU_HMEM=off "${@:3}" "$mpiexec" -n 2 \
+        bench/mpix-gpu-info --backend "$backend" --selftest=0.2
+}
+
+the_selftest_passes_where_all_is_well() {
+    selftest 0 'holds +a store to a doorbell fires' "${checked[@]}"
+    selftest 0 'holds +data is visible before its signal' env MPIX_GPU_TRANSPORT=proxy
+    selftest 0 'unused +the network reaches'
+}
+
+the_selftest_names_what_fails() {
+    selftest 1 'FAILS +a queue can be made' env MPIX_GPU_TRANSPORT=dwq MPIX_GPU_LIBFABRIC=/nowhere
+    selftest 1 'FAILS +each process has trigger slots' "${checked[@]}" CHECKER_SLOTS=3
+    selftest 1 'FAILS +the stream can map' "${checked[@]}" CHECKER_FAULT=no-doorbell
+    selftest 1 'FAILS +a store to a doorbell fires' "${checked[@]}" CHECKER_FAULT=deaf
+    selftest 1 'FAILS +the data is read when' "${checked[@]}" CHECKER_FAULT=early
+}
+
+(($# > 1)) || set -- "$1" a_halo_runs_across_two_namespaces intra_node_and_inter_node_messages_mix \
+    collectives_run_on_nodes_of_several_ranks \
+    a_cut_link_gives_an_error_and_no_wrong_data a_failed_write_is_reported_though_its_signal_fires \
+    too_few_slots_or_counters_only_cost_the_cpu a_dead_peer_is_noticed \
+    a_rank_holds_as_much_among_64_as_among_8 the_selftest_passes_where_all_is_well \
+    the_selftest_names_what_fails
+run_cases "${@:2}"
