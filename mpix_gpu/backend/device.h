@@ -1,4 +1,4 @@
-/* A back end: a stream that runs operations in order, and the memory that it can reach. */
+/* The interface of a back end: a stream that runs work in order, and the memory it can access. */
 #ifndef MG_BACKEND_DEVICE_H
 #define MG_BACKEND_DEVICE_H
 
@@ -6,22 +6,22 @@
 #include "kernel/abi/geometry.h"
 #include "util/settings.h"
 
-/* What the ranks of a node tell each other about their devices. Plain bytes. */
+/* Describes a device to the other ranks of the node. It is sent as plain bytes. */
 typedef struct mg_identity {
     char uuid[16];
     char name[64];
     char pci[16]; /* such as 0000:c1:00.0; empty for the host */
     int32_t kind; /* MPIX_GPU_STREAM_* */
     int32_t ordinal;
-    int32_t processors;  /* that run blocks side by side */
-    int32_t takes_turns; /* other processes' kernels on this device do not run beside ours */
+    int32_t processors;  /* SMs or compute units */
+    int32_t takes_turns; /* processes are time-sliced on this device, as without MPS */
 } mg_identity;
 
 enum mg_reach {
-    MG_REACH_HOST,   /* the stream cannot touch the buffer */
-    MG_REACH_BOTH,   /* it can, and so can the host */
-    MG_REACH_STREAM, /* it can */
-    MG_REACH_PEERS,  /* and export_buffer may be able to name it */
+    MG_REACH_HOST,   /* only the host can access the buffer */
+    MG_REACH_BOTH,   /* the host and the stream can */
+    MG_REACH_STREAM, /* the stream can, but perhaps not the host */
+    MG_REACH_PEERS,  /* the stream can, and export_buffer may succeed */
 };
 
 /* A point in the stream. */
@@ -30,71 +30,70 @@ typedef union mg_marker {
     uint64_t position;
 } mg_marker;
 
-/* Imported regions whose release has been put off. */
+/* Counts the imported regions whose release has been deferred. */
 typedef struct mg_deferred_releases {
     uint64_t regions, bytes;
 } mg_deferred_releases;
 
 typedef struct mg_device mg_device;
 
-/* The first group belongs to the thread that uses the queue. The others are also for its service
- * thread, and never wait for the stream. */
+/* Only the thread that uses the queue may call the first group. The queue's service thread may call
+ * the second group too, whose calls never wait for the stream. */
 typedef struct mg_device_ops {
     int (*launch)(mg_device *device, const mg_launch *launch);
     /* The stream waits until each word is MG_WAIT_FLAG_SET. */
     int (*await_wait_flags)(mg_device *device, uint32_t count, uint64_t *const wait_flags[]);
     int (*call)(mg_device *device, void (*function)(void *), void *argument);
-    /* In stream order, by a copy engine if the driver will. */
+    /* Enqueues a copy, which the driver may give to a copy engine. */
     int (*copy)(mg_device *device, void *to, const void *from, uint64_t bytes);
-    /* Another stream of the same device, for launches of one block. Not where peers map no buffer.
-     */
+    /* Opens a side stream for one-block launches. It is null if peers can map no buffer. */
     int (*open_beside)(mg_device *device, mg_device **beside);
-    /* The stream waits for what such another has been given so far. */
+    /* The stream waits for the work that is now in the side stream `other`. */
     int (*follow)(mg_device *device, mg_device *other);
-    /* Later work goes to that stream of the program, behind all that was enqueued before. */
+    /* Later work goes to this stream of the program, ordered after all earlier work. */
     int (*set_stream)(mg_device *device, void *stream);
-    /* Later work waits for what that stream of the program has been given so far. */
+    /* Later work waits for the work that is now in this stream of the program. */
     int (*await_stream)(mg_device *device, void *stream);
-    /* Fails if no work can be put behind the earlier work now. Null where it always can. */
+    /* Fails if new work cannot be ordered after earlier work now. It is null if it always can. */
     int (*check_order)(mg_device *device);
     int (*mark)(mg_device *device, mg_marker *marker);
     int (*is_idle)(mg_device *device, bool *idle);
     bool (*is_capturing)(mg_device *device);
-    /* Has `ended` called, on any thread, when the graph that is being captured is gone. Returns
-     * false if it never will be. */
+    /* Has `ended` called, on any thread, when the graph that is being captured is destroyed.
+     * Returns false if `ended` will never be called. */
     bool (*watch_graph)(mg_device *device, void (*ended)(void *), void *argument);
-    /* Completes the releases that had to be put off, if that cannot block now. */
+    /* Completes the deferred releases, if that cannot block now. */
     void (*collect)(mg_device *device);
-    /* For a stream whose waits have been aborted, and which the program may have destroyed. Returns
-     * whether it is known to be idle. If not, the device must not be used again, nor closed. */
+    /* Gives up a stream whose waits have been aborted, and which the program may have destroyed.
+     * Returns true if it is known to be idle. If not, the device must not be used or closed. */
     bool (*abandon)(mg_device *device);
     /* The stream must be idle. */
     void (*close)(mg_device *device);
 
     int (*has_passed)(mg_device *device, mg_marker marker, bool *passed);
     void (*unmark)(mg_device *device, mg_marker marker);
-    /* The address is null if the stream cannot touch even the first byte. */
+    /* `address` is set to null if the stream cannot access even the first byte. */
     int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                   char **address);
-    /* A number for the allocation that holds a byte, or 0 if there is none. Where the back end can
-     * tell, a later one at that address has another. */
+    /* Returns an ID for the allocation that holds this byte, or 0 if there is none. Where the back
+     * end can tell, a later allocation at the same address has another ID. */
     uint64_t (*identify)(mg_device *device, const void *buffer);
     int (*export_buffer)(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
-    /* Once for each such name that is by descriptor. The peers' mappings stay. */
+    /* Call it once for each export with `by_descriptor`. The peers' mappings stay valid. */
     void (*unexport)(mg_device *device, const mg_region_name *name);
     /* New regions hold zeros. */
     int (*create)(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
     int (*import)(mg_device *device, const mg_region_name *name, mg_region *region);
-    /* Does nothing to an all-zero region, and leaves one. */
+    /* Releases the region and zeroes the struct. A zeroed region is ignored. */
     void (*release)(mg_device *device, mg_region *region);
-    /* Of the whole process. */
+    /* The counts are for the whole process. */
     mg_deferred_releases (*count_deferred_releases)(mg_device *device);
     /* Runs a function with the device current, for libraries that call its driver. */
     int (*within)(mg_device *device, int (*function)(void *), void *argument);
     /* Lets the stream store to a NIC's register, for as long as the process lives. */
     int (*map_doorbell)(mg_device *device, void *doorbell, uint64_t **address);
-    /* These two write whole 8-byte words beside the stream. They have taken effect once `settle`
-     * says so. */
+    /* These two write whole 8-byte words, outside stream order. `settle` tests or waits for
+     * them. */
     int (*write)(mg_device *device, void *address, const void *data, uint64_t bytes);
     int (*clear)(mg_device *device, void *address, uint64_t bytes);
     int (*settle)(mg_device *device, bool wait, bool *settled);
@@ -103,32 +102,32 @@ typedef struct mg_device_ops {
 struct mg_device {
     const mg_device_ops *ops;
     mg_identity identity;
-    uint32_t threads;     /* most in a block */
+    uint32_t threads;     /* the most in a block */
     uint32_t warp;        /* a block's threads are a multiple of this */
-    uint32_t copy_blocks; /* most in a launch that copies; 0 leaves it to the transport */
-    uint32_t max_blocks;  /* most in any launch */
+    uint32_t copy_blocks; /* the most in a launch that copies; 0 leaves it to the transport */
+    uint32_t max_blocks;  /* the most in any launch */
 
-    /* What is in force in the GPU's runtime, for stall reports. */
+    /* The GPU runtime's settings, for stall reports. */
     bool loads_lazily;
     int32_t hardware_queues;
 
-    /* Set by the queue. A call that must wait for room in the stream pauses with `pause`. */
-    uint64_t calls; /* of the program, so far */
+    /* The queue sets these. A call that must wait for room in the stream polls with `pause`. */
+    uint64_t calls; /* the program's calls so far */
     void (*pause)(void *context, uint32_t polls);
     void *pause_context;
 };
 
-/* For the thread that uses the queue. */
+/* Only the thread that uses the queue may call this. */
 void mg_device_pause(const mg_device *device, uint32_t polls);
 
-/* A write that has taken effect when it returns. */
+/* Writes outside stream order, and waits until the write has taken effect. */
 int mg_device_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 
 int mg_device_open(int kind, void *stream, const mg_settings *settings, mg_device **device);
 int mg_host_open(void *stream, const mg_settings *settings, mg_device **device);
 int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device);
 int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device);
-/* For both of those. */
+/* Sets the launch limits of a CUDA or HIP device. */
 void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *settings);
 
 #endif

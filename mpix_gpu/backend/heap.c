@@ -32,7 +32,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, heap_block) blocks;
 static heap_file *newest;
 
-/* The pages that were never written stay untouched on both sides. */
+/* Copies only the pages that have been written, so that the others take no memory on either
+ * side. */
 static void copy_block(heap_block *block)
 {
     const mg_region *region = &block->region;
@@ -65,8 +66,8 @@ static void after_fork_in_parent(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* Without its copy, the child must crash on a block and not write to the parent's. UCX replaces the
- * C library's mremap with one that has no new address. */
+/* If the copy failed, the child must crash on a block rather than write to the parent's. mremap is
+ * called directly, since UCX replaces the C library's with one that takes no new address. */
 static void after_fork_in_child(void)
 {
     const heap_block *each;

@@ -1,6 +1,6 @@
-/* The memory of MPIX_GpuAlloc_mem on host queues, which peers can map. Its blocks share one file,
- * since a process has few descriptors. A fork copies them, so that the child has them as it has
- * other memory. Any thread may call these. */
+/* Allocates the memory of MPIX_GpuAlloc_mem on host queues, which peers can map.
+ * The blocks share one file, since a process has few descriptors. A fork copies them, so that the
+ * child inherits them like other memory. Any thread may call these functions. */
 #ifndef MG_BACKEND_HEAP_H
 #define MG_BACKEND_HEAP_H
 
@@ -8,7 +8,7 @@
 
 /* The block holds zeros. The heap owns the region. */
 int mg_heap_allocate(uint64_t bytes, mg_region **block);
-/* Its pages go back to the system at once, even if a peer still has them mapped. */
+/* The pages go back to the system at once, even if a peer still has them mapped. */
 void mg_heap_free(mg_region *block);
 
 #endif

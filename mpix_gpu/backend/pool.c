@@ -66,7 +66,7 @@ int mg_pool_lend(mg_pool *pool, const mg_region *region, uint64_t offset, uint64
 
 static int grow(mg_pool *pool, uint64_t bytes)
 {
-    /* Slabs that stay are powers of two, so that rising sizes cannot pile them up. */
+    /* Slabs that are kept have power-of-two sizes, so that growing requests cannot pile up many. */
     uint64_t size = SLAB_BYTES;
     while (size < bytes)
         size = pool->policy != MG_POOL_KEEPS ? mg_round_up(bytes, SLAB_ALIGN) : 2 * size;

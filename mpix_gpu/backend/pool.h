@@ -1,4 +1,5 @@
-/* Pieces of regions, for the requests of one queue. It grows as needed. One thread at a time. */
+/* A slab allocator that cuts regions into pieces for one queue's requests. It is not
+ * thread-safe. */
 #ifndef MG_BACKEND_POOL_H
 #define MG_BACKEND_POOL_H
 
@@ -14,14 +15,14 @@ typedef struct mg_piece {
     char *address, *host;
 } mg_piece;
 
-/* What becomes of a piece that is given back. */
+/* What happens to a piece that is given back. */
 enum mg_pool_policy {
-    MG_POOL_KEEPS,    /* the stream may still use it, and it is for later work in that stream */
-    MG_POOL_RELEASES, /* a slab is released with its last piece */
-    MG_POOL_CLEARS,   /* the same, and every piece holds zeros when it is taken */
+    MG_POOL_KEEPS,    /* its slab stays, since the stream may still use it; later work reuses it */
+    MG_POOL_RELEASES, /* its slab is released with the last piece */
+    MG_POOL_CLEARS,   /* as MG_POOL_RELEASES, and every piece is zeroed before reuse */
 };
 
-/* Hears of each slab that the pool makes, and of its end. */
+/* Callbacks for each slab that the pool adds or drops, such as to register it with a NIC. */
 typedef struct mg_pool_watcher {
     int (*adopt)(void *context, const mg_region *region, void **token);
     void (*drop)(void *context, void *token);
@@ -39,10 +40,10 @@ typedef struct mg_pool {
 
 void mg_pool_init(mg_pool *pool, mg_device *device, enum mg_memory memory,
                   enum mg_pool_policy policy);
-/* Lends the pool a part of a region that outlives it. */
+/* Adds part of the caller's region to the pool. The region must outlive the pool. */
 int mg_pool_lend(mg_pool *pool, const mg_region *region, uint64_t offset, uint64_t bytes);
 int mg_pool_take(mg_pool *pool, uint64_t bytes, mg_piece *piece);
-/* Does nothing to an all-zero piece, and leaves one. */
+/* Frees the piece and zeroes the struct. A zeroed piece is ignored. */
 void mg_pool_give(mg_pool *pool, mg_piece *piece);
 mg_remote mg_piece_remote(const mg_piece *piece);
 void *mg_piece_token(const mg_piece *piece);

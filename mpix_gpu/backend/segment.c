@@ -1,3 +1,4 @@
+/* Creates and maps segments of host memory, as declared in region.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,7 +19,7 @@ static char *map_file(int fd, uint64_t offset, uint64_t bytes)
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (memory == MAP_FAILED)
         return NULL;
-    /* A child of the program must not keep it alive. */
+    /* A forked child must not keep the memory alive. */
     madvise(memory, bytes, MADV_DONTFORK);
     return memory;
 }
@@ -43,7 +44,7 @@ uint64_t mg_segment_file_limit(void)
 
 int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *region)
 {
-    /* Apart from the numbers that the GPU's driver gives its allocations. */
+    /* These IDs must not collide with those that the GPU's driver gives its allocations. */
     static _Atomic uint64_t next_id = UINT64_C(1) << 46;
     /* Past the limit, ftruncate would end the process with SIGXFSZ. */
     const uint64_t limit = mg_segment_file_limit();
@@ -107,7 +108,7 @@ int mg_segment_open(const mg_region_name *name, mg_region *region)
     struct stat file;
     char *memory = NULL;
     const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    /* The owner may have freed it, and the descriptor may be another file's by now. */
+    /* The owner may have freed the segment, and reused the descriptor for another file. */
     if (fd >= 0 && !fstat(fd, &file)) {
         errno = ESTALE;
         if (is_named_file(&file, name))

@@ -9,7 +9,7 @@ enum { NVTX, ROCTX, PROFILERS };
 atomic_bool mg_tracing;
 static mg_profiler profilers[PROFILERS];
 
-/* Only a library that the profiler or the program has loaded. */
+/* Uses roctx only if the profiler or the program has already loaded it. */
 static mg_profiler find_roctx(void)
 {
     static const char *const names[] = {"librocprofiler-sdk-roctx.so.1", "libroctx64.so.4"};

@@ -1,4 +1,4 @@
-/* Ranges around the public calls, for NVIDIA's and AMD's profilers. */
+/* Marks the public calls as ranges for NVIDIA's and AMD's profilers (NVTX and roctx). */
 #ifndef MG_BACKEND_TRACE_H
 #define MG_BACKEND_TRACE_H
 
@@ -10,7 +10,7 @@ typedef struct mg_profiler {
     int (*pop)(void);
 } mg_profiler;
 
-/* Empty unless NVIDIA's is running. */
+/* Returns null functions unless NVIDIA's profiler is running. */
 mg_profiler mg_nvtx_find(void);
 
 /* Looks for the profilers, once. */
@@ -33,7 +33,7 @@ static inline void mg_trace_end(const bool *began)
         mg_trace_pop();
 }
 
-/* A range from here to the end of the block. */
+/* Marks a range from here to the end of the enclosing block. */
 #define MG_TRACE(name)                                                                             \
     __attribute__((cleanup(mg_trace_end), unused)) const bool mg_traced = mg_trace_begin(name)
 

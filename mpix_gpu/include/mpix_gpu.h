@@ -4,15 +4,15 @@
  * operation takes its place in the queue's stream, between the kernels before it and after it.
  *
  * Every call returns an MPI error class, after raising it through the error handler that the
- * communicator had when the queue was made; MPIX_GpuLast_error gives the cause. A call that fails
- * on its arguments changes nothing. A bad queue is MPI_ERR_COMM, a bad request or halo
- * MPI_ERR_REQUEST, a null output MPI_ERR_ARG; where there is no queue to ask, the handler is
- * MPI_COMM_WORLD's, or MPI_COMM_SELF's if only that one is not fatal.
+ * communicator had when the queue was made. MPIX_GpuLast_error gives the cause. A call that fails
+ * on its arguments changes nothing. An invalid queue gives MPI_ERR_COMM, an invalid request or halo
+ * MPI_ERR_REQUEST, and a null output MPI_ERR_ARG. A call with no valid queue uses the handler of
+ * MPI_COMM_WORLD, or that of MPI_COMM_SELF if only that one is not fatal.
  *
- * Every call that enqueues also tells of what has gone wrong in the stream so far. On a queue that
- * has failed it does nothing, and returns the failure. After a truncated receive, the next
- * call that starts an operation does its work and returns MPI_ERR_TRUNCATE. If the handler is fatal
- * and no call has returned such an error within a second, the process ends.
+ * Every call that enqueues also reports earlier errors in the stream. On a queue that has failed,
+ * it does nothing and returns the failure. After a truncated receive, the next call that starts an
+ * operation does its work and returns MPI_ERR_TRUNCATE. If the handler is fatal and no call has
+ * returned such an error within a second, the process ends.
  *
  * A call is local unless it says that it is collective. One thread at a time may use a queue and
  * its requests and halos. Argument arrays are copied before a call returns, and a datatype may be
@@ -42,15 +42,16 @@ typedef struct MPIX_GpuHalo_opaque *MPIX_GpuHalo;
 #define MPIX_GPU_REQUEST_NULL ((MPIX_GpuRequest)0)
 #define MPIX_GPU_HALO_NULL ((MPIX_GpuHalo)0)
 
-/* The calling thread's last error message, or "". It lasts until the thread's next call. */
+/* Returns the calling thread's last error message, or "". It is valid until the thread's next
+ * call. */
 const char *MPIX_GpuLast_error(void);
 
 /* ---- Queues ---- */
 
-/* Joins an intracommunicator to a stream, with a matching context of its own. Collective: if one
- * rank fails, all do. `stream` is the cudaStream_t or hipStream_t itself, which must live while the
- * queue has it, or NULL for a HOST queue, whose stream is a thread. Stream 0 is the default stream
- * as the calling file is compiled: the legacy one, or the calling thread's. `info` may hold
+/* Binds an intracommunicator to a stream, with a matching context of its own. The call is
+ * collective: if one rank fails, all do. `stream` is the cudaStream_t or hipStream_t itself, which
+ * must live while the queue uses it, or NULL for a HOST queue, whose stream is a thread. Stream 0
+ * is the legacy or the per-thread default stream, as the calling file is compiled. `info` may hold
  * settings. Errors: MPI_ERR_ARG for a bad kind, stream or environment variable; MPI_ERR_INFO_VALUE;
  * MPI_ERR_UNSUPPORTED_OPERATION for a back end or transport that this build or machine lacks;
  * MPI_ERR_NO_MEM. */
@@ -61,62 +62,66 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
  * memory and sets it to null, even when it returns an error that had not been reported yet. */
 int MPIX_GpuQueue_free(MPIX_GpuQueue *queue);
 
-/* Later calls go to this stream, which is on the queue's GPU and may be one that is being captured.
- * The queue's operations stay in the order of their calls, and MPIX_GpuQueue_wait covers all of
- * them. It never blocks. The stream that the queue leaves may be destroyed, unless it was captured
- * from its last use by the queue until now: then it must live until the queue's next call outside a
- * capture, and that is MPI_ERR_UNSUPPORTED_OPERATION before the capture has ended. MPI_ERR_ARG for
- * a stream of another GPU, or any but NULL on a HOST queue. */
+/* Sends later calls to this stream, which is on the queue's GPU and may be under capture. The
+ * queue's operations stay in the order of their calls, and MPIX_GpuQueue_wait covers all of them.
+ * The call never blocks. The previous stream may then be destroyed, unless it has been under
+ * capture ever since the queue last used it. In that case it must live until the queue's next call
+ * outside a capture, and that call gives MPI_ERR_UNSUPPORTED_OPERATION if the capture has not
+ * ended. Errors: MPI_ERR_ARG for a stream of another GPU, or for any but NULL on a HOST queue. */
 int MPIX_GpuQueue_set_stream(MPIX_GpuQueue queue, void *stream);
 
-/* The host waits for all that is enqueued, writes the statuses, and reports the first error:
- * MPI_ERR_TRUNCATE once, or MPI_ERR_OTHER from then on if a timeout, a dead peer or the network has
- * failed the queue, or MPI_ERR_NO_MEM if a peer past `max_peers` has. A finding of MPIX_GPU_CHECK
- * fails it too, with MPI_ERR_BUFFER if that is a freed buffer. MPI_ERR_UNSUPPORTED_OPERATION while
- * the stream is being captured. */
+/* Blocks the host until all enqueued work is complete, writes the statuses, and returns the first
+ * error. MPI_ERR_TRUNCATE is returned once. A failed queue returns its error from then on:
+ * MPI_ERR_OTHER after a timeout, a dead peer or a network error, and MPI_ERR_NO_MEM after a peer
+ * beyond `max_peers`. A finding of MPIX_GPU_CHECK fails the queue too, with MPI_ERR_BUFFER for a
+ * freed buffer. While the stream is being captured, the call gives
+ * MPI_ERR_UNSUPPORTED_OPERATION. */
 int MPIX_GpuQueue_wait(MPIX_GpuQueue queue);
 
 /* Never blocks. If it sets the flag, it has written the statuses and reported any error, as
  * MPIX_GpuQueue_wait does. */
 int MPIX_GpuQueue_test(MPIX_GpuQueue queue, int *flag);
 
-/* Fails the queue for good, as a timeout does: its stream is released, and so are the peers'
- * streams that wait for this rank. `reason` goes into the error. Any thread may call it, until the
- * queue is being freed; that then waits only a second for the other ranks. A host queue sends
- * nothing more, and may be aborted by a function of MPIX_GpuQueue_call. A GPU's goes on until it
- * has to wait. */
+/* Fails the queue permanently, as a timeout does. Its stream stops waiting, and so do the peers'
+ * streams that wait for this rank. `reason` goes into the error message. Any thread may call it
+ * until MPIX_GpuQueue_free begins, which then waits only a second for the other ranks. A host queue
+ * sends nothing more, and may be aborted from a function of MPIX_GpuQueue_call. A GPU queue goes on
+ * until it has to wait. */
 int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason);
 
-/* Runs fn(arg) on the host, in stream order. It must not call MPI, CUDA or this library. */
+/* Runs fn(arg) on the host, in stream order. `fn` must not call MPI, CUDA or this library. */
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 
-/* Sets up remote peers ahead of their first use; peers on this node need none. It is not
- * collective, and waits only for the peers' library threads. MPI_ERR_RANK; MPI_ERR_NO_MEM if this
- * rank or the peer has reached its `max_peers`; MPI_ERR_OTHER after the timeout. */
+/* Connects to peers on other nodes before their first use; peers on this node need no connection.
+ * The call is not collective, and waits only for the peers' library threads. Errors: MPI_ERR_RANK;
+ * MPI_ERR_NO_MEM if this rank or the peer has reached `max_peers`; MPI_ERR_OTHER after the
+ * timeout. */
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
- * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`, and more where there is
- * a network. MPI_ERR_RANK. */
+ * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`. A queue that uses the
+ * network has more. Errors: MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
-/* Memory of the queue's kind that its peers can map, so that persistent requests move it with one
- * copy. For a CUDA queue cudaMalloc does as well. `baseptr` points to the pointer to be set. The
- * memory holds zeros, and ends with the queue at the latest. MPI_ERR_SIZE, MPI_ERR_NO_MEM. */
+/* Allocates zeroed memory that the queue's peers can map, so that persistent requests move it with
+ * one copy. On a CUDA queue, cudaMalloc does as well. `baseptr` points to the pointer to be set.
+ * The memory is freed with the queue at the latest. Errors: MPI_ERR_SIZE, MPI_ERR_NO_MEM. */
 int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr);
 
-/* The memory's requests must be freed and its enqueued uses complete. MPI_ERR_BASE. */
+/* Requests on the memory must have been freed, and its enqueued uses completed. Errors:
+ * MPI_ERR_BASE. */
 int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
 
 /* ---- Direct calls ----
  *
- * They match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a thread. A
- * send of up to 16 KiB completes without its receive, for at least 16 such messages to a peer; a
- * larger one advances while both streams are in a blocking operation of the queue. A status is
- * written by the next Queue_wait, Queue_test that says yes, or Queue_free. Until then it holds a
- * pattern; if the program has changed that or freed the memory, nothing is written. Errors:
- * MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK, MPI_ERR_TAG; MPI_ERR_NO_MEM past
- * 16,384 Isend and Irecv requests that have not been waited for, or past `max_peers`. */
+ * These calls match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a
+ * thread. A send of up to 16 KiB is eager: it completes without its receive, for at least 16 such
+ * messages to a peer. A larger one makes progress while both streams are in a blocking operation of
+ * the queue. A status is written by the next Queue_wait, Queue_test that sets its flag, or
+ * Queue_free. Until then it holds a marker pattern; if the program changes that or frees the
+ * memory, nothing is written. Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK,
+ * MPI_ERR_TAG; MPI_ERR_NO_MEM beyond `max_peers`, or beyond 16,384 Isend and Irecv requests that
+ * have not been waited for. */
 
 int MPIX_GpuSend(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                  MPIX_GpuQueue queue);
@@ -132,100 +137,100 @@ int MPIX_GpuSendrecv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype send
 
 /* ---- Persistent requests: the fastest path ----
  *
- * A persistent send is paired once, for life, with a persistent receive, and never with a direct
- * call. The errors of the init calls are those of the direct calls. One array holds one queue's
- * requests, each once; null ones are skipped. */
+ * A persistent send is matched once, for life, with a persistent receive, and never with a direct
+ * call. The init calls give the same errors as the direct calls. All requests in an array must
+ * belong to one queue, and none may appear twice. Null requests are skipped. */
 
 int MPIX_GpuSend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                       MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 
-/* The program guarantees that the receive's start has been reached before each of this one's. */
+/* The program guarantees that the receiver's stream reaches each start before the sender's does. */
 int MPIX_GpuRsend_init(const void *buf, MPI_Count count, MPI_Datatype type, int dest, int tag,
                        MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 int MPIX_GpuRecv_init(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
                       MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 
 /* Makes a request with the arguments of one from MPI_Send_init, MPI_Rsend_init or MPI_Recv_init.
- * That stays the program's, and may be freed at once. MPI_ERR_REQUEST for any other request;
- * MPI_ERR_COMM unless its communicator has the queue's ranks in their order;
+ * The program still owns the MPI request, and may free it at once. Errors: MPI_ERR_REQUEST for any
+ * other request; MPI_ERR_COMM unless its communicator has the queue's ranks in the same order;
  * MPI_ERR_UNSUPPORTED_OPERATION except in the patched MPICH. */
 int MPIX_GpuRequest_import(MPI_Request persistent, MPIX_GpuQueue queue, MPIX_GpuRequest *request);
 
-/* The host waits until each request has its partner: by source and tag, in the order of the match
- * calls and of their arrays. A receive that is too small is MPI_ERR_TRUNCATE on both sides, and
- * that pair can only be freed; the others are matched all the same. MPI_ERR_OTHER after the
- * timeout. */
+/* Blocks the host until each request is matched. Requests match by source and tag, in the order of
+ * the match calls and of their arrays. A receive that is too small gives MPI_ERR_TRUNCATE on both
+ * sides, and that pair can only be freed; the others are still matched. The call gives
+ * MPI_ERR_OTHER after the timeout. */
 int MPIX_GpuMatchall(int count, MPIX_GpuRequest requests[]);
 
-/* Begins the same, and it goes on by itself. */
+/* Starts matching as MPIX_GpuMatchall does, and returns. Matching goes on in the background. */
 int MPIX_GpuImatchall(int count, MPIX_GpuRequest requests[]);
 
 /* Never blocks. Returns the error of a match that has failed. */
 int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag);
 
 /* A start never waits for the peer. Once both sides have started, either side's wait completes with
- * no further call from the other. MPI_ERR_REQUEST for a request that is unmatched or active. */
+ * no further call from the other. Errors: MPI_ERR_REQUEST if a request is unmatched or active. */
 int MPIX_GpuStart(MPIX_GpuRequest *request);
 int MPIX_GpuStartall(int count, MPIX_GpuRequest requests[]);
 
 /* The stream waits, not the host. An Isend or Irecv request is freed and set to null. A null or
- * inactive request gets an empty status, at once if the array names no queue. (`statuses` is an
- * array, but declared as one it makes GCC warn about MPI_STATUSES_IGNORE.) */
+ * inactive request gets an empty status, at once if all requests are null. (`statuses` is an array,
+ * but declaring it as one makes GCC warn about MPI_STATUSES_IGNORE.) */
 int MPIX_GpuWait(MPIX_GpuRequest *request, MPI_Status *status);
 int MPIX_GpuWaitall(int count, MPIX_GpuRequest requests[], MPI_Status *statuses);
 
-/* Startall and Waitall in one launch. */
+/* Does the work of MPIX_GpuStartall and MPIX_GpuWaitall in one kernel launch. */
 int MPIX_GpuExchange(int count, MPIX_GpuRequest requests[], MPI_Status *statuses);
 
-/* Sets the request to null; its enqueued uses still complete. An active one is complete only after
- * the next Queue_wait or Queue_free, which waits for it. The buffer may be freed once the uses are
- * complete. */
+/* Sets the request to null; its enqueued uses still complete. An active request is complete only
+ * after the next Queue_wait or Queue_free, which waits for it. The buffer may be freed once the
+ * uses are complete. */
 int MPIX_GpuRequest_free(MPIX_GpuRequest *request);
 
 /* ---- Halos ----
  *
  * A gather copies owned cells into the neighbours' ghost cells. A scatter combines ghost cells into
  * their owners, and leaves the ghosts as they are. Neighbours must make the same calls on a halo,
- * in the same order. A field is an array of cells, and a cell a predefined type or a contiguous run
- * of one. A rank may be its own neighbour, or have the same one on both sides.
+ * in the same order. A field is an array of cells, and a cell is a predefined type or a contiguous
+ * run of one. A rank may be its own neighbour, or have the same one on both sides.
  *
- * Creation is collective and blocks the host; if one rank fails, all do. `cell` and `nfields`, from
- * 1 to 256, are the same on all ranks. No key of `info` is used. Errors: MPI_ERR_ARG for bad
- * extents, widths or indices, and for plans that disagree between ranks; MPI_ERR_TYPE;
- * MPI_ERR_COUNT; MPI_ERR_NO_MEM; MPI_ERR_UNSUPPORTED_OPERATION during a capture; MPI_ERR_OTHER
- * after the timeout. */
+ * Creation is collective and blocks the host; if one rank fails, all do. `cell` and `nfields` (1 to
+ * 256) must be the same on all ranks. No key of `info` is used. Errors: MPI_ERR_ARG for bad
+ * extents, widths or indices, and if the ranks' descriptions disagree; MPI_ERR_TYPE; MPI_ERR_COUNT;
+ * MPI_ERR_NO_MEM; MPI_ERR_UNSUPPORTED_OPERATION during a capture; MPI_ERR_OTHER after the
+ * timeout. */
 
 /* Dimension d of the field is dimension d of the queue's Cartesian communicator. `sizes`, `owned`,
  * `starts` and `order` place the owned cells in a field, as in MPI_Type_create_subarray. `below`
- * and `above` are the ghost layers on each side of them: no wider than the owned extent, and the
- * same on all ranks that have a neighbour there. Ghosts beyond an open boundary are left alone.
- * With `corners` 0 only faces are exchanged. MPI_ERR_TOPOLOGY; MPI_ERR_DIMS unless `ndims` is the
- * communicator's, and from 1 to 4. */
+ * and `above` are the ghost widths on each side. A width may not exceed the owned extent, and is
+ * the same on all ranks that have a neighbour there. Ghosts beyond a non-periodic boundary are left
+ * alone. If `corners` is 0, only faces are exchanged. Errors: MPI_ERR_TOPOLOGY; MPI_ERR_DIMS unless
+ * `ndims` is the communicator's, and from 1 to 4. */
 int MPIX_GpuHalo_create_grid(int ndims, const int sizes[], const int owned[], const int starts[],
                              int order, const int below[], const int above[], int corners,
                              MPI_Datatype cell, int nfields, MPI_Info info, MPIX_GpuQueue queue,
                              MPIX_GpuHalo *halo);
 
-/* For meshes and particles. The lists are host arrays of cell indices, neighbour after neighbour.
- * A's k-th owned index for B pairs with B's k-th ghost index for A; a rank may be listed more than
- * once, and MPI_PROC_NULL is skipped. A scatter combines in list order, so with MPI_REPLACE the
- * last wins. For a gather, no cell may be a ghost twice, or both owned and a ghost. MPI_ERR_RANK.
- */
+/* Makes a halo for a mesh or particles. The lists are host arrays of cell indices, grouped by
+ * neighbour. A's k-th owned index for B pairs with B's k-th ghost index for A. A rank may be listed
+ * more than once, and MPI_PROC_NULL is skipped. A scatter combines in list order, so with
+ * MPI_REPLACE the last wins. For a gather, no cell may be a ghost twice, or both owned and a ghost.
+ * Errors: MPI_ERR_RANK. */
 int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int owned_counts[],
                                 const MPI_Aint owned_indices[], const int ghost_counts[],
                                 const MPI_Aint ghost_indices[], MPI_Datatype cell, int nfields,
                                 MPI_Info info, MPIX_GpuQueue queue, MPIX_GpuHalo *halo);
 
-/* The stream waits for the neighbours, not the host. `fields` may differ from call to call. `op` is
- * MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are the same bits on every run. Errors:
+/* The stream waits for the neighbours; the host does not. `fields` may differ from call to call.
+ * `op` is MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are bitwise reproducible. Errors:
  * MPI_ERR_BUFFER; MPI_ERR_REQUEST if the halo is active; MPI_ERR_OP for an operation that does not
  * suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. A halo's first scatter
- * makes its plan, and may give MPI_ERR_NO_MEM. */
+ * builds its plan, and may give MPI_ERR_NO_MEM. */
 int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[]);
 int MPIX_GpuHalo_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
 
-/* The same in two halves. The start sends and never waits; the wait writes the fields, and does
- * nothing to a halo that is not active. Kernels between the two may use the interior. */
+/* These split a gather or scatter in two. The start sends and never waits. The wait writes the
+ * fields, and does nothing if the halo is not active. Kernels in between may use the interior. */
 int MPIX_GpuHalo_start_gather(MPIX_GpuHalo halo, void *const fields[]);
 int MPIX_GpuHalo_start_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
 int MPIX_GpuHalo_wait(MPIX_GpuHalo halo);
@@ -236,9 +241,9 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo);
 
 /* ---- Collectives ----
  *
- * The stream waits for the other ranks, not the host. All ranks make the same calls on a queue in
- * the same order, and a stream may not leave one before the others have entered it. MPI_IN_PLACE
- * works where MPI allows it. Errors, after which nothing is enqueued: MPI_ERR_ROOT, MPI_ERR_COUNT,
+ * The stream waits for the other ranks; the host does not. All ranks make the same calls on a queue
+ * in the same order, and any call may hold a stream until the others have entered it. MPI_IN_PLACE
+ * works where MPI allows it. These errors enqueue nothing: MPI_ERR_ROOT, MPI_ERR_COUNT,
  * MPI_ERR_TYPE, MPI_ERR_BUFFER; MPI_ERR_ARG for a null array; MPI_ERR_TRUNCATE if a rank sends
  * itself more than it receives. MPI_ERR_NO_MEM in the middle of a call fails the queue. */
 
@@ -260,8 +265,8 @@ int MPIX_GpuAllgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype 
                          void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
                          MPI_Datatype recvtype, MPIX_GpuQueue queue);
 
-/* Each piece that is not empty goes straight to its rank, which counts towards `max_peers` if it is
- * on another node. */
+/* Each non-empty block goes straight to its rank, which counts towards `max_peers` if it is on
+ * another node. */
 int MPIX_GpuGatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
                     const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
                     MPIX_GpuQueue queue);
@@ -281,12 +286,12 @@ int MPIX_GpuAlltoallv_c(const void *sendbuf, const MPI_Count sendcounts[], const
                         MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
                         const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
 
-/* The result is the same bits on every rank, and on every run with the same count, placement and
- * settings. A predefined operation takes the types that MPI gives it, and contiguous runs of
- * numbers; otherwise it is MPI_ERR_OP, or MPI_ERR_TYPE for another derived type. If any rank has a
- * GPU's stream, a user-defined operation is MPI_ERR_OP and long double MPI_ERR_TYPE. On host queues
- * the calling thread applies a user-defined one, and so waits for the stream and the other ranks.
- */
+/* The result is bitwise the same on every rank, and on every run with the same count, placement and
+ * settings. A predefined operation takes the types that MPI allows, and contiguous runs of numbers.
+ * Other predefined types give MPI_ERR_OP, and other derived types MPI_ERR_TYPE. If any rank has a
+ * GPU stream, a user-defined operation gives MPI_ERR_OP, and long double MPI_ERR_TYPE. On host
+ * queues the calling thread applies a user-defined operation, and so waits for the stream and the
+ * other ranks. */
 int MPIX_GpuReduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
                    MPI_Op op, int root, MPIX_GpuQueue queue);
 int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
@@ -296,21 +301,21 @@ int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count r
 
 /* ---- Handles for kernels ----
  *
- * With one, a running kernel starts, tests and waits by the calls of mpix_gpu_device.h. It is a
- * plain value, and lasts until its request or halo is freed. These calls enqueue nothing. Errors:
- * MPI_ERR_REQUEST if that is active; MPI_ERR_BUFFER for pageable memory on a GPU's queue;
- * MPI_ERR_NO_MEM. */
+ * A running kernel passes such a handle to the start, test and wait calls of mpix_gpu_device.h. It
+ * is a plain value, and is valid until its request or halo is freed. These calls enqueue nothing.
+ * Errors: MPI_ERR_REQUEST if the request or halo is active; MPI_ERR_BUFFER for pageable memory on a
+ * GPU queue; MPI_ERR_NO_MEM. */
 
 #ifndef MPIX_GPU_HAS_DEVICE_REQUEST
 #define MPIX_GPU_HAS_DEVICE_REQUEST
 typedef struct MPIX_GpuDeviceRequest_opaque *MPIX_GpuDeviceRequest;
 #endif
 
-/* The request must be persistent, and matched. It always gives the same handle. */
+/* The request must be persistent and matched. It always gives the same handle. */
 int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request);
 
-/* For these fields. The same arguments give the same handle, and each other one takes about 8 KiB.
- * The other errors are those of MPIX_GpuHalo_gather and MPIX_GpuHalo_scatter. */
+/* The handle is for these fields. The same arguments give the same handle, and each new handle
+ * takes about 8 KiB. The errors of MPIX_GpuHalo_gather and MPIX_GpuHalo_scatter apply too. */
 int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
                                    MPIX_GpuDeviceRequest *device_request);
 int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op,
@@ -318,46 +323,46 @@ int MPIX_GpuHalo_get_device_scatter(MPIX_GpuHalo halo, void *const fields[], MPI
 
 /* ---- For libraries and bindings ----
  *
- * None of these blocks. */
+ * None of these calls blocks. */
 
 /* Raises an error as the other calls do, and returns it. MPIX_GpuLast_error then gives "call:
  * cause". The queue may be null. */
 int MPIX_GpuQueue_call_errhandler(MPIX_GpuQueue queue, int error_class, const char *call,
                                   const char *cause);
 
-/* A queue has one mark, which this moves behind all that is enqueued. Once the stream has passed
- * it, the buffers of the operations that were complete by then may go. The test writes no status
- * and reports no error of theirs. MPI_ERR_UNSUPPORTED_OPERATION for a mark during a capture. */
+/* A queue has one mark, which MPIX_GpuQueue_mark moves behind all enqueued work. Once the stream
+ * has passed it, the buffers of operations that were complete by then may be freed. The test writes
+ * no status, and reports no error of those operations. Marking during a capture gives
+ * MPI_ERR_UNSUPPORTED_OPERATION. */
 int MPIX_GpuQueue_mark(MPIX_GpuQueue queue);
 int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag);
 
-/* Whether the queue's stream is being captured into a graph. */
+/* Sets the flag if the queue's stream is being captured into a graph. */
 int MPIX_GpuQueue_is_capturing(MPIX_GpuQueue queue, int *flag);
 
-/* During a capture: fn(arg) is called once the graph has been destroyed and its last run has ended,
- * from within a later call on the queue, and by MPIX_GpuQueue_free at the latest. It must not call
- * this library. MPI_ERR_UNSUPPORTED_OPERATION outside a capture. */
+/* Has fn(arg) called once the graph that is being captured has been destroyed and its last run has
+ * ended. `fn` runs within a later call on the queue, MPIX_GpuQueue_free at the latest, and must not
+ * call this library. Errors: MPI_ERR_UNSUPPORTED_OPERATION outside a capture. */
 int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 
-/* The queue's later operations wait for what this stream of its GPU has been given so far. It does
- * nothing if only one of the two streams is being captured. The errors are those of
+/* Makes the queue's later operations wait for the work that is now in `stream`, on the same GPU. It
+ * does nothing if only one of the two streams is being captured. The errors are those of
  * MPIX_GpuQueue_set_stream. */
 int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream);
 
-/* The queue of a request. A null request has a null queue. */
+/* Gives the queue of a request. A null request has a null queue. */
 int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);
 
-/* The queue of a halo, its number of fields, and how many bytes of a field it reaches on this rank,
- * counted from the field's start. */
+/* Gives a halo's queue, its number of fields, and how many bytes from a field's start it may access
+ * on this rank. */
 int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MPI_Aint *bytes);
 
 #ifdef __cplusplus
 }
 #endif
 
-/* What stream 0 means is decided when a file is compiled (--default-stream per-thread), so only
- * this header can tell the library. The handle is cudaStreamPerThread's and hipStreamPerThread's.
- */
+/* The meaning of stream 0 is fixed when a file is compiled (--default-stream per-thread), so only
+ * this header can tell the library. The value is cudaStreamPerThread and hipStreamPerThread. */
 #define MPIX_GPU_PER_THREAD_STREAM ((void *)2) /* NOLINT(performance-no-int-to-ptr) */
 #if defined CUDA_API_PER_THREAD_DEFAULT_STREAM || defined HIP_API_PER_THREAD_DEFAULT_STREAM
 static inline void *mpix_gpu_stream_meant(void *stream)

@@ -1,7 +1,7 @@
 noinst_LTLIBRARIES += mpix_gpu/libbasics.la mpix_gpu/libutil.la
 libmpix_gpu_la_LIBADD += mpix_gpu/libutil.la
 
-# What needs no MPI library.
+# The parts that need no MPI library.
 mpix_gpu_libbasics_la_SOURCES = \
     mpix_gpu/util/drain.h \
     mpix_gpu/util/error.c \

@@ -9,7 +9,7 @@
 
 enum collective { GATHER, TRADE, LEAST, BROADCAST };
 
-/* The buffers of one collective. Those of one that was given up stay MPI's for good. */
+/* The buffers of one collective. MPI may still write to those of an abandoned one, so they leak. */
 typedef struct parcel {
     struct parcel *next;
     _Alignas(16) char bytes[];

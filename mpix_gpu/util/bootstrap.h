@@ -1,5 +1,5 @@
-/* The MPI collectives of set-up. They wait with mg_pause, since an MPI's own spinning takes whole
- * time slices when there are more ranks than cores. */
+/* The MPI collectives that set-up uses.
+ * They wait with mg_pause, since MPI's own spinning wastes time slices if ranks outnumber cores. */
 #ifndef MG_UTIL_BOOTSTRAP_H
 #define MG_UTIL_BOOTSTRAP_H
 
@@ -10,26 +10,25 @@
 
 typedef struct mg_bootstrap {
     MPI_Comm comm;
-    /* May be null. It pauses in the place of mg_pause, and its error ends the wait. MPI cannot take
-     * a collective back, so the company is then of no more use. */
+    /* If set, this is called instead of mg_pause, and an error from it ends the wait. MPI cannot
+     * cancel a collective, so every later call on the bootstrap then returns that error. */
     int (*pause)(void *context, uint32_t polls);
     void *context;
-    int given_up; /* that error */
+    int given_up; /* the error that ended a wait */
 } mg_bootstrap;
 
-/* Between MPI_Init and MPI_Finalize. */
+/* True between MPI_Init and MPI_Finalize. */
 bool mg_world_is_running(void);
 
-/* The pause must not end this one. */
+/* These calls block. `pause` must not return an error during mg_bootstrap_duplicate. */
 int mg_bootstrap_duplicate(mg_bootstrap *bootstrap, MPI_Comm *copy);
 int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes, void *all);
-/* Sends each rank its own `bytes` of `out`. */
 int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in);
 int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value);
 int mg_bootstrap_first_error(mg_bootstrap *bootstrap, int status);
 
-/* Gives every rank the error and message of the first rank that has one. A rank that has an error
- * of its own keeps it. */
+/* Collective. Gives every rank the error and message of the lowest rank that has one. A rank that
+ * has an error of its own keeps it. */
 static inline int mg_bootstrap_agree(mg_bootstrap *bootstrap, int status)
 {
     const int first = mg_bootstrap_first_error(bootstrap, status);

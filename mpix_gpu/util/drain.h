@@ -1,4 +1,4 @@
-/* At an abort, Hydra drops the output that it has not read. */
+/* Waits for the launcher to read our output, since Hydra drops unread output at an abort. */
 #ifndef MG_UTIL_DRAIN_H
 #define MG_UTIL_DRAIN_H
 
@@ -8,7 +8,7 @@
 
 enum { MG_DRAIN_MS = 2000 };
 
-/* If it is a pipe, waits until that is empty. */
+/* If the descriptor is a pipe, waits until the pipe is empty. */
 static inline void mg_drain(int descriptor, int most_ms)
 {
     struct stat about;

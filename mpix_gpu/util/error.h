@@ -1,4 +1,4 @@
-/* The one status type is the MPI error class. The cause goes beside it, as the thread's message. */
+/* Errors: a function returns an MPI error class, and leaves the cause in a per-thread message. */
 #ifndef MG_UTIL_ERROR_H
 #define MG_UTIL_ERROR_H
 
@@ -9,11 +9,11 @@ enum { MG_MESSAGE_BYTES = 1024 };
 void mg_message_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *mg_message(void);
 
-/* Sets the message, which may quote the one before, and has the error class as its value. */
+/* Sets the message, which may quote the previous one, and evaluates to the error class. */
 #define MG_FAIL(error_class, ...) (mg_message_set(__VA_ARGS__), (error_class))
 #define MG_NO_MEMORY() MG_FAIL(MPI_ERR_NO_MEM, "out of host memory")
 
-/* For steps that have nothing to undo. */
+/* Returns from the calling function on an error. Use it only where there is nothing to undo. */
 #define MG_TRY(call)                                                                               \
     do {                                                                                           \
         const int mg_status = (call);                                                              \

@@ -12,7 +12,7 @@ enum { PAGE_ENTRIES = 1 << 12, PAGES = 1 << 12, INDEX_BITS = 24, KIND_BITS = 4 }
 _Static_assert(sizeof(void *) == sizeof(uint64_t), "handles need 64 bits");
 
 typedef struct entry {
-    _Atomic uintptr_t handle; /* 0 while it is free */
+    _Atomic uintptr_t handle; /* 0 while the entry is free */
     void *object;
     uint32_t next_free;
 } entry;
@@ -56,7 +56,7 @@ int mg_handle_create(enum mg_handle_kind kind, void *object, void **handle)
     pthread_mutex_unlock(&lock);
     if (!index)
         return MG_FAIL(MPI_ERR_NO_MEM, "no room for another handle");
-    *handle = (void *)value; /* NOLINT(performance-no-int-to-ptr): it is never followed */
+    *handle = (void *)value; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
     return MPI_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ static size_t home_of(const mg_map *map, uint64_t key)
     return (size_t)((key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (map->size - 1);
 }
 
-/* The key's slot, or the empty one where it would go. */
+/* Returns the key's slot, or the empty slot where the key would go. */
 static struct mg_map_slot *probe(const mg_map *map, uint64_t key)
 {
     size_t at = home_of(map, key);
@@ -48,7 +48,7 @@ void mg_map_remove(mg_map *map, uint64_t key)
         return;
     const size_t mask = map->size - 1;
     size_t hole = (size_t)(probe(map, key) - map->slots);
-    /* Pull back each later entry of the run that the hole would cut off from its home. */
+    /* Move back each later entry whose probe sequence the hole would break. */
     for (size_t at = (hole + 1) & mask; map->slots[at].key; at = (at + 1) & mask)
         if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
             map->slots[hole] = map->slots[at];

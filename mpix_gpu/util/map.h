@@ -1,4 +1,4 @@
-/* A hash table from 64-bit keys other than 0 to 64-bit values. All zero is an empty table. */
+/* A hash table from non-zero 64-bit keys to 64-bit values. A zeroed mg_map is an empty table. */
 #ifndef MG_UTIL_MAP_H
 #define MG_UTIL_MAP_H
 
@@ -18,12 +18,12 @@ typedef struct mg_map {
     size_t size, count;
 } mg_map;
 
-/* Null if the key is absent. */
+/* Returns null if the key is absent. */
 mg_value *mg_map_find(const mg_map *map, uint64_t key);
 /* The key must be absent. */
 int mg_map_add(mg_map *map, uint64_t key, mg_value value);
 void mg_map_remove(mg_map *map, uint64_t key);
-/* Each value once. Start `cursor` at 0; null is the end. */
+/* Iterates over the values. Start `cursor` at 0. It returns null at the end. */
 mg_value *mg_map_next(const mg_map *map, size_t *cursor);
 void mg_map_destroy(mg_map *map);
 

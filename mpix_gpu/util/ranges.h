@@ -1,4 +1,4 @@
-/* The free parts of an area whose memory the host cannot write its own books into. */
+/* A first-fit allocator of offsets, for memory in which the host cannot keep a free list. */
 #ifndef MG_UTIL_RANGES_H
 #define MG_UTIL_RANGES_H
 
@@ -6,17 +6,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* All zero has no free part. */
+/* A zeroed mg_ranges has nothing free. */
 typedef struct mg_ranges {
     struct mg_range {
         uint64_t offset, bytes;
-    } * free; /* by offset, and never adjacent */
+    } * free; /* sorted by offset, and never adjacent */
     size_t count, size;
 } mg_ranges;
 
-/* First fit. */
 bool mg_ranges_take(mg_ranges *ranges, uint64_t bytes, uint64_t *offset);
-/* False if the books cannot grow; the range then stays taken. */
+/* Returns false if the free list cannot grow. The range then stays allocated. */
 bool mg_ranges_give(mg_ranges *ranges, uint64_t offset, uint64_t bytes);
 void mg_ranges_destroy(mg_ranges *ranges);
 

@@ -17,7 +17,7 @@ typedef struct setting {
     const char *variable, *key; /* either may be null */
     size_t field;
     enum kind kind;
-    int most;            /* of a number */
+    int most;            /* the upper limit of a number */
     const char *choices; /* in the order of their enum */
     const char *initial, *meaning;
 } setting;

@@ -1,4 +1,5 @@
-/* A queue's settings: the environment, then the info object given at its creation. */
+/* Reads a queue's settings from the environment, and then from the info object that overrides
+ * it. */
 #ifndef MG_UTIL_SETTINGS_H
 #define MG_UTIL_SETTINGS_H
 
@@ -20,13 +21,13 @@ typedef struct mg_settings {
     int max_lent;          /* MiB */
     int copy_engine;       /* bytes; 0 is never */
     double timeout, stall; /* seconds */
-    char provider[MG_TEXT_BYTES], nic[MG_TEXT_BYTES], libfabric[MG_TEXT_BYTES]; /* empty chooses */
+    char provider[MG_TEXT_BYTES], nic[MG_TEXT_BYTES], libfabric[MG_TEXT_BYTES]; /* empty is auto */
     char name[MG_TEXT_BYTES];
 } mg_settings;
 
 int mg_settings_read(MPI_Info info, mg_settings *settings);
-/* Warns of info keys that look like settings but are none, and of such variables at the first call.
- */
+/* Warns of info keys that look like misspelt settings. The first call checks the environment
+ * too. */
 void mg_settings_check_spelling(MPI_Info info);
 
 /* Prints each variable with its value and meaning. */

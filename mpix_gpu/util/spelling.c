@@ -16,7 +16,7 @@ static size_t least(size_t one, size_t other)
     return one < other ? one : other;
 }
 
-/* Levenshtein's, without regard to case. `known` is shorter than NAME_BYTES. */
+/* Levenshtein distance, ignoring case. `known` must be shorter than NAME_BYTES. */
 static size_t edit_distance(const char *name, const char *known)
 {
     const size_t length = strlen(known);

@@ -1,4 +1,4 @@
-/* The library's own threads. */
+/* Starts the library's own threads, and detects forks. */
 #ifndef MG_UTIL_THREAD_H
 #define MG_UTIL_THREAD_H
 
@@ -6,12 +6,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* The thread takes none of the program's asynchronous signals. */
+/* The new thread blocks asynchronous signals, so that the program's threads receive them. */
 int mg_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-/* The kernel's number for the calling thread. */
+/* Returns the calling thread's Linux thread ID. */
 pid_t mg_thread_id(void);
-/* Whether this is a child that the program forked after it had made a queue. Such a child has
- * neither the threads nor the queues' memory. */
+/* True in a child that the program forked after it had made a queue. Such a child has neither the
+ * library's threads nor the queues' memory. */
 bool mg_is_forked_child(void);
 
 #endif

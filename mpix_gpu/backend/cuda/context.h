@@ -1,4 +1,4 @@
-/* What the files of the CUDA back end share. */
+/* The state and functions that the files of the CUDA back end share. */
 #ifndef MG_BACKEND_CUDA_CONTEXT_H
 #define MG_BACKEND_CUDA_CONTEXT_H
 
@@ -9,19 +9,19 @@
 typedef struct mg_cuda {
     mg_gpu base;
     struct mg_upload *upload;
-    bool is_beside; /* its stream is the library's own, and it has no upload */
+    bool is_beside; /* the stream is the library's own side stream, and `upload` is null */
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
 } mg_cuda;
 
-/* A stay in a queue's context, from a thread whose own may be another, or none. */
+/* What must be restored after a thread has made the queue's context current. */
 typedef struct mg_visit {
     bool pushed, relaxed;
     CUstreamCaptureMode mode;
 } mg_visit;
 
-/* `relax` is for calls that are safe beside a capture, but that CUDA would refuse during one. It
- * fails if the program has reset the GPU, after which the driver crashes on our old handles. */
+/* Makes the queue's context current. `relax` allows calls that are safe during a capture, but that
+ * CUDA would refuse then. It fails after a device reset, when our old handles would crash CUDA. */
 static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_visit *visit)
 {
     unsigned long long id;
@@ -38,7 +38,7 @@ static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_visit *visit)
     return MPI_SUCCESS;
 }
 
-/* Ends the stay, and turns the result of its work into an error class. */
+/* Restores the thread's context, and turns `result` into an error class. */
 static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doing)
 {
     CUcontext popped;
@@ -56,7 +56,7 @@ extern const mg_gpu_calls mg_cuda_calls;
 int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
 void mg_cuda_unmark(mg_device *device, mg_marker marker);
 bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
-/* A query's result is an answer, or an error. */
+/* Turns a query's CUDA_ERROR_NOT_READY into success with `yes` false. */
 CUresult mg_cuda_answer(CUresult result, bool *yes);
 
 /* memory.c */
@@ -76,7 +76,7 @@ int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t b
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
 
-/* defaults.c: what is in force, in the device's context. */
+/* defaults.c. The device's context must be current. */
 void mg_cuda_note_settings(mg_device *device);
 
 /* vmm.c */
@@ -84,7 +84,7 @@ int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t byt
                           mg_remote *remote);
 void mg_cuda_unexport(mg_device *device, const mg_region_name *name);
 int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_region *region);
-/* In the region's context. */
+/* The region's context must be current. */
 CUresult mg_cuda_unmap(const mg_region *region);
 
 #endif

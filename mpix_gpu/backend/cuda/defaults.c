@@ -1,6 +1,6 @@
-/* Two of the driver's defaults hang programs that wait for peers on the GPU. The driver reads them
- * from the environment as it starts, which is before any queue is made. So they are changed when
- * this library is loaded, unless the user has set them.
+/* Changes two defaults of the CUDA driver that hang programs which wait for peers on the GPU.
+ * The driver reads them from the environment as it starts, before any queue is made. So they are
+ * set when this library is loaded, unless the user has set them.
  *
  * - With lazy loading, a kernel's first launch waits until the whole GPU is idle. No call lists a
  *   process's kernels, so the only way to load them early is to have the driver load all.
@@ -16,7 +16,7 @@
 
 enum { USUAL_QUEUES = 8, MPS_QUEUES = 2, MOST_QUEUES = 32, MOST_RANKS_FOR_USUAL_QUEUES = 8 };
 
-/* Whether a loaded object other than MPI's own libraries names the call that makes a queue. */
+/* True if this loaded object refers to MPIX_GpuQueue_create, and is not one of MPI's libraries. */
 static int names_queue_create(struct dl_phdr_info *object, size_t size, void *unused)
 {
     static const char call[] = "MPIX_GpuQueue_create";
@@ -51,7 +51,7 @@ static bool has_driver_started(void)
     return started;
 }
 
-/* As the launchers of MPICH, Open MPI, Cray and Slurm tell it; 0 if none does. */
+/* Returns the number that the launcher of MPICH, Open MPI, Cray or Slurm has set, or else 0. */
 static long count_local_ranks(void)
 {
     static const char *const names[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -64,7 +64,7 @@ static long count_local_ranks(void)
     return 0;
 }
 
-/* A program that never makes a queue does not pay for this, though its MPI may have the calls. */
+/* A program that never makes a queue keeps CUDA's defaults, even if its MPI has our calls. */
 static __attribute__((constructor)) void choose_defaults(void)
 {
     if (!dl_iterate_phdr(names_queue_create, NULL) || has_driver_started())

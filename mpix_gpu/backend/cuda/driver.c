@@ -5,7 +5,7 @@
 
 #include "util/error.h"
 
-/* The calls are asked for as this release had them, whatever release's header names them. */
+/* We ask for each entry point as this release defined it, whichever header we are compiled with. */
 enum { DRIVER_ABI = 12000 };
 
 struct mg_driver mg_driver;

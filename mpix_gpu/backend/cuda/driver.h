@@ -1,4 +1,4 @@
-/* The CUDA driver's calls, found at run time so that the library also loads where there is none. */
+/* Finds the CUDA driver's entry points at run time, so that the library loads without a driver. */
 #ifndef MG_BACKEND_CUDA_DRIVER_H
 #define MG_BACKEND_CUDA_DRIVER_H
 
@@ -68,7 +68,7 @@ extern struct mg_driver {
 /* Fails, with the reason, if there is no usable GPU. */
 int mg_driver_load(void);
 
-/* The error class for a result, with a message that says what was being done. */
+/* Turns a result into an error class, with a message that says what was being done. */
 int mg_driver_check(CUresult result, const char *doing);
 
 #endif

@@ -1,4 +1,4 @@
-/* CUDA's streams and events, and what it knows of their captures. */
+/* Wraps CUDA's streams, events and capture queries. */
 #include "backend/cuda/context.h"
 
 CUresult mg_cuda_answer(CUresult result, bool *yes)
@@ -126,8 +126,8 @@ void mg_cuda_unmark(mg_device *device, mg_marker marker)
     mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
 }
 
-/* The graph takes over the one reference to a user object, and each executable graph that is made
- * from it takes another. If it cannot, the object is left as it is, and never ends. */
+/* The graph takes over our one reference to a user object, and each executable graph made from it
+ * takes another. If the graph cannot take it, the object leaks and `ended` is never called. */
 bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument)
 {
     const mg_gpu *self = (mg_gpu *)device;

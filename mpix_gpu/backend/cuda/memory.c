@@ -1,4 +1,4 @@
-/* Finding out what a buffer is, and getting and sharing memory. None of it waits for a kernel. */
+/* Looks up, allocates and shares CUDA memory. None of these calls waits for a kernel. */
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ typedef struct allocation {
     size_t bytes;
 } allocation;
 
-/* For memory that CUDA does not know, all is zero. */
+/* `found` is all zeros for memory that CUDA does not know. */
 static int describe(const mg_cuda *self, const void *pointer, allocation *found)
 {
     CUpointer_attribute asked[] = {
@@ -54,7 +54,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     if (!found.address)
         return MG_FAIL(MPI_ERR_BUFFER, "the buffer %p is on a GPU that the queue's cannot reach",
                        buffer);
-    /* Memory that the program maps itself may go on in another allocation. */
+    /* Memory that the program maps itself (cuMemMap) may continue in another allocation. */
     last.type = 0;
     if (bytes > room && !found.exportable)
         MG_TRY(describe(self, (const char *)buffer + bytes - 1, &last));
@@ -69,7 +69,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     return MPI_SUCCESS;
 }
 
-/* The driver keeps the addresses of freed memory reserved, so a page there must be readable too. */
+/* The driver keeps the addresses of freed memory reserved, so a host page must also be readable. */
 uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
 {
     allocation found;
@@ -111,7 +111,7 @@ static int register_segment(const mg_cuda *self, mg_region *region)
     return mg_cuda_leave(visit, result, "pinning host memory");
 }
 
-/* Makes a segment reachable, or else closes it. */
+/* Pins a segment so that the stream can access it. On an error it closes the segment. */
 static int pin(const mg_cuda *self, mg_region *region)
 {
     const int status = register_segment(self, region);
@@ -201,7 +201,7 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     if (result != CUDA_SUCCESS) {
         result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
-        /* The page of a NIC that is emulated is plain memory. */
+        /* The doorbell page of an emulated NIC is plain memory. */
         if (result == CUDA_SUCCESS ||
             mg_driver.cuMemHostRegister(page, bytes, flags) == CUDA_SUCCESS)
             result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);

@@ -1,4 +1,4 @@
-/* NVTX is only headers, which some packagings of CUDA leave out. It needs no GPU. */
+/* Finds NVTX, which needs no GPU. It is header-only, and some CUDA packages leave it out. */
 #include "backend/trace.h"
 
 #include <stdlib.h>

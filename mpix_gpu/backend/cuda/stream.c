@@ -1,4 +1,4 @@
-/* The CUDA back end: opening a stream's device, and putting work into the stream. */
+/* The CUDA back end: opens a stream's device, and enqueues work in the stream. */
 #include <cuda_runtime_api.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 enum {
     WARP = 32,
     ATTRIBUTE_MPS_ENABLED = 133, /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3 */
-    EARLY_LAUNCH_DRIVER = 12030, /* the first that can capture one */
+    EARLY_LAUNCH_DRIVER = 12030, /* the first driver that can capture a dependent launch */
     EARLY_LAUNCH_ARCHITECTURE = 90,
 };
 
@@ -33,7 +33,7 @@ static int end_entry(mg_gpu *self, mg_visit visit, CUresult result, const char *
 static int cuda_launch(mg_device *device, const mg_launch *launch)
 {
     mg_cuda *self = (mg_cuda *)device;
-    /* The kernel's start-up then overlaps the end of the one before it. */
+    /* Programmatic dependent launch overlaps this kernel's start-up with the previous kernel. */
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     const CUlaunchConfig config = {.gridDimX = launch->head.blocks,
@@ -91,7 +91,7 @@ static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t byt
         "enqueuing a copy");
 }
 
-/* Its kernels are tiny, and should not have to wait until the program's have all been placed. */
+/* The side stream has top priority, so that its tiny kernels do not queue behind the program's. */
 static int cuda_open_beside(mg_device *device, mg_device **beside)
 {
     const mg_cuda *parent = (mg_cuda *)device;
@@ -211,7 +211,8 @@ static int identify(mg_cuda *self)
     return MPI_SUCCESS;
 }
 
-/* Now, since loading a kernel at its first launch can block behind one that waits. */
+/* Loads the kernels now, since loading one at its first launch can block behind a waiting
+ * kernel. */
 static int load_kernels(mg_cuda *self)
 {
     int architecture = 0, driver = 0;
@@ -225,8 +226,7 @@ static int load_kernels(mg_cuda *self)
                                        &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, *function),
                                    "loading the library's kernels"));
         }
-    /* What counts is the architecture of the code: older code does not wait for the kernel ahead.
-     */
+    /* The code's architecture counts, not the GPU's: older code never waits for its predecessor. */
     cudaDriverGetVersion(&driver);
     self->launches_early =
         architecture >= EARLY_LAUNCH_ARCHITECTURE && driver >= EARLY_LAUNCH_DRIVER;

@@ -1,9 +1,9 @@
-/* Writes and clears device memory beside the stream, for set-up.
+/* Writes and clears device memory outside stream order, for set-up.
  *
  * A process has few hardware queues for kernels, and streams that wait for a receive can hold them
- * all. The driver puts memsets and small copies into those queues too, where they would be stuck.
- * A copy from pinned memory that has two rows always goes to a copy engine, which has queues of its
- * own. So that is all that this file uses. */
+ * all. The driver puts memsets and small copies into those queues too, where they would be stuck. A
+ * two-row 2-D copy from pinned memory always goes to a copy engine, which has queues of its own. So
+ * this file uses only such copies. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,15 +11,15 @@
 
 enum { ZEROS_BYTES = 1 << 20, STAGING_BYTES = 256 << 10 };
 
-/* The queues of a context share one, since creating a stream can wait for the whole GPU, and only
- * the first queue is sure to find no receive waiting there. */
+/* The queues of a context share one upload stream. Creating a stream can wait for the whole GPU,
+ * and only the first queue is sure to find no receive waiting there. */
 typedef struct mg_upload {
     LIST_ENTRY(mg_upload) link;
     unsigned long long context_id;
     uint64_t users;
     void *stream;
-    mg_region pinned;     /* the zeros, and then the staging */
-    pthread_mutex_t lock; /* for the staging */
+    mg_region pinned;     /* a block of zeros, and then the staging buffer */
+    pthread_mutex_t lock; /* guards the staging buffer */
 } mg_upload;
 
 static pthread_mutex_t uploads_lock = PTHREAD_MUTEX_INITIALIZER;

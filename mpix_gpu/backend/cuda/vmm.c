@@ -1,5 +1,6 @@
-/* Sharing memory that the program has mapped itself (cuMemMap). It has no IPC handle, but if it was
- * created for that it has a descriptor, which a peer copies out of this process. */
+/* Shares memory that the program has mapped itself (cuMemMap).
+ * It has no IPC handle, but it may have a file descriptor, which a peer copies from this
+ * process. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 
 #include "backend/cuda/context.h"
 
-/* One for each allocation, however many requests lie in it: descriptors are few. */
+/* All requests in one allocation share an export, since a process has few descriptors. */
 typedef struct exported {
     LIST_ENTRY(exported) link;
     CUmemGenericAllocationHandle handle; /* retained, so no other allocation can get it */
@@ -22,7 +23,7 @@ static LIST_HEAD(, exported) exports;
 
 static CUresult add_export(CUmemGenericAllocationHandle handle, uint64_t bytes, exported **added)
 {
-    /* Apart from the driver's numbers and the segments'. */
+    /* These IDs must not collide with those of the driver's allocations or of segments. */
     static uint64_t next_id = UINT64_C(1) << 47;
     int fd = -1;
     exported *self = calloc(1, sizeof *self);
@@ -103,7 +104,7 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
     pthread_mutex_unlock(&lock);
 }
 
-/* Opening it through /proc would give a new connection to the driver, and not the allocation. */
+/* Opening the descriptor through /proc would give a new driver connection, not the allocation. */
 static int copy_descriptor(const mg_region_name *name)
 {
 #ifdef SYS_pidfd_getfd

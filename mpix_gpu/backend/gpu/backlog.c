@@ -1,9 +1,9 @@
 #include "backend/gpu/backlog.h"
 
-/* So the host may be 256 calls ahead, of three entries each. */
+/* The host may be 256 calls ahead, with three stream entries for each call. */
 enum { BATCH_CALLS = 256 / MG_BACKLOG_BATCHES, BATCH_ENTRIES = 3 * BATCH_CALLS };
 
-/* The batch takes over the event of the oldest one, once the stream has passed that. */
+/* Ends the batch with the oldest batch's event, after waiting for the stream to pass that event. */
 static int close_batch(mg_gpu *self)
 {
     mg_device *device = &self->device;
@@ -18,7 +18,7 @@ int mg_gpu_await_room(mg_gpu *self)
 {
     mg_gpu_backlog *backlog = &self->backlog;
     const bool is_new_call = backlog->last_call != self->device.calls;
-    /* A stream beside the queue's is never further behind than that one. */
+    /* A side stream has no `pause`. It is never further behind than the queue's stream. */
     if (!self->device.pause)
         return MPI_SUCCESS;
     if (backlog->entries >= BATCH_ENTRIES || (is_new_call && backlog->calls >= BATCH_CALLS)) {

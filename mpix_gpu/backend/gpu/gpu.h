@@ -1,4 +1,4 @@
-/* What the CUDA and HIP back ends have in common. */
+/* The state that the CUDA and HIP back ends have in common. */
 #ifndef MG_BACKEND_GPU_GPU_H
 #define MG_BACKEND_GPU_GPU_H
 
@@ -8,16 +8,17 @@
 
 #include "backend/device.h"
 
-/* Which GPU, as its vendor's calls name it. It outlives the queue. */
+/* Identifies a GPU to its vendor's calls. It stays valid after the queue is freed. */
 typedef union mg_gpu_place {
     struct {
         void *context;
-        unsigned long long context_id; /* another after cudaDeviceReset */
+        unsigned long long context_id; /* changes at cudaDeviceReset */
     };
     int ordinal;
 } mg_gpu_place;
 
-/* The legacy default stream is as good as captured while a stream that it waits for is. */
+/* The legacy default stream is in an implied capture while a stream that it waits for is
+ * captured. */
 #define MG_NO_CAPTURE UINT64_C(0)
 #define MG_IMPLIED_CAPTURE UINT64_MAX
 
@@ -27,23 +28,24 @@ typedef struct mg_gpu mg_gpu;
 typedef struct mg_gpu_calls {
     /* MPI_ERR_ARG unless the stream is on the device's GPU. */
     int (*check_stream)(mg_gpu *self, void *stream);
-    /* One of those two values, or else a number for the capture that the stream is in. */
+    /* Returns MG_NO_CAPTURE, MG_IMPLIED_CAPTURE, or the ID of the capture that the stream is in. */
     uint64_t (*find_capture)(mg_gpu *self, void *stream);
     int (*query_stream)(mg_gpu *self, void *stream, bool *idle);
-    /* Whether that is the legacy default stream, and the device's stream waits for it anyway. */
+    /* True if `stream` is the legacy default stream, and the device's stream waits for it
+     * anyway. */
     bool (*follows_by_itself)(mg_gpu *self, void *stream);
-    /* It creates the event if that is null. */
+    /* Creates the event first if `*event` is null. */
     int (*record)(mg_gpu *self, void *stream, void **event);
-    /* The device's stream waits. */
+    /* Makes the device's stream wait for the event. */
     int (*await_event)(mg_gpu *self, void *event);
     int (*release_now)(mg_gpu_place place, const mg_region *region);
 } mg_gpu_calls;
 
-/* Where the queue's latest work lies, if the current stream may not be behind it yet. */
+/* Marks the queue's latest work, while the current stream may not be ordered after it yet. */
 typedef struct mg_gpu_tail {
     enum { MG_TAIL_NONE, MG_TAIL_UNRECORDED, MG_TAIL_RECORDED } state;
     void *stream, *event;
-    pthread_t thread; /* that has recorded it, or else made the queue */
+    pthread_t thread; /* the thread that recorded the event, or else made the queue */
     uint64_t capture;
 } mg_gpu_tail;
 
@@ -57,13 +59,13 @@ typedef struct mg_gpu_backlog {
     uint64_t last_call;
 } mg_gpu_backlog;
 
-/* The start of a GPU back end's device. */
+/* The first member of a GPU back end's device. */
 struct mg_gpu {
     mg_device device;
     const mg_gpu_calls *calls;
     mg_gpu_place place;
     void *stream;
-    mg_gpu_tail outside, inside; /* of a capture */
+    mg_gpu_tail outside, inside; /* outside and inside a capture */
     mg_gpu_backlog backlog;
     atomic_bool abandoned;
     LIST_ENTRY(mg_gpu) link;

@@ -8,20 +8,20 @@
 
 typedef struct deferred_release {
     LIST_ENTRY(deferred_release) link;
-    const mg_gpu *owner; /* null once that is closed */
+    const mg_gpu *owner; /* null once the device is closed */
     mg_gpu_place place;
     int (*release_now)(mg_gpu_place place, const mg_region *region);
     mg_region region;
 } deferred_release;
 
-/* A launch holds `quiet` for as long as the driver's queue is full, so nothing waits to write it.
- */
+/* Launches share this lock, and a collection takes it alone. A launch holds it for as long as the
+ * driver's queue is full, so a collection only tries the lock, and never waits for it. */
 static pthread_rwlock_t quiet = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, deferred_release) pending;
-static _Atomic uint64_t imports, imported_bytes; /* among those */
+static _Atomic uint64_t imports, imported_bytes; /* the imported regions in `pending` */
 
 void mg_gpu_defer_collection(void)
 {
@@ -152,7 +152,7 @@ static void release_now(const deferred_release *entry)
     mg_segment_close(&region);
 }
 
-/* Another thread's default stream may hold a graph that waits. */
+/* We cannot query another thread's default stream, which may hold a graph that waits. */
 static bool can_ask(const mg_gpu *device)
 {
     return device->stream != MPIX_GPU_PER_THREAD_STREAM ||
@@ -181,7 +181,7 @@ static deferred_release *take_pending(bool only_look)
     return entry;
 }
 
-/* The program may have reset the GPU too, so what it has now stays until the process ends. */
+/* The program may have reset the GPU too, so the pending regions leak until the process ends. */
 bool mg_gpu_abandon(mg_device *device)
 {
     mg_gpu *self = (mg_gpu *)device;

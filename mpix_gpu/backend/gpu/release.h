@@ -1,13 +1,14 @@
-/* Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
+/* Defers the release of a GPU's regions, and reuses them meanwhile.
+ * Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
  * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
- * are put off until the host waits and finds the streams of all the process's queues idle. Some
- * programs never let that happen, so a queue uses such regions again before it makes new ones. */
+ * are deferred until the host waits and finds the streams of all the process's queues idle. Some
+ * programs never let that happen, so a queue reuses such regions before it makes new ones. */
 #ifndef MG_BACKEND_GPU_RELEASE_H
 #define MG_BACKEND_GPU_RELEASE_H
 
 #include "backend/gpu/gpu.h"
 
-/* For the table of operations. */
+/* These implement mg_device_ops. */
 void mg_gpu_release(mg_device *device, mg_region *region);
 mg_deferred_releases mg_gpu_count_put_off(mg_device *device);
 void mg_gpu_collect(mg_device *device);
@@ -22,9 +23,9 @@ bool mg_gpu_reuse_import(const mg_gpu *self, const mg_region_name *name, mg_regi
 int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes);
 
 void mg_gpu_register(mg_gpu *self);
-/* It collects too. */
+/* This also completes the deferred releases, if it can. */
 void mg_gpu_unregister(mg_gpu *self);
-/* Around whatever enqueues a wait or changes the stream: no collection starts in between. */
+/* Put these around code that enqueues a wait or changes the stream. No release runs in between. */
 void mg_gpu_defer_collection(void);
 void mg_gpu_allow_collection(void);
 

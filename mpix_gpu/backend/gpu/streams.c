@@ -16,7 +16,8 @@ static int record_tail(mg_gpu *self, mg_gpu_tail *tail, void *stream, uint64_t c
     return MPI_SUCCESS;
 }
 
-/* No event can mark the work that a stream had before its capture, until that capture has ended. */
+/* True while the queue's latest work is in a stream that has since begun a capture. No event can
+ * mark that work until the capture has ended. */
 static bool is_out_of_reach(mg_gpu *self)
 {
     return self->outside.state == MG_TAIL_UNRECORDED &&
@@ -48,8 +49,8 @@ static int join_outside(mg_gpu *self)
     return MPI_SUCCESS;
 }
 
-/* Puts the current stream behind the queue's latest work. A graph is not put behind work outside
- * it: the program orders its runs. */
+/* Orders the current stream after the queue's latest work. A graph is not ordered after work
+ * outside it, since the program orders its runs. */
 static int join(mg_gpu *self)
 {
     if (self->outside.state == MG_TAIL_NONE && self->inside.state == MG_TAIL_NONE)
@@ -177,7 +178,7 @@ int mg_gpu_is_idle(mg_device *device, bool *idle)
     return *idle ? self->calls->query_stream(self, self->stream, idle) : MPI_SUCCESS;
 }
 
-/* A stream that is not captured counts too, while it cannot be put behind the queue's work. */
+/* This is also true for an uncaptured stream, while it cannot be ordered after the queue's work. */
 bool mg_gpu_is_capturing(mg_device *device)
 {
     mg_gpu *self = (mg_gpu *)device;

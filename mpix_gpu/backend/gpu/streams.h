@@ -1,17 +1,16 @@
-/* Keeps a queue's operations in the order of their calls, in whichever streams they go to. The
- * stream changes when the program sets another, and a per-thread default stream is another in each
- * thread. */
+/* Keeps a queue's operations in the order of their calls, even when its stream changes.
+ * The program may set another stream, and a per-thread default stream differs in each thread. */
 #ifndef MG_BACKEND_GPU_STREAMS_H
 #define MG_BACKEND_GPU_STREAMS_H
 
 #include "backend/gpu/gpu.h"
 
-/* Around whatever gives the stream work. The first may wait for room. If it succeeds the second
- * must follow, which returns `status` or its own error. */
+/* Put these around code that gives the stream work. The first may wait for room. If it succeeds,
+ * the second must follow, and returns `status` or its own error. */
 int mg_gpu_enqueue_begin(mg_gpu *self);
 int mg_gpu_enqueue_end(mg_gpu *self, int status);
 
-/* For the table of operations. */
+/* These implement mg_device_ops. */
 int mg_gpu_set_stream(mg_device *device, void *stream);
 int mg_gpu_await_stream(mg_device *device, void *stream);
 int mg_gpu_check_order(mg_device *device);

@@ -19,7 +19,7 @@ int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing)
         (void)hipSetDevice(stay.owner);
     if (result == hipSuccess)
         return MPI_SUCCESS;
-    /* The program shares this runtime, and must not find the error as its own. */
+    /* The program shares this runtime, and must not see our error as its own. */
     (void)hipGetLastError();
     return MG_FAIL(result == hipErrorOutOfMemory ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
                    "HIP failed while %s: %s (error %d)", doing, hipGetErrorString(result),

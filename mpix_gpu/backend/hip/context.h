@@ -1,4 +1,4 @@
-/* What the files of the HIP back end share. */
+/* The state and functions that the files of the HIP back end share. */
 #ifndef MG_BACKEND_HIP_CONTEXT_H
 #define MG_BACKEND_HIP_CONTEXT_H
 
@@ -12,18 +12,18 @@ typedef struct mg_hip {
     hipStream_t side; /* for set-up, which must not queue behind the program's work */
 } mg_hip;
 
-/* A stay on a queue's GPU, from a thread whose own may be another. */
+/* What must be restored after a thread has made the queue's GPU current. */
 typedef struct mg_stay {
-    int owner; /* or -1 if it is the same */
+    int owner; /* the thread's own device, or -1 if it is the queue's */
     bool relaxed;
     hipStreamCaptureMode mode;
 } mg_stay;
 
-/* `relax` is for calls that are safe beside a capture, but that HIP would refuse during one. */
+/* Makes the queue's GPU current. `relax` allows safe calls that HIP refuses during a capture. */
 mg_stay mg_hip_enter(mg_gpu_place place, bool relax);
-/* Ends the stay, and turns the result of its work into an error class. */
+/* Restores the thread's device, and turns `result` into an error class. */
 int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing);
-/* A query's result is an answer, or an error. */
+/* Turns a query's hipErrorNotReady into success with `yes` false. */
 hipError_t mg_hip_answer(hipError_t result, bool *yes);
 
 /* events.c */

@@ -1,4 +1,4 @@
-/* HIP's events, and what it knows of streams and their captures. */
+/* Wraps HIP's streams, events and capture queries. */
 #include "backend/hip/context.h"
 
 static int check_stream(mg_gpu *self, void *stream)
@@ -47,7 +47,7 @@ static int record(mg_gpu *self, void *stream, void **event)
 {
     hipEvent_t own = *event;
     const mg_stay stay = mg_hip_enter(self->place, true);
-    /* The host reads statuses and pinned buffers once it has passed. */
+    /* The host reads statuses and pinned buffers after the event, so it needs a system release. */
     hipError_t result =
         own ? hipSuccess
             : hipEventCreateWithFlags(&own, hipEventDisableTiming | hipEventReleaseToSystem);
@@ -88,8 +88,8 @@ void mg_hip_unmark(mg_device *device, mg_marker marker)
     mg_hip_leave(stay, hipSuccess, NULL);
 }
 
-/* The graph takes over the one reference to a user object. HIP counts a graph's references
- * rightly only from 6.3 on. */
+/* The graph takes over our one reference to a user object. HIP counts a graph's references
+ * correctly only from 6.3 on. */
 bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument)
 {
 #if HIP_VERSION >= 60300000

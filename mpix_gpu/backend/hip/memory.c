@@ -1,7 +1,7 @@
-/* Finding out what a buffer is, and getting and sharing memory.
+/* Looks up, allocates and shares HIP memory.
  *
- * What a peer writes must be fine-grained: only that is coherent between GPUs while a kernel runs.
- * hipMalloc's memory is not, so peers never map it. */
+ * Memory that a peer writes must be fine-grained: only that is coherent between GPUs while a kernel
+ * runs. hipMalloc's memory is not, so peers never map it. */
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -16,7 +16,7 @@ typedef struct allocation {
     bool host, managed;
 } allocation;
 
-/* Before HIP 6, memory that it does not know is an error. */
+/* Before HIP 6, a query about unknown memory returns an error. */
 static allocation describe(const void *pointer)
 {
     hipPointerAttribute_t attributes;
@@ -27,7 +27,7 @@ static allocation describe(const void *pointer)
         (void)hipGetLastError();
         return (allocation){0};
     }
-    /* Registered memory has no start to be had, so only its first byte is certain. */
+    /* HIP gives no start address for registered memory, so only its first byte is certain. */
     const uint64_t offset = (uintptr_t)attributes.devicePointer - (uintptr_t)start;
     return (allocation){attributes.devicePointer, offset < bytes ? bytes - offset : 1,
                         attributes.device, attributes.hostPointer != NULL, attributes.isManaged};
@@ -37,7 +37,7 @@ static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, enum m
                   char **address)
 {
     const allocation found = describe(buffer);
-    /* Memory that the program maps itself may go on in another allocation. */
+    /* Memory that the program maps itself may continue in another allocation. */
     const allocation last =
         found.address && bytes > found.room ? describe(buffer + bytes - 1) : found;
     const bool whole = bytes <= found.room ||
@@ -73,7 +73,7 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
     return status;
 }
 
-/* A later allocation is told apart only if it ends elsewhere. */
+/* A later allocation at this address gets another ID only if it ends elsewhere. */
 uint64_t mg_hip_identify(mg_device *device, const void *buffer)
 {
     const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, false);
@@ -82,7 +82,7 @@ uint64_t mg_hip_identify(mg_device *device, const void *buffer)
     return found.address && !found.host ? found.room + 1 : mg_host_has_page(buffer);
 }
 
-/* Makes a segment reachable, or else closes it. Registered memory is fine-grained. */
+/* Pins a segment, which makes it fine-grained. On an error it closes the segment. */
 static int pin(const mg_hip *self, mg_region *region)
 {
     void *address = NULL;
@@ -179,7 +179,7 @@ int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     return mg_hip_leave(stay, result, "mapping the NIC's doorbell");
 }
 
-/* It waits, since HIP does not promise to have read pageable data when its copy returns. */
+/* This waits, since HIP does not promise to have read pageable data when its copy returns. */
 int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     const mg_hip *self = (mg_hip *)device;

@@ -1,4 +1,4 @@
-/* The HIP back end: opening a stream's device, and putting work into the stream. */
+/* The HIP back end: opens a stream's device, and enqueues work in the stream. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,8 +28,8 @@ static int hip_launch(mg_device *device, const mg_launch *launch)
     return end_entry(self, stay, result, "launching a kernel");
 }
 
-/* A bell is only a hint, and the kernel behind it does the real wait. Processes share an AMD GPU
- * side by side, so a waiting kernel holds up no peer. */
+/* A wait flag is only a hint, and the kernel after it does the real wait. Processes run side by
+ * side on an AMD GPU, so a waiting kernel holds up no peer. */
 static int hip_await_wait_flags(mg_device *device, uint32_t count, uint64_t *const wait_flags[])
 {
     (void)device, (void)count, (void)wait_flags;
@@ -107,7 +107,7 @@ static void hip_close(mg_device *device)
     free(self);
 }
 
-/* No export_buffer, and no stream beside: mg_hip_locate never says that peers can map a buffer. */
+/* There is no export_buffer or open_beside, since mg_hip_locate never gives MG_REACH_PEERS. */
 static const mg_device_ops hip_ops = {
     .launch = hip_launch,
     .await_wait_flags = hip_await_wait_flags,
@@ -174,7 +174,8 @@ static hipError_t identify(mg_device *device, int ordinal, const mg_settings *se
     return hipSuccess;
 }
 
-/* Now, since loading a kernel at its first launch can block behind one that waits. */
+/* Loads the kernels now, since loading one at its first launch can block behind a waiting
+ * kernel. */
 static hipError_t load_kernels(void)
 {
     hipError_t result = hipSuccess;
@@ -184,7 +185,7 @@ static hipError_t load_kernels(void)
     return result;
 }
 
-/* Streams of one priority share a few hardware queues, in which work waits its turn. */
+/* Streams of one priority share a few hardware queues, so ours takes the top priority. */
 static hipError_t create_side_stream(hipStream_t *side)
 {
     int least, greatest;

@@ -1,4 +1,4 @@
-/* The host back end. */
+/* The host back end: the stream is a thread, and the kernels run on the CPU. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,7 +118,7 @@ static int host_follow(mg_device *device, mg_device *other)
     return push(device, run_follow, &ahead, sizeof ahead);
 }
 
-/* mpix_gpu.h turns a null stream into the other one, if the program is compiled for that. */
+/* mpix_gpu.h turns NULL into the per-thread stream, if the program is compiled for that. */
 static int host_check_stream(mg_device *device, void *stream)
 {
     (void)device;
@@ -235,7 +235,7 @@ static int host_map_doorbell(mg_device *device, void *doorbell, uint64_t **addre
 static int host_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     (void)device;
-    /* By words, since the stream may be polling them. */
+    /* Store whole words, since the stream may be polling them. */
     for (uint64_t i = 0; i < bytes / sizeof(uint64_t); i++) {
         uint64_t word;
         memcpy(&word, (const char *)data + i * sizeof word, sizeof word);
@@ -258,8 +258,8 @@ static int host_settle(mg_device *device, bool wait, bool *settled)
     return MPI_SUCCESS;
 }
 
-/* No export_buffer: host_locate never says that peers can map a buffer. No watch_graph: nothing is
- * captured. */
+/* There is no export_buffer, since host_locate never gives MG_REACH_PEERS. There is no watch_graph,
+ * since nothing is captured. */
 static const mg_device_ops host_ops = {
     .launch = host_launch,
     .await_wait_flags = host_await_wait_flags,

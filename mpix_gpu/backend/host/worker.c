@@ -10,13 +10,13 @@
 #include "util/pause.h"
 #include "util/thread.h"
 
-/* Room for 256 calls of three full launches each. A job that starts near the end runs into the
- * margin. */
+/* The buffer holds 256 calls of three full launches each. A job that starts near the end does not
+ * wrap, but runs on into the margin. */
 enum { BUFFER_BYTES = 3 << 20, MARGIN_BYTES = 4096, JOB_ALIGN = 16, IDLE_POLLS = 128 };
 
 typedef struct job {
     mg_job_function *run; /* null ends the worker */
-    uint64_t bytes;       /* with this header */
+    uint64_t bytes;       /* including this header */
 } job;
 
 _Static_assert(sizeof(job) + sizeof(mg_launch) <= MARGIN_BYTES, "an operation fits the margin");
@@ -44,7 +44,7 @@ static void await_job(mg_worker *worker, uint64_t position)
             return;
         mg_pause(polls);
     }
-    /* Either the pusher sees that I sleep, or I see its job. */
+    /* Both sides are sequentially consistent: the pusher sees `asleep`, or we see its job. */
     pthread_mutex_lock(&worker->lock);
     worker->asleep = true;
     while (worker->pushed == position)

@@ -10,12 +10,12 @@ typedef struct mg_worker mg_worker;
 typedef void mg_job_function(void *context, const void *data);
 
 int mg_worker_create(void *context, mg_worker **worker);
-/* Copies the data, or returns false if the buffer is full. One thread at a time. */
+/* Copies the data, or returns false if the buffer is full. Only one thread at a time may push. */
 bool mg_worker_push(mg_worker *worker, mg_job_function *run, const void *data, size_t bytes);
-/* Both only grow, and are equal when the worker is idle. Any thread may ask. */
+/* These positions only grow, and are equal when the worker is idle. Any thread may read them. */
 uint64_t mg_worker_pushed(const mg_worker *worker);
 uint64_t mg_worker_finished(const mg_worker *worker);
-/* Finishes the jobs first. */
+/* Waits for the remaining jobs first. */
 void mg_worker_destroy(mg_worker *worker);
 
 #endif

@@ -3,7 +3,7 @@
 #include "core/datatype/contents.h"
 #include "core/datatype/datatype.h"
 
-/* What an operation may take. */
+/* MPI's classes of datatypes for reductions. */
 enum { INTEGERS = 1, REALS = 2, COMPLEXES = 4, TRUTHS = 8, BYTES = 16, PAIRS = 32 };
 
 typedef struct operation {
@@ -13,7 +13,7 @@ typedef struct operation {
     unsigned takes;
 } operation;
 
-/* With no name if it is not predefined. */
+/* The result has no name if the operation is not predefined. */
 static operation find_operation(MPI_Op op)
 {
 #define OPERATION(name, takes)                                                                     \
@@ -84,7 +84,7 @@ static bool is_named(MPI_Datatype type)
     return named;
 }
 
-/* Sets the numbers, and says which of the classes above the type is in, if any. */
+/* Sets the number types in `how`, and the datatype's class, which is 0 if it has none. */
 static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
 {
     static const unsigned classes[] = {[MG_SIGNED] = INTEGERS,

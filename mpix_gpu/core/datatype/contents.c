@@ -58,7 +58,7 @@ static int get_contents(MPI_Datatype type, envelope sizes, raw_contents raw, MPI
 #endif
 }
 
-/* Large counts come before all integers, but for the leading ones of the two array constructors. */
+/* Large counts precede the integers, except for the leading integers of subarray and darray. */
 static void put_in_order(envelope sizes, raw_contents raw, int64_t *numbers)
 {
     const tally leading = sizes.combiner == MPI_COMBINER_SUBARRAY ? 1

@@ -1,5 +1,4 @@
-/* How a datatype was made, as MPI tells it, in one form for the ordinary and the large-count
- * constructors. */
+/* Wraps MPI_Type_get_contents, with one result for the ordinary and large-count constructors. */
 #ifndef MG_CORE_DATATYPE_CONTENTS_H
 #define MG_CORE_DATATYPE_CONTENTS_H
 
@@ -11,7 +10,7 @@
 
 typedef struct mg_type_contents {
     int combiner;
-    int64_t *numbers; /* the arguments but the types, in their order; null for a predefined type */
+    int64_t *numbers; /* the other arguments, in the constructor's order; null if predefined */
     MPI_Datatype *types;
     size_t type_count;
 } mg_type_contents;

@@ -105,7 +105,7 @@ int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_
     return MPI_SUCCESS;
 }
 
-/* A pair such as MPI_DOUBLE_INT is a C struct, whose padding may be copied with it. */
+/* A pair type such as MPI_DOUBLE_INT is a C struct, whose padding may be copied with it. */
 static bool is_run_of_predefined(MPI_Datatype type)
 {
     mg_type_contents contents = {0}, inner;

@@ -1,4 +1,4 @@
-/* From a buffer, a count and a datatype to the bytes that they name. */
+/* Turns a buffer, a count and a datatype into a span: the bytes that they describe. */
 #ifndef MG_CORE_DATATYPE_DATATYPE_H
 #define MG_CORE_DATATYPE_DATATYPE_H
 
@@ -8,21 +8,21 @@
 typedef struct mg_span {
     char *start; /* the first byte in MPI's order */
     uint64_t bytes;
-    mg_layout_table *layout_table; /* null for a plain run; the datatype holds it */
+    mg_layout_table *layout_table; /* null for contiguous data; the datatype holds the reference */
     mg_layout_ref ref;
-    bool derived; /* so even a plain run may be blocks of allocations that lie end to end */
+    bool derived; /* if so, even contiguous data may cross adjacent allocations */
 } mg_span;
 
-/* What a halo's fields are arrays of. */
+/* The element type of a halo's fields. */
 typedef struct mg_cell {
     uint64_t bytes;
     mg_number number;
 } mg_cell;
 
-/* A derived type is decoded at its first use, and keeps the result as an attribute. */
+/* A derived type is flattened at its first use, and the result is cached as its attribute. */
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span);
 int mg_datatype_cell(MPI_Datatype type, mg_cell *cell);
-/* When MPI ends. A later session gives the attribute's key to another. */
+/* Frees the attribute's key when MPI ends, since a later MPI session would reissue that key. */
 void mg_datatype_end(void);
 
 static inline const mg_layout *mg_span_layout(const mg_span *span)

@@ -12,7 +12,7 @@ typedef struct decoder {
     int depth;
 } decoder;
 
-/* A type as a constructor repeats it. */
+/* A constructor's `oldtype`. */
 typedef struct element {
     mg_layout_ref ref;
     int64_t extent;
@@ -25,7 +25,7 @@ int64_t mg_type_extent(MPI_Datatype type)
     return extent;
 }
 
-/* Only a pair of a value and an index can have a gap inside, and the index is an int. */
+/* Only a value-and-index pair can have a gap inside, and its index is an int. */
 static mg_layout_ref predefined(decoder *self, MPI_Datatype type, int combiner)
 {
     MPI_Count size, lower, extent;
@@ -78,7 +78,7 @@ static mg_layout_ref subarray(mg_layout_builder *builder, element old, const int
     return old.ref;
 }
 
-/* What one process has of `size` elements that are dealt out in blocks of `length`. */
+/* One process's part of `size` elements that are distributed cyclically in blocks of `length`. */
 static mg_layout_ref dealt(mg_layout_builder *builder, element old, int64_t size, int64_t length,
                            int64_t processes, int64_t process)
 {
@@ -148,7 +148,7 @@ static mg_layout_ref construct(mg_layout_builder *builder, int combiner, const i
     }
 }
 
-/* NOLINTBEGIN(misc-no-recursion): as deep as the type, which has a limit */
+/* NOLINTBEGIN(misc-no-recursion): MG_MAX_TYPE_DEPTH bounds the depth */
 static element decode(decoder *self, MPI_Datatype type);
 
 static mg_layout_ref structure(decoder *self, const mg_type_contents *contents)

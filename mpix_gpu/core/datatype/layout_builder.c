@@ -8,7 +8,7 @@
 enum {
     ALIGN_WORDS = _Alignof(mg_layout) / sizeof(uint64_t),
     MOST_WORDS = 1 << 30,
-    /* Equal items are found without a search, which is worth this many times as many of them. */
+    /* Equal items need no binary search, so merge them only if that divides their count by this. */
     WORTH_MERGING = 8,
 };
 
@@ -49,7 +49,7 @@ static mg_layout *node_at(const mg_layout_builder *builder, uint32_t node)
     return (mg_layout *)(builder->words + node);
 }
 
-/* Returns the node, or 0. Pointers to other nodes do not survive it. */
+/* Returns the new node, or 0. The table may move, which invalidates pointers to other nodes. */
 static uint32_t add_node(mg_layout_builder *builder, mg_layout layout, mg_layout_ref item,
                          size_t list_bytes)
 {
@@ -135,7 +135,7 @@ static uint32_t strided_node(mg_layout_builder *builder, mg_layout_ref item, int
     return node;
 }
 
-/* Whether an item that lies `distance` after this one's start simply goes on with it. */
+/* True if a copy of the item at `distance` from its start continues the item's own pattern. */
 static bool goes_on(const mg_layout_builder *builder, mg_layout_ref item, int64_t distance)
 {
     const mg_layout *layout = mg_layout_at(builder->words, item);
@@ -192,7 +192,7 @@ static size_t merge_runs(mg_layout_ref items[], size_t count)
     return last + 1;
 }
 
-/* If items that are alike come in equal, evenly spaced groups, each group becomes one item. */
+/* If identical items come in equal groups with one stride, replaces each group by one item. */
 static size_t fold(mg_layout_builder *builder, mg_layout_ref items[], size_t count)
 {
     const int64_t stride = items[1].offset - items[0].offset;

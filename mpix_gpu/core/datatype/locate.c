@@ -1,8 +1,9 @@
 #include "core/datatype/locate.h"
 
-/* Pageable memory has no allocations to ask about, but none of a GPU's fits into less than this. */
+/* The driver cannot list pageable ranges. But no GPU allocation is smaller than this, so a range of
+ * this size with pageable ends is all pageable. */
 enum { HOST_STRETCH_BYTES = 2 << 20 };
-/* After so many of those a span is taken to be pageable, so that an absurd one ends quickly. */
+/* After this many probes a span is assumed to be pageable, so that an absurd size ends quickly. */
 enum { MOST_HOST_STRETCHES = 1 << 16 };
 
 typedef struct survey {
@@ -36,7 +37,7 @@ static bool stays_pageable(survey *found, const char *start, uint64_t length)
            reach == MG_REACH_HOST;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): as deep as the shape, and 64 halvings for each stride or run */
+/* NOLINTBEGIN(misc-no-recursion): as deep as the layout, and 64 halvings for each stride or run */
 static int visit(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes);
 
 static int visit_items(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
