@@ -7,15 +7,15 @@
 
 #include "util/pause.h"
 
-enum collective { GATHER, TRADE, LEAST, BROADCAST };
+enum collective { ALLGATHER, ALLTOALL, MINIMUM, BROADCAST };
 
 /* The buffers of one collective. MPI may still write to those of an abandoned one, so they leak. */
-typedef struct parcel {
-    struct parcel *next;
+typedef struct buffers {
+    struct buffers *next;
     _Alignas(16) char bytes[];
-} parcel;
+} buffers;
 
-static parcel *abandoned;
+static buffers *abandoned;
 
 bool mg_world_is_running(void)
 {
@@ -54,11 +54,11 @@ static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int b
                  MPI_Request *request)
 {
     switch (kind) {
-    case GATHER:
+    case ALLGATHER:
         return MPI_Iallgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
-    case TRADE:
+    case ALLTOALL:
         return MPI_Ialltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
-    case LEAST:
+    case MINIMUM:
         return MPI_Iallreduce(out, in, 1, MPI_INT, MPI_MIN, comm, request);
     default:
         memcpy(in, out, (size_t)bytes);
@@ -72,9 +72,10 @@ static int run(mg_bootstrap *bootstrap, enum collective kind, int root, const vo
     int size;
     MG_TRY(bootstrap->given_up);
     MPI_Comm_size(bootstrap->comm, &size);
-    const size_t out_bytes = (size_t)bytes * (kind == TRADE ? (size_t)size : 1);
-    const size_t in_bytes = (size_t)bytes * (kind == TRADE || kind == GATHER ? (size_t)size : 1);
-    parcel *copy = malloc(sizeof *copy + out_bytes + in_bytes);
+    const size_t out_bytes = (size_t)bytes * (kind == ALLTOALL ? (size_t)size : 1);
+    const size_t in_bytes =
+        (size_t)bytes * (kind == ALLTOALL || kind == ALLGATHER ? (size_t)size : 1);
+    buffers *copy = malloc(sizeof *copy + out_bytes + in_bytes);
     if (!copy)
         return bootstrap->given_up = MG_NO_MEMORY();
     memcpy(copy->bytes, out, out_bytes);
@@ -94,25 +95,25 @@ static int run(mg_bootstrap *bootstrap, enum collective kind, int root, const vo
 
 int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes, void *all)
 {
-    return run(bootstrap, GATHER, 0, mine, bytes, all);
+    return run(bootstrap, ALLGATHER, 0, mine, bytes, all);
 }
 
 int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in)
 {
-    return run(bootstrap, TRADE, 0, out, bytes, in);
+    return run(bootstrap, ALLTOALL, 0, out, bytes, in);
 }
 
 int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value)
 {
-    return run(bootstrap, LEAST, 0, value, sizeof *value, value);
+    return run(bootstrap, MINIMUM, 0, value, sizeof *value, value);
 }
 
-typedef struct cause {
+typedef struct error_report {
     int status;
     char message[MG_MESSAGE_BYTES];
-} cause;
+} error_report;
 
-static int spread(mg_bootstrap *bootstrap, const cause *own)
+static int broadcast_first(mg_bootstrap *bootstrap, const error_report *own)
 {
     int rank;
     MPI_Comm_rank(bootstrap->comm, &rank);
@@ -120,15 +121,15 @@ static int spread(mg_bootstrap *bootstrap, const cause *own)
     MG_TRY(mg_bootstrap_min(bootstrap, &first));
     if (first == INT_MAX)
         return MPI_SUCCESS;
-    cause theirs = {0};
+    error_report theirs = {0};
     MG_TRY(run(bootstrap, BROADCAST, first, own, sizeof *own, &theirs));
     return MG_FAIL(theirs.status, "on rank %d: %s", first, theirs.message);
 }
 
 int mg_bootstrap_first_error(mg_bootstrap *bootstrap, int status)
 {
-    cause own = {status, ""};
+    error_report own = {status, ""};
     snprintf(own.message, sizeof own.message, "%s", mg_message());
-    const int first = spread(bootstrap, &own);
+    const int first = broadcast_first(bootstrap, &own);
     return status != MPI_SUCCESS ? MG_FAIL(status, "%s", own.message) : first;
 }

@@ -9,7 +9,7 @@
 
 #include "util/log.h"
 
-enum { NAME_BYTES = 64, LETTERS_FOR_A_SLIP = 4, MOST_SLIPS = 2 };
+enum { NAME_BYTES = 64, LETTERS_PER_TYPO = 4, MAX_TYPOS = 2 };
 
 static size_t least(size_t one, size_t other)
 {
@@ -47,7 +47,7 @@ void mg_spelling_check(const char *kind, const char *name, const char *prefix,
     }
     const bool has_prefix = prefix && !strncasecmp(name, prefix, strlen(prefix));
     if (has_prefix ||
-        edit_distance(name, nearest) <= least(strlen(nearest) / LETTERS_FOR_A_SLIP, MOST_SLIPS))
+        edit_distance(name, nearest) <= least(strlen(nearest) / LETTERS_PER_TYPO, MAX_TYPOS))
         mg_log(MG_LOG_WARN, "the %s %s is not a setting, and is ignored; the nearest is %s", kind,
                name, nearest);
 }

@@ -9,14 +9,14 @@
 
 static bool is_forked_child;
 
-static void note_fork(void)
+static void mark_child(void)
 {
     is_forked_child = true;
 }
 
 static void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, note_fork);
+    pthread_atfork(NULL, NULL, mark_child);
 }
 
 pid_t mg_thread_id(void)

@@ -9,42 +9,42 @@
 typedef struct mg_cuda {
     mg_gpu base;
     struct mg_upload *upload;
-    bool is_beside; /* the stream is the library's own side stream, and `upload` is null */
+    bool is_side_stream; /* the stream is the library's own side stream, and `upload` is null */
     CUfunction kernels[MG_KERNELS][2];
     bool launches_early;
 } mg_cuda;
 
 /* What must be restored after a thread has made the queue's context current. */
-typedef struct mg_visit {
+typedef struct mg_cuda_guard {
     bool pushed, relaxed;
     CUstreamCaptureMode mode;
-} mg_visit;
+} mg_cuda_guard;
 
 /* Makes the queue's context current. `relax` allows calls that are safe during a capture, but that
  * CUDA would refuse then. It fails after a device reset, when our old handles would crash CUDA. */
-static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_visit *visit)
+static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_cuda_guard *guard)
 {
     unsigned long long id;
     CUcontext current = NULL;
     if (mg_driver.cuCtxGetId(place.context, &id) != CUDA_SUCCESS || id != place.context_id)
         return MG_FAIL(MPI_ERR_OTHER,
                        "the queue's CUDA context is gone: free the queue before cudaDeviceReset");
-    *visit = (mg_visit){false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
+    *guard = (mg_cuda_guard){false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
     mg_driver.cuCtxGetCurrent(&current);
     if (current != place.context)
-        visit->pushed = mg_driver.cuCtxPushCurrent(place.context) == CUDA_SUCCESS;
+        guard->pushed = mg_driver.cuCtxPushCurrent(place.context) == CUDA_SUCCESS;
     if (relax)
-        mg_driver.cuThreadExchangeStreamCaptureMode(&visit->mode);
+        mg_driver.cuThreadExchangeStreamCaptureMode(&guard->mode);
     return MPI_SUCCESS;
 }
 
 /* Restores the thread's context, and turns `result` into an error class. */
-static inline int mg_cuda_leave(mg_visit visit, CUresult result, const char *doing)
+static inline int mg_cuda_leave(mg_cuda_guard guard, CUresult result, const char *doing)
 {
     CUcontext popped;
-    if (visit.relaxed)
-        mg_driver.cuThreadExchangeStreamCaptureMode(&visit.mode);
-    if (visit.pushed)
+    if (guard.relaxed)
+        mg_driver.cuThreadExchangeStreamCaptureMode(&guard.mode);
+    if (guard.pushed)
         mg_driver.cuCtxPopCurrent(&popped);
     return mg_driver_check(result, doing);
 }
@@ -57,7 +57,7 @@ int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
 void mg_cuda_unmark(mg_device *device, mg_marker marker);
 bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 /* Turns a query's CUDA_ERROR_NOT_READY into success with `yes` false. */
-CUresult mg_cuda_answer(CUresult result, bool *yes);
+CUresult mg_cuda_query_result(CUresult result, bool *yes);
 
 /* memory.c */
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
@@ -77,7 +77,7 @@ int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
 
 /* defaults.c. The device's context must be current. */
-void mg_cuda_note_settings(mg_device *device);
+void mg_cuda_read_settings(mg_device *device);
 
 /* vmm.c */
 int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t bytes,

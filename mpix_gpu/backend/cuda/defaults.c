@@ -75,7 +75,7 @@ static __attribute__((constructor)) void choose_defaults(void)
         setenv("CUDA_DEVICE_MAX_CONNECTIONS", "8", false);
 }
 
-void mg_cuda_note_settings(mg_device *device)
+void mg_cuda_read_settings(mg_device *device)
 {
     CUmoduleLoadingMode mode = CU_MODULE_EAGER_LOADING;
     mg_driver.cuModuleGetLoadingMode(&mode);

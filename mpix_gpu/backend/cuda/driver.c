@@ -10,7 +10,7 @@ enum { DRIVER_ABI = 12000 };
 
 struct mg_driver mg_driver;
 
-static const char *obstacle; /* why CUDA cannot be used */
+static const char *load_error; /* why CUDA cannot be used */
 
 static void find(const char *name, void *call)
 {
@@ -21,7 +21,7 @@ static void find(const char *name, void *call)
     cudaGetDriverEntryPoint(name, call, cudaEnableLegacyStream, &found);
 #endif
     if (found != cudaDriverEntryPointSuccess)
-        obstacle = "the driver lacks calls of CUDA 12.0";
+        load_error = "the driver lacks calls of CUDA 12.0";
 }
 
 static void load(void)
@@ -30,9 +30,9 @@ static void load(void)
     const cudaError_t error = cudaGetDeviceCount(&devices);
     if (error != cudaSuccess || !devices) {
         cudaDriverGetVersion(&version);
-        obstacle = !version               ? "no NVIDIA driver is installed"
-                   : error == cudaSuccess ? "no device is visible"
-                                          : cudaGetErrorString(error);
+        load_error = !version               ? "no NVIDIA driver is installed"
+                     : error == cudaSuccess ? "no device is visible"
+                                            : cudaGetErrorString(error);
         return;
     }
 #define FIND(name) find(#name, &mg_driver.name);
@@ -44,9 +44,9 @@ int mg_driver_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    if (obstacle)
+    if (load_error)
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                       "a CUDA queue needs a GPU, and there is none to use: %s", obstacle);
+                       "a CUDA queue needs a GPU, and there is none to use: %s", load_error);
     return MPI_SUCCESS;
 }
 

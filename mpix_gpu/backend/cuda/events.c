@@ -1,7 +1,7 @@
 /* Wraps CUDA's streams, events and capture queries. */
 #include "backend/cuda/context.h"
 
-CUresult mg_cuda_answer(CUresult result, bool *yes)
+CUresult mg_cuda_query_result(CUresult result, bool *yes)
 {
     *yes = result == CUDA_SUCCESS;
     return result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result;
@@ -10,29 +10,29 @@ CUresult mg_cuda_answer(CUresult result, bool *yes)
 int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream)
 {
     CUstream made = NULL;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(place, true, &guard));
     const CUresult result =
         mg_driver.cuStreamCreateWithPriority(&made, CU_STREAM_NON_BLOCKING, priority);
     *stream = made;
-    return mg_cuda_leave(visit, result, "creating a stream");
+    return mg_cuda_leave(guard, result, "creating a stream");
 }
 
 void mg_cuda_stream_destroy(mg_gpu_place place, void *stream)
 {
-    mg_visit visit;
-    if (!stream || mg_cuda_enter(place, true, &visit) != MPI_SUCCESS)
+    mg_cuda_guard guard;
+    if (!stream || mg_cuda_enter(place, true, &guard) != MPI_SUCCESS)
         return;
     mg_driver.cuStreamDestroy(stream);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
 }
 
 static int check_stream(mg_gpu *self, void *stream)
 {
     CUcontext context = NULL;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->place, true, &visit));
-    if (mg_cuda_leave(visit, mg_driver.cuStreamGetCtx(stream, &context),
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->place, true, &guard));
+    if (mg_cuda_leave(guard, mg_driver.cuStreamGetCtx(stream, &context),
                       "finding the stream's device"))
         return MPI_ERR_ARG;
     return context == self->place.context
@@ -45,12 +45,12 @@ static uint64_t find_capture(mg_gpu *self, void *stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
-    mg_visit visit;
-    if (mg_cuda_enter(self->place, false, &visit) != MPI_SUCCESS)
+    mg_cuda_guard guard;
+    if (mg_cuda_enter(self->place, false, &guard) != MPI_SUCCESS)
         return MG_NO_CAPTURE;
     const CUresult result =
         mg_driver.get_capture_info(stream, &status, &id, NULL, NULL, NULL, NULL);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
         status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
         return MG_IMPLIED_CAPTURE;
@@ -59,43 +59,43 @@ static uint64_t find_capture(mg_gpu *self, void *stream)
 
 static int query_stream(mg_gpu *self, void *stream, bool *idle)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->place, true, &visit));
-    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuStreamQuery(stream), idle),
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->place, true, &guard));
+    return mg_cuda_leave(guard, mg_cuda_query_result(mg_driver.cuStreamQuery(stream), idle),
                          "testing the stream");
 }
 
-static bool follows_by_itself(mg_gpu *self, void *stream)
+static bool waits_implicitly(mg_gpu *self, void *stream)
 {
     unsigned flags = CU_STREAM_NON_BLOCKING;
-    mg_visit visit;
+    mg_cuda_guard guard;
     if ((stream && stream != CU_STREAM_LEGACY) ||
-        mg_cuda_enter(self->place, true, &visit) != MPI_SUCCESS)
+        mg_cuda_enter(self->place, true, &guard) != MPI_SUCCESS)
         return false;
     if (find_capture(self, self->stream) == MG_NO_CAPTURE)
         mg_driver.cuStreamGetFlags(self->stream, &flags);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     return !(flags & CU_STREAM_NON_BLOCKING);
 }
 
 static int record(mg_gpu *self, void *stream, void **event)
 {
     CUevent own = *event;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->place, true, &guard));
     CUresult result = own ? CUDA_SUCCESS : mg_driver.cuEventCreate(&own, CU_EVENT_DISABLE_TIMING);
     if (result == CUDA_SUCCESS) {
         *event = own;
         result = mg_driver.cuEventRecord(own, stream);
     }
-    return mg_cuda_leave(visit, result, "recording an event");
+    return mg_cuda_leave(guard, result, "recording an event");
 }
 
 static int await_event(mg_gpu *self, void *event)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->place, false, &visit));
-    return mg_cuda_leave(visit, mg_driver.cuStreamWaitEvent(self->stream, event, 0),
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->place, false, &guard));
+    return mg_cuda_leave(guard, mg_driver.cuStreamWaitEvent(self->stream, event, 0),
                          "joining two streams");
 }
 
@@ -103,7 +103,7 @@ const mg_gpu_calls mg_cuda_calls = {
     .check_stream = check_stream,
     .find_capture = find_capture,
     .query_stream = query_stream,
-    .follows_by_itself = follows_by_itself,
+    .waits_implicitly = waits_implicitly,
     .record = record,
     .await_event = await_event,
     .release_now = mg_cuda_release_now,
@@ -111,19 +111,19 @@ const mg_gpu_calls mg_cuda_calls = {
 
 int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
-    return mg_cuda_leave(visit, mg_cuda_answer(mg_driver.cuEventQuery(marker.event), passed),
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
+    return mg_cuda_leave(guard, mg_cuda_query_result(mg_driver.cuEventQuery(marker.event), passed),
                          "waiting for the stream");
 }
 
 void mg_cuda_unmark(mg_device *device, mg_marker marker)
 {
-    mg_visit visit;
-    if (mg_cuda_enter(((mg_gpu *)device)->place, true, &visit) != MPI_SUCCESS)
+    mg_cuda_guard guard;
+    if (mg_cuda_enter(((mg_gpu *)device)->place, true, &guard) != MPI_SUCCESS)
         return;
     mg_driver.cuEventDestroy(marker.event);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
 }
 
 /* The graph takes over our one reference to a user object, and each executable graph made from it
@@ -134,8 +134,8 @@ bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argumen
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     CUgraph graph = NULL;
     CUuserObject object;
-    mg_visit visit;
-    if (mg_cuda_enter(self->place, true, &visit) != MPI_SUCCESS)
+    mg_cuda_guard guard;
+    if (mg_cuda_enter(self->place, true, &guard) != MPI_SUCCESS)
         return false;
     mg_driver.get_capture_info(self->stream, &status, NULL, &graph, NULL, NULL, NULL);
     const bool watched =
@@ -144,6 +144,6 @@ bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argumen
                                      CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) == CUDA_SUCCESS &&
         mg_driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE) ==
             CUDA_SUCCESS;
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     return watched;
 }

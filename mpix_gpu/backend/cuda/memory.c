@@ -24,9 +24,9 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
     void *answers[] = {&found->type,  &found->exportable, &found->id,   &found->context,
                        &found->start, &found->address,    &found->bytes};
     *found = (allocation){0};
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, false, &visit));
-    return mg_cuda_leave(visit,
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, false, &guard));
+    return mg_cuda_leave(guard,
                          mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
                                                           answers, (CUdeviceptr)pointer),
                          "looking up a buffer");
@@ -88,9 +88,9 @@ int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_re
     MG_TRY(describe(self, address, &found));
     if (!found.exportable)
         return mg_cuda_export_mapped(self, address, bytes, remote);
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
-    MG_TRY(mg_cuda_leave(visit, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
+    MG_TRY(mg_cuda_leave(guard, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
                          "making an IPC handle"));
     *remote = (mg_remote){{.id = found.id, .bytes = found.bytes, .memory = MG_MEMORY_DEVICE},
                           (uint64_t)(address - found.start)};
@@ -100,15 +100,15 @@ int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_re
 
 static int register_segment(const mg_cuda *self, mg_region *region)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     CUresult result =
         mg_driver.cuMemHostRegister(region->host, region->name.bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
     CUdeviceptr address = 0;
     if (result == CUDA_SUCCESS)
         result = mg_driver.cuMemHostGetDevicePointer(&address, region->host, 0);
     memcpy(&region->address, &address, sizeof address);
-    return mg_cuda_leave(visit, result, "pinning host memory");
+    return mg_cuda_leave(guard, result, "pinning host memory");
 }
 
 /* Pins a segment so that the stream can access it. On an error it closes the segment. */
@@ -123,9 +123,9 @@ static int pin(const mg_cuda *self, mg_region *region)
 static int allocate(mg_device *device, uint64_t bytes, mg_region *region)
 {
     CUdeviceptr address = 0;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
-    MG_TRY(mg_cuda_leave(visit, mg_driver.cuMemAlloc(&address, bytes), "allocating device memory"));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
+    MG_TRY(mg_cuda_leave(guard, mg_driver.cuMemAlloc(&address, bytes), "allocating device memory"));
     *region = (mg_region){.name = {.bytes = bytes, .memory = MG_MEMORY_DEVICE}};
     memcpy(&region->address, &address, sizeof address);
 
@@ -168,10 +168,10 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
     CUipcMemHandle handle;
     CUdeviceptr address = 0;
     memcpy(&handle, name->ipc, sizeof handle);
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     MG_TRY(mg_cuda_leave(
-        visit, mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+        guard, mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
         "mapping a peer's device memory"));
     *region = (mg_region){.name = *name, .imported = true};
     memcpy(&region->address, &address, sizeof address);
@@ -180,14 +180,14 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
 
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(place, true, &guard));
     const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
                             : region->name.by_descriptor ? mg_cuda_unmap(region)
                             : region->imported
                                 ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
                                 : mg_driver.cuMemFree((CUdeviceptr)region->address);
-    return mg_cuda_leave(visit, result, "releasing memory");
+    return mg_cuda_leave(guard, result, "releasing memory");
 }
 
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
@@ -196,8 +196,8 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     const size_t bytes = (size_t)getpagesize();
     char *page = (char *)doorbell - (uintptr_t)doorbell % bytes;
     CUdeviceptr mapped = 0;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
     CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     if (result != CUDA_SUCCESS) {
         result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
@@ -207,5 +207,5 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
             result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     }
     memcpy(address, &mapped, sizeof mapped);
-    return mg_cuda_leave(visit, result, "mapping the NIC's doorbell");
+    return mg_cuda_leave(guard, result, "mapping the NIC's doorbell");
 }

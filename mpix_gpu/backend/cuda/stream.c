@@ -16,18 +16,18 @@ enum {
 };
 
 /* Around each call that gives the stream work. */
-static int begin_entry(mg_gpu *self, mg_visit *visit)
+static int begin_entry(mg_gpu *self, mg_cuda_guard *guard)
 {
     MG_TRY(mg_gpu_enqueue_begin(self));
-    const int status = mg_cuda_enter(self->place, false, visit);
+    const int status = mg_cuda_enter(self->place, false, guard);
     if (status != MPI_SUCCESS)
         mg_gpu_enqueue_end(self, status);
     return status;
 }
 
-static int end_entry(mg_gpu *self, mg_visit visit, CUresult result, const char *doing)
+static int end_entry(mg_gpu *self, mg_cuda_guard guard, CUresult result, const char *doing)
 {
-    return mg_gpu_enqueue_end(self, mg_cuda_leave(visit, result, doing));
+    return mg_gpu_enqueue_end(self, mg_cuda_leave(guard, result, doing));
 }
 
 static int cuda_launch(mg_device *device, const mg_launch *launch)
@@ -47,9 +47,9 @@ static int cuda_launch(mg_device *device, const mg_launch *launch)
                                    .numAttrs = self->launches_early};
     CUfunction kernel = self->kernels[launch->head.kernel][launch->head.carried <= MG_FEW_STEPS];
     void *arguments[] = {(void *)launch};
-    mg_visit visit;
-    MG_TRY(begin_entry(&self->base, &visit));
-    return end_entry(&self->base, visit,
+    mg_cuda_guard guard;
+    MG_TRY(begin_entry(&self->base, &guard));
+    return end_entry(&self->base, guard,
                      mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
                      "launching a kernel");
 }
@@ -65,28 +65,28 @@ static int cuda_await_wait_flags(mg_device *device, uint32_t count, uint64_t *co
         waits[i].waitValue.value = MG_WAIT_FLAG_SET;
         waits[i].waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
     }
-    mg_visit visit;
-    MG_TRY(begin_entry(self, &visit));
-    return end_entry(self, visit, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
+    mg_cuda_guard guard;
+    MG_TRY(begin_entry(self, &guard));
+    return end_entry(self, guard, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
                      "enqueuing a stream wait");
 }
 
 static int cuda_call(mg_device *device, void (*function)(void *), void *argument)
 {
     mg_gpu *self = (mg_gpu *)device;
-    mg_visit visit;
-    MG_TRY(begin_entry(self, &visit));
-    return end_entry(self, visit, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
+    mg_cuda_guard guard;
+    MG_TRY(begin_entry(self, &guard));
+    return end_entry(self, guard, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
                      "enqueuing a host function");
 }
 
 static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
 {
     mg_gpu *self = (mg_gpu *)device;
-    mg_visit visit;
-    MG_TRY(begin_entry(self, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(begin_entry(self, &guard));
     return end_entry(
-        self, visit,
+        self, guard,
         mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
         "enqueuing a copy");
 }
@@ -102,7 +102,7 @@ static int cuda_open_beside(mg_device *device, mg_device **beside)
     self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
     self->base.device.pause = NULL;
     self->upload = NULL;
-    self->is_beside = true;
+    self->is_side_stream = true;
     const int status = mg_cuda_stream_create(self->base.place, INT_MIN, &self->base.stream);
     if (status != MPI_SUCCESS) {
         free(self);
@@ -115,10 +115,10 @@ static int cuda_open_beside(mg_device *device, mg_device **beside)
 
 static int cuda_within(mg_device *device, int (*function)(void *), void *argument)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
     const int result = function(argument);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     return result;
 }
 
@@ -128,7 +128,7 @@ static void cuda_close(mg_device *device)
     mg_cuda_upload_release(self);
     mg_gpu_unregister(&self->base);
     mg_gpu_streams_destroy(&self->base);
-    if (self->is_beside)
+    if (self->is_side_stream)
         mg_cuda_stream_destroy(self->base.place, self->base.stream);
     free(self);
 }
@@ -159,7 +159,7 @@ static const mg_device_ops cuda_ops = {
     .create = mg_cuda_create,
     .import = mg_cuda_import,
     .release = mg_gpu_release,
-    .count_deferred_releases = mg_gpu_count_put_off,
+    .count_deferred_releases = mg_gpu_count_deferred,
     .within = cuda_within,
     .map_doorbell = mg_cuda_map_doorbell,
     .write = mg_cuda_write,
@@ -235,13 +235,13 @@ static int load_kernels(mg_cuda *self)
 
 static int prepare(mg_cuda *self)
 {
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     int status = identify(self);
     if (status == MPI_SUCCESS)
         status = load_kernels(self);
-    mg_cuda_note_settings(&self->base.device);
-    mg_cuda_leave(visit, CUDA_SUCCESS, NULL);
+    mg_cuda_read_settings(&self->base.device);
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     MG_TRY(status);
     return mg_cuda_upload_acquire(self);
 }

@@ -94,8 +94,8 @@ int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t b
     const mg_cuda *self = (mg_cuda *)device;
     char *staging = self->upload->pinned.host + ZEROS_BYTES;
     CUresult result = CUDA_SUCCESS;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     pthread_mutex_lock(&self->upload->lock);
     for (uint64_t done = 0; result == CUDA_SUCCESS && done < bytes; done += STAGING_BYTES) {
         const uint64_t part = mg_min(bytes - done, STAGING_BYTES);
@@ -105,27 +105,27 @@ int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t b
             result = mg_driver.cuStreamSynchronize(self->upload->stream);
     }
     pthread_mutex_unlock(&self->upload->lock);
-    return mg_cuda_leave(visit, result, "setting up device memory");
+    return mg_cuda_leave(guard, result, "setting up device memory");
 }
 
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes)
 {
     const mg_cuda *self = (mg_cuda *)device;
     CUresult result = CUDA_SUCCESS;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     for (uint64_t done = 0; result == CUDA_SUCCESS && done < bytes; done += ZEROS_BYTES)
         result = copy_in_two_rows(self, (char *)address + done, self->upload->pinned.host,
                                   mg_min(bytes - done, ZEROS_BYTES));
-    return mg_cuda_leave(visit, result, "clearing device memory");
+    return mg_cuda_leave(guard, result, "clearing device memory");
 }
 
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled)
 {
     const mg_cuda *self = (mg_cuda *)device;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     const CUresult result = wait ? mg_driver.cuStreamSynchronize(self->upload->stream)
                                  : mg_driver.cuStreamQuery(self->upload->stream);
-    return mg_cuda_leave(visit, mg_cuda_answer(result, settled), "setting up device memory");
+    return mg_cuda_leave(guard, mg_cuda_query_result(result, settled), "setting up device memory");
 }

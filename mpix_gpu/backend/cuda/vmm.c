@@ -72,8 +72,8 @@ int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t byt
 {
     char *start = NULL;
     size_t mapped = 0;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     CUresult result = mg_driver.cuPointerGetAttribute(
         (void *)&start, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, (CUdeviceptr)address);
     if (result == CUDA_SUCCESS)
@@ -83,7 +83,7 @@ int mg_cuda_export_mapped(const mg_cuda *self, const char *address, uint64_t byt
     if (result == CUDA_SUCCESS)
         result = remote->offset + bytes <= mapped ? take_export(start, mapped, &remote->region)
                                                   : CUDA_ERROR_NOT_SUPPORTED;
-    return mg_cuda_leave(visit, result, "exporting memory");
+    return mg_cuda_leave(guard, result, "exporting memory");
 }
 
 void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
@@ -94,10 +94,10 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
         if (found->name.id == name->id)
             break;
     if (found && --found->users == 0) {
-        mg_visit visit;
+        mg_cuda_guard guard;
         close(found->name.file.fd);
-        if (mg_cuda_enter(((mg_gpu *)device)->place, true, &visit) == MPI_SUCCESS)
-            mg_cuda_leave(visit, mg_driver.cuMemRelease(found->handle), "ending an export");
+        if (mg_cuda_enter(((mg_gpu *)device)->place, true, &guard) == MPI_SUCCESS)
+            mg_cuda_leave(guard, mg_driver.cuMemRelease(found->handle), "ending an export");
         LIST_REMOVE(found, link);
         free(found);
     }
@@ -150,8 +150,8 @@ int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_re
                        strerror(errno));
     CUmemGenericAllocationHandle handle;
     CUdeviceptr address = 0;
-    mg_visit visit;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &visit));
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     CUresult result = mg_driver.cuMemImportFromShareableHandle(
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes it so */
         &handle, (void *)fd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
@@ -160,7 +160,7 @@ int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_re
         result = map(self, handle, name->bytes, &address);
         mg_driver.cuMemRelease(handle);
     }
-    MG_TRY(mg_cuda_leave(visit, result, "mapping a peer's device memory"));
+    MG_TRY(mg_cuda_leave(guard, result, "mapping a peer's device memory"));
     *region = (mg_region){.name = *name, .imported = true};
     memcpy((void *)&region->address, &address, sizeof address);
     return MPI_SUCCESS;

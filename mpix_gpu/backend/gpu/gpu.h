@@ -33,7 +33,7 @@ typedef struct mg_gpu_calls {
     int (*query_stream)(mg_gpu *self, void *stream, bool *idle);
     /* True if `stream` is the legacy default stream, and the device's stream waits for it
      * anyway. */
-    bool (*follows_by_itself)(mg_gpu *self, void *stream);
+    bool (*waits_implicitly)(mg_gpu *self, void *stream);
     /* Creates the event first if `*event` is null. */
     int (*record)(mg_gpu *self, void *stream, void **event);
     /* Makes the device's stream wait for the event. */

@@ -16,7 +16,7 @@ typedef struct deferred_release {
 
 /* Launches share this lock, and a collection takes it alone. A launch holds it for as long as the
  * driver's queue is full, so a collection only tries the lock, and never waits for it. */
-static pthread_rwlock_t quiet = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_rwlock_t collect_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_gpu) devices;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,12 +25,12 @@ static _Atomic uint64_t imports, imported_bytes; /* the imported regions in `pen
 
 void mg_gpu_defer_collection(void)
 {
-    pthread_rwlock_rdlock(&quiet);
+    pthread_rwlock_rdlock(&collect_lock);
 }
 
 void mg_gpu_allow_collection(void)
 {
-    pthread_rwlock_unlock(&quiet);
+    pthread_rwlock_unlock(&collect_lock);
 }
 
 void mg_gpu_register(mg_gpu *self)
@@ -138,7 +138,7 @@ int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes)
     return status;
 }
 
-mg_deferred_releases mg_gpu_count_put_off(mg_device *device)
+mg_deferred_releases mg_gpu_count_deferred(mg_device *device)
 {
     (void)device;
     return (mg_deferred_releases){imports, imported_bytes};
@@ -153,7 +153,7 @@ static void release_now(const deferred_release *entry)
 }
 
 /* We cannot query another thread's default stream, which may hold a graph that waits. */
-static bool can_ask(const mg_gpu *device)
+static bool can_query(const mg_gpu *device)
 {
     return device->stream != MPIX_GPU_PER_THREAD_STREAM ||
            pthread_equal(device->outside.thread, pthread_self());
@@ -164,7 +164,7 @@ static bool all_are_idle(void)
     bool idle = true;
     pthread_mutex_lock(&devices_lock);
     for (mg_gpu *each = LIST_FIRST(&devices); each && idle; each = LIST_NEXT(each, link))
-        if (!can_ask(each) || each->device.ops->is_capturing(&each->device) ||
+        if (!can_query(each) || each->device.ops->is_capturing(&each->device) ||
             each->device.ops->is_idle(&each->device, &idle) != MPI_SUCCESS)
             idle = false;
     pthread_mutex_unlock(&devices_lock);
@@ -197,7 +197,7 @@ bool mg_gpu_abandon(mg_device *device)
 void mg_gpu_collect(mg_device *device)
 {
     (void)device;
-    if (!take_pending(true) || pthread_rwlock_trywrlock(&quiet))
+    if (!take_pending(true) || pthread_rwlock_trywrlock(&collect_lock))
         return;
     for (deferred_release *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry;
          entry = next) {
@@ -205,5 +205,5 @@ void mg_gpu_collect(mg_device *device)
         release_now(entry);
         discard(entry);
     }
-    pthread_rwlock_unlock(&quiet);
+    pthread_rwlock_unlock(&collect_lock);
 }

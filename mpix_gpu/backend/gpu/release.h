@@ -10,7 +10,7 @@
 
 /* These implement mg_device_ops. */
 void mg_gpu_release(mg_device *device, mg_region *region);
-mg_deferred_releases mg_gpu_count_put_off(mg_device *device);
+mg_deferred_releases mg_gpu_count_deferred(mg_device *device);
 void mg_gpu_collect(mg_device *device);
 bool mg_gpu_abandon(mg_device *device);
 

@@ -18,7 +18,7 @@ static int record_tail(mg_gpu *self, mg_gpu_tail *tail, void *stream, uint64_t c
 
 /* True while the queue's latest work is in a stream that has since begun a capture. No event can
  * mark that work until the capture has ended. */
-static bool is_out_of_reach(mg_gpu *self)
+static bool is_tail_in_capture(mg_gpu *self)
 {
     return self->outside.state == MG_TAIL_UNRECORDED &&
            self->calls->find_capture(self, self->outside.stream) != MG_NO_CAPTURE;
@@ -27,7 +27,7 @@ static bool is_out_of_reach(mg_gpu *self)
 int mg_gpu_check_order(mg_device *device)
 {
     mg_gpu *self = (mg_gpu *)device;
-    if (!is_out_of_reach(self) || self->calls->find_capture(self, self->stream) != MG_NO_CAPTURE)
+    if (!is_tail_in_capture(self) || self->calls->find_capture(self, self->stream) != MG_NO_CAPTURE)
         return MPI_SUCCESS;
     return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                    "the queue's earlier operations are in a stream that is being captured, so none "
@@ -86,7 +86,7 @@ int mg_gpu_enqueue_end(mg_gpu *self, int status)
 static int leave_stream(mg_gpu *self)
 {
     const uint64_t capture = self->calls->find_capture(self, self->stream);
-    if (capture == MG_NO_CAPTURE && is_out_of_reach(self))
+    if (capture == MG_NO_CAPTURE && is_tail_in_capture(self))
         return MPI_SUCCESS;
     MG_TRY(join(self));
     if (capture == MG_NO_CAPTURE)
@@ -133,7 +133,7 @@ int mg_gpu_await_stream(mg_device *device, void *stream)
 {
     mg_gpu *self = (mg_gpu *)device;
     /* An event in the legacy stream would wait for all other blocking streams too. */
-    if (stream == self->stream || self->calls->follows_by_itself(self, stream))
+    if (stream == self->stream || self->calls->waits_implicitly(self, stream))
         return MPI_SUCCESS;
     MG_TRY(self->calls->check_stream(self, stream));
     const uint64_t capture = self->calls->find_capture(self, stream);
@@ -170,7 +170,7 @@ int mg_gpu_is_idle(mg_device *device, bool *idle)
 {
     mg_gpu *self = (mg_gpu *)device;
     const mg_gpu_tail *tail = &self->outside;
-    *idle = !is_out_of_reach(self);
+    *idle = !is_tail_in_capture(self);
     if (*idle && tail->state == MG_TAIL_UNRECORDED)
         MG_TRY(self->calls->query_stream(self, tail->stream, idle));
     if (tail->state == MG_TAIL_RECORDED)
@@ -182,7 +182,8 @@ int mg_gpu_is_idle(mg_device *device, bool *idle)
 bool mg_gpu_is_capturing(mg_device *device)
 {
     mg_gpu *self = (mg_gpu *)device;
-    return self->calls->find_capture(self, self->stream) != MG_NO_CAPTURE || is_out_of_reach(self);
+    return self->calls->find_capture(self, self->stream) != MG_NO_CAPTURE ||
+           is_tail_in_capture(self);
 }
 
 void mg_gpu_streams_destroy(mg_gpu *self)

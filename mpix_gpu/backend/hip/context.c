@@ -1,22 +1,22 @@
 #include "backend/hip/context.h"
 
-mg_stay mg_hip_enter(mg_gpu_place place, bool relax)
+mg_hip_guard mg_hip_enter(mg_gpu_place place, bool relax)
 {
-    mg_stay stay = {-1, relax, hipStreamCaptureModeRelaxed};
-    if (hipGetDevice(&stay.owner) != hipSuccess || stay.owner == place.ordinal ||
+    mg_hip_guard guard = {-1, relax, hipStreamCaptureModeRelaxed};
+    if (hipGetDevice(&guard.previous) != hipSuccess || guard.previous == place.ordinal ||
         hipSetDevice(place.ordinal) != hipSuccess)
-        stay.owner = -1;
+        guard.previous = -1;
     if (relax)
-        (void)hipThreadExchangeStreamCaptureMode(&stay.mode);
-    return stay;
+        (void)hipThreadExchangeStreamCaptureMode(&guard.mode);
+    return guard;
 }
 
-int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing)
+int mg_hip_leave(mg_hip_guard guard, hipError_t result, const char *doing)
 {
-    if (stay.relaxed)
-        (void)hipThreadExchangeStreamCaptureMode(&stay.mode);
-    if (stay.owner >= 0)
-        (void)hipSetDevice(stay.owner);
+    if (guard.relaxed)
+        (void)hipThreadExchangeStreamCaptureMode(&guard.mode);
+    if (guard.previous >= 0)
+        (void)hipSetDevice(guard.previous);
     if (result == hipSuccess)
         return MPI_SUCCESS;
     /* The program shares this runtime, and must not see our error as its own. */
@@ -26,7 +26,7 @@ int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing)
                    (int)result);
 }
 
-hipError_t mg_hip_answer(hipError_t result, bool *yes)
+hipError_t mg_hip_query_result(hipError_t result, bool *yes)
 {
     *yes = result == hipSuccess;
     if (result != hipErrorNotReady)

@@ -13,18 +13,18 @@ typedef struct mg_hip {
 } mg_hip;
 
 /* What must be restored after a thread has made the queue's GPU current. */
-typedef struct mg_stay {
-    int owner; /* the thread's own device, or -1 if it is the queue's */
+typedef struct mg_hip_guard {
+    int previous; /* the thread's own device, or -1 if it is the queue's */
     bool relaxed;
     hipStreamCaptureMode mode;
-} mg_stay;
+} mg_hip_guard;
 
 /* Makes the queue's GPU current. `relax` allows safe calls that HIP refuses during a capture. */
-mg_stay mg_hip_enter(mg_gpu_place place, bool relax);
+mg_hip_guard mg_hip_enter(mg_gpu_place place, bool relax);
 /* Restores the thread's device, and turns `result` into an error class. */
-int mg_hip_leave(mg_stay stay, hipError_t result, const char *doing);
+int mg_hip_leave(mg_hip_guard guard, hipError_t result, const char *doing);
 /* Turns a query's hipErrorNotReady into success with `yes` false. */
-hipError_t mg_hip_answer(hipError_t result, bool *yes);
+hipError_t mg_hip_query_result(hipError_t result, bool *yes);
 
 /* events.c */
 extern const mg_gpu_calls mg_hip_calls;

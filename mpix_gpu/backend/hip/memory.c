@@ -61,9 +61,9 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
                   char **address)
 {
     const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, false);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, false);
     const int status = locate(self, buffer, bytes, reach, address);
-    mg_hip_leave(stay, hipSuccess, NULL);
+    mg_hip_leave(guard, hipSuccess, NULL);
     if (status == MPI_SUCCESS && !*address && mg_gpu_is_capturing(device) &&
         !mg_host_can_read(buffer)) {
         /* An allocation of the graph being captured has an address, but no memory yet. */
@@ -76,9 +76,9 @@ int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg
 /* A later allocation at this address gets another ID only if it ends elsewhere. */
 uint64_t mg_hip_identify(mg_device *device, const void *buffer)
 {
-    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, false);
+    const mg_hip_guard guard = mg_hip_enter(((mg_hip *)device)->base.place, false);
     const allocation found = describe(buffer);
-    mg_hip_leave(stay, hipSuccess, NULL);
+    mg_hip_leave(guard, hipSuccess, NULL);
     return found.address && !found.host ? found.room + 1 : mg_host_has_page(buffer);
 }
 
@@ -86,18 +86,18 @@ uint64_t mg_hip_identify(mg_device *device, const void *buffer)
 static int pin(const mg_hip *self, mg_region *region)
 {
     void *address = NULL;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
     hipError_t result = hipHostRegister(region->host, region->name.bytes, hipHostRegisterMapped);
     if (result == hipSuccess)
         result = hipHostGetDevicePointer(&address, region->host, 0);
     region->address = address;
     if (result != hipSuccess)
         mg_segment_close(region);
-    return mg_hip_leave(stay, result, "pinning host memory");
+    return mg_hip_leave(guard, result, "pinning host memory");
 }
 
 /* Where IPC does not work the name stays empty, and the peer's import fails. */
-static void give_name(mg_region *region)
+static void export_region(mg_region *region)
 {
     static _Atomic uint64_t last_id;
     hipIpcMemHandle_t handle;
@@ -120,13 +120,13 @@ int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_r
         return pin(self, region);
     }
     void *address = NULL;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
     const hipError_t result = hipExtMallocWithFlags(&address, bytes, hipDeviceMallocFinegrained);
     if (result == hipSuccess && address) {
         *region = (mg_region){.address = address, .name = {.bytes = bytes, .memory = memory}};
-        give_name(region);
+        export_region(region);
     }
-    MG_TRY(mg_hip_leave(stay, result == hipSuccess && !address ? hipErrorOutOfMemory : result,
+    MG_TRY(mg_hip_leave(guard, result == hipSuccess && !address ? hipErrorOutOfMemory : result,
                         "allocating fine-grained device memory"));
     return mg_gpu_zero(device, region, bytes);
 }
@@ -145,8 +145,8 @@ int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *regi
     hipIpcMemHandle_t handle;
     void *address = NULL;
     memcpy(&handle, name->ipc, sizeof handle);
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
-    MG_TRY(mg_hip_leave(stay, hipIpcOpenMemHandle(&address, handle, hipIpcMemLazyEnablePeerAccess),
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    MG_TRY(mg_hip_leave(guard, hipIpcOpenMemHandle(&address, handle, hipIpcMemLazyEnablePeerAccess),
                         "mapping a peer's device memory"));
     *region = (mg_region){.address = address, .name = *name, .imported = true};
     return MPI_SUCCESS;
@@ -154,8 +154,8 @@ int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *regi
 
 int mg_hip_release_now(mg_gpu_place place, const mg_region *region)
 {
-    const mg_stay stay = mg_hip_enter(place, true);
-    return mg_hip_leave(stay,
+    const mg_hip_guard guard = mg_hip_enter(place, true);
+    return mg_hip_leave(guard,
                         region->host       ? hipHostUnregister(region->host)
                         : region->imported ? hipIpcCloseMemHandle(region->address)
                                            : hipFree(region->address),
@@ -166,7 +166,7 @@ int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
 {
     const size_t bytes = (size_t)getpagesize();
     char *page = (char *)doorbell - (uintptr_t)doorbell % bytes, *mapped = NULL;
-    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(((mg_hip *)device)->base.place, true);
     hipError_t result = hipHostGetDevicePointer((void **)&mapped, page, 0);
     if (result != hipSuccess) {
         (void)hipGetLastError();
@@ -176,31 +176,31 @@ int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     }
     if (result == hipSuccess)
         *address = (uint64_t *)(mapped + ((char *)doorbell - page));
-    return mg_hip_leave(stay, result, "mapping the NIC's doorbell");
+    return mg_hip_leave(guard, result, "mapping the NIC's doorbell");
 }
 
 /* This waits, since HIP does not promise to have read pageable data when its copy returns. */
 int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes)
 {
     const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
     const hipError_t result = hipMemcpyAsync(address, data, bytes, hipMemcpyDefault, self->side);
-    return mg_hip_leave(stay, result == hipSuccess ? hipStreamSynchronize(self->side) : result,
+    return mg_hip_leave(guard, result == hipSuccess ? hipStreamSynchronize(self->side) : result,
                         "setting up device memory");
 }
 
 int mg_hip_clear(mg_device *device, void *address, uint64_t bytes)
 {
     const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
-    return mg_hip_leave(stay, hipMemsetAsync(address, 0, bytes, self->side),
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    return mg_hip_leave(guard, hipMemsetAsync(address, 0, bytes, self->side),
                         "clearing device memory");
 }
 
 int mg_hip_settle(mg_device *device, bool wait, bool *settled)
 {
     const mg_hip *self = (mg_hip *)device;
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
     const hipError_t result = wait ? hipStreamSynchronize(self->side) : hipStreamQuery(self->side);
-    return mg_hip_leave(stay, mg_hip_answer(result, settled), "setting up device memory");
+    return mg_hip_leave(guard, mg_hip_query_result(result, settled), "setting up device memory");
 }

@@ -9,9 +9,9 @@
 
 enum { USUAL_HARDWARE_QUEUES = 4 };
 
-static int end_entry(mg_gpu *self, mg_stay stay, hipError_t result, const char *doing)
+static int end_entry(mg_gpu *self, mg_hip_guard guard, hipError_t result, const char *doing)
 {
-    return mg_gpu_enqueue_end(self, mg_hip_leave(stay, result, doing));
+    return mg_gpu_enqueue_end(self, mg_hip_leave(guard, result, doing));
 }
 
 static int hip_launch(mg_device *device, const mg_launch *launch)
@@ -21,11 +21,11 @@ static int hip_launch(mg_device *device, const mg_launch *launch)
         mg_gpu_kernel((enum mg_kernel)launch->head.kernel, launch->head.carried <= MG_FEW_STEPS);
     void *arguments[] = {(void *)launch};
     MG_TRY(mg_gpu_enqueue_begin(self));
-    const mg_stay stay = mg_hip_enter(self->place, false);
+    const mg_hip_guard guard = mg_hip_enter(self->place, false);
     const hipError_t result =
         hipLaunchKernel(kernel, (dim3){launch->head.blocks, 1, 1},
                         (dim3){launch->head.threads, 1, 1}, arguments, 0, self->stream);
-    return end_entry(self, stay, result, "launching a kernel");
+    return end_entry(self, guard, result, "launching a kernel");
 }
 
 /* A wait flag is only a hint, and the kernel after it does the real wait. Processes run side by
@@ -40,8 +40,8 @@ static int hip_copy(mg_device *device, void *to, const void *from, uint64_t byte
 {
     mg_gpu *self = (mg_gpu *)device;
     MG_TRY(mg_gpu_enqueue_begin(self));
-    const mg_stay stay = mg_hip_enter(self->place, false);
-    return end_entry(self, stay, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
+    const mg_hip_guard guard = mg_hip_enter(self->place, false);
+    return end_entry(self, guard, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, self->stream),
                      "enqueuing a copy");
 }
 
@@ -50,8 +50,8 @@ static int hip_call(mg_device *device, void (*function)(void *), void *argument)
 {
     mg_gpu *self = (mg_gpu *)device;
     MG_TRY(mg_gpu_enqueue_begin(self));
-    const mg_stay stay = mg_hip_enter(self->place, false);
-    return end_entry(self, stay, hipLaunchHostFunc(self->stream, function, argument),
+    const mg_hip_guard guard = mg_hip_enter(self->place, false);
+    return end_entry(self, guard, hipLaunchHostFunc(self->stream, function, argument),
                      "enqueuing a host function");
 }
 #else
@@ -80,19 +80,19 @@ static int hip_call(mg_device *device, void (*function)(void *), void *argument)
     if (!wanted)
         return mg_gpu_enqueue_end(self, MG_NO_MEMORY());
     *wanted = (call){function, argument};
-    const mg_stay stay = mg_hip_enter(self->place, false);
+    const mg_hip_guard guard = mg_hip_enter(self->place, false);
     const hipError_t result = hipStreamAddCallback(self->stream, run_call, wanted, 0);
     if (result != hipSuccess)
         free(wanted);
-    return end_entry(self, stay, result, "enqueuing a host function");
+    return end_entry(self, guard, result, "enqueuing a host function");
 }
 #endif
 
 static int hip_within(mg_device *device, int (*function)(void *), void *argument)
 {
-    const mg_stay stay = mg_hip_enter(((mg_hip *)device)->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(((mg_hip *)device)->base.place, true);
     const int result = function(argument);
-    mg_hip_leave(stay, hipSuccess, NULL);
+    mg_hip_leave(guard, hipSuccess, NULL);
     return result;
 }
 
@@ -101,9 +101,9 @@ static void hip_close(mg_device *device)
     mg_hip *self = (mg_hip *)device;
     mg_gpu_unregister(&self->base);
     mg_gpu_streams_destroy(&self->base);
-    const mg_stay stay = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
     (void)hipStreamDestroy(self->side);
-    mg_hip_leave(stay, hipSuccess, NULL);
+    mg_hip_leave(guard, hipSuccess, NULL);
     free(self);
 }
 
@@ -130,7 +130,7 @@ static const mg_device_ops hip_ops = {
     .create = mg_hip_create,
     .import = mg_hip_import,
     .release = mg_gpu_release,
-    .count_deferred_releases = mg_gpu_count_put_off,
+    .count_deferred_releases = mg_gpu_count_deferred,
     .within = hip_within,
     .map_doorbell = mg_hip_map_doorbell,
     .write = mg_hip_write,
@@ -207,7 +207,7 @@ int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
     self->base.device.hardware_queues =
         queues ? (int32_t)strtol(queues, NULL, 10) : USUAL_HARDWARE_QUEUES;
     const char *doing = "identifying the GPU";
-    const mg_stay stay = mg_hip_enter(place, true);
+    const mg_hip_guard guard = mg_hip_enter(place, true);
     hipError_t result = identify(&self->base.device, place.ordinal, settings);
     if (result == hipSuccess) {
         doing = "loading the library's kernels, which are for " MG_GPU_ARCHS;
@@ -217,7 +217,7 @@ int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
         doing = "creating a stream";
         result = create_side_stream(&self->side);
     }
-    const int status = mg_hip_leave(stay, result, doing);
+    const int status = mg_hip_leave(guard, result, doing);
     if (status != MPI_SUCCESS) {
         free(self);
         return status;

@@ -195,7 +195,7 @@ static uint64_t host_identify(mg_device *device, const void *buffer)
     return mg_host_has_page(buffer);
 }
 
-static mg_deferred_releases host_count_put_off(mg_device *device)
+static mg_deferred_releases host_count_deferred(mg_device *device)
 {
     (void)device;
     return (mg_deferred_releases){0, 0};
@@ -282,7 +282,7 @@ static const mg_device_ops host_ops = {
     .create = host_create,
     .import = host_import,
     .release = host_release,
-    .count_deferred_releases = host_count_put_off,
+    .count_deferred_releases = host_count_deferred,
     .within = host_within,
     .map_doorbell = host_map_doorbell,
     .write = host_write,

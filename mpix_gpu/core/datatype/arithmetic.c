@@ -4,7 +4,7 @@
 #include "core/datatype/datatype.h"
 
 /* MPI's classes of datatypes for reductions. */
-enum { INTEGERS = 1, REALS = 2, COMPLEXES = 4, TRUTHS = 8, BYTES = 16, PAIRS = 32 };
+enum { INTEGERS = 1, REALS = 2, COMPLEXES = 4, LOGICALS = 8, BYTES = 16, PAIRS = 32 };
 
 typedef struct operation {
     MPI_Op op;
@@ -25,9 +25,9 @@ static operation find_operation(MPI_Op op)
         OPERATION(MAX, INTEGERS | REALS),
         OPERATION(MIN, INTEGERS | REALS),
         OPERATION(PROD, INTEGERS | REALS | COMPLEXES),
-        OPERATION(LAND, INTEGERS | TRUTHS),
-        OPERATION(LOR, INTEGERS | TRUTHS),
-        OPERATION(LXOR, INTEGERS | TRUTHS),
+        OPERATION(LAND, INTEGERS | LOGICALS),
+        OPERATION(LOR, INTEGERS | LOGICALS),
+        OPERATION(LXOR, INTEGERS | LOGICALS),
         OPERATION(BAND, INTEGERS | BYTES),
         OPERATION(BOR, INTEGERS | BYTES),
         OPERATION(BXOR, INTEGERS | BYTES),
@@ -102,7 +102,7 @@ static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
     MPI_Type_size(type, &size);
     if (type == MPI_BYTE || type == MPI_C_BOOL || type == MPI_CXX_BOOL || type == MPI_LOGICAL) {
         how->number = (mg_number){MG_UNSIGNED, (uint32_t)size};
-        *class = type == MPI_BYTE ? BYTES : TRUTHS;
+        *class = type == MPI_BYTE ? BYTES : LOGICALS;
     } else if (find_pair(type, (uint32_t)size, how)) {
         *class = PAIRS;
     } else if (size >= 16 && is_named(type)) {

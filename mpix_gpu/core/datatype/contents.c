@@ -4,13 +4,13 @@
 
 /* MPI 4 has types that only its large-count calls may decode. */
 #if MPI_VERSION >= 4
-typedef MPI_Count tally;
+typedef MPI_Count envelope_count;
 #else
-typedef int tally;
+typedef int envelope_count;
 #endif
 
 typedef struct envelope {
-    tally integers, addresses, counts, types;
+    envelope_count integers, addresses, counts, types;
     int combiner;
 } envelope;
 
@@ -61,14 +61,14 @@ static int get_contents(MPI_Datatype type, envelope sizes, raw_contents raw, MPI
 /* Large counts precede the integers, except for the leading integers of subarray and darray. */
 static void put_in_order(envelope sizes, raw_contents raw, int64_t *numbers)
 {
-    const tally leading = sizes.combiner == MPI_COMBINER_SUBARRAY ? 1
-                          : sizes.combiner == MPI_COMBINER_DARRAY ? 3
-                                                                  : 0;
-    for (tally i = 0; i < sizes.integers; i++)
+    const envelope_count leading = sizes.combiner == MPI_COMBINER_SUBARRAY ? 1
+                                   : sizes.combiner == MPI_COMBINER_DARRAY ? 3
+                                                                           : 0;
+    for (envelope_count i = 0; i < sizes.integers; i++)
         numbers[i < leading ? i : i + sizes.counts] = raw.integers[i];
-    for (tally i = 0; i < sizes.counts; i++)
+    for (envelope_count i = 0; i < sizes.counts; i++)
         numbers[leading + i] = raw.counts[i];
-    for (tally i = 0; i < sizes.addresses; i++)
+    for (envelope_count i = 0; i < sizes.addresses; i++)
         numbers[sizes.integers + sizes.counts + i] = raw.addresses[i];
 }
 

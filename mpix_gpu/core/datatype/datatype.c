@@ -8,7 +8,7 @@
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static int keyval = MPI_KEYVAL_INVALID;
 
-static int forget(MPI_Datatype type, int key, void *layout_table, void *unused)
+static int delete_attribute(MPI_Datatype type, int key, void *layout_table, void *unused)
 {
     (void)type, (void)key, (void)unused;
     mg_layout_table_drop(layout_table);
@@ -34,7 +34,8 @@ static int find_layout(MPI_Datatype type, mg_layout_table **layout_table)
 {
     int found = 0;
     if (keyval == MPI_KEYVAL_INVALID &&
-        MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL) != MPI_SUCCESS)
+        MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete_attribute, &keyval, NULL) !=
+            MPI_SUCCESS)
         return MG_FAIL(MPI_ERR_OTHER, "MPI has no key left for an attribute of datatypes");
     if (MPI_Type_get_attr(type, keyval, layout_table, &found) != MPI_SUCCESS)
         return MG_FAIL(MPI_ERR_TYPE, "the datatype is not valid");

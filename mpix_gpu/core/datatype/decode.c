@@ -79,8 +79,8 @@ static mg_layout_ref subarray(mg_layout_builder *builder, element old, const int
 }
 
 /* One process's part of `size` elements that are distributed cyclically in blocks of `length`. */
-static mg_layout_ref dealt(mg_layout_builder *builder, element old, int64_t size, int64_t length,
-                           int64_t processes, int64_t process)
+static mg_layout_ref block_cyclic(mg_layout_builder *builder, element old, int64_t size,
+                                  int64_t length, int64_t processes, int64_t process)
 {
     const int64_t first = mg_layout_times(builder, process, length);
     const int64_t cycle = mg_layout_times(builder, processes, length);
@@ -110,8 +110,9 @@ static mg_layout_ref darray(mg_layout_builder *builder, element old, const int64
             ways[d] != MPI_DISTRIBUTE_NONE && lengths[d] != MPI_DISTRIBUTE_DFLT_DARG ? lengths[d]
             : ways[d] == MPI_DISTRIBUTE_CYCLIC                                       ? 1
                                                : (sizes[d] + processes[d] - 1) / processes[d];
-        old = (element){dealt(builder, old, sizes[d], length, processes[d], process % processes[d]),
-                        mg_layout_times(builder, sizes[d], old.extent)};
+        old = (element){
+            block_cyclic(builder, old, sizes[d], length, processes[d], process % processes[d]),
+            mg_layout_times(builder, sizes[d], old.extent)};
     }
     return old.ref;
 }

@@ -14,7 +14,7 @@ enum {
 
 static const mg_layout_ref empty;
 
-static bool is_within_reach(mg_layout_builder *builder, int64_t value, bool overflowed)
+static bool is_in_range(mg_layout_builder *builder, int64_t value, bool overflowed)
 {
     if (builder->status == MPI_SUCCESS &&
         (overflowed || value > MG_LAYOUT_REACH || value < -MG_LAYOUT_REACH))
@@ -26,7 +26,7 @@ int64_t mg_layout_times(mg_layout_builder *builder, int64_t count, int64_t unit)
 {
     int64_t product;
     const bool overflowed = __builtin_mul_overflow(count, unit, &product);
-    return is_within_reach(builder, product, overflowed) ? product : 0;
+    return is_in_range(builder, product, overflowed) ? product : 0;
 }
 
 mg_layout_ref *mg_layout_ref_array(mg_layout_builder *builder, size_t count)
@@ -97,9 +97,8 @@ static mg_layout_ref checked(mg_layout_builder *builder, mg_layout_ref ref)
     if (builder->status != MPI_SUCCESS)
         return empty;
     const mg_bounds range = range_of(builder, ref);
-    return is_within_reach(builder, range.low, false) &&
-                   is_within_reach(builder, range.high, false) &&
-                   is_within_reach(builder, ref.offset, false)
+    return is_in_range(builder, range.low, false) && is_in_range(builder, range.high, false) &&
+                   is_in_range(builder, ref.offset, false)
                ? ref
                : empty;
 }
@@ -110,7 +109,7 @@ mg_layout_ref mg_layout_move(mg_layout_builder *builder, mg_layout_ref ref, int6
     if (!ref.bytes)
         return empty;
     ref.offset += mg_layout_times(builder, count, unit);
-    return is_within_reach(builder, ref.offset, false) ? ref : empty;
+    return is_in_range(builder, ref.offset, false) ? ref : empty;
 }
 
 static uint32_t strided_node(mg_layout_builder *builder, mg_layout_ref item, int64_t stride)
@@ -136,7 +135,7 @@ static uint32_t strided_node(mg_layout_builder *builder, mg_layout_ref item, int
 }
 
 /* True if a copy of the item at `distance` from its start continues the item's own pattern. */
-static bool goes_on(const mg_layout_builder *builder, mg_layout_ref item, int64_t distance)
+static bool continues(const mg_layout_builder *builder, mg_layout_ref item, int64_t distance)
 {
     const mg_layout *layout = mg_layout_at(builder->words, item);
     int64_t length = (int64_t)item.bytes;
@@ -154,7 +153,7 @@ mg_layout_ref mg_layout_repeat(mg_layout_builder *builder, mg_layout_ref item, i
     mg_layout_ref all = {(uint64_t)mg_layout_times(builder, count, (int64_t)item.bytes),
                          item.offset, item.node};
     mg_layout_times(builder, count - 1, stride);
-    if (builder->status == MPI_SUCCESS && count > 1 && !goes_on(builder, item, stride))
+    if (builder->status == MPI_SUCCESS && count > 1 && !continues(builder, item, stride))
         all.node = strided_node(builder, item, stride);
     return checked(builder, all);
 }
@@ -241,12 +240,12 @@ mg_layout_ref mg_layout_join(mg_layout_builder *builder, mg_layout_ref items[], 
 {
     uint64_t bytes = 0;
     size_t kept = 0;
-    for (size_t i = 0; i < count && is_within_reach(builder, (int64_t)bytes, false); i++) {
+    for (size_t i = 0; i < count && is_in_range(builder, (int64_t)bytes, false); i++) {
         bytes += items[i].bytes;
         items[kept] = items[i];
         kept += items[kept].bytes != 0;
     }
-    if (!kept || !is_within_reach(builder, (int64_t)bytes, false))
+    if (!kept || !is_in_range(builder, (int64_t)bytes, false))
         return empty;
     if (!are_alike(items, kept) || count_runs(items, kept) * WORTH_MERGING <= kept)
         kept = merge_runs(items, kept);

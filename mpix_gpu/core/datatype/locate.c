@@ -2,17 +2,17 @@
 
 /* The driver cannot list pageable ranges. But no GPU allocation is smaller than this, so a range of
  * this size with pageable ends is all pageable. */
-enum { HOST_STRETCH_BYTES = 2 << 20 };
+enum { HOST_PROBE_BYTES = 2 << 20 };
 /* After this many probes a span is assumed to be pageable, so that an absurd size ends quickly. */
-enum { MOST_HOST_STRETCHES = 1 << 16 };
+enum { MAX_HOST_PROBES = 1 << 16 };
 
-typedef struct survey {
+typedef struct search {
     mg_device *device;
     bool host_only, stream_only;
-    uint32_t host_stretches;
-} survey;
+    uint32_t host_probes;
+} search;
 
-static int record(survey *found, enum mg_reach reach, bool same_address)
+static int record(search *found, enum mg_reach reach, bool same_address)
 {
     found->host_only |= reach == MG_REACH_HOST || (reach == MG_REACH_BOTH && !same_address);
     found->stream_only |= reach == MG_REACH_STREAM || reach == MG_REACH_PEERS;
@@ -23,24 +23,24 @@ static int record(survey *found, enum mg_reach reach, bool same_address)
                    "buffer ends too early, or the datatype joins it to pageable memory");
 }
 
-static bool stays_pageable(survey *found, const char *start, uint64_t length)
+static bool stays_pageable(search *found, const char *start, uint64_t length)
 {
     mg_device *device = found->device;
     enum mg_reach reach;
     char *address;
-    if (found->host_stretches == MOST_HOST_STRETCHES)
+    if (found->host_probes == MAX_HOST_PROBES)
         return true;
-    found->host_stretches++;
-    return length <= HOST_STRETCH_BYTES &&
+    found->host_probes++;
+    return length <= HOST_PROBE_BYTES &&
            device->ops->locate(device, mg_pointer((uintptr_t)start + length - 1), 1, &reach,
                                &address) == MPI_SUCCESS &&
            reach == MG_REACH_HOST;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): as deep as the layout, and 64 halvings for each stride or run */
-static int visit(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes);
+static int visit(search *found, const mg_layout *layout, uintptr_t base, uint64_t bytes);
 
-static int visit_items(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
+static int visit_items(search *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
 {
     const mg_layout *item = mg_layout_item(layout, layout->item);
     const uint64_t each = layout->item_bytes.value;
@@ -63,7 +63,7 @@ static int visit_items(survey *found, const mg_layout *layout, uintptr_t base, u
     return visit(found, layout, base + half * (uint64_t)layout->stride, bytes - half * each);
 }
 
-static int visit(survey *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
+static int visit(search *found, const mg_layout *layout, uintptr_t base, uint64_t bytes)
 {
     const mg_bounds range = mg_layout_bounds(layout, bytes);
     const uint64_t length = (uint64_t)(range.high - range.low);
@@ -89,7 +89,7 @@ int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach,
         if (!span->derived || (status == MPI_SUCCESS && *reach != MG_REACH_HOST))
             return status;
     }
-    survey found = {.device = device};
+    search found = {.device = device};
     MG_TRY(visit(&found, mg_span_layout(span), (uintptr_t)span->start, span->bytes));
     *reach = found.host_only ? MG_REACH_HOST : MG_REACH_STREAM;
     *address = span->start;
