@@ -49,6 +49,14 @@ static inline int mg_cuda_leave(mg_cuda_guard guard, CUresult result, const char
     return mg_driver_check(result, doing);
 }
 
+/* Makes one driver call between those two, and evaluates to its error class. */
+#define MG_CUDA_CALL(place, relax, call, doing)                                                    \
+    __extension__({                                                                                \
+        mg_cuda_guard mg_guard;                                                                    \
+        const int mg_entered = mg_cuda_enter(place, relax, &mg_guard);                             \
+        mg_entered != MPI_SUCCESS ? mg_entered : mg_cuda_leave(mg_guard, call, doing);             \
+    })
+
 /* events.c */
 int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream);
 void mg_cuda_stream_destroy(mg_gpu_place place, void *stream);
@@ -65,7 +73,9 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
 int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
 uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
-int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region);
+int mg_cuda_allocate(mg_gpu *self, uint64_t bytes, mg_region *region);
+int mg_cuda_pin(mg_gpu *self, mg_region *region);
+int mg_cuda_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region);
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 

@@ -59,10 +59,9 @@ static uint64_t find_capture(mg_gpu *self, void *stream)
 
 static int query_stream(mg_gpu *self, void *stream, bool *idle)
 {
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->place, true, &guard));
-    return mg_cuda_leave(guard, mg_cuda_query_result(mg_driver.cuStreamQuery(stream), idle),
-                         "testing the stream");
+    return MG_CUDA_CALL(self->place, true,
+                        mg_cuda_query_result(mg_driver.cuStreamQuery(stream), idle),
+                        "testing the stream");
 }
 
 static bool waits_implicitly(mg_gpu *self, void *stream)
@@ -93,10 +92,8 @@ static int record(mg_gpu *self, void *stream, void **event)
 
 static int await_event(mg_gpu *self, void *event)
 {
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->place, false, &guard));
-    return mg_cuda_leave(guard, mg_driver.cuStreamWaitEvent(self->stream, event, 0),
-                         "joining two streams");
+    return MG_CUDA_CALL(self->place, false, mg_driver.cuStreamWaitEvent(self->stream, event, 0),
+                        "joining two streams");
 }
 
 const mg_gpu_calls mg_cuda_calls = {
@@ -106,15 +103,17 @@ const mg_gpu_calls mg_cuda_calls = {
     .waits_implicitly = waits_implicitly,
     .record = record,
     .await_event = await_event,
+    .allocate = mg_cuda_allocate,
+    .pin = mg_cuda_pin,
+    .map_peer = mg_cuda_map_peer,
     .release_now = mg_cuda_release_now,
 };
 
 int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed)
 {
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
-    return mg_cuda_leave(guard, mg_cuda_query_result(mg_driver.cuEventQuery(marker.event), passed),
-                         "waiting for the stream");
+    return MG_CUDA_CALL(((mg_gpu *)device)->place, true,
+                        mg_cuda_query_result(mg_driver.cuEventQuery(marker.event), passed),
+                        "waiting for the stream");
 }
 
 void mg_cuda_unmark(mg_device *device, mg_marker marker)

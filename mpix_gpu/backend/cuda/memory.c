@@ -24,12 +24,10 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
     void *answers[] = {&found->type,  &found->exportable, &found->id,   &found->context,
                        &found->start, &found->address,    &found->bytes};
     *found = (allocation){0};
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->base.place, false, &guard));
-    return mg_cuda_leave(guard,
-                         mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
-                                                          answers, (CUdeviceptr)pointer),
-                         "looking up a buffer");
+    return MG_CUDA_CALL(self->base.place, false,
+                        mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
+                                                         answers, (CUdeviceptr)pointer),
+                        "looking up a buffer");
 }
 
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
@@ -88,20 +86,19 @@ int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_re
     MG_TRY(describe(self, address, &found));
     if (!found.exportable)
         return mg_cuda_export_mapped(self, address, bytes, remote);
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
-    MG_TRY(mg_cuda_leave(guard, mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
-                         "making an IPC handle"));
+    MG_TRY(MG_CUDA_CALL(self->base.place, true,
+                        mg_driver.cuIpcGetMemHandle(&handle, (CUdeviceptr)found.start),
+                        "making an IPC handle"));
     *remote = (mg_remote){{.id = found.id, .bytes = found.bytes, .memory = MG_MEMORY_DEVICE},
                           (uint64_t)(address - found.start)};
     memcpy(remote->region.ipc, &handle, sizeof handle);
     return MPI_SUCCESS;
 }
 
-static int register_segment(const mg_cuda *self, mg_region *region)
+int mg_cuda_pin(mg_gpu *self, mg_region *region)
 {
     mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
+    MG_TRY(mg_cuda_enter(self->place, true, &guard));
     CUresult result =
         mg_driver.cuMemHostRegister(region->host, region->name.bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
     CUdeviceptr address = 0;
@@ -111,67 +108,37 @@ static int register_segment(const mg_cuda *self, mg_region *region)
     return mg_cuda_leave(guard, result, "pinning host memory");
 }
 
-/* Pins a segment so that the stream can access it. On an error it closes the segment. */
-static int pin(const mg_cuda *self, mg_region *region)
-{
-    const int status = register_segment(self, region);
-    if (status != MPI_SUCCESS)
-        mg_segment_close(region);
-    return status;
-}
-
-static int allocate(mg_device *device, uint64_t bytes, mg_region *region)
+int mg_cuda_allocate(mg_gpu *self, uint64_t bytes, mg_region *region)
 {
     CUdeviceptr address = 0;
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(((mg_gpu *)device)->place, true, &guard));
-    MG_TRY(mg_cuda_leave(guard, mg_driver.cuMemAlloc(&address, bytes), "allocating device memory"));
+    MG_TRY(MG_CUDA_CALL(self->place, true, mg_driver.cuMemAlloc(&address, bytes),
+                        "allocating device memory"));
     *region = (mg_region){.name = {.bytes = bytes, .memory = MG_MEMORY_DEVICE}};
     memcpy(&region->address, &address, sizeof address);
 
     /* Where IPC does not work the name stays empty, and the peer's import fails. */
     mg_remote remote;
-    if (mg_cuda_export(device, region->address, bytes, &remote) == MPI_SUCCESS)
+    if (mg_cuda_export(&self->device, region->address, bytes, &remote) == MPI_SUCCESS)
         region->name = remote.region;
     return MPI_SUCCESS;
 }
 
+/* upload.c clears only whole words. */
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
-    const mg_cuda *self = (mg_cuda *)device;
-    bytes = mg_round_up(bytes, sizeof(uint64_t));
-    const bool reused = mg_gpu_reuse(&self->base, memory, bytes, region);
-    if (memory == MG_MEMORY_DEVICE) {
-        if (!reused)
-            MG_TRY(allocate(device, bytes, region));
-        return mg_gpu_zero(device, region, bytes);
-    }
-    if (reused)
-        return mg_gpu_zero(device, region, bytes);
-    MG_TRY(mg_segment_create(memory, bytes, region));
-    return pin(self, region);
+    return mg_gpu_create(device, memory, mg_round_up(bytes, sizeof(uint64_t)), region);
 }
 
-int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *region)
+int mg_cuda_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region)
 {
-    const mg_cuda *self = (mg_cuda *)device;
-    if (mg_gpu_reuse_import(&self->base, name, region))
-        return MPI_SUCCESS;
-    if (name->memory == MG_MEMORY_SHARED) {
-        MG_TRY(mg_segment_open(name, region));
-        return pin(self, region);
-    }
     if (name->by_descriptor)
-        return mg_cuda_import_mapped(self, name, region);
-    if (!name->id)
-        return MG_FAIL(MPI_ERR_OTHER, "a peer's driver made no IPC handle");
+        return mg_cuda_import_mapped((mg_cuda *)self, name, region);
     CUipcMemHandle handle;
     CUdeviceptr address = 0;
     memcpy(&handle, name->ipc, sizeof handle);
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
-    MG_TRY(mg_cuda_leave(
-        guard, mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+    MG_TRY(MG_CUDA_CALL(
+        self->place, true,
+        mg_driver.cuIpcOpenMemHandle(&address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
         "mapping a peer's device memory"));
     *region = (mg_region){.name = *name, .imported = true};
     memcpy(&region->address, &address, sizeof address);
@@ -180,14 +147,13 @@ int mg_cuda_import(mg_device *device, const mg_region_name *name, mg_region *reg
 
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region)
 {
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(place, true, &guard));
-    const CUresult result = region->host ? mg_driver.cuMemHostUnregister(region->host)
-                            : region->name.by_descriptor ? mg_cuda_unmap(region)
-                            : region->imported
-                                ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
-                                : mg_driver.cuMemFree((CUdeviceptr)region->address);
-    return mg_cuda_leave(guard, result, "releasing memory");
+    return MG_CUDA_CALL(place, true,
+                        region->host                 ? mg_driver.cuMemHostUnregister(region->host)
+                        : region->name.by_descriptor ? mg_cuda_unmap(region)
+                        : region->imported
+                            ? mg_driver.cuIpcCloseMemHandle((CUdeviceptr)region->address)
+                            : mg_driver.cuMemFree((CUdeviceptr)region->address),
+                        "releasing memory");
 }
 
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)

@@ -5,24 +5,13 @@
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
-
-static int push(const char *name)
-{
-    return nvtxRangePushA(name);
-}
-
-static int pop(void)
-{
-    return nvtxRangePop();
-}
+#endif
 
 mg_profiler mg_nvtx_find(void)
 {
-    return getenv("NVTX_INJECTION64_PATH") ? (mg_profiler){push, pop} : (mg_profiler){NULL, NULL};
-}
-#else
-mg_profiler mg_nvtx_find(void)
-{
+#ifdef NVTX_VERSION
+    if (getenv("NVTX_INJECTION64_PATH"))
+        return (mg_profiler){nvtxRangePushA, nvtxRangePop};
+#endif
     return (mg_profiler){NULL, NULL};
 }
-#endif

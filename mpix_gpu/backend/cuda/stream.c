@@ -15,20 +15,9 @@ enum {
     EARLY_LAUNCH_ARCHITECTURE = 90,
 };
 
-/* Around each call that gives the stream work. */
-static int begin_entry(mg_gpu *self, mg_cuda_guard *guard)
-{
-    MG_TRY(mg_gpu_enqueue_begin(self));
-    const int status = mg_cuda_enter(self->place, false, guard);
-    if (status != MPI_SUCCESS)
-        mg_gpu_enqueue_end(self, status);
-    return status;
-}
-
-static int end_entry(mg_gpu *self, mg_cuda_guard guard, CUresult result, const char *doing)
-{
-    return mg_gpu_enqueue_end(self, mg_cuda_leave(guard, result, doing));
-}
+/* Follows mg_gpu_enqueue_begin, and makes the driver call that gives the stream work. */
+#define END_ENQUEUE(self, call, doing)                                                             \
+    mg_gpu_enqueue_end(self, MG_CUDA_CALL((self)->place, false, call, doing))
 
 static int cuda_launch(mg_device *device, const mg_launch *launch)
 {
@@ -47,11 +36,9 @@ static int cuda_launch(mg_device *device, const mg_launch *launch)
                                    .numAttrs = self->launches_early};
     CUfunction kernel = self->kernels[launch->head.kernel][launch->head.carried <= MG_FEW_STEPS];
     void *arguments[] = {(void *)launch};
-    mg_cuda_guard guard;
-    MG_TRY(begin_entry(&self->base, &guard));
-    return end_entry(&self->base, guard,
-                     mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
-                     "launching a kernel");
+    MG_TRY(mg_gpu_enqueue_begin(&self->base));
+    return END_ENQUEUE(&self->base, mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
+                       "launching a kernel");
 }
 
 static int cuda_await_wait_flags(mg_device *device, uint32_t count, uint64_t *const wait_flags[])
@@ -65,29 +52,25 @@ static int cuda_await_wait_flags(mg_device *device, uint32_t count, uint64_t *co
         waits[i].waitValue.value = MG_WAIT_FLAG_SET;
         waits[i].waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
     }
-    mg_cuda_guard guard;
-    MG_TRY(begin_entry(self, &guard));
-    return end_entry(self, guard, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
-                     "enqueuing a stream wait");
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    return END_ENQUEUE(self, mg_driver.cuStreamBatchMemOp(self->stream, count, waits, 0),
+                       "enqueuing a stream wait");
 }
 
 static int cuda_call(mg_device *device, void (*function)(void *), void *argument)
 {
     mg_gpu *self = (mg_gpu *)device;
-    mg_cuda_guard guard;
-    MG_TRY(begin_entry(self, &guard));
-    return end_entry(self, guard, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
-                     "enqueuing a host function");
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    return END_ENQUEUE(self, mg_driver.cuLaunchHostFunc(self->stream, function, argument),
+                       "enqueuing a host function");
 }
 
 static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t bytes)
 {
     mg_gpu *self = (mg_gpu *)device;
-    mg_cuda_guard guard;
-    MG_TRY(begin_entry(self, &guard));
-    return end_entry(
-        self, guard,
-        mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
+    MG_TRY(mg_gpu_enqueue_begin(self));
+    return END_ENQUEUE(
+        self, mg_driver.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, self->stream),
         "enqueuing a copy");
 }
 
@@ -134,21 +117,14 @@ static void cuda_close(mg_device *device)
 }
 
 static const mg_device_ops cuda_ops = {
+    MG_GPU_COMMON_OPS,
     .launch = cuda_launch,
     .await_wait_flags = cuda_await_wait_flags,
     .call = cuda_call,
     .copy = cuda_copy,
     .open_beside = cuda_open_beside,
     .follow = mg_gpu_follow,
-    .set_stream = mg_gpu_set_stream,
-    .await_stream = mg_gpu_await_stream,
-    .check_order = mg_gpu_check_order,
-    .mark = mg_gpu_mark,
-    .is_idle = mg_gpu_is_idle,
-    .is_capturing = mg_gpu_is_capturing,
     .watch_graph = mg_cuda_watch_graph,
-    .collect = mg_gpu_collect,
-    .abandon = mg_gpu_abandon,
     .close = cuda_close,
     .has_passed = mg_cuda_has_passed,
     .unmark = mg_cuda_unmark,
@@ -157,9 +133,6 @@ static const mg_device_ops cuda_ops = {
     .export_buffer = mg_cuda_export,
     .unexport = mg_cuda_unexport,
     .create = mg_cuda_create,
-    .import = mg_cuda_import,
-    .release = mg_gpu_release,
-    .count_deferred_releases = mg_gpu_count_deferred,
     .within = cuda_within,
     .map_doorbell = mg_cuda_map_doorbell,
     .write = mg_cuda_write,

@@ -123,9 +123,8 @@ int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes)
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled)
 {
     const mg_cuda *self = (mg_cuda *)device;
-    mg_cuda_guard guard;
-    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
-    const CUresult result = wait ? mg_driver.cuStreamSynchronize(self->upload->stream)
-                                 : mg_driver.cuStreamQuery(self->upload->stream);
-    return mg_cuda_leave(guard, mg_cuda_query_result(result, settled), "setting up device memory");
+    CUresult (*ask)(CUstream) = wait ? mg_driver.cuStreamSynchronize : mg_driver.cuStreamQuery;
+    return MG_CUDA_CALL(self->base.place, true,
+                        mg_cuda_query_result(ask(self->upload->stream), settled),
+                        "setting up device memory");
 }

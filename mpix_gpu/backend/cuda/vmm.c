@@ -94,10 +94,9 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
         if (found->name.id == name->id)
             break;
     if (found && --found->users == 0) {
-        mg_cuda_guard guard;
         close(found->name.file.fd);
-        if (mg_cuda_enter(((mg_gpu *)device)->place, true, &guard) == MPI_SUCCESS)
-            mg_cuda_leave(guard, mg_driver.cuMemRelease(found->handle), "ending an export");
+        MG_CUDA_CALL(((mg_gpu *)device)->place, true, mg_driver.cuMemRelease(found->handle),
+                     "ending an export");
         LIST_REMOVE(found, link);
         free(found);
     }

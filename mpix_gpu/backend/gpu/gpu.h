@@ -38,6 +38,9 @@ typedef struct mg_gpu_calls {
     int (*record)(mg_gpu *self, void *stream, void **event);
     /* Makes the device's stream wait for the event. */
     int (*await_event)(mg_gpu *self, void *event);
+    int (*allocate)(mg_gpu *self, uint64_t bytes, mg_region *region);
+    int (*pin)(mg_gpu *self, mg_region *segment);
+    int (*map_peer)(mg_gpu *self, const mg_region_name *name, mg_region *region);
     int (*release_now)(mg_gpu_place place, const mg_region *region);
 } mg_gpu_calls;
 

@@ -95,6 +95,7 @@ static bool suits(const mg_region *region, const mg_region_name *wanted, bool im
                     : name->bytes >= wanted->bytes && name->bytes / 2 <= wanted->bytes;
 }
 
+/* Takes back a released region: the same import, or an own one of up to twice the size. */
 static bool reuse(const mg_gpu *self, const mg_region_name *wanted, bool imported,
                   mg_region *region)
 {
@@ -113,17 +114,8 @@ static bool reuse(const mg_gpu *self, const mg_region_name *wanted, bool importe
     return true;
 }
 
-bool mg_gpu_reuse(const mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region)
-{
-    return reuse(self, &(mg_region_name){.bytes = bytes, .memory = memory}, false, region);
-}
-
-bool mg_gpu_reuse_import(const mg_gpu *self, const mg_region_name *name, mg_region *region)
-{
-    return reuse(self, name, true, region);
-}
-
-int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes)
+/* Clears the start of a new region, and releases the region if that fails. */
+static int zero(mg_device *device, mg_region *region, uint64_t bytes)
 {
     if (region->host) {
         memset(region->host, 0, bytes);
@@ -136,6 +128,42 @@ int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes)
     if (status != MPI_SUCCESS)
         mg_gpu_release(device, region);
     return status;
+}
+
+/* Pins a segment so that the stream can access it, and closes the segment if that fails. */
+static int pin(mg_gpu *self, mg_region *region)
+{
+    const int status = self->calls->pin(self, region);
+    if (status != MPI_SUCCESS)
+        mg_segment_close(region);
+    return status;
+}
+
+int mg_gpu_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    if (reuse(self, &(mg_region_name){.bytes = bytes, .memory = memory}, false, region))
+        return zero(device, region, bytes);
+    if (memory != MG_MEMORY_DEVICE) {
+        MG_TRY(mg_segment_create(memory, bytes, region));
+        return pin(self, region);
+    }
+    MG_TRY(self->calls->allocate(self, bytes, region));
+    return zero(device, region, bytes);
+}
+
+int mg_gpu_import(mg_device *device, const mg_region_name *name, mg_region *region)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    if (reuse(self, name, true, region))
+        return MPI_SUCCESS;
+    if (name->memory == MG_MEMORY_SHARED) {
+        MG_TRY(mg_segment_open(name, region));
+        return pin(self, region);
+    }
+    if (!name->id)
+        return MG_FAIL(MPI_ERR_OTHER, "a peer's driver made no IPC handle");
+    return self->calls->map_peer(self, name, region);
 }
 
 mg_deferred_releases mg_gpu_count_deferred(mg_device *device)

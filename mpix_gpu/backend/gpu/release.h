@@ -1,4 +1,4 @@
-/* Defers the release of a GPU's regions, and reuses them meanwhile.
+/* Makes and releases a GPU's regions. It defers each release, and reuses the region meanwhile.
  * Freeing, unmapping and unpinning all wait until the process's kernels have ended, and block its
  * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
  * are deferred until the host waits and finds the streams of all the process's queues idle. Some
@@ -9,18 +9,12 @@
 #include "backend/gpu/gpu.h"
 
 /* These implement mg_device_ops. */
+int mg_gpu_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
+int mg_gpu_import(mg_device *device, const mg_region_name *name, mg_region *region);
 void mg_gpu_release(mg_device *device, mg_region *region);
 mg_deferred_releases mg_gpu_count_deferred(mg_device *device);
 void mg_gpu_collect(mg_device *device);
 bool mg_gpu_abandon(mg_device *device);
-
-/* Each takes back one of the regions that the device has released, and returns whether there was
- * one. The first finds one of its own with from `bytes` to twice as many, and its contents are
- * stale. The second finds a peer's. */
-bool mg_gpu_reuse(const mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region);
-bool mg_gpu_reuse_import(const mg_gpu *self, const mg_region_name *name, mg_region *region);
-/* Clears the start of a region that is being made. It releases the region if that fails. */
-int mg_gpu_zero(mg_device *device, mg_region *region, uint64_t bytes);
 
 void mg_gpu_register(mg_gpu *self);
 /* This also completes the deferred releases, if it can. */

@@ -36,8 +36,9 @@ bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument
 int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
                   char **address);
 uint64_t mg_hip_identify(mg_device *device, const void *buffer);
-int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
-int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region);
+int mg_hip_allocate(mg_gpu *self, uint64_t bytes, mg_region *region);
+int mg_hip_pin(mg_gpu *self, mg_region *region);
+int mg_hip_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region);
 int mg_hip_release_now(mg_gpu_place place, const mg_region *region);
 int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes);

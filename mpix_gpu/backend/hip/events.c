@@ -72,6 +72,9 @@ const mg_gpu_calls mg_hip_calls = {
     .waits_implicitly = waits_implicitly,
     .record = record,
     .await_event = await_event,
+    .allocate = mg_hip_allocate,
+    .pin = mg_hip_pin,
+    .map_peer = mg_hip_map_peer,
     .release_now = mg_hip_release_now,
 };
 

@@ -82,17 +82,15 @@ uint64_t mg_hip_identify(mg_device *device, const void *buffer)
     return found.address && !found.host ? found.room + 1 : mg_host_has_page(buffer);
 }
 
-/* Pins a segment, which makes it fine-grained. On an error it closes the segment. */
-static int pin(const mg_hip *self, mg_region *region)
+/* Registered memory is fine-grained. */
+int mg_hip_pin(mg_gpu *self, mg_region *region)
 {
     void *address = NULL;
-    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->place, true);
     hipError_t result = hipHostRegister(region->host, region->name.bytes, hipHostRegisterMapped);
     if (result == hipSuccess)
         result = hipHostGetDevicePointer(&address, region->host, 0);
     region->address = address;
-    if (result != hipSuccess)
-        mg_segment_close(region);
     return mg_hip_leave(guard, result, "pinning host memory");
 }
 
@@ -110,42 +108,26 @@ static void export_region(mg_region *region)
     memcpy(region->name.ipc, &handle, sizeof handle);
 }
 
-int mg_hip_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
+int mg_hip_allocate(mg_gpu *self, uint64_t bytes, mg_region *region)
 {
-    const mg_hip *self = (mg_hip *)device;
-    if (mg_gpu_reuse(&self->base, memory, bytes, region))
-        return mg_gpu_zero(device, region, bytes);
-    if (memory != MG_MEMORY_DEVICE) {
-        MG_TRY(mg_segment_create(memory, bytes, region));
-        return pin(self, region);
-    }
     void *address = NULL;
-    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->place, true);
     const hipError_t result = hipExtMallocWithFlags(&address, bytes, hipDeviceMallocFinegrained);
     if (result == hipSuccess && address) {
-        *region = (mg_region){.address = address, .name = {.bytes = bytes, .memory = memory}};
+        *region =
+            (mg_region){.address = address, .name = {.bytes = bytes, .memory = MG_MEMORY_DEVICE}};
         export_region(region);
     }
-    MG_TRY(mg_hip_leave(guard, result == hipSuccess && !address ? hipErrorOutOfMemory : result,
-                        "allocating fine-grained device memory"));
-    return mg_gpu_zero(device, region, bytes);
+    return mg_hip_leave(guard, result == hipSuccess && !address ? hipErrorOutOfMemory : result,
+                        "allocating fine-grained device memory");
 }
 
-int mg_hip_import(mg_device *device, const mg_region_name *name, mg_region *region)
+int mg_hip_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region)
 {
-    const mg_hip *self = (mg_hip *)device;
-    if (mg_gpu_reuse_import(&self->base, name, region))
-        return MPI_SUCCESS;
-    if (name->memory == MG_MEMORY_SHARED) {
-        MG_TRY(mg_segment_open(name, region));
-        return pin(self, region);
-    }
-    if (!name->id)
-        return MG_FAIL(MPI_ERR_OTHER, "a peer's driver made no IPC handle");
     hipIpcMemHandle_t handle;
     void *address = NULL;
     memcpy(&handle, name->ipc, sizeof handle);
-    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    const mg_hip_guard guard = mg_hip_enter(self->place, true);
     MG_TRY(mg_hip_leave(guard, hipIpcOpenMemHandle(&address, handle, hipIpcMemLazyEnablePeerAccess),
                         "mapping a peer's device memory"));
     *region = (mg_region){.address = address, .name = *name, .imported = true};
