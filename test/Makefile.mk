@@ -1,19 +1,21 @@
 EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/yield.c test/programs/finalize.c \
-    test/model/direct.pml test/model/pair.pml test/scripts/bindings.sh test/scripts/examples.sh \
-    test/scripts/install.sh test/scripts/models.sh test/scripts/multinode.sh \
-    test/scripts/parallel.sh test/scripts/patched.sh test/scripts/pool.sh test/scripts/python.sh \
-    test/scripts/rank-failures.sh test/scripts/release.sh test/scripts/tap.sh test/scripts/tools.sh
+    test/model/direct.pml test/model/pair.pml test/scripts/bindings.sh test/scripts/counts.sh \
+    test/scripts/runner.sh test/scripts/examples.sh test/scripts/install.sh test/scripts/models.sh \
+    test/scripts/multinode.sh test/scripts/parallel.sh test/scripts/patched.sh test/scripts/pool.sh \
+    test/scripts/python.sh test/scripts/rank-failures.sh test/scripts/release.sh test/scripts/tap.sh \
+    test/scripts/tools.sh
 
 if WITH_CMOCKA
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer \
     test/random-kill test/unfreed-queue test/request-cost test/unreported-error
 check_LTLIBRARIES += test/profiler.la
 
-test_suite_SOURCES = test/suite.c test/support/collectives.c test/support/collectives.h \
-    test/support/footprint.c test/support/footprint.h test/support/grid.c test/support/grid.h \
-    test/support/log.c test/support/log.h test/support/random-program.c \
-    test/support/random-program.h test/support/stop.c test/support/stop.h test/support/support.c \
-    test/support/support.h test/support/types.c test/support/types.h test/support/cuda-driver.h
+test_suite_SOURCES = test/suite.c test/support/collective-buffers.c \
+    test/support/collective-buffers.h test/support/footprint.c test/support/footprint.h \
+    test/support/grid.c test/support/grid.h test/support/log.c test/support/log.h \
+    test/support/random-program.c test/support/random-program.h test/support/stop.c \
+    test/support/stop.h test/support/support.c test/support/support.h test/support/types.c \
+    test/support/types.h test/support/cuda-driver.h
 test_suite_SOURCES += test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
     test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
     test/cases/coll-progress.c test/cases/coll-reductions.c test/cases/copy-engines.c \

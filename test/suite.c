@@ -1,6 +1,9 @@
-/* Usage: mpiexec -n N suite host|gpu [GROUP[/CASE]]...
+/* Usage: mpiexec -n N suite host|gpu [FILTER]...
+ *        suite --list [FILTER]...
+ * A filter is GROUP or GROUP/PATTERN, with the shell's wildcards, and each must match some case.
  * Rank 0 prints the results as TAP. Only the datatypes, halos and collectives run on one rank. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,24 +36,69 @@ static const group *const groups[] = {
     &allocations_group,   &pending_waits_group,  &soak_group,
     &multinode_group,     &gpu_runtime_group,    NULL};
 
-static int run_group(const group *chosen, bool available)
+/* Returns the cases of one group that the filter matches, which may be none. The caller frees them.
+ */
+static group select_cases(const char *filter)
 {
-    if (available)
-        return _cmocka_run_group_tests(chosen->name, chosen->cases, (size_t)chosen->count, NULL,
-                                       NULL);
+    const size_t length = strcspn(filter, "/");
+    const char *pattern = filter[length] ? filter + length + 1 : "*";
+    for (const group *const *each = groups; *each; each++) {
+        const group all = **each;
+        if (strlen(all.name) != length || strncmp(all.name, filter, length) != 0)
+            continue;
+        struct CMUnitTest *cases = host_memory((size_t)all.count * sizeof *cases);
+        int count = 0;
+        for (int i = 0; i < all.count; i++)
+            if (!fnmatch(pattern, all.cases[i].name, 0))
+                cases[count++] = all.cases[i];
+        return (group){all.name, cases, count};
+    }
+    return (group){0};
+}
+
+typedef int group_action(const group *chosen);
+
+/* Applies the action to what each filter matches or, with no filter, to the groups before `end`.
+ * Returns the number of failures, and a filter that matches nothing is one. */
+static int for_each_group(int count, char **filters, const group *end, group_action *action)
+{
+    int failed = 0;
+    for (int i = 0; count == 0 && groups[i] != end; i++)
+        failed += action(groups[i]);
+    for (int i = 0; i < count; i++) {
+        const group chosen = select_cases(filters[i]);
+        if (chosen.count == 0)
+            fprintf(stderr, "suite: no case matches \"%s\"; `suite --list` shows them all\n",
+                    filters[i]);
+        failed += chosen.count == 0 ? 1 : action(&chosen);
+        free((void *)chosen.cases);
+    }
+    return failed;
+}
+
+static int ignore_cases(const group *chosen)
+{
+    (void)chosen;
+    return 0;
+}
+
+static int list_cases(const group *chosen)
+{
+    for (int i = 0; i < chosen->count; i++)
+        printf("%s/%s\n", chosen->name, chosen->cases[i].name);
+    return 0;
+}
+
+static int skip_cases(const group *chosen)
+{
     for (int i = 0; i < chosen->count; i++)
         printf("ok %d # SKIP %s: no GPU\n", i + 1, chosen->cases[i].name);
     return 0;
 }
 
-static int run_named(const char *name, bool available)
+static int run_cases(const group *chosen)
 {
-    const size_t length = strcspn(name, "/");
-    cmocka_set_test_filter(name[length] ? name + length + 1 : NULL);
-    for (int i = 0; groups[i]; i++)
-        if (strlen(groups[i]->name) == length && !strncmp(groups[i]->name, name, length))
-            return run_group(groups[i], available);
-    harness_die("there is no group %s", name);
+    return _cmocka_run_group_tests(chosen->name, chosen->cases, (size_t)chosen->count, NULL, NULL);
 }
 
 /* Half of the ranks go into each of the namespaces of test/two-nodes. With TEST_INTERLEAVE, every
@@ -71,7 +119,13 @@ static void enter_node(void)
 
 int main(int argc, char **argv)
 {
-    int provided, failed = 0;
+    if (argc > 1 && !strcmp(argv[1], "--list"))
+        return for_each_group(argc - 2, argv + 2, NULL, list_cases) != 0;
+    /* A wrong filter fails at once, and not after the cases before it. */
+    if (argc > 2 && for_each_group(argc - 2, argv + 2, NULL, ignore_cases))
+        return EXIT_FAILURE;
+
+    int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -80,7 +134,7 @@ int main(int argc, char **argv)
     previous = (rank + size - 1) % size;
     kind = argc > 1 ? harness_kind_named(argv[1]) : -1;
     if (kind < 0 || (size < 2 && argc == 2))
-        harness_die("usage: mpiexec -n 2 suite host|gpu [GROUP[/CASE]]...");
+        harness_die("usage: mpiexec -n 2 suite host|gpu [GROUP[/PATTERN]]...");
 
     enter_node();
     setenv("CMOCKA_TEST_ABORT", "1", 1);
@@ -88,10 +142,8 @@ int main(int argc, char **argv)
     if (rank != 0 && !freopen("/dev/null", "w", stdout))
         harness_die("cannot open /dev/null");
     const bool available = !on_gpu() || harness_best_kind() == kind;
-    for (int i = 2; i < argc; i++)
-        failed += run_named(argv[i], available);
-    for (int i = 0; argc == 2 && groups[i] != &stalls_group; i++)
-        failed += run_group(groups[i], available);
+    const int failed =
+        for_each_group(argc - 2, argv + 2, &stalls_group, available ? run_cases : skip_cases);
     barrier();
     MPI_Finalize();
     return failed != 0;

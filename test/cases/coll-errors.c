@@ -1,7 +1,7 @@
 /* Collectives with bad arguments, with a rank that never calls, and with calls that differ. */
 #include <string.h>
 
-#include "collectives.h"
+#include "collective-buffers.h"
 #include "log.h"
 
 TEST(a_bad_argument_enqueues_nothing)

@@ -1,5 +1,5 @@
 /* Collectives that read their peers' buffers in place, and the cache of those mappings. */
-#include "collectives.h"
+#include "collective-buffers.h"
 #include "footprint.h"
 #include "log.h"
 

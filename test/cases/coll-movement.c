@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collectives.h"
+#include "collective-buffers.h"
 #include "harness/pattern.h"
 
 enum movement { BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, MOVEMENTS };

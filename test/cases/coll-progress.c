@@ -2,7 +2,7 @@
  * CPU. */
 #include <time.h>
 
-#include "collectives.h"
+#include "collective-buffers.h"
 #include "stop.h"
 
 TEST(no_stream_leaves_a_barrier_before_all_have_entered)

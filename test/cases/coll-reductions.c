@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "collectives.h"
+#include "collective-buffers.h"
 
 enum reduction { REDUCE, ALLREDUCE, REDUCE_SCATTER, REDUCTIONS };
 enum { SIGNED = 1, UNSIGNED = 2, REAL = 4, COMPLEX = 8, TRUTH = 16, BYTE = 32, PAIR = 64 };

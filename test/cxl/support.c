@@ -75,6 +75,11 @@ bool is_filled(const char *bytes, size_t count, unsigned seed)
 int main(int argc, char **argv)
 {
     const char *only = argc > 1 ? argv[1] : NULL;
+    if (only && strcmp(only, "arena") != 0 && strcmp(only, "flushes") != 0 &&
+        strcmp(only, "provider") != 0) {
+        fprintf(stderr, "units: no case matches \"%s\"\n", only);
+        return EXIT_FAILURE;
+    }
     setenv("MPIX_CXL_COHERENCE", "simulated", false);
     setenv("MPIX_CXL_SEED", "0", false);
     cmocka_set_message_output(CM_OUTPUT_TAP);

@@ -32,9 +32,3 @@ side_by_side() {
     { on_cores "${cores[*]:0:half}" "$1" >&3 | on_cores "${cores[*]:half}" "$2"; } 3>&1
     [[ ${PIPESTATUS[*]} == '0 0' ]]
 }
-
-# Usage: total FILE  Each line counts passed, failed and skipped tests. Fails if any test has.
-total() {
-    awk '{ passed += $1; failed += $2; skipped += $3 }
-        END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$1"
-}

@@ -1,7 +1,7 @@
 /* Buffers for the tests of collectives: mirrored ones to compare with plain MPI, and those of a
  * sum. */
-#ifndef TEST_COLLECTIVES_H
-#define TEST_COLLECTIVES_H
+#ifndef TEST_COLLECTIVE_BUFFERS_H
+#define TEST_COLLECTIVE_BUFFERS_H
 
 #include "support.h"
 

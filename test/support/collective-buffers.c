@@ -1,5 +1,5 @@
 /* Buffers for the tests of collectives. */
-#include "collectives.h"
+#include "collective-buffers.h"
 
 mirrored mirrored_create(enum harness_memory memory, char *contents, size_t bytes)
 {
