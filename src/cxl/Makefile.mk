@@ -9,7 +9,7 @@ src_cxl_libcxl_la_SOURCES = src/cxl/arena.c src/cxl/arena.h src/cxl/layout.h src
     src/cxl/simulation.c src/cxl/simulation.h src/cxl/survey.c src/cxl/survey.h src/cxl/window.c \
     src/cxl/window.h
 
-# Neither calls MPI, so neither keeps the wrapper's library.
+# Neither the tool nor the provider calls MPI, so neither keeps the library that mpicc adds.
 src_cxl_mpix_cxl_pool_SOURCES = src/cxl/format.c src/cxl/format.h src/cxl/tool.c
 src_cxl_mpix_cxl_pool_LDADD = src/cxl/libcxl.la mpix_gpu/libbasics.la
 src_cxl_mpix_cxl_pool_LDFLAGS = -Wl,--as-needed

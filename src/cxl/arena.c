@@ -22,7 +22,7 @@ static int enter(mg_arena *self)
     return status;
 }
 
-/* Follows `enter`, whatever its result. */
+/* Call it after `enter`, even if that failed. */
 static int leave(mg_arena *self, int status)
 {
     mg_host_unlock(&self->medium, &self->host);
@@ -70,7 +70,8 @@ void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes)
     mg_lines_refresh(&self->medium.lines, "release");
 }
 
-/* What the survey leaves out has lapsed, or was torn by its writer's death. */
+/* Frees this host's holds whose process is dead, and those that the survey leaves out: they have
+ * expired, or their writer died halfway. */
 static int sweep(mg_arena *self)
 {
     const uint64_t used = mg_seat_tally(&self->medium, self->host.seat).used;
@@ -152,7 +153,7 @@ void mg_arena_close(mg_arena *self)
     destroy(self);
 }
 
-/* The tally comes first, or the others would not look so far. */
+/* Publishes a tentative hold. `used` must rise first, or other hosts would not read that far. */
 static int claim(mg_arena *self, mg_hold *hold, uint32_t *index)
 {
     mg_tally tally = mg_seat_tally(&self->medium, self->host.seat);
@@ -173,7 +174,7 @@ static int claim(mg_arena *self, mg_hold *hold, uint32_t *index)
                        self->medium.path, *index);
     tally.used += *index == tally.used;
     mg_seat_set_tally(&self->medium, self->host.seat, &tally);
-    /* A lapsed bequest may lie there, and no mix of the two may pass for a hold. */
+    /* An expired linked hold may lie there, and a mix of old and new words must not look valid. */
     set_hold(self, &(mg_hold){0}, *index, MG_HOLD_FREE, 0);
     hold->check = mg_pool_check(self->medium.header.identity, hold, 6);
     set_hold(self, hold, *index, MG_HOLD_TENTATIVE, self->self);
@@ -217,7 +218,8 @@ static int propose(mg_arena *self, mg_hold *hold, uint64_t bytes, bool creates)
                    self->medium.path, hold->name, bytes, most * MG_POOL_PAGE);
 }
 
-/* Another firm hold, seen after the own one was published, shows that the pages were never free. */
+/* Publishes a tentative hold, and makes it firm unless another conflicts. An attach must still find
+ * another firm hold after that, which proves that the pages were never free in between. */
 static int try_to_hold(mg_arena *self, mg_hold *hold, uint64_t bytes, bool creates,
                        mg_object *object)
 {
@@ -288,7 +290,7 @@ int mg_arena_attach(mg_arena *self, const char *name, mg_object *object)
     return leave(self, status == MPI_SUCCESS ? obtain(self, name, 0, false, object) : status);
 }
 
-/* After a failure, the hold is left to a sweep. */
+/* If `enter` fails, a later sweep frees the hold. */
 void mg_arena_release(mg_arena *self, mg_object *object, uint64_t heir)
 {
     mg_hold hold;

@@ -8,8 +8,7 @@
 
 #include "cxl/survey.h"
 
-/* A ring of the least size has two holds, and this leaves one host enough to fill the pool with
- * them. */
+/* The smallest ring has two holds. This ratio lets one host fill the pool with such rings. */
 enum { BYTES_PER_HOLD = 32 << 10, LEAST_HOLDS = 128, FORMAT_LOCK = 0 };
 
 static const char zeros[MG_POOL_PAGE];
@@ -35,7 +34,7 @@ static int check_unused(mg_medium *medium)
     return status;
 }
 
-/* A file's holes are not read, which would fill them. */
+/* Skips a file's holes, since reading them would allocate them. */
 static int check_blank(mg_medium *medium, uint64_t bytes)
 {
     if (bytes >= MG_POOL_PAGE && mg_medium_check_header(medium) == MPI_SUCCESS)
@@ -58,7 +57,7 @@ static int check_blank(mg_medium *medium, uint64_t bytes)
     return MPI_SUCCESS;
 }
 
-/* A page that the file system cannot give would end a job with SIGBUS. */
+/* Allocates the file's pages now, since a full file system would later end a job with SIGBUS. */
 static int make_room(mg_medium *medium, uint64_t bytes)
 {
     if (medium->is_device && bytes > medium->bytes)
@@ -70,7 +69,8 @@ static int make_room(mg_medium *medium, uint64_t bytes)
     return ftruncate(medium->descriptor, (off_t)medium->bytes) ? MPI_ERR_IO : MPI_ERR_NO_SPACE;
 }
 
-/* The old header goes first and the new one comes last, so that no host opens half a pool. */
+/* The old header is erased first and the new one written last, so that no host opens half a
+ * pool. */
 static int format(mg_medium *medium, const mg_pool_header *header, bool forces)
 {
     if (!mg_medium_lock(medium, FORMAT_LOCK, true))

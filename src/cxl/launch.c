@@ -1,5 +1,5 @@
-/* Part of the library. libfabric looks for providers once, in MPI_Init, so it is told of ours when
- * the library is loaded. */
+/* This file is part of the library. libfabric looks for providers once, in MPI_Init, so our
+ * provider's folder is added to FI_PROVIDER_PATH when the library is loaded. */
 #include "cxl/launch.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-/* How a job asks for the pool. */
+/* Tells whether a job has asked for the pool's provider. */
 #ifndef MG_CXL_LAUNCH_H
 #define MG_CXL_LAUNCH_H
 
@@ -8,8 +8,7 @@
 
 #define MG_PROVIDER_NAME "cxlpool"
 
-/* In a list of providers such as FI_PROVIDER, which may be null. One that begins with ^ excludes.
- */
+/* True if a list such as FI_PROVIDER names it. The list may be null, and a leading ^ excludes. */
 static inline bool mg_cxl_is_named(const char *list)
 {
     if (!list || *list == '^')

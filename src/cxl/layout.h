@@ -1,14 +1,12 @@
 /* The pool's format, version 1. Numbers are little-endian, and offsets count from the pool's start.
  *
  *   page 0           the header
- *   from page 1      a seat for each host
- *   then             a table of holds for each host
+ *   from page 1      a seat for each host: the record that says which host uses this slot
+ *   then             a table of holds for each host: its references to objects
  *   from a page on   the objects, in whole pages
  *
- * There is no list of what is free, and no lock between hosts: a page is in use while any host has
- * a hold on it. Each record is one line. Its `check` tells a whole one from one that is being
- * written.
- */
+ * There is no free list, and no lock between hosts: a page is in use while any host has a hold on
+ * it. Each record is one cache line. Its `check` is a checksum that detects a partial write. */
 #ifndef MG_CXL_LAYOUT_H
 #define MG_CXL_LAYOUT_H
 
@@ -21,8 +19,8 @@ enum {
     MG_POOL_PAGE = 4096,
     MG_POOL_MOST_HOSTS = 255,
     MG_POOL_MOST_HOLDS = 65536,
-    MG_POOL_NAME = 32,   /* with its null */
-    MG_SERIAL_BITS = 40, /* an id is its host's seat + 1, above a serial number of that seat's */
+    MG_POOL_NAME = 32,   /* including the terminating null */
+    MG_SERIAL_BITS = 40, /* an id has seat + 1 above these bits, and a serial number in them */
     MG_STATE_SHIFT = 56,
 };
 
@@ -36,21 +34,22 @@ typedef struct mg_pool_header {
     uint64_t bytes, identity, hosts, holds, check;
 } mg_pool_header;
 
+/* Identifies the host that has a seat. */
 typedef struct mg_card {
-    char name[MG_POOL_NAME]; /* for people */
+    char name[MG_POOL_NAME]; /* only for display */
     uint64_t name_hash;
-    uint64_t kernel; /* which boot, and which of its files: the reach of the host's file locks */
+    uint64_t kernel; /* a hash of boot ID and inode: file locks work where this is equal */
     uint64_t unused, check;
 } mg_card;
 
 typedef struct mg_tally {
-    uint64_t serial; /* the last that was given out */
-    uint64_t used;   /* no hold lies past so many */
-    uint64_t news;   /* rises with each new object */
+    uint64_t serial; /* the last serial number that was issued */
+    uint64_t used;   /* the hold table is free from this index on */
+    uint64_t news;   /* the number of objects created, which other hosts poll */
     uint64_t unused[5];
 } mg_tally;
 
-/* The two doors are written only while the seat is being taken. */
+/* `claim` and `closed` are written only while hosts compete for the seat. */
 typedef struct mg_seat {
     uint64_t knocked[8], closed[8];
     mg_card card;
@@ -59,17 +58,17 @@ typedef struct mg_seat {
 
 enum mg_hold_state {
     MG_HOLD_FREE,
-    MG_HOLD_TENTATIVE, /* keeps the others off, while its host looks at theirs */
+    MG_HOLD_TENTATIVE, /* keeps other hosts off while this one checks for conflicts */
     MG_HOLD_FIRM,
-    MG_HOLD_BEQUEATHED, /* `holder` is an object, and the hold counts while that exists */
+    MG_HOLD_BEQUEATHED, /* `holder` is an object's id; the hold lasts while that exists */
 };
 
 typedef struct mg_hold {
     char name[MG_POOL_NAME];
     uint64_t id;
     uint32_t page, pages;
-    uint64_t check;  /* of the above */
-    uint64_t holder; /* the state above a process's id; the one word that changes */
+    uint64_t check;  /* a checksum of the fields above */
+    uint64_t holder; /* the state in the top byte, and a process's id; only this word changes */
 } mg_hold;
 
 _Static_assert(sizeof(mg_pool_header) == MG_CACHE_LINE && sizeof(mg_hold) == MG_CACHE_LINE &&

@@ -1,10 +1,10 @@
-/* Coherence in software. Hosts share the pool's memory but not their caches, so:
+/* Cache coherence in software. Hosts share the pool's memory but not their caches, so:
  *
  *   to write:  mg_lines_stream, any number of times, and then mg_lines_publish
  *   to read:   mg_lines_invalidate, any number of times, then mg_lines_refresh, and then loads
  *
- * Nothing else in src/cxl/ knows of a processor. `site` names the caller, so that the simulation
- * can leave out that one. */
+ * This is the only processor-specific code in src/cxl/. `site` names the caller, so that the
+ * simulation can omit that one fence and the tests can show that it is needed. */
 #ifndef MG_CXL_LINES_H
 #define MG_CXL_LINES_H
 
@@ -18,9 +18,9 @@ enum { MG_CACHE_LINE = 64 };
 
 typedef struct mg_lines {
     char *base;
-    mg_simulation *simulation; /* null but in tests */
-    bool coherent;             /* the hardware does it */
-    bool exact;                /* a stream to part of a line leaves the rest of it alone */
+    mg_simulation *simulation; /* null except in tests */
+    bool coherent;             /* the hardware keeps the caches coherent */
+    bool exact;                /* a partial write leaves the rest of its cache line alone */
 } mg_lines;
 
 #if defined(__x86_64__)
@@ -35,7 +35,7 @@ static inline bool mg_cpu_suits(void)
     return __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_CLFLUSHOPT;
 }
 
-/* Non-temporal stores, which never fetch the line. */
+/* Writes with non-temporal stores, which never fetch the line. */
 static inline void mg_cpu_stream(char *to, const char *from, uint64_t bytes)
 {
     for (uint64_t step; bytes; to += step, from += step, bytes -= step) {
@@ -63,13 +63,13 @@ static inline void mg_cpu_flush(const char *line)
     __asm__ volatile("clflushopt %0" : : "m"(*line) : "memory");
 }
 
-/* Earlier loads retire before a store or a flush does. */
+/* On x86, earlier loads retire before a store or a flush does, so a compiler barrier is enough. */
 static inline void mg_cpu_after_loads(void)
 {
     __asm__ volatile("" : : : "memory");
 }
 
-/* For a coherent pool. GCC refuses C's own fence under ThreadSanitizer. */
+/* A full fence for a coherent pool. GCC refuses C's own fence under ThreadSanitizer. */
 static inline void mg_cpu_after_stores(void)
 {
     __asm__ volatile("lock orq $0, (%%rsp)" : : : "memory", "cc");
@@ -84,7 +84,7 @@ static inline void mg_cpu_fence(bool loads_follow)
 
 enum { MG_STREAMS_ARE_EXACT = false };
 
-/* The smallest line, and the most that an eviction writes, in powers of two of words. */
+/* CTR_EL0 has the smallest line and the write-back granule, each as the log2 of its words. */
 static inline bool mg_cpu_suits(void)
 {
     uint64_t type;
@@ -97,7 +97,7 @@ static inline void mg_cpu_flush(const char *line)
     __asm__ volatile("dc civac, %0" : : "r"(line) : "memory");
 }
 
-/* No store bypasses the cache for certain, so whole lines are written back. */
+/* No store is guaranteed to bypass the cache, so whole lines are written back. */
 static inline void mg_cpu_stream(char *to, const char *from, uint64_t bytes)
 {
     memcpy(to, from, bytes);
@@ -126,7 +126,7 @@ static inline void mg_cpu_fence(bool loads_follow)
 #error "the CXL pool needs x86-64 or AArch64"
 #endif
 
-/* Unless the streams are exact, the rest of a line is written too, as this host has it. */
+/* Unless `exact` is set, this also writes this host's cached copy of the rest of a partial line. */
 static inline void mg_lines_stream(const mg_lines *lines, uint64_t at, const void *data,
                                    uint64_t bytes)
 {
@@ -139,7 +139,7 @@ static inline void mg_lines_stream(const mg_lines *lines, uint64_t at, const voi
         mg_cpu_stream(lines->base + at, data, bytes);
 }
 
-/* All that this thread has streamed is in the pool, before anything that it streams later. */
+/* Makes this thread's writes reach the pool before any of its later writes. */
 static inline void mg_lines_publish(const mg_lines *lines, const char *site)
 {
     if (lines->simulation)
@@ -148,7 +148,7 @@ static inline void mg_lines_publish(const mg_lines *lines, const char *site)
         mg_cpu_fence(false);
 }
 
-/* A line that this host has stored to is written back first. */
+/* A dirty line is written back first. */
 static inline void mg_lines_invalidate(const mg_lines *lines, uint64_t at, uint64_t bytes)
 {
     mg_cpu_after_loads();
@@ -159,8 +159,8 @@ static inline void mg_lines_invalidate(const mg_lines *lines, uint64_t at, uint6
             mg_cpu_flush(lines->base + line);
 }
 
-/* Later loads of what this thread has invalidated come from the pool, and after all that it has
- * published. */
+/* Makes later loads of the invalidated lines come from the pool, and orders them after all that
+ * this thread has published. */
 static inline void mg_lines_refresh(const mg_lines *lines, const char *site)
 {
     if (lines->simulation)

@@ -59,7 +59,7 @@ static bool read_line(const char *path, char *text, int room)
     return found;
 }
 
-/* 0 if the device has no such attribute. */
+/* Returns 0 if the device has no such attribute. */
 static uint64_t ask_device(dev_t device, const char *attribute)
 {
     char path[96], text[32];
@@ -85,7 +85,7 @@ int mg_medium_find(mg_medium *self, const char *path, int flags)
     char boot[64] = "";
     *self = (mg_medium){.descriptor = -1, .alignment = MG_POOL_PAGE};
     snprintf(self->path, sizeof self->path, "%s", path);
-    /* To open some devices is to use them. */
+    /* Check the kind first, since opening some devices has side effects. */
     if (!stat(path, &facts) && !S_ISREG(facts.st_mode) &&
         !(S_ISCHR(facts.st_mode) && is_dax(facts.st_rdev)))
         return refuse_kind(self);

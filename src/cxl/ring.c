@@ -12,7 +12,7 @@ void mg_ring_init(mg_ring *ring, const mg_arena *arena, const mg_object *object)
                       .capacity = object->bytes - MG_CACHE_LINE};
 }
 
-/* The loads of the payloads are over by now. */
+/* The payloads have been read by now, so the producer may overwrite them. */
 static void give_credit(mg_ring *ring)
 {
     const credit line = {ring->done, mg_pool_check(ring->salt, &ring->done, 1), {0}};
@@ -52,8 +52,7 @@ static uint64_t whole_lines(uint64_t bytes)
     return (bytes + MG_CACHE_LINE - 1) / MG_CACHE_LINE * MG_CACHE_LINE;
 }
 
-/* Bytes of the stream, from so far past the current frame's start: the two stretches of the pool.
- */
+/* A range of the ring as two ranges of the pool, since it may wrap. */
 typedef struct stretches {
     uint64_t at[2], bytes[2];
 } stretches;

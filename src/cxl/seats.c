@@ -32,7 +32,7 @@ void mg_host_identify(const mg_medium *medium, mg_host *host)
     host->card.check = mg_pool_check(medium->header.identity, &host->card, 7);
 }
 
-/* Below the ids, which stand for processes. */
+/* The hosts' lock bytes lie below all ids, whose bytes the processes lock. */
 static uint64_t lock_byte(const mg_host *host)
 {
     return 1 + host->card.name_hash % (UINT64_C(1) << (MG_SERIAL_BITS - 1));
@@ -81,8 +81,8 @@ void mg_seat_set_tally(const mg_medium *medium, uint64_t seat, const mg_tally *t
     mg_medium_write(medium, FIELD(seat, tally), tally, sizeof *tally);
 }
 
-/* Lamport's splitter: of the hosts that knock together, at most one gets in. If none does, the seat
- * stays shut. */
+/* This is Lamport's splitter: of the hosts that compete for a seat, at most one wins. If none does,
+ * the seat stays closed. */
 static bool take(const mg_medium *medium, uint64_t seat, const mg_host *host)
 {
     const uint64_t mine[8] = {host->card.check | 1};
@@ -99,8 +99,8 @@ static bool take(const mg_medium *medium, uint64_t seat, const mg_host *host)
     return seen[0] == mine[0];
 }
 
-/* A card with this name and another kernel is from before a reboot, or is another machine's of the
- * same name. Only if it holds nothing is it safe to take for the first. */
+/* A card with this name but another `kernel` is from before a reboot, or from another machine of
+ * the same name. With `takes_over`, such a seat is reused, but only if it holds nothing. */
 static bool find(const mg_medium *medium, mg_host *host, bool is_heir)
 {
     mg_card card;
@@ -142,7 +142,7 @@ int mg_host_verify(const mg_medium *medium, const mg_host *host)
         medium->path, host->card.name);
 }
 
-/* The serial number stays, since ids must never come again. */
+/* The serial number stays, since an id must never be reused. */
 void mg_seat_vacate(const mg_medium *medium, uint64_t seat)
 {
     static const mg_hold blank;

@@ -1,5 +1,5 @@
-/* A host's place in the pool. Its processes take turns by a file lock, so to the others it is one
- * writer. */
+/* Finds or takes a host's seat: its slot in the pool.
+ * A host's processes take turns under a file lock, so other hosts see them as one writer. */
 #ifndef MG_CXL_SEATS_H
 #define MG_CXL_SEATS_H
 
@@ -10,24 +10,24 @@ typedef struct mg_host {
     uint64_t seat;
 } mg_host;
 
-/* By MPIX_CXL_HOST, or else the machine's name. */
+/* The host's name is MPIX_CXL_HOST, or else the machine's name. */
 void mg_host_identify(const mg_medium *medium, mg_host *host);
 int mg_host_lock(const mg_medium *medium, const mg_host *host);
 void mg_host_unlock(const mg_medium *medium, const mg_host *host);
 
-/* Both need the lock. The first finds the host's seat, or takes one; the second makes sure that it
- * is still the host's, in the same pool. */
+/* Both need the lock. The first finds the host's seat, or takes one. The second checks that the
+ * seat is still the host's, in the same pool. */
 int mg_host_sit(const mg_medium *medium, mg_host *host);
 int mg_host_verify(const mg_medium *medium, const mg_host *host);
 
-/* False if nobody sits there. The name is made fit to print. */
+/* Returns false if the seat is empty. The name is made printable. */
 bool mg_seat_card(const mg_medium *medium, uint64_t seat, mg_card *card);
 mg_tally mg_seat_tally(const mg_medium *medium, uint64_t seat);
 void mg_seat_set_tally(const mg_medium *medium, uint64_t seat, const mg_tally *tally);
-/* Drops all that it holds. Its host must be down. */
+/* Frees the seat and all its holds. Its host must be down. */
 void mg_seat_vacate(const mg_medium *medium, uint64_t seat);
 
-/* Cuts a name from the pool at its end, and replaces what is not printable. */
+/* Terminates a name that was read from the pool, and replaces its unprintable characters. */
 void mg_name_tidy(char name[MG_POOL_NAME]);
 
 #endif

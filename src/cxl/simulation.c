@@ -9,7 +9,7 @@
 
 enum { WORDS = MG_CACHE_LINE / sizeof(uint64_t), BUFFERS = 16, RANGES = 256, RECENT = 64 };
 
-/* A line on its way to the pool. */
+/* A write-combining buffer: a line on its way to the pool. */
 typedef struct buffer {
     uint64_t line, mask; /* a bit for each byte */
     char data[MG_CACHE_LINE];
@@ -18,7 +18,7 @@ typedef struct buffer {
 struct mg_simulation {
     pthread_mutex_t lock;
     char *pool, *cache;
-    char *loaded; /* each line as it was loaded: one that differs in the cache is dirty */
+    char *loaded; /* each line as it was loaded; a line that differs in `cache` is dirty */
     uint64_t bytes, random;
     bool exact;
     char omitted[64];
@@ -78,7 +78,7 @@ static void let_others_step(const mg_simulation *self)
         self->step(self->context);
 }
 
-/* Xorshift, which leaves 0 as it is. */
+/* Xorshift: a state of 0 stays 0. */
 static unsigned draw(mg_simulation *self, unsigned below)
 {
     self->random ^= self->random << 13;
@@ -87,7 +87,7 @@ static unsigned draw(mg_simulation *self, unsigned below)
     return (unsigned)(self->random >> 32) % below;
 }
 
-/* No more than a word moves at once. */
+/* At most one word is written atomically. */
 static void write_out(mg_simulation *self, uint64_t line, const char *data, uint64_t mask)
 {
     for (unsigned at = 0; at < MG_CACHE_LINE; at += sizeof(uint64_t)) {
@@ -128,7 +128,7 @@ static void write_back(mg_simulation *self, uint64_t line)
     write_out(self, line, self->loaded + line, UINT64_MAX);
 }
 
-/* A prefetcher may load the line again at once, and so this does. */
+/* Reloads the line at once, as a prefetcher may. */
 static void evict(mg_simulation *self, uint64_t line)
 {
     uint64_t words[WORDS];
@@ -158,7 +158,7 @@ void mg_simulation_evict(mg_simulation *self, uint64_t at, uint64_t bytes)
     pthread_mutex_unlock(&self->lock);
 }
 
-/* Notes a line in or just past a range that is in use, and may evict one that was noted. */
+/* Remembers a random line in or just past this range, and may evict a remembered line. */
 static void stir(mg_simulation *self, uint64_t at, uint64_t bytes)
 {
     if (!self->random)

@@ -6,11 +6,11 @@
 
 enum { BATCH = 64 };
 
-/* A hold that is not whole is being written, so its host has yet to look at the others. */
+/* A partly written hold can be ignored, since its host has yet to check for conflicts. */
 static bool counts(const mg_medium *medium, uint64_t at, const mg_hold *hold)
 {
     const mg_pool_header *header = &medium->header;
-    /* The state was read last, and may be that of the next hold in this place. */
+    /* The state was read last, so it may belong to a later hold in this slot. Read the id again. */
     const uint64_t id_now =
         __atomic_load_n(&((mg_hold *)(medium->lines.base + at))->id, __ATOMIC_ACQUIRE);
     return mg_hold_state(hold) > MG_HOLD_FREE && mg_hold_state(hold) <= MG_HOLD_BEQUEATHED &&

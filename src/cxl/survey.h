@@ -1,4 +1,4 @@
-/* What the hosts hold, read from the pool and checked. */
+/* Takes a survey: a validated snapshot of the hosts' holds. */
 #ifndef MG_CXL_SURVEY_H
 #define MG_CXL_SURVEY_H
 
@@ -12,17 +12,18 @@ typedef struct mg_finding {
 } mg_finding;
 
 typedef struct mg_survey {
-    mg_finding *findings; /* by page, and then by id */
+    mg_finding *findings; /* sorted by page, and then by id */
     size_t count, room;
 } mg_survey;
 
-/* Replaces the findings by one seat's holds, or all seats'. The latter leaves out the bequests
- * whose heir is gone. */
+/* Reads one seat's holds, or with MG_ALL_SEATS all of them. The latter leaves out linked holds
+ * whose object is gone. */
 int mg_survey_take(mg_survey *self, const mg_medium *medium, uint64_t seat);
 void mg_survey_destroy(mg_survey *self);
-/* A hold that is not tentative, or null. */
+/* Returns a hold of that name that is not tentative, or null. */
 const mg_finding *mg_survey_find(const mg_survey *self, const char *name);
-/* The first of so many free pages in a row, or else 0 and the most that there are. */
+/* Returns the first page of a free range of that size. If there is none it returns 0, and `most` is
+ * the size of the largest free range. */
 uint64_t mg_survey_fit(const mg_survey *self, const mg_pool_header *header, uint64_t pages,
                        uint64_t *most);
 

@@ -1,4 +1,4 @@
-/* mpix-cxl-pool */
+/* mpix-cxl-pool: the command that formats, lists and reclaims a pool. */
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -45,7 +45,7 @@ static bool parse_number(const char *text, bool has_unit, uint64_t *number)
     return !*end || (has_unit && !strcasecmp(end, "B")) || (unit && !strcasecmp(end, "iB"));
 }
 
-/* Only the machine of a hold's host can tell. */
+/* Only the holder's own machine can tell that it has died. */
 static bool is_abandoned(const mg_medium *medium, const mg_finding *finding)
 {
     mg_card card;

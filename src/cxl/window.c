@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A ticket is its number above a bit for exclusive. 0 is none. */
+/* A ticket is 2 * number, plus 1 if it is exclusive. 0 means no ticket. */
 #define CHOOSING UINT64_C(1)
 
-/* A row has these words for each rank: the two tickets, and the number of posts. */
+/* A row has three words for each rank: a ticket for each of its locks, and a count of posts. */
 enum { POSTS = 2, WORDS = 3, TICKETS_PER_LINE = MG_CACHE_LINE / sizeof(uint64_t) };
 
 static int lay_out(mg_window *self, const uint64_t bytes[], uint64_t *total)
@@ -118,7 +118,7 @@ static bool visit_edges(const mg_window *self, mg_blocks blocks, bool invalidate
     return any;
 }
 
-/* Where a line can only be written whole, those who share one take turns. */
+/* Where a cache line can only be written whole, writers that may share one take a lock. */
 void mg_window_write(mg_window *self, mg_blocks blocks, const char *packed, bool updates)
 {
     const mg_lines *lines = &self->arena->medium.lines;
@@ -169,7 +169,7 @@ static bool must_wait(const mg_window *self, uint64_t mine, uint64_t theirs, int
            (theirs / 2 < mine / 2 || (theirs / 2 == mine / 2 && rank < self->rank));
 }
 
-/* Lamport's bakery, in which shared tickets pass each other. */
+/* This is Lamport's bakery lock, except that shared tickets do not wait for each other. */
 void mg_window_lock(mg_window *self, enum mg_lock lock, int rank, bool exclusive)
 {
     const uint64_t place = (uint64_t)rank * WORDS + lock;

@@ -1,6 +1,6 @@
-/* The memory of an MPI window: one object, with a row of tickets and a segment for each rank. Other
- * ranks read and write a segment with no help from its owner. The owner's own loads and stores meet
- * theirs at mg_window_settle. */
+/* An MPI window in the pool: one object, with a row of lock tickets and a segment for each rank.
+ * Other ranks read and write a segment with no help from its owner. The owner's own loads and
+ * stores are synchronised with theirs at mg_window_sync. */
 #ifndef MG_CXL_WINDOW_H
 #define MG_CXL_WINDOW_H
 
@@ -8,7 +8,7 @@
 
 #include "cxl/arena.h"
 
-/* Each rank has two locks: MPI's, and one that makes updates atomic. */
+/* Each rank has two locks: that of MPI_Win_lock, and one that makes accumulates atomic. */
 enum mg_lock { MG_LOCK_EPOCH, MG_LOCK_UPDATE };
 
 typedef struct mg_window {
@@ -17,8 +17,8 @@ typedef struct mg_window {
     int rank, size;
     uint64_t row_bytes;
     uint64_t *starts, *bytes; /* of the segments, within the object */
-    uint64_t *posts_used;     /* of each rank's to this one */
-    uint64_t *row;            /* this rank's, as it was published */
+    uint64_t *posts_used;     /* how many posts of each target this rank has consumed */
+    uint64_t *row;            /* a local copy of this rank's row */
     pthread_mutex_t row_lock, update_lock;
     void (*pause)(void *context, uint32_t polls);
     void *context;
@@ -31,26 +31,25 @@ typedef struct mg_blocks {
     size_t count;
 } mg_blocks;
 
-/* With an `id` of 0 it makes the object; the other ranks pass that object's. The segment is zeros.
- * mg_window_close must follow, whatever the result. `pause` and `context` are left to the caller.
- */
+/* One rank passes an `id` of 0 and creates the object; the others pass its id. The rank's segment
+ * is zeroed. Call mg_window_close even after an error. The caller sets `pause` and `context`. */
 int mg_window_open(mg_window *self, mg_arena *arena, int rank, int size, const uint64_t bytes[],
                    uint64_t id);
 void mg_window_close(mg_window *self);
 char *mg_window_base(const mg_window *self);
 
-/* The blocks must lie within the segment. Both are complete when they return. `updates` says that
- * the caller has that rank's MG_LOCK_UPDATE. */
+/* The blocks must lie within the segment. Both calls are complete when they return. `updates` means
+ * that the caller holds the target's MG_LOCK_UPDATE. */
 void mg_window_read(mg_window *self, mg_blocks blocks, char *packed);
 void mg_window_write(mg_window *self, mg_blocks blocks, const char *packed, bool updates);
-/* This rank's stores reach the pool, and its loads see what is there. */
+/* Writes this rank's stores back to the pool, and makes its later loads see the pool's contents. */
 void mg_window_settle(mg_window *self, const char *site);
 
-/* First come, first served. */
+/* The lock is fair: first come, first served. */
 void mg_window_lock(mg_window *self, enum mg_lock lock, int rank, bool exclusive);
 void mg_window_unlock(mg_window *self, enum mg_lock lock, int rank);
 
-/* Each post lets that origin pass one wait for this rank. */
+/* Each post lets that origin pass one mg_window_await_post for this rank. */
 void mg_window_post(mg_window *self, int origin);
 void mg_window_await_post(mg_window *self, int target);
 

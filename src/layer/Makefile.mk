@@ -51,7 +51,7 @@ EXTRA_DIST += src/layer/compile.in src/layer/mpiexec.in src/layer/mpix-gpu.pc.in
     src/layer/mpix-gpu-fortran.pc.in src/layer/MPIXGpuConfig.cmake.in \
     src/layer/MPIXGpuConfigVersion.cmake.in src/layer/modulefile.in
 
-# All but the module file find the installation from where they are, so it can be moved.
+# All files but the module file find the installation by a relative path, so it can be moved.
 fill_in = $(MKDIR_P) $(@D) && sed \
     -e "s|@BIN_TO_INCLUDE[@]|$$(realpath -ms --relative-to='$(bindir)' '$(includedir)')|" \
     -e "s|@BIN_TO_LIB[@]|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|" \

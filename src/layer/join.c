@@ -1,4 +1,4 @@
-/* An MPI's public calls tell none of this. */
+/* api/join.h for the layer, which cannot see the MPI's internals. */
 #include "api/join.h"
 
 int mg_join_describe(MPI_Request request, mg_persistent *found)

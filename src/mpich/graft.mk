@@ -1,5 +1,5 @@
-# Read after MPICH's own Makefile, in its build directory. It links our objects into libmpi,
-# and the Fortran ones into libmpifort.
+# Links our objects into libmpi, and the Fortran ones into libmpifort. make reads this file after
+# MPICH's own Makefile, in MPICH's build directory.
 #   mg_project   this project's source
 #   mg_build     its build directory, configured with --enable-graft
 
@@ -9,8 +9,8 @@ mg_exports = $(mg_project)/src/mpich/exports.map
 mg_join.lo: $(addprefix $(mg_project)/,src/mpich/join.c src/mpich/versions.h mpix_gpu/api/join.h)
 	$(LTCOMPILE) -I$(mg_project)/mpix_gpu -c -o $@ $<
 
-# Where our objects stand in for a public call and use mg_stock_NAME, libmpi gets a copy of MPICH's
-# object in which the call has that name.
+# Where our objects replace a public call and use mg_stock_NAME, libmpi gets a copy of MPICH's
+# object in which the original call is renamed to that.
 mg_stood_in := $(sort $(shell nm -u $(mg_build)/.libs/libmpix_gpu.a | sed -n 's/.* mg_stock_//p'))
 ifneq ($(mg_stood_in),)
 mg_bindings := $(filter src/binding/c/rma/% src/binding/c/%-barrier.lo %c_binding.lo,$(lib_libmpi_la_OBJECTS))

@@ -1,4 +1,4 @@
-/* Compiled with MPICH's own flags, as join.c is. */
+/* This file is compiled with MPICH's own flags, as join.c is. */
 #include "versions.h"
 
 #include "insides.h"

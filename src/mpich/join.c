@@ -1,4 +1,5 @@
-/* With insides.c, the only code that sees MPICH's internals. It is compiled with MPICH's flags. */
+/* api/join.h for the patched MPICH.
+ * Only this file and insides.c see MPICH's internals. They are compiled with MPICH's flags. */
 #include "versions.h"
 
 #include "api/join.h"
@@ -21,7 +22,7 @@ int mg_join_describe(MPI_Request handle, mg_persistent *found)
         return MG_FAIL(MPI_ERR_REQUEST,
                        "the request is not from MPI_Send_init, MPI_Rsend_init or MPI_Recv_init");
 #ifdef MPIDI_PREQUEST
-    /* MPICH keeps a ready send as a standard one, which is right for it too. */
+    /* MPICH stores a ready send as a standard one, which is always correct. */
     const MPIDI_ptype mode = MPIDI_PREQUEST(request, p_type);
     if (mode != MPIDI_PTYPE_SEND && mode != MPIDI_PTYPE_RECV)
         return MG_FAIL(MPI_ERR_REQUEST, "a buffered or synchronous send cannot be imported");
@@ -54,8 +55,8 @@ static int run_at_end(void *unused)
     return MPI_SUCCESS;
 }
 
-/* MPICH runs it at the last of MPI_Finalize and MPI_Session_finalize. A later session asks again.
- */
+/* MPICH calls it at the last MPI_Finalize or MPI_Session_finalize. A later session registers
+ * again. */
 void mg_join_at_end(void (*function)(void))
 {
     if (!__atomic_exchange_n(&at_end, function, __ATOMIC_ACQ_REL))

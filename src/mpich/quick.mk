@@ -1,6 +1,6 @@
-# Read after MPICH's own Makefile, in its build directory. Most of an unoptimised build goes into
-# parsing mpiimpl.h, so GCC gets it precompiled. It ignores such a file where it does not fit, and
-# wants the header beside it when that is included again.
+# Precompiles mpiimpl.h, since most of an unoptimised MPICH build goes into parsing it. make reads
+# this file after MPICH's own Makefile, in MPICH's build directory. GCC ignores a precompiled header
+# whose flags do not fit, and needs the header beside it if that is included again.
 
 .PHONY: mg_precompile
 mg_precompile: $(BUILT_SOURCES)

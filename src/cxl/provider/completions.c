@@ -31,7 +31,7 @@ void mg_pool_queue_add(mg_pool_queue *self, const struct fi_cq_err_entry *entry)
         self->entries[(self->first + self->count++) & (self->room - 1)] = *entry;
 }
 
-/* Whether the program gets the buffer for many messages back with this part. */
+/* True if this is the last part of an FI_MULTI_RECV buffer, which then returns to the program. */
 static bool releases_whole(const mg_transfer *part)
 {
     if (!part->whole || --part->whole->parts || !part->whole->is_retired)
@@ -74,7 +74,7 @@ static bool is_bound(const mg_pool_endpoint *endpoint, const void *part)
     return found;
 }
 
-/* Takes the lock. Returns whether the caller should yield, once it has given that up. */
+/* Takes the lock and makes progress. Returns true if the caller should yield after unlocking. */
 static bool enter(mg_pool_domain *domain, const void *part)
 {
     mg_pool_endpoint *each;
@@ -99,7 +99,7 @@ static void drop_first(mg_pool_queue *self)
     self->count--;
 }
 
-/* Each format begins as an error's entry does. */
+/* The entry of every format is a prefix of fi_cq_err_entry. */
 static ssize_t read_queue(struct fid_cq *fid, void *entries, size_t most)
 {
     mg_pool_queue *self = (mg_pool_queue *)fid;
@@ -116,7 +116,7 @@ static ssize_t read_queue(struct fid_cq *fid, void *entries, size_t most)
     return result;
 }
 
-/* Only the fields that every release of libfabric has. */
+/* Copies only the fields that every release of libfabric has. */
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
     (void)flags;
@@ -194,7 +194,7 @@ static uint64_t read_errors(struct fid_cntr *fid)
     return look_at(fid).errors;
 }
 
-/* Any error ends it, since the threshold may then never come. */
+/* Any error ends the wait, since the threshold may then never be reached. */
 static int wait_for(struct fid_cntr *fid, uint64_t threshold, int milliseconds)
 {
     for (const uint64_t began = mg_clock_ns();;) {

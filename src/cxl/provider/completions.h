@@ -1,5 +1,4 @@
-/* Completion queues and counters. Reading one makes progress on the endpoints that are bound to it.
- */
+/* Completion queues and counters. Reading one drives progress on the endpoints bound to it. */
 #ifndef MG_CXL_PROVIDER_COMPLETIONS_H
 #define MG_CXL_PROVIDER_COMPLETIONS_H
 
@@ -12,7 +11,7 @@ int mg_pool_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attribu
 
 /* The queue may be null. */
 void mg_pool_queue_add(mg_pool_queue *self, const struct fi_cq_err_entry *entry);
-/* Reports and frees a transfer that is in no list. The error is 0 or positive. */
+/* Reports a transfer's completion, and frees it. It must be in no list. `error` is not negative. */
 void mg_transfer_end(mg_pool_endpoint *endpoint, mg_transfer *transfer, int error);
 
 #endif

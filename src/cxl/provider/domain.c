@@ -34,7 +34,7 @@ int mg_pool_domain_reach(const mg_pool_domain *self, uint64_t key, uint64_t offs
         return FI_ENOKEY;
     if (!(region->access & access) || offset > region->bytes || bytes > region->bytes - offset)
         return FI_EACCES;
-    /* A region may be all of memory, from null on. */
+    /* A region may cover all of memory, starting at null. */
     *start = (char *)((uintptr_t)region->start + offset); /* NOLINT(performance-no-int-to-ptr) */
     return 0;
 }
@@ -94,7 +94,7 @@ static int register_described(struct fid *fid, const struct fi_mr_attr *wanted, 
                                  wanted->context);
 }
 
-/* The regions of windows that a program has not freed go with it. */
+/* This also frees the regions of any windows that the program has not freed. */
 static int close_domain(struct fid *fid)
 {
     mg_pool_domain *self = (mg_pool_domain *)fid;

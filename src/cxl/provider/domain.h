@@ -1,4 +1,4 @@
-/* A process's way into the pool, and the memory that it lets peers reach. */
+/* The domain: a process's access to the pool, and the memory regions that it has registered. */
 #ifndef MG_CXL_PROVIDER_DOMAIN_H
 #define MG_CXL_PROVIDER_DOMAIN_H
 
@@ -6,7 +6,7 @@
 
 int mg_pool_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                         void *context);
-/* Finds the bytes that a peer names. Returns 0, or a positive error. */
+/* Checks a peer's RMA access, and gives its address. Returns 0, or a positive error. */
 int mg_pool_domain_reach(const mg_pool_domain *self, uint64_t key, uint64_t offset, uint64_t bytes,
                          uint64_t access, char **start);
 

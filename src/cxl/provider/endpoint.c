@@ -89,7 +89,7 @@ static void unbind(mg_pool_endpoint *self)
     }
 }
 
-/* The name goes last: who sees it gone has all that this endpoint has sent. */
+/* The name is released last, so a peer that finds it gone can already read all that was sent. */
 static int close_endpoint(struct fid *fid)
 {
     mg_pool_endpoint *self = (mg_pool_endpoint *)fid;

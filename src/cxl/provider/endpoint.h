@@ -1,4 +1,4 @@
-/* An endpoint's life. verbs.c has its calls that move data. */
+/* Opens, binds and closes endpoints. Their data transfer calls are in verbs.c. */
 #ifndef MG_CXL_PROVIDER_ENDPOINT_H
 #define MG_CXL_PROVIDER_ENDPOINT_H
 

@@ -1,4 +1,4 @@
-/* What libfabric loads: the provider's description of itself, and its fabric. */
+/* The entry point that libfabric loads: the provider's fi_getinfo and its fabric. */
 #include <rdma/providers/fi_prov.h>
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@
 #define RX_ONLY (FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_MULTI_RECV | FI_DIRECTED_RECV)
 #define ORDERS (FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RAW | FI_ORDER_WAW)
 
-/* Nothing but memory limits the objects and the operations. */
+/* Only memory limits the numbers of objects and operations. */
 enum { PLENTY = 1 << 16 };
 
 int mg_provider_error(int status)
@@ -22,7 +22,7 @@ int mg_provider_error(int status)
     return status == MPI_ERR_NO_MEM ? -FI_ENOSPC : status == MPI_ERR_ARG ? -FI_EINVAL : -FI_EIO;
 }
 
-/* Whatever its arguments and its result's width, on both processors. */
+/* This can stand in for a call with any arguments and result width, on both processors. */
 static long refuse(void)
 {
     return -FI_ENOSYS;
@@ -139,7 +139,8 @@ static void discard(struct fi_info *info)
     free(info);
 }
 
-/* It is offered only to those who name it: the pool reaches only some hosts. */
+/* The provider is offered only if it is asked for by name, since the pool reaches only some
+ * hosts. */
 static int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
                     const struct fi_info *hints, struct fi_info **found)
 {

@@ -16,8 +16,8 @@ static bool matches(const mg_transfer *receive, const mg_arrival *message)
            !((receive->tag ^ message->tag) & ~receive->ignore);
 }
 
-/* The transfer that takes the message: the posted receive itself, or a part of it. Null if there is
- * no memory. `is_spent` says that the receive has left its list. */
+/* Returns the transfer that takes the message: the posted receive, or a part of an FI_MULTI_RECV
+ * one. Returns null if there is no memory. `is_spent` says that the receive has left its list. */
 static mg_transfer *allot(mg_pool_endpoint *endpoint, mg_transfer *posted,
                           const mg_arrival *message, bool *is_spent)
 {
@@ -45,7 +45,7 @@ static mg_transfer *allot(mg_pool_endpoint *endpoint, mg_transfer *posted,
     return taker;
 }
 
-/* An eager message's bytes are in the buffer by now. */
+/* Completes an eager message, whose bytes are in the buffer by now, or sends a large one's CTS. */
 static void proceed(mg_pool_endpoint *endpoint, mg_transfer *taker, const mg_arrival *message)
 {
     if (!message->token) {
@@ -106,7 +106,7 @@ int mg_matching_take(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_fr
     return MPI_SUCCESS;
 }
 
-/* A claim wants the message that it has peeked at. */
+/* An FI_CLAIM receive matches only the message that its FI_PEEK found. */
 static mg_arrival *find_from(mg_arrival *message, const mg_transfer *wanted)
 {
     const bool claims = wanted->flags & FI_CLAIM && !(wanted->flags & FI_PEEK);
@@ -172,7 +172,7 @@ int mg_matching_post(mg_pool_endpoint *endpoint, const mg_transfer *wanted)
     return 0;
 }
 
-/* A buffer for many messages is reported with the last part that is still arriving. */
+/* If parts of an FI_MULTI_RECV buffer are still arriving, the last one reports the buffer. */
 static void withdraw(mg_pool_endpoint *endpoint, struct mg_transfers *list, mg_transfer *posted)
 {
     TAILQ_REMOVE(list, posted, link);

@@ -1,5 +1,5 @@
-/* The objects of the libfabric provider `cxlpool`. A domain's lock covers all that belongs to it.
- * Results are libfabric's: 0, or a negative error. */
+/* The objects of the libfabric provider `cxlpool`.
+ * A domain's lock guards all its objects. Functions return 0 or a negative libfabric error. */
 #ifndef MG_CXL_PROVIDER_OBJECTS_H
 #define MG_CXL_PROVIDER_OBJECTS_H
 
@@ -15,7 +15,7 @@
 enum { MG_INJECT_BYTES = 224 };
 
 typedef struct mg_pool_address {
-    uint64_t pool;     /* its identity */
+    uint64_t pool;     /* the header's `identity` */
     uint64_t endpoint; /* the id of an empty object that lasts as long as the endpoint */
 } mg_pool_address;
 
@@ -36,7 +36,7 @@ typedef struct mg_pool_domain {
     unsigned children;
 } mg_pool_domain;
 
-/* What an endpoint is bound to. It cannot be closed before that. */
+/* The common part of an address vector, queue or counter. It cannot be closed while it is bound. */
 typedef struct mg_pool_part {
     mg_pool_domain *domain;
     unsigned users;
@@ -52,7 +52,7 @@ typedef struct mg_pool_table {
 typedef struct mg_pool_queue {
     struct fid_cq fid;
     mg_pool_part part;
-    struct fi_cq_err_entry *entries; /* a circle */
+    struct fi_cq_err_entry *entries; /* a circular buffer */
     size_t first, count, room, entry_bytes;
     bool overrun;
 } mg_pool_queue;
@@ -63,8 +63,8 @@ typedef struct mg_pool_counter {
     uint64_t value, errors;
 } mg_pool_counter;
 
-/* A message of one frame is eager. A longer one is offered, and goes when a receive has cleared it.
- * Each frame's words follow its name. */
+/* A message that fits in one frame is eager. A longer one is a rendezvous: OFFER is its RTS, and
+ * CLEAR its CTS. The comments list each kind's `words`. */
 enum mg_frame_kind {
     MG_FRAME_NONE,
     MG_FRAME_SHORT,   /* tag, data, and the bytes themselves */
@@ -77,41 +77,41 @@ enum mg_frame_kind {
     MG_FRAME_RECEIPT, /* their token, error */
 };
 
-/* The rest of a frame's `kind`. */
+/* The other bits of a frame's `kind`. */
 enum {
     MG_FRAME_KINDS = 0xff,
     MG_FRAME_TAGGED = 0x100,
     MG_FRAME_HAS_DATA = 0x200,
-    MG_FRAME_SHORT_SHIFT = 16, /* its length */
+    MG_FRAME_SHORT_SHIFT = 16, /* the length of a short message */
     MG_FRAME_SHORT_BYTES = 32,
 };
 
-/* An operation of the program's, or an answer to one of a peer's. */
+/* An operation of the program, or a reply to a peer's operation. */
 typedef struct mg_transfer {
-    TAILQ_ENTRY(mg_transfer) link; /* among the posted receives, or in its peer's line */
-    struct mg_pool_peer *peer;     /* null in a receive from anyone */
+    TAILQ_ENTRY(mg_transfer) link; /* in the posted queue, or in its peer's send queue */
+    struct mg_pool_peer *peer;     /* null in a receive from any source */
     enum mg_frame_kind sends, awaits;
-    uint64_t flags; /* FI_SEND and such, with the operation's own; 0 in an answer */
+    uint64_t flags; /* FI_SEND and so on, and the operation's flags; 0 in a reply */
     void *context;
     char *buffer;
     uint64_t bytes, done, excess;
     uint64_t tag, ignore, data, key, offset;
     uint64_t token, their_token;
-    bool reads_region;         /* it answers a read, from `key` */
-    int error;                 /* that a receipt tells of */
-    struct mg_transfer *whole; /* the buffer for many messages that this is a part of */
-    unsigned parts;            /* of such a buffer, that are still arriving */
-    bool is_retired;           /* such a buffer takes no more */
+    bool reads_region;         /* this is the reply to an RMA read of region `key` */
+    int error;                 /* the error that a receipt carries */
+    struct mg_transfer *whole; /* the FI_MULTI_RECV buffer that this is a part of */
+    unsigned parts;            /* in such a buffer: the parts that are still arriving */
+    bool is_retired;           /* such a buffer accepts no more messages */
 } mg_transfer;
 
 TAILQ_HEAD(mg_transfers, mg_transfer);
 
-/* A message that no receive has yet. */
+/* An unexpected message. */
 typedef struct mg_arrival {
     TAILQ_ENTRY(mg_arrival) link;
     struct mg_pool_peer *peer;
     uint64_t flags, tag, data, bytes;
-    uint64_t token; /* of an offer, which has no payload */
+    uint64_t token; /* non-zero for an RTS, which has no payload */
     void *claimant;
     char payload[];
 } mg_arrival;
@@ -120,15 +120,15 @@ TAILQ_HEAD(mg_arrivals, mg_arrival);
 
 typedef struct mg_pool_peer {
     uint64_t id;
-    mg_ring out, in; /* each with no object until its first use */
+    mg_ring out, in; /* each has no object until its first use */
     struct mg_transfers line;
-    int lost; /* the error that its operations get */
+    int lost; /* once the peer is lost, the error that its operations get */
     LIST_ENTRY(mg_pool_peer) talking, waiting;
 } mg_pool_peer;
 
 typedef struct mg_pool_side {
     mg_pool_queue *queue;
-    uint64_t flags; /* of the calls that take none */
+    uint64_t flags; /* the flags of calls that take none */
     bool is_selective;
 } mg_pool_side;
 
@@ -144,11 +144,11 @@ typedef struct mg_pool_endpoint {
     bool is_enabled, is_directed, serves_mpi;
     size_t least_room; /* FI_OPT_MIN_MULTI_RECV */
     mg_object name;
-    int failure; /* for good */
+    int failure; /* a permanent error, or 0 */
 
     mg_map peers;                      /* by id */
-    LIST_HEAD(, mg_pool_peer) talkers; /* those with a ring to here */
-    LIST_HEAD(, mg_pool_peer) waiters; /* those whose line is not empty */
+    LIST_HEAD(, mg_pool_peer) talkers; /* the peers that have a ring to this endpoint */
+    LIST_HEAD(, mg_pool_peer) waiters; /* the peers whose send queue is not empty */
     uint64_t news[MG_POOL_MOST_HOSTS];
     uint64_t idle_polls, searched_at, checked_at, yielded_at;
     unsigned eager_yields;
@@ -162,10 +162,10 @@ typedef struct mg_pool_endpoint {
 
 static const uint64_t mg_counted_kinds[MG_COUNTED_KINDS] = {FI_SEND, FI_RECV, FI_READ, FI_WRITE};
 
-/* The libfabric error for a status of the arena's, whose message it prints. */
+/* Prints the thread's message, and turns an MPI error class into a libfabric error. */
 int mg_provider_error(int status);
-/* Makes each call that a table of operations lacks fail with FI_ENOSYS. The table
- * begins with its size. */
+/* Makes each missing call in a table of operations return -FI_ENOSYS. The table begins with its
+ * size. */
 void mg_ops_complete(void *table);
 
 #define MG_COMPLETE_OPS(...)                                                                       \
@@ -176,9 +176,9 @@ void mg_ops_complete(void *table);
             mg_ops_complete(tables[i]);                                                            \
     }
 
-/* Takes the lock, and counts a child of the domain. */
+/* Takes the domain's lock, and counts the part as a child of the domain. */
 void mg_part_init(mg_pool_part *part, mg_pool_domain *domain);
-/* -FI_EBUSY while an endpoint is bound to it. */
+/* Returns -FI_EBUSY while an endpoint is bound to the part. */
 int mg_part_end(mg_pool_part *part);
 
 static inline uint64_t mg_lesser(uint64_t a, uint64_t b)

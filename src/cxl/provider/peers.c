@@ -9,8 +9,9 @@
 
 #define RINGS_TO "ring-%012" PRIx64 "-"
 
-/* MPICH drops an error that comes inside a collective, and the other ranks then wait for ever. A
- * signal makes its launcher end them, unless another provider's handler makes an exit of it. */
+/* MPICH drops an error inside a collective, and the other ranks then wait for ever. A signal makes
+ * its launcher end them. The handler is reset, since another provider's would turn it into an
+ * exit. */
 static void fail_endpoint(mg_pool_endpoint *endpoint, int status)
 {
     endpoint->failure = -mg_provider_error(status);
@@ -51,7 +52,7 @@ int mg_peer_connect(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
     return -peer->lost;
 }
 
-/* A ring may be gone again by now. */
+/* The ring may have been released since it was seen. */
 static int accept_ring(void *context, const char *name)
 {
     mg_pool_endpoint *endpoint = context;

@@ -13,9 +13,9 @@ enum {
     FRAMES_OF_A_TURN = 32,
     POLLS_OF_A_YIELD = 64,
     SWITCH_NS = 3000,
-    EAGER_YIELDS = 16,   /* since the kernel does not switch at each */
-    SEARCH_NS = 200000,  /* for new rings */
-    CHECK_NS = 10000000, /* of whether one more peer is still there */
+    EAGER_YIELDS = 16,   /* several, since Linux does not switch at every yield */
+    SEARCH_NS = 200000,  /* between searches for new rings */
+    CHECK_NS = 10000000, /* between checks that a peer, each in turn, is still alive */
 };
 
 static int refuse_frame(const mg_pool_endpoint *endpoint, const mg_pool_peer *peer)
@@ -25,7 +25,7 @@ static int refuse_frame(const mg_pool_endpoint *endpoint, const mg_pool_peer *pe
                    endpoint->domain->arena->medium.path, peer->id);
 }
 
-/* Null unless that transfer has said all, to this peer. */
+/* Returns null unless the token's transfer is with this peer, and has sent all its frames. */
 static mg_transfer *find_awaiting(const mg_pool_endpoint *endpoint, const mg_pool_peer *peer,
                                   uint64_t token)
 {
@@ -60,7 +60,7 @@ static int take_data(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_fr
     return MPI_SUCCESS;
 }
 
-/* Each frame is checked for the whole write, so one that does not fit changes nothing. */
+/* Each frame checks the bounds of the whole write, so a write that does not fit changes nothing. */
 static int take_write(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_frame *frame)
 {
     const uint64_t bytes = frame->words[2], before = frame->words[5];
@@ -98,7 +98,7 @@ static int take_read(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_fr
     return MPI_SUCCESS;
 }
 
-/* A read gets one only if it has failed. */
+/* A read gets a receipt only if it has failed. */
 static int take_receipt(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_frame *frame)
 {
     mg_transfer *transfer = find_awaiting(endpoint, peer, frame->words[0]);
@@ -163,7 +163,7 @@ static bool listen_to_all(mg_pool_endpoint *endpoint)
     return moved;
 }
 
-/* All that a peer sent before it went is taken first. */
+/* If the peer is gone, first receives all that it sent. */
 static void check_next_peer(mg_pool_endpoint *endpoint)
 {
     const mg_value *found = mg_map_next(&endpoint->peers, &endpoint->next_checked);
@@ -181,7 +181,7 @@ static void check_next_peer(mg_pool_endpoint *endpoint)
         mg_peer_lose(endpoint, peer, FI_EHOSTUNREACH);
 }
 
-/* A yield that took long has let another process run, so there are more ranks than cores. */
+/* A slow yield means that another process ran, so there are more ranks than cores. */
 static bool should_yield(mg_pool_endpoint *endpoint, bool moved, uint64_t now)
 {
     if (endpoint->yielded_at && now - endpoint->yielded_at > SWITCH_NS)

@@ -6,7 +6,7 @@
 #include "cxl/provider/domain.h"
 #include "cxl/provider/peers.h"
 
-/* So that a long transfer leaves time to receive. */
+/* The limit keeps a long transfer from starving the receives. */
 enum { FRAMES_OF_A_TURN = 16 };
 
 static mg_frame make_frame(const mg_transfer *self)
@@ -43,7 +43,7 @@ static mg_frame make_frame(const mg_transfer *self)
     }
 }
 
-/* False if the ring has no room. After the last frame, `sends` is none. */
+/* Returns false if the ring has no room. After the last frame, `sends` is MG_FRAME_NONE. */
 static bool send_frame(const mg_pool_endpoint *endpoint, mg_transfer *self)
 {
     /* The program may have closed the region since the last frame. */
@@ -121,8 +121,8 @@ static void choose_frames(mg_transfer *self)
     }
 }
 
-/* What is injected goes at once or not at all. A copy would wait for the program's next call, which
- * its receiver may be keeping it from. */
+/* An inject goes at once or not at all. A buffered copy would be sent only at the program's next
+ * call, which may never come if the program is waiting for the receiver. */
 static int inject(mg_pool_endpoint *endpoint, mg_transfer *transfer)
 {
     if (!TAILQ_EMPTY(&transfer->peer->line) || !send_frame(endpoint, transfer))

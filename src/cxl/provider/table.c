@@ -24,7 +24,7 @@ static int append(mg_pool_table *self, const mg_pool_address *address)
     return MPI_SUCCESS;
 }
 
-/* All or none, since MPICH takes any count for success. */
+/* Inserts all addresses or none, since MPICH treats any count as success. */
 static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *places,
                   uint64_t flags, void *context)
 {

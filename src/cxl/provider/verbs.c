@@ -1,5 +1,5 @@
-/* libfabric's calls that move data. Each describes a transfer, and all go one way from there. No
- * memory needs a descriptor. */
+/* libfabric's data transfer calls.
+ * Each describes its transfer and passes it to `make`. No memory needs a descriptor. */
 #include "cxl/provider/endpoint.h"
 #include "cxl/provider/matching.h"
 #include "cxl/provider/peers.h"
@@ -16,7 +16,7 @@
 #define WRITE (FI_RMA | FI_WRITE)
 #define READ (FI_RMA | FI_READ)
 
-/* Where a call's flags come from. */
+/* Where a call's flags come from: the endpoint's defaults, its argument, or fi_inject. */
 enum manner { USUAL, GIVEN, INJECTED };
 
 typedef struct call {

@@ -4,13 +4,13 @@
 
 #include "mpich/insides.h"
 
-/* The memory that an access may need. */
+/* The scratch buffers that an access may need. */
 enum scrap { RUNS, SOURCE, EXPECTED, BEFORE, AFTER, WIDE, SCRAPS };
 
 typedef struct job {
     mg_pooled *window;
     const mg_access *access;
-    MPI_Count bytes, given; /* of the target that it reaches, and of the source */
+    MPI_Count bytes, given; /* the bytes accessed at the target, and the bytes in the source */
     mg_blocks blocks;
     struct iovec one;
     void *scraps[SCRAPS];
@@ -36,7 +36,7 @@ static MPI_Count first_byte(MPI_Datatype type)
     return lower;
 }
 
-/* As much as fits in an MPI_Count. */
+/* The result saturates at the largest MPI_Count. */
 static MPI_Count bytes_of(MPI_Count count, MPI_Datatype type)
 {
     MPI_Count bytes = 0;
@@ -105,7 +105,7 @@ static int locate(job *self)
     return MPI_SUCCESS;
 }
 
-/* Null unless the buffer's bytes lie in a row in the host's memory. It may begin at MPI_BOTTOM. */
+/* Returns null unless the buffer is contiguous host memory. Its start may be MPI_BOTTOM. */
 static char *as_run(const mg_buffer *buffer)
 {
     if (!mg_mpich_is_run(buffer->type))
@@ -161,7 +161,8 @@ static int reduce(const job *self, const mg_buffer *from, const mg_buffer *into)
                : MPI_SUCCESS;
 }
 
-/* A pair of a value and an index has gaps, which its packed form lacks. */
+/* A value-and-index pair has padding that its packed form lacks, so it is unpacked to be
+ * reduced. */
 static int combine(job *self, const char *source, char *current)
 {
     const MPI_Datatype element = mg_mpich_element(self->access->type);
@@ -188,7 +189,7 @@ static int combine(job *self, const char *source, char *current)
     return pack(self, &into, current);
 }
 
-/* Under the target's lock. The result may be the source's buffer. */
+/* The caller holds the target's update lock. The result buffer may be the source buffer. */
 static int update(job *self, const char *source, const char *expected, char *before, char *after)
 {
     const mg_access *access = self->access;

@@ -1,4 +1,4 @@
-/* An access to a window in the pool, done by its origin alone. */
+/* Carries out an RMA operation on a window in the pool, with no help from the target. */
 #ifndef MG_MPICH_RMA_ACCESS_H
 #define MG_MPICH_RMA_ACCESS_H
 
@@ -10,14 +10,14 @@ typedef struct mg_buffer {
     MPI_Datatype type;
 } mg_buffer;
 
-/* Its arguments have been checked. A buffer that it lacks is null. */
+/* An operation whose arguments have been checked. A buffer that it does not have is null. */
 typedef struct mg_access {
     int rank;
     MPI_Aint displacement;
     MPI_Count count;
     MPI_Datatype type;
     const mg_buffer *source, *result;
-    MPI_Op op; /* of an atomic one; else 0 */
+    MPI_Op op; /* 0 unless the operation is atomic */
     const mg_buffer *expected;
 } mg_access;
 

@@ -1,5 +1,6 @@
-/* The calls that access a window. On one in the pool, MPICH's own call goes to MPI_PROC_NULL, which
- * checks its arguments and gives a completed request. An empty get then checks the target and the
+/* Replaces MPI's RMA communication calls.
+ * For a window in the pool, MPICH's own call runs with MPI_PROC_NULL as its target, which checks
+ * the arguments and gives a completed request. An empty get then checks the target and the
  * epoch. */
 #include "mpich/rma/access.h"
 
@@ -23,7 +24,7 @@ static int finish(mg_pooled *window, const char *call, MPI_Request *request,
 
 #define LIST(...) __VA_ARGS__
 
-/* `arguments` has RANK for the target, and the rest describes the access after its displacement. */
+/* `arguments` has RANK for the target. The rest are mg_access's fields after the displacement. */
 #define RANK (window ? MPI_PROC_NULL : target_rank)
 #define ACCESS(name, parameters, arguments, request, ...)                                          \
     MG_STAND_IN(name)                                                                              \
@@ -37,7 +38,7 @@ static int finish(mg_pooled *window, const char *call, MPI_Request *request,
                             &(mg_access){target_rank, target_disp, __VA_ARGS__});                  \
     }
 
-/* A call, its form with a request, and both with large counts. */
+/* Defines a call, its request-based form, and the large-count forms of both. */
 #define FOUR(name, request_name, parameters, arguments, ...)                                       \
     ACCESS(name, (parameters(int), MPI_Win win), (arguments, win), NULL, __VA_ARGS__)              \
     ACCESS(name##_c, (parameters(MPI_Count), MPI_Win win), (arguments, win), NULL, __VA_ARGS__)    \

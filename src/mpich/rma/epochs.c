@@ -1,6 +1,6 @@
-/* The synchronising calls on windows in the pool. An access is complete when it returns, so what is
- * left to them is the locks and posts, and the meeting of the owner's loads and stores with the
- * pool where MPI's separate memory model asks for it. */
+/* Replaces MPI's RMA synchronisation calls for windows in the pool.
+ * An access is complete when it returns. So these calls only lock and post, and synchronise the
+ * owner's cache with the pool where MPI's separate memory model requires it. */
 #include "mpich/rma/windows.h"
 
 static int settle(mg_pooled *self, const char *site, int code)
@@ -36,8 +36,9 @@ static void with_each(mg_pooled *self, MPI_Group group, void (*act)(mg_window *,
     PMPI_Group_free(&all);
 }
 
-/* With MPI_MODE_NOCHECK, MPICH asks nothing of the other side. It only counts posts, whoever's they
- * are, so its own MPI_Win_start could pass on that of a later epoch. */
+/* With MPI_MODE_NOCHECK, MPICH does not wait for the other side, and our posts do instead. MPICH
+ * counts posts from all ranks together, so its MPI_Win_start could return on a later epoch's
+ * post. */
 static int unchecked(const mg_pooled *self, int modes)
 {
     return self ? modes | MPI_MODE_NOCHECK : modes;
@@ -146,8 +147,8 @@ int PMPI_Win_unlock_all(MPI_Win win)
     return code;
 }
 
-/* A flush has nothing to wait for, so MPICH's own is only for the errors. Without a rank, any lock
- * will do. */
+/* A flush has nothing to wait for, so MPICH's own is called only to report errors. With no `rank`,
+ * any lock will do. */
 static bool can_skip(MPI_Win win, const int *rank)
 {
     const mg_pooled *self = mg_pooled_find(win);

@@ -61,7 +61,8 @@ static int enrol(mg_pooled *self)
     return status;
 }
 
-/* MPICH would free the memory of a window that it had allocated. */
+/* The flavour is changed back, since MPICH would free the memory of a window that it had
+ * allocated. */
 static void strike_off(const mg_pooled *self)
 {
     mg_mpich_relabel(self->handle, MPI_WIN_FLAVOR_CREATE, MPI_WIN_UNIFIED);
@@ -87,7 +88,7 @@ void mg_pooled_poll(const mg_pooled *self)
         make_progress(self);
 }
 
-/* Who has the lock may be waiting for a message of this rank's. */
+/* The lock's holder may be waiting for a message from this rank. */
 static void pause_for_lock(void *context, uint32_t polls)
 {
     make_progress(context);
@@ -123,7 +124,7 @@ static void destroy(mg_pooled *self)
     free(self);
 }
 
-/* Once all have agreed, every rank's tickets are cleared. */
+/* After the last agreement, every rank has cleared its lock tickets. */
 static int share_memory(mg_pooled *self, mg_bootstrap *company, uint64_t own_bytes, MPI_Aint unit)
 {
     int rank, size;
@@ -228,8 +229,8 @@ int PMPI_Win_allocate_c(MPI_Aint size, MPI_Aint disp_unit, MPI_Info info, MPI_Co
                : mg_stock_Win_allocate_c(size, disp_unit, info, comm, baseptr, win);
 }
 
-/* Another thread may get the handle as soon as MPICH has freed it. The pages stay until the last
- * rank has let go of them. */
+/* Unregister first, since another thread may get the handle as soon as MPICH has freed it. The
+ * pages stay until the last rank has released them. */
 MG_STAND_IN(Win_free)
 int PMPI_Win_free(MPI_Win *win)
 {
@@ -245,8 +246,8 @@ int PMPI_Win_free(MPI_Win *win)
     return code;
 }
 
-/* Programs fill a new window by plain stores, and then only meet in a barrier. The separate model
- * does not allow that, but a line that stayed dirty would be written back over a later put. */
+/* Programs often fill a new window by plain stores, followed only by a barrier. The separate model
+ * does not allow that, but we flush anyway: a dirty line would be written back over a later put. */
 MG_STAND_IN(Barrier)
 int PMPI_Barrier(MPI_Comm comm)
 {

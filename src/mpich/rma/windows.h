@@ -1,7 +1,8 @@
-/* MPI_Win_allocate's windows in the CXL pool. Each is a window of MPICH's over the rank's segment.
- * That checks the arguments and keeps the epochs, but moves no data and takes no lock.
+/* Puts the windows of MPI_Win_allocate in the CXL pool.
+ * Each is also an MPICH window over the rank's segment. MPICH checks the arguments and tracks the
+ * epochs, but moves no data and takes no lock.
  *
- * These files stand in for some of MPICH's public calls. graft.mk renames each that they use. */
+ * The files here replace some of MPICH's public calls, and graft.mk renames the originals. */
 #ifndef MG_MPICH_RMA_WINDOWS_H
 #define MG_MPICH_RMA_WINDOWS_H
 
@@ -9,7 +10,7 @@
 
 #include "cxl/window.h"
 
-/* Declares MPICH's own call as mg_stock_NAME, and makes MPI_NAME the PMPI_NAME that follows. */
+/* Declares MPICH's own call as mg_stock_NAME, and makes MPI_NAME an alias of our PMPI_NAME. */
 #define MG_STAND_IN(name)                                                                          \
     extern __typeof__(PMPI_##name) mg_stock_##name;                                                \
     extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)));
@@ -20,17 +21,18 @@ typedef struct mg_pooled {
     mg_window memory;
     MPI_Win handle;
     MPI_Comm comm;
-    MPI_Aint *units;         /* of each rank's displacements */
-    enum mg_locking *locked; /* each rank, by this one */
+    MPI_Aint *units;         /* each rank's displacement unit */
+    enum mg_locking *locked; /* how this rank has locked each target */
     atomic_int locks;
-    atomic_bool has_settled; /* in a synchronising call */
+    atomic_bool has_settled; /* a synchronisation call has flushed the segment */
 } mg_pooled;
 
-/* Null for any other window, or handle. */
+/* Returns null unless the handle is a window in the pool. */
 mg_pooled *mg_pooled_find(MPI_Win handle);
-/* Now and then makes the progress that a program which spins on a window counts on. */
+/* Drives MPI's progress every so many calls, since a program that spins on a window relies on
+ * it. */
 void mg_pooled_poll(const mg_pooled *self);
-/* Gives an error class, with the thread's message, to the window's handler. */
+/* Raises an error class, with the thread's message, through the window's error handler. */
 int mg_pooled_raise(const mg_pooled *self, const char *call, int status);
 
 #endif
