@@ -44,24 +44,24 @@ static void set_hold(mg_arena *self, mg_hold *hold, uint64_t index, enum mg_hold
 
 static int take_id(mg_arena *self, uint64_t *id)
 {
-    mg_tally tally = mg_seat_tally(&self->medium, self->host.seat);
-    if (++tally.serial >> MG_SERIAL_BITS)
+    mg_seat_counters counters = mg_seat_read_counters(&self->medium, self->host.seat);
+    if (++counters.serial >> MG_SERIAL_BITS)
         return MG_FAIL(MPI_ERR_OTHER, "the pool %s has run out of ids, or is damaged",
                        self->medium.path);
-    mg_seat_set_tally(&self->medium, self->host.seat, &tally);
-    *id = (self->host.seat + 1) << MG_SERIAL_BITS | tally.serial;
+    mg_seat_write_counters(&self->medium, self->host.seat, &counters);
+    *id = (self->host.seat + 1) << MG_SERIAL_BITS | counters.serial;
     return MPI_SUCCESS;
 }
 
-static void lower_tally(mg_arena *self)
+static void trim_hold_table(mg_arena *self)
 {
-    mg_tally tally = mg_seat_tally(&self->medium, self->host.seat);
-    for (mg_hold last; tally.used; tally.used--) {
-        mg_medium_read(&self->medium, own_hold_at(self, tally.used - 1), &last, sizeof last);
+    mg_seat_counters counters = mg_seat_read_counters(&self->medium, self->host.seat);
+    for (mg_hold last; counters.used; counters.used--) {
+        mg_medium_read(&self->medium, own_hold_at(self, counters.used - 1), &last, sizeof last);
         if (last.holder)
             break;
     }
-    mg_seat_set_tally(&self->medium, self->host.seat, &tally);
+    mg_seat_write_counters(&self->medium, self->host.seat, &counters);
 }
 
 void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes)
@@ -74,19 +74,19 @@ void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes)
  * expired, or their writer died halfway. */
 static int sweep(mg_arena *self)
 {
-    const uint64_t used = mg_seat_tally(&self->medium, self->host.seat).used;
+    const uint64_t used = mg_seat_read_counters(&self->medium, self->host.seat).used;
     MG_TRY(mg_survey_take(&self->survey, &self->medium, MG_ALL_SEATS));
     uint64_t cleaned = 0;
     bool *stays = calloc(used + 1, sizeof *stays);
     if (!stays)
         return MG_NO_MEMORY();
     for (size_t i = 0; i < self->survey.count; i++) {
-        const mg_finding *each = &self->survey.findings[i];
+        const mg_survey_entry *each = &self->survey.entries[i];
         const uint64_t holder = mg_hold_holder(&each->hold);
         if (each->seat != self->host.seat || each->index >= used)
             continue;
-        stays[each->index] = mg_hold_state(&each->hold) == MG_HOLD_BEQUEATHED ||
-                             holder == self->self || mg_medium_is_locked(&self->medium, holder);
+        stays[each->index] = mg_hold_state(&each->hold) == MG_HOLD_LINKED || holder == self->self ||
+                             mg_medium_is_locked(&self->medium, holder);
         if (stays[each->index] || mg_hold_state(&each->hold) != MG_HOLD_FIRM ||
             each->hold.id == cleaned)
             continue;
@@ -98,7 +98,7 @@ static int sweep(mg_arena *self)
         if (!stays[index])
             set_hold(self, &(mg_hold){0}, index, MG_HOLD_FREE, 0);
     free(stays);
-    lower_tally(self);
+    trim_hold_table(self);
     return MPI_SUCCESS;
 }
 
@@ -156,14 +156,14 @@ void mg_arena_close(mg_arena *self)
 /* Publishes a tentative hold. `used` must rise first, or other hosts would not read that far. */
 static int claim(mg_arena *self, mg_hold *hold, uint32_t *index)
 {
-    mg_tally tally = mg_seat_tally(&self->medium, self->host.seat);
-    bool *taken = calloc(tally.used + 1, sizeof *taken);
+    mg_seat_counters counters = mg_seat_read_counters(&self->medium, self->host.seat);
+    bool *taken = calloc(counters.used + 1, sizeof *taken);
     if (!taken)
         return MG_NO_MEMORY();
     for (size_t i = 0; i < self->survey.count; i++)
-        if (self->survey.findings[i].seat == self->host.seat &&
-            self->survey.findings[i].index < tally.used)
-            taken[self->survey.findings[i].index] = true;
+        if (self->survey.entries[i].seat == self->host.seat &&
+            self->survey.entries[i].index < counters.used)
+            taken[self->survey.entries[i].index] = true;
     for (*index = 0; taken[*index];)
         ++*index;
     free(taken);
@@ -172,8 +172,8 @@ static int claim(mg_arena *self, mg_hold *hold, uint32_t *index)
                        "the pool %s is full: this host has %" PRIu32
                        " objects, the most at this size",
                        self->medium.path, *index);
-    tally.used += *index == tally.used;
-    mg_seat_set_tally(&self->medium, self->host.seat, &tally);
+    counters.used += *index == counters.used;
+    mg_seat_write_counters(&self->medium, self->host.seat, &counters);
     /* An expired linked hold may lie there, and a mix of old and new words must not look valid. */
     set_hold(self, &(mg_hold){0}, *index, MG_HOLD_FREE, 0);
     hold->check = mg_pool_check(self->medium.header.identity, hold, 6);
@@ -181,10 +181,10 @@ static int claim(mg_arena *self, mg_hold *hold, uint32_t *index)
     return MPI_SUCCESS;
 }
 
-static bool is_contested(const mg_survey *survey, const mg_hold *mine)
+static bool has_conflict(const mg_survey *survey, const mg_hold *mine)
 {
     for (size_t i = 0; i < survey->count; i++) {
-        const mg_hold *other = &survey->findings[i].hold;
+        const mg_hold *other = &survey->entries[i].hold;
         const bool overlaps = mine->pages && other->pages &&
                               other->page < mine->page + mine->pages &&
                               mine->page < other->page + other->pages;
@@ -199,7 +199,7 @@ static int propose(mg_arena *self, mg_hold *hold, uint64_t bytes, bool creates)
 {
     uint64_t most;
     MG_TRY(mg_survey_take(&self->survey, &self->medium, MG_ALL_SEATS));
-    const mg_finding *known = mg_survey_find(&self->survey, hold->name);
+    const mg_survey_entry *known = mg_survey_find(&self->survey, hold->name);
     if (creates == (known != NULL))
         return MG_FAIL(MPI_ERR_NAME, "the pool %s has %s object %s", self->medium.path,
                        known ? "another" : "no", hold->name);
@@ -227,15 +227,15 @@ static int try_to_hold(mg_arena *self, mg_hold *hold, uint64_t bytes, bool creat
     MG_TRY(propose(self, hold, bytes, creates));
     MG_TRY(claim(self, hold, &index));
     const int status = mg_survey_take(&self->survey, &self->medium, MG_ALL_SEATS);
-    const mg_finding *witness = creates ? NULL : mg_survey_find(&self->survey, hold->name);
-    if (status != MPI_SUCCESS || is_contested(&self->survey, hold) || (!creates && !witness)) {
+    const mg_survey_entry *existing = creates ? NULL : mg_survey_find(&self->survey, hold->name);
+    if (status != MPI_SUCCESS || has_conflict(&self->survey, hold) || (!creates && !existing)) {
         set_hold(self, &(mg_hold){0}, index, MG_HOLD_FREE, 0);
         return status == MPI_SUCCESS ? MPI_ERR_PENDING : status;
     }
     set_hold(self, hold, index, MG_HOLD_FIRM, self->self);
-    mg_tally tally = mg_seat_tally(&self->medium, self->host.seat);
-    tally.news += creates;
-    mg_seat_set_tally(&self->medium, self->host.seat, &tally);
+    mg_seat_counters counters = mg_seat_read_counters(&self->medium, self->host.seat);
+    counters.created += creates;
+    mg_seat_write_counters(&self->medium, self->host.seat, &counters);
     *object = (mg_object){hold->id, (uint64_t)hold->page * MG_POOL_PAGE,
                           (uint64_t)hold->pages * MG_POOL_PAGE, index};
     return MPI_SUCCESS;
@@ -291,16 +291,16 @@ int mg_arena_attach(mg_arena *self, const char *name, mg_object *object)
 }
 
 /* If `enter` fails, a later sweep frees the hold. */
-void mg_arena_release(mg_arena *self, mg_object *object, uint64_t heir)
+void mg_arena_release(mg_arena *self, mg_object *object, uint64_t linked_id)
 {
     mg_hold hold;
     if (!object->id)
         return;
     if (enter(self) == MPI_SUCCESS) {
         mg_medium_read(&self->medium, own_hold_at(self, object->index), &hold, sizeof hold);
-        set_hold(self, heir ? &hold : &(mg_hold){0}, object->index,
-                 heir ? MG_HOLD_BEQUEATHED : MG_HOLD_FREE, heir);
-        lower_tally(self);
+        set_hold(self, linked_id ? &hold : &(mg_hold){0}, object->index,
+                 linked_id ? MG_HOLD_LINKED : MG_HOLD_FREE, linked_id);
+        trim_hold_table(self);
     }
     leave(self, MPI_SUCCESS);
     *object = (mg_object){0};
@@ -312,7 +312,7 @@ bool mg_arena_is_gone(mg_arena *self, uint64_t id)
     pthread_mutex_lock(&self->lock);
     bool gone = mg_survey_take(&self->survey, &self->medium, seat) == MPI_SUCCESS;
     for (size_t i = 0; gone && i < self->survey.count; i++) {
-        const mg_hold *hold = &self->survey.findings[i].hold;
+        const mg_hold *hold = &self->survey.entries[i].hold;
         if (hold->id == id && mg_hold_state(hold) == MG_HOLD_FIRM)
             gone = seat == self->host.seat && mg_hold_holder(hold) != self->self &&
                    !mg_medium_is_locked(&self->medium, mg_hold_holder(hold));
@@ -321,28 +321,28 @@ bool mg_arena_is_gone(mg_arena *self, uint64_t id)
     return gone;
 }
 
-int mg_arena_collect(mg_arena *self, const char *prefix, uint64_t news[],
+int mg_arena_collect(mg_arena *self, const char *prefix, uint64_t seen[],
                      int (*found)(void *context, const char *name), void *context)
 {
     const mg_lines *lines = &self->medium.lines;
     const uint64_t seats = self->medium.header.hosts,
-                   first = mg_seat_at(0) + offsetof(mg_seat, tally.news);
+                   first = mg_seat_at(0) + offsetof(mg_seat, counters.created);
     mg_survey survey = {0};
     int status = MPI_SUCCESS;
     for (uint64_t seat = 0; seat < seats; seat++)
-        mg_lines_invalidate(lines, first + seat * sizeof(mg_seat), sizeof *news);
+        mg_lines_invalidate(lines, first + seat * sizeof(mg_seat), sizeof *seen);
     mg_lines_refresh(lines, "news");
     for (uint64_t seat = 0; status == MPI_SUCCESS && seat < seats; seat++) {
         const uint64_t now = __atomic_load_n(
             (uint64_t *)(lines->base + first + seat * sizeof(mg_seat)), __ATOMIC_ACQUIRE);
-        if (now == news[seat])
+        if (now == seen[seat])
             continue;
         status = mg_survey_take(&survey, &self->medium, seat);
         for (size_t i = 0; status == MPI_SUCCESS && i < survey.count; i++)
-            if (mg_hold_state(&survey.findings[i].hold) != MG_HOLD_TENTATIVE &&
-                !strncmp(survey.findings[i].hold.name, prefix, strlen(prefix)))
-                status = found(context, survey.findings[i].hold.name);
-        news[seat] = now;
+            if (mg_hold_state(&survey.entries[i].hold) != MG_HOLD_TENTATIVE &&
+                !strncmp(survey.entries[i].hold.name, prefix, strlen(prefix)))
+                status = found(context, survey.entries[i].hold.name);
+        seen[seat] = now;
     }
     mg_survey_destroy(&survey);
     return status;

@@ -37,13 +37,13 @@ int mg_arena_attach(mg_arena *self, const char *name, mg_object *object);
  * cache would later be evicted into the next user's data. */
 void mg_arena_clean(const mg_arena *self, uint64_t at, uint64_t bytes);
 /* If `linked_id` is not 0, the hold stays for as long as the object with that id exists. */
-void mg_arena_release(mg_arena *self, mg_object *object, uint64_t heir);
+void mg_arena_release(mg_arena *self, mg_object *object, uint64_t linked_id);
 
 /* True if the object's creator has released it, or has been found dead. */
 bool mg_arena_is_gone(mg_arena *self, uint64_t id);
 /* Calls `found` for each name with this prefix, on each host that has made an object since the last
  * call. `seen` remembers that: it has one counter for each seat, which starts at 0. */
-int mg_arena_collect(mg_arena *self, const char *prefix, uint64_t news[],
+int mg_arena_collect(mg_arena *self, const char *prefix, uint64_t seen[],
                      int (*found)(void *context, const char *name), void *context);
 
 #endif

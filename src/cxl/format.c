@@ -24,7 +24,7 @@ static int check_unused(mg_medium *medium)
     int status = mg_survey_take(&survey, medium, MG_ALL_SEATS);
     for (size_t i = 0; status == MPI_SUCCESS && i < survey.count; i++) {
         mg_card card;
-        if (mg_seat_card(medium, survey.findings[i].seat, &card) && card.kernel != medium->kernel)
+        if (mg_seat_card(medium, survey.entries[i].seat, &card) && card.kernel != medium->kernel)
             status =
                 MG_FAIL(MPI_ERR_FILE_IN_USE,
                         "the pool %s is in use by the host %s; if that is down, reclaim it first",

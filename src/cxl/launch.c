@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-__attribute__((constructor)) static void show_provider(void)
+__attribute__((constructor)) static void add_provider_path(void)
 {
     static const char anchor;
     const char *others = getenv("FI_PROVIDER_PATH");

@@ -42,25 +42,25 @@ typedef struct mg_card {
     uint64_t unused, check;
 } mg_card;
 
-typedef struct mg_tally {
-    uint64_t serial; /* the last serial number that was issued */
-    uint64_t used;   /* the hold table is free from this index on */
-    uint64_t news;   /* the number of objects created, which other hosts poll */
+typedef struct mg_seat_counters {
+    uint64_t serial;  /* the last serial number that was issued */
+    uint64_t used;    /* the hold table is free from this index on */
+    uint64_t created; /* the number of objects created, which other hosts poll */
     uint64_t unused[5];
-} mg_tally;
+} mg_seat_counters;
 
 /* `claim` and `closed` are written only while hosts compete for the seat. */
 typedef struct mg_seat {
-    uint64_t knocked[8], closed[8];
+    uint64_t claim[8], closed[8];
     mg_card card;
-    mg_tally tally;
+    mg_seat_counters counters;
 } mg_seat;
 
 enum mg_hold_state {
     MG_HOLD_FREE,
     MG_HOLD_TENTATIVE, /* keeps other hosts off while this one checks for conflicts */
     MG_HOLD_FIRM,
-    MG_HOLD_BEQUEATHED, /* `holder` is an object's id; the hold lasts while that exists */
+    MG_HOLD_LINKED, /* `holder` is an object's id; the hold lasts while that exists */
 };
 
 typedef struct mg_hold {

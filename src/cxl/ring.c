@@ -53,21 +53,21 @@ static uint64_t whole_lines(uint64_t bytes)
 }
 
 /* A range of the ring as two ranges of the pool, since it may wrap. */
-typedef struct stretches {
+typedef struct pool_ranges {
     uint64_t at[2], bytes[2];
-} stretches;
+} pool_ranges;
 
-static stretches locate(const mg_ring *ring, uint64_t ahead, uint64_t bytes)
+static pool_ranges locate(const mg_ring *ring, uint64_t ahead, uint64_t bytes)
 {
     const uint64_t start = ring->object.at + MG_CACHE_LINE, past = ring->place + ahead;
     const uint64_t place = past < ring->capacity ? past : past - ring->capacity;
     const uint64_t first = bytes < ring->capacity - place ? bytes : ring->capacity - place;
-    return (stretches){{start + place, start}, {first, bytes - first}};
+    return (pool_ranges){{start + place, start}, {first, bytes - first}};
 }
 
 static void stream(const mg_ring *ring, uint64_t ahead, const char *data, uint64_t bytes)
 {
-    const stretches where = locate(ring, ahead, bytes);
+    const pool_ranges where = locate(ring, ahead, bytes);
     mg_lines_stream(ring->lines, where.at[0], data, where.bytes[0]);
     if (where.bytes[1])
         mg_lines_stream(ring->lines, where.at[1], data + where.bytes[0], where.bytes[1]);
@@ -123,7 +123,7 @@ bool mg_ring_look(const mg_ring *ring, mg_frame *frame)
 void mg_ring_take(mg_ring *ring, const mg_frame *frame, void *payload, uint64_t bytes)
 {
     if (bytes) {
-        const stretches where = locate(ring, sizeof *frame, bytes);
+        const pool_ranges where = locate(ring, sizeof *frame, bytes);
         mg_lines_invalidate(ring->lines, where.at[0], where.bytes[0]);
         mg_lines_invalidate(ring->lines, where.at[1], where.bytes[1]);
         mg_lines_refresh(ring->lines, "payload in");

@@ -10,7 +10,7 @@
 #include "util/map.h"
 #include "util/pause.h"
 
-enum { PATIENCE_SECONDS = 60 };
+enum { LOCK_TIMEOUT_SECONDS = 60 };
 
 #define FIELD(seat, name) (mg_seat_at(seat) + offsetof(mg_seat, name))
 
@@ -45,11 +45,11 @@ int mg_host_lock(const mg_medium *medium, const mg_host *host)
          polls++) {
         if (errno != EAGAIN && errno != EACCES)
             return MG_FAIL(MPI_ERR_FILE, "the pool %s cannot be locked: %m", medium->path);
-        if (mg_clock_ns() - began > PATIENCE_SECONDS * MG_NS_PER_SECOND)
+        if (mg_clock_ns() - began > LOCK_TIMEOUT_SECONDS * MG_NS_PER_SECOND)
             return MG_FAIL(
                 MPI_ERR_OTHER,
                 "a process of this host has had the pool %s locked for %d s: is it stopped?",
-                medium->path, PATIENCE_SECONDS);
+                medium->path, LOCK_TIMEOUT_SECONDS);
         mg_pause(polls);
     }
     return MPI_SUCCESS;
@@ -68,17 +68,18 @@ bool mg_seat_card(const mg_medium *medium, uint64_t seat, mg_card *card)
     return is_whole;
 }
 
-mg_tally mg_seat_tally(const mg_medium *medium, uint64_t seat)
+mg_seat_counters mg_seat_read_counters(const mg_medium *medium, uint64_t seat)
 {
-    mg_tally tally;
-    mg_medium_read(medium, FIELD(seat, tally), &tally, sizeof tally);
-    tally.used = tally.used < medium->header.holds ? tally.used : medium->header.holds;
-    return tally;
+    mg_seat_counters counters;
+    mg_medium_read(medium, FIELD(seat, counters), &counters, sizeof counters);
+    counters.used = counters.used < medium->header.holds ? counters.used : medium->header.holds;
+    return counters;
 }
 
-void mg_seat_set_tally(const mg_medium *medium, uint64_t seat, const mg_tally *tally)
+void mg_seat_write_counters(const mg_medium *medium, uint64_t seat,
+                            const mg_seat_counters *counters)
 {
-    mg_medium_write(medium, FIELD(seat, tally), tally, sizeof *tally);
+    mg_medium_write(medium, FIELD(seat, counters), counters, sizeof *counters);
 }
 
 /* This is Lamport's splitter: of the hosts that compete for a seat, at most one wins. If none does,
@@ -90,23 +91,24 @@ static bool take(const mg_medium *medium, uint64_t seat, const mg_host *host)
     mg_medium_read(medium, FIELD(seat, closed), seen, sizeof seen);
     if (seen[0])
         return false;
-    mg_medium_write(medium, FIELD(seat, knocked), mine, sizeof mine);
+    mg_medium_write(medium, FIELD(seat, claim), mine, sizeof mine);
     mg_medium_read(medium, FIELD(seat, closed), seen, sizeof seen);
     if (seen[0])
         return false;
     mg_medium_write(medium, FIELD(seat, closed), mine, sizeof mine);
-    mg_medium_read(medium, FIELD(seat, knocked), seen, sizeof seen);
+    mg_medium_read(medium, FIELD(seat, claim), seen, sizeof seen);
     return seen[0] == mine[0];
 }
 
 /* A card with this name but another `kernel` is from before a reboot, or from another machine of
  * the same name. With `takes_over`, such a seat is reused, but only if it holds nothing. */
-static bool find(const mg_medium *medium, mg_host *host, bool is_heir)
+static bool find(const mg_medium *medium, mg_host *host, bool takes_over)
 {
     mg_card card;
     for (host->seat = 0; host->seat < medium->header.hosts; host->seat++)
         if (mg_seat_card(medium, host->seat, &card) && card.name_hash == host->card.name_hash &&
-            (is_heir ? !mg_seat_tally(medium, host->seat).used : card.kernel == host->card.kernel))
+            (takes_over ? !mg_seat_read_counters(medium, host->seat).used
+                        : card.kernel == host->card.kernel))
             return true;
     return false;
 }
@@ -146,11 +148,11 @@ int mg_host_verify(const mg_medium *medium, const mg_host *host)
 void mg_seat_vacate(const mg_medium *medium, uint64_t seat)
 {
     static const mg_hold blank;
-    mg_tally tally = mg_seat_tally(medium, seat);
+    mg_seat_counters counters = mg_seat_read_counters(medium, seat);
     mg_medium_write(medium, FIELD(seat, card), &blank, sizeof blank);
-    for (; tally.used; tally.used--)
-        mg_medium_write(medium, mg_hold_at(&medium->header, seat, tally.used - 1), &blank,
+    for (; counters.used; counters.used--)
+        mg_medium_write(medium, mg_hold_at(&medium->header, seat, counters.used - 1), &blank,
                         sizeof blank);
-    mg_seat_set_tally(medium, seat, &tally);
+    mg_seat_write_counters(medium, seat, &counters);
     mg_medium_write(medium, FIELD(seat, closed), &blank, sizeof blank);
 }

@@ -22,8 +22,9 @@ int mg_host_verify(const mg_medium *medium, const mg_host *host);
 
 /* Returns false if the seat is empty. The name is made printable. */
 bool mg_seat_card(const mg_medium *medium, uint64_t seat, mg_card *card);
-mg_tally mg_seat_tally(const mg_medium *medium, uint64_t seat);
-void mg_seat_set_tally(const mg_medium *medium, uint64_t seat, const mg_tally *tally);
+mg_seat_counters mg_seat_read_counters(const mg_medium *medium, uint64_t seat);
+void mg_seat_write_counters(const mg_medium *medium, uint64_t seat,
+                            const mg_seat_counters *counters);
 /* Frees the seat and all its holds. Its host must be down. */
 void mg_seat_vacate(const mg_medium *medium, uint64_t seat);
 

@@ -159,7 +159,7 @@ void mg_simulation_evict(mg_simulation *self, uint64_t at, uint64_t bytes)
 }
 
 /* Remembers a random line in or just past this range, and may evict a remembered line. */
-static void stir(mg_simulation *self, uint64_t at, uint64_t bytes)
+static void evict_at_random(mg_simulation *self, uint64_t at, uint64_t bytes)
 {
     if (!self->random)
         return;
@@ -195,7 +195,7 @@ void mg_simulation_stream(mg_simulation *self, uint64_t at, const void *data, ui
         step = bytes - done < MG_CACHE_LINE - skew ? bytes - done : MG_CACHE_LINE - skew;
         stream_line(self, at + done - skew, skew, (const char *)data + done, step);
     }
-    stir(self, at, bytes);
+    evict_at_random(self, at, bytes);
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -221,7 +221,7 @@ void mg_simulation_invalidate(mg_simulation *self, uint64_t at, uint64_t bytes)
         apply_ranges(self);
     self->ranges[self->range_count].at = at;
     self->ranges[self->range_count++].bytes = bytes;
-    stir(self, at, bytes);
+    evict_at_random(self, at, bytes);
     pthread_mutex_unlock(&self->lock);
 }
 

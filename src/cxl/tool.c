@@ -46,27 +46,28 @@ static bool parse_number(const char *text, bool has_unit, uint64_t *number)
 }
 
 /* Only the holder's own machine can tell that it has died. */
-static bool is_abandoned(const mg_medium *medium, const mg_finding *finding)
+static bool is_abandoned(const mg_medium *medium, const mg_survey_entry *entry)
 {
     mg_card card;
-    return mg_hold_state(&finding->hold) != MG_HOLD_BEQUEATHED &&
-           mg_seat_card(medium, finding->seat, &card) && card.kernel == medium->kernel &&
-           !mg_medium_is_locked(medium, mg_hold_holder(&finding->hold));
+    return mg_hold_state(&entry->hold) != MG_HOLD_LINKED &&
+           mg_seat_card(medium, entry->seat, &card) && card.kernel == medium->kernel &&
+           !mg_medium_is_locked(medium, mg_hold_holder(&entry->hold));
 }
 
 static void list_seats(const mg_medium *medium, const mg_survey *survey)
 {
     for (uint64_t seat = 0; seat < medium->header.hosts; seat++) {
         mg_card card;
-        uint64_t door;
+        uint64_t closed;
         size_t holds = 0;
         for (size_t i = 0; i < survey->count; i++)
-            holds += survey->findings[i].seat == seat;
-        mg_medium_read(medium, mg_seat_at(seat) + offsetof(mg_seat, closed), &door, sizeof door);
+            holds += survey->entries[i].seat == seat;
+        mg_medium_read(medium, mg_seat_at(seat) + offsetof(mg_seat, closed), &closed,
+                       sizeof closed);
         if (mg_seat_card(medium, seat, &card))
             printf("seat %" PRIu64 ": host %s, %zu holds%s\n", seat, card.name, holds,
                    card.kernel == medium->kernel ? ", on this machine" : "");
-        else if (door)
+        else if (closed)
             printf("seat %" PRIu64 ": shut, with no host\n", seat);
     }
 }
@@ -77,14 +78,14 @@ static void list_objects(const mg_medium *medium, const mg_survey *survey)
              dead_pages = 0;
     size_t objects = 0;
     for (size_t first = 0, end; first < survey->count; first = end, objects++) {
-        mg_hold hold = survey->findings[first].hold;
+        mg_hold hold = survey->entries[first].hold;
         bool abandoned = true;
         mg_name_tidy(hold.name);
         printf("object %s: %" PRIu64 " bytes at %" PRIu64 ", held by seat", hold.name,
                (uint64_t)hold.pages * MG_POOL_PAGE, (uint64_t)hold.page * MG_POOL_PAGE);
-        for (end = first; end < survey->count && survey->findings[end].hold.id == hold.id; end++) {
-            abandoned &= is_abandoned(medium, &survey->findings[end]);
-            printf("%s %" PRIu32, end > first ? "," : "", survey->findings[end].seat);
+        for (end = first; end < survey->count && survey->entries[end].hold.id == hold.id; end++) {
+            abandoned &= is_abandoned(medium, &survey->entries[end]);
+            printf("%s %" PRIu32, end > first ? "," : "", survey->entries[end].seat);
         }
         puts(abandoned ? "; abandoned" : "");
         free_pages -= hold.pages < free_pages ? hold.pages : free_pages;
@@ -113,9 +114,9 @@ static int vacate(const mg_medium *medium, const mg_survey *survey, const char *
                        "the seat must be a number from 0 to %" PRIu64 ", as list shows it",
                        medium->header.hosts - 1);
     for (size_t i = 0; i < survey->count; i++)
-        if (survey->findings[i].seat == seat &&
-            mg_hold_state(&survey->findings[i].hold) != MG_HOLD_BEQUEATHED &&
-            mg_medium_is_locked(medium, mg_hold_holder(&survey->findings[i].hold)))
+        if (survey->entries[i].seat == seat &&
+            mg_hold_state(&survey->entries[i].hold) != MG_HOLD_LINKED &&
+            mg_medium_is_locked(medium, mg_hold_holder(&survey->entries[i].hold)))
             return MG_FAIL(MPI_ERR_FILE_IN_USE,
                            "seat %" PRIu64 " is in use by a process on this machine", seat);
     mg_seat_vacate(medium, seat);

@@ -80,7 +80,7 @@ char *mg_window_base(const mg_window *self)
     return self->arena->medium.lines.base + segment_at(self, self->rank);
 }
 
-void mg_window_settle(mg_window *self, const char *site)
+void mg_window_sync(mg_window *self, const char *site)
 {
     mg_lines_invalidate(&self->arena->medium.lines, segment_at(self, self->rank),
                         self->bytes[self->rank]);

@@ -43,7 +43,7 @@ char *mg_window_base(const mg_window *self);
 void mg_window_read(mg_window *self, mg_blocks blocks, char *packed);
 void mg_window_write(mg_window *self, mg_blocks blocks, const char *packed, bool updates);
 /* Writes this rank's stores back to the pool, and makes its later loads see the pool's contents. */
-void mg_window_settle(mg_window *self, const char *site);
+void mg_window_sync(mg_window *self, const char *site);
 
 /* The lock is fair: first come, first served. */
 void mg_window_lock(mg_window *self, enum mg_lock lock, int rank, bool exclusive);

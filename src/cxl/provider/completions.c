@@ -132,8 +132,8 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
     return found ? 1 : -FI_EAGAIN;
 }
 
-static const char *spell_error(struct fid_cq *fid, int error, const void *data, char *text,
-                               size_t room)
+static const char *format_error(struct fid_cq *fid, int error, const void *data, char *text,
+                                size_t room)
 {
     (void)fid, (void)data;
     if (text)
@@ -153,7 +153,7 @@ static int close_queue(struct fid *fid)
 
 static struct fi_ops queue_fid_ops = {sizeof queue_fid_ops, .close = close_queue};
 static struct fi_ops_cq queue_ops = {sizeof queue_ops, .read = read_queue, .readerr = read_error,
-                                     .strerror = spell_error};
+                                     .strerror = format_error};
 
 int mg_pool_queue_open(struct fid_domain *domain, struct fi_cq_attr *attributes,
                        struct fid_cq **queue, void *context)

@@ -12,7 +12,7 @@
 #define ORDERS (FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RAW | FI_ORDER_WAW)
 
 /* Only memory limits the numbers of objects and operations. */
-enum { PLENTY = 1 << 16 };
+enum { MAX_OBJECTS = 1 << 16 };
 
 int mg_provider_error(int status)
 {
@@ -72,12 +72,12 @@ static void describe(struct fi_info *info)
     *info->tx_attr = (struct fi_tx_attr){.caps = CAPS & ~RX_ONLY,
                                          .msg_order = ORDERS,
                                          .inject_size = MG_INJECT_BYTES,
-                                         .size = PLENTY,
+                                         .size = MAX_OBJECTS,
                                          .iov_limit = 1,
                                          .rma_iov_limit = 1};
     *info->rx_attr = (struct fi_rx_attr){.caps = CAPS & ~(FI_SEND | FI_READ | FI_WRITE),
                                          .msg_order = ORDERS,
-                                         .size = PLENTY,
+                                         .size = MAX_OBJECTS,
                                          .iov_limit = 1};
     *info->ep_attr = (struct fi_ep_attr){.type = FI_EP_RDM,
                                          .protocol_version = MG_POOL_VERSION,
@@ -95,16 +95,16 @@ static void describe(struct fi_info *info)
                                                  .av_type = FI_AV_TABLE,
                                                  .mr_key_size = sizeof(uint64_t),
                                                  .cq_data_size = sizeof(uint64_t),
-                                                 .cq_cnt = PLENTY,
-                                                 .ep_cnt = PLENTY,
-                                                 .tx_ctx_cnt = PLENTY,
-                                                 .rx_ctx_cnt = PLENTY,
+                                                 .cq_cnt = MAX_OBJECTS,
+                                                 .ep_cnt = MAX_OBJECTS,
+                                                 .tx_ctx_cnt = MAX_OBJECTS,
+                                                 .rx_ctx_cnt = MAX_OBJECTS,
                                                  .max_ep_tx_ctx = 1,
                                                  .max_ep_rx_ctx = 1,
-                                                 .cntr_cnt = PLENTY,
+                                                 .cntr_cnt = MAX_OBJECTS,
                                                  .mr_iov_limit = 1,
                                                  .caps = REACH,
-                                                 .mr_cnt = PLENTY};
+                                                 .mr_cnt = MAX_OBJECTS};
     info->fabric_attr->name = strdup(MG_PROVIDER_NAME);
 }
 

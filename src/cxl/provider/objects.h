@@ -107,23 +107,23 @@ typedef struct mg_transfer {
 TAILQ_HEAD(mg_transfers, mg_transfer);
 
 /* An unexpected message. */
-typedef struct mg_arrival {
-    TAILQ_ENTRY(mg_arrival) link;
+typedef struct mg_unexpected_message {
+    TAILQ_ENTRY(mg_unexpected_message) link;
     struct mg_pool_peer *peer;
     uint64_t flags, tag, data, bytes;
     uint64_t token; /* non-zero for an RTS, which has no payload */
     void *claimant;
     char payload[];
-} mg_arrival;
+} mg_unexpected_message;
 
-TAILQ_HEAD(mg_arrivals, mg_arrival);
+TAILQ_HEAD(mg_unexpected_queue, mg_unexpected_message);
 
 typedef struct mg_pool_peer {
     uint64_t id;
     mg_ring out, in; /* each has no object until its first use */
-    struct mg_transfers line;
+    struct mg_transfers send_queue;
     int lost; /* once the peer is lost, the error that its operations get */
-    LIST_ENTRY(mg_pool_peer) talking, waiting;
+    LIST_ENTRY(mg_pool_peer) sender_link, backlog_link;
 } mg_pool_peer;
 
 typedef struct mg_pool_side {
@@ -146,10 +146,10 @@ typedef struct mg_pool_endpoint {
     mg_object name;
     int failure; /* a permanent error, or 0 */
 
-    mg_map peers;                      /* by id */
-    LIST_HEAD(, mg_pool_peer) talkers; /* the peers that have a ring to this endpoint */
-    LIST_HEAD(, mg_pool_peer) waiters; /* the peers whose send queue is not empty */
-    uint64_t news[MG_POOL_MOST_HOSTS];
+    mg_map peers;                         /* by id */
+    LIST_HEAD(, mg_pool_peer) senders;    /* the peers that have a ring to this endpoint */
+    LIST_HEAD(, mg_pool_peer) backlogged; /* the peers whose send queue is not empty */
+    uint64_t seen[MG_POOL_MOST_HOSTS];
     uint64_t idle_polls, searched_at, checked_at, yielded_at;
     unsigned eager_yields;
     size_t next_checked;
@@ -157,7 +157,7 @@ typedef struct mg_pool_endpoint {
     mg_map awaiting; /* transfers, by token */
     uint64_t last_token;
     struct mg_transfers posted[2]; /* without and with tags */
-    struct mg_arrivals unexpected[2], claimed;
+    struct mg_unexpected_queue unexpected[2], claimed;
 } mg_pool_endpoint;
 
 static const uint64_t mg_counted_kinds[MG_COUNTED_KINDS] = {FI_SEND, FI_RECV, FI_READ, FI_WRITE};

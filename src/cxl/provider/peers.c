@@ -32,7 +32,7 @@ mg_pool_peer *mg_peer_find(mg_pool_endpoint *endpoint, uint64_t id)
         return NULL;
     }
     peer->id = id;
-    TAILQ_INIT(&peer->line);
+    TAILQ_INIT(&peer->send_queue);
     return peer;
 }
 
@@ -74,7 +74,7 @@ static int accept_ring(void *context, const char *name)
     }
     if (status == MPI_SUCCESS) {
         mg_ring_accept(&peer->in, arena, &object);
-        LIST_INSERT_HEAD(&endpoint->talkers, peer, talking);
+        LIST_INSERT_HEAD(&endpoint->senders, peer, sender_link);
     } else if (status != MPI_ERR_NAME) {
         mg_peer_fail(endpoint, peer, status);
     }
@@ -86,27 +86,28 @@ void mg_peers_search(mg_pool_endpoint *endpoint)
     char prefix[MG_POOL_NAME];
     snprintf(prefix, sizeof prefix, RINGS_TO, endpoint->name.id);
     const int status =
-        mg_arena_collect(endpoint->domain->arena, prefix, endpoint->news, accept_ring, endpoint);
+        mg_arena_collect(endpoint->domain->arena, prefix, endpoint->seen, accept_ring, endpoint);
     if (status != MPI_SUCCESS)
         fail_endpoint(endpoint, status);
 }
 
 static void drop_rings(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
 {
-    const bool is_owed = !peer->lost && peer->out.object.id && !mg_ring_is_accepted(&peer->out);
+    const bool is_undelivered =
+        !peer->lost && peer->out.object.id && !mg_ring_is_accepted(&peer->out);
     if (peer->in.object.id)
-        LIST_REMOVE(peer, talking);
+        LIST_REMOVE(peer, sender_link);
     mg_arena_release(endpoint->domain->arena, &peer->in.object, 0);
-    mg_arena_release(endpoint->domain->arena, &peer->out.object, is_owed ? peer->id : 0);
+    mg_arena_release(endpoint->domain->arena, &peer->out.object, is_undelivered ? peer->id : 0);
 }
 
 static void end_transfers(mg_pool_endpoint *endpoint, mg_pool_peer *peer, int error)
 {
     struct mg_transfers ended = TAILQ_HEAD_INITIALIZER(ended);
     size_t cursor = 0;
-    if (!TAILQ_EMPTY(&peer->line))
-        LIST_REMOVE(peer, waiting);
-    TAILQ_CONCAT(&ended, &peer->line, link);
+    if (!TAILQ_EMPTY(&peer->send_queue))
+        LIST_REMOVE(peer, backlog_link);
+    TAILQ_CONCAT(&ended, &peer->send_queue, link);
     for (const mg_value *each; (each = mg_map_next(&endpoint->awaiting, &cursor));) {
         mg_transfer *transfer = each->pointer;
         if (transfer->peer == peer && !transfer->sends)

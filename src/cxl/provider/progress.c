@@ -10,8 +10,8 @@
 #include "util/pause.h"
 
 enum {
-    FRAMES_OF_A_TURN = 32,
-    POLLS_OF_A_YIELD = 64,
+    FRAMES_PER_POLL = 32,
+    POLLS_PER_YIELD = 64,
     SWITCH_NS = 3000,
     EAGER_YIELDS = 16,   /* several, since Linux does not switch at every yield */
     SEARCH_NS = 200000,  /* between searches for new rings */
@@ -50,13 +50,15 @@ static int take_clear(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_f
 
 static int take_data(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_frame *frame)
 {
-    mg_transfer *taker = find_awaiting(endpoint, peer, frame->words[0]);
-    if (!taker || taker->awaits != MG_FRAME_DATA || frame->bytes > taker->bytes - taker->done)
+    mg_transfer *receiver = find_awaiting(endpoint, peer, frame->words[0]);
+    if (!receiver || receiver->awaits != MG_FRAME_DATA ||
+        frame->bytes > receiver->bytes - receiver->done)
         return refuse_frame(endpoint, peer);
-    mg_ring_take(&peer->in, frame, frame->bytes ? taker->buffer + taker->done : NULL, frame->bytes);
-    taker->done += frame->bytes;
-    if (taker->done == taker->bytes)
-        mg_transfer_end(endpoint, taker, 0);
+    mg_ring_take(&peer->in, frame, frame->bytes ? receiver->buffer + receiver->done : NULL,
+                 frame->bytes);
+    receiver->done += frame->bytes;
+    if (receiver->done == receiver->bytes)
+        mg_transfer_end(endpoint, receiver, 0);
     return MPI_SUCCESS;
 }
 
@@ -137,11 +139,11 @@ static int take_frame(mg_pool_endpoint *endpoint, mg_pool_peer *peer, const mg_f
     }
 }
 
-static bool listen_to(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
+static bool receive_from(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
 {
     int frames = 0;
-    for (mg_frame frame;
-         frames < FRAMES_OF_A_TURN && !peer->lost && mg_ring_look(&peer->in, &frame); frames++) {
+    for (mg_frame frame; frames < FRAMES_PER_POLL && !peer->lost && mg_ring_look(&peer->in, &frame);
+         frames++) {
         const int status = take_frame(endpoint, peer, &frame);
         if (status != MPI_SUCCESS)
             mg_peer_fail(endpoint, peer, status);
@@ -149,16 +151,16 @@ static bool listen_to(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
     return frames > 0;
 }
 
-static bool listen_to_all(mg_pool_endpoint *endpoint)
+static bool receive_from_all(mg_pool_endpoint *endpoint)
 {
     mg_pool_peer *each, *next;
     bool moved = false;
-    LIST_FOREACH (each, &endpoint->talkers, talking)
+    LIST_FOREACH (each, &endpoint->senders, sender_link)
         mg_ring_watch(&each->in);
     mg_rings_poll(&endpoint->domain->arena->medium.lines);
-    for (each = LIST_FIRST(&endpoint->talkers); each; each = next) {
-        next = LIST_NEXT(each, talking);
-        moved |= listen_to(endpoint, each);
+    for (each = LIST_FIRST(&endpoint->senders); each; each = next) {
+        next = LIST_NEXT(each, sender_link);
+        moved |= receive_from(endpoint, each);
     }
     return moved;
 }
@@ -173,7 +175,7 @@ static void check_next_peer(mg_pool_endpoint *endpoint)
     if (!peer || peer->lost || !mg_arena_is_gone(endpoint->domain->arena, peer->id))
         return;
     mg_peers_search(endpoint);
-    for (bool more = true; more && peer->in.object.id; more = listen_to(endpoint, peer)) {
+    for (bool more = true; more && peer->in.object.id; more = receive_from(endpoint, peer)) {
         mg_ring_watch(&peer->in);
         mg_rings_poll(peer->in.lines);
     }
@@ -190,7 +192,7 @@ static bool should_yield(mg_pool_endpoint *endpoint, bool moved, uint64_t now)
         endpoint->eager_yields--;
     endpoint->idle_polls = moved ? 0 : endpoint->idle_polls + 1;
     const bool yields =
-        !moved && (endpoint->eager_yields || endpoint->idle_polls % POLLS_OF_A_YIELD == 0);
+        !moved && (endpoint->eager_yields || endpoint->idle_polls % POLLS_PER_YIELD == 0);
     endpoint->yielded_at = yields ? mg_clock_ns() : 0;
     return yields;
 }
@@ -206,7 +208,7 @@ bool mg_pool_progress(mg_pool_endpoint *endpoint)
         }
         endpoint->searched_at = mg_clock_ns();
     }
-    bool moved = listen_to_all(endpoint);
+    bool moved = receive_from_all(endpoint);
     moved |= mg_sending_resume(endpoint);
     mg_pool_queue *queue = endpoint->rx.queue ? endpoint->rx.queue : endpoint->tx.queue;
     if (endpoint->failure && !queue->count)

@@ -7,7 +7,7 @@
 #include "cxl/provider/peers.h"
 
 /* The limit keeps a long transfer from starving the receives. */
-enum { FRAMES_OF_A_TURN = 16 };
+enum { FRAMES_PER_POLL = 16 };
 
 static mg_frame make_frame(const mg_transfer *self)
 {
@@ -62,25 +62,25 @@ static bool send_frame(const mg_pool_endpoint *endpoint, mg_transfer *self)
     return true;
 }
 
-static void join_line(mg_pool_endpoint *endpoint, mg_transfer *transfer)
+static void enqueue(mg_pool_endpoint *endpoint, mg_transfer *transfer)
 {
-    if (TAILQ_EMPTY(&transfer->peer->line))
-        LIST_INSERT_HEAD(&endpoint->waiters, transfer->peer, waiting);
-    TAILQ_INSERT_TAIL(&transfer->peer->line, transfer, link);
+    if (TAILQ_EMPTY(&transfer->peer->send_queue))
+        LIST_INSERT_HEAD(&endpoint->backlogged, transfer->peer, backlog_link);
+    TAILQ_INSERT_TAIL(&transfer->peer->send_queue, transfer, link);
 }
 
-static bool advance_line(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
+static bool advance_queue(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
 {
     int frames = 0;
-    for (mg_transfer *first = TAILQ_FIRST(&peer->line), *next;
-         first && frames < FRAMES_OF_A_TURN && send_frame(endpoint, first); first = next) {
+    for (mg_transfer *first = TAILQ_FIRST(&peer->send_queue), *next;
+         first && frames < FRAMES_PER_POLL && send_frame(endpoint, first); first = next) {
         frames++;
         next = first->sends ? first : TAILQ_NEXT(first, link);
         if (first->sends)
             continue;
-        TAILQ_REMOVE(&peer->line, first, link);
+        TAILQ_REMOVE(&peer->send_queue, first, link);
         if (!next)
-            LIST_REMOVE(peer, waiting);
+            LIST_REMOVE(peer, backlog_link);
         if (!first->awaits)
             mg_transfer_end(endpoint, first, 0);
     }
@@ -90,9 +90,9 @@ static bool advance_line(mg_pool_endpoint *endpoint, mg_pool_peer *peer)
 bool mg_sending_resume(mg_pool_endpoint *endpoint)
 {
     bool moved = false;
-    for (mg_pool_peer *each = LIST_FIRST(&endpoint->waiters), *next; each; each = next) {
-        next = LIST_NEXT(each, waiting);
-        moved |= advance_line(endpoint, each);
+    for (mg_pool_peer *each = LIST_FIRST(&endpoint->backlogged), *next; each; each = next) {
+        next = LIST_NEXT(each, backlog_link);
+        moved |= advance_queue(endpoint, each);
     }
     return moved;
 }
@@ -125,7 +125,7 @@ static void choose_frames(mg_transfer *self)
  * call, which may never come if the program is waiting for the receiver. */
 static int inject(mg_pool_endpoint *endpoint, mg_transfer *transfer)
 {
-    if (!TAILQ_EMPTY(&transfer->peer->line) || !send_frame(endpoint, transfer))
+    if (!TAILQ_EMPTY(&transfer->peer->send_queue) || !send_frame(endpoint, transfer))
         return -FI_EAGAIN;
     if (!transfer->awaits)
         mg_transfer_end(endpoint, transfer, 0);
@@ -143,8 +143,8 @@ int mg_sending_begin(mg_pool_endpoint *endpoint, const mg_transfer *wanted)
     if (!result && wanted->flags & FI_INJECT) {
         result = inject(endpoint, transfer);
     } else if (!result) {
-        join_line(endpoint, transfer);
-        advance_line(endpoint, wanted->peer);
+        enqueue(endpoint, transfer);
+        advance_queue(endpoint, wanted->peer);
     }
     if (result) {
         transfer->flags = 0;
@@ -158,8 +158,8 @@ void mg_sending_continue(mg_pool_endpoint *endpoint, mg_transfer *transfer)
     mg_pool_peer *peer = transfer->peer;
     const int result = prepare(endpoint, transfer);
     if (!result) {
-        join_line(endpoint, transfer);
-        advance_line(endpoint, peer);
+        enqueue(endpoint, transfer);
+        advance_queue(endpoint, peer);
         return;
     }
     mg_transfer_end(endpoint, transfer, -result);

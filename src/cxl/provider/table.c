@@ -75,7 +75,7 @@ static int look_up(struct fid_av *fid, fi_addr_t place, void *address, size_t *b
     return 0;
 }
 
-static const char *spell(struct fid_av *fid, const void *address, char *text, size_t *room)
+static const char *format_address(struct fid_av *fid, const void *address, char *text, size_t *room)
 {
     (void)fid;
     mg_pool_address copy;
@@ -97,7 +97,7 @@ static int close_table(struct fid *fid)
 
 static struct fi_ops fid_ops = {sizeof fid_ops, .close = close_table};
 static struct fi_ops_av table_ops = {sizeof table_ops, .insert = insert, .remove = remove_some,
-                                     .lookup = look_up, .straddr = spell};
+                                     .lookup = look_up, .straddr = format_address};
 
 int mg_pool_table_open(struct fid_domain *domain, struct fi_av_attr *attributes,
                        struct fid_av **table, void *context)

@@ -17,7 +17,7 @@
 #define READ (FI_RMA | FI_READ)
 
 /* Where a call's flags come from: the endpoint's defaults, its argument, or fi_inject. */
-enum manner { USUAL, GIVEN, INJECTED };
+enum flag_source { DEFAULT_FLAGS, GIVEN_FLAGS, INJECTED };
 
 typedef struct call {
     uint64_t kind;
@@ -25,7 +25,7 @@ typedef struct call {
     size_t count;
     fi_addr_t peer;
     void *context;
-    enum manner manner;
+    enum flag_source flag_source;
     uint64_t flags, tag, ignore, data, key, offset;
 } call;
 
@@ -38,9 +38,9 @@ static uint64_t choose_flags(const mg_pool_endpoint *self, const call *given)
                            : given->kind == TAGGED_RECEIVE ? FI_PEEK | FI_CLAIM | FI_DISCARD
                            : given->kind == READ           ? 0
                                                            : FI_INJECT | FI_REMOTE_CQ_DATA;
-    if (given->manner == INJECTED)
+    if (given->flag_source == INJECTED)
         return given->kind | given->flags | FI_INJECT;
-    const uint64_t flags = given->flags | (given->manner == USUAL ? side->flags : 0) |
+    const uint64_t flags = given->flags | (given->flag_source == DEFAULT_FLAGS ? side->flags : 0) |
                            (side->is_selective ? 0 : FI_COMPLETION);
     return given->kind | (flags & (known | FI_COMPLETION));
 }
@@ -91,8 +91,8 @@ static ssize_t access_by(struct fid_ep *fid, uint64_t kind, const struct fi_msg_
     if (message->rma_iov_count != 1 ||
         (message->iov_count && message->msg_iov->iov_len > message->rma_iov->len))
         return -FI_EINVAL;
-    return MAKE(kind, message->msg_iov, message->iov_count, message->addr, message->context, GIVEN,
-                flags, .data = message->data, .key = message->rma_iov->key,
+    return MAKE(kind, message->msg_iov, message->iov_count, message->addr, message->context,
+                GIVEN_FLAGS, flags, .data = message->data, .key = message->rma_iov->key,
                 .offset = message->rma_iov->addr);
 }
 
@@ -111,7 +111,7 @@ static ssize_t receive_vector(struct fid_ep *fid, const struct iovec *pieces, vo
 static ssize_t receive_described(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
 {
     return MAKE(RECEIVE, message->msg_iov, message->iov_count, message->addr, message->context,
-                GIVEN, flags, .data = message->data);
+                GIVEN_FLAGS, flags, .data = message->data);
 }
 
 static ssize_t send_plain(struct fid_ep *fid, const void *buffer, size_t bytes, void *descriptor,
@@ -129,20 +129,21 @@ static ssize_t send_plain_vector(struct fid_ep *fid, const struct iovec *pieces,
 static ssize_t send_plain_described(struct fid_ep *fid, const struct fi_msg *message,
                                     uint64_t flags)
 {
-    return MAKE(SEND, message->msg_iov, message->iov_count, message->addr, message->context, GIVEN,
-                flags, .data = message->data);
+    return MAKE(SEND, message->msg_iov, message->iov_count, message->addr, message->context,
+                GIVEN_FLAGS, flags, .data = message->data);
 }
 
 static ssize_t send_plain_at_once(struct fid_ep *fid, const void *buffer, size_t bytes,
                                   fi_addr_t peer)
 {
-    return MAKE(SEND, ONE(buffer, bytes), peer, .manner = INJECTED);
+    return MAKE(SEND, ONE(buffer, bytes), peer, .flag_source = INJECTED);
 }
 
 static ssize_t send_plain_with_data(struct fid_ep *fid, const void *buffer, size_t bytes,
                                     void *descriptor, uint64_t data, fi_addr_t peer, void *context)
 {
-    return MAKE(SEND, ONE(buffer, bytes), peer, context, USUAL, FI_REMOTE_CQ_DATA, .data = data);
+    return MAKE(SEND, ONE(buffer, bytes), peer, context, DEFAULT_FLAGS, FI_REMOTE_CQ_DATA,
+                .data = data);
 }
 
 static ssize_t send_plain_at_once_with_data(struct fid_ep *fid, const void *buffer, size_t bytes,
@@ -181,7 +182,7 @@ static ssize_t receive_tagged_described(struct fid_ep *fid, const struct fi_msg_
                                         uint64_t flags)
 {
     return MAKE(TAGGED_RECEIVE, message->msg_iov, message->iov_count, message->addr,
-                message->context, GIVEN, flags, .data = message->data, .tag = message->tag,
+                message->context, GIVEN_FLAGS, flags, .data = message->data, .tag = message->tag,
                 .ignore = message->ignore);
 }
 
@@ -202,21 +203,21 @@ static ssize_t send_tagged_described(struct fid_ep *fid, const struct fi_msg_tag
                                      uint64_t flags)
 {
     return MAKE(TAGGED_SEND, message->msg_iov, message->iov_count, message->addr, message->context,
-                GIVEN, flags, .data = message->data, .tag = message->tag,
+                GIVEN_FLAGS, flags, .data = message->data, .tag = message->tag,
                 .ignore = message->ignore);
 }
 
 static ssize_t send_tagged_at_once(struct fid_ep *fid, const void *buffer, size_t bytes,
                                    fi_addr_t peer, uint64_t tag)
 {
-    return MAKE(TAGGED_SEND, ONE(buffer, bytes), peer, .manner = INJECTED, .tag = tag);
+    return MAKE(TAGGED_SEND, ONE(buffer, bytes), peer, .flag_source = INJECTED, .tag = tag);
 }
 
 static ssize_t send_tagged_with_data(struct fid_ep *fid, const void *buffer, size_t bytes,
                                      void *descriptor, uint64_t data, fi_addr_t peer, uint64_t tag,
                                      void *context)
 {
-    return MAKE(TAGGED_SEND, ONE(buffer, bytes), peer, context, USUAL, FI_REMOTE_CQ_DATA,
+    return MAKE(TAGGED_SEND, ONE(buffer, bytes), peer, context, DEFAULT_FLAGS, FI_REMOTE_CQ_DATA,
                 .data = data, .tag = tag);
 }
 
@@ -272,15 +273,16 @@ static ssize_t put_described(struct fid_ep *fid, const struct fi_msg_rma *messag
 static ssize_t put_at_once(struct fid_ep *fid, const void *buffer, size_t bytes, fi_addr_t peer,
                            uint64_t offset, uint64_t key)
 {
-    return MAKE(WRITE, ONE(buffer, bytes), peer, .manner = INJECTED, .key = key, .offset = offset);
+    return MAKE(WRITE, ONE(buffer, bytes), peer, .flag_source = INJECTED, .key = key,
+                .offset = offset);
 }
 
 static ssize_t put_with_data(struct fid_ep *fid, const void *buffer, size_t bytes, void *descriptor,
                              uint64_t data, fi_addr_t peer, uint64_t offset, uint64_t key,
                              void *context)
 {
-    return MAKE(WRITE, ONE(buffer, bytes), peer, context, USUAL, FI_REMOTE_CQ_DATA, .data = data,
-                .key = key, .offset = offset);
+    return MAKE(WRITE, ONE(buffer, bytes), peer, context, DEFAULT_FLAGS, FI_REMOTE_CQ_DATA,
+                .data = data, .key = key, .offset = offset);
 }
 
 static ssize_t put_at_once_with_data(struct fid_ep *fid, const void *buffer, size_t bytes,

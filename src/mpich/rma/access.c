@@ -5,7 +5,7 @@
 #include "mpich/insides.h"
 
 /* The scratch buffers that an access may need. */
-enum scrap { RUNS, SOURCE, EXPECTED, BEFORE, AFTER, WIDE, SCRAPS };
+enum scratch_use { RUNS, SOURCE, EXPECTED, BEFORE, AFTER, WIDE, SCRATCH_USES };
 
 typedef struct job {
     mg_pooled *window;
@@ -13,13 +13,13 @@ typedef struct job {
     MPI_Count bytes, given; /* the bytes accessed at the target, and the bytes in the source */
     mg_blocks blocks;
     struct iovec one;
-    void *scraps[SCRAPS];
+    void *scratch[SCRATCH_USES];
 } job;
 
-static void *borrow(job *self, enum scrap use, MPI_Count bytes)
+static void *get_scratch(job *self, enum scratch_use use, MPI_Count bytes)
 {
-    free(self->scraps[use]);
-    return self->scraps[use] = bytes > 0 ? malloc((size_t)bytes) : NULL;
+    free(self->scratch[use]);
+    return self->scratch[use] = bytes > 0 ? malloc((size_t)bytes) : NULL;
 }
 
 static MPI_Count size_of(MPI_Datatype type)
@@ -64,7 +64,7 @@ static int list_runs(job *self, MPI_Aint start, struct iovec **runs, MPI_Aint *c
 {
     const mg_access *access = self->access;
     for (MPI_Aint room = 64;; room *= 8) {
-        if (!(*runs = borrow(self, RUNS, room * (MPI_Count)sizeof **runs)))
+        if (!(*runs = get_scratch(self, RUNS, room * (MPI_Count)sizeof **runs)))
             return MG_NO_MEMORY();
         if (!(*count = mg_mpich_list_runs(start, access->count, access->type, *runs, room)))
             return MG_FAIL(MPI_ERR_TYPE, "the target's datatype cannot be read");
@@ -134,11 +134,12 @@ static int unpack(const job *self, const char *packed, MPI_Count bytes, const mg
                : MPI_SUCCESS;
 }
 
-static int packed_form(job *self, enum scrap use, const mg_buffer *buffer, const char **packed)
+static int packed_form(job *self, enum scratch_use use, const mg_buffer *buffer,
+                       const char **packed)
 {
     if ((*packed = as_run(buffer)))
         return MPI_SUCCESS;
-    char *copy = borrow(self, use, self->given);
+    char *copy = get_scratch(self, use, self->given);
     *packed = copy;
     return copy ? pack(self, buffer, copy) : MG_NO_MEMORY();
 }
@@ -146,7 +147,7 @@ static int packed_form(job *self, enum scrap use, const mg_buffer *buffer, const
 static int get(job *self)
 {
     char *run = as_run(self->access->result),
-         *packed = run ? run : borrow(self, BEFORE, self->bytes);
+         *packed = run ? run : get_scratch(self, BEFORE, self->bytes);
     if (!packed)
         return MG_NO_MEMORY();
     mg_window_read(&self->window->memory, self->blocks, packed);
@@ -178,7 +179,7 @@ static int combine(job *self, const char *source, char *current)
     mg_buffer from = {source, count, element}, into = {current, count, element};
     if (extent == size_of(element))
         return reduce(self, &from, &into);
-    char *wide = borrow(self, WIDE, 2 * count * extent);
+    char *wide = get_scratch(self, WIDE, 2 * count * extent);
     if (!wide)
         return MG_NO_MEMORY();
     from.start = wide;
@@ -206,11 +207,12 @@ static int update(job *self, const char *source, const char *expected, char *bef
     return MPI_SUCCESS;
 }
 
-static int update_in_turn(job *self, const char *source)
+static int update_under_lock(job *self, const char *source)
 {
     const mg_access *access = self->access;
     const char *expected = NULL;
-    char *before = borrow(self, BEFORE, self->bytes), *after = borrow(self, AFTER, self->bytes);
+    char *before = get_scratch(self, BEFORE, self->bytes),
+         *after = get_scratch(self, AFTER, self->bytes);
     if (!before || !after)
         return MG_NO_MEMORY();
     if (access->expected)
@@ -238,7 +240,7 @@ static int run(job *self)
     if (self->given)
         MG_TRY(packed_form(self, SOURCE, access->source, &source));
     if (access->op)
-        return update_in_turn(self, source);
+        return update_under_lock(self, source);
     if (!source)
         return get(self);
     mg_window_write(&self->window->memory, self->blocks, source, false);
@@ -249,7 +251,7 @@ int mg_access_run(mg_pooled *window, const mg_access *access)
 {
     job self = {.window = window, .access = access};
     const int status = run(&self);
-    for (enum scrap use = 0; use < SCRAPS; use++)
-        free(self.scraps[use]);
+    for (enum scratch_use use = 0; use < SCRATCH_USES; use++)
+        free(self.scratch[use]);
     return status;
 }

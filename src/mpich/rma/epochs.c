@@ -3,12 +3,12 @@
  * owner's cache with the pool where MPI's separate memory model requires it. */
 #include "mpich/rma/windows.h"
 
-static int settle(mg_pooled *self, const char *site, int code)
+static int sync_window(mg_pooled *self, const char *site, int code)
 {
     if (!self || code != MPI_SUCCESS)
         return code;
-    mg_window_settle(&self->memory, site);
-    self->has_settled = true;
+    mg_window_sync(&self->memory, site);
+    self->has_synced = true;
     mg_pooled_poll(self);
     return code;
 }
@@ -18,8 +18,8 @@ int PMPI_Win_fence(int modes, MPI_Win win)
 {
     mg_pooled *self = mg_pooled_find(win);
     if (!(modes & MPI_MODE_NOSTORE))
-        settle(self, "fence out", MPI_SUCCESS);
-    return settle(self, "fence in", mg_stock_Win_fence(modes, win));
+        sync_window(self, "fence out", MPI_SUCCESS);
+    return sync_window(self, "fence in", mg_stock_Win_fence(modes, win));
 }
 
 static void with_each(mg_pooled *self, MPI_Group group, void (*act)(mg_window *, int))
@@ -50,7 +50,7 @@ int PMPI_Win_post(MPI_Group group, int modes, MPI_Win win)
     mg_pooled *self = mg_pooled_find(win);
     const int code = mg_stock_Win_post(group, unchecked(self, modes), win);
     if (!(modes & MPI_MODE_NOSTORE))
-        settle(self, "post", code);
+        sync_window(self, "post", code);
     if (self && code == MPI_SUCCESS && !(modes & MPI_MODE_NOCHECK))
         with_each(self, group, mg_window_post);
     return code;
@@ -69,36 +69,36 @@ int PMPI_Win_start(MPI_Group group, int modes, MPI_Win win)
 MG_STAND_IN(Win_wait)
 int PMPI_Win_wait(MPI_Win win)
 {
-    return settle(mg_pooled_find(win), "wait", mg_stock_Win_wait(win));
+    return sync_window(mg_pooled_find(win), "wait", mg_stock_Win_wait(win));
 }
 
 MG_STAND_IN(Win_test)
 int PMPI_Win_test(MPI_Win win, int *flag)
 {
     const int code = mg_stock_Win_test(win, flag);
-    return code == MPI_SUCCESS && *flag ? settle(mg_pooled_find(win), "test", code) : code;
+    return code == MPI_SUCCESS && *flag ? sync_window(mg_pooled_find(win), "test", code) : code;
 }
 
 MG_STAND_IN(Win_sync)
 int PMPI_Win_sync(MPI_Win win)
 {
-    return settle(mg_pooled_find(win), "sync", mg_stock_Win_sync(win));
+    return sync_window(mg_pooled_find(win), "sync", mg_stock_Win_sync(win));
 }
 
 static void lock(mg_pooled *self, int first, int end, bool exclusive, int modes)
 {
     for (int rank = first; rank < end; rank++) {
-        self->locked[rank] = modes & MPI_MODE_NOCHECK ? MG_LOCKED_BY_PROMISE : MG_LOCKED_BY_TICKET;
+        self->locked[rank] = modes & MPI_MODE_NOCHECK ? MG_LOCKED_NOCHECK : MG_LOCKED_BY_TICKET;
         if (self->locked[rank] == MG_LOCKED_BY_TICKET)
             mg_window_lock(&self->memory, MG_LOCK_EPOCH, rank, exclusive);
     }
     self->locks++;
-    settle(self, "lock", MPI_SUCCESS);
+    sync_window(self, "lock", MPI_SUCCESS);
 }
 
 static void unlock(mg_pooled *self, int first, int end)
 {
-    settle(self, "unlock", MPI_SUCCESS);
+    sync_window(self, "unlock", MPI_SUCCESS);
     for (int rank = first; rank < end; rank++) {
         if (self->locked[rank] == MG_LOCKED_BY_TICKET)
             mg_window_unlock(&self->memory, MG_LOCK_EPOCH, rank);

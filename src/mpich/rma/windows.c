@@ -10,7 +10,7 @@
 #include "util/map.h"
 #include "util/pause.h"
 
-enum { CALLS_OF_A_POLL = 31 };
+enum { CALLS_PER_POLL = 31 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, arena_lock = PTHREAD_MUTEX_INITIALIZER;
 static mg_map windows;
@@ -49,7 +49,7 @@ int mg_pooled_raise(const mg_pooled *self, const char *call, int status)
     return code;
 }
 
-static int enrol(mg_pooled *self)
+static int register_window(mg_pooled *self)
 {
     const bool coherent = self->memory.arena->medium.lines.coherent;
     self->comm = mg_mpich_relabel(self->handle, MPI_WIN_FLAVOR_ALLOCATE,
@@ -63,7 +63,7 @@ static int enrol(mg_pooled *self)
 
 /* The flavour is changed back, since MPICH would free the memory of a window that it had
  * allocated. */
-static void strike_off(const mg_pooled *self)
+static void unregister_window(const mg_pooled *self)
 {
     mg_mpich_relabel(self->handle, MPI_WIN_FLAVOR_CREATE, MPI_WIN_UNIFIED);
     pthread_mutex_lock(&lock);
@@ -84,7 +84,7 @@ static void make_progress(const mg_pooled *self)
 void mg_pooled_poll(const mg_pooled *self)
 {
     static _Thread_local unsigned calls;
-    if (++calls % CALLS_OF_A_POLL == 0)
+    if (++calls % CALLS_PER_POLL == 0)
         make_progress(self);
 }
 
@@ -125,26 +125,26 @@ static void destroy(mg_pooled *self)
 }
 
 /* After the last agreement, every rank has cleared its lock tickets. */
-static int share_memory(mg_pooled *self, mg_bootstrap *company, uint64_t own_bytes, MPI_Aint unit)
+static int share_memory(mg_pooled *self, mg_bootstrap *bootstrap, uint64_t own_bytes, MPI_Aint unit)
 {
     int rank, size;
-    PMPI_Comm_rank(company->comm, &rank);
-    PMPI_Comm_size(company->comm, &size);
+    PMPI_Comm_rank(bootstrap->comm, &rank);
+    PMPI_Comm_size(bootstrap->comm, &size);
     uint64_t *bytes = calloc((size_t)size, sizeof *bytes);
     const bool has_room = bytes && self && (self->units = calloc((size_t)size, sizeof unit)) &&
                           (self->locked = calloc((size_t)size, sizeof *self->locked));
-    int status = mg_bootstrap_agree(company, has_room ? MPI_SUCCESS : MG_NO_MEMORY());
+    int status = mg_bootstrap_agree(bootstrap, has_room ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
-        status = mg_bootstrap_allgather(company, &own_bytes, sizeof own_bytes, bytes);
+        status = mg_bootstrap_allgather(bootstrap, &own_bytes, sizeof own_bytes, bytes);
     if (status == MPI_SUCCESS)
-        status = mg_bootstrap_allgather(company, &unit, sizeof unit, self->units);
+        status = mg_bootstrap_allgather(bootstrap, &unit, sizeof unit, self->units);
     if (status == MPI_SUCCESS)
-        status =
-            mg_bootstrap_agree(company, rank ? MPI_SUCCESS : open_memory(self, 0, size, bytes, 0));
+        status = mg_bootstrap_agree(bootstrap,
+                                    rank ? MPI_SUCCESS : open_memory(self, 0, size, bytes, 0));
     if (status == MPI_SUCCESS) {
         uint64_t id = self->memory.object.id;
-        PMPI_Bcast(&id, 1, MPI_UINT64_T, 0, company->comm);
-        status = mg_bootstrap_agree(company,
+        PMPI_Bcast(&id, 1, MPI_UINT64_T, 0, bootstrap->comm);
+        status = mg_bootstrap_agree(bootstrap,
                                     rank ? open_memory(self, rank, size, bytes, id) : MPI_SUCCESS);
     }
     free(bytes);
@@ -172,7 +172,7 @@ enum { LEFT_TO_MPICH = -1 };
 static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void *base,
                     MPI_Win *handle)
 {
-    mg_bootstrap company = {.comm = comm};
+    mg_bootstrap bootstrap = {.comm = comm};
     int is_inter, pools = true;
     if (!mg_cxl_is_named(getenv("FI_PROVIDER")) || bytes < 0 || unit <= 0 || !base || !handle ||
         comm == MPI_COMM_NULL)
@@ -181,23 +181,23 @@ static int allocate(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm,
     if (is_inter)
         return LEFT_TO_MPICH;
     int status = mg_bootstrap_agree(
-        &company, mg_cxl_choice("MPIX_CXL_WINDOWS", (const char *[]){"off", "on", NULL}, &pools));
+        &bootstrap, mg_cxl_choice("MPIX_CXL_WINDOWS", (const char *[]){"off", "on", NULL}, &pools));
     pools = pools && !wants_more_than_a_page(info);
     if (status == MPI_SUCCESS)
-        status = mg_bootstrap_min(&company, &pools);
+        status = mg_bootstrap_min(&bootstrap, &pools);
     if (status != MPI_SUCCESS || !pools)
         return status != MPI_SUCCESS ? raise_on(comm, status) : LEFT_TO_MPICH;
 
     mg_pooled *self = calloc(1, sizeof *self);
-    if ((status = share_memory(self, &company, (uint64_t)bytes, unit)) != MPI_SUCCESS) {
+    if ((status = share_memory(self, &bootstrap, (uint64_t)bytes, unit)) != MPI_SUCCESS) {
         destroy(self);
         return raise_on(comm, status);
     }
     void *start = bytes ? mg_window_base(&self->memory) : NULL;
     int code = PMPI_Win_create_c(start, bytes, unit, info, comm, &self->handle);
     if (code == MPI_SUCCESS &&
-        (status = mg_bootstrap_agree(&company, enrol(self))) != MPI_SUCCESS) {
-        strike_off(self);
+        (status = mg_bootstrap_agree(&bootstrap, register_window(self))) != MPI_SUCCESS) {
+        unregister_window(self);
         PMPI_Win_free(&self->handle);
         code = raise_on(comm, status);
     }
@@ -237,12 +237,12 @@ int PMPI_Win_free(MPI_Win *win)
     mg_pooled *self = win ? mg_pooled_find(*win) : NULL;
     if (!self)
         return mg_stock_Win_free(win);
-    strike_off(self);
+    unregister_window(self);
     const int code = mg_stock_Win_free(win);
     if (code == MPI_SUCCESS)
         destroy(self);
     else
-        enrol(self);
+        register_window(self);
     return code;
 }
 
@@ -255,8 +255,8 @@ int PMPI_Barrier(MPI_Comm comm)
         size_t cursor = 0;
         pthread_mutex_lock(&lock);
         for (const mg_value *each; (each = mg_map_next(&windows, &cursor));)
-            if (!((mg_pooled *)each->pointer)->has_settled)
-                mg_window_settle(&((mg_pooled *)each->pointer)->memory, "barrier");
+            if (!((mg_pooled *)each->pointer)->has_synced)
+                mg_window_sync(&((mg_pooled *)each->pointer)->memory, "barrier");
         pthread_mutex_unlock(&lock);
     }
     return mg_stock_Barrier(comm);

@@ -15,7 +15,7 @@
     extern __typeof__(PMPI_##name) mg_stock_##name;                                                \
     extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)));
 
-enum mg_locking { MG_UNLOCKED, MG_LOCKED_BY_PROMISE, MG_LOCKED_BY_TICKET };
+enum mg_locking { MG_UNLOCKED, MG_LOCKED_NOCHECK, MG_LOCKED_BY_TICKET };
 
 typedef struct mg_pooled {
     mg_window memory;
@@ -24,7 +24,7 @@ typedef struct mg_pooled {
     MPI_Aint *units;         /* each rank's displacement unit */
     enum mg_locking *locked; /* how this rank has locked each target */
     atomic_int locks;
-    atomic_bool has_settled; /* a synchronisation call has flushed the segment */
+    atomic_bool has_synced; /* a synchronisation call has flushed the segment */
 } mg_pooled;
 
 /* Returns null unless the handle is a window in the pool. */
