@@ -3,8 +3,8 @@ EXTRA_DIST += bindings/fortran/generate.py bindings/fortran/mpix_gpu.f90 binding
 if WITH_FORTRAN
 fortran_dir = bindings/fortran
 fortran_objects = $(fortran_dir)/module.o $(fortran_dir)/mpi_f08.o $(fortran_dir)/mpi.o
-# An archive, so that the program's own link chooses the Fortran runtime. The patched MPICH takes it
-# into its libmpifort.
+# It is a static library, so that the program's own link chooses the Fortran runtime. The patched
+# MPICH links it into its libmpifort.
 if GRAFT
 noinst_LIBRARIES = libmpix_gpu_fortran.a
 else
@@ -20,7 +20,7 @@ CLEANFILES += $(fortran_objects) $(fortran_dir)/calls.c $(fortran_dir)/interface
 
 fortran_generate = $(MKDIR_P) $(fortran_dir) && \
     $(PYTHON) -B $(srcdir)/$(fortran_dir)/generate.py $(srcdir)/mpix_gpu/include/mpix_gpu.h
-# Compilers agree on no option for where a module goes.
+# Compilers have no common option for where a module file goes, so we change folder.
 fortran_compile = $(MKDIR_P) $(fortran_dir) && cd $(fortran_dir) && $(MPIFC) $(FCFLAGS) -fPIC -I. -c
 
 bindings/fortran/calls.c: bindings/fortran/generate.py mpix_gpu/include/mpix_gpu.h

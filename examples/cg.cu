@@ -19,7 +19,7 @@ int main()
     const tile<2> grid(SIDE, false);
     const int cells = grid.cells, row = grid.sizes[1];
     double *x = allocate(cells), *r = allocate(cells), *p = allocate(cells), *q = allocate(cells);
-    // Each iteration has its own two, so that none needs clearing: r.r, then p.q.
+    // Each iteration has its own two dot products, r.r and then p.q, so that none needs clearing.
     double *const dots = allocate(2 * MOST_ITERATIONS + 1);
 
     MPIX_GpuHalo halo;

@@ -4,7 +4,7 @@
 
 enum { PARTICLES_IN_A_CELL = 4, STEPS = 30 };
 
-// Between -1 and 1 cells from home. It is a multiple of 1/16, so sums are exact in any order.
+// Returns a particle's offset, between -1 and 1 cells. It is a multiple of 1/16, so sums are exact.
 ANYWHERE static double swing(int particle, int speed, int step)
 {
     return (std::abs((particle % 61 * speed + step) % 60 - 30) - 15) / 16.0;

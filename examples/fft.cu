@@ -1,6 +1,6 @@
-// A 3-D Fourier transform of a cube that is cut into slabs: each rank transforms its planes, an
-// alltoall turns the slabs, and each transforms along the third axis. The CPU waits only at the
-// end. With nvcc it needs -lcufft. Without, the transforms are plain sums.
+// A 3-D Fourier transform of a cube that is cut into slabs. Each rank transforms its planes, an
+// alltoall transposes the slabs, and each rank transforms along the third axis. The CPU waits only
+// at the end. With nvcc it needs -lcufft. Without a GPU, the transforms are plain sums.
 #include <cmath>
 #include <complex>
 
@@ -12,8 +12,8 @@ enum { SIDE = 24, PLANE = SIDE * SIDE };
 #ifdef __CUDACC__
 #include <cufft.h>
 
-// `count` transforms of `rank` dimensions, in place. Their numbers are `stride` apart, and each
-// begins `apart` after the last. Planning may block the GPU, so it is apart from running.
+// `count` transforms of `rank` dimensions, in place. Their elements are `stride` apart, and each
+// begins `apart` after the previous one. Planning may block the GPU, so it is done in advance.
 struct transform {
     cufftHandle plan;
 
@@ -61,7 +61,7 @@ struct transform {
 };
 #endif
 
-// The cube's numbers from `first` on, as real and imaginary parts.
+// Returns `count` of the cube's complex numbers from `first` on, as real and imaginary parts.
 static double *make_input(int first, int count)
 {
     double *data = allocate(2 * count);
@@ -86,7 +86,7 @@ int main()
            *out = allocate(2 * slab);
     cube(whole);
 
-    // Each rank gets its rows of all my planes, so no kernel has to pack them.
+    // This type selects each rank's rows from all of our planes, so no kernel has to pack them.
     MPI_Datatype rows, share;
     MPI_Type_vector(thickness, strip, PLANE, MPI_C_DOUBLE_COMPLEX, &rows);
     MPI_Type_create_resized(rows, 0, static_cast<MPI_Aint>(strip * sizeof(number)), &share);

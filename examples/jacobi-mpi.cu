@@ -1,5 +1,5 @@
 // Jacobi's method for the heat in a plate, in plain MPI: the CPU waits for the GPU in every step.
-// jacobi.cu is the same without that.
+// jacobi.cu is the same program with a halo, and without those waits.
 #include <utility>
 
 #include "tiles.h"

@@ -69,7 +69,7 @@ with mpix_gpu.Queue(grid, stream) as q, q.Halo_create_grid(u) as halo:
             else:
                 relax(old, new)
 
-    two_steps()  # which loads the kernels, as a capture cannot
+    two_steps()  # this loads the kernels, which a capture cannot do
     advance = capture(two_steps, stream) if options.graph else two_steps
     for _ in range(STEPS // 2 - 1):
         advance()

@@ -24,7 +24,7 @@ static MPIX_GpuQueue queue; // the program makes it, if it wants one
 #define ANYWHERE __host__ __device__
 #define STREAM_KIND MPIX_GPU_STREAM_CUDA
 static cudaStream_t stream;
-enum { BLOCK = 256 }; // so many in a row of for_each run side by side
+enum { BLOCK = 256 }; // so many consecutive iterations of for_each form a block
 
 inline void must(cudaError_t error)
 {
@@ -47,7 +47,7 @@ template <typename Body> __global__ void __launch_bounds__(BLOCK) run(int count,
         body(i);
 }
 
-// One kernel, in stream order.
+// Runs body(i) for each i below count, as one kernel in stream order.
 template <typename Body> void for_each(int count, Body body)
 {
     run<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, body);
@@ -64,7 +64,7 @@ template <typename Body> __global__ void run_and_sum(int count, double *sum, Bod
         atomicAdd(sum, value);
 }
 
-// The same, and it adds what the body returns to the sum.
+// Does the same, and adds what the body returns to the sum.
 template <typename Body> void sum_each(int count, double *sum, Body body)
 {
     run_and_sum<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, sum, body);
@@ -81,7 +81,8 @@ inline void synchronize()
     must(cudaStreamSynchronize(stream));
 }
 
-// Zeros, until the program ends. Any MPI can send pinned memory.
+// Allocates zeros that last until the program ends. Even an MPI with no GPU support can send pinned
+// memory.
 inline double *allocate(int count, bool pinned = false)
 {
     double *memory;
@@ -91,7 +92,7 @@ inline double *allocate(int count, bool pinned = false)
     return memory;
 }
 
-// The stream must have been waited for.
+// The caller must have waited for the stream.
 inline std::vector<double> to_host(const double *field, int count)
 {
     std::vector<double> copy(count);

@@ -1,5 +1,5 @@
 // jacobi.cu in one kernel, which exchanges the halo itself and works on the interior meanwhile. It
-// is one block, so that its barrier is a cheap one. With more, one block makes the calls, between
+// has one block, so its barriers are cheap. With more blocks, one would make the calls, between
 // barriers of the whole grid.
 #include <mpix_gpu_device.h>
 

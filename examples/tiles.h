@@ -36,7 +36,7 @@ template <int DIMS> struct tile {
         open_device(rank);
     }
 
-    // A cell's number in the whole grid, or -1 for a ghost.
+    // Returns a cell's index in the whole grid, or -1 for a ghost.
     ANYWHERE int global(int cell) const
     {
         int number = 0;

@@ -18,7 +18,7 @@ static struct constants {
 static _Thread_local struct {
     int error_class;
     char cause[256];     /* empty if the library has raised the error itself */
-    MPIX_GpuQueue queue; /* of the last halo */
+    MPIX_GpuQueue queue; /* the queue of the last halo */
 } refusal;
 
 #define REFUSE(class, ...)                                                                         \
@@ -52,7 +52,7 @@ static const struct constants *constants(void)
     return modules;
 }
 
-/* The bytes of the first dimensions; SIZE_MAX if one's extent is assumed. */
+/* Returns the bytes of the first `rank` dimensions, or SIZE_MAX for an assumed size. */
 static size_t count_bytes(const CFI_cdesc_t *array, int rank)
 {
     size_t bytes = array->elem_len;
@@ -75,7 +75,7 @@ static bool check_contiguous(const CFI_cdesc_t *array, int rank, const char *nam
     return true;
 }
 
-/* gfortran describes a variable by its address, but an expression by its value. */
+/* gfortran passes a C_PTR variable by its address, but an expression by its value. */
 static bool check_pointers(const CFI_cdesc_t *array, const char *name)
 {
     if (array->type == CFI_type_cptr && !array->rank)
@@ -99,8 +99,8 @@ bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **addres
     return check_contiguous(array, array->rank, name, MPI_ERR_BUFFER);
 }
 
-/* The library writes a status long after the call, and as C's. MPICH and Open MPI give Fortran's
- * the same bits. */
+/* The library writes a C status long after the call, so it cannot be converted. MPICH and Open MPI
+ * give a Fortran status the same bits. */
 bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
                          MPI_Status **statuses)
 {

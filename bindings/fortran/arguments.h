@@ -1,5 +1,6 @@
-/* From Fortran's arrays to the addresses that the calls take. Nothing is copied: a function that
- * cannot give the address returns false, and mg_fortran_refuse then says why. */
+/* Turns Fortran's array descriptors into the addresses that the C calls take.
+ * Nothing is copied. A function that cannot give the address returns false, and mg_fortran_refuse
+ * then raises the error. */
 #ifndef MG_FORTRAN_ARGUMENTS_H
 #define MG_FORTRAN_ARGUMENTS_H
 
@@ -22,17 +23,18 @@ typedef struct mg_fortran_text {
 bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **address);
 bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
                          MPI_Status **statuses);
-/* An array of C_PTR, or the one field, or all fields along the last dimension. */
+/* `array` is a list of C_PTR, or the only field, or all fields along its last dimension. */
 bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_addresses *fields);
 int mg_fortran_refuse(MPIX_GpuQueue queue, const char *call);
 
-/* The queues to refuse on: after mg_fortran_fields, and for an array of requests. */
+/* These give the queue to raise an error on: after mg_fortran_fields, and for a list of
+ * requests. */
 MPIX_GpuQueue mg_fortran_fields_queue(void);
 MPIX_GpuQueue mg_fortran_requests_queue(int count, const MPIX_GpuRequest requests[]);
-/* Without its trailing blanks. */
+/* Copies a Fortran string without its trailing blanks. */
 mg_fortran_text mg_fortran_string(const CFI_cdesc_t *string);
 
-/* For mpix_gpu.f90 and constants.F90. */
+/* mpix_gpu.f90 and constants.F90 call these. */
 const char *mg_fortran_last_error(size_t *length);
 void mg_fortran_note(const CFI_cdesc_t *bottom, const CFI_cdesc_t *in_place,
                      const CFI_cdesc_t *status, const CFI_cdesc_t *statuses, int status_size);

@@ -1,4 +1,4 @@
-! Tells C where one of MPI's modules keeps the constants that are known by their address. It is
+! Tells C the addresses of MPI_IN_PLACE and the like, which MPI recognises by their address. It is
 ! compiled once for mpi_f08 and once for mpi, which may each have their own.
 subroutine TELL() bind(c)
   use, intrinsic :: iso_c_binding, only: c_int

@@ -17,7 +17,7 @@ from pathlib import Path
 MPI_HANDLES = {"MPI_Comm": "Comm", "MPI_Datatype": "Type", "MPI_Info": "Info", "MPI_Op": "Op"}
 MPI_HANDLES["MPI_Request"] = "Request"
 OUR_HANDLES = {"MPIX_GpuQueue", "MPIX_GpuRequest", "MPIX_GpuHalo", "MPIX_GpuDeviceRequest"}
-# These take a LOGICAL, which BIND(C) does not allow, so mpix_gpu.f90 stands in front of them.
+# These take a LOGICAL, which BIND(C) does not allow, so mpix_gpu.f90 wraps their calls.
 LOGICALS = {"flag", "corners"}
 # These are for bindings, or are in mpix_gpu.f90.
 LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler"}
@@ -32,7 +32,7 @@ QUEUE_OF = {
 
 @dataclass(frozen=True)
 class Parameter:
-    """One of a call's, as the header has it. `shape` is "", "*" or "[]"."""
+    """A parameter as the C header declares it. `shape` is "", "*" or "[]"."""
 
     type: str
     name: str
@@ -78,7 +78,7 @@ def read_parameter(text: str) -> Parameter:
 
 
 def described(fortran_type: str, name: str, c_type: str, check: str) -> Argument:
-    """An array whose address outlives the call."""
+    """Declares an array that is passed by descriptor, and whose address outlives the call."""
     return Argument(
         f"{fortran_type}, dimension(..), asynchronous, target :: {name}",
         f"const CFI_cdesc_t *{name}",

@@ -1,5 +1,5 @@
-! The MPIX_Gpu calls, beside mpi_f08 or mpi. generate.py makes the interfaces from mpix_gpu.h; here
-! is what cannot be BIND(C).
+! The Fortran module of the MPIX_Gpu calls, for use with mpi_f08 or mpi. generate.py makes most
+! interfaces from mpix_gpu.h, and this file has those that cannot be BIND(C).
 module mpix_gpu
   use, intrinsic :: iso_c_binding, only: c_char, c_f_pointer, c_int, c_int64_t, c_intptr_t, &
     c_ptr, c_size_t

@@ -1,5 +1,5 @@
-// Halos over Kokkos views, in the order of an execution space instance. C++14, and Kokkos 3.4 or
-// later.
+// Halo exchanges of Kokkos views, ordered with the kernels of an execution space instance. It needs
+// C++14, and Kokkos 3.4 or later.
 //
 //     MPIXGpu::Queue<Space> queue(cart, space);
 //     MPIXGpu::Halo<Space> halo(queue, MPIXGpu::Ghosts(1), u);
@@ -43,7 +43,7 @@ class Error : public std::runtime_error
     int code_;
 };
 
-// For the C calls that have no wrapper here: check(MPIX_GpuAllreduce(..., queue.get())).
+// Use this for the C calls that have no wrapper here: check(MPIX_GpuAllreduce(..., queue.get())).
 inline void check(int status)
 {
     if (status != MPI_SUCCESS)
@@ -138,7 +138,7 @@ inline int exceptionsInFlight()
 #endif
 }
 
-// A value is `count` of `type`. What is not a number can only be replaced.
+// A view's value is `count` items of `type`. A value that is not a number can only be replaced.
 struct Value {
     MPI_Datatype type;
     int count;
@@ -175,7 +175,7 @@ inline Value valueOf(const Kokkos::complex<double> *)
     return {MPI_C_DOUBLE_COMPLEX, 1};
 }
 
-// A view without its type.
+// A type-erased description of a view.
 struct Shape {
     Value value;
     std::size_t value_bytes, rank, extents[8], strides[8];
@@ -211,8 +211,8 @@ inline bool operator==(const Shape &a, const Shape &b)
            std::equal(a.strides, a.strides + a.rank, b.strides);
 }
 
-// A view as MPIX_GpuHalo_create_grid takes it. Its dimensions past the grid's are a cell's
-// components. With LayoutLeft those lie apart, and so are fields of their own.
+// The arguments of MPIX_GpuHalo_create_grid for a view. Its dimensions after the grid's are a
+// cell's components. With LayoutLeft those are not adjacent, so each is a field of its own.
 struct Plan {
     Plan(const Shape &shape, const Ghosts &ghosts, std::size_t dimensions)
     {
@@ -259,7 +259,7 @@ struct Plan {
     std::size_t components = 1, component_bytes = 0;
 };
 
-// What the copies of a queue, and its halos, share.
+// The state that the copies of a queue and its halos share.
 struct Shared {
     Shared(MPI_Comm comm, Stream stream, MPI_Info info)
         : on_host(stream.kind == MPIX_GPU_STREAM_HOST)
@@ -273,8 +273,8 @@ struct Shared {
     Shared(const Shared &) = delete;
     Shared &operator=(const Shared &) = delete;
 
-    // After an exception the other ranks may never come. A destructor cannot throw, and an error
-    // that nobody has heard of must not pass for a result.
+    // After an exception the other ranks may never free the queue, so it is aborted. A destructor
+    // cannot throw, so an unreported error ends the program rather than pass for a result.
     ~Shared()
     {
         int finalized = 0;
@@ -294,8 +294,8 @@ struct Shared {
 
 } // namespace Impl
 
-// A communicator joined to an execution space instance. Copies refer to the same queue. Making it
-// and ending the last copy are collective, and the latter waits; both belong before MPI_Finalize.
+// A communicator bound to an execution space instance. Copies refer to the same queue. Creating it
+// and destroying the last copy are collective, and the latter waits. Do both before MPI_Finalize.
 template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Queue
 {
   public:
@@ -315,7 +315,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Queue
         return shared_->handle;
     }
 
-    // The host waits for all that is enqueued, and hears of its errors.
+    // Blocks the host until all enqueued work is complete, and throws its errors.
     void wait() const
     {
         if (shared_->on_host)
@@ -336,7 +336,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Queue
 
   private:
     template <class> friend class Halo;
-    ExecutionSpace space_; // before the queue, whose stream it holds
+    ExecutionSpace space_; // declared first, so that its stream outlives the queue
     std::shared_ptr<Impl::Shared> shared_;
 };
 
@@ -358,7 +358,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
         create(ghosts.corners);
     }
 
-    // With a queue of its own.
+    // This constructor makes a queue of its own.
     template <class... Views>
     Halo(const ExecutionSpace &space, MPI_Comm cart, const Ghosts &ghosts, const Views &...views)
         : Halo(Queue<ExecutionSpace>(cart, space), ghosts, views...)
@@ -387,7 +387,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
             [&](MPIX_GpuQueue) { return MPIX_GpuHalo_scatter(get(), list(views...), op); });
     }
 
-    // The same in two halves. Kernels between a start and enqueueWait may use the interior.
+    // These split an exchange in two. Kernels before enqueueWait may use the interior.
     template <class... Views> void enqueueStartGather(const Views &...views)
     {
         queue_.enqueue(
@@ -407,7 +407,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
 
   private:
     struct Free {
-        Queue<ExecutionSpace> queue; // which an assignment to the halo would end first
+        Queue<ExecutionSpace> queue; // keeps the queue alive during an assignment to the halo
         void operator()(MPIX_GpuHalo halo) const
         {
             int finalized = 0;

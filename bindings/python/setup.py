@@ -19,7 +19,7 @@ WHEEL_MPICH = "libmpi.so.12"
 
 
 def is_ours(mpicc: str) -> bool:
-    """If not, the compiler says why, and pip shows that when the build fails."""
+    """True if this is mpix-gpu's mpicc. If not, pip shows the compiler's error."""
     probe = "#include <mpi.h>\nint version = MPIX_GPU_VERSION;\n"
     command = [mpicc, "-fsyntax-only", "-x", "c", "-"]
     return subprocess.run(command, input=probe, text=True).returncode == 0
@@ -37,7 +37,8 @@ def find_mpicc() -> str:
 
 
 def is_renamed_mpich(mpicc: str, library: Path) -> bool:
-    """Builds a library of that name which holds nothing, and only depends on the MPI."""
+    """Builds an empty library of the wheel's name that depends on the MPI. Returns True if that MPI
+    is an MPICH under another name."""
     library.parent.mkdir(parents=True, exist_ok=True)
     flags = ["-shared", f"-Wl,--as-needed,-soname,{WHEEL_MPICH}", "-o", str(library)]
     source = "int MPI_Finalize(void);\nint (*mpix_gpu_needs_mpi)(void) = MPI_Finalize;\n"
@@ -47,8 +48,8 @@ def is_renamed_mpich(mpicc: str, library: Path) -> bool:
 
 class BuildWithMpicc(build_ext):
     def give_mpich_the_wheels_name(self, mpicc: str) -> None:
-        """mpi4py then finds it in the environment's lib folder if it is imported first, and
-        through the extension if that is."""
+        """mpi4py then finds the alias in the environment's lib folder if it is imported first, and
+        through the extension's soname otherwise."""
         alias = Path(self.build_temp, WHEEL_MPICH)
         if not is_renamed_mpich(mpicc, alias):
             return

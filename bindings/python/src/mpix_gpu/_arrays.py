@@ -1,4 +1,5 @@
-"""What the extension seldom needs: new types and dtypes, odd tensors, and all other arrays."""
+"""The extension's slow paths: new types and dtypes, unusual tensors, and other libraries'
+arrays."""
 
 import atexit
 import functools
@@ -52,7 +53,7 @@ TYPES_WITH_STREAMS: set[type] = set()
 
 @functools.cache
 def element(kind: str, size: int) -> Element:
-    """What MPI cannot compute with, such as float16 or a record, still moves as bytes."""
+    """A dtype that MPI cannot reduce, such as float16 or a record, is still sent as bytes."""
     datatype = _NUMBERS.get(f"{kind}{size}")
     if not datatype:
         datatype = MPI.BYTE.Create_contiguous(size).Commit()
@@ -118,8 +119,8 @@ def _orders(shape: tuple[int, ...], strides: tuple[int, ...] | None, item: int) 
 
 
 def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]:
-    """What to keep alive and the element. Unless that is a memoryview: the address, the bytes, the
-    orders, whether it is on a GPU, and whether it is read-only."""
+    """Returns the object to keep alive, the element, the address, the bytes, the orders, whether it
+    is on a GPU, and whether it is read-only. For a memoryview, the caller finds the last five."""
     face = getattr(array, "__cuda_array_interface__", None)
     on_gpu = face is not None
     if face is None:

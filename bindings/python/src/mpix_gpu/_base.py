@@ -1,4 +1,4 @@
-"""What the parts of a queue share."""
+"""The base class and helpers that a queue's mixins share."""
 
 import struct
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class QueueBase:
 
 
 def pack(letter: str, numbers: Sequence[int]) -> bytes:
-    """A C array."""
+    """Packs the numbers as a C array."""
     try:
         return struct.pack(f"{len(numbers)}{letter}", *numbers)
     except struct.error as error:

@@ -1,15 +1,16 @@
-/* The library's calls, for Python. Each takes its queue's keeper, and then what its letters say:
+/* Wraps the library's calls for Python.
+ * Each takes its queue's state, and then one argument for each letter of its signature:
  *   i, n            an int, a count
  *   p               a pointer: a number, bytes or a bytearray
  *   C, I, O, R, T   MPI's handles
- *   F               a tuple: a pointer, a tuple of objects to hold, and their bytes
- *   uM, uV          a use, and a buffer of equal blocks or of pieces, which is held
- *   uN              the same for a buffer that the one before it is reduced into
+ *   F               a tuple: a pointer, a tuple of objects to keep alive, and their bytes
+ *   uM, uV          a buffer's use flags, and a buffer of equal blocks (M) or of a `v` call (V)
+ *   uN              the same for the result buffer of a reduction
  *   s               an MPI.Status, or None
  *   k, K            the class of the request to return, which with K is persistent
- * A call that enqueues begins with a sign, which takes no argument:
- *   +               it goes into a capture of the current stream, or else waits for its arrays'
- * streams =               only the first of those */
+ * The signature of a call that enqueues begins with a sign, which takes no argument:
+ *   +               it joins a capture of the current stream, or else waits for its arrays' streams
+ *   =               it joins such a capture, but waits for no stream */
 #include "_messages.h"
 
 enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 2 };
@@ -35,7 +36,7 @@ typedef struct call {
     bool persistent;
     MPI_Status *room;
     bool is_routed;
-    void *stream; /* the queue's, before that */
+    void *stream; /* the queue's stream before the routing */
 } call;
 
 static bool convert(char letter, PyObject *object, argument *out)
@@ -81,7 +82,8 @@ static bool take_buffer(call *self, PyObject *spec, bool pieces)
     return mg_python_take_message(self->keeper, spec, self->uses[k], pieces, &self->messages[k]);
 }
 
-/* In place it holds the operands too, and so has their blocks. */
+/* With MPI.IN_PLACE the result buffer holds the operands too, and so has as many blocks as they
+ * do. */
 static bool take_result(call *self, PyObject *spec)
 {
     mg_python_message *out = &self->messages[0], *into = &self->messages[1];
@@ -148,7 +150,7 @@ static bool route_and_hold(call *self, char sign)
            mg_python_hold(self->keeper, arrays, count, (Py_ssize_t)bytes);
 }
 
-/* The call must be finished, even after a failure. */
+/* `finish` must follow, even after a failure. */
 static bool prepare(call *self, const char *letters, PyObject *const *objects, Py_ssize_t count)
 {
     char sign = 0;
@@ -167,7 +169,7 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
            mg_python_find_room(self->keeper, &self->status, self->status != NULL, &self->room);
 }
 
-/* A request keeps the array of its message, or else the object that came with it. */
+/* A request keeps alive its message's array, or else the object that was passed with it. */
 static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
 {
     PyObject *held = self->buffers ? self->messages[0].held : self->held;
@@ -175,8 +177,8 @@ static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
                                  self->buffers ? self->messages[0].bytes : 0, self->persistent);
 }
 
-/* The call has made a request, and raised an earlier receive's error. The program never gets that
- * request, so it goes on as one that was freed. */
+/* The call has made a request, but raised an earlier receive's error. The program never gets that
+ * request, so it is treated as freed. */
 static void abandon_request(const call *self, MPIX_GpuRequest handle)
 {
     PyObject *type, *error, *traceback;
@@ -220,7 +222,7 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
 #define HANDLE ((void *)&out.handle)
 #define FLAG (&out.flag)
 
-/* The name, the letters, and the call. One that takes HANDLE or FLAG returns it. */
+/* Each entry has the name, the signature and the call. A call with HANDLE or FLAG returns it. */
 /* clang-format off */
 #define CALLS(X)                                                                                   \
     X(Queue_create, "CipI", MPIX_GpuQueue_create(a[0].comm, I(1), P(2), a[3].info, HANDLE))        \
@@ -290,7 +292,7 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
     }
 CALLS(DEFINE)
 
-/* Any thread may, at any time, and it never waits. */
+/* Any thread may call this at any time, and it never waits. */
 static PyObject *py_abort(PyObject *module, PyObject *arguments)
 {
     (void)module;

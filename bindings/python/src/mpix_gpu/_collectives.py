@@ -12,7 +12,8 @@ _FROM_EACH = WRITTEN | FOR_EACH_RANK
 
 class Collectives(QueueBase):
     def _uses(self, root: int, spec: BufSpec, own: int, roots: int) -> tuple[int, int]:
-        """Of a rank's own part, which only the root may leave in place, and of the root's array."""
+        """Returns the use flags of this rank's buffer, and of the root's buffer. Only the root may
+        pass MPI.IN_PLACE."""
         if root == self.rank:
             return own | OR_IN_PLACE, roots
         return own | OR_IN_PLACE if spec is MPI.IN_PLACE else own, IGNORED

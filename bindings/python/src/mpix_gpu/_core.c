@@ -1,5 +1,5 @@
-/* The module, its errors, and the little that it knows of mpi4py. Nothing in it depends on how
- * mpi4py was built: MPI's handles come as Fortran has them. */
+/* The module, its errors, and its few references into mpi4py. Nothing here depends on how mpi4py
+ * was built, since MPI's handles are passed as Fortran integers. */
 #include "_core.h"
 
 mg_python_mpi4py mg_python_mpi;
@@ -59,7 +59,7 @@ PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[])
     return tuple;
 }
 
-/* This module is loaded before mpi4py, so it cannot import that itself. */
+/* This module is loaded before mpi4py, so _errors.py passes mpi4py.MPI in later. */
 static PyObject *py_set_up(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
     (void)module;

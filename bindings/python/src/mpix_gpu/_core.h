@@ -1,4 +1,4 @@
-/* What the files of the extension share. A function that fails has set Python's exception. */
+/* The declarations that the extension's files share. A function that fails sets an exception. */
 #ifndef MPIX_GPU_CORE_H
 #define MPIX_GPU_CORE_H
 
@@ -19,13 +19,13 @@ extern mg_python_mpi4py mg_python_mpi;
 /* Raises mpix_gpu.Error, with a format of PyUnicode_FromFormat, and returns null. */
 PyObject *mg_python_raise(int error_class, const char *format, ...);
 #define MG_PYTHON_FAIL(...) (mg_python_raise(__VA_ARGS__), false)
-/* For what the package's own Python code passes. */
+/* Raises TypeError unless `fit`. It checks arguments from the package's own Python code. */
 bool mg_python_check_arguments(bool fit);
-/* MPI aborts the program if it is asked anything after its end. */
+/* Raises an error after MPI_Finalize, when any MPI call would abort the program. */
 bool mg_python_check_mpi(void);
 /* Calls a function of _arrays.py. */
 PyObject *mg_python_ask(const char *function, PyObject *argument);
-/* Takes the references, any of which may be null. */
+/* Makes a tuple, and steals the references. It returns null if any item is null. */
 PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[]);
 
 static inline bool mg_python_is_list(PyObject *object)

@@ -1,3 +1,4 @@
+# The types of the C extension.
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, TypeAlias, TypeVar

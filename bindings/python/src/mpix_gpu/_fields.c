@@ -1,4 +1,4 @@
-/* The addresses of a halo's fields, each of which must be like its model. */
+/* Finds the addresses of a halo's fields, and checks each against the halo's model array. */
 #include "_place.h"
 
 /* The fields of a Model of _halo.py. */

@@ -1,4 +1,4 @@
-"""Halos over arrays that are all like one model."""
+"""Halos, whose fields all have the shape, dtype and order of one model array."""
 
 import contextlib
 import math
@@ -20,7 +20,7 @@ _Arguments: TypeAlias = tuple[int | bytes, ...]
 
 
 class Model(NamedTuple):
-    """What a halo's fields are like."""
+    """The properties that all of a halo's fields must have."""
 
     nfields: int
     datatype: int
@@ -30,7 +30,7 @@ class Model(NamedTuple):
 
 
 def _model(array: Array, dimensions: int, nfields: int) -> Model:
-    """The first dimensions place a cell, and the others are its components."""
+    """The first dimensions index a cell, and the others are its components."""
     datatype, orders = _core.layout(array)
     shape = tuple(array.shape)
     if len(shape) < dimensions:
@@ -44,14 +44,14 @@ def _model(array: Array, dimensions: int, nfields: int) -> Model:
 
 
 class Halo:
-    """From `Halo_create_grid` or `Halo_create_indexed`. The stream waits, not the host."""
+    """A halo from `Halo_create_grid` or `Halo_create_indexed`. Its calls never block the host."""
 
     def __init__(self, queue: QueueBase, handle: int, model: Model) -> None:
         self._keeper, self._on_gpu = queue._keeper, queue._on_gpu
         self._handle, self._model = handle, model
-        # The fields, by their identity.
+        # These keep fields alive, by their identity.
         self._started: dict[int, object] = {}  # from a start to its wait
-        self._lent: dict[int, object] = {}  # to kernels
+        self._lent: dict[int, object] = {}  # those in handles for kernels
         self._keeper.dependants.add(self)
 
     def __bool__(self) -> bool:
@@ -70,7 +70,7 @@ class Halo:
         return held
 
     def _keep(self, fields: tuple[Array, ...], kept: dict[int, object]) -> "_core._Fields":
-        """Before the call, since an interrupt may be raised as that returns."""
+        """Holds the fields before the call, since an interrupt may be raised as that returns."""
         found = _core.fields(fields, self._model, self._on_gpu)
         kept.update(zip(map(id, found[1]), found[1], strict=True))
         return found
@@ -93,12 +93,12 @@ class Halo:
         _core.Halo_start_scatter(self._keeper, self._handle, found, op.py2f())
 
     def wait(self) -> None:
-        """Ends a start. Kernels between the two may use the interior."""
+        """Completes a start. Kernels between the two may use the interior."""
         _core.Halo_wait(self._keeper, (self._handle, tuple(self._started.values()), 0))
         self._started = {}
 
     def Get_device_gather(self, *fields: Array) -> int:
-        """The handle for a kernel that uses mpix_gpu_device.h."""
+        """Returns the handle for a kernel that uses mpix_gpu_device.h."""
         found = self._keep(fields, self._lent)
         return _core.Halo_get_device_gather(self._keeper, self._handle, found)
 

@@ -2,8 +2,8 @@
 
 #include <structmember.h>
 
-/* A loop over the same arrays never gets this far. One over new arrays lets go of them as the
- * stream passes, at the cost of an event for each so many. */
+/* A loop over the same arrays never reaches these limits. A loop over new arrays releases them as
+ * the stream passes, at the cost of one event for each batch of this size. */
 enum { MOST_OBJECTS = 64, MOST_BYTES = 32 << 20 };
 
 /* The objects of one captured operation. */
@@ -83,7 +83,7 @@ bool mg_python_route(mg_python_keeper *keeper, PyObject *const arrays[], Py_ssiz
     return routed;
 }
 
-/* It fails only if the capture is broken, and the capture's end says so. */
+/* This fails only if the capture is broken, which the end of the capture will report. */
 void mg_python_route_back(mg_python_keeper *keeper, void *stream)
 {
     if (keeper->stream != stream && keeper->queue &&
@@ -95,7 +95,7 @@ void mg_python_run_in_stream(void *function)
 {
     const PyGILState_STATE state = PyGILState_Ensure();
     in_stream = true;
-    Py_INCREF(function); /* its last act may be to let go of itself */
+    Py_INCREF(function); /* the function may drop the last reference to itself */
     PyObject *result = PyObject_CallNoArgs(function);
     if (!result)
         PyErr_WriteUnraisable(function);
@@ -105,8 +105,8 @@ void mg_python_run_in_stream(void *function)
     PyGILState_Release(state);
 }
 
-/* Before Python 3.12, a new container can start a collection there and then, with its finalizers.
- */
+/* Before Python 3.12, allocating a container can start a collection at once, which runs
+ * finalizers. */
 static void resume_collector(bool was_on)
 {
     if (was_on)
@@ -139,7 +139,7 @@ static bool put(PyObject *table, PyObject *const objects[], Py_ssize_t count)
     return !PyErr_Occurred();
 }
 
-/* The library calls it without the GIL, but from within a call that has the keeper to itself. */
+/* The library calls this without the GIL, but from within a call that has set `busy`. */
 static void note_graph_end(void *argument)
 {
     mg_python_captured *captured = argument;
@@ -182,7 +182,7 @@ static bool hold_for_graph(mg_python_keeper *keeper, PyObject *const objects[], 
     return held;
 }
 
-/* Letting go may run any Python code, so the keeper is whole by then. */
+/* Releasing objects may run any Python code, so the state must be consistent before that. */
 static bool advance(mg_python_keeper *self)
 {
     int passed = 0;
@@ -232,7 +232,7 @@ bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssiz
     return put(keeper->recent, objects, count);
 }
 
-/* Between mpi4py's statuses and their room. */
+/* Copies between mpi4py's Status objects and the C array that the library writes. */
 static bool copy_statuses(PyObject *entry, bool into_room)
 {
     PyObject *statuses = PyTuple_GET_ITEM(entry, 0);
@@ -252,7 +252,7 @@ static bool copy_statuses(PyObject *entry, bool into_room)
     return true;
 }
 
-/* What a refused call leaves in the room must be what was there. */
+/* The C array starts as a copy of the statuses, so that a refused call leaves them unchanged. */
 static PyObject *new_entry(PyObject *const statuses[], Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; i < count; i++)

@@ -1,5 +1,5 @@
-/* A queue's keeper lets one thread at a time into the library, and keeps alive what the stream may
- * still touch. */
+/* A queue's state in the extension.
+ * It lets one thread at a time into the library, and keeps alive what the stream may still use. */
 #ifndef MPIX_GPU_KEEPER_H
 #define MPIX_GPU_KEEPER_H
 
@@ -7,65 +7,66 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Objects are in dictionaries by their identity. Every cycle through a keeper is broken when its
- * queue ends, so the garbage collector need not know of it. */
+/* The dictionaries hold objects by their identity. Every reference cycle through the state is
+ * broken when its queue ends, so the garbage collector need not track it. */
 typedef struct mg_python_keeper {
     PyObject ob_base;
     MPIX_GpuQueue queue; /* null before its creation, and after its end */
     int ranks;
     bool on_gpu, busy;
-    PyThreadState *thread; /* the one in the library */
-    PyObject *recent;
+    PyThreadState *thread; /* the thread that is in the library */
+    PyObject *recent;      /* objects held since the last mark */
     Py_ssize_t recent_bytes;
-    PyObject *marked;                           /* until the stream passes the mark */
-    struct mg_python_captured *of_ended_graphs; /* which have yet to be let go */
-    PyObject
-        *statuses; /* tuples of MPI.Status, each with its room, in the order of their last use */
+    PyObject *marked;                           /* objects held until the stream passes the mark */
+    struct mg_python_captured *of_ended_graphs; /* objects that have yet to be released */
+    PyObject *statuses; /* tuples of MPI.Status with their C arrays, in order of last use */
     PyObject *dependants, *abandoned;
-    PyObject *raised; /* a list of the exceptions of the stream's functions */
-    int status;       /* of the last call */
+    PyObject *raised; /* a list of the exceptions that the stream's functions raised */
+    int status;       /* the result of the last call */
     void *stream;
     PyObject *router; /* Router.route of _streams.py, on a GPU */
 } mg_python_keeper;
 
 mg_python_keeper *mg_python_as_keeper(PyObject *object);
 
-/* Makes a call of the library, and raises its error. The GIL is released, since any call may wait
- * for a stream whose host function needs it. */
+/* Calls the library, and raises its error. The GIL is released, since any call may wait for a
+ * stream whose host function needs it. */
 #define MG_PYTHON_CALL(keeper, call) (mg_python_enter(keeper) && mg_python_leave(keeper, call))
 bool mg_python_enter(mg_python_keeper *keeper);
 bool mg_python_leave(mg_python_keeper *keeper, int status);
 
-/* After an error: whether that was of an earlier receive, and the call has enqueued its own work.
- * It does not hold for matches and collectives, whose arguments can have that error too. */
+/* After an error, true if it was an earlier receive's, so the call has enqueued its own work. Do
+ * not use it for matches and collectives, whose own arguments can give that error. */
 static inline bool mg_python_has_enqueued(const mg_python_keeper *keeper)
 {
     return keeper->status == MPI_ERR_TRUNCATE;
 }
 
-/* Around a call that enqueues. The first moves the queue to a current stream of CuPy or PyTorch
- * that is being captured, or else has it wait for the streams of these arrays. It runs Python code.
- * The second takes what keeper->stream was before, and keeps any exception. */
+/* Put these around a call that enqueues. If the current stream of CuPy or PyTorch is being
+ * captured, the first moves the queue there. Otherwise it makes the queue wait for the streams of
+ * these arrays. It runs Python code. The second restores the earlier `stream`, and keeps any
+ * exception. */
 bool mg_python_route(mg_python_keeper *keeper, PyObject *const arrays[], Py_ssize_t count);
 void mg_python_route_back(mg_python_keeper *keeper, void *stream);
 
-/* For MPIX_GpuQueue_call, with a callable that is held. */
+/* The function to give MPIX_GpuQueue_call. Its argument is a callable that is kept alive. */
 void mg_python_run_in_stream(void *function);
 
-/* For all of an operation's objects at once. From here until it is enqueued no Python code may run,
- * since a finalizer or a signal's handler could find the stream idle, and release them. */
+/* Keeps all of an operation's objects alive. No Python code may run from here until it is enqueued,
+ * since a finalizer or signal handler could find the stream idle, and release them. */
 bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count,
                     Py_ssize_t bytes);
 
-/* Room for the statuses, which the library writes at the host's next wait. This comes after the
- * hold, which can run Python code. */
+/* Finds the C array for these statuses, which the library writes at the host's next wait. Call it
+ * after mg_python_hold, which can run Python code. */
 bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], Py_ssize_t count,
                          MPI_Status **room);
 
-/* The stream is idle, and the library has written the statuses. */
+/* Copies the statuses to mpi4py's, and releases the held objects. The stream must be idle. */
 bool mg_python_release(mg_python_keeper *keeper);
 
-/* An object of a subclass of Request, which keeps `held` alive, and ends with its queue. */
+/* Makes an object of `kind`, a subclass of Request. It keeps `held` alive, and ends with its
+ * queue. */
 PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_GpuRequest handle,
                                 PyObject *held, Py_ssize_t bytes, bool persistent);
 

@@ -11,7 +11,7 @@ class _Place(ctypes.Structure):
 
 
 def _mpi_library(extension: str | None) -> str | None:
-    """The file in which an extension finds MPI."""
+    """Returns the path of the library in which an extension finds MPI."""
     place = _Place()
     try:
         # A lookup in a library sees only what that depends on, whatever else is loaded.
@@ -31,10 +31,10 @@ def _advice(theirs: str | None, ours: str | None) -> str:
 
 
 def load() -> None:
-    # The library does this too as it is loaded. But it may have come earlier, as mpi4py's MPI, and
-    # PyTorch would overwrite a value that Python has not seen.
+    # The library sets this too when it is loaded. But it may have been loaded earlier, as mpi4py's
+    # MPI, and PyTorch would overwrite a value that Python has not seen.
     os.environ.setdefault("CUDA_MODULE_LOADING", "EAGER")
-    # Ours first: an mpi4py for the same family of MPI then takes the library that is loaded.
+    # Load ours first, so that an mpi4py for the same family of MPI uses the loaded library.
     try:
         core = importlib.import_module("mpix_gpu._core")
     except ImportError as error:

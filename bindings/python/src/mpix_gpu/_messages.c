@@ -2,14 +2,14 @@
 
 #include "_place.h"
 
-/* [array, count, displacement, datatype] or any shorter form, taken apart. */
+/* The parts of [array, count, displacement, datatype], or of any shorter form. */
 typedef struct buffer {
     mg_python_message *message;
     mg_python_place array;
     PyObject *parts, *pair;         /* owned, or null */
     PyObject *count, *displacement; /* borrowed from those, or None */
     bool is_in_place, is_bottom;
-    MPI_Aint extent, offset, length; /* of an item: its stride, and where its bytes are */
+    MPI_Aint extent, offset, length; /* an item's extent, true lower bound and true extent */
 } buffer;
 
 static PyObject *py2f_name, *length_name;
@@ -63,7 +63,7 @@ static bool take_array(buffer *self, PyObject *array, int use, bool on_gpu)
     return true;
 }
 
-/* The two may come as a pair. Where each is a list itself, only a tuple of two is that pair. */
+/* Count and displacement may come as a pair. If each is a list, only a 2-tuple counts as a pair. */
 static bool take_numbers(buffer *self, PyObject *const numbers[], Py_ssize_t count, bool lists)
 {
     if (count == 1 && (lists ? PyTuple_Check(numbers[0]) && PyTuple_GET_SIZE(numbers[0]) == 2
@@ -84,7 +84,7 @@ static bool take_numbers(buffer *self, PyObject *const numbers[], Py_ssize_t cou
     return true;
 }
 
-/* A list is copied, since asking its array may run Python code that changes it. */
+/* A list is copied, since querying its array may run Python code that changes the list. */
 static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool lists)
 {
     PyObject *const *parts = &spec;
@@ -95,7 +95,7 @@ static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool 
         parts = PySequence_Fast_ITEMS(self->parts);
         count = PyTuple_GET_SIZE(self->parts);
     }
-    /* Where MPI allows it, None says so too. */
+    /* Where MPI allows MPI_IN_PLACE, None means it too. */
     self->is_in_place =
         use & MG_OR_IN_PLACE && (parts[0] == mg_python_mpi.IN_PLACE || spec == Py_None);
     if (self->is_in_place)
@@ -112,7 +112,7 @@ static bool take_number(PyObject *object, Py_ssize_t *number)
     return *number != -1 || !PyErr_Occurred();
 }
 
-/* How many items the whole array holds for each block. */
+/* Counts the items in each block, if the whole array is split into `blocks`. */
 static bool count_items(const buffer *self, Py_ssize_t blocks, Py_ssize_t *items)
 {
     const Py_ssize_t bytes = self->array.bytes;
@@ -130,7 +130,7 @@ static bool refuse_vast(void)
     return MG_PYTHON_FAIL(MPI_ERR_BUFFER, "the counts and displacements reach past all memory");
 }
 
-/* A negative count is for the library to refuse. */
+/* A negative count passes, so that the library reports it. */
 static bool check_bounds(const buffer *self, Py_ssize_t count, Py_ssize_t first)
 {
     Py_ssize_t last, from, to, low, high;
@@ -161,7 +161,7 @@ static bool find_address(const buffer *self, Py_ssize_t first)
     return true;
 }
 
-/* The count is that of one of so many equal blocks. */
+/* The buffer has `blocks` equal blocks, and the count is that of one. */
 static bool take_blocks(const buffer *self, Py_ssize_t blocks)
 {
     Py_ssize_t count = 0, first = 0, all = 0;
@@ -210,7 +210,8 @@ static bool take_counts(const buffer *self, Py_ssize_t ranks, Py_ssize_t counts[
     return true;
 }
 
-/* One number is a stride. Without any, each piece follows the last. */
+/* A single number is a stride. With no displacements, each rank's data follows the previous
+ * one's. */
 static bool take_displacements(const buffer *self, Py_ssize_t ranks, const Py_ssize_t counts[],
                                Py_ssize_t firsts[])
 {

@@ -1,4 +1,5 @@
-/* From mpi4py's ways of naming a buffer to an address, counts and a datatype, within its bounds. */
+/* Turns mpi4py's buffer specifications into an address, counts and a datatype, and checks
+ * bounds. */
 #ifndef MPIX_GPU_MESSAGES_H
 #define MPIX_GPU_MESSAGES_H
 
@@ -6,21 +7,21 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The bits of a buffer's use. */
+/* Flags that say how a call uses a buffer. */
 enum { MG_READ = 0, MG_WRITTEN = 1, MG_OR_IN_PLACE = 2, MG_FOR_EACH_RANK = 4, MG_IGNORED = 8 };
 
 typedef struct mg_python_message {
     void *address;
     MPI_Count count;
-    MPI_Count *counts; /* of pieces; their displacements are in the same allocation */
+    MPI_Count *counts; /* for a `v` call; the displacements are in the same allocation */
     MPI_Aint *displacements;
     MPI_Datatype datatype;
     PyObject *held;
     Py_ssize_t bytes;
 } mg_python_message;
 
-/* With `pieces`, each rank has a count and a displacement. The message must be dropped, even after
- * a failure. */
+/* With `pieces`, each rank has a count and a displacement. Call mg_python_drop_message afterwards,
+ * even on a failure. */
 bool mg_python_take_message(const mg_python_keeper *keeper, PyObject *spec, int use, bool pieces,
                             mg_python_message *message);
 void mg_python_drop_message(mg_python_message *message);

@@ -1,5 +1,5 @@
-/* NumPy, CuPy and PyTorch are asked directly, since their standard interfaces build a dictionary at
- * each call. All that is rare is left to _arrays.py. */
+/* NumPy, CuPy and PyTorch are queried directly, since their standard interfaces build a dictionary
+ * at each call. The rare cases are left to _arrays.py. */
 #include "_place.h"
 
 enum kind { OTHER, NUMPY, CUPY, TORCH };
@@ -16,7 +16,7 @@ static struct {
     NAMES(DECLARE)
 } names;
 
-/* Takes the reference. After an error, each of these three does nothing and returns 0. */
+/* This steals the reference. After an error, these three functions do nothing and return 0. */
 static Py_ssize_t number(PyObject *object)
 {
     const Py_ssize_t value = object ? PyLong_AsSsize_t(object) : 0;
@@ -64,7 +64,7 @@ static int orders_of(PyObject *object, PyObject *c_name, PyObject *fortran_name)
     return attribute(object, fortran_name) ? orders | MG_FORTRAN_ORDER : orders;
 }
 
-/* `flags` makes an object at each call, so it is only for a CuPy without the fields behind it. */
+/* `flags` makes an object at each call, so it is used only if CuPy lacks the private fields. */
 static void place_cupy(PyObject *array, mg_python_place *found)
 {
     found->orders = orders_of(array, names._c_contiguous, names._f_contiguous);
@@ -81,8 +81,8 @@ static void place_cupy(PyObject *array, mg_python_place *found)
     Py_XDECREF(data);
 }
 
-/* A lazy conjugate is complex, and the only lazy negative that is contiguous is one's single part.
- */
+/* The lazy-view checks are skipped where they cannot apply: a conjugate view is complex, and a
+ * negative view is contiguous only if it is one part of a single complex number. */
 static void place_torch(PyObject *tensor, mg_python_place *found)
 {
     const Py_ssize_t count = method(tensor, names.numel);

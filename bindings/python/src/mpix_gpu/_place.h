@@ -1,4 +1,4 @@
-/* Where an array's bytes are. */
+/* Finds an array's address, size and element type. */
 #ifndef MPIX_GPU_PLACE_H
 #define MPIX_GPU_PLACE_H
 
@@ -22,7 +22,7 @@ static inline Py_ssize_t mg_python_part(const mg_python_place *place, enum mg_py
     return PyLong_AsSsize_t(PyTuple_GET_ITEM(place->element, part));
 }
 
-/* Returns what must be kept alive. `on_gpu` is whether the queue is a GPU's. */
+/* Returns the object to keep alive. `on_gpu` says whether the queue is a GPU queue. */
 PyObject *mg_python_locate(PyObject *array, bool writes, bool on_gpu, mg_python_place *found);
 
 #pragma GCC visibility pop

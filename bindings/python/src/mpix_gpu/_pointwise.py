@@ -1,4 +1,4 @@
-"""A queue's messages between two ranks. The arguments are those of mpi4py's communicators."""
+"""A queue's point-to-point calls. The arguments are those of mpi4py's communicators."""
 
 from mpi4py import MPI
 
@@ -54,7 +54,7 @@ class Pointwise(QueueBase):
         return _core.Recv_init(self._keeper, Prequest, WRITTEN, buf, source, tag)
 
     def Request_import(self, request: MPI.Prequest, buf: object) -> Prequest:
-        """From a persistent request of the patched MPICH. `buf` is its array, to keep alive."""
+        """Copies a persistent request of the patched MPICH. `buf` is its array, to keep alive."""
         return _core.Request_import(self._keeper, Prequest, request.py2f(), (0, (buf,), 0))
 
     Matchall = staticmethod(Prequest.Matchall)

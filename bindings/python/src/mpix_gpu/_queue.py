@@ -1,4 +1,4 @@
-"""The queue itself: its life, and the host's waits."""
+"""The Queue class: creating and freeing a queue, and the host's waits."""
 
 import atexit
 import contextlib
@@ -22,7 +22,7 @@ from ._halo import Halos
 from ._pointwise import Pointwise
 from ._streams import STREAM_HOST, Router, identify
 
-# A queue's stream may use its arrays until it is freed, whether the program has it or not.
+# A queue's stream may use its arrays until it is freed, even if the program has dropped the queue.
 _living: list["Queue"] = []
 _inherited: list[object] = []
 _LAST_SECONDS = 5
@@ -58,7 +58,7 @@ class Queue(Pointwise, Collectives, Halos):
         self._handle, self._keeper = 0, _core.Keeper()
         self._raised = self._keeper.raised
         self._has_raised = False
-        self._ending = threading.RLock()  # an abort that would meet the free comes too late
+        self._ending = threading.RLock()  # an abort is ignored while Free holds this
         self.stream = stream
         with contextlib.ExitStack() as stack:
             try:
@@ -87,7 +87,7 @@ class Queue(Pointwise, Collectives, Halos):
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """After an exception the other ranks may never come, so they are not waited for."""
+        """After an exception the queue is aborted, since the other ranks may never free theirs."""
         if error is None:
             self.free()
         elif self:
@@ -108,7 +108,7 @@ class Queue(Pointwise, Collectives, Halos):
         self.stream, self._router.handle = stream, handle
 
     def _poll(self, seconds: float = math.inf) -> bool:
-        """Whether the stream has come to its end. Unlike the library's wait, it sees signals."""
+        """Returns True once the stream has finished. Unlike the library's wait, it sees signals."""
         abandoned = self._keeper.abandoned
         while abandoned and not self._keeper.is_capturing():
             batch = abandoned.copy()  # a finalizer may add to the list meanwhile
@@ -136,12 +136,12 @@ class Queue(Pointwise, Collectives, Halos):
         """The host waits for all that is enqueued, writes the statuses, and raises any error."""
         if not self._keeper.abandoned and self._conclude(_core.wait_briefly):
             return
-        with contextlib.suppress(Error):  # the wait itself says it better
+        with contextlib.suppress(Error):  # the wait below raises a clearer error
             self._poll()
         self._conclude(_core.wait_after_mark)
 
     def test(self) -> bool:
-        """Never blocks. If it says yes, it has written the statuses and raised any error."""
+        """Never blocks. If it returns True, it has written the statuses and raised any error."""
         return self._conclude(_core.test)
 
     def abort(self, reason: object = "") -> None:
@@ -185,7 +185,7 @@ class Queue(Pointwise, Collectives, Halos):
         _core.Queue_connect(self._keeper, len(peers), pack("i", peers))
 
     def Get_info(self, peer: int) -> dict[str, str]:
-        """The path to a peer: "transport", "cpu_free" and more."""
+        """Describes the path to a peer: "transport", "cpu_free" and more."""
         info = MPI.Info.f2py(_core.Queue_get_info(self._keeper, peer))
         try:
             return dict(info.items())
@@ -193,11 +193,12 @@ class Queue(Pointwise, Collectives, Halos):
             info.Free()
 
     def Alloc_mem(self, size: int) -> Memory:
-        """Zeros that the peers can map. They end with the queue, even under an array."""
+        """Allocates zeroed memory that peers can map. It is freed with the queue, even if an array
+        still refers to it."""
         return Memory(_core.Alloc_mem(self._keeper, size), size, self._on_gpu)
 
     def Free_mem(self, memory: Memory) -> None:
-        """Its requests must be freed, and its enqueued uses complete."""
+        """Requests on the memory must have been freed, and its enqueued uses completed."""
         _core.Free_mem(self._keeper, memory.address)
 
     def Free(self) -> None:
@@ -228,7 +229,7 @@ class Queue(Pointwise, Collectives, Halos):
         return [dependant._end() for dependant in list(self._keeper.dependants)]
 
     def _end(self) -> None:
-        """Nothing is let go until all have ended, since a finalizer may free its own."""
+        """Releases no array until all handles have ended, since a finalizer may free its own."""
         held = self._end_handles()
         self._keeper.abandoned.clear()
         self._keeper.end()
@@ -261,8 +262,8 @@ os.register_at_fork(after_in_child=_forget_queues)
 
 @atexit.register
 def _end_streams(*_: object) -> None:
-    """MPI or Python is ending, and then the arrays go. A queue is not freed here, since that is
-    collective, and not waited for long, since this rank may be leaving on an error."""
+    """Waits for the streams before MPI or Python ends and the arrays are freed. It frees no queue,
+    since that is collective, and does not wait long, since this rank may be leaving on an error."""
     for queue in [] if MPI.Is_finalized() else _living:
         try:
             with contextlib.suppress(Error, KeyboardInterrupt):
@@ -276,7 +277,7 @@ def _end_streams(*_: object) -> None:
 
 @functools.cache
 def _watch_finalize() -> None:
-    """MPI.Finalize begins with the attributes of COMM_SELF."""
+    """MPI.Finalize deletes the attributes of COMM_SELF first, which runs our callback."""
     if MPI.Is_initialized():
         key = MPI.Comm.Create_keyval(delete_fn=_end_streams)
         MPI.COMM_SELF.Set_attr(key, None)

@@ -1,4 +1,4 @@
-"""Requests, named as in mpi4py. Their waits are the stream's, not the host's."""
+"""Requests, named as in mpi4py. Their waits block the stream, not the host."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from . import _core
 
 
 class Request(_core.Request):
-    """From `Isend` or `Irecv`. It is false once it has been waited for or freed."""
+    """A request from `Isend` or `Irecv`. It is false once it has been waited for or freed."""
 
     __slots__ = ()
 
@@ -18,11 +18,11 @@ class Request(_core.Request):
 
     @staticmethod
     def Waitall(requests: Sequence["Request"], statuses: list[MPI.Status] | None = None) -> None:
-        """The same for several of one queue. A list of statuses that is too short grows."""
+        """Waits for several requests of one queue. A list of statuses that is too short grows."""
         _complete(_core.Waitall, requests, statuses)
 
     def Free(self) -> None:
-        """Its enqueued uses still complete, and an active one by the queue's next `wait`."""
+        """Enqueued uses still complete. An active request completes by the queue's next `wait`."""
         self._free()
 
     def free(self) -> None:
@@ -38,12 +38,12 @@ class Prequest(Request):
 
     @staticmethod
     def Matchall(requests: Sequence["Prequest"]) -> None:
-        """The host waits until each has its partner."""
+        """Blocks the host until each request is matched."""
         _core.Matchall(requests)
 
     @staticmethod
     def Imatchall(requests: Sequence["Prequest"]) -> None:
-        """Begins the same, and it goes on by itself."""
+        """Starts matching, which goes on in the background."""
         _core.Imatchall(requests)
 
     def Is_matched(self) -> bool:
@@ -62,7 +62,7 @@ class Prequest(Request):
         _complete(_core.Exchange, requests, statuses)
 
     def Get_device(self) -> int:
-        """The handle for a kernel that uses mpix_gpu_device.h."""
+        """Returns the handle for a kernel that uses mpix_gpu_device.h."""
         return _core.Request_get_device(self._keeper, self._handle)
 
 

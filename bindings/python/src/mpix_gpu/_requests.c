@@ -1,4 +1,4 @@
-/* What a request holds, and the calls on lists of requests. */
+/* The Request type, and the calls on lists of requests. */
 #include "_keeper.h"
 
 #include <structmember.h>
@@ -12,7 +12,7 @@ typedef struct request {
     bool persistent, active;
 } request;
 
-/* Those from STARTALL on enqueue. */
+/* The calls from STARTALL on enqueue work. */
 enum verb { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
 
 static PyTypeObject request_type;
@@ -59,7 +59,7 @@ static PyObject *py_end(PyObject *self, PyObject *nothing)
     return held;
 }
 
-/* An active one goes on as a copy, for the queue's next wait to complete. */
+/* An active request lives on as a copy, which the queue's next wait completes. */
 static bool abandon(request *self)
 {
     PyObject *copy = mg_python_new_request((PyObject *)&request_type, self->keeper, self->handle,
@@ -71,7 +71,7 @@ static bool abandon(request *self)
     return listed && end(self);
 }
 
-/* The library frees a request even where it reports an error. */
+/* The library frees a request even if it reports an error. */
 static bool free_inactive(request *self)
 {
     PyObject *held = Py_NewRef(self->held);
@@ -105,7 +105,8 @@ static int is_live(PyObject *self)
     return ((request *)self)->handle != MPIX_GPU_REQUEST_NULL;
 }
 
-/* The keeper of any that has not ended; or null, with or without an error. */
+/* Returns the queue state of any live request. Otherwise it returns null, with or without an
+ * error. */
 static mg_python_keeper *find_keeper(request *const all[], Py_ssize_t count)
 {
     mg_python_keeper *keeper = NULL;
@@ -120,7 +121,7 @@ static mg_python_keeper *find_keeper(request *const all[], Py_ssize_t count)
     return keeper;
 }
 
-/* The stream goes on using the arrays of those that end with this call. */
+/* Keeps alive the arrays of requests that end with this call, since the stream still uses them. */
 static bool hand_over(mg_python_keeper *keeper, request *const all[], Py_ssize_t count)
 {
     PyObject *held = PyList_New(0);
@@ -187,7 +188,7 @@ static bool route(enum verb verb, mg_python_keeper *keeper, request *const all[]
     return routed;
 }
 
-/* Answers whether there was any request that had not ended. */
+/* Returns True if any of the requests was live. */
 static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ssize_t count)
 {
     PyObject *list =

@@ -1,4 +1,4 @@
-"""From the libraries' streams to the driver's, and which of them a call means."""
+"""Finds the handles of CuPy's and PyTorch's streams, and chooses the stream for each call."""
 
 import operator
 import sys
@@ -13,7 +13,7 @@ _LEGACY_HANDLES = 0, 1
 
 
 def identify(stream: Any) -> tuple[int, int]:
-    """The kind and the handle."""
+    """Returns the stream's kind and handle."""
     if stream is None:
         return STREAM_HOST, 0
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
@@ -43,7 +43,7 @@ class Router:
         if not self._ask_cupy and (cupy := sys.modules.get("cupy")):
             self._ask_cupy = cupy.cuda.get_current_stream
         if not self._ask_torch and (torch := sys.modules.get("torch")) and torch.cuda._initialized:
-            # The public call takes longer than all the rest of ours.
+            # PyTorch's public call would take longer than all the rest of our call.
             self._ask_torch = torch._C._cuda_getCurrentRawStream
 
     def route(self, *arrays: Any) -> int | None:

@@ -1,4 +1,4 @@
-/* The host's waits. */
+/* The host's waits for a queue, which let Python handle signals. */
 #include "_keeper.h"
 
 #include <sched.h>
@@ -6,7 +6,7 @@
 
 enum { BRIEF_POLLS = 64, BUSY_POLLS = 2000, POLLS_PER_SIGNAL_CHECK = 256 };
 
-/* A short wait needs no mark. It stays short, since Python sees no signal meanwhile. */
+/* A short wait needs no mark. It must stay short, since Python sees no signal meanwhile. */
 static int wait_briefly(MPIX_GpuQueue queue, int *done)
 {
     int status = MPIX_GpuQueue_test(queue, done);
@@ -17,7 +17,8 @@ static int wait_briefly(MPIX_GpuQueue queue, int *done)
     return status;
 }
 
-/* The stream is idle as a rule, and then the library's wait would only send a second mark. */
+/* The stream is usually idle by now, and the library's wait would then only enqueue a second
+ * mark. */
 static int wait_after_mark(MPIX_GpuQueue queue, int *done)
 {
     const int status = MPIX_GpuQueue_test(queue, done);
@@ -27,8 +28,8 @@ static int wait_after_mark(MPIX_GpuQueue queue, int *done)
     return MPIX_GpuQueue_wait(queue);
 }
 
-/* Python code that ran between the answer and the release could enqueue more, and lose its arrays.
- */
+/* Tests and releases in one step: Python code in between could enqueue work, and lose its
+ * arrays. */
 static PyObject *conclude(PyObject *object, int (*ask)(MPIX_GpuQueue, int *))
 {
     mg_python_keeper *keeper = mg_python_as_keeper(object);
@@ -81,7 +82,7 @@ static int poll_mark(MPIX_GpuQueue queue, long long polls, int *passed)
     return status;
 }
 
-/* Returns now and then, so that Python can see to its signals. It is told how often it has. */
+/* Returns regularly, so that Python can handle signals. `polls` counts the earlier calls. */
 static PyObject *py_poll_mark(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
     (void)module;
