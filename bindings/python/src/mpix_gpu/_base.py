@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from mpi4py import MPI
 
-from ._core import Keeper
+from ._core import QueueState
 from ._errors import Error
 
 # An array, None, MPI.IN_PLACE, or a list as in mpi4py: [array, count, datatype] and the like.
@@ -14,7 +14,7 @@ BufSpec: TypeAlias = Any
 
 
 class QueueBase:
-    _keeper: Keeper
+    _state: QueueState
     _on_gpu: bool
     rank: int
     size: int

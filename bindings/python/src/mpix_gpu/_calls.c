@@ -27,7 +27,7 @@ typedef union argument {
 } argument;
 
 typedef struct call {
-    mg_python_keeper *keeper;
+    mg_python_state *state;
     argument arguments[MOST_ARGUMENTS], *next;
     mg_python_message messages[MOST_BUFFERS];
     int uses[MOST_BUFFERS], buffers;
@@ -79,7 +79,7 @@ static bool take_held(call *self, PyObject *tuple)
 static bool take_buffer(call *self, PyObject *spec, bool pieces)
 {
     const int k = self->buffers++;
-    return mg_python_take_message(self->keeper, spec, self->uses[k], pieces, &self->messages[k]);
+    return mg_python_take_message(self->state, spec, self->uses[k], pieces, &self->messages[k]);
 }
 
 /* With MPI.IN_PLACE the result buffer holds the operands too, and so has as many blocks as they
@@ -145,9 +145,9 @@ static bool route_and_hold(call *self, char sign)
             bytes += (size_t)self->messages[i].bytes;
         }
     self->is_routed = sign;
-    self->stream = self->keeper->stream;
-    return (!sign || mg_python_route(self->keeper, arrays, sign == '+' ? count : 0)) &&
-           mg_python_hold(self->keeper, arrays, count, (Py_ssize_t)bytes);
+    self->stream = self->state->stream;
+    return (!sign || mg_python_route(self->state, arrays, sign == '+' ? count : 0)) &&
+           mg_python_hold(self->state, arrays, count, (Py_ssize_t)bytes);
 }
 
 /* `finish` must follow, even after a failure. */
@@ -162,18 +162,18 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
     self->is_routed = false;
     self->held = self->status = self->kind = NULL;
     bool ready = mg_python_check_arguments(count == wanted) && mg_python_check_mpi() &&
-                 (self->keeper = mg_python_as_keeper(objects[0]));
+                 (self->state = mg_python_as_state(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
         ready = take(self, letters[i - 1], objects[i]);
     return ready && route_and_hold(self, sign) &&
-           mg_python_find_room(self->keeper, &self->status, self->status != NULL, &self->room);
+           mg_python_find_room(self->state, &self->status, self->status != NULL, &self->room);
 }
 
 /* A request keeps alive its message's array, or else the object that was passed with it. */
 static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
 {
     PyObject *held = self->buffers ? self->messages[0].held : self->held;
-    return mg_python_new_request(self->kind, self->keeper, handle, held ? held : Py_None,
+    return mg_python_new_request(self->kind, self->state, handle, held ? held : Py_None,
                                  self->buffers ? self->messages[0].bytes : 0, self->persistent);
 }
 
@@ -192,7 +192,7 @@ static void abandon_request(const call *self, MPIX_GpuRequest handle)
 static PyObject *finish(call *self, bool made, void *handle, int flag)
 {
     if (self->is_routed)
-        mg_python_route_back(self->keeper, self->stream);
+        mg_python_route_back(self->state, self->stream);
     if (!made && handle && self->kind)
         abandon_request(self, handle);
     PyObject *answer = !made        ? NULL
@@ -217,7 +217,7 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
 #define MESSAGE(k) m[k].address, m[k].count, m[k].datatype
 #define PIECES(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatype
 #define OPERANDS m[0].address, m[1].address, m[0].count, m[0].datatype
-#define QUEUE taken.keeper->queue
+#define QUEUE taken.state->queue
 #define STATUS taken.room
 #define HANDLE ((void *)&out.handle)
 #define FLAG (&out.flag)
@@ -287,7 +287,7 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
             int flag;                                                                              \
         } out = {NULL, 0};                                                                         \
         const bool succeeded =                                                                     \
-            prepare(&taken, letters, objects, count) && MG_PYTHON_CALL(taken.keeper, made);        \
+            prepare(&taken, letters, objects, count) && MG_PYTHON_CALL(taken.state, made);         \
         return finish(&taken, succeeded, out.handle, out.flag);                                    \
     }
 CALLS(DEFINE)

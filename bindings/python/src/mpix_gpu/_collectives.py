@@ -19,51 +19,49 @@ class Collectives(QueueBase):
         return own | OR_IN_PLACE if spec is MPI.IN_PLACE else own, IGNORED
 
     def Barrier(self) -> None:
-        _core.Barrier(self._keeper)
+        _core.Barrier(self._state)
 
     def Bcast(self, buf: BufSpec, root: int = 0) -> None:
-        _core.Bcast(self._keeper, READ if root == self.rank else WRITTEN, buf, root)
+        _core.Bcast(self._state, READ if root == self.rank else WRITTEN, buf, root)
 
     def Gather(self, sendbuf: BufSpec, recvbuf: BufSpec, root: int = 0) -> None:
         own, roots = self._uses(root, sendbuf, READ, _FROM_EACH)
-        _core.Gather(self._keeper, own, sendbuf, roots, recvbuf, root)
+        _core.Gather(self._state, own, sendbuf, roots, recvbuf, root)
 
     def Gatherv(self, sendbuf: BufSpec, recvbuf: BufSpec, root: int = 0) -> None:
         own, roots = self._uses(root, sendbuf, READ, _FROM_EACH)
-        _core.Gatherv(self._keeper, own, sendbuf, roots, recvbuf, root)
+        _core.Gatherv(self._state, own, sendbuf, roots, recvbuf, root)
 
     def Scatter(self, sendbuf: BufSpec, recvbuf: BufSpec, root: int = 0) -> None:
         own, roots = self._uses(root, recvbuf, WRITTEN, READ | FOR_EACH_RANK)
-        _core.Scatter(self._keeper, roots, sendbuf, own, recvbuf, root)
+        _core.Scatter(self._state, roots, sendbuf, own, recvbuf, root)
 
     def Scatterv(self, sendbuf: BufSpec, recvbuf: BufSpec, root: int = 0) -> None:
         own, roots = self._uses(root, recvbuf, WRITTEN, READ | FOR_EACH_RANK)
-        _core.Scatterv(self._keeper, roots, sendbuf, own, recvbuf, root)
+        _core.Scatterv(self._state, roots, sendbuf, own, recvbuf, root)
 
     def Allgather(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
-        _core.Allgather(self._keeper, _SENT, sendbuf, _FROM_EACH, recvbuf)
+        _core.Allgather(self._state, _SENT, sendbuf, _FROM_EACH, recvbuf)
 
     def Allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
-        _core.Allgatherv(self._keeper, _SENT, sendbuf, _FROM_EACH, recvbuf)
+        _core.Allgatherv(self._state, _SENT, sendbuf, _FROM_EACH, recvbuf)
 
     def Alltoall(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
-        _core.Alltoall(self._keeper, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
+        _core.Alltoall(self._state, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
 
     def Alltoallv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
-        _core.Alltoallv(self._keeper, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
+        _core.Alltoallv(self._state, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
 
     def Reduce(
         self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM, root: int = 0
     ) -> None:
         own, roots = self._uses(root, sendbuf, READ, WRITTEN)
-        _core.Reduce(self._keeper, own, sendbuf, roots, recvbuf, op.py2f(), root)
+        _core.Reduce(self._state, own, sendbuf, roots, recvbuf, op.py2f(), root)
 
     def Allreduce(self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM) -> None:
-        _core.Allreduce(self._keeper, _SENT, sendbuf, WRITTEN, recvbuf, op.py2f())
+        _core.Allreduce(self._state, _SENT, sendbuf, WRITTEN, recvbuf, op.py2f())
 
     def Reduce_scatter_block(
         self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM
     ) -> None:
-        _core.Reduce_scatter_block(
-            self._keeper, _SENT_TO_EACH, sendbuf, WRITTEN, recvbuf, op.py2f()
-        )
+        _core.Reduce_scatter_block(self._state, _SENT_TO_EACH, sendbuf, WRITTEN, recvbuf, op.py2f())

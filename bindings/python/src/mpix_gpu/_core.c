@@ -78,7 +78,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && (mg_python_add_calls(module) || mg_python_add_fields(module) ||
-                   mg_python_add_keeper(module) || mg_python_add_messages(module) ||
+                   mg_python_add_state(module) || mg_python_add_messages(module) ||
                    mg_python_add_places(module) || mg_python_add_requests(module) ||
                    mg_python_add_waits(module) ||
                    PyModule_AddIntConstant(module, "VERSION", MPIX_GPU_VERSION)))

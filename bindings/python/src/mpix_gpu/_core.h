@@ -36,7 +36,7 @@ static inline bool mg_python_is_list(PyObject *object)
 /* Each adds the names of its file to the module. */
 int mg_python_add_calls(PyObject *module);
 int mg_python_add_fields(PyObject *module);
-int mg_python_add_keeper(PyObject *module);
+int mg_python_add_state(PyObject *module);
 int mg_python_add_messages(PyObject *module);
 int mg_python_add_places(PyObject *module);
 int mg_python_add_requests(PyObject *module);

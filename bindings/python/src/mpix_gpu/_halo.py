@@ -47,12 +47,12 @@ class Halo:
     """A halo from `Halo_create_grid` or `Halo_create_indexed`. Its calls never block the host."""
 
     def __init__(self, queue: QueueBase, handle: int, model: Model) -> None:
-        self._keeper, self._on_gpu = queue._keeper, queue._on_gpu
+        self._state, self._on_gpu = queue._state, queue._on_gpu
         self._handle, self._model = handle, model
         # These keep fields alive, by their identity.
         self._started: dict[int, object] = {}  # from a start to its wait
-        self._lent: dict[int, object] = {}  # those in handles for kernels
-        self._keeper.dependants.add(self)
+        self._in_kernels: dict[int, object] = {}  # those in handles for kernels
+        self._state.dependants.add(self)
 
     def __bool__(self) -> bool:
         return self._handle != 0
@@ -64,9 +64,9 @@ class Halo:
         self.free()
 
     def _end(self) -> object:
-        held = self._started, self._lent
-        self._handle, self._started, self._lent = 0, {}, {}
-        self._keeper.dependants.discard(self)
+        held = self._started, self._in_kernels
+        self._handle, self._started, self._in_kernels = 0, {}, {}
+        self._state.dependants.discard(self)
         return held
 
     def _keep(self, fields: tuple[Array, ...], kept: dict[int, object]) -> "_core._Fields":
@@ -78,40 +78,40 @@ class Halo:
     def gather(self, *fields: Array) -> None:
         """Copies owned cells into the neighbours' ghost cells."""
         found = _core.fields(fields, self._model, self._on_gpu)
-        _core.Halo_gather(self._keeper, self._handle, found)
+        _core.Halo_gather(self._state, self._handle, found)
 
     def scatter(self, *fields: Array, op: MPI.Op = MPI.SUM) -> None:
         """Combines ghost cells into their owners, by SUM, MIN, MAX or REPLACE."""
         found = _core.fields(fields, self._model, self._on_gpu)
-        _core.Halo_scatter(self._keeper, self._handle, found, op.py2f())
+        _core.Halo_scatter(self._state, self._handle, found, op.py2f())
 
     def start_gather(self, *fields: Array) -> None:
-        _core.Halo_start_gather(self._keeper, self._handle, self._keep(fields, self._started))
+        _core.Halo_start_gather(self._state, self._handle, self._keep(fields, self._started))
 
     def start_scatter(self, *fields: Array, op: MPI.Op = MPI.SUM) -> None:
         found = self._keep(fields, self._started)
-        _core.Halo_start_scatter(self._keeper, self._handle, found, op.py2f())
+        _core.Halo_start_scatter(self._state, self._handle, found, op.py2f())
 
     def wait(self) -> None:
         """Completes a start. Kernels between the two may use the interior."""
-        _core.Halo_wait(self._keeper, (self._handle, tuple(self._started.values()), 0))
+        _core.Halo_wait(self._state, (self._handle, tuple(self._started.values()), 0))
         self._started = {}
 
     def Get_device_gather(self, *fields: Array) -> int:
         """Returns the handle for a kernel that uses mpix_gpu_device.h."""
-        found = self._keep(fields, self._lent)
-        return _core.Halo_get_device_gather(self._keeper, self._handle, found)
+        found = self._keep(fields, self._in_kernels)
+        return _core.Halo_get_device_gather(self._state, self._handle, found)
 
     def Get_device_scatter(self, *fields: Array, op: MPI.Op = MPI.SUM) -> int:
-        found = self._keep(fields, self._lent)
-        return _core.Halo_get_device_scatter(self._keeper, self._handle, found, op.py2f())
+        found = self._keep(fields, self._in_kernels)
+        return _core.Halo_get_device_scatter(self._state, self._handle, found, op.py2f())
 
     def Free(self) -> None:
         """Collective, but never blocks. Its enqueued uses still complete."""
         handle = bytearray(struct.pack("P", self._handle))
         try:
-            held = (*self._started.values(), *self._lent.values())
-            _core.Halo_free(self._keeper, (handle, held, 0))
+            held = (*self._started.values(), *self._in_kernels.values())
+            _core.Halo_free(self._state, (handle, held, 0))
         finally:
             if not any(handle):
                 self._end()
@@ -152,10 +152,10 @@ class Halos(QueueBase):
             # The other ranks are in the call, and must fail too.
             with contextlib.suppress(Error):
                 nothing = -1, 0, 0, 0, 0, 0, MPI.BYTE.py2f(), 1, no_info
-                _core.Halo_create_indexed(self._keeper, *nothing)
+                _core.Halo_create_indexed(self._state, *nothing)
             raise
         try:
-            handle = call(self._keeper, *arguments, cell.py2f(), model.nfields, no_info)
+            handle = call(self._state, *arguments, cell.py2f(), model.nfields, no_info)
         finally:
             cell.Free()
         return Halo(self, handle, model)

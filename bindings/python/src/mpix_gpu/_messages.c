@@ -125,7 +125,7 @@ static bool count_items(const buffer *self, Py_ssize_t blocks, Py_ssize_t *items
     return true;
 }
 
-static bool refuse_vast(void)
+static bool refuse_overflow(void)
 {
     return MG_PYTHON_FAIL(MPI_ERR_BUFFER, "the counts and displacements reach past all memory");
 }
@@ -141,7 +141,7 @@ static bool check_bounds(const buffer *self, Py_ssize_t count, Py_ssize_t first)
         __builtin_mul_overflow(last, self->extent, &to) ||
         __builtin_add_overflow(Py_MIN(from, to), self->offset, &low) ||
         __builtin_add_overflow(Py_MAX(from, to), self->offset + self->length, &high))
-        return refuse_vast();
+        return refuse_overflow();
     if (low < 0 || high > self->array.bytes)
         return MG_PYTHON_FAIL(
             MPI_ERR_BUFFER,
@@ -155,7 +155,7 @@ static bool find_address(const buffer *self, Py_ssize_t first)
     Py_ssize_t shift, address;
     if (__builtin_mul_overflow(first, self->extent, &shift) ||
         __builtin_add_overflow(self->array.address, shift, &address))
-        return refuse_vast();
+        return refuse_overflow();
     // NOLINTNEXTLINE(performance-no-int-to-ptr): an array tells its address as a number
     self->message->address = self->is_in_place ? MPI_IN_PLACE : (void *)address;
     return true;
@@ -171,7 +171,7 @@ static bool take_blocks(const buffer *self, Py_ssize_t blocks)
         return false;
     if ((whole && first && __builtin_sub_overflow(count, first / blocks, &count)) ||
         __builtin_mul_overflow(count, blocks, &all))
-        return refuse_vast();
+        return refuse_overflow();
     self->message->count = count;
     return check_bounds(self, all, first) && find_address(self, first);
 }
@@ -225,7 +225,7 @@ static bool take_displacements(const buffer *self, Py_ssize_t ranks, const Py_ss
     for (Py_ssize_t rank = 1; rank < ranks; rank++)
         if (__builtin_add_overflow(firsts[rank - 1], packed ? counts[rank - 1] : stride,
                                    &firsts[rank]))
-            return refuse_vast();
+            return refuse_overflow();
     return true;
 }
 
@@ -248,7 +248,7 @@ static bool take_pieces(const buffer *self, Py_ssize_t ranks)
     return fits && find_address(self, 0);
 }
 
-bool mg_python_take_message(const mg_python_keeper *keeper, PyObject *spec, int use, bool pieces,
+bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use, bool pieces,
                             mg_python_message *message)
 {
     *message = (mg_python_message){.datatype = MPI_BYTE};
@@ -258,9 +258,9 @@ bool mg_python_take_message(const mg_python_keeper *keeper, PyObject *spec, int 
     self.message = message;
     self.parts = self.pair = NULL;
     self.offset = 0;
-    const bool taken = take_apart(&self, spec, use, keeper->on_gpu, pieces) &&
-                       (pieces ? take_pieces(&self, keeper->ranks)
-                               : take_blocks(&self, use & MG_FOR_EACH_RANK ? keeper->ranks : 1));
+    const bool taken = take_apart(&self, spec, use, state->on_gpu, pieces) &&
+                       (pieces ? take_pieces(&self, state->ranks)
+                               : take_blocks(&self, use & MG_FOR_EACH_RANK ? state->ranks : 1));
     Py_XDECREF(self.pair);
     Py_XDECREF(self.parts);
     return taken;

@@ -3,7 +3,7 @@
 #ifndef MPIX_GPU_MESSAGES_H
 #define MPIX_GPU_MESSAGES_H
 
-#include "_keeper.h"
+#include "_state.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -22,7 +22,7 @@ typedef struct mg_python_message {
 
 /* With `pieces`, each rank has a count and a displacement. Call mg_python_drop_message afterwards,
  * even on a failure. */
-bool mg_python_take_message(const mg_python_keeper *keeper, PyObject *spec, int use, bool pieces,
+bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use, bool pieces,
                             mg_python_message *message);
 void mg_python_drop_message(mg_python_message *message);
 

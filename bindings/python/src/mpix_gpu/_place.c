@@ -119,7 +119,7 @@ static enum kind kind_of(PyObject *array)
     return (enum kind)number(kind ? Py_NewRef(kind) : mg_python_ask("learn_kind", array));
 }
 
-static const char *find_flaw(const mg_python_place *found, bool writes, bool on_gpu)
+static const char *find_problem(const mg_python_place *found, bool writes, bool on_gpu)
 {
     if (!found->orders)
         return "the array is not contiguous; pass the whole array, with a datatype for a part of "
@@ -140,9 +140,9 @@ PyObject *mg_python_locate(PyObject *array, bool writes, bool on_gpu, mg_python_
     PyObject *held = kind == OTHER ? place_other(array, found) : Py_NewRef(array);
     if (kind != OTHER && find_element(array, found))
         (kind == NUMPY ? place_buffer : kind == CUPY ? place_cupy : place_torch)(array, found);
-    const char *flaw = find_flaw(found, writes, on_gpu);
-    if (flaw && !PyErr_Occurred())
-        mg_python_raise(MPI_ERR_BUFFER, "%s", flaw);
+    const char *problem = find_problem(found, writes, on_gpu);
+    if (problem && !PyErr_Occurred())
+        mg_python_raise(MPI_ERR_BUFFER, "%s", problem);
     if (PyErr_Occurred())
         Py_CLEAR(held);
     return held;

@@ -19,7 +19,7 @@ from ._base import pack
 from ._collectives import Collectives
 from ._errors import Error
 from ._halo import Halos
-from ._pointwise import Pointwise
+from ._p2p import PointToPoint
 from ._streams import STREAM_HOST, Router, identify
 
 # A queue's stream may use its arrays until it is freed, even if the program has dropped the queue.
@@ -37,7 +37,7 @@ class Memory:
         setattr(self, "__cuda_array_interface__" if on_gpu else "__array_interface__", face)
 
 
-class Queue(Pointwise, Collectives, Halos):
+class Queue(PointToPoint, Collectives, Halos):
     """A communicator joined to a stream. Its calls return at once, and run in stream order.
 
     Making and freeing one are collective. `stream` is one of CuPy or PyTorch, or the handle of one
@@ -55,8 +55,8 @@ class Queue(Pointwise, Collectives, Halos):
     ) -> None:
         if not isinstance(comm, MPI.Comm):
             raise TypeError(f"a {type(comm).__name__} is not a communicator of mpi4py")
-        self._handle, self._keeper = 0, _core.Keeper()
-        self._raised = self._keeper.raised
+        self._handle, self._state = 0, _core.QueueState()
+        self._raised = self._state.raised
         self._has_raised = False
         self._ending = threading.RLock()  # an abort is ignored while Free holds this
         self.stream = stream
@@ -68,14 +68,14 @@ class Queue(Pointwise, Collectives, Halos):
             except Exception:
                 # The other ranks are in the call, and must fail too.
                 with contextlib.suppress(Error):
-                    _core.Queue_create(self._keeper, comm.py2f(), -1, 0, MPI.INFO_NULL.py2f())
+                    _core.Queue_create(self._state, comm.py2f(), -1, 0, MPI.INFO_NULL.py2f())
                 raise
-            self._handle = _core.Queue_create(self._keeper, comm.py2f(), kind, handle, settings)
+            self._handle = _core.Queue_create(self._state, comm.py2f(), kind, handle, settings)
         self._on_gpu = kind != STREAM_HOST
         self.rank, self.size = comm.rank, comm.size
-        self._router = Router(self._keeper, stream, handle)
+        self._router = Router(self._state, stream, handle)
         route = self._router.route if self._on_gpu else None
-        self._keeper.begin(self._handle, self.size, handle, route)
+        self._state.begin(self._handle, self.size, handle, route)
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
         _watch_finalize()
@@ -104,29 +104,29 @@ class Queue(Pointwise, Collectives, Halos):
     def set_stream(self, stream: object) -> None:
         """Later calls go to this stream of the queue's GPU, behind the earlier ones."""
         _, handle = identify(stream)
-        self._keeper.set_stream(handle)
+        self._state.set_stream(handle)
         self.stream, self._router.handle = stream, handle
 
     def _poll(self, seconds: float = math.inf) -> bool:
         """Returns True once the stream has finished. Unlike the library's wait, it sees signals."""
-        abandoned = self._keeper.abandoned
-        while abandoned and not self._keeper.is_capturing():
+        abandoned = self._state.abandoned
+        while abandoned and not self._state.is_capturing():
             batch = abandoned.copy()  # a finalizer may add to the list meanwhile
             _core.Waitall(batch)
             for request in filter(None, batch):
                 request._free()
             abandoned[:] = filter(None, abandoned)
-        _core.Queue_mark(self._keeper)
+        _core.Queue_mark(self._state)
         began, polls = time.monotonic(), 0
-        while not _core.poll_mark(self._keeper, polls):
+        while not _core.poll_mark(self._state, polls):
             if time.monotonic() - began > seconds:
                 return False
             polls += 1
         return True
 
-    def _conclude(self, ask: Callable[[_core.Keeper], bool]) -> bool:
+    def _conclude(self, ask: Callable[[_core.QueueState], bool]) -> bool:
         try:
-            return ask(self._keeper)
+            return ask(self._state)
         except Error as error:
             if self._raised:
                 raise self._raised.pop() from error
@@ -134,7 +134,7 @@ class Queue(Pointwise, Collectives, Halos):
 
     def wait(self) -> None:
         """The host waits for all that is enqueued, writes the statuses, and raises any error."""
-        if not self._keeper.abandoned and self._conclude(_core.wait_briefly):
+        if not self._state.abandoned and self._conclude(_core.wait_briefly):
             return
         with contextlib.suppress(Error):  # the wait below raises a clearer error
             self._poll()
@@ -175,18 +175,18 @@ class Queue(Pointwise, Collectives, Halos):
         sizes = [getattr(each, "nbytes", 0) for each in args]
         size = sum(max(size, 0) for size in sizes if isinstance(size, int))
         try:
-            _core.Queue_call(self._keeper, (id(run), (run,), size))
+            _core.Queue_call(self._state, (id(run), (run,), size))
         except Error:
             if not (self and self._has_raised):
                 raise
 
     def connect(self, peers: Sequence[int]) -> None:
         """Sets up peers on other nodes ahead of their first use."""
-        _core.Queue_connect(self._keeper, len(peers), pack("i", peers))
+        _core.Queue_connect(self._state, len(peers), pack("i", peers))
 
     def Get_info(self, peer: int) -> dict[str, str]:
         """Describes the path to a peer: "transport", "cpu_free" and more."""
-        info = MPI.Info.f2py(_core.Queue_get_info(self._keeper, peer))
+        info = MPI.Info.f2py(_core.Queue_get_info(self._state, peer))
         try:
             return dict(info.items())
         finally:
@@ -195,11 +195,11 @@ class Queue(Pointwise, Collectives, Halos):
     def Alloc_mem(self, size: int) -> Memory:
         """Allocates zeroed memory that peers can map. It is freed with the queue, even if an array
         still refers to it."""
-        return Memory(_core.Alloc_mem(self._keeper, size), size, self._on_gpu)
+        return Memory(_core.Alloc_mem(self._state, size), size, self._on_gpu)
 
     def Free_mem(self, memory: Memory) -> None:
         """Requests on the memory must have been freed, and its enqueued uses completed."""
-        _core.Free_mem(self._keeper, memory.address)
+        _core.Free_mem(self._state, memory.address)
 
     def Free(self) -> None:
         """Collective. Waits, and frees the queue with its requests, halos and memory."""
@@ -208,7 +208,7 @@ class Queue(Pointwise, Collectives, Halos):
             self._poll()
         with self._ending:
             try:
-                _core.Queue_free(self._keeper, handle)
+                _core.Queue_free(self._state, handle)
             except Error as error:
                 if self._raised:
                     raise self._raised.pop() from error
@@ -226,13 +226,13 @@ class Queue(Pointwise, Collectives, Halos):
         """Returns what the requests and halos have kept alive."""
         _living.remove(self)
         self._handle = 0
-        return [dependant._end() for dependant in list(self._keeper.dependants)]
+        return [dependant._end() for dependant in list(self._state.dependants)]
 
     def _end(self) -> None:
         """Releases no array until all handles have ended, since a finalizer may free its own."""
         held = self._end_handles()
-        self._keeper.abandoned.clear()
-        self._keeper.end()
+        self._state.abandoned.clear()
+        self._state.end()
         del held
 
 
@@ -254,7 +254,7 @@ def _forget_queues() -> None:
     """A forked child has no stream and no queue's memory, and must not free a GPU's arrays."""
     for queue in _living.copy():
         _inherited.append((queue, queue._end_handles()))
-        queue._keeper.begin(0, queue.size, 0, None)
+        queue._state.begin(0, queue.size, 0, None)
 
 
 os.register_at_fork(after_in_child=_forget_queues)

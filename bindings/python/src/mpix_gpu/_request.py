@@ -47,7 +47,7 @@ class Prequest(Request):
         _core.Imatchall(requests)
 
     def Is_matched(self) -> bool:
-        return _core.Is_matched(self._keeper, self._handle) != 0
+        return _core.Is_matched(self._state, self._handle) != 0
 
     def Start(self) -> None:
         _core.Startall((self,))
@@ -63,7 +63,7 @@ class Prequest(Request):
 
     def Get_device(self) -> int:
         """Returns the handle for a kernel that uses mpix_gpu_device.h."""
-        return _core.Request_get_device(self._keeper, self._handle)
+        return _core.Request_get_device(self._state, self._handle)
 
 
 def _complete(

@@ -1,23 +1,23 @@
 /* The Request type, and the calls on lists of requests. */
-#include "_keeper.h"
+#include "_state.h"
 
 #include <structmember.h>
 
 typedef struct request {
     PyObject ob_base;
     MPIX_GpuRequest handle; /* null once it has ended */
-    mg_python_keeper *keeper;
+    mg_python_state *state;
     PyObject *held;
     Py_ssize_t bytes;
     bool persistent, active;
 } request;
 
 /* The calls from STARTALL on enqueue work. */
-enum verb { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
+enum list_call { MATCHALL, IMATCHALL, STARTALL, WAITALL, EXCHANGE };
 
 static PyTypeObject request_type;
 
-PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_GpuRequest handle,
+PyObject *mg_python_new_request(PyObject *kind, mg_python_state *state, MPIX_GpuRequest handle,
                                 PyObject *held, Py_ssize_t bytes, bool persistent)
 {
     if (!PyType_Check(kind) || !PyType_IsSubtype((PyTypeObject *)kind, &request_type))
@@ -25,13 +25,13 @@ PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_G
     request *self = (request *)PyType_GenericAlloc((PyTypeObject *)kind, 0);
     if (!self)
         return NULL;
-    self->keeper = (mg_python_keeper *)Py_NewRef(keeper);
+    self->state = (mg_python_state *)Py_NewRef(state);
     self->handle = handle;
     self->held = Py_NewRef(held);
     self->bytes = bytes;
     self->persistent = persistent;
     self->active = !persistent;
-    if (PySet_Add(keeper->dependants, (PyObject *)self))
+    if (PySet_Add(state->dependants, (PyObject *)self))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -39,7 +39,7 @@ PyObject *mg_python_new_request(PyObject *kind, mg_python_keeper *keeper, MPIX_G
 static void destroy(PyObject *object)
 {
     Py_XDECREF(((request *)object)->held);
-    Py_XDECREF(((request *)object)->keeper);
+    Py_XDECREF(((request *)object)->state);
     Py_TYPE(object)->tp_free(object);
 }
 
@@ -47,7 +47,7 @@ static bool end(request *self)
 {
     self->handle = MPIX_GPU_REQUEST_NULL;
     Py_SETREF(self->held, Py_NewRef(Py_None));
-    return PySet_Discard(self->keeper->dependants, (PyObject *)self) >= 0;
+    return PySet_Discard(self->state->dependants, (PyObject *)self) >= 0;
 }
 
 static PyObject *py_end(PyObject *self, PyObject *nothing)
@@ -62,11 +62,11 @@ static PyObject *py_end(PyObject *self, PyObject *nothing)
 /* An active request lives on as a copy, which the queue's next wait completes. */
 static bool abandon(request *self)
 {
-    PyObject *copy = mg_python_new_request((PyObject *)&request_type, self->keeper, self->handle,
+    PyObject *copy = mg_python_new_request((PyObject *)&request_type, self->state, self->handle,
                                            self->held, self->bytes, self->persistent);
     if (copy)
         ((request *)copy)->active = true;
-    const bool listed = copy && PyList_Append(self->keeper->abandoned, copy) == 0;
+    const bool listed = copy && PyList_Append(self->state->abandoned, copy) == 0;
     Py_XDECREF(copy);
     return listed && end(self);
 }
@@ -75,12 +75,12 @@ static bool abandon(request *self)
 static bool free_inactive(request *self)
 {
     PyObject *held = Py_NewRef(self->held);
-    void *stream = self->keeper->stream;
-    bool freed = mg_python_route(self->keeper, NULL, 0) &&
-                 mg_python_hold(self->keeper, &held, 1, self->bytes);
+    void *stream = self->state->stream;
+    bool freed =
+        mg_python_route(self->state, NULL, 0) && mg_python_hold(self->state, &held, 1, self->bytes);
     MPIX_GpuRequest handle = self->handle;
-    freed = freed && MG_PYTHON_CALL(self->keeper, MPIX_GpuRequest_free(&handle));
-    mg_python_route_back(self->keeper, stream);
+    freed = freed && MG_PYTHON_CALL(self->state, MPIX_GpuRequest_free(&handle));
+    mg_python_route_back(self->state, stream);
     const bool ended = !handle && end(self);
     Py_DECREF(held);
     return freed && ended;
@@ -107,22 +107,22 @@ static int is_live(PyObject *self)
 
 /* Returns the queue state of any live request. Otherwise it returns null, with or without an
  * error. */
-static mg_python_keeper *find_keeper(request *const all[], Py_ssize_t count)
+static mg_python_state *find_state(request *const all[], Py_ssize_t count)
 {
-    mg_python_keeper *keeper = NULL;
+    mg_python_state *state = NULL;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (!PyObject_TypeCheck((PyObject *)all[i], &request_type)) {
             PyErr_Format(PyExc_TypeError, "a %s is not a request of mpix_gpu",
                          Py_TYPE(all[i])->tp_name);
             return NULL;
         }
-        keeper = all[i]->handle ? all[i]->keeper : keeper;
+        state = all[i]->handle ? all[i]->state : state;
     }
-    return keeper;
+    return state;
 }
 
 /* Keeps alive the arrays of requests that end with this call, since the stream still uses them. */
-static bool hand_over(mg_python_keeper *keeper, request *const all[], Py_ssize_t count)
+static bool hand_over(mg_python_state *state, request *const all[], Py_ssize_t count)
 {
     PyObject *held = PyList_New(0);
     size_t bytes = 0;
@@ -132,29 +132,30 @@ static bool hand_over(mg_python_keeper *keeper, request *const all[], Py_ssize_t
             if (PyList_Append(held, all[i]->held))
                 Py_CLEAR(held);
         }
-    const bool holds = held && mg_python_hold(keeper, PySequence_Fast_ITEMS(held),
+    const bool holds = held && mg_python_hold(state, PySequence_Fast_ITEMS(held),
                                               PyList_GET_SIZE(held), (Py_ssize_t)bytes);
     Py_XDECREF(held);
     return holds;
 }
 
-static int call_library(enum verb verb, int count, MPIX_GpuRequest handles[], MPI_Status *room)
+static int call_library(enum list_call list_call, int count, MPIX_GpuRequest handles[],
+                        MPI_Status *room)
 {
-    return verb == MATCHALL    ? MPIX_GpuMatchall(count, handles)
-           : verb == IMATCHALL ? MPIX_GpuImatchall(count, handles)
-           : verb == STARTALL  ? MPIX_GpuStartall(count, handles)
-           : verb == WAITALL   ? MPIX_GpuWaitall(count, handles, room)
-                               : MPIX_GpuExchange(count, handles, room);
+    return list_call == MATCHALL    ? MPIX_GpuMatchall(count, handles)
+           : list_call == IMATCHALL ? MPIX_GpuImatchall(count, handles)
+           : list_call == STARTALL  ? MPIX_GpuStartall(count, handles)
+           : list_call == WAITALL   ? MPIX_GpuWaitall(count, handles, room)
+                                    : MPIX_GpuExchange(count, handles, room);
 }
 
 /* `statuses` is null, or a tuple with one for each request. */
-static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[], int count,
+static bool apply(enum list_call list_call, mg_python_state *state, request *const all[], int count,
                   PyObject *statuses)
 {
-    const bool completes = verb == WAITALL || verb == EXCHANGE;
+    const bool completes = list_call == WAITALL || list_call == EXCHANGE;
     MPI_Status *room = MPI_STATUSES_IGNORE;
-    if ((completes && !hand_over(keeper, all, count)) ||
-        (statuses && !mg_python_find_room(keeper, PySequence_Fast_ITEMS(statuses), count, &room)))
+    if ((completes && !hand_over(state, all, count)) ||
+        (statuses && !mg_python_find_room(state, PySequence_Fast_ITEMS(statuses), count, &room)))
         return false;
     MPIX_GpuRequest *handles = PyMem_Calloc((size_t)count, sizeof(void *));
     if (!handles) {
@@ -163,9 +164,9 @@ static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[]
     }
     for (int i = 0; i < count; i++)
         handles[i] = all[i]->handle;
-    const bool done = MG_PYTHON_CALL(keeper, call_library(verb, count, handles, room));
+    const bool done = MG_PYTHON_CALL(state, call_library(list_call, count, handles, room));
     PyMem_Free(handles);
-    const bool enqueued = verb >= STARTALL && (done || mg_python_has_enqueued(keeper));
+    const bool enqueued = list_call >= STARTALL && (done || mg_python_has_enqueued(state));
     for (int i = 0; enqueued && i < count; i++) {
         all[i]->active = !completes;
         if (completes && !all[i]->persistent && !end(all[i]))
@@ -175,21 +176,23 @@ static bool apply(enum verb verb, mg_python_keeper *keeper, request *const all[]
 }
 
 /* Only a start waits for the streams of its arrays. */
-static bool route(enum verb verb, mg_python_keeper *keeper, request *const all[], Py_ssize_t count)
+static bool route(enum list_call list_call, mg_python_state *state, request *const all[],
+                  Py_ssize_t count)
 {
-    if (verb < STARTALL || !keeper->router)
+    if (list_call < STARTALL || !state->router)
         return true;
-    PyObject *arrays = PyTuple_New(verb == WAITALL ? 0 : count);
+    PyObject *arrays = PyTuple_New(list_call == WAITALL ? 0 : count);
     for (Py_ssize_t i = 0; arrays && i < PyTuple_GET_SIZE(arrays); i++)
         PyTuple_SET_ITEM(arrays, i, Py_NewRef(all[i]->held));
     const bool routed =
-        arrays && mg_python_route(keeper, PySequence_Fast_ITEMS(arrays), PyTuple_GET_SIZE(arrays));
+        arrays && mg_python_route(state, PySequence_Fast_ITEMS(arrays), PyTuple_GET_SIZE(arrays));
     Py_XDECREF(arrays);
     return routed;
 }
 
 /* Returns True if any of the requests was live. */
-static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *apply_to_list(enum list_call list_call, PyObject *const *arguments,
+                               Py_ssize_t count)
 {
     PyObject *list =
         mg_python_check_arguments(count == 1 || count == 2) ? PySequence_Tuple(arguments[0]) : NULL;
@@ -200,33 +203,33 @@ static PyObject *apply_to_list(enum verb verb, PyObject *const *arguments, Py_ss
     PyObject *statuses = count == 2 ? PySequence_Tuple(arguments[1]) : NULL;
     if (length > INT_MAX || (statuses && PyTuple_GET_SIZE(statuses) < length))
         mg_python_raise(MPI_ERR_COUNT, "%zd requests are too many", length);
-    mg_python_keeper *keeper = PyErr_Occurred() ? NULL : find_keeper(all, length);
-    void *stream = keeper ? keeper->stream : NULL;
-    if (keeper && route(verb, keeper, all, length))
-        apply(verb, keeper, all, (int)length, statuses);
-    if (keeper)
-        mg_python_route_back(keeper, stream);
+    mg_python_state *state = PyErr_Occurred() ? NULL : find_state(all, length);
+    void *stream = state ? state->stream : NULL;
+    if (state && route(list_call, state, all, length))
+        apply(list_call, state, all, (int)length, statuses);
+    if (state)
+        mg_python_route_back(state, stream);
     Py_XDECREF(statuses);
     Py_DECREF(list);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(keeper != NULL);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(state != NULL);
 }
 
-#define VERBS(X)                                                                                   \
+#define LIST_CALLS(X)                                                                              \
     X(Matchall, MATCHALL)                                                                          \
     X(Imatchall, IMATCHALL) X(Startall, STARTALL) X(Waitall, WAITALL) X(Exchange, EXCHANGE)
-#define DEFINE(name, verb)                                                                         \
+#define DEFINE(name, list_call)                                                                    \
     static PyObject *py_##name(PyObject *module, PyObject *const *arguments, Py_ssize_t count)     \
     {                                                                                              \
         (void)module;                                                                              \
-        return apply_to_list(verb, arguments, count);                                              \
+        return apply_to_list(list_call, arguments, count);                                         \
     }
-VERBS(DEFINE)
+LIST_CALLS(DEFINE)
 
 static PyMethodDef methods[] = {{"_end", py_end, METH_NOARGS, NULL},
                                 {"_free", py_free, METH_NOARGS, NULL},
                                 {NULL, NULL, 0, NULL}};
 
-static PyMemberDef members[] = {{"_keeper", T_OBJECT_EX, offsetof(request, keeper), READONLY, NULL},
+static PyMemberDef members[] = {{"_state", T_OBJECT_EX, offsetof(request, state), READONLY, NULL},
                                 {NULL, 0, 0, 0, NULL}};
 
 static PyGetSetDef properties[] = {{"_handle", get_handle, NULL, NULL, NULL},
@@ -246,7 +249,7 @@ static PyTypeObject request_type = {
 
 int mg_python_add_requests(PyObject *module)
 {
-#define LIST(name, verb) {#name, MG_PYTHON_FAST(py_##name)},
-    static PyMethodDef functions[] = {VERBS(LIST){NULL, NULL, 0, NULL}};
+#define LIST(name, list_call) {#name, MG_PYTHON_FAST(py_##name)},
+    static PyMethodDef functions[] = {LIST_CALLS(LIST){NULL, NULL, 0, NULL}};
     return PyModule_AddType(module, &request_type) ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -31,8 +31,8 @@ def identify(stream: Any) -> tuple[int, int]:
 class Router:
     """Relates a GPU queue's calls to the current streams of CuPy and PyTorch."""
 
-    def __init__(self, keeper: _core.Keeper, stream: Any, handle: int) -> None:
-        self._keeper, self.handle = keeper, handle
+    def __init__(self, state: _core.QueueState, stream: Any, handle: int) -> None:
+        self._state, self.handle = state, handle
         # Each library has a current stream for each GPU. -1 stands for the current GPU.
         self._device: int = getattr(stream, "device_index", getattr(stream, "device_id", -1))
         self._ask_cupy: Callable[[int], Any] | None = None
@@ -61,13 +61,13 @@ class Router:
 
         captured = self._find_capture(of_cupy, of_torch)
         # A queue whose own stream has joined the capture stays there.
-        if captured and (own in _LEGACY_HANDLES or not self._keeper.is_capturing()):
+        if captured and (own in _LEGACY_HANDLES or not self._state.is_capturing()):
             return captured
         for array_type in set(map(type, arrays)):
             kind = _core.KINDS.get(array_type)
             stream = of_cupy if kind == CUPY else of_torch if kind == TORCH else own
             if stream != own:
-                _core.Queue_await_stream(self._keeper, stream)
+                _core.Queue_await_stream(self._state, stream)
             elif array_type in TYPES_WITH_STREAMS:
                 self._await_named_streams([each for each in arrays if type(each) is array_type])
         return None
@@ -84,4 +84,4 @@ class Router:
 
     def _await_named_streams(self, arrays: list[Any]) -> None:
         for stream in {array.__cuda_array_interface__.get("stream") for array in arrays} - {None}:
-            _core.Queue_await_stream(self._keeper, stream)
+            _core.Queue_await_stream(self._state, stream)

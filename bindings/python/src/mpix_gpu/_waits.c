@@ -1,5 +1,5 @@
 /* The host's waits for a queue, which let Python handle signals. */
-#include "_keeper.h"
+#include "_state.h"
 
 #include <sched.h>
 #include <time.h>
@@ -32,41 +32,41 @@ static int wait_after_mark(MPIX_GpuQueue queue, int *done)
  * arrays. */
 static PyObject *conclude(PyObject *object, int (*ask)(MPIX_GpuQueue, int *))
 {
-    mg_python_keeper *keeper = mg_python_as_keeper(object);
+    mg_python_state *state = mg_python_as_state(object);
     int done = 0;
-    if (!keeper || !mg_python_enter(keeper))
+    if (!state || !mg_python_enter(state))
         return NULL;
-    const int status = ask(keeper->queue, &done);
-    mg_python_leave(keeper, MPI_SUCCESS);
+    const int status = ask(state->queue, &done);
+    mg_python_leave(state, MPI_SUCCESS);
     if (status == MPI_SUCCESS)
-        return !done || mg_python_release(keeper) ? PyBool_FromLong(done) : NULL;
+        return !done || mg_python_release(state) ? PyBool_FromLong(done) : NULL;
     static const char test[] = "MPIX_GpuQueue_test";
     const char *error = MPIX_GpuLast_error();
     PyObject *text = ask != MPIX_GpuQueue_test && strncmp(error, test, strlen(test)) == 0
                          ? PyUnicode_FromFormat("MPIX_GpuQueue_wait%s", error + strlen(test))
                          : PyUnicode_FromFormat("%s", error);
-    if (text && (status == MPI_ERR_UNSUPPORTED_OPERATION || mg_python_release(keeper)))
+    if (text && (status == MPI_ERR_UNSUPPORTED_OPERATION || mg_python_release(state)))
         mg_python_raise(status, "%U", text);
     Py_XDECREF(text);
     return NULL;
 }
 
-static PyObject *py_test(PyObject *module, PyObject *keeper)
+static PyObject *py_test(PyObject *module, PyObject *state)
 {
     (void)module;
-    return conclude(keeper, MPIX_GpuQueue_test);
+    return conclude(state, MPIX_GpuQueue_test);
 }
 
-static PyObject *py_wait_briefly(PyObject *module, PyObject *keeper)
+static PyObject *py_wait_briefly(PyObject *module, PyObject *state)
 {
     (void)module;
-    return conclude(keeper, wait_briefly);
+    return conclude(state, wait_briefly);
 }
 
-static PyObject *py_wait_after_mark(PyObject *module, PyObject *keeper)
+static PyObject *py_wait_after_mark(PyObject *module, PyObject *state)
 {
     (void)module;
-    return conclude(keeper, wait_after_mark);
+    return conclude(state, wait_after_mark);
 }
 
 static int poll_mark(MPIX_GpuQueue queue, long long polls, int *passed)
@@ -87,10 +87,10 @@ static PyObject *py_poll_mark(PyObject *module, PyObject *const *arguments, Py_s
 {
     (void)module;
     int passed = 0;
-    mg_python_keeper *keeper =
-        mg_python_check_arguments(count == 2) ? mg_python_as_keeper(arguments[0]) : NULL;
-    const long long polls = keeper ? PyLong_AsLongLong(arguments[1]) : -1;
-    if (polls < 0 || !MG_PYTHON_CALL(keeper, poll_mark(keeper->queue, polls, &passed)))
+    mg_python_state *state =
+        mg_python_check_arguments(count == 2) ? mg_python_as_state(arguments[0]) : NULL;
+    const long long polls = state ? PyLong_AsLongLong(arguments[1]) : -1;
+    if (polls < 0 || !MG_PYTHON_CALL(state, poll_mark(state->queue, polls, &passed)))
         return NULL;
     return PyBool_FromLong(passed);
 }

@@ -1,4 +1,4 @@
-#include "_keeper.h"
+#include "_state.h"
 
 #include <structmember.h>
 
@@ -9,34 +9,34 @@ enum { MOST_OBJECTS = 64, MOST_BYTES = 32 << 20 };
 /* The objects of one captured operation. */
 typedef struct mg_python_captured {
     struct mg_python_captured *next;
-    mg_python_keeper *keeper; /* owned, since the library may end the queue after Python has */
+    mg_python_state *state; /* owned, since the library may end the queue after Python has */
     PyObject *objects;
 } mg_python_captured;
 
-static PyTypeObject keeper_type;
+static PyTypeObject state_type;
 static _Thread_local bool in_stream;
 
-mg_python_keeper *mg_python_as_keeper(PyObject *object)
+mg_python_state *mg_python_as_state(PyObject *object)
 {
-    if (Py_IS_TYPE(object, &keeper_type))
-        return (mg_python_keeper *)object;
-    PyErr_SetString(PyExc_TypeError, "a Keeper is needed");
+    if (Py_IS_TYPE(object, &state_type))
+        return (mg_python_state *)object;
+    PyErr_SetString(PyExc_TypeError, "a QueueState is needed");
     return NULL;
 }
 
-bool mg_python_enter(mg_python_keeper *keeper)
+bool mg_python_enter(mg_python_state *state)
 {
-    keeper->status = MPI_ERR_OTHER;
+    state->status = MPI_ERR_OTHER;
     if (!mg_python_check_mpi())
         return false;
-    if (in_stream || keeper->busy) {
+    if (in_stream || state->busy) {
         PyErr_SetString(PyExc_RuntimeError,
                         in_stream ? "a function that runs in a queue's stream must not use a queue"
                                   : "another thread is using this queue");
         return false;
     }
-    keeper->busy = true;
-    keeper->thread = PyEval_SaveThread();
+    state->busy = true;
+    state->thread = PyEval_SaveThread();
     return true;
 }
 
@@ -49,51 +49,51 @@ static void name_as_cause(PyObject *cause)
     PyErr_Restore(type, error, traceback);
 }
 
-bool mg_python_leave(mg_python_keeper *keeper, int status)
+bool mg_python_leave(mg_python_state *state, int status)
 {
-    PyEval_RestoreThread(keeper->thread);
-    keeper->busy = false;
-    keeper->status = status;
+    PyEval_RestoreThread(state->thread);
+    state->busy = false;
+    state->status = status;
     if (status == MPI_SUCCESS)
         return true;
     mg_python_raise(status, "%s", MPIX_GpuLast_error());
-    if (PyList_GET_SIZE(keeper->raised))
-        name_as_cause(PyList_GET_ITEM(keeper->raised, 0));
+    if (PyList_GET_SIZE(state->raised))
+        name_as_cause(PyList_GET_ITEM(state->raised, 0));
     return false;
 }
 
-static bool set_stream(mg_python_keeper *keeper, void *stream)
+static bool set_stream(mg_python_state *state, void *stream)
 {
-    const bool set = MG_PYTHON_CALL(keeper, MPIX_GpuQueue_set_stream(keeper->queue, stream));
+    const bool set = MG_PYTHON_CALL(state, MPIX_GpuQueue_set_stream(state->queue, stream));
     if (set)
-        keeper->stream = stream;
+        state->stream = stream;
     return set;
 }
 
-bool mg_python_route(mg_python_keeper *keeper, PyObject *const arrays[], Py_ssize_t count)
+bool mg_python_route(mg_python_state *state, PyObject *const arrays[], Py_ssize_t count)
 {
-    if (!keeper->router)
+    if (!state->router)
         return true;
-    PyObject *router = Py_NewRef(keeper->router);
+    PyObject *router = Py_NewRef(state->router);
     PyObject *answer = PyObject_Vectorcall(router, arrays, (size_t)count, NULL);
     Py_DECREF(router);
     const bool routed =
-        answer && (answer == Py_None || set_stream(keeper, PyLong_AsVoidPtr(answer)));
+        answer && (answer == Py_None || set_stream(state, PyLong_AsVoidPtr(answer)));
     Py_XDECREF(answer);
     return routed;
 }
 
 /* This fails only if the capture is broken, which the end of the capture will report. */
-void mg_python_route_back(mg_python_keeper *keeper, void *stream)
+void mg_python_route_back(mg_python_state *state, void *stream)
 {
-    if (keeper->stream != stream && keeper->queue &&
-        MPIX_GpuQueue_set_stream(keeper->queue, stream) == MPI_SUCCESS)
-        keeper->stream = stream;
+    if (state->stream != stream && state->queue &&
+        MPIX_GpuQueue_set_stream(state->queue, stream) == MPI_SUCCESS)
+        state->stream = stream;
 }
 
 void mg_python_run_in_stream(void *function)
 {
-    const PyGILState_STATE state = PyGILState_Ensure();
+    const PyGILState_STATE gil = PyGILState_Ensure();
     in_stream = true;
     Py_INCREF(function); /* the function may drop the last reference to itself */
     PyObject *result = PyObject_CallNoArgs(function);
@@ -102,7 +102,7 @@ void mg_python_run_in_stream(void *function)
     Py_XDECREF(result);
     Py_DECREF(function);
     in_stream = false;
-    PyGILState_Release(state);
+    PyGILState_Release(gil);
 }
 
 /* Before Python 3.12, allocating a container can start a collection at once, which runs
@@ -113,7 +113,7 @@ static void resume_collector(bool was_on)
         PyGC_Enable();
 }
 
-static bool ask_capturing(mg_python_keeper *self, int *capturing)
+static bool ask_capturing(mg_python_state *self, int *capturing)
 {
     *capturing = 0;
     return !self->on_gpu || !self->queue ||
@@ -143,27 +143,27 @@ static bool put(PyObject *table, PyObject *const objects[], Py_ssize_t count)
 static void note_graph_end(void *argument)
 {
     mg_python_captured *captured = argument;
-    captured->next = captured->keeper->of_ended_graphs;
-    captured->keeper->of_ended_graphs = captured;
+    captured->next = captured->state->of_ended_graphs;
+    captured->state->of_ended_graphs = captured;
 }
 
 static void free_captured(mg_python_captured *captured)
 {
     Py_XDECREF(captured->objects);
-    Py_DECREF(captured->keeper);
+    Py_DECREF(captured->state);
     PyMem_Free(captured);
 }
 
-static void release_ended_graphs(mg_python_keeper *keeper)
+static void release_ended_graphs(mg_python_state *state)
 {
-    while (!keeper->busy && keeper->of_ended_graphs) {
-        mg_python_captured *captured = keeper->of_ended_graphs;
-        keeper->of_ended_graphs = captured->next;
+    while (!state->busy && state->of_ended_graphs) {
+        mg_python_captured *captured = state->of_ended_graphs;
+        state->of_ended_graphs = captured->next;
         free_captured(captured);
     }
 }
 
-static bool hold_for_graph(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count)
+static bool hold_for_graph(mg_python_state *state, PyObject *const objects[], Py_ssize_t count)
 {
     mg_python_captured *captured = PyMem_Malloc(sizeof *captured);
     if (!captured) {
@@ -172,18 +172,18 @@ static bool hold_for_graph(mg_python_keeper *keeper, PyObject *const objects[], 
     }
     for (Py_ssize_t i = 0; i < count; i++)
         Py_INCREF(objects[i]);
-    *captured = (mg_python_captured){NULL, (mg_python_keeper *)Py_NewRef(keeper),
+    *captured = (mg_python_captured){NULL, (mg_python_state *)Py_NewRef(state),
                                      mg_python_tuple(count, objects)};
     const bool held =
-        captured->objects && MG_PYTHON_CALL(keeper, MPIX_GpuQueue_call_after_graph(
-                                                        keeper->queue, note_graph_end, captured));
+        captured->objects && MG_PYTHON_CALL(state, MPIX_GpuQueue_call_after_graph(
+                                                       state->queue, note_graph_end, captured));
     if (!held)
         free_captured(captured);
     return held;
 }
 
 /* Releasing objects may run any Python code, so the state must be consistent before that. */
-static bool advance(mg_python_keeper *self)
+static bool advance(mg_python_state *self)
 {
     int passed = 0;
     if (!MG_PYTHON_CALL(self, MPIX_GpuQueue_test_mark(self->queue, &passed)))
@@ -205,31 +205,31 @@ static bool advance(mg_python_keeper *self)
     return marked;
 }
 
-bool mg_python_hold(mg_python_keeper *keeper, PyObject *const objects[], Py_ssize_t count,
+bool mg_python_hold(mg_python_state *state, PyObject *const objects[], Py_ssize_t count,
                     Py_ssize_t bytes)
 {
     int capturing;
-    if (!count || !keeper->queue)
+    if (!count || !state->queue)
         return true;
-    release_ended_graphs(keeper);
-    if (!ask_capturing(keeper, &capturing))
+    release_ended_graphs(state);
+    if (!ask_capturing(state, &capturing))
         return false;
     if (capturing)
-        return hold_for_graph(keeper, objects, count);
+        return hold_for_graph(state, objects, count);
     bool all_recent = true, all_known = true;
     for (Py_ssize_t i = 0; i < count && all_known; i++)
-        if (!has(keeper->recent, objects[i])) {
+        if (!has(state->recent, objects[i])) {
             all_recent = false;
-            all_known = has(keeper->marked, objects[i]);
+            all_known = has(state->marked, objects[i]);
         }
     if (all_recent)
         return true;
     const bool is_full =
-        PyDict_GET_SIZE(keeper->recent) >= MOST_OBJECTS || keeper->recent_bytes >= MOST_BYTES;
-    if (is_full && !all_known && !advance(keeper))
+        PyDict_GET_SIZE(state->recent) >= MOST_OBJECTS || state->recent_bytes >= MOST_BYTES;
+    if (is_full && !all_known && !advance(state))
         return false;
-    keeper->recent_bytes += Py_MIN(bytes, MOST_BYTES);
-    return put(keeper->recent, objects, count);
+    state->recent_bytes += Py_MIN(bytes, MOST_BYTES);
+    return put(state->recent, objects, count);
 }
 
 /* Copies between mpi4py's Status objects and the C array that the library writes. */
@@ -268,7 +268,7 @@ static PyObject *new_entry(PyObject *const statuses[], Py_ssize_t count)
     return entry;
 }
 
-bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], Py_ssize_t count,
+bool mg_python_find_room(mg_python_state *state, PyObject *const statuses[], Py_ssize_t count,
                          MPI_Status **room)
 {
     int capturing;
@@ -280,16 +280,16 @@ bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], P
         }
     if (!count)
         return true;
-    if (!ask_capturing(keeper, &capturing) || capturing)
+    if (!ask_capturing(state, &capturing) || capturing)
         return !PyErr_Occurred();
     PyObject *key =
         PyBytes_FromStringAndSize((const char *)statuses, count * (Py_ssize_t)sizeof(void *));
-    PyObject *entry = key ? Py_XNewRef(PyDict_GetItem(keeper->statuses, key)) : NULL;
+    PyObject *entry = key ? Py_XNewRef(PyDict_GetItem(state->statuses, key)) : NULL;
     if (entry)
-        PyDict_DelItem(keeper->statuses, key);
+        PyDict_DelItem(state->statuses, key);
     else if (key)
         entry = new_entry(statuses, count);
-    const bool stored = entry && PyDict_SetItem(keeper->statuses, key, entry) == 0;
+    const bool stored = entry && PyDict_SetItem(state->statuses, key, entry) == 0;
     if (stored)
         *room = (MPI_Status *)PyByteArray_AS_STRING(PyTuple_GET_ITEM(entry, 1));
     Py_XDECREF(entry);
@@ -297,14 +297,14 @@ bool mg_python_find_room(mg_python_keeper *keeper, PyObject *const statuses[], P
     return stored;
 }
 
-bool mg_python_release(mg_python_keeper *keeper)
+bool mg_python_release(mg_python_state *state)
 {
     enum { TABLES = 3 };
-    PyObject **tables[TABLES] = {&keeper->statuses, &keeper->recent, &keeper->marked};
+    PyObject **tables[TABLES] = {&state->statuses, &state->recent, &state->marked};
     PyObject *entry, *ended[TABLES] = {NULL};
     const bool collects = PyGC_Disable();
     bool whole = true;
-    for (Py_ssize_t position = 0; whole && PyDict_Next(keeper->statuses, &position, NULL, &entry);)
+    for (Py_ssize_t position = 0; whole && PyDict_Next(state->statuses, &position, NULL, &entry);)
         whole = copy_statuses(entry, false);
     for (int i = 0; whole && i < TABLES; i++) {
         if (!PyDict_GET_SIZE(*tables[i]))
@@ -316,17 +316,17 @@ bool mg_python_release(mg_python_keeper *keeper)
             *tables[i] = empty;
         }
     }
-    keeper->recent_bytes = 0;
+    state->recent_bytes = 0;
     resume_collector(collects);
     for (int i = 0; i < TABLES; i++)
         Py_XDECREF(ended[i]);
-    release_ended_graphs(keeper);
+    release_ended_graphs(state);
     return whole;
 }
 
 static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
-    mg_python_keeper *self = (mg_python_keeper *)object;
+    mg_python_state *self = (mg_python_state *)object;
     if (!mg_python_check_arguments(count == 4))
         return NULL;
     self->queue = PyLong_AsVoidPtr(arguments[0]);
@@ -340,7 +340,7 @@ static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize
 static PyObject *py_end(PyObject *object, PyObject *nothing)
 {
     (void)nothing;
-    mg_python_keeper *self = (mg_python_keeper *)object;
+    mg_python_state *self = (mg_python_state *)object;
     self->queue = MPIX_GPU_QUEUE_NULL;
     Py_CLEAR(self->router);
     return mg_python_release(self) ? Py_NewRef(Py_None) : NULL;
@@ -349,21 +349,20 @@ static PyObject *py_end(PyObject *object, PyObject *nothing)
 static PyObject *py_set_stream(PyObject *object, PyObject *handle)
 {
     void *stream = PyLong_AsVoidPtr(handle);
-    return !PyErr_Occurred() && set_stream((mg_python_keeper *)object, stream) ? Py_NewRef(Py_None)
-                                                                               : NULL;
+    return !PyErr_Occurred() && set_stream((mg_python_state *)object, stream) ? Py_NewRef(Py_None)
+                                                                              : NULL;
 }
 
 static PyObject *py_is_capturing(PyObject *object, PyObject *nothing)
 {
     (void)nothing;
     int capturing;
-    return ask_capturing((mg_python_keeper *)object, &capturing) ? PyBool_FromLong(capturing)
-                                                                 : NULL;
+    return ask_capturing((mg_python_state *)object, &capturing) ? PyBool_FromLong(capturing) : NULL;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
-    mg_python_keeper *self = (mg_python_keeper *)PyType_GenericNew(type, arguments, keywords);
+    mg_python_state *self = (mg_python_state *)PyType_GenericNew(type, arguments, keywords);
     if (self && !((self->recent = PyDict_New()) && (self->marked = PyDict_New()) &&
                   (self->raised = PyList_New(0)) && (self->statuses = PyDict_New()) &&
                   (self->dependants = PySet_New(NULL)) && (self->abandoned = PyList_New(0))))
@@ -373,7 +372,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
 
 static void destroy(PyObject *object)
 {
-    const mg_python_keeper *self = (mg_python_keeper *)object;
+    const mg_python_state *self = (mg_python_state *)object;
     PyObject *parts[] = {self->recent,   self->marked,     self->raised,   self->router,
                          self->statuses, self->dependants, self->abandoned};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++)
@@ -388,15 +387,15 @@ static PyMethodDef methods[] = {{"begin", MG_PYTHON_FAST(py_begin)},
                                 {NULL, NULL, 0, NULL}};
 
 static PyMemberDef members[] = {
-    {"dependants", T_OBJECT_EX, offsetof(mg_python_keeper, dependants), READONLY, NULL},
-    {"abandoned", T_OBJECT_EX, offsetof(mg_python_keeper, abandoned), READONLY, NULL},
-    {"raised", T_OBJECT_EX, offsetof(mg_python_keeper, raised), READONLY, NULL},
+    {"dependants", T_OBJECT_EX, offsetof(mg_python_state, dependants), READONLY, NULL},
+    {"abandoned", T_OBJECT_EX, offsetof(mg_python_state, abandoned), READONLY, NULL},
+    {"raised", T_OBJECT_EX, offsetof(mg_python_state, raised), READONLY, NULL},
     {NULL, 0, 0, 0, NULL}};
 
-static PyTypeObject keeper_type = {
+static PyTypeObject state_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "mpix_gpu._core.Keeper",
-    .tp_basicsize = sizeof(mg_python_keeper),
+    .tp_name = "mpix_gpu._core.QueueState",
+    .tp_basicsize = sizeof(mg_python_state),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = create,
     .tp_dealloc = destroy,
@@ -404,7 +403,7 @@ static PyTypeObject keeper_type = {
     .tp_members = members,
 };
 
-int mg_python_add_keeper(PyObject *module)
+int mg_python_add_state(PyObject *module)
 {
-    return PyModule_AddType(module, &keeper_type);
+    return PyModule_AddType(module, &state_type);
 }
