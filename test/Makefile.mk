@@ -90,20 +90,20 @@ test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
     -export-symbols-regex '^(fi_|checker$$)'
 test_checker_checker_la_LIBADD = -ldl
 
-check_PROGRAMS += test/rules test/locality test/riders test/entry-cost
-test_rules_SOURCES = test/rules.c
-test_rules_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_rules_LDADD = mpix_gpu/libnic.la mpix_gpu/libutil.la -lcmocka
-test_rules_LDFLAGS = -no-install
+check_PROGRAMS += test/cxi-rules test/locality test/piggyback test/entry-cost
+test_cxi_rules_SOURCES = test/cxi-rules.c
+test_cxi_rules_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_cxi_rules_LDADD = mpix_gpu/libnic.la mpix_gpu/libutil.la -lcmocka
+test_cxi_rules_LDFLAGS = -no-install
 
 test_locality_SOURCES = test/locality.c
-test_locality_LDADD = $(test_rules_LDADD)
+test_locality_LDADD = $(test_cxi_rules_LDADD)
 test_locality_LDFLAGS = -no-install
 
-test_riders_SOURCES = test/riders.c mpix_gpu/transport/ofi/work_request.c mpix_gpu/transport/ofi/piggyback.c
-test_riders_CPPFLAGS = $(test_suite_CPPFLAGS)
-test_riders_LDADD = -lcmocka
-test_riders_LDFLAGS = -no-install
+test_piggyback_SOURCES = test/piggyback.c mpix_gpu/transport/ofi/work_request.c mpix_gpu/transport/ofi/piggyback.c
+test_piggyback_CPPFLAGS = $(test_suite_CPPFLAGS)
+test_piggyback_LDADD = -lcmocka
+test_piggyback_LDFLAGS = -no-install
 
 test_entry_cost_SOURCES = test/programs/entry-cost.c bench/table.c
 test_entry_cost_CPPFLAGS = $(test_suite_CPPFLAGS) -I$(srcdir)/bench
@@ -115,7 +115,7 @@ if WITH_CXL
 check_PROGRAMS += test/cxl/units test/cxl/windows
 test_cxl_units_SOURCES = test/cxl/arena.c test/cxl/flushes.c test/cxl/provider.c test/cxl/support.c \
     test/cxl/support.h src/cxl/format.c
-test_cxl_units_LDADD = src/cxl/libcxl.la $(test_rules_LDADD)
+test_cxl_units_LDADD = src/cxl/libcxl.la $(test_cxi_rules_LDADD)
 test_cxl_units_LDFLAGS = -no-install
 
 test_cxl_windows_SOURCES = test/cxl/windows.c

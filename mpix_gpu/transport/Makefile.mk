@@ -39,8 +39,9 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ofi/ctrl.h \
     mpix_gpu/transport/ofi/deferred.c \
     mpix_gpu/transport/ofi/deferred.h \
+    mpix_gpu/transport/ofi/memory.c \
+    mpix_gpu/transport/ofi/memory.h \
     mpix_gpu/transport/ofi/ofi.c \
-    mpix_gpu/transport/ofi/ofi.h \
     mpix_gpu/transport/ofi/pair.c \
     mpix_gpu/transport/ofi/pair.h \
     mpix_gpu/transport/ofi/peer.c \
@@ -55,9 +56,6 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ofi/send_queue.h \
     mpix_gpu/transport/ofi/status.c \
     mpix_gpu/transport/ofi/status.h \
-    mpix_gpu/transport/ofi/triggered.c \
-    mpix_gpu/transport/ofi/triggered.h \
-    mpix_gpu/transport/ofi/verbs.h \
     mpix_gpu/transport/ofi/work_request.c \
     mpix_gpu/transport/ofi/work_request.h
 endif

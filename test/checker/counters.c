@@ -23,7 +23,7 @@ static void answer(counter *self, bool in_use)
         !theirs ? 0 : theirs->base + (self->has_rung ? mg_counter_followed(theirs) : 0);
     uint64_t stored = __atomic_load_n(self->doorbell, __ATOMIC_RELAXED);
     stored = stored ? __atomic_exchange_n(self->doorbell, 0, __ATOMIC_ACQ_REL) : 0;
-    if (stored > MG_CXI_COUNTER_MOST)
+    if (stored > MG_CXI_COUNTER_MAX)
         refuse(FI_EINVAL, "a doorbell takes 48 bits");
     if ((!stored && !least) || has_fault("deaf"))
         return;
@@ -70,7 +70,7 @@ static int counter_add(struct fid_cntr *fid, uint64_t value)
     counter *self = BOOKS(counter, fid);
     enter();
     answer(self, true);
-    return leave(value > MG_CXI_COUNTER_MOST ? refuse(FI_EINVAL, "a counter has 48 bits")
+    return leave(value > MG_CXI_COUNTER_MAX ? refuse(FI_EINVAL, "a counter has 48 bits")
                                              : self->real->add(fid, value));
 }
 

@@ -1,3 +1,4 @@
+/* Builds and connects channels, and forwards their clear-to-send messages. */
 #include "transport/ofi/channel.h"
 
 #include <stdlib.h>
@@ -5,11 +6,6 @@
 
 #include "backend/wrap.h"
 #include "mpix_gpu.h"
-#include "transport/ofi/ctrl.h"
-#include "transport/ofi/deferred.h"
-#include "transport/ofi/peer.h"
-#include "transport/ofi/progress.h"
-#include "transport/ofi/send_queue.h"
 #include "util/log.h"
 
 enum {
@@ -18,187 +14,191 @@ enum {
     CREDITS_AHEAD = 32,
 };
 
-static uint32_t count_slices(const mg_ofi *ofi)
+/* Returns the offset of a pipeline's slice from the FIFO before it. */
+static uint64_t slice_offset(uint64_t slice)
 {
-    return (uint32_t)mg_min(ofi->config->rndv_slices, MG_NET_SLICES);
+    return FIFO_BYTES + slice * SLICE_BYTES;
 }
 
-/* A ring and then a pipe. The piece holds what comes in, and then what goes out. */
-static uint64_t side_bytes(const mg_ofi *ofi)
+/* Only the stream knows the length of a chunk, so the pipeline's send queues are never deferred. */
+static void open_send_queues(mg_channels *self, mg_net_channel *channel, mg_channel *constants)
 {
-    return FIFO_BYTES + (uint64_t)count_slices(ofi) * SLICE_BYTES;
-}
-
-/* A pipe's chunks have lengths that only the stream knows, so the thread runs their entries. */
-static void open_send_queues(mg_ofi *ofi, mg_net_channel *self, mg_channel *constants)
-{
-    const uint64_t out = side_bytes(ofi);
-    self->fifo = (mg_send_queue){
-        .kind = MG_SEND_QUEUE_FIFO, .released = &self->out->lines, .signals = constants->counted};
-    mg_send_queue_set_source(&self->fifo, &self->piece, out);
-    mg_send_queue_open(ofi, &self->fifo, &constants->fifo_doorbell);
-    self->credits = (mg_send_queue){
-        .kind = MG_SEND_QUEUE_CREDITS, .released = &self->out->credit, .may_piggyback = true};
-    mg_send_queue_open(ofi, &self->credits, &constants->credit_doorbell);
-    for (size_t slice = 0; slice < count_slices(ofi); slice++) {
-        self->chunks[slice] = (mg_send_queue){.kind = MG_SEND_QUEUE_ROUNDS,
-                                              .released = &self->out->filled[slice],
-                                              .stride = MG_NET_CHUNK_BYTES,
-                                              .parts = 1,
-                                              .lengths = &self->out->lengths[2 * slice],
-                                              .signals = true};
-        mg_send_queue_set_source(&self->chunks[slice], &self->piece,
-                                 out + FIFO_BYTES + slice * SLICE_BYTES);
-        mg_send_queue_open(ofi, &self->chunks[slice], NULL);
-        self->drains[slice] =
-            (mg_send_queue){.kind = MG_SEND_QUEUE_CREDITS, .released = &self->out->drained[slice]};
-        mg_send_queue_open(ofi, &self->drains[slice], NULL);
+    mg_send_queues *queues = self->send_queues;
+    const mg_channel_signals *signals = channel->out;
+    const uint64_t out = slice_offset(self->slices);
+    channel->fifo = (mg_send_queue){
+        .kind = MG_SEND_QUEUE_FIFO, .released = &signals->lines, .signals = constants->counted};
+    mg_send_queue_open(queues, &channel->fifo, &channel->piece, out, &constants->fifo_doorbell);
+    channel->credits = (mg_send_queue){
+        .kind = MG_SEND_QUEUE_CREDITS, .released = &signals->credit, .may_piggyback = true};
+    mg_send_queue_open(queues, &channel->credits, NULL, 0, &constants->credit_doorbell);
+    for (size_t i = 0; i < self->slices; i++) {
+        channel->chunks[i] = (mg_send_queue){.kind = MG_SEND_QUEUE_ROUNDS,
+                                             .released = &signals->filled[i],
+                                             .stride = MG_NET_CHUNK_BYTES,
+                                             .parts = 1,
+                                             .lengths = &signals->lengths[2 * i],
+                                             .signals = true};
+        mg_send_queue_open(queues, &channel->chunks[i], &channel->piece, out + slice_offset(i),
+                           NULL);
+        channel->chunk_credits[i] =
+            (mg_send_queue){.kind = MG_SEND_QUEUE_CREDITS, .released = &signals->drained[i]};
+        mg_send_queue_open(queues, &channel->chunk_credits[i], NULL, 0, NULL);
     }
 }
 
-static void destroy(mg_ofi *ofi, mg_net_channel *self)
+/* The FIFO comes last, because its `connected` stands for the whole channel. */
+static void connect_send_queues(const mg_channels *self, mg_ofi_peer *peer, mg_net_address theirs)
 {
-    mg_send_queue_close(ofi, &self->fifo);
-    mg_send_queue_close(ofi, &self->credits);
-    for (int slice = 0; slice < MG_NET_SLICES; slice++) {
-        mg_send_queue_close(ofi, &self->chunks[slice]);
-        mg_send_queue_close(ofi, &self->drains[slice]);
+    mg_net_channel *channel = peer->channel;
+    mg_send_queue_connect(&channel->credits, peer, theirs, 0, offsetof(mg_channel_signals, credit));
+    for (size_t i = 0; i < self->slices; i++) {
+        mg_send_queue_connect(&channel->chunks[i], peer, theirs, slice_offset(i),
+                              offsetof(mg_channel_signals, filled) + 2 * i * sizeof(uint64_t));
+        mg_send_queue_connect(&channel->chunk_credits[i], peer, theirs, 0,
+                              offsetof(mg_channel_signals, drained) + i * sizeof(uint64_t));
     }
-    mg_pool_give(&ofi->pool, &self->piece);
-    free(self);
+    mg_send_queue_connect(&channel->fifo, peer, theirs, 0, offsetof(mg_channel_signals, lines));
 }
 
-static int build(mg_ofi *ofi, mg_net_channel *self)
+static void destroy(mg_channels *self, mg_net_channel *channel)
 {
-    mg_device_state *dev = ofi->owner.dev;
-    const uint64_t number = ofi->channels_made;
-    MG_TRY(mg_pool_take(&ofi->pool, 2 * side_bytes(ofi), &self->piece));
-    char *in = self->piece.address, *out = in + side_bytes(ofi);
-    self->index = (uint16_t)((uint64_t)ofi->config->local_count + number);
-    self->in = &ofi->page->channel_signals[number][0];
-    self->out = &ofi->page->channel_signals[number][1];
-    /* Larger eager messages cannot be planned, and a host thread is slow to make their packets. */
+    mg_send_queue_close(self->send_queues, &channel->fifo);
+    mg_send_queue_close(self->send_queues, &channel->credits);
+    for (int i = 0; i < MG_NET_SLICES; i++) {
+        mg_send_queue_close(self->send_queues, &channel->chunks[i]);
+        mg_send_queue_close(self->send_queues, &channel->chunk_credits[i]);
+    }
+    mg_pool_give(&self->memory->pool, &channel->piece);
+    free(channel);
+}
+
+void mg_channels_destroy(mg_channels *self)
+{
+    for (uint32_t i = 0; i < self->built; i++)
+        destroy(self, self->all[i]);
+    free((void *)self->all);
+}
+
+static int build(mg_channels *self, mg_net_channel *channel)
+{
+    mg_ofi_memory *memory = self->memory;
+    const uint64_t number = self->built, one_way_bytes = slice_offset(self->slices);
+    MG_TRY(mg_pool_take(&memory->pool, 2 * one_way_bytes, &channel->piece));
+    char *in = channel->piece.address, *out = in + one_way_bytes;
+    channel->index = (uint16_t)((uint64_t)self->config->local_count + number);
+    channel->in = &memory->page->channel_signals[number][0];
+    channel->out = &memory->page->channel_signals[number][1];
+    /* Larger eager messages cannot be deferred, and a host thread is slow to make LL lines. */
+    const bool small =
+        self->send_queues->dwq || memory->device->identity.kind == MPIX_GPU_STREAM_HOST;
     mg_channel constants = {.fifo_out = (uint64_t *)out,
                             .fifo_in = (uint64_t *)in,
-                            .signals_out = mg_page_address(ofi, self->out),
-                            .signals_in = mg_page_address(ofi, self->in),
+                            .signals_out = mg_page_address(memory, channel->out),
+                            .signals_in = mg_page_address(memory, channel->in),
                             .staging_out = out + FIFO_BYTES,
                             .staging_in = in + FIFO_BYTES,
                             .chunk_bytes = MG_NET_CHUNK_BYTES,
-                            .eager_bytes =
-                                ofi->defers || ofi->device->identity.kind == MPIX_GPU_STREAM_HOST
-                                    ? MG_SMALL_BYTES
-                                    : MG_EAGER_BYTES,
-                            .rndv_shift = (uint8_t)__builtin_ctz(count_slices(ofi)),
+                            .eager_bytes = small ? MG_SMALL_BYTES : MG_EAGER_BYTES,
+                            .rndv_shift = (uint8_t)__builtin_ctz(self->slices),
                             .credit_shift = MG_CREDIT_SHIFT,
                             .internode = true,
-                            .counted = ofi->net.counted};
-    if (ofi->config->wraps) {
-        MG_TRY(mg_wrap_channel(ofi->device, &constants));
-        mg_wrap_channel_signals(&constants, self->in, self->out);
-        memcpy(self->cts_numbers, self->out->cts_numbers, sizeof self->cts_numbers);
+                            .counted = !memory->endpoint->nic->traits->whole_words};
+    if (self->config->wraps) {
+        MG_TRY(mg_wrap_channel(memory->device, &constants));
+        mg_wrap_channel_signals(&constants, channel->in, channel->out);
+        memcpy(channel->sent_cts, channel->out->cts_numbers, sizeof channel->sent_cts);
     }
-    open_send_queues(ofi, self, &constants);
-    return mg_device_write(ofi->device, mg_channel_at(dev, self->index), &constants,
+    open_send_queues(self, channel, &constants);
+    return mg_device_write(memory->device, mg_channel_at(self->dev, channel->index), &constants,
                            offsetof(mg_channel, rndv_out));
 }
 
-/* Makes channels that have no peer yet, until there are so many in all. */
-static int make(mg_ofi *ofi, uint32_t wanted)
+/* Builds channels, without peers, until there are `total`. */
+static int build_up_to(mg_channels *self, uint32_t total)
 {
     int status = MPI_SUCCESS;
-    pthread_mutex_lock(&ofi->setup_lock);
-    while (status == MPI_SUCCESS && ofi->channels_made < wanted) {
-        mg_net_channel *self = calloc(1, sizeof *self);
-        status = self ? build(ofi, self) : MG_NO_MEMORY();
-        ofi->channels[ofi->channels_made] = self;
+    pthread_mutex_lock(&self->memory->setup_lock);
+    while (status == MPI_SUCCESS && self->built < total) {
+        mg_net_channel *channel = calloc(1, sizeof *channel);
+        status = channel ? build(self, channel) : MG_NO_MEMORY();
+        self->all[self->built] = channel;
         if (status == MPI_SUCCESS)
-            ofi->channels_made++;
-        else if (self)
-            destroy(ofi, self);
+            self->built++;
+        else if (channel)
+            destroy(self, channel);
     }
-    pthread_mutex_unlock(&ofi->setup_lock);
+    pthread_mutex_unlock(&self->memory->setup_lock);
     return status;
 }
 
-void mg_channels_prepare_wildcard(mg_ofi *ofi)
+void mg_channels_prepare_wildcard(mg_channels *self)
 {
-    const uint64_t net_ranks = (uint64_t)(ofi->config->size - ofi->config->local_count);
-    if (!ofi->has_wildcard &&
-        make(ofi, (uint32_t)mg_min(net_ranks, ofi->net.channels)) != MPI_SUCCESS)
+    const uint64_t net_ranks = (uint64_t)(self->config->size - self->config->local_count);
+    if (!self->has_wildcard &&
+        build_up_to(self, (uint32_t)mg_min(net_ranks, self->capacity)) != MPI_SUCCESS)
         mg_log(MG_LOG_WARN, "not every sender to a wildcard receive has a channel ready: %s",
                mg_message());
-    ofi->has_wildcard = true;
+    self->has_wildcard = true;
 }
 
-/* Under the admission lock. If too few have been made, it says how many it `needs`. */
-static int give(mg_ofi *ofi, mg_ofi_peer *peer, uint32_t *needs)
+/* The caller holds the lock. If no channel is free, it succeeds and says how many are `needed`. */
+static int assign(mg_channels *self, mg_ofi_peer *peer, uint32_t *needed)
 {
-    const uint32_t number = ofi->channels_given;
     if (peer->channel)
         return MPI_SUCCESS;
-    MG_TRY(mg_ofi_peer_admit(ofi, peer));
-    if (number == ofi->net.channels)
+    MG_TRY(mg_ofi_peer_admit(self->peers, peer));
+    if (self->assigned == self->capacity)
         return MG_FAIL(MPI_ERR_NO_MEM,
                        "a queue can make direct calls with at most %u peers through the network",
-                       ofi->net.channels);
-    *needs = number + 1;
-    if (number == ofi->channels_made)
+                       self->capacity);
+    *needed = self->assigned + 1;
+    if (self->assigned == self->built)
         return MPI_SUCCESS;
-    mg_net_channel *self = ofi->channels[number];
-    self->in->rank = (uint64_t)peer->rank;
-    self->in->number = (uint64_t)peer->number;
-    __atomic_store_n(&ofi->page->news.channels, ++ofi->channels_given, __ATOMIC_RELEASE);
-    peer->channel = self;
+    mg_net_channel *channel = self->all[self->assigned++];
+    channel->in->rank = (uint64_t)peer->rank;
+    channel->in->number = (uint64_t)peer->number;
+    __atomic_store_n(&self->memory->page->stream_status.channels, self->assigned, __ATOMIC_RELEASE);
+    peer->channel = channel;
     const mg_ctrl_msg msg = {.kind = MG_CTRL_CHANNEL,
-                             .name = mg_send_queues_address(ofi, &self->piece, self->in)};
-    return mg_ctrl_send(ofi, peer, &msg);
+                             .address =
+                                 mg_ofi_memory_export(self->memory, &channel->piece, channel->in)};
+    return mg_ctrl_send(self->ctrl, peer->rank, &msg);
 }
 
-static int open_side(mg_ofi *ofi, mg_ofi_peer *peer, bool may_make)
+static int assign_or_build(mg_channels *self, mg_ofi_peer *peer, bool may_build)
 {
-    for (uint32_t needs = 0;;) {
-        pthread_mutex_lock(&ofi->admission_lock);
-        const int status = give(ofi, peer, &needs);
-        pthread_mutex_unlock(&ofi->admission_lock);
-        if (status != MPI_SUCCESS || peer->channel || !may_make)
+    for (uint32_t needed = 0;;) {
+        pthread_mutex_lock(&self->lock);
+        const int status = assign(self, peer, &needed);
+        pthread_mutex_unlock(&self->lock);
+        if (status != MPI_SUCCESS || peer->channel || !may_build)
             return status;
-        MG_TRY(make(ofi, needs));
+        MG_TRY(build_up_to(self, needed));
     }
 }
 
-int mg_channel_open(mg_ofi *ofi, mg_ofi_peer *peer)
+int mg_channel_open(mg_channels *self, mg_ofi_peer *peer)
 {
-    return open_side(ofi, peer, true);
+    if (peer->channel_refused)
+        return mg_channel_refusal(peer);
+    return peer->channel ? MPI_SUCCESS : assign_or_build(self, peer, true);
 }
 
-static void join(const mg_ofi *ofi, mg_ofi_peer *peer, const mg_net_address *theirs)
+bool mg_channel_accept(mg_channels *self, mg_ofi_peer *peer, const mg_net_address *theirs,
+                       bool may_build)
 {
-    mg_net_channel *self = peer->channel;
-    mg_send_queue_join(&self->credits, peer, *theirs, 0, offsetof(mg_channel_signals, credit));
-    for (size_t slice = 0; slice < count_slices(ofi); slice++) {
-        mg_send_queue_join(&self->chunks[slice], peer, *theirs, FIFO_BYTES + slice * SLICE_BYTES,
-                           offsetof(mg_channel_signals, filled) + 2 * slice * sizeof(uint64_t));
-        mg_send_queue_join(&self->drains[slice], peer, *theirs, 0,
-                           offsetof(mg_channel_signals, drained) + slice * sizeof(uint64_t));
-    }
-    mg_send_queue_join(&self->fifo, peer, *theirs, 0, offsetof(mg_channel_signals, lines));
-}
-
-bool mg_channel_answer(mg_ofi *ofi, mg_ofi_peer *peer, const mg_net_address *theirs, bool may_make)
-{
-    int status = open_side(ofi, peer, may_make);
+    int status = assign_or_build(self, peer, may_build);
     if (peer->channel) {
-        join(ofi, peer, theirs);
+        connect_send_queues(self, peer, *theirs);
     } else if (status == MPI_SUCCESS) {
         return false;
     } else {
-        peer->full = true;
-        status = mg_ctrl_send(ofi, peer, &(mg_ctrl_msg){.kind = MG_CTRL_FULL});
+        peer->channel_refused = true;
+        status = mg_ctrl_send(self->ctrl, peer->rank, &(mg_ctrl_msg){.kind = MG_CTRL_REFUSED});
     }
-    if (status != MPI_SUCCESS)
-        mg_ofi_fail(ofi, status);
-    mg_progress_wake(ofi);
+    mg_ofi_fail_on_error(self->status, status);
+    mg_ofi_wake(self->status);
     return true;
 }
 
@@ -210,88 +210,80 @@ int mg_channel_refusal(const mg_ofi_peer *peer)
                    peer->rank);
 }
 
-int mg_channels_check(mg_ofi *ofi)
+int mg_channels_check(mg_channels *self)
 {
+    static const mg_ctrl_msg msg = {.kind = MG_CTRL_UNDELIVERABLE};
     int status = MPI_SUCCESS;
-    for (mg_ofi_peer *each = ofi->first_peer; each; each = each->next) {
-        mg_net_channel *self = each->channel;
-        if (!self || !each->full || !self->used)
+    for (mg_ofi_peer *each = self->peers->first; each; each = each->next) {
+        mg_net_channel *channel = each->channel;
+        if (!channel || !each->channel_refused || !channel->used)
             continue;
-        /* The send has completed here, and a wildcard over there would wait for ever. */
-        if (self->has_sent && !self->complained)
-            self->complained =
-                mg_ctrl_send(ofi, each, &(mg_ctrl_msg){.kind = MG_CTRL_STRANDED}) == MPI_SUCCESS;
+        /* The send has completed here, but a wildcard receive at the peer would wait for ever. */
+        if (channel->has_sent && !channel->sent_undeliverable)
+            channel->sent_undeliverable = mg_ctrl_send(self->ctrl, each->rank, &msg) == MPI_SUCCESS;
         status = mg_channel_refusal(each);
     }
     return status;
 }
 
-void mg_channels_destroy(mg_ofi *ofi)
+/* A rendezvous message puts only its RTS into the FIFO. */
+static uint32_t fifo_words(const mg_net_channel *channel, uint64_t bytes)
 {
-    for (uint32_t i = 0; i < ofi->channels_made; i++)
-        destroy(ofi, ofi->channels[i]);
-    free((void *)ofi->channels);
+    return mg_fifo_words(channel->fifo.signals, bytes <= MG_SMALL_BYTES ? bytes : 0);
 }
 
-static uint32_t words_of(const mg_net_channel *self, uint64_t bytes)
+/* Only the sender knows how much will come, so the credits are queued speculatively. */
+static void plan_receive(mg_deferred *deferred, mg_net_channel *channel, const mg_step *step)
 {
-    return mg_fifo_words(self->fifo.signals, bytes <= MG_SMALL_BYTES ? bytes : 0);
+    const uint64_t credited = mg_send_queue_released(&channel->credits) << MG_CREDIT_SHIFT;
+    channel->expected_words = mg_max(channel->expected_words, credited) +
+                              fifo_words(channel, mg_min(step->bytes, MG_SMALL_BYTES));
+    mg_deferred_speculate(deferred, &channel->credits,
+                          (channel->expected_words >> MG_CREDIT_SHIFT) + 1, CREDITS_AHEAD);
 }
 
-/* Only the sender knows how much comes, so the credits are a guess. */
-static void plan_receive(mg_ofi *ofi, mg_net_channel *self, const mg_step *step)
+void mg_channels_plan(mg_channels *self, const mg_step *step, bool captured)
 {
-    const uint64_t given = mg_send_queue_released(&self->credits) << MG_CREDIT_SHIFT;
-    self->awaited =
-        mg_max(self->awaited, given) + words_of(self, mg_min(step->bytes, MG_SMALL_BYTES));
-    mg_deferred_guess(ofi, &self->credits, (self->awaited >> MG_CREDIT_SHIFT) + 1, CREDITS_AHEAD);
-}
-
-void mg_channels_plan(mg_ofi *ofi, const mg_step *step, bool captured)
-{
+    mg_deferred *deferred = &self->send_queues->deferred;
     if (step->peer == MG_ANY) {
-        for (mg_ofi_peer *each = ofi->first_peer; each; each = each->next)
+        for (mg_ofi_peer *each = self->peers->first; each; each = each->next)
             if (each->channel)
-                plan_receive(ofi, each->channel, step);
+                plan_receive(deferred, each->channel, step);
         return;
     }
-    mg_net_channel *self = ofi->peers[step->peer]->channel;
+    mg_net_channel *channel = self->peers->by_rank[step->peer]->channel;
     if (step->role == MG_RECV)
-        plan_receive(ofi, self, step);
-    else if (self->replayed || captured)
-        self->replayed = true;
+        plan_receive(deferred, channel, step);
+    else if (channel->in_graph || captured)
+        channel->in_graph = true;
     else
-        mg_deferred_expect(ofi, &self->fifo, words_of(self, step->bytes) / 2);
+        mg_deferred_expect(deferred, &channel->fifo, fifo_words(channel, step->bytes) / 2);
 }
 
-/* The stream may write the next note meanwhile. The peer ignores a mixed one, and the next follows.
- */
-static bool forward_cts(mg_ofi *ofi, mg_ofi_peer *peer, enum mg_cts_kind kind)
+/* The stream may write the next CTS during the copy. The peer ignores a torn one, whose flags
+ * differ, and the next call sends the new one. */
+bool mg_channels_forward_cts(mg_channels *self)
 {
-    mg_net_channel *self = peer->channel;
-    const uint64_t number = __atomic_load_n(&self->out->cts_numbers[kind], __ATOMIC_ACQUIRE);
-    if (number == self->cts_numbers[kind])
-        return false;
-    mg_ctrl_msg msg = {.kind = MG_CTRL_CTS, .cts.kind = kind};
-    for (int i = 0; i < MG_LL_MSG_WORDS; i++)
-        msg.cts.words[i] = __atomic_load_n(&self->out->cts[kind][i], __ATOMIC_RELAXED);
-    const int status = mg_ctrl_send(ofi, peer, &msg);
-    if (status != MPI_SUCCESS)
-        mg_ofi_fail(ofi, status);
-    self->cts_numbers[kind] = number;
-    return true;
+    bool sent = false;
+    for (const mg_ofi_peer *each = self->peers->first; each; each = each->next) {
+        mg_net_channel *channel = each->channel;
+        for (uint32_t kind = 0; channel && kind < MG_CTS_KINDS; kind++) {
+            const mg_channel_signals *out = channel->out;
+            const uint64_t number = __atomic_load_n(&out->cts_numbers[kind], __ATOMIC_ACQUIRE);
+            if (number == channel->sent_cts[kind])
+                continue;
+            mg_ctrl_msg msg = {.kind = MG_CTRL_CTS, .cts.kind = kind};
+            for (int i = 0; i < MG_LL_MSG_WORDS; i++)
+                msg.cts.words[i] = __atomic_load_n(&out->cts[kind][i], __ATOMIC_RELAXED);
+            mg_ofi_fail_on_error(self->status, mg_ctrl_send(self->ctrl, each->rank, &msg));
+            channel->sent_cts[kind] = number;
+            sent = true;
+        }
+    }
+    return sent;
 }
 
-bool mg_channels_forward_cts(mg_ofi *ofi)
-{
-    bool moved = false;
-    for (mg_ofi_peer *each = ofi->first_peer; each; each = each->next)
-        for (enum mg_cts_kind kind = 0; each->channel && kind < MG_CTS_KINDS; kind++)
-            moved |= forward_cts(ofi, each, kind);
-    return moved;
-}
-
-void mg_channel_take_cts(mg_net_channel *channel, const mg_ctrl_msg *msg)
+void mg_channel_receive_cts(mg_net_channel *channel, const mg_ctrl_msg *msg)
 {
     if (!channel || msg->cts.kind >= MG_CTS_KINDS)
         return;

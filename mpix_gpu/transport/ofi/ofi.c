@@ -1,24 +1,33 @@
-/* The libfabric transport: opening and closing it, and its table of operations. */
-#include "transport/ofi/ofi.h"
-
+/* Opens and closes the libfabric transport, and implements the operations of transport.h.
+ * A module uses only those before it in mg_ofi. Locks nest in this order: the set-up lock of
+ * mg_ofi_memory, mg_send_queues, mg_deferred. Apart from those, the lock of mg_channels comes
+ * before that of mg_ofi_peers or mg_ctrl. All are default mutexes, which need not be destroyed. */
+#include <inttypes.h>
 #include <rdma/fi_cm.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/ofi/channel.h"
-#include "transport/ofi/ctrl.h"
+#include "mpix_gpu.h"
 #include "transport/ofi/nic/locality.h"
 #include "transport/ofi/nic/sockets.h"
 #include "transport/ofi/pair.h"
-#include "transport/ofi/peer.h"
 #include "transport/ofi/progress.h"
-#include "transport/ofi/proxy.h"
-#include "transport/ofi/send_queue.h"
-#include "transport/ofi/status.h"
-#include "transport/ofi/triggered.h"
 #include "util/map.h"
 
-enum { MOST_ADDRESS_BYTES = 128, FEWEST_SLOTS = 2 };
+enum { MAX_ADDRESS_BYTES = 128 };
+
+/* The pointers at the start of each module's state are set while opening, and are then constant. */
+typedef struct mg_ofi {
+    mg_net net;
+    mg_endpoint endpoint;
+    mg_ofi_status status;
+    mg_ofi_peers peers;
+    mg_ctrl ctrl;
+    mg_ofi_memory memory;
+    mg_send_queues send_queues;
+    mg_channels channels;
+    mg_progress progress;
+} mg_ofi;
 
 typedef struct rank_info {
     uint64_t machine, nic;
@@ -29,59 +38,38 @@ typedef struct rank_info {
 static int ofi_start(mg_net *net, const mg_net_owner *owner)
 {
     mg_ofi *self = (mg_ofi *)net;
-    self->owner = *owner;
-    return mg_progress_start(self);
+    self->channels.dev = owner->dev;
+    return mg_progress_start(&self->progress, owner);
 }
 
 static void ofi_stop(mg_net *net)
 {
-    mg_ofi *self = (mg_ofi *)net;
-    mg_progress_stop(self);
-    mg_endpoint_close(&self->endpoint);
+    mg_progress_stop(&((mg_ofi *)net)->progress);
+    mg_endpoint_close(&((mg_ofi *)net)->endpoint);
 }
 
 static void ofi_close(mg_net *net)
 {
     mg_ofi *self = (mg_ofi *)net;
     ofi_stop(net);
-    mg_channels_destroy(self);
-    mg_chains_destroy(self);
-    mg_ofi_peers_destroy(self);
-    for (int line = 0; line < MG_LINES; line++)
-        mg_ctrl_list_destroy(&self->inboxes[line]);
-    mg_send_queues_close_memory(self);
-    pthread_mutex_destroy(&self->setup_lock);
-    pthread_mutex_destroy(&self->admission_lock);
-    pthread_mutex_destroy(&self->send_queues_lock);
-    pthread_mutex_destroy(&self->issue_lock);
-    pthread_mutex_destroy(&self->ctrl_lock);
-    free(self->backlog.demands);
-    free(self->addresses);
+    mg_channels_destroy(&self->channels);
+    mg_deferred_destroy(&self->send_queues.deferred);
+    mg_ofi_memory_close(&self->memory);
+    mg_ctrl_destroy(&self->ctrl);
+    mg_ofi_peers_destroy(&self->peers);
     free(self);
-}
-
-static int reach(mg_ofi *self, int rank, bool direct, mg_ofi_peer **found)
-{
-    MG_TRY(mg_ofi_peer_find(self, rank, found));
-    mg_ofi_peer *peer = *found;
-    if (direct && peer->full)
-        return mg_channel_refusal(peer);
-    if (direct)
-        return peer->channel ? MPI_SUCCESS : mg_channel_open(self, peer);
-    pthread_mutex_lock(&self->admission_lock);
-    const int status = mg_ofi_peer_admit(self, peer);
-    pthread_mutex_unlock(&self->admission_lock);
-    return status;
 }
 
 static int ofi_admit(mg_net *net, mg_step *step, bool direct)
 {
+    mg_ofi *self = (mg_ofi *)net;
     mg_ofi_peer *peer;
     if (step->peer == MG_ANY) {
-        mg_channels_prepare_wildcard((mg_ofi *)net);
+        mg_channels_prepare_wildcard(&self->channels);
         return MPI_SUCCESS;
     }
-    MG_TRY(reach((mg_ofi *)net, step->peer, direct, &peer));
+    MG_TRY(mg_ofi_peer_find(&self->peers, step->peer, &peer));
+    MG_TRY(direct ? mg_channel_open(&self->channels, peer) : mg_ofi_peer_admit(&self->peers, peer));
     if (direct && !peer->channel->used)
         peer->channel->used = true;
     if (direct && step->role != MG_RECV && !peer->channel->has_sent)
@@ -92,57 +80,141 @@ static int ofi_admit(mg_net *net, mg_step *step, bool direct)
 
 static int ofi_connect(mg_net *net, int rank, bool *answered)
 {
+    mg_ofi *self = (mg_ofi *)net;
     mg_ofi_peer *peer;
-    MG_TRY(reach((mg_ofi *)net, rank, true, &peer));
-    *answered = peer->channel->fifo.joined;
+    MG_TRY(mg_ofi_peer_find(&self->peers, rank, &peer));
+    MG_TRY(mg_channel_open(&self->channels, peer));
+    *answered = peer->channel->fifo.connected;
     return MPI_SUCCESS;
 }
 
 static void ofi_plan_direct(mg_net *net, const mg_step *step, bool captured)
 {
     mg_ofi *self = (mg_ofi *)net;
-    if (self->defers)
-        mg_channels_plan(self, step, captured);
-    mg_progress_wake(self);
+    if (self->send_queues.dwq)
+        mg_channels_plan(&self->channels, step, captured);
+    mg_ofi_wake(&self->status);
 }
 
-static int ofi_send(mg_net *net, enum mg_ctrl_line line, int rank, const void *text, uint32_t bytes)
-{
-    mg_ofi_peer *peer;
-    mg_ctrl_msg msg = {.kind = line == MG_LINE_WATCH ? MG_CTRL_WATCH : MG_CTRL_MATCH};
-    memcpy(msg.text, text, bytes);
-    MG_TRY(mg_ofi_peer_find((mg_ofi *)net, rank, &peer));
-    return mg_ctrl_send((mg_ofi *)net, peer, &msg);
-}
-
-static bool ofi_receive(mg_net *net, enum mg_ctrl_line line, int *rank, void *text, uint32_t bytes)
+static int ofi_open_pair(mg_net *net, mg_step *step, mg_net_address *name, mg_net_pair **pair)
 {
     mg_ofi *self = (mg_ofi *)net;
-    mg_ctrl_msg msg;
-    while (mg_ctrl_receive(self, line, &msg)) {
+    return mg_net_pair_open(&self->send_queues, self->peers.by_rank[step->peer], step, name, pair);
+}
+
+static int ofi_send(mg_net *net, enum mg_ctrl_line line, int rank, const void *data, uint32_t bytes)
+{
+    mg_ctrl_msg msg = {.kind = line == MG_LINE_WATCH ? MG_CTRL_WATCHDOG : MG_CTRL_SERVICE};
+    memcpy(msg.payload, data, bytes);
+    return mg_ctrl_send(&((mg_ofi *)net)->ctrl, rank, &msg);
+}
+
+static bool ofi_receive(mg_net *net, enum mg_ctrl_line line, int *rank, void *data, uint32_t bytes)
+{
+    mg_ofi *self = (mg_ofi *)net;
+    for (mg_ctrl_msg msg; mg_ctrl_read(&self->ctrl, &self->ctrl.inboxes[line], &msg, true);) {
         if (msg.kind != MG_CTRL_CHANNEL) {
             *rank = msg.from;
-            memcpy(text, msg.text, bytes);
+            memcpy(data, msg.payload, bytes);
             return true;
         }
-        mg_channel_answer(self, self->peers[msg.from], &msg.name, true);
+        mg_channel_accept(&self->channels, self->peers.by_rank[msg.from], &msg.address, true);
     }
     return false;
+}
+
+static void ofi_announce(mg_net *net, enum mg_peer_state state)
+{
+    mg_ofi_announce(&((mg_ofi *)net)->status, state);
+}
+
+static int ofi_find_lost(mg_net *net, int rank)
+{
+    const mg_ofi *self = (mg_ofi *)net;
+    for (const mg_ofi_peer *each = self->peers.first; each; each = each->next)
+        if ((rank == MG_ANY || rank == each->rank) && each->state & ~(unsigned)MG_BROKEN)
+            return each->rank;
+    return rank == MG_ANY ? self->status.broadcast_rank : -1;
+}
+
+static bool ofi_is_broken(mg_net *net)
+{
+    return ((mg_ofi *)net)->status.broadcast_state & MG_BROKEN;
+}
+
+static int ofi_check(mg_net *net)
+{
+    mg_ofi *self = (mg_ofi *)net;
+    MG_TRY(mg_channels_check(&self->channels));
+    const int error_class = self->status.failure_class;
+    return error_class ? MG_FAIL(error_class, "%s", self->status.failure) : MPI_SUCCESS;
 }
 
 static bool ofi_finish(mg_net *net)
 {
     mg_ofi *self = (mg_ofi *)net;
-    bool finished = self->news == self->news_told && !self->msgs_unsent;
-    for (const mg_ofi_peer *each = self->first_peer; each; each = each->next)
-        finished &= !each->channel || each->channel->fifo.joined || each->full;
-    mg_send_queue *sq;
-    pthread_mutex_lock(&self->send_queues_lock);
-    LIST_FOREACH (sq, &self->send_queues, link)
-        finished &= mg_send_queue_finish(self, sq);
-    pthread_mutex_unlock(&self->send_queues_lock);
-    mg_progress_wake(self);
+    bool finished = self->status.version == self->progress.sent_version;
+    for (const mg_ofi_peer *each = self->peers.first; each; each = each->next)
+        finished &= !each->unsent &&
+                    (!each->channel || each->channel->fifo.connected || each->channel_refused);
+    finished &= mg_send_queues_finish(&self->send_queues);
+    mg_ofi_wake(&self->status);
     return finished;
+}
+
+/* Says why traffic with that rank needs the CPU, or returns null if it does not. */
+static const char *cpu_cause(const mg_ofi *self, int rank)
+{
+    const mg_ofi_peer *peer = self->peers.by_rank[rank];
+    if (!self->send_queues.dwq)
+        return "a host thread runs the proxy path";
+    if (self->send_queues.needs_thread)
+        return self->send_queues.thread_cause;
+    if (peer && peer->channel && peer->channel->in_graph)
+        return "a graph holds direct sends to this peer";
+    const bool on_host = self->memory.device->identity.kind == MPIX_GPU_STREAM_HOST;
+    return on_host ? "the stream is a host thread" : NULL;
+}
+
+static void set_text(MPI_Info info, const char *key, const char *text)
+{
+    char value[MPI_MAX_INFO_VAL];
+    snprintf(value, sizeof value, "%.*s", (int)sizeof value - 1, text);
+    MPI_Info_set(info, key, value);
+}
+
+static void set_number(MPI_Info info, const char *key, uint64_t number)
+{
+    char value[24];
+    snprintf(value, sizeof value, "%" PRIu64, number);
+    MPI_Info_set(info, key, value);
+}
+
+static void ofi_describe(mg_net *net, int rank, MPI_Info info)
+{
+    const mg_ofi *self = (mg_ofi *)net;
+    const mg_nic *nic = self->endpoint.nic;
+    const bool dwq = self->send_queues.dwq;
+    if (rank != MG_ANY) {
+        const char *cause = cpu_cause(self, rank);
+        set_text(info, "cpu_free", cause ? "false" : "true");
+        if (cause)
+            set_text(info, "cpu_cause", cause);
+    }
+    set_text(info, "provider", nic->info->fabric_attr->prov_name);
+    set_text(info, "nic", nic->info->domain_attr->name);
+    set_text(info, "hmem", self->memory.hmem ? "true" : "false");
+    if (!self->memory.hmem)
+        set_text(info, "hmem_cause", self->memory.hmem_cause);
+    set_number(info, "slots", dwq ? nic->slots : 0);
+    set_number(info, "slots_used", nic->slots_used);
+    set_text(info, "doorbells", dwq && !self->send_queues.needs_thread ? "true" : "false");
+    set_number(info, "counters", nic->counters);
+    set_number(info, "registrations", self->endpoint.registered);
+    set_number(info, "network_memory", self->endpoint.registered_bytes);
+    set_number(info, "network_peers", (uint64_t)self->peers.admitted);
+    set_number(info, "entries_deferred", self->send_queues.deferred.queued);
+    set_number(info, "entries_run", self->send_queues.proxy.posted);
 }
 
 static const mg_net_ops ofi_ops = {
@@ -152,71 +224,85 @@ static const mg_net_ops ofi_ops = {
     .admit = ofi_admit,
     .connect = ofi_connect,
     .plan_direct = ofi_plan_direct,
-    .open_pair = mg_net_pair_open,
+    .open_pair = ofi_open_pair,
     .join_pair = mg_net_pair_join,
     .plan_pair = mg_net_pair_plan,
     .finish_pair = mg_net_pair_finish,
     .close_pair = mg_net_pair_close,
     .send = ofi_send,
     .receive = ofi_receive,
-    .announce = mg_ofi_announce,
-    .find_lost = mg_ofi_find_lost,
-    .is_broken = mg_ofi_is_broken,
-    .check = mg_ofi_check,
+    .announce = ofi_announce,
+    .find_lost = ofi_find_lost,
+    .is_broken = ofi_is_broken,
+    .check = ofi_check,
     .finish = ofi_finish,
-    .describe = mg_ofi_describe,
+    .describe = ofi_describe,
 };
 
 static int create(mg_device *device, const mg_settings *settings, const mg_config *config,
                   mg_net **net)
 {
-    mg_ofi *self = calloc(1, sizeof *self);
+    mg_ofi *self = aligned_alloc(_Alignof(mg_ofi), sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
+    const uint32_t channels = (uint32_t)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_CHANNELS);
+    mg_ofi_status *status = &self->status;
+    mg_ofi_peers *peers = &self->peers;
+    mg_ofi_memory *memory = &self->memory;
+    mg_send_queues *queues = &self->send_queues;
+    *self = (mg_ofi){
+        .net = {.ops = &ofi_ops, .channels = channels},
+        .status = {config->rank, .broadcast_rank = -1},
+        .peers = {status, config, &self->endpoint, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .ctrl = {status, peers, &self->endpoint, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .memory = {device, &self->endpoint, .setup_lock = PTHREAD_MUTEX_INITIALIZER},
+        .send_queues = {status, config, memory, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .channels = {status, config, peers, &self->ctrl, memory, queues, .capacity = channels,
+                     .lock = PTHREAD_MUTEX_INITIALIZER},
+        .progress = {status, peers, &self->ctrl, queues, &self->channels, .running = false}};
     *net = &self->net;
-    self->net =
-        (mg_net){.ops = &ofi_ops,
-                 .channels = (uint32_t)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_CHANNELS)};
-    self->device = device;
-    self->config = config;
-    self->max_peers = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_PEERS);
-    self->broadcast_rank = -1;
-    pthread_mutex_init(&self->setup_lock, NULL);
-    pthread_mutex_init(&self->admission_lock, NULL);
-    pthread_mutex_init(&self->send_queues_lock, NULL);
-    pthread_mutex_init(&self->issue_lock, NULL);
-    pthread_mutex_init(&self->ctrl_lock, NULL);
-    mg_ctrl_init(self);
-    mg_proxy_init(self);
-    self->peers = (mg_ofi_peer * _Atomic *)calloc((size_t)config->size, sizeof *self->peers);
-    self->channels = (mg_net_channel **)calloc(self->net.channels + 1, sizeof(mg_net_channel *));
-    return self->peers && self->channels ? MPI_SUCCESS : MG_NO_MEMORY();
+    for (int line = 0; line < MG_LINES; line++)
+        STAILQ_INIT(&self->ctrl.inboxes[line]);
+    queues->deferred = (mg_deferred){status, memory, .lock = PTHREAD_MUTEX_INITIALIZER};
+    STAILQ_INIT(&queues->deferred.backlog);
+    mg_proxy_init(&queues->proxy, status, memory);
+    peers->max_admitted = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_PEERS);
+    peers->by_rank = (mg_ofi_peer * _Atomic *)calloc((size_t)config->size, sizeof *peers->by_rank);
+    self->channels.slices = (uint32_t)mg_min(config->rndv_slices, MG_NET_SLICES);
+    self->channels.all = (mg_net_channel **)calloc(channels + 1, sizeof(mg_net_channel *));
+    return peers->by_rank && self->channels.all ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
-static int open_own_side(mg_ofi *self, const mg_settings *settings, rank_info *mine, char *address)
+static int open_local(mg_ofi *self, const mg_settings *settings, rank_info *mine, char *address)
 {
+    const mg_config *config = self->peers.config;
+    mg_ofi_memory *memory = &self->memory;
     mg_nic *nic;
-    MG_TRY(mg_nic_open(settings, self->config, &self->device->identity, &nic));
-    self->defers = settings->transport == MG_TRANSPORT_DWQ ||
-                   (settings->transport == MG_TRANSPORT_AUTO && nic->traits->doorbells);
-    self->net.path = self->defers ? "dwq" : "proxy";
-    self->net.counted = !nic->traits->whole;
+    MG_TRY(mg_nic_open(settings, config, &memory->device->identity, &nic));
+    self->send_queues.dwq = settings->transport == MG_TRANSPORT_DWQ ||
+                            (settings->transport == MG_TRANSPORT_AUTO && nic->traits->doorbells);
+    self->net.path = self->send_queues.dwq ? "dwq" : "proxy";
+    self->net.counted = !nic->traits->whole_words;
     MG_TRY(mg_endpoint_open(&self->endpoint, nic));
-    MG_TRY(mg_send_queues_open_memory(self, settings));
-    size_t bytes = MOST_ADDRESS_BYTES;
+    MG_TRY(mg_ofi_memory_open(memory, settings, self->net.channels));
+    self->peers.stream_status = &memory->page->stream_status;
+    self->net.news = mg_page_address(memory, &memory->page->stream_status);
+    self->ctrl.recv_buffers = memory->page->ctrl_recv;
+    self->ctrl.send_buffers = memory->page->ctrl_send;
+    self->ctrl.descriptor = memory->page_registration->descriptor;
+    size_t bytes = MAX_ADDRESS_BYTES;
     MG_TRY(mg_fi_check(fi_getname(&self->endpoint.fid->fid, address, &bytes),
                        "finding its own address"));
-    mg_sockets_widen(nic, address);
-    *mine =
-        (rank_info){self->config->machine, mg_hash_text(nic->info->domain_attr->name), "", bytes};
+    mg_sockets_enlarge(nic, address);
+    *mine = (rank_info){config->machine, mg_hash_text(nic->info->domain_attr->name), "", bytes};
     snprintf(mine->provider, sizeof mine->provider, "%s", nic->info->fabric_attr->prov_name);
     return MPI_SUCCESS;
 }
 
-/* The machine's ranks that are not in this queue may all have this NIC too. */
-static int compare_infos(mg_ofi *self, const mg_settings *settings, const rank_info *infos)
+/* Any rank of the machine counts as sharing this NIC, unless it is known to use another. */
+static int compare_ranks(mg_ofi_peers *peers, const mg_settings *settings, const rank_info *infos)
 {
-    const mg_config *config = self->config;
+    const mg_config *config = peers->config;
     const rank_info *mine = &infos[config->rank];
     int sharers = (int)mg_max((uint64_t)mg_launched_ranks(), (uint64_t)config->machine_size);
     for (const rank_info *each = infos; each < infos + config->size; each++) {
@@ -225,49 +311,32 @@ static int compare_infos(mg_ofi *self, const mg_settings *settings, const rank_i
                            "ranks 0 and %d have libfabric's providers %s and %s; name one that all "
                            "have in MPIX_GPU_PROVIDER",
                            (int)(each - infos), infos->provider, each->provider);
-        self->address_bytes = mg_max(self->address_bytes, each->address_bytes);
+        peers->address_bytes = mg_max(peers->address_bytes, each->address_bytes);
         sharers -= each->machine == mine->machine && each->nic != mine->nic;
     }
-    mg_nic_share(self->endpoint.nic, sharers, settings);
-    self->addresses = calloc((size_t)config->size, mg_max(1, self->address_bytes));
-    return self->addresses ? MPI_SUCCESS : MG_NO_MEMORY();
-}
-
-/* Now, so that `get_info` is right before the first message. */
-static int try_deferring(mg_ofi *self)
-{
-    const mg_nic *nic = self->endpoint.nic;
-    if (nic->slots < FEWEST_SLOTS)
-        return nic->depth == UINT64_MAX
-                   ? MG_FAIL(MPI_ERR_OTHER, "the provider does not tell how many trigger slots "
-                                            "there are; set MPIX_GPU_SLOTS")
-                   : MG_FAIL(MPI_ERR_OTHER,
-                             "this process's share of the NIC's %d trigger slots is %d",
-                             (int)nic->depth, (int)nic->slots);
-    uint64_t released = 0, *doorbell;
-    mg_send_queue trial = {.kind = MG_SEND_QUEUE_CREDITS, .released = &released};
-    const int status = mg_chain_open(self, &trial, &doorbell);
-    mg_chain_close(self, &trial);
-    return status;
+    mg_nic_share(peers->endpoint->nic, sharers, settings);
+    peers->addresses = calloc((size_t)config->size, mg_max(1, peers->address_bytes));
+    return peers->addresses ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
                 const mg_config *config, mg_net **net)
 {
     rank_info mine, *infos = calloc((size_t)config->size, sizeof *infos);
-    char address[MOST_ADDRESS_BYTES] = "";
+    char address[MAX_ADDRESS_BYTES] = "";
     int status = infos ? create(device, settings, config, net) : MG_NO_MEMORY();
     mg_ofi *self = (mg_ofi *)*net;
     if (status == MPI_SUCCESS)
-        status = open_own_side(self, settings, &mine, address);
+        status = open_local(self, settings, &mine, address);
     status = mg_bootstrap_agree(bootstrap, status);
     if (status == MPI_SUCCESS)
         status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos);
     if (status == MPI_SUCCESS)
-        status = mg_bootstrap_agree(bootstrap, compare_infos(self, settings, infos));
+        status = mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos));
     free(infos);
     MG_TRY(status);
-    if (self->defers && try_deferring(self) != MPI_SUCCESS)
-        mg_ofi_need_proxy(self);
-    return mg_bootstrap_allgather(bootstrap, address, (int)self->address_bytes, self->addresses);
+    if (self->send_queues.dwq)
+        mg_send_queues_probe(&self->send_queues);
+    return mg_bootstrap_allgather(bootstrap, address, (int)self->peers.address_bytes,
+                                  self->peers.addresses);
 }

@@ -1,60 +1,56 @@
+/* Gives one side of a persistent pair its bounce buffers, its signals and its send queue. */
 #include "transport/ofi/pair.h"
 
 #include <stdlib.h>
 
 #include "backend/wrap.h"
-#include "transport/ofi/deferred.h"
-#include "transport/ofi/progress.h"
-#include "transport/ofi/send_queue.h"
 
-/* The rounds whose entries wait at the NIC for a graph's replays. */
+/* For the replays of a graph, this many rounds are kept queued at the NIC. */
 enum { ROUNDS_AHEAD = 4 };
 
-enum { MOST_STRIPES = 16, LEAST_STRIPE_BYTES = 256 << 10 };
+enum { MAX_STRIPES = 16, MIN_STRIPE_BYTES = 256 << 10 };
 
 struct mg_net_pair {
-    mg_send_queue sq;
+    mg_send_queues *queues;
     mg_piece piece;
-    mg_pair_signals *net_signals;
-    mg_ofi_peer *peer;
+    mg_pair_signals *signals;
+    mg_send_queue sq;
 };
 
-/* Packets save the signal, and the round trip that it waits for, but double the bytes. Stripes let
- * the copies to and from host memory overlap the transfer. */
-static void choose_route(const mg_ofi *ofi, mg_step *step)
+/* LL saves the signal and the round trip that the signal waits for, but doubles the bytes. Stripes
+ * let the copies to and from host memory overlap with the transfer. */
+static void choose_route(const mg_traits *traits, mg_step *step)
 {
-    const mg_traits *traits = ofi->endpoint.nic->traits;
-    step->route = traits->whole && step->bytes <= MG_SMALL_BYTES ? MG_ROUTE_LL : MG_ROUTE_STAGED;
-    const uint64_t most = step->slices > 1 ? mg_min(step->slices, MOST_STRIPES) : MOST_STRIPES;
-    const uint64_t stripes = mg_min(step->bytes / LEAST_STRIPE_BYTES, most);
+    step->route =
+        traits->whole_words && step->bytes <= MG_SMALL_BYTES ? MG_ROUTE_LL : MG_ROUTE_STAGED;
+    const uint64_t limit = step->slices > 1 ? mg_min(step->slices, MAX_STRIPES) : MAX_STRIPES;
+    const uint64_t stripes = mg_min(step->bytes / MIN_STRIPE_BYTES, limit);
     step->stripes = 1;
-    step->stamped = ofi->defers;
-    if (!traits->over_ip || traits->defers || stripes < 2 ||
+    if (!traits->over_ip || traits->deferred_work || stripes < 2 ||
         step->bytes / stripes > MG_PART_BYTES / 2)
         return;
     step->pair.slice_bytes = mg_bytes_per_slice(step->bytes, (uint32_t)stripes * step->slices);
     step->stripes =
-        mg_slices_for(step->bytes, step->slices * step->pair.slice_bytes, MOST_STRIPES) & 0x3f;
+        mg_slices_for(step->bytes, step->slices * step->pair.slice_bytes, MAX_STRIPES) & 0x3f;
 }
 
-static int take_memory(mg_ofi *ofi, const mg_step *step, mg_net_pair *self)
+/* The caller holds the set-up lock. If no signals are free, it succeeds and leaves them null. */
+static int build(mg_net_pair *self, mg_step *step)
 {
-    uint64_t index;
-    if (!mg_ranges_take(&ofi->pair_signals, 1, &index))
-        return MPI_SUCCESS;
-    self->net_signals = &ofi->page->pair_signals[index];
-    *self->net_signals = ofi->config->wraps ? mg_wrap_pair_signals(step) : (mg_pair_signals){0};
-    return mg_pool_take(&ofi->pool, 2 * mg_net_stride(step), &self->piece);
-}
-
-static void open_send_queue(mg_ofi *ofi, mg_step *step, mg_net_pair *self)
-{
+    mg_ofi_memory *memory = self->queues->memory;
     mg_send_queue *sq = &self->sq;
-    self->peer = ofi->peers[step->peer];
-    sq->released = &self->net_signals->released;
-    sq->kind = step->role == MG_RECV ? MG_SEND_QUEUE_CREDITS : MG_SEND_QUEUE_ROUNDS;
-    sq->may_piggyback = step->role == MG_RECV;
-    if (step->role != MG_RECV) {
+    const bool sends = step->role != MG_RECV;
+    uint64_t index;
+    if (!mg_ranges_take(&memory->free_pair_signals, 1, &index))
+        return MPI_SUCCESS;
+    self->signals = &memory->page->pair_signals[index];
+    *self->signals =
+        self->queues->config->wraps ? mg_wrap_pair_signals(step) : (mg_pair_signals){0};
+    MG_TRY(mg_pool_take(&memory->pool, 2 * mg_net_stride(step), &self->piece));
+    sq->released = &self->signals->released;
+    sq->kind = sends ? MG_SEND_QUEUE_ROUNDS : MG_SEND_QUEUE_CREDITS;
+    sq->may_piggyback = !sends;
+    if (sends) {
         sq->bytes = mg_net_bytes(step);
         sq->stride = mg_net_stride(step);
         sq->parts = mg_net_parts(step);
@@ -62,67 +58,70 @@ static void open_send_queue(mg_ofi *ofi, mg_step *step, mg_net_pair *self)
         sq->part_bytes = sq->releases_parts ? step->slices * step->pair.slice_bytes : MG_PART_BYTES;
         sq->first_buffer = 1;
         sq->signals = step->route != MG_ROUTE_LL;
-        mg_send_queue_set_source(sq, &self->piece, 0);
     }
-    mg_send_queue_open(ofi, sq, &step->pair.doorbell);
+    mg_send_queue_open(self->queues, sq, sends ? &self->piece : NULL, 0, &step->pair.doorbell);
+    return MPI_SUCCESS;
 }
 
-int mg_net_pair_open(mg_net *net, mg_step *step, mg_net_address *name, mg_net_pair **pair)
+int mg_net_pair_open(mg_send_queues *queues, mg_ofi_peer *peer, mg_step *step, mg_net_address *name,
+                     mg_net_pair **pair)
 {
-    mg_ofi *ofi = (mg_ofi *)net;
+    mg_ofi_memory *memory = queues->memory;
     mg_net_pair *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    choose_route(ofi, step);
-    pthread_mutex_lock(&ofi->setup_lock);
-    const int status = take_memory(ofi, step, self);
-    const bool opens = status == MPI_SUCCESS && self->net_signals;
-    if (opens)
-        open_send_queue(ofi, step, self);
-    pthread_mutex_unlock(&ofi->setup_lock);
-    if (!opens) {
-        mg_net_pair_close(net, self);
+    self->queues = queues;
+    self->sq.peer = peer;
+    step->stamped = queues->dwq;
+    choose_route(memory->endpoint->nic->traits, step);
+    pthread_mutex_lock(&memory->setup_lock);
+    const int status = build(self, step);
+    pthread_mutex_unlock(&memory->setup_lock);
+    if (status != MPI_SUCCESS || !self->signals) {
+        mg_net_pair_close(NULL, self);
         return status;
     }
-    step->pair.net_signals = mg_page_address(ofi, self->net_signals);
+    step->pair.net_signals = mg_page_address(memory, self->signals);
     step->pair.remote = self->piece.address;
-    *name = mg_send_queues_address(ofi, &self->piece, self->net_signals->signals);
+    *name = mg_ofi_memory_export(memory, &self->piece, self->signals->signals);
     *pair = self;
     return MPI_SUCCESS;
 }
 
-void mg_net_pair_join(mg_net *net, mg_net_pair *pair, const mg_net_address *theirs)
+void mg_net_pair_join(mg_net *net, mg_net_pair *self, const mg_net_address *theirs)
 {
     (void)net;
-    mg_send_queue_join(&pair->sq, pair->peer, *theirs, 0, 0);
+    mg_send_queue_connect(&self->sq, self->sq.peer, *theirs, 0, 0);
 }
 
-void mg_net_pair_plan(mg_net *net, mg_net_pair *pair, bool captured)
+void mg_net_pair_plan(mg_net *net, mg_net_pair *self, bool captured)
 {
-    mg_ofi *ofi = (mg_ofi *)net;
-    const uint64_t parts = mg_send_queue_seqs(&pair->sq, 1);
+    (void)net;
+    const uint64_t parts = mg_send_queue_seq(&self->sq, 1);
     if (captured)
-        mg_deferred_guess(ofi, &pair->sq, UINT64_MAX, ROUNDS_AHEAD * parts);
+        mg_deferred_speculate(&self->queues->deferred, &self->sq, UINT64_MAX, ROUNDS_AHEAD * parts);
     else
-        mg_deferred_expect(ofi, &pair->sq, parts);
-    mg_progress_wake(ofi);
+        mg_deferred_expect(&self->queues->deferred, &self->sq, parts);
+    mg_ofi_wake(self->queues->status);
 }
 
-bool mg_net_pair_finish(mg_net *net, mg_net_pair *pair)
+bool mg_net_pair_finish(mg_net *net, mg_net_pair *self)
 {
-    mg_progress_wake((mg_ofi *)net);
-    return mg_send_queue_finish((mg_ofi *)net, &pair->sq);
+    (void)net;
+    mg_ofi_wake(self->queues->status);
+    return mg_send_queue_finish(self->queues, &self->sq);
 }
 
-void mg_net_pair_close(mg_net *net, mg_net_pair *pair)
+void mg_net_pair_close(mg_net *net, mg_net_pair *self)
 {
-    mg_ofi *ofi = (mg_ofi *)net;
-    pthread_mutex_lock(&ofi->setup_lock);
-    mg_send_queue_close(ofi, &pair->sq);
-    mg_pool_give(&ofi->pool, &pair->piece);
-    if (pair->net_signals)
-        mg_ranges_give(&ofi->pair_signals, (uint64_t)(pair->net_signals - ofi->page->pair_signals),
-                       1);
-    pthread_mutex_unlock(&ofi->setup_lock);
-    free(pair);
+    (void)net;
+    mg_ofi_memory *memory = self->queues->memory;
+    pthread_mutex_lock(&memory->setup_lock);
+    mg_send_queue_close(self->queues, &self->sq);
+    mg_pool_give(&memory->pool, &self->piece);
+    if (self->signals)
+        mg_ranges_give(&memory->free_pair_signals,
+                       (uint64_t)(self->signals - memory->page->pair_signals), 1);
+    pthread_mutex_unlock(&memory->setup_lock);
+    free(self);
 }

@@ -1,61 +1,62 @@
+/* Holds credits back so that writes can carry them. */
 #include "transport/ofi/piggyback.h"
 
 static bool can_carry(const mg_work_request *wr)
 {
-    return wr->bytes && wr->bytes <= MG_MAX_CARRIER_BYTES;
+    return wr->bytes && wr->bytes <= MG_PIGGYBACK_MAX_BYTES;
 }
 
-/* There was a ride after the feed's last credit. And none is so recent that it may have been this
- * credit's: a lap can come to the answer first. */
-static bool expects_carrier(const mg_ofi *ofi, const mg_send_queue *sq)
+/* A write is expected if one followed the previous credit. But a very recent one may already have
+ * been the reply to this credit, because a scan can come to the reply first. */
+static bool expects_write(const mg_send_queue *credits, uint64_t scan)
 {
-    const uint64_t last = sq->peer->carrier_lap;
-    return last >= sq->credit_lap && last + 1 < ofi->laps;
+    const uint64_t last = credits->peer->write_scan;
+    return last >= credits->credit_scan && last + 1 < scan;
 }
 
-bool mg_piggyback_waits(const mg_ofi *ofi, mg_send_queue *sq, uint64_t now)
+bool mg_piggyback_waits(mg_send_queue *credits, uint64_t scan, uint64_t now)
 {
-    if (!sq->waits_until) {
-        const bool waits = expects_carrier(ofi, sq);
-        sq->credit_lap = ofi->laps;
+    if (!credits->waits_until) {
+        const bool waits = expects_write(credits, scan);
+        credits->credit_scan = scan;
         if (!waits)
             return false;
-        sq->waits_until = now + MG_PIGGYBACK_WAIT_NS;
-        LIST_INSERT_HEAD(&sq->peer->piggybacks, sq, piggyback_link);
+        credits->waits_until = now + MG_PIGGYBACK_WAIT_NS;
+        LIST_INSERT_HEAD(&credits->peer->waiting_credits, credits, piggyback_link);
     }
-    if (now >= sq->waits_until || sq->ending)
-        mg_piggyback_release(sq);
-    return sq->waits_until;
+    if (now >= credits->waits_until || credits->closing)
+        mg_piggyback_cancel(credits);
+    return credits->waits_until;
 }
 
-mg_send_queue *mg_piggyback_going_ahead(const mg_send_queue *sq, uint64_t reached)
+mg_send_queue *mg_piggyback_flush_one(const mg_send_queue *sq, uint64_t reached)
 {
-    mg_send_queue *piggyback = LIST_FIRST(&sq->peer->piggybacks);
-    if (!piggyback || mg_send_queue_next(sq, reached).bytes <= MG_MAX_CARRIER_BYTES)
+    mg_send_queue *credits = LIST_FIRST(&sq->peer->waiting_credits);
+    if (!credits || mg_send_queue_next(sq, reached).bytes <= MG_PIGGYBACK_MAX_BYTES)
         return NULL;
-    mg_piggyback_release(piggyback);
-    return piggyback;
+    mg_piggyback_cancel(credits);
+    return credits;
 }
 
 mg_send_queue *mg_piggyback_for(const mg_send_queue *sq, const mg_work_request *wr)
 {
-    return can_carry(wr) ? LIST_FIRST(&sq->peer->piggybacks) : NULL;
+    return can_carry(wr) ? LIST_FIRST(&sq->peer->waiting_credits) : NULL;
 }
 
-void mg_piggyback_note_entry(const mg_ofi *ofi, const mg_send_queue *sq, const mg_work_request *wr,
-                             mg_send_queue *piggyback)
+void mg_piggyback_posted(const mg_send_queue *sq, const mg_work_request *wr, mg_send_queue *credits,
+                         uint64_t scan)
 {
     if (can_carry(wr))
-        sq->peer->carrier_lap = ofi->laps;
-    if (!piggyback)
+        sq->peer->write_scan = scan;
+    if (!credits)
         return;
-    piggyback->issued++;
-    mg_piggyback_release(piggyback);
+    credits->issued++;
+    mg_piggyback_cancel(credits);
 }
 
-void mg_piggyback_release(mg_send_queue *sq)
+void mg_piggyback_cancel(mg_send_queue *credits)
 {
-    if (sq->waits_until)
-        LIST_REMOVE(sq, piggyback_link);
-    sq->waits_until = 0;
+    if (credits->waits_until)
+        LIST_REMOVE(credits, piggyback_link);
+    credits->waits_until = 0;
 }

@@ -1,27 +1,30 @@
-/* A credit is released just ahead of the stream's answer, and as an entry of its own it holds that
- * answer up, over tcp by several microseconds. So where data flows both ways it waits a little, to
- * ride in the signal of the next write to its peer. All of this is under the lock of the feeds. */
+/* Decides when the proxy piggybacks a credit on a write.
+ *
+ * The stream releases a credit just before its reply. Sent alone, the credit delays that reply, by
+ * several microseconds over tcp. So where data flows both ways, the credit waits briefly for the
+ * next write to its peer. Callers hold the lock of mg_send_queues, and pass its `scan`. */
 #ifndef MG_TRANSPORT_OFI_PIGGYBACK_H
 #define MG_TRANSPORT_OFI_PIGGYBACK_H
 
-#include "transport/ofi/ofi.h"
+#include "transport/ofi/work_request.h"
 
-/* Enough for a GPU to end one kernel, run a small one, and send from a third. */
+/* In this time a GPU can end one kernel, run a small one, and send from a third. */
 #define MG_PIGGYBACK_WAIT_NS UINT64_C(16000)
 
-/* A longer write would hold the credit up. */
-enum { MG_MAX_CARRIER_BYTES = 128 << 10 };
+/* A longer write would delay the credit. */
+enum { MG_PIGGYBACK_MAX_BYTES = 128 << 10 };
 
-/* For a feed that has a credit to send. If it does not wait, it must be run. */
-bool mg_piggyback_waits(const mg_ofi *ofi, mg_send_queue *sq, uint64_t now);
-/* One that must be run ahead of the feed's next entry, and no longer waits; or null. */
-mg_send_queue *mg_piggyback_going_ahead(const mg_send_queue *sq, uint64_t reached);
-/* The one that would ride on this entry of the feed, or null. */
+/* Takes a send queue that has a credit to send. If this is false, the caller must post it. */
+bool mg_piggyback_waits(mg_send_queue *credits, uint64_t scan, uint64_t now);
+/* If the next write of `sq` is too long to carry a credit, ends the wait of one send queue of
+ * credits and returns it, for the caller to post first. Otherwise returns null. */
+mg_send_queue *mg_piggyback_flush_one(const mg_send_queue *sq, uint64_t reached);
+/* Returns the send queue whose credit this work request would carry, or null. */
 mg_send_queue *mg_piggyback_for(const mg_send_queue *sq, const mg_work_request *wr);
-/* The entry has been posted, with one credit of its rider, if it has one. */
-void mg_piggyback_note_entry(const mg_ofi *ofi, const mg_send_queue *sq, const mg_work_request *wr,
-                             mg_send_queue *piggyback);
-/* If the feed waits, it no longer does. */
-void mg_piggyback_release(mg_send_queue *sq);
+/* Records that the work request was posted, with one credit of `credits` unless that is null. */
+void mg_piggyback_posted(const mg_send_queue *sq, const mg_work_request *wr, mg_send_queue *credits,
+                         uint64_t scan);
+/* Ends the send queue's wait, if it waits. */
+void mg_piggyback_cancel(mg_send_queue *credits);
 
 #endif

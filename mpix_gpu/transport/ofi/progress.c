@@ -1,161 +1,157 @@
+/* Runs the progress thread, which polls, dispatches control messages and sends heartbeats. */
 #include "transport/ofi/progress.h"
 
-#include <linux/futex.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "transport/ofi/channel.h"
-#include "transport/ofi/ctrl.h"
-#include "transport/ofi/deferred.h"
-#include "transport/ofi/peer.h"
-#include "transport/ofi/piggyback.h"
-#include "transport/ofi/proxy.h"
-#include "util/pause.h"
 #include "util/thread.h"
 
 enum {
-    BATCH = 16,
-    SEND_QUEUES_OF_A_PASS =
-        256,               /* so that a letter or a completion costs the same among any number */
-    THREADS_OF_A_RANK = 2, /* that spin */
-    CROWDED_POLLS = 256,
-    NAP_SHARE = 64, /* of the time that it has been idle */
+    COMPLETIONS_PER_READ = 16,
+    SPINNING_THREADS_PER_RANK = 2,
+    OVERSUBSCRIBED_POLLS = 256,
 };
 
-#define REFILL_NS UINT64_C(100000)
+/* Only a failed send shows that a silent peer is dead, so each admitted peer gets a heartbeat. */
+#define HEARTBEAT_NS MG_NS_PER_SECOND
 #define SPIN_NS UINT64_C(50000000)
-#define SHORTEST_NAP_NS UINT64_C(20000)
-#define LONGEST_NAP_NS UINT64_C(2000000)
 
 static atomic_bool exiting;
 static atomic_int threads;
 
-static bool is_operation(const mg_ofi *ofi, const void *context)
+/* The broadcast follows a binary tree of all ranks, so a rank needs at most three more peers. */
+static int forward_broadcast(mg_progress *self)
 {
-    return (uintptr_t)context - (uintptr_t)&ofi->operations < sizeof ofi->operations;
+    const unsigned bits = self->status->broadcast_state;
+    if (bits == self->sent_broadcast)
+        return MPI_SUCCESS;
+    const mg_ctrl_msg msg = {.kind = MG_CTRL_BROADCAST,
+                             .state = {self->status->broadcast_rank, bits}};
+    const int64_t rank = self->status->rank,
+                  neighbours[] = {rank ? (rank - 1) / 2 : -1, 2 * rank + 1, 2 * rank + 2};
+    for (size_t i = 0; i < sizeof neighbours / sizeof *neighbours; i++)
+        if (neighbours[i] >= 0 && neighbours[i] < self->peers->config->size)
+            MG_TRY(mg_ctrl_send(self->ctrl, (int)neighbours[i], &msg));
+    self->sent_broadcast = bits;
+    return MPI_SUCCESS;
 }
 
-/* The context of a deferred entry is no operation. Its counter tells whose it was. */
-static void blame_chains(mg_ofi *ofi, const char *cause)
+static int send_states(mg_progress *self, uint64_t now)
 {
-    const mg_send_queue *sq;
-    bool found = false;
-    pthread_mutex_lock(&ofi->send_queues_lock);
-    LIST_FOREACH (sq, &ofi->send_queues, link)
-        found |= sq->joined && sq->chain && mg_chain_check(ofi, sq);
-    pthread_mutex_unlock(&ofi->send_queues_lock);
-    if (!found)
-        mg_ofi_network_error(ofi, NULL, cause);
-}
-
-static void take_error(mg_ofi *ofi)
-{
-    struct fi_cq_err_entry error = {0};
-    if (fi_cq_readerr(ofi->endpoint.completions, &error, 0) != 1)
-        return;
-    const char *cause = mg_libfabric.strerror(abs(error.err));
-    mg_operation *operation = error.op_context;
-    if (!is_operation(ofi, operation)) {
-        blame_chains(ofi, cause);
-        return;
-    }
-    mg_ofi_network_error(ofi, operation->peer, cause);
-    operation->finish(ofi, operation, false);
-}
-
-static bool take_completions(mg_ofi *ofi)
-{
-    struct fi_cq_data_entry done[BATCH];
-    const ssize_t count = fi_cq_read(ofi->endpoint.completions, done, BATCH);
-    if (count == -FI_EAVAIL)
-        take_error(ofi);
-    else if (count < 0 && count != -FI_EAGAIN)
-        mg_ofi_network_error(ofi, NULL, mg_libfabric.strerror((int)-count));
-    for (ssize_t i = 0; i < count; i++) {
-        mg_operation *operation = done[i].op_context;
-        if (done[i].flags & FI_REMOTE_CQ_DATA && !(done[i].flags & FI_WRITE))
-            mg_proxy_take_signal(ofi, done[i].data & mg_nic_signal_mask(ofi->endpoint.nic));
-        else if (is_operation(ofi, operation))
-            operation->finish(ofi, operation, true);
-    }
-    return count > 0 || count == -FI_EAVAIL;
-}
-
-static bool run_send_queue(mg_ofi *ofi, mg_send_queue *sq, uint64_t reached, uint64_t now)
-{
-    /* The start of a wait counts as work, so that no nap comes before its end. */
-    const bool waited = sq->waits_until;
-    if (sq->may_piggyback && mg_piggyback_waits(ofi, sq, now))
-        return !waited;
-    for (mg_send_queue *piggyback; (piggyback = mg_piggyback_going_ahead(sq, reached));)
-        mg_proxy_run(ofi, piggyback, mg_send_queue_reached(piggyback));
-    return mg_proxy_run(ofi, sq, reached);
-}
-
-static bool advance_send_queue(mg_ofi *ofi, mg_send_queue *sq, uint64_t now)
-{
-    const uint64_t released = mg_send_queue_released(sq),
-                   reached = mg_send_queue_seqs(sq, released);
-    if ((released == sq->settled_at && !sq->ending) || !sq->joined)
-        return false;
-    /* What is at the NIC comes first, since it is earlier in the sequence. */
-    bool busy = sq->chain && mg_chain_advance(ofi, sq, now);
-    busy |= sq->issued < reached && run_send_queue(ofi, sq, reached, now);
-    /* In this order: an entry is in its chain before its tickets are issued. */
-    if (sq->issued >= reached && !(sq->chain && mg_chain_is_due(sq->chain, released)))
-        sq->settled_at = released;
-    return busy;
-}
-
-static bool advance_send_queues(mg_ofi *ofi, uint64_t now, bool *ends_lap)
-{
-    bool busy = mg_proxy_retry(ofi);
-    pthread_mutex_lock(&ofi->send_queues_lock);
-    mg_send_queue *sq = ofi->next_send_queue ? ofi->next_send_queue : LIST_FIRST(&ofi->send_queues);
-    for (int left = SEND_QUEUES_OF_A_PASS; sq && left--; sq = LIST_NEXT(sq, link))
-        busy |= advance_send_queue(ofi, sq, now);
-    ofi->next_send_queue = sq;
-    *ends_lap = !sq;
-    ofi->laps += *ends_lap;
-    /* Another queue may have given slots back. But the lock is mostly the program's. */
-    if (ofi->needs_refill && (busy || now - ofi->refilled_at > REFILL_NS)) {
-        ofi->refilled_at = now;
-        mg_deferred_refill(ofi);
-    }
-    pthread_mutex_unlock(&ofi->send_queues_lock);
-    return busy;
-}
-
-/* Returns whether it was woken. */
-static bool nap(mg_ofi *ofi, uint64_t idle_ns)
-{
-    const struct timespec most = {
-        0, (long)mg_min(mg_max(idle_ns / NAP_SHARE, SHORTEST_NAP_NS), LONGEST_NAP_NS)};
-    ofi->asleep = true;
-    syscall(SYS_futex, &ofi->asleep, FUTEX_WAIT_PRIVATE, true, &most, NULL, 0);
-    return !atomic_exchange(&ofi->asleep, false);
-}
-
-/* Neither a GPU nor a NIC can wake it, so it polls: at full rate while there is traffic, and with a
- * core to spare for a while after that. */
-static int progress(void *argument)
-{
-    mg_ofi *ofi = argument;
-    const bool crowded =
-        (long)ofi->config->machine_size * THREADS_OF_A_RANK > sysconf(_SC_NPROCESSORS_ONLN);
-    uint64_t busy_at = mg_clock_ns(), polls = 0;
-    while (!ofi->stopping && !exiting) {
-        const uint64_t now = mg_clock_ns();
-        bool ends_lap, busy = advance_send_queues(ofi, now, &ends_lap);
-        busy |= take_completions(ofi);
-        busy |= mg_channels_forward_cts(ofi);
-        mg_ofi_peers_tell(ofi, now);
-        busy |= mg_ctrl_advance(ofi);
-        if (!busy && !ends_lap)
+    const unsigned bits = self->status->state;
+    const mg_ctrl_msg msg = {.kind = MG_CTRL_STATE, .state = {self->status->rank, bits}};
+    MG_TRY(forward_broadcast(self));
+    for (mg_ofi_peer *each = self->peers->first; each; each = each->next) {
+        const bool heartbeat = each->number >= 0 && !(each->state & MG_LEAVING) && !each->unsent &&
+                               (!each->sent_state_at || now - each->sent_state_at >= HEARTBEAT_NS);
+        if (each->sent_state == bits && !heartbeat)
             continue;
-        if (!busy && (crowded ? ++polls > CROWDED_POLLS : now - busy_at > SPIN_NS))
-            busy = nap(ofi, now - busy_at);
+        MG_TRY(mg_ctrl_send(self->ctrl, each->rank, &msg));
+        each->sent_state = bits;
+        each->sent_state_at = now;
+    }
+    return MPI_SUCCESS;
+}
+
+static void send_states_if_due(mg_progress *self, uint64_t now)
+{
+    const uint32_t version = self->status->version;
+    if (version == self->sent_version && now - self->sent_at < HEARTBEAT_NS)
+        return;
+    mg_ofi_fail_on_error(self->status, send_states(self, now));
+    self->sent_at = now;
+    self->sent_version = version;
+}
+
+static int dispatch(mg_progress *self, const mg_ctrl_msg *msg)
+{
+    mg_ofi_peer *peer;
+    MG_TRY(mg_ofi_peer_find(self->peers, msg->from, &peer));
+    switch (msg->kind) {
+    case MG_CTRL_CTS:
+        mg_channel_receive_cts(peer->channel, msg);
+        return MPI_SUCCESS;
+    case MG_CTRL_STATE:
+        mg_ofi_peer_add_state(self->peers, peer, msg->state.bits);
+        /* fall through */
+    case MG_CTRL_BROADCAST:
+        mg_ofi_broadcast_state(self->status, msg->state.rank, msg->state.bits);
+        return MPI_SUCCESS;
+    case MG_CTRL_REFUSED:
+        peer->channel_refused = true;
+        return MPI_SUCCESS;
+    case MG_CTRL_UNDELIVERABLE:
+        return mg_channel_refusal(peer);
+    case MG_CTRL_CHANNEL:
+        /* Building a channel may block in the driver, so that is left to the service thread. */
+        if (mg_channel_accept(self->channels, peer, &msg->address, false))
+            return MPI_SUCCESS;
+        break;
+    default:
+        break;
+    }
+    const enum mg_ctrl_line line = msg->kind == MG_CTRL_WATCHDOG ? MG_LINE_WATCH : MG_LINE_SERVICE;
+    MG_TRY(mg_ctrl_push(self->ctrl, &self->ctrl->inboxes[line], msg));
+    self->owner.wake(self->owner.context, line);
+    return MPI_SUCCESS;
+}
+
+/* A context that neither module knows belongs to a triggered operation. */
+static void complete(mg_progress *self, void *context, const char *error)
+{
+    if (!mg_proxy_complete(&self->send_queues->proxy, context, error) &&
+        !mg_ctrl_complete(self->ctrl, context, error) && error)
+        mg_send_queues_report_error(self->send_queues, error);
+}
+
+static bool read_completions(mg_progress *self)
+{
+    struct fi_cq_data_entry done[COMPLETIONS_PER_READ];
+    const ssize_t count = fi_cq_read(self->peers->endpoint->cq, done, COMPLETIONS_PER_READ);
+    if (count == -FI_EAVAIL) {
+        struct fi_cq_err_entry error = {0};
+        if (fi_cq_readerr(self->peers->endpoint->cq, &error, 0) == 1)
+            complete(self, error.op_context, mg_libfabric.strerror(abs(error.err)));
+        return true;
+    }
+    if (count < 0 && count != -FI_EAGAIN)
+        mg_ofi_network_error(self->status, NULL, mg_libfabric.strerror((int)-count));
+    for (ssize_t i = 0; i < count; i++)
+        if (done[i].flags & FI_REMOTE_CQ_DATA && !(done[i].flags & FI_WRITE))
+            mg_proxy_receive_signal(&self->send_queues->proxy, done[i].data);
+        else
+            complete(self, done[i].op_context, NULL);
+    return count > 0;
+}
+
+/* Returns whether there was any work. */
+static bool poll_once(mg_progress *self, uint64_t now, bool *ends_scan)
+{
+    bool busy = mg_send_queues_advance(self->send_queues, now, ends_scan);
+    busy |= read_completions(self);
+    busy |= mg_channels_forward_cts(self->channels);
+    send_states_if_due(self, now);
+    for (mg_ctrl_msg msg; mg_ctrl_poll(self->ctrl, &msg); busy = true)
+        mg_ofi_fail_on_error(self->status, dispatch(self, &msg));
+    return mg_ctrl_post(self->ctrl) || busy;
+}
+
+/* Neither a GPU nor a NIC can wake the thread, so it polls. It does so at full rate while there is
+ * traffic, and for SPIN_NS afterwards if it has a core to itself. Then it sleeps between polls. */
+static int poll_until_stopped(void *argument)
+{
+    mg_progress *self = argument;
+    const bool oversubscribed =
+        (long)self->peers->config->machine_size * SPINNING_THREADS_PER_RANK >
+        sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t busy_at = mg_clock_ns(), polls = 0;
+    while (!self->stopping && !exiting) {
+        const uint64_t now = mg_clock_ns(), idle_ns = now - busy_at;
+        bool ends_scan, busy = poll_once(self, now, &ends_scan);
+        if (!busy && !ends_scan)
+            continue;
+        if (!busy && (oversubscribed ? ++polls > OVERSUBSCRIBED_POLLS : idle_ns > SPIN_NS))
+            busy = mg_ofi_sleep(self->status, idle_ns);
         else if (!busy)
             sched_yield();
         if (busy) {
@@ -168,13 +164,13 @@ static int progress(void *argument)
 
 static void *run_thread(void *argument)
 {
-    mg_device *device = ((mg_ofi *)argument)->device;
-    device->ops->within(device, progress, argument);
+    mg_device *device = ((mg_progress *)argument)->send_queues->memory->device;
+    device->ops->within(device, poll_until_stopped, argument);
     threads--;
     return NULL;
 }
 
-/* A program may end without freeing its queues, and libfabric then unloads its providers. */
+/* A program may exit with live queues. Their threads must end before the providers are unloaded. */
 static void stop_all(void)
 {
     if (mg_is_forked_child())
@@ -185,29 +181,24 @@ static void stop_all(void)
         mg_pause(polls);
 }
 
-int mg_progress_start(mg_ofi *ofi)
+int mg_progress_start(mg_progress *self, const mg_net_owner *owner)
 {
-    static atomic_flag prepared = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&prepared))
+    static atomic_flag registered = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&registered))
         atexit(stop_all);
+    self->owner = *owner;
     threads++;
-    const int status = mg_thread_start(&ofi->thread, "mpix-gpu-net", run_thread, ofi);
-    ofi->running = status == MPI_SUCCESS;
-    threads -= !ofi->running;
+    const int status = mg_thread_start(&self->thread, "mpix-gpu-net", run_thread, self);
+    self->running = status == MPI_SUCCESS;
+    threads -= !self->running;
     return status;
 }
 
-void mg_progress_stop(mg_ofi *ofi)
+void mg_progress_stop(mg_progress *self)
 {
-    ofi->stopping = true;
-    mg_progress_wake(ofi);
-    if (ofi->running)
-        pthread_join(ofi->thread, NULL);
-    ofi->running = false;
-}
-
-void mg_progress_wake(mg_ofi *ofi)
-{
-    if (ofi->asleep && atomic_exchange(&ofi->asleep, false))
-        syscall(SYS_futex, &ofi->asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    self->stopping = true;
+    mg_ofi_wake(self->status);
+    if (self->running)
+        pthread_join(self->thread, NULL);
+    self->running = false;
 }

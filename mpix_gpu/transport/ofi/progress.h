@@ -1,13 +1,27 @@
-/* A queue's progress thread. It keeps libfabric going, carries the letters, and runs the entries
- * that are not at the NIC. It never calls MPI. */
+/* Runs a queue's progress thread, which is also its proxy thread. It never calls MPI. */
 #ifndef MG_TRANSPORT_OFI_PROGRESS_H
 #define MG_TRANSPORT_OFI_PROGRESS_H
 
-#include "transport/ofi/ofi.h"
+#include "transport/ofi/channel.h"
 
-int mg_progress_start(mg_ofi *ofi);
-void mg_progress_stop(mg_ofi *ofi);
-/* Any thread: there will soon be work. */
-void mg_progress_wake(mg_ofi *ofi);
+typedef struct mg_progress {
+    mg_ofi_status *status;
+    mg_ofi_peers *peers;
+    mg_ctrl *ctrl;
+    mg_send_queues *send_queues;
+    mg_channels *channels;
+    mg_net_owner owner;
+    pthread_t thread;
+    bool running;
+    atomic_bool stopping;
+    /* Only the progress thread changes these, which say what it has told the peers, and when. */
+    _Atomic uint32_t sent_version;
+    unsigned sent_broadcast;
+    uint64_t sent_at;
+} mg_progress;
+
+int mg_progress_start(mg_progress *self, const mg_net_owner *owner);
+/* Waits for the thread to end, if it is running. */
+void mg_progress_stop(mg_progress *self);
 
 #endif

@@ -1,142 +1,179 @@
+/* Opens, scans and closes send queues. */
 #include "transport/ofi/send_queue.h"
 
 #include <stdio.h>
 
-#include "transport/ofi/deferred.h"
 #include "transport/ofi/piggyback.h"
 #include "util/log.h"
 
-enum { PAGE_BYTES = 4096 };
+enum {
+    MIN_SLOTS = 2,
+    /* With this limit, more send queues do not delay control messages and completions further. */
+    MAX_SCANNED_PER_CALL = 256,
+};
 
-_Static_assert(sizeof(mg_signal_page) + 2 * sizeof(mg_channel_signals) * MG_MOST_NET_CHANNELS +
-                       PAGE_BYTES <=
-                   sizeof(uint64_t) << MG_SIGNAL_BITS,
-               "a signal can name every word of the board");
+#define REFILL_NS UINT64_C(100000)
 
-typedef struct adoption {
-    mg_ofi *ofi;
-    const mg_region *region;
-    mg_registration *registration;
-} adoption;
-
-static int register_slab(void *argument)
+/* Keeps this thread's message as the reason why dwq is not CPU-free. */
+static void need_thread(mg_send_queues *self)
 {
-    adoption *self = argument;
-    return mg_endpoint_register(&self->ofi->endpoint, &self->ofi->device->identity, self->region,
-                                &self->registration);
+    if (self->needs_thread)
+        return;
+    snprintf(self->thread_cause, sizeof self->thread_cause, "%s", mg_message());
+    self->needs_thread = true;
+    const bool warns =
+        self->memory->endpoint->nic->traits->doorbells && self->config->machine_index == 0;
+    mg_log(warns ? MG_LOG_WARN : MG_LOG_INFO, "messages between nodes need a host thread: %s",
+           mg_message());
 }
 
-static int adopt(void *context, const mg_region *region, void **token)
+void mg_send_queues_probe(mg_send_queues *self)
 {
-    adoption self = {context, region, NULL};
-    MG_TRY(self.ofi->device->ops->within(self.ofi->device, register_slab, &self));
-    *token = self.registration;
-    return MPI_SUCCESS;
+    const mg_nic *nic = self->memory->endpoint->nic;
+    uint64_t released = 0, *doorbell;
+    mg_send_queue trial = {.kind = MG_SEND_QUEUE_CREDITS, .released = &released};
+    if (nic->slots < MIN_SLOTS && nic->depth == UINT64_MAX)
+        mg_message_set(
+            "the provider does not tell how many trigger slots there are; set MPIX_GPU_SLOTS");
+    else if (nic->slots < MIN_SLOTS)
+        mg_message_set("this process's share of the NIC's %d trigger slots is %d", (int)nic->depth,
+                       (int)nic->slots);
+    if (nic->slots < MIN_SLOTS || mg_chain_open(&self->deferred, &trial, &doorbell) != MPI_SUCCESS)
+        need_thread(self);
+    mg_chain_close(&self->deferred, &trial);
 }
 
-static void drop(void *context, void *token)
+void mg_send_queue_open(mg_send_queues *self, mg_send_queue *sq, const mg_piece *source,
+                        uint64_t offset, uint64_t **doorbell)
 {
-    mg_endpoint_drop(&((mg_ofi *)context)->endpoint, token);
-}
-
-static int open_pool(mg_ofi *ofi, enum mg_memory memory)
-{
-    ofi->hmem = memory == MG_MEMORY_DEVICE;
-    mg_pool_init(&ofi->pool, ofi->device, memory, MG_POOL_CLEARS);
-    ofi->pool.watcher = (mg_pool_watcher){adopt, drop, ofi};
-    return mg_pool_take(&ofi->pool, 1, &ofi->anchor);
-}
-
-int mg_send_queues_open_memory(mg_ofi *ofi, const mg_settings *settings)
-{
-    mg_device *device = ofi->device;
-    const uint64_t bytes =
-        sizeof(mg_signal_page) + 2 * sizeof(mg_channel_signals) * ofi->net.channels;
-    MG_TRY(device->ops->create(device, MG_MEMORY_HOST, mg_round_up(bytes, PAGE_BYTES),
-                               &ofi->page_region));
-    ofi->page = (mg_signal_page *)ofi->page_region.host;
-    ofi->page->one = 1;
-    ofi->net.news = mg_page_address(ofi, &ofi->page->news);
-    MG_TRY(mg_endpoint_register(&ofi->endpoint, &device->identity, &ofi->page_region,
-                                &ofi->page_registration));
-    if (!mg_ranges_give(&ofi->pair_signals, 0, MG_MAX_NET_PAIRS))
-        return MG_NO_MEMORY();
-
-    const int status = ofi->endpoint.nic->info->caps & FI_HMEM
-                           ? open_pool(ofi, MG_MEMORY_DEVICE)
-                           : MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                                     "the provider has no FI_HMEM, or it is turned off");
-    if (status == MPI_SUCCESS)
-        return MPI_SUCCESS;
-    if (settings->hmem == MG_HMEM_ON)
-        return MG_FAIL(status, "MPIX_GPU_HMEM is on, but %s", mg_message());
-    snprintf(ofi->staging_cause, sizeof ofi->staging_cause, "%s", mg_message());
-    mg_log(MG_LOG_INFO, "the network's data goes through host memory: %s", mg_message());
-    return open_pool(ofi, MG_MEMORY_HOST);
-}
-
-void mg_send_queues_close_memory(mg_ofi *ofi)
-{
-    if (ofi->pool.device)
-        mg_pool_destroy(&ofi->pool);
-    if (ofi->page_registration)
-        mg_endpoint_drop(&ofi->endpoint, ofi->page_registration);
-    ofi->device->ops->release(ofi->device, &ofi->page_region);
-    mg_ranges_destroy(&ofi->pair_signals);
-}
-
-mg_net_address mg_send_queues_address(const mg_ofi *ofi, const mg_piece *piece, const void *signal)
-{
-    const mg_registration *data = mg_piece_token(piece), *page = ofi->page_registration;
-    return (mg_net_address){data->remote + piece->offset, data->key, page->remote, page->key,
-                            (uint64_t)((const uint64_t *)signal - (const uint64_t *)ofi->page)};
-}
-
-void mg_send_queue_set_source(mg_send_queue *sq, const mg_piece *piece, uint64_t offset)
-{
-    const mg_registration *registration = mg_piece_token(piece);
-    sq->from = registration->start + piece->offset + offset;
-    sq->descriptor = registration->descriptor;
-}
-
-void mg_send_queue_open(mg_ofi *ofi, mg_send_queue *sq, uint64_t **doorbell)
-{
-    const uint64_t mask = mg_nic_signal_mask(ofi->endpoint.nic);
-    sq->most_amount = mask % (UINT64_C(1) << MG_PIGGYBACK_SHIFT) >> MG_SIGNAL_BITS;
-    /* A write to GPU memory carries no signal. */
-    sq->may_piggyback &= mask >> MG_PIGGYBACK_SHIFT && !ofi->hmem;
-    sq->settled_at = sq->origin = mg_send_queue_released(sq);
+    const mg_nic *nic = self->memory->endpoint->nic;
+    if (source) {
+        const mg_registration *registration = mg_piece_token(source);
+        sq->from = registration->start + source->offset + offset;
+        sq->descriptor = registration->descriptor;
+    }
+    sq->max_amount = MG_SIGNAL_AMOUNT(mg_nic_signal_mask(nic));
+    /* A write to GPU memory has no completion data in which to carry a credit. */
+    sq->may_piggyback &= mg_nic_signal_mask(nic) >> MG_PIGGYBACK_SHIFT && !self->memory->hmem;
+    sq->idle_at = sq->origin = mg_send_queue_released(sq);
     sq->issued = sq->expected = mg_send_queue_reached(sq);
     if (doorbell) {
         *doorbell = NULL;
-        if (ofi->defers && ofi->endpoint.nic->slots &&
-            mg_chain_open(ofi, sq, doorbell) != MPI_SUCCESS)
-            mg_ofi_need_proxy(ofi);
+        if (self->dwq && nic->slots && mg_chain_open(&self->deferred, sq, doorbell) != MPI_SUCCESS)
+            need_thread(self);
     }
-    pthread_mutex_lock(&ofi->send_queues_lock);
-    LIST_INSERT_HEAD(&ofi->send_queues, sq, link);
-    pthread_mutex_unlock(&ofi->send_queues_lock);
+    pthread_mutex_lock(&self->lock);
+    LIST_INSERT_HEAD(&self->all, sq, link);
+    pthread_mutex_unlock(&self->lock);
 }
 
-void mg_send_queue_close(mg_ofi *ofi, mg_send_queue *sq)
+void mg_send_queue_close(mg_send_queues *self, mg_send_queue *sq)
 {
     if (!sq->link.le_prev)
         return;
-    pthread_mutex_lock(&ofi->send_queues_lock);
-    if (ofi->next_send_queue == sq)
-        ofi->next_send_queue = LIST_NEXT(sq, link);
+    pthread_mutex_lock(&self->lock);
+    if (self->cursor == sq)
+        self->cursor = LIST_NEXT(sq, link);
     LIST_REMOVE(sq, link);
-    mg_piggyback_release(sq);
-    if (sq->chain)
-        mg_deferred_forget(ofi, sq);
-    pthread_mutex_unlock(&ofi->send_queues_lock);
-    mg_chain_close(ofi, sq);
+    mg_piggyback_cancel(sq);
+    pthread_mutex_unlock(&self->lock);
+    mg_chain_close(&self->deferred, sq);
 }
 
-bool mg_send_queue_finish(mg_ofi *ofi, mg_send_queue *sq)
+void mg_send_queue_connect(mg_send_queue *sq, mg_ofi_peer *peer, mg_net_address target,
+                           uint64_t data_offset, uint64_t signal_offset)
 {
-    sq->ending = true;
-    const bool drained = !sq->chain || mg_chain_drain(ofi, sq);
-    /* In this order: an entry is running before its tickets are issued. */
-    return drained && (!sq->joined || (sq->issued >= mg_send_queue_reached(sq) && !sq->running));
+    sq->peer = peer;
+    sq->target = target;
+    sq->target.data += data_offset;
+    sq->target.signal += signal_offset / sizeof(uint64_t);
+    sq->connected = true;
+}
+
+bool mg_send_queue_finish(mg_send_queues *self, mg_send_queue *sq)
+{
+    sq->closing = true;
+    const bool drained = !sq->chain || mg_chain_drain(&self->deferred, sq);
+    /* The proxy raises `in_flight` before `issued`, so they are read in the opposite order. */
+    return drained &&
+           (!sq->connected || (sq->issued >= mg_send_queue_reached(sq) && !sq->in_flight));
+}
+
+bool mg_send_queues_finish(mg_send_queues *self)
+{
+    mg_send_queue *sq;
+    bool finished = true;
+    pthread_mutex_lock(&self->lock);
+    LIST_FOREACH (sq, &self->all, link)
+        finished &= mg_send_queue_finish(self, sq);
+    pthread_mutex_unlock(&self->lock);
+    return finished;
+}
+
+void mg_send_queues_report_error(mg_send_queues *self, const char *error)
+{
+    const mg_send_queue *sq;
+    bool found = false;
+    pthread_mutex_lock(&self->lock);
+    LIST_FOREACH (sq, &self->all, link)
+        found |= sq->connected && sq->chain && mg_chain_check(&self->deferred, sq);
+    pthread_mutex_unlock(&self->lock);
+    if (!found)
+        mg_ofi_network_error(self->status, NULL, error);
+}
+
+/* The lock keeps the thread that enqueues from giving the same work requests to the NIC. */
+static bool post(mg_send_queues *self, mg_send_queue *sq, uint64_t reached)
+{
+    if (sq->chain)
+        pthread_mutex_lock(&self->deferred.lock);
+    const bool posted = mg_proxy_post(&self->proxy, sq, reached, self->scan);
+    if (sq->chain)
+        pthread_mutex_unlock(&self->deferred.lock);
+    return posted;
+}
+
+static bool post_or_hold(mg_send_queues *self, mg_send_queue *sq, uint64_t reached, uint64_t now)
+{
+    /* The start of a credit's wait counts as work, so that the thread does not sleep during it. */
+    const bool waited = sq->waits_until;
+    if (sq->may_piggyback && mg_piggyback_waits(sq, self->scan, now))
+        return !waited;
+    for (mg_send_queue *credits; (credits = mg_piggyback_flush_one(sq, reached));)
+        post(self, credits, mg_send_queue_reached(credits));
+    return post(self, sq, reached);
+}
+
+static bool advance(mg_send_queues *self, mg_send_queue *sq, uint64_t now)
+{
+    const uint64_t released = mg_send_queue_released(sq), reached = mg_send_queue_seq(sq, released);
+    if ((released == sq->idle_at && !sq->closing) || !sq->connected)
+        return false;
+    /* The work at the NIC comes first, because it is earlier in the sequence. */
+    bool busy = sq->chain && mg_chain_advance(&self->deferred, sq, now);
+    busy |= sq->issued < reached && post_or_hold(self, sq, reached, now);
+    /* A work request joins its chain before `issued` rises, so `issued` is read first. */
+    if (sq->issued >= reached && !(sq->chain && mg_chain_is_due(sq->chain, released)))
+        sq->idle_at = released;
+    return busy;
+}
+
+bool mg_send_queues_advance(mg_send_queues *self, uint64_t now, bool *ends_scan)
+{
+    bool busy = mg_proxy_post_signals(&self->proxy);
+    pthread_mutex_lock(&self->lock);
+    mg_send_queue *sq = self->cursor ? self->cursor : LIST_FIRST(&self->all);
+    for (int left = MAX_SCANNED_PER_CALL; sq && left--; sq = LIST_NEXT(sq, link))
+        busy |= advance(self, sq, now);
+    self->cursor = sq;
+    *ends_scan = !sq;
+    self->scan += *ends_scan;
+    /* Another queue may have freed slots, so an idle thread refills too. It does so rarely, because
+     * a refill takes a lock that the thread that enqueues needs. */
+    if (self->deferred.needs_refill && (busy || now - self->refilled_at > REFILL_NS)) {
+        self->refilled_at = now;
+        mg_deferred_refill(&self->deferred, &self->all);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return busy;
 }

@@ -1,25 +1,51 @@
-/* A feed's life in its queue, and the memory that feeds work on. Under the setup lock. */
+/* Keeps the open send queues, and hands their work requests to the NIC or to the proxy. */
 #ifndef MG_TRANSPORT_OFI_SEND_QUEUE_H
 #define MG_TRANSPORT_OFI_SEND_QUEUE_H
 
-#include "transport/ofi/ofi.h"
+#include "transport/ofi/deferred.h"
+#include "transport/ofi/proxy.h"
 
-/* The board, and the first memory for data: on the GPU if the NIC can reach that. */
-int mg_send_queues_open_memory(mg_ofi *ofi, const mg_settings *settings);
-void mg_send_queues_close_memory(mg_ofi *ofi);
+typedef struct mg_send_queues {
+    mg_ofi_status *status;
+    const mg_config *config;
+    mg_ofi_memory *memory;
+    bool dwq;
+    mg_deferred deferred;
+    mg_proxy proxy;
+    /* A send queue needs the progress thread although the path is dwq. The cause is written first,
+     * once, under the set-up lock. */
+    atomic_bool needs_thread;
+    char thread_cause[MG_MESSAGE_BYTES];
 
-/* What a peer needs to write to a piece, and to the words of the board from `signal` on. */
-mg_net_address mg_send_queues_address(const mg_ofi *ofi, const mg_piece *piece, const void *signal);
-/* Says where the feed's writes come from. */
-void mg_send_queue_set_source(mg_send_queue *sq, const mg_piece *piece, uint64_t offset);
+    /* This lock guards the rest. The progress thread takes it all the time, so it has its own cache
+     * line; other threads take it only to open, finish or close. */
+    _Alignas(MG_CACHE_LINE) pthread_mutex_t lock;
+    struct mg_send_queue_list all;
+    mg_send_queue *cursor; /* where the scan goes on; null between scans */
+    uint64_t scan;         /* the number of complete scans of the list */
+    uint64_t refilled_at;
+} mg_send_queues;
 
-/* The feed has its constants. With a `doorbell` to set, its entries are deferred where they can be.
- */
-void mg_send_queue_open(mg_ofi *ofi, mg_send_queue *sq, uint64_t **doorbell);
-/* It must have finished, or else the network have stopped. Does nothing to one that is not open. */
-void mg_send_queue_close(mg_ofi *ofi, mg_send_queue *sq);
-/* Under any lock before the issue lock, or none. The stream will ring no more; returns whether all
- * that it has released has left. */
-bool mg_send_queue_finish(mg_ofi *ofi, mg_send_queue *sq);
+/* Tries out the dwq path, so that `get_info` is right before the first message. */
+void mg_send_queues_probe(mg_send_queues *self);
+
+/* Callers of these two hold the set-up lock, and have filled in the constants. Writes come from
+ * `offset` in `source`, which is null for credits. If `doorbell` is null, the proxy posts all. */
+void mg_send_queue_open(mg_send_queues *self, mg_send_queue *sq, const mg_piece *source,
+                        uint64_t offset, uint64_t **doorbell);
+/* It must have finished, or the transport must have stopped. One that is not open is ignored. */
+void mg_send_queue_close(mg_send_queues *self, mg_send_queue *sq);
+/* Lets its work requests leave. Both offsets are in bytes from `target`. */
+void mg_send_queue_connect(mg_send_queue *sq, mg_ofi_peer *peer, mg_net_address target,
+                           uint64_t data_offset, uint64_t signal_offset);
+
+/* Call these after the stream's last release. They return whether all released work has left. */
+bool mg_send_queue_finish(mg_send_queues *self, mg_send_queue *sq);
+bool mg_send_queues_finish(mg_send_queues *self);
+
+/* The progress thread calls these two. The first scans part of the list; true if it found work. */
+bool mg_send_queues_advance(mg_send_queues *self, uint64_t now, bool *ends_scan);
+/* Fails the queue for a triggered operation's error. The counters show whose it was. */
+void mg_send_queues_report_error(mg_send_queues *self, const char *error);
 
 #endif

@@ -1,76 +1,87 @@
-/* A feed is a sequence of work entries to one peer, which the stream releases by raising a count.
- * An entry follows from its place in the sequence alone, so it can be queued at the NIC before the
- * stream gets there (deferred.h), or be run by a thread afterwards (proxy.h). */
+/* Defines a send queue, and computes its work requests.
+ *
+ * A send queue is a sequence of work requests to one peer, which the stream releases by raising a
+ * count. A work request follows from its sequence number alone. So it can be queued at the NIC
+ * before the stream gets there (deferred.h), or be posted by the proxy afterwards (proxy.h). */
 #ifndef MG_TRANSPORT_OFI_WORK_REQUEST_H
 #define MG_TRANSPORT_OFI_WORK_REQUEST_H
 
-#include <stdatomic.h>
-#include <sys/queue.h>
+#include <rdma/fi_trigger.h>
 
-#include "transport/transport.h"
-
-/* A signal travels in completion data: a word of the board, and above it what to add to that. Where
- * there are 64 bits, the top ones may name another word, which gets 1 (piggyback.h). */
-enum { MG_SIGNAL_BITS = 20, MG_PIGGYBACK_SHIFT = 64 - MG_SIGNAL_BITS };
-
-enum { MG_CACHE_LINE = 64 };
+#include "transport/ofi/peer.h"
 
 enum mg_send_queue_kind {
-    MG_SEND_QUEUE_CREDITS, /* signals alone */
-    MG_SEND_QUEUE_ROUNDS,  /* two buffers in turn, each with a signal of its own */
-    MG_SEND_QUEUE_FIFO,    /* the count is a position, in packets */
+    MG_SEND_QUEUE_CREDITS, /* it sends signals and no data */
+    MG_SEND_QUEUE_ROUNDS,  /* it writes two buffers in turn, each with a signal of its own */
+    MG_SEND_QUEUE_FIFO,    /* the count is a position in a FIFO, in LL lines */
 };
 
-/* A write, a signal, or a signal that follows a write's delivery. */
+/* A write, a signal, or a write whose delivery is followed by a signal. */
 typedef struct mg_work_request {
     char *from;
-    uint64_t to, bytes;
-    uint64_t signal, amount;
+    uint64_t to, bytes;      /* there is no write if `bytes` is 0 */
+    uint64_t signal, amount; /* the index of a word in the signal page, and what is added to it */
     uint32_t buffer;
     uint64_t threshold; /* the count that releases it */
-    uint64_t end;       /* the ticket after it */
+    uint64_t end;       /* the sequence number after it */
 } mg_work_request;
 
-/* A ticket is a place in the sequence. A round has one for each part; otherwise they are counts. */
+/* Sequence numbers equal the stream's count, except that each part of a round has its own. */
 typedef struct mg_send_queue {
-    /* Constant. */
+    /* These are constant once it is open. */
     enum mg_send_queue_kind kind;
-    const uint64_t *released;
+    const uint64_t *released; /* the stream's count */
+    uint64_t origin;          /* its first value, which is 0 unless MPIX_GPU_WRAP is set */
     char *from;
-    void *descriptor;
-    uint64_t bytes, stride;
-    uint64_t parts, part_bytes; /* of a round; the last takes the rest */
-    bool releases_parts;        /* the count is of those, and not of rounds */
-    const uint64_t *lengths;    /* in the place of `bytes`, by buffer */
-    uint64_t most_amount;       /* of one signal */
-    uint64_t origin;            /* the count at first: 0, unless MPIX_GPU_WRAP is set */
+    void *descriptor;           /* of the memory region that holds `from` */
+    uint64_t bytes, stride;     /* of each of the two buffers */
+    uint64_t parts, part_bytes; /* the writes of a round; the last takes the remaining bytes */
+    bool releases_parts;        /* the stream counts parts, not rounds */
+    const uint64_t *lengths;    /* if set, the stream's length for each buffer replaces `bytes` */
+    uint64_t max_amount;        /* of one signal */
     uint32_t first_buffer;
-    bool signals;           /* after its writes */
-    bool may_piggyback;     /* its credits may */
-    struct mg_chain *chain; /* null if the thread runs all of it */
+    bool signals;           /* a signal follows each write */
+    bool may_piggyback;     /* its credits may be piggybacked on data */
+    struct mg_chain *chain; /* null if the proxy posts all its work requests */
 
-    /* Constant once it is joined. */
-    struct mg_ofi_peer *peer;
+    /* These are constant once `connected` is set. */
+    mg_ofi_peer *peer;
     mg_net_address target;
-    atomic_bool joined;
-    LIST_ENTRY(mg_send_queue) link;
-    _Atomic uint32_t running; /* entries that the thread has begun */
-    /* The count at which the thread last found nothing left to do; it looks no further until that
-     * changes, and so leaves the rest in the cache of the thread that enqueues. */
-    uint64_t settled_at;
-    atomic_bool ending;
-    uint64_t waits_until, credit_lap; /* piggyback.c's */
-    LIST_ENTRY(mg_send_queue) piggyback_link;
+    atomic_bool connected;
 
-    char apart[MG_CACHE_LINE];
-    _Atomic uint64_t issued;                     /* the first ticket that no executor has */
-    uint64_t expected, guess_limit, guess_ahead; /* deferred.c's */
-    char apart_from_the_next[MG_CACHE_LINE];
+    atomic_bool closing;
+    _Atomic uint32_t in_flight; /* work requests that the proxy has posted */
+    /* The lock of mg_send_queues guards these. While the count stays at `idle_at`, the progress
+     * thread reads no further, and so leaves the rest in the cache of the thread that enqueues. */
+    LIST_ENTRY(mg_send_queue) link, piggyback_link;
+    uint64_t idle_at;
+    uint64_t waits_until, credit_scan; /* for piggyback.c */
+
+    /* If there is a chain, the lock of mg_deferred guards changes to these. */
+    char padding_before[MG_CACHE_LINE];
+    _Atomic uint64_t issued; /* the first sequence number that neither NIC nor proxy has taken */
+    uint64_t expected, speculate_until, speculate_ahead; /* for deferred.c */
+    char padding_after[MG_CACHE_LINE];
 } mg_send_queue;
 
-static inline uint64_t mg_send_queue_seqs(const mg_send_queue *sq, uint64_t count)
+LIST_HEAD(mg_send_queue_list, mg_send_queue);
+
+/* libfabric's arguments for a work request. This points into itself, so it cannot be moved. */
+typedef struct mg_wr_args {
+    struct fi_op_rma write;
+    struct iovec write_from;
+    void *descriptor;
+    struct fi_rma_iov write_to;
+    struct fi_op_atomic signal;
+    struct fi_ioc signal_from;
+    struct fi_rma_ioc signal_to;
+    uint64_t amount; /* a NIC reads it only when the signal is triggered */
+} mg_wr_args;
+
+/* Converts the stream's count to a sequence number. */
+static inline uint64_t mg_send_queue_seq(const mg_send_queue *sq, uint64_t count)
 {
-    return sq->parts && !sq->releases_parts ? count * sq->parts : count;
+    return sq->kind == MG_SEND_QUEUE_ROUNDS && !sq->releases_parts ? count * sq->parts : count;
 }
 
 static inline uint64_t mg_send_queue_released(const mg_send_queue *sq)
@@ -78,15 +89,15 @@ static inline uint64_t mg_send_queue_released(const mg_send_queue *sq)
     return __atomic_load_n(sq->released, __ATOMIC_ACQUIRE);
 }
 
-/* The first ticket that the stream has not released. */
+/* Returns the first sequence number that the stream has not released. */
 static inline uint64_t mg_send_queue_reached(const mg_send_queue *sq)
 {
-    return mg_send_queue_seqs(sq, mg_send_queue_released(sq));
+    return mg_send_queue_seq(sq, mg_send_queue_released(sq));
 }
 
-/* The next entry, which ends at `limit` or before. */
+/* Returns the work request that starts at `issued`. It ends at `limit` or before. */
 mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit);
-void mg_send_queue_join(mg_send_queue *sq, struct mg_ofi_peer *peer, mg_net_address target,
-                        uint64_t data_offset, uint64_t signal_offset);
+void mg_wr_args_init(mg_wr_args *self, const mg_send_queue *sq, const mg_work_request *wr,
+                     void *write_context, void *signal_context);
 
 #endif

@@ -1,5 +1,5 @@
-/* What this transport uses of the cxi provider's extensions. Their header is installed only with
- * that provider, so they are declared here, and compared with it wherever it is. */
+/* Declares the cxi provider's extensions that this transport uses. Their own header is installed
+ * only with that provider. Where it is, these declarations are checked against it. */
 #ifndef MG_TRANSPORT_OFI_NIC_CXI_H
 #define MG_TRANSPORT_OFI_NIC_CXI_H
 
@@ -10,7 +10,7 @@
 #define MG_CXI_COUNTER_OPS "cxi_counter_ops"
 #define MG_CXI_DOMAIN_OPS "dom_ops_v6"
 #define MG_CXI_WRITE_BACK (UINT64_C(1) << 62)
-#define MG_CXI_COUNTER_MOST ((UINT64_C(1) << 48) - 1)
+#define MG_CXI_COUNTER_MAX ((UINT64_C(1) << 48) - 1)
 
 typedef struct mg_cxi_counter_ops {
     int (*set_write_back)(struct fid *counter, void *buffer, size_t bytes);
@@ -20,7 +20,7 @@ typedef struct mg_cxi_counter_ops {
 
 typedef struct mg_cxi_domain_ops {
     void (*unused[4])(void);
-    /* The trigger slots that all of the job step's processes on this NIC share. */
+    /* Gives the number of trigger slots, which the job step's processes on this NIC share. */
     int (*get_depth)(struct fid *domain, size_t *slots);
 } mg_cxi_domain_ops;
 
@@ -39,7 +39,7 @@ typedef struct mg_cxi_domain_ops {
 
 MG_SAME_MEMBER(mg_cxi_counter_ops, set_write_back, fi_cxi_cntr_ops, set_wb_buffer);
 MG_SAME_MEMBER(mg_cxi_counter_ops, get_doorbell, fi_cxi_cntr_ops, get_mmio_addr);
-_Static_assert(MG_CXI_COUNTER_MOST == FI_CXI_CNTR_SUCCESS_MAX, "a counter has 48 bits");
+_Static_assert(MG_CXI_COUNTER_MAX == FI_CXI_CNTR_SUCCESS_MAX, "a counter has 48 bits");
 _Static_assert(MG_CXI_WRITE_BACK == FI_CXI_CNTR_WB, "the flag is the provider's");
 #undef MG_CXI_COUNTER_OPS
 #define MG_CXI_COUNTER_OPS FI_CXI_COUNTER_OPS

@@ -1,76 +1,58 @@
+/* Opens an endpoint with its address vector and completion queue, and registers memory. */
 #include "transport/ofi/nic/endpoint.h"
 
 #include <stdlib.h>
 
 #include "mpix_gpu.h"
 
-enum { COMPLETIONS = 2048, USUAL_PEERS = 64 };
-
-static bool has_mode(const mg_endpoint *endpoint, int mode)
-{
-    return endpoint->nic->info->domain_attr->mr_mode & mode;
-}
-
-static int bind_to(mg_endpoint *endpoint, struct fid *other, uint64_t flags)
-{
-    return mg_fi_check(fi_ep_bind(endpoint->fid, other, flags), "setting up an endpoint");
-}
+enum { COMPLETIONS = 2048, EXPECTED_PEERS = 64 };
 
 int mg_endpoint_open(mg_endpoint *endpoint, mg_nic *nic)
 {
-    struct fi_av_attr addresses = {.type = FI_AV_TABLE, .count = USUAL_PEERS};
+    struct fi_av_attr addresses = {.type = FI_AV_TABLE, .count = EXPECTED_PEERS};
     struct fi_cq_attr completions = {
         .size = COMPLETIONS, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_NONE};
     endpoint->nic = nic;
-    MG_TRY(mg_fi_check(fi_av_open(nic->domain, &addresses, &endpoint->addresses, NULL),
+    MG_TRY(mg_fi_check(fi_av_open(nic->domain, &addresses, &endpoint->av, NULL),
                        "opening a table of addresses"));
-    MG_TRY(mg_fi_check(fi_cq_open(nic->domain, &completions, &endpoint->completions, NULL),
+    MG_TRY(mg_fi_check(fi_cq_open(nic->domain, &completions, &endpoint->cq, NULL),
                        "opening a completion queue"));
     MG_TRY(mg_fi_check(fi_endpoint(nic->domain, nic->info, &endpoint->fid, NULL),
                        "opening an endpoint"));
-    MG_TRY(bind_to(endpoint, &endpoint->addresses->fid, 0));
-    MG_TRY(bind_to(endpoint, &endpoint->completions->fid, FI_TRANSMIT | FI_RECV));
-    /* cxi follows this pointer for every deferred atomic, without a check. */
-    if (nic->traits->defers) {
+    struct fid_ep *ep = endpoint->fid;
+    const char *doing = "setting up an endpoint";
+    MG_TRY(mg_fi_check(fi_ep_bind(ep, &endpoint->av->fid, 0), doing));
+    MG_TRY(mg_fi_check(fi_ep_bind(ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV), doing));
+    /* For each deferred atomic, cxi uses the endpoint's write counter without a check for null. */
+    if (nic->traits->deferred_work) {
         struct fi_cntr_attr writes = {.events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_NONE};
-        MG_TRY(mg_fi_check(fi_cntr_open(nic->domain, &writes, &endpoint->writes, NULL),
+        MG_TRY(mg_fi_check(fi_cntr_open(nic->domain, &writes, &endpoint->write_counter, NULL),
                            "opening a counter"));
-        MG_TRY(bind_to(endpoint, &endpoint->writes->fid, FI_WRITE));
+        MG_TRY(mg_fi_check(fi_ep_bind(ep, &endpoint->write_counter->fid, FI_WRITE), doing));
     }
     return mg_fi_check(fi_enable(endpoint->fid), "enabling an endpoint");
 }
 
-static void close_registration(mg_registration *registration)
-{
-    if (registration->fid)
-        fi_close(&registration->fid->fid);
-    registration->fid = NULL;
-}
+/* Closes an object of libfabric, if it is open. */
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0, (object) = NULL)
 
 void mg_endpoint_close(mg_endpoint *endpoint)
 {
-    /* Memory that is bound to an endpoint keeps it open. */
+    /* An endpoint cannot be closed while a memory region is bound to it. */
     mg_registration *each;
     LIST_FOREACH (each, &endpoint->registrations, link)
-        if (has_mode(endpoint, FI_MR_ENDPOINT))
-            close_registration(each);
-    if (endpoint->fid)
-        fi_close(&endpoint->fid->fid);
-    if (endpoint->writes)
-        fi_close(&endpoint->writes->fid);
-    if (endpoint->completions)
-        fi_close(&endpoint->completions->fid);
-    if (endpoint->addresses)
-        fi_close(&endpoint->addresses->fid);
-    endpoint->fid = NULL;
-    endpoint->writes = NULL;
-    endpoint->completions = NULL;
-    endpoint->addresses = NULL;
+        if (endpoint->nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+            CLOSE(each->fid);
+    CLOSE(endpoint->fid);
+    CLOSE(endpoint->write_counter);
+    CLOSE(endpoint->cq);
+    CLOSE(endpoint->av);
 }
 
 static int open_registration(mg_endpoint *endpoint, const mg_identity *device, bool on_gpu,
                              mg_registration *self)
 {
+    const int mr_mode = endpoint->nic->info->domain_attr->mr_mode;
     const struct iovec whole = {self->start, self->bytes};
     struct fi_mr_attr attributes = {.mr_iov = &whole,
                                     .iov_count = 1,
@@ -83,13 +65,13 @@ static int open_registration(mg_endpoint *endpoint, const mg_identity *device, b
     }
     const char *doing = on_gpu ? "registering GPU memory" : "registering memory";
     MG_TRY(mg_fi_check(fi_mr_regattr(endpoint->nic->domain, &attributes, 0, &self->fid), doing));
-    if (has_mode(endpoint, FI_MR_ENDPOINT)) {
+    if (mr_mode & FI_MR_ENDPOINT) {
         MG_TRY(mg_fi_check(fi_mr_bind(self->fid, &endpoint->fid->fid, 0), doing));
         MG_TRY(mg_fi_check(fi_mr_enable(self->fid), doing));
     }
     self->descriptor = fi_mr_desc(self->fid);
     self->key = fi_mr_key(self->fid);
-    self->remote = has_mode(endpoint, FI_MR_VIRT_ADDR) ? (uintptr_t)self->start : 0;
+    self->remote = mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)self->start : 0;
     return MPI_SUCCESS;
 }
 
@@ -108,13 +90,13 @@ int mg_endpoint_register(mg_endpoint *endpoint, const mg_identity *device, const
     if (status == MPI_SUCCESS)
         *registration = self;
     else
-        mg_endpoint_drop(endpoint, self);
+        mg_endpoint_deregister(endpoint, self);
     return status;
 }
 
-void mg_endpoint_drop(mg_endpoint *endpoint, mg_registration *registration)
+void mg_endpoint_deregister(mg_endpoint *endpoint, mg_registration *registration)
 {
-    close_registration(registration);
+    CLOSE(registration->fid);
     LIST_REMOVE(registration, link);
     endpoint->registered--;
     endpoint->registered_bytes -= registration->bytes;

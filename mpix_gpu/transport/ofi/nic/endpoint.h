@@ -1,4 +1,4 @@
-/* A queue's endpoint, and the memory that is registered with it. */
+/* Opens a queue's endpoint, and registers memory regions with it. */
 #ifndef MG_TRANSPORT_OFI_NIC_ENDPOINT_H
 #define MG_TRANSPORT_OFI_NIC_ENDPOINT_H
 
@@ -9,8 +9,8 @@
 typedef struct mg_registration {
     struct fid_mr *fid;
     void *descriptor;
-    char *start;          /* for the NIC */
-    uint64_t remote, key; /* how a peer names that start */
+    char *start;          /* the local address that the NIC is given */
+    uint64_t remote, key; /* the address and the key by which a peer names that start */
     uint64_t bytes;
     LIST_ENTRY(mg_registration) link;
 } mg_registration;
@@ -18,21 +18,27 @@ typedef struct mg_registration {
 typedef struct mg_endpoint {
     mg_nic *nic;
     struct fid_ep *fid;
-    struct fid_av *addresses;
-    struct fid_cq *completions;
-    struct fid_cntr *writes;
+    struct fid_av *av;
+    struct fid_cq *cq;
+    struct fid_cntr *write_counter;
     LIST_HEAD(, mg_registration) registrations;
     _Atomic uint64_t registered, registered_bytes;
 } mg_endpoint;
 
 /* mg_endpoint_close must follow either way. */
 int mg_endpoint_open(mg_endpoint *endpoint, mg_nic *nic);
-/* No peer reaches its memory after this. The registrations must still be dropped. */
+/* No peer can reach its memory after this. Each region must still be deregistered. */
 void mg_endpoint_close(mg_endpoint *endpoint);
 
-/* One thread at a time. */
+/* Only one thread at a time may call these two. */
 int mg_endpoint_register(mg_endpoint *endpoint, const mg_identity *device, const mg_region *region,
                          mg_registration **registration);
-void mg_endpoint_drop(mg_endpoint *endpoint, mg_registration *registration);
+void mg_endpoint_deregister(mg_endpoint *endpoint, mg_registration *registration);
+
+/* True if the context of a completion points into this array of operations. */
+static inline bool mg_context_in(const void *context, const void *ops, size_t bytes)
+{
+    return (uintptr_t)context - (uintptr_t)ops < bytes;
+}
 
 #endif

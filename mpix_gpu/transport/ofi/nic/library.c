@@ -1,3 +1,4 @@
+/* Loads libfabric with dlopen. */
 #include "transport/ofi/nic/library.h"
 
 #include <dlfcn.h>
@@ -13,8 +14,8 @@ static bool find(void *library, const char *name, void *function)
     return address != NULL;
 }
 
-/* One that the MPI has loaded comes first: two copies would fight over the memory hooks. */
-static void *open_usual(void)
+/* A copy that MPI has loaded is preferred, because the memory hooks of two would conflict. */
+static void *open_default(void)
 {
     void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (!library && *MG_LIBFABRIC_FOLDER)
@@ -27,7 +28,7 @@ int mg_libfabric_load(const char *path)
     if (mg_libfabric.getinfo)
         return MPI_SUCCESS;
     struct mg_libfabric calls;
-    void *library = *path ? dlopen(path, RTLD_NOW) : open_usual();
+    void *library = *path ? dlopen(path, RTLD_NOW) : open_default();
     if (!library || !find(library, "fi_getinfo", &calls.getinfo) ||
         !find(library, "fi_freeinfo", &calls.freeinfo) ||
         !find(library, "fi_dupinfo", &calls.dupinfo) ||

@@ -1,6 +1,5 @@
-/* libfabric, loaded when a queue first needs it. So a job on one node neither needs it installed
- * nor pays for its providers' start-up. Its other calls go through the objects that these return.
- */
+/* Loads libfabric when a queue first needs it, so that a job on one node neither needs it installed
+ * nor pays for its providers' start-up. Its other calls go through the objects that it returns. */
 #ifndef MG_TRANSPORT_OFI_NIC_LIBRARY_H
 #define MG_TRANSPORT_OFI_NIC_LIBRARY_H
 
@@ -19,10 +18,10 @@ extern struct mg_libfabric {
     __typeof__(fi_strerror) *strerror;
 } mg_libfabric;
 
-/* One thread at a time. An empty path chooses. The first library that loads stays for good. */
+/* Not thread-safe. An empty path means the default. The first library that loads is kept. */
 int mg_libfabric_load(const char *path);
 
-/* The error class for a result, with a message that says what was being done. */
+/* Turns libfabric's result into an error class, with a message that says what was being done. */
 static inline int mg_fi_check(ssize_t result, const char *doing)
 {
     if (result == 0)

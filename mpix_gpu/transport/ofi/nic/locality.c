@@ -1,9 +1,10 @@
+/* Reads the machine's topology with hwloc, and the launcher's environment. */
 #include "transport/ofi/nic/locality.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_RANKS = 1 << 16 };
+enum { MAX_RANKS = 1 << 16 };
 
 #ifdef MG_WITH_HWLOC
 #include <hwloc.h>
@@ -20,7 +21,7 @@ static hwloc_obj_t find_own(hwloc_topology_t machine, const char *gpu)
     return found;
 }
 
-/* How many steps lead up from `own` to something that holds the NIC too. */
+/* Counts the levels from `own` up to the first ancestor that it shares with the NIC. */
 static int distance(hwloc_obj_t own, hwloc_obj_t nic)
 {
     int steps = 0;
@@ -36,7 +37,7 @@ static void measure(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES]
     hwloc_topology_t machine;
     if (count < 2 || hwloc_topology_init(&machine))
         return;
-    /* A Slingshot NIC is of no class that hwloc finds important. */
+    /* hwloc's usual filter for I/O devices drops Slingshot NICs, so all devices are kept. */
     if (!hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_ALL) &&
         !hwloc_topology_set_type_filter(machine, HWLOC_OBJ_OS_DEVICE,
                                         HWLOC_TYPE_FILTER_KEEP_NONE) &&
@@ -49,10 +50,10 @@ static void measure(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES]
 }
 #endif
 
-int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES], int turn)
+int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES], int local_index)
 {
-    int distances[MG_MOST_NICS] = {0}, nearest[MG_MOST_NICS] = {0}, ties = 1;
-    count = count < MG_MOST_NICS ? count : MG_MOST_NICS;
+    int distances[MG_MAX_NICS] = {0}, nearest[MG_MAX_NICS] = {0}, ties = 1;
+    count = count < MG_MAX_NICS ? count : MG_MAX_NICS;
 #ifdef MG_WITH_HWLOC
     measure(gpu, count, nics, distances);
 #else
@@ -64,12 +65,12 @@ int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES],
         if (distances[i] <= distances[nearest[0]])
             nearest[ties++] = i;
     }
-    return nearest[turn % ties];
+    return nearest[local_index % ties];
 }
 
 int mg_launched_ranks(void)
 {
-    /* Slurm's is a list such as 8(x2),4. */
+    /* Slurm's variable holds a list such as 8(x2),4. */
     static const char *const variables[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
                                             "PALS_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"};
     long most = 0;
@@ -77,7 +78,7 @@ int mg_launched_ranks(void)
         for (const char *at = getenv(variables[i]); at; at = strchr(at, ',')) {
             at += *at == ',';
             const long ranks = strtol(at, NULL, 10);
-            most = ranks > most && ranks <= MOST_RANKS ? ranks : most;
+            most = ranks > most && ranks <= MAX_RANKS ? ranks : most;
         }
     return (int)most;
 }

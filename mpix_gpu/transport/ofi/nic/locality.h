@@ -1,15 +1,14 @@
-/* What a rank's place in its machine decides: which NIC is its own, and who shares that. */
+/* Finds the NIC that is nearest to a rank, and how many ranks may share it. */
 #ifndef MG_TRANSPORT_OFI_NIC_LOCALITY_H
 #define MG_TRANSPORT_OFI_NIC_LOCALITY_H
 
-enum { MG_PCI_BYTES = 16, MG_MOST_NICS = 64 };
+enum { MG_PCI_BYTES = 16, MG_MAX_NICS = 64 };
 
-/* Of `count` PCI addresses, such as 0000:c1:00.0, the one nearest the GPU's; or, if that is empty,
- * nearest the thread's cores. Ranks take equally near ones in `turn`. Without hwloc all are equal.
- */
-int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES], int turn);
+/* Returns the index of the PCI address, such as 0000:c1:00.0, that is nearest to the GPU, or to the
+ * thread's cores if `gpu` is empty. `local_index` breaks ties. Without hwloc, all are tied. */
+int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES], int local_index);
 
-/* The most ranks that the launcher says it has put on a machine; 0 if it does not say. */
+/* Returns the most ranks that the launcher has put on a machine, or 0 if it does not say. */
 int mg_launched_ranks(void);
 
 #endif

@@ -1,3 +1,4 @@
+/* Keeps the process's NICs, with their trigger slots and counters. */
 #include "transport/ofi/nic/nic.h"
 
 #include <inttypes.h>
@@ -7,12 +8,12 @@
 #include "transport/ofi/nic/cxi.h"
 
 enum {
-    /* sockets has no limit of its own, but stalls when some thousand entries fire together. */
+    /* sockets has no limit, but stalls when some thousand operations are triggered together. */
     SOFTWARE_SLOTS = 256,
-    /* A Slingshot NIC has 2,048 of each. Half of the counters are left to the MPI. */
+    /* A Slingshot NIC has 2,048 slots and 2,048 counters. Half of the counters are left to MPI. */
     HARDWARE_SLOTS = 2048,
-    NIC_COUNTERS = 1024,
-    FIRST_KEY = 100, /* on cxi, the ones below take restricted packets */
+    USABLE_COUNTERS = 1024,
+    FIRST_KEY = 100, /* on cxi, regions with lower keys use the restricted protocol */
 };
 
 static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,13 +26,13 @@ static bool is_same(const struct fi_info *one, const struct fi_info *other)
            !strcmp(one->domain_attr->name, other->domain_attr->name);
 }
 
-/* A reservation below the provider's own makes the answer wrap around. */
-static uint64_t ask_depth(const mg_nic *nic)
+/* If the job reserves fewer slots than cxi needs for itself, cxi's answer wraps around. */
+static uint64_t query_depth(const mg_nic *nic)
 {
     mg_cxi_domain_ops *ops;
     size_t depth;
     if (!nic->traits->doorbells)
-        return nic->traits->defers ? SOFTWARE_SLOTS : 0;
+        return nic->traits->deferred_work ? SOFTWARE_SLOTS : 0;
     if (fi_open_ops(&nic->domain->fid, MG_CXI_DOMAIN_OPS, 0, (void **)&ops, NULL) ||
         ops->get_depth(&nic->domain->fid, &depth))
         return UINT64_MAX;
@@ -40,9 +41,15 @@ static uint64_t ask_depth(const mg_nic *nic)
 
 static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
 {
-    mg_nic *self = calloc(1, sizeof *self);
+    mg_nic *self = malloc(sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
+    *self = (mg_nic){traits,
+                     info,
+                     .slots = UINT64_MAX,
+                     .max_counters = UINT64_MAX,
+                     .last_key = FIRST_KEY,
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
     int status = mg_fi_check(mg_libfabric.fabric(info->fabric_attr, &self->fabric, NULL),
                              "opening the fabric");
     if (status == MPI_SUCCESS)
@@ -53,12 +60,7 @@ static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
         free(self);
         return status;
     }
-    self->traits = traits;
-    self->info = info;
-    self->depth = ask_depth(self);
-    self->slots = self->most_counters = UINT64_MAX;
-    self->last_key = FIRST_KEY;
-    pthread_mutex_init(&self->lock, NULL);
+    self->depth = query_depth(self);
     SLIST_INSERT_HEAD(&nics, self, link);
     *nic = self;
     return MPI_SUCCESS;
@@ -91,42 +93,42 @@ int mg_nic_open(const mg_settings *settings, const mg_config *config, const mg_i
 
 void mg_nic_share(mg_nic *nic, int sharers, const mg_settings *settings)
 {
-    const uint64_t ways = nic->traits->doorbells ? (uint64_t)sharers : 1;
+    const uint64_t divisor = nic->traits->doorbells ? (uint64_t)sharers : 1;
     const uint64_t wanted = (uint64_t)settings->slots;
-    /* A provider that does not tell its depth gets no entry, unless the user knows better. */
+    /* If the provider does not tell its depth, there are no slots unless the user sets some. */
     const uint64_t share = nic->depth == UINT64_MAX ? wanted
-                           : wanted                 ? mg_min(wanted, nic->depth / ways)
-                                                    : nic->depth / ways;
+                           : wanted                 ? mg_min(wanted, nic->depth / divisor)
+                                                    : nic->depth / divisor;
     pthread_mutex_lock(&nic->lock);
     nic->slots = mg_min(nic->slots, share);
-    nic->most_counters = mg_min(nic->most_counters, NIC_COUNTERS / ways);
+    nic->max_counters = mg_min(nic->max_counters, USABLE_COUNTERS / divisor);
     pthread_mutex_unlock(&nic->lock);
 }
 
-static bool take_within(_Atomic uint64_t *used, uint64_t count, uint64_t most)
+static bool take_within(_Atomic uint64_t *used, uint64_t count, uint64_t limit)
 {
-    for (uint64_t seen = *used; seen + count <= most;)
+    for (uint64_t seen = *used; seen + count <= limit;)
         if (atomic_compare_exchange_weak(used, &seen, seen + count))
             return true;
     return false;
 }
 
-bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed)
+bool mg_slots_take(mg_nic *nic, uint32_t count, bool speculative)
 {
-    if (guessed && !take_within(&nic->slots_guessed, count, nic->slots / 2))
+    if (speculative && !take_within(&nic->slots_speculative, count, nic->slots / 2))
         return false;
     if (take_within(&nic->slots_used, count, nic->slots))
         return true;
-    if (guessed)
-        nic->slots_guessed -= count;
+    if (speculative)
+        nic->slots_speculative -= count;
     return false;
 }
 
-void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed)
+void mg_slots_give(mg_nic *nic, uint32_t count, bool speculative)
 {
     nic->slots_used -= count;
-    if (guessed)
-        nic->slots_guessed -= count;
+    if (speculative)
+        nic->slots_speculative -= count;
 }
 
 static int open_counter(mg_nic *nic, mg_counter **counter)
@@ -154,31 +156,31 @@ static int open_counter(mg_nic *nic, mg_counter **counter)
 int mg_counter_take(mg_nic *nic, mg_counter **counter)
 {
     pthread_mutex_lock(&nic->lock);
-    *counter = SLIST_FIRST(&nic->spare);
+    *counter = SLIST_FIRST(&nic->free_counters);
     if (*counter)
-        SLIST_REMOVE_HEAD(&nic->spare, link);
+        SLIST_REMOVE_HEAD(&nic->free_counters, link);
     pthread_mutex_unlock(&nic->lock);
     if (*counter)
         return MPI_SUCCESS;
-    if (!take_within(&nic->counters, 1, nic->most_counters))
+    if (!take_within(&nic->counters, 1, nic->max_counters))
         return MG_FAIL(MPI_ERR_NO_MEM, "this process's %" PRIu64 " counters are in use",
-                       (uint64_t)nic->most_counters);
+                       (uint64_t)nic->max_counters);
     const int status = open_counter(nic, counter);
     if (status != MPI_SUCCESS)
         nic->counters--;
     return status;
 }
 
-void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise)
+void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase)
 {
     if (!counter)
         return;
-    counter->base += rise + mg_counter_followed(counter);
+    counter->base += increase + mg_counter_followed(counter);
     counter->follows = NULL;
-    /* Errors count towards thresholds, and how a counter wraps is not documented. */
-    const bool worn =
-        counter->base > nic->traits->counter_most / 4 || fi_cntr_readerr(counter->fid);
+    /* Errors count towards thresholds, and wrap-around is undocumented, so both end its use. */
+    const bool retired =
+        counter->base > nic->traits->counter_max / 4 || fi_cntr_readerr(counter->fid);
     pthread_mutex_lock(&nic->lock);
-    SLIST_INSERT_HEAD(worn ? &nic->worn : &nic->spare, counter, link);
+    SLIST_INSERT_HEAD(retired ? &nic->retired : &nic->free_counters, counter, link);
     pthread_mutex_unlock(&nic->lock);
 }

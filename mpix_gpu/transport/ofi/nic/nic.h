@@ -1,6 +1,6 @@
-/* A NIC as the whole process uses it: its domain, and its share of the trigger slots and counters.
- * It is never closed. A doorbell that a GPU has mapped cannot be unmapped while any kernel waits,
- * so counters are used again instead. All of this is for any thread. */
+/* Opens a NIC's domain for the whole process, and shares out its trigger slots and counters.
+ * A GPU cannot unmap a doorbell while any kernel waits, so the NIC is never closed and its counters
+ * are reused. Any thread may call these functions. */
 #ifndef MG_TRANSPORT_OFI_NIC_NIC_H
 #define MG_TRANSPORT_OFI_NIC_NIC_H
 
@@ -13,10 +13,10 @@
 
 typedef struct mg_counter {
     struct fid_cntr *fid;
-    uint64_t base;           /* its value when it was taken; it is never set back */
+    uint64_t base;           /* its value when it was taken, since it is never reset */
     void *doorbell;          /* may be null */
-    const uint64_t *follows; /* the count of a stream that rings that */
-    uint64_t origin;         /* of that count */
+    const uint64_t *follows; /* the count of the stream that stores to the doorbell */
+    uint64_t origin;         /* the first value of that count */
     SLIST_ENTRY(mg_counter) link;
 } mg_counter;
 
@@ -25,43 +25,44 @@ typedef struct mg_nic {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
-    uint64_t depth; /* of slots, for all that share the NIC */
+    uint64_t depth; /* the trigger slots of all processes together; UINT64_MAX if unknown */
 
-    _Atomic uint64_t slots, slots_used, slots_guessed;
-    _Atomic uint64_t most_counters, counters; /* the latter are open */
+    _Atomic uint64_t slots, slots_used, slots_speculative;
+    _Atomic uint64_t max_counters, counters; /* `counters` is the number that are open */
     _Atomic uint64_t last_key;
 
-    pthread_mutex_t lock;
-    SLIST_HEAD(, mg_counter) spare, worn;
+    pthread_mutex_t lock; /* guards the two lists, and changes to `slots` and `max_counters` */
+    SLIST_HEAD(, mg_counter) free_counters, retired;
     SLIST_ENTRY(mg_nic) link;
 } mg_nic;
 
 int mg_nic_open(const mg_settings *settings, const mg_config *config, const mg_identity *device,
                 mg_nic **nic);
-/* So many processes use it. The share never grows again, since they may have taken the rest. */
+/* Limits this process to its share. That never grows, since others may have taken the rest. */
 void mg_nic_share(mg_nic *nic, int sharers, const mg_settings *settings);
 
-/* The bits of a signal. With only 32, a ring's entry cannot hold the largest eager message. */
+/* Returns a signal's bits. With only 32, the largest eager message needs several work requests. */
 static inline uint64_t mg_nic_signal_mask(const mg_nic *nic)
 {
-    return !nic->traits->defers && nic->info->domain_attr->cq_data_size >= sizeof(uint64_t)
+    return !nic->traits->deferred_work && nic->info->domain_attr->cq_data_size >= sizeof(uint64_t)
                ? UINT64_MAX
                : UINT32_MAX;
 }
 
-/* Entries that are `guessed` may never fire, and get at most half of the slots. */
-bool mg_slots_take(mg_nic *nic, uint32_t count, bool guessed);
-void mg_slots_give(mg_nic *nic, uint32_t count, bool guessed);
+/* Speculative operations may never be triggered, so they get at most half of the slots. */
+bool mg_slots_take(mg_nic *nic, uint32_t count, bool speculative);
+void mg_slots_give(mg_nic *nic, uint32_t count, bool speculative);
 
 int mg_counter_take(mg_nic *nic, mg_counter **counter);
 
+/* Returns what the stream has added through the doorbell. */
 static inline uint64_t mg_counter_followed(const mg_counter *self)
 {
     return self->follows ? __atomic_load_n(self->follows, __ATOMIC_ACQUIRE) - self->origin : 0;
 }
 
-/* It has risen by so much beside what it follows, and no entry refers to it any more. Does nothing
- * to null. */
-void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t rise);
+/* Takes back a counter, or null, that no queued operation refers to. `increase` is what has been
+ * added to it other than through the doorbell. */
+void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase);
 
 #endif

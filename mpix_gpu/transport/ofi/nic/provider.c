@@ -1,3 +1,4 @@
+/* Asks libfabric for a suitable provider, and picks a NIC among its domains. */
 #include "transport/ofi/nic/provider.h"
 
 #include <stdlib.h>
@@ -8,36 +9,36 @@
 
 enum { SIGNAL_BYTES = 4 };
 
-/* The best first. `net` is what libfabric 1.17 calls its new tcp. The last stands for any other. */
+/* The best comes first. `net` is libfabric 1.17's new tcp. The last row matches any provider. */
 static const mg_traits providers[] = {
-    {"cxi", .defers = true, .doorbells = true, .whole = true, .gpu_direct = true,
-     .counter_most = MG_CXI_COUNTER_MOST},
+    {"cxi", .deferred_work = true, .doorbells = true, .whole_words = true, .gpu_direct = true,
+     .counter_max = MG_CXI_COUNTER_MAX},
     {.name = "efa"},
     {"verbs", .gpu_direct = true},
     {"net", .over_ip = true},
     {"tcp", .over_ip = true},
-    {"sockets", .defers = true, .over_ip = true, .counter_most = INT32_MAX},
+    {"sockets", .deferred_work = true, .over_ip = true, .counter_max = INT32_MAX},
     {.name = NULL},
 };
 
-static struct fi_info *ask(const mg_traits *traits, const char *name, bool hmem)
+static struct fi_info *get_info(const mg_traits *traits, const char *name, bool hmem)
 {
     struct fi_info *hints = mg_libfabric.dupinfo(NULL), *found = NULL;
     if (!hints)
         return NULL;
-    hints->caps =
-        FI_MSG | FI_RMA | (traits->defers ? FI_ATOMIC | FI_TRIGGER : 0) | (hmem ? FI_HMEM : 0);
+    hints->caps = FI_MSG | FI_RMA | (traits->deferred_work ? FI_ATOMIC | FI_TRIGGER : 0) |
+                  (hmem ? FI_HMEM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->ep_attr->max_msg_size = MG_PART_BYTES;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    hints->domain_attr->cq_data_size = traits->defers ? 0 : SIGNAL_BYTES;
+    hints->domain_attr->cq_data_size = traits->deferred_work ? 0 : SIGNAL_BYTES;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_ENDPOINT | FI_MR_HMEM;
-    /* cxi's own keys name regions that take its restricted packets, for which nothing promises that
-     * each lands only once. */
+    /* With keys of its own choice, cxi may use its restricted protocol, which does not promise that
+     * a write lands only once. */
     if (!traits->doorbells)
         hints->domain_attr->mr_mode |= FI_MR_PROV_KEY;
     hints->fabric_attr->prov_name = name ? strdup(name) : NULL;
@@ -61,10 +62,10 @@ static int find_provider(const mg_settings *settings, const mg_traits **traits,
         const bool last = !each->name || (wanted && is_named(each->name, wanted));
         const bool hmem =
             settings->hmem == MG_HMEM_ON || (settings->hmem == MG_HMEM_AUTO && each->gpu_direct);
-        if ((last || !wanted) && (each->defers || !dwq)) {
+        if ((last || !wanted) && (each->deferred_work || !dwq)) {
             const char *name = wanted ? wanted : each->name;
-            *all = hmem ? ask(each, name, true) : NULL;
-            *all = *all ? *all : ask(each, name, false);
+            *all = hmem ? get_info(each, name, true) : NULL;
+            *all = *all ? *all : get_info(each, name, false);
         }
         *traits = each;
         if (*all)
@@ -86,35 +87,36 @@ static bool is_loopback(const struct fi_info *info)
     return !strcmp(info->domain_attr->name, "lo");
 }
 
-/* IPv4 first: an IPv6 address may be good on one link only. */
-static int merit(const struct fi_info *info, const mg_config *config)
+/* IPv4 is preferred, because an IPv6 address may be link-local. */
+static int score(const struct fi_info *info, const mg_config *config)
 {
     return 2 * (is_loopback(info) == config->loopback) + (info->addr_format != FI_SOCKADDR_IN6);
 }
 
-/* The best entry of each domain that has the first one's provider. */
+/* Lists the best fi_info of each domain of the first provider, and returns their number. */
 static int list_nics(struct fi_info *all, const mg_config *config, struct fi_info *nics[])
 {
     int count = 0;
-    for (struct fi_info *each = all; each && count < MG_MOST_NICS; each = each->next) {
+    for (struct fi_info *each = all; each && count < MG_MAX_NICS; each = each->next) {
         if (strcmp(each->fabric_attr->prov_name, all->fabric_attr->prov_name) != 0)
             continue;
         int at = 0;
         while (at < count && strcmp(nics[at]->domain_attr->name, each->domain_attr->name) != 0)
             at++;
-        if (at == count || merit(each, config) > merit(nics[at], config))
+        if (at == count || score(each, config) > score(nics[at], config))
             nics[at] = each;
         count += at == count;
     }
     return count;
 }
 
-static int find_named(const char *list, int turn, int count, struct fi_info *nics[], int *chosen)
+static int find_named(const char *list, int local_index, int count, struct fi_info *nics[],
+                      int *chosen)
 {
     int names = 1;
     for (const char *at = list; *at; at++)
         names += *at == ',';
-    for (turn %= names; turn > 0; turn--)
+    for (local_index %= names; local_index > 0; local_index--)
         list += strcspn(list, ",") + 1;
     list += strspn(list, " ");
     int length = (int)strcspn(list, ",");
@@ -131,39 +133,40 @@ static int find_named(const char *list, int turn, int count, struct fi_info *nic
     return MPI_ERR_ARG;
 }
 
-static int find_reaching(const mg_config *config, int count, struct fi_info *nics[], int *chosen)
+static int find_routable(const mg_config *config, int count, struct fi_info *nics[], int *chosen)
 {
     for (int i = 1; i < count; i++)
-        *chosen = merit(nics[i], config) > merit(nics[*chosen], config) ? i : *chosen;
+        *chosen = score(nics[i], config) > score(nics[*chosen], config) ? i : *chosen;
     if (!config->loopback && is_loopback(nics[*chosen]))
         return MG_FAIL(MPI_ERR_OTHER,
                        "the ranks are on different nodes, but only the loopback interface is up");
     return MPI_SUCCESS;
 }
 
-static int find_nearest(const mg_identity *device, int turn, int count, struct fi_info *nics[])
+static int find_nearest(const mg_identity *device, int local_index, int count,
+                        struct fi_info *nics[])
 {
-    char places[MG_MOST_NICS][MG_PCI_BYTES] = {""};
+    char bus_ids[MG_MAX_NICS][MG_PCI_BYTES] = {""};
     for (int i = 0; i < count; i++) {
         const struct fi_bus_attr *bus = nics[i]->nic ? nics[i]->nic->bus_attr : NULL;
         if (bus && bus->bus_type == FI_BUS_PCI)
-            snprintf(places[i], sizeof places[i], "%04x:%02x:%02x.%x", bus->attr.pci.domain_id,
+            snprintf(bus_ids[i], sizeof bus_ids[i], "%04x:%02x:%02x.%x", bus->attr.pci.domain_id,
                      bus->attr.pci.bus_id, bus->attr.pci.device_id, bus->attr.pci.function_id);
     }
-    return mg_nearest_nic(device->pci, count, (const char(*)[MG_PCI_BYTES])places, turn);
+    return mg_nearest_nic(device->pci, count, (const char(*)[MG_PCI_BYTES])bus_ids, local_index);
 }
 
 int mg_provider_choose(const mg_settings *settings, const mg_config *config,
                        const mg_identity *device, const mg_traits **traits, struct fi_info **info)
 {
-    struct fi_info *all = NULL, *nics[MG_MOST_NICS] = {NULL};
+    struct fi_info *all = NULL, *nics[MG_MAX_NICS] = {NULL};
     MG_TRY(find_provider(settings, traits, &all));
     const int count = list_nics(all, config, nics);
     int chosen = 0, status = MPI_SUCCESS;
     if (*settings->nic)
         status = find_named(settings->nic, config->machine_index, count, nics, &chosen);
     else if ((*traits)->over_ip)
-        status = find_reaching(config, count, nics, &chosen);
+        status = find_routable(config, count, nics, &chosen);
     else
         chosen = find_nearest(device, config->machine_index, count, nics);
     *info = status == MPI_SUCCESS ? mg_libfabric.dupinfo(nics[chosen]) : NULL;

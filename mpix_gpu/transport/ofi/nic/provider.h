@@ -1,24 +1,24 @@
-/* Which of libfabric's providers a queue uses, and which of that one's NICs. */
+/* Chooses one of libfabric's providers, and one of that provider's NICs. */
 #ifndef MG_TRANSPORT_OFI_NIC_PROVIDER_H
 #define MG_TRANSPORT_OFI_NIC_PROVIDER_H
 
 #include "transport/config.h"
 #include "transport/ofi/nic/library.h"
 
-/* What libfabric cannot be asked. */
+/* The properties of a provider that libfabric does not report. */
 typedef struct mg_traits {
     const char *name;
-    /* It executes deferred work. Its signals are atomics; the others' are completion data, which
-     * the target's thread adds. */
-    bool defers;
-    bool doorbells;  /* it has cxi's extensions */
-    bool whole;      /* an aligned 8-byte word never arrives in pieces */
-    bool over_ip;    /* in order, through the host, and not every interface reaches every peer */
-    bool gpu_direct; /* with FI_HMEM it makes no copy call, which could block behind a kernel */
-    uint64_t counter_most;
+    /* It has a deferred work queue, and its signals are atomics. With the other providers a signal
+     * is remote completion data, which the target's progress thread adds. */
+    bool deferred_work;
+    bool doorbells;   /* it has cxi's extensions */
+    bool whole_words; /* an aligned 8-byte word never arrives in pieces */
+    bool over_ip;     /* it is ordered and host-based; an interface may not reach a peer */
+    bool gpu_direct;  /* with FI_HMEM it makes no copy call, which could block behind a kernel */
+    uint64_t counter_max;
 } mg_traits;
 
-/* libfabric must be loaded. The caller frees `info`, which is one NIC's. */
+/* libfabric must be loaded. The caller frees `info`, which describes one NIC. */
 int mg_provider_choose(const mg_settings *settings, const mg_config *config,
                        const mg_identity *device, const mg_traits **traits, struct fi_info **info);
 

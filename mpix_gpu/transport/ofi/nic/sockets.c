@@ -1,3 +1,4 @@
+/* Finds the sockets provider's connections, and enlarges their receive buffers. */
 #include "transport/ofi/nic/sockets.h"
 
 #include <dirent.h>
@@ -8,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Well over the largest packet that the kernel joins from smaller ones. */
+/* This is well over the largest packet that the kernel coalesces from smaller ones. */
 enum { BUFFER_BYTES = 2 << 20 };
 
 typedef union ip_address {
@@ -28,7 +29,7 @@ static bool is_same(const ip_address *one, const ip_address *other)
            IN6_ARE_ADDR_EQUAL(&one->v6.sin6_addr, &other->v6.sin6_addr);
 }
 
-static bool ends_at(int descriptor, const ip_address *address)
+static bool has_address(int descriptor, const ip_address *address)
 {
     ip_address own = {0}, peer = {0};
     socklen_t own_bytes = sizeof own, peer_bytes = sizeof peer;
@@ -37,23 +38,23 @@ static bool ends_at(int descriptor, const ip_address *address)
 }
 
 /* SO_RCVBUF is capped at about 200 KiB without privilege. But the kernel grows a buffer to hold its
- * low-water mark, and leaves it so. The copy stays this socket if another thread closes it. */
-static void widen(int descriptor, const ip_address *address)
+ * low-water mark, and never shrinks it. The duplicate guards against a close by another thread. */
+static void enlarge(int descriptor, const ip_address *address)
 {
-    const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0), high = BUFFER_BYTES, usual = 1;
+    const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0), high = BUFFER_BYTES, low = 1;
     if (copy < 0)
         return;
-    if (ends_at(copy, address)) {
+    if (has_address(copy, address)) {
         setsockopt(copy, SOL_SOCKET, SO_RCVLOWAT, &high, sizeof high);
-        setsockopt(copy, SOL_SOCKET, SO_RCVLOWAT, &usual, sizeof usual);
+        setsockopt(copy, SOL_SOCKET, SO_RCVLOWAT, &low, sizeof low);
     }
     close(copy);
 }
 
-void mg_sockets_widen(const mg_nic *nic, const void *address)
+void mg_sockets_enlarge(const mg_nic *nic, const void *address)
 {
     const uint32_t format = nic->info->addr_format;
-    if (!nic->traits->defers || (format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6))
+    if (!nic->traits->deferred_work || (format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6))
         return;
     ip_address wanted = {0};
     memcpy(&wanted, address, format == FI_SOCKADDR_IN ? sizeof wanted.v4 : sizeof wanted.v6);
@@ -64,8 +65,8 @@ void mg_sockets_widen(const mg_nic *nic, const void *address)
         char *end;
         const int descriptor = (int)strtol(each->d_name, &end, 10);
         /* Closing a copy of any other file would drop the program's locks on it. */
-        if (!*end && ends_at(descriptor, &wanted))
-            widen(descriptor, &wanted);
+        if (!*end && has_address(descriptor, &wanted))
+            enlarge(descriptor, &wanted);
     }
     closedir(folder);
 }

@@ -1,5 +1,5 @@
-/* Usage: rules CHECKER
- * The checker refuses each thing that passes on sockets and fails on cxi. */
+/* Tests that the checker refuses each thing that passes on sockets and fails on cxi.
+ * Usage: cxi-rules CHECKER */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -27,7 +27,7 @@ static mg_registration *memory;
 static fi_addr_t self;
 static uint64_t words[4];
 
-/* A write and an atomic that cxi takes, which wait for ever. */
+/* A deferred write or atomic that cxi accepts. Its threshold is so high that it stays queued. */
 typedef struct sample {
     struct fi_deferred_work work;
     struct fi_op_rma write;
@@ -79,11 +79,11 @@ static int submit(sample *it)
     return fi_control(&nic->domain->fid, FI_QUEUE_WORK, &it->work);
 }
 
-static void expect_refusal(int result, const char *words_of_the_rule)
+static void expect_refusal(int result, const char *rule_text)
 {
     assert_true(result < 0);
     assert_non_null(controls->violation);
-    assert_non_null(strstr(controls->violation, words_of_the_rule));
+    assert_non_null(strstr(controls->violation, rule_text));
     controls->violation = NULL;
 }
 
@@ -92,7 +92,7 @@ static int insert_own_address(const mg_endpoint *into)
     char address[128];
     size_t bytes = sizeof address;
     return fi_getname(&endpoint.fid->fid, address, &bytes) ||
-           fi_av_insert(into->addresses, address, 1, &self, 0, NULL) != 1;
+           fi_av_insert(into->av, address, 1, &self, 0, NULL) != 1;
 }
 
 static int open_endpoint(void **state)
@@ -109,11 +109,11 @@ static int close_endpoint(void **state)
 {
     (void)state;
     mg_endpoint_close(&endpoint);
-    mg_endpoint_drop(&endpoint, memory);
+    mg_endpoint_deregister(&endpoint, memory);
     return controls->violation != NULL;
 }
 
-TEST(flags_and_pieces_are_refused)
+TEST(flags_and_several_iovs_are_refused)
 {
     static const uint64_t flags[] = {FI_FENCE, FI_INJECT_COMPLETE, FI_REMOTE_CQ_DATA, FI_INJECT};
     for (size_t i = 0; i < sizeof flags / sizeof *flags; i++) {
@@ -148,20 +148,20 @@ TEST(a_signal_may_not_follow_an_undelivered_write)
 
 TEST(memory_must_be_bound_and_enabled)
 {
-    struct fid_mr *loose;
+    struct fid_mr *unbound;
     const struct iovec whole = {words, sizeof words};
     assert_int_equal(fi_mr_regattr(nic->domain,
                                    &(struct fi_mr_attr){.mr_iov = &whole,
                                                         .iov_count = 1,
                                                         .access = FI_REMOTE_WRITE,
                                                         .requested_key = 9999},
-                                   0, &loose),
+                                   0, &unbound),
                      0);
-    make(0, FI_OP_WRITE)->to.key = fi_mr_key(loose);
+    make(0, FI_OP_WRITE)->to.key = fi_mr_key(unbound);
     expect_refusal(submit(samples), "bound and enabled");
-    expect_refusal(fi_mr_enable(loose), "before it is bound");
-    expect_refusal(fi_mr_bind(loose, &done->fid, FI_REMOTE_WRITE), "visible");
-    assert_int_equal(fi_close(&loose->fid), 0);
+    expect_refusal(fi_mr_enable(unbound), "before it is bound");
+    expect_refusal(fi_mr_bind(unbound, &done->fid, FI_REMOTE_WRITE), "visible");
+    assert_int_equal(fi_close(&unbound->fid), 0);
     expect_refusal(fi_close(&endpoint.fid->fid), "closed before");
 }
 
@@ -189,7 +189,7 @@ TEST(requests_and_slots_run_out)
     mg_endpoint_close(&second);
 }
 
-TEST(a_store_to_the_doorbell_fires_an_entry)
+TEST(a_store_to_the_doorbell_triggers_an_operation)
 {
     const mg_counter *counter = trigger->fid.context;
     struct fi_cq_data_entry entry;
@@ -199,10 +199,10 @@ TEST(a_store_to_the_doorbell_fires_an_entry)
         assert_int_equal(fi_cntr_read(done) + words[1], 0);
         __atomic_store_n((uint64_t *)counter->doorbell, 500, __ATOMIC_RELEASE);
         while (fi_cntr_read(trigger) < sum)
-            fi_cq_read(endpoint.completions, &entry, 1);
+            fi_cq_read(endpoint.cq, &entry, 1);
     }
     while (!fi_cntr_read(done))
-        fi_cq_read(endpoint.completions, &entry, 1);
+        fi_cq_read(endpoint.cq, &entry, 1);
     assert_int_equal(words[1], 77);
 }
 
@@ -210,18 +210,18 @@ TEST(a_store_to_the_doorbell_fires_an_entry)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest cases[] = {CASE(flags_and_pieces_are_refused),
+    const struct CMUnitTest cases[] = {CASE(flags_and_several_iovs_are_refused),
                                        CASE(a_signal_may_not_follow_an_undelivered_write),
                                        CASE(memory_must_be_bound_and_enabled),
                                        CASE(an_atomic_needs_a_write_counter_on_its_endpoint),
                                        CASE(requests_and_slots_run_out),
-                                       CASE(a_store_to_the_doorbell_fires_an_entry)};
+                                       CASE(a_store_to_the_doorbell_triggers_an_operation)};
     mg_settings settings = {.transport = MG_TRANSPORT_DWQ};
     setenv("CHECKER_SLOTS", "1100", 1);
     snprintf(settings.libfabric, sizeof settings.libfabric, "%s", argc == 2 ? argv[1] : "?");
     if (mg_nic_open(&settings, &(mg_config){.loopback = true}, &(mg_identity){0}, &nic) !=
         MPI_SUCCESS) {
-        fprintf(stderr, "rules: %s\n", mg_message());
+        fprintf(stderr, "cxi-rules: %s\n", mg_message());
         return 2;
     }
     controls = dlsym(dlopen(argv[1], RTLD_NOW), "checker");
