@@ -1,4 +1,4 @@
-/* The choice of a NIC, on a machine that is only described. */
+/* Tests the choice of a NIC, on a topology that hwloc reads from XML. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -35,7 +35,7 @@ static void add_bridge(FILE *xml, int bus, int devices)
     fputs("</object>\n", xml);
 }
 
-/* Two packages. Each has a bridge with two devices, and two bridges with one. */
+/* The machine has two packages. Each has a bridge with two devices, and two bridges with one. */
 static void describe_machine(void)
 {
     char path[32];
@@ -66,11 +66,11 @@ TEST(the_nearest_nic_is_chosen_and_equal_ones_are_taken_in_turn)
     static const char nics[][MG_PCI_BYTES] = {"0000:11:00.0", "0000:10:01.0", "0000:21:00.0",
                                               "0000:20:01.0"};
     describe_machine();
-    for (int turn = 0; turn < 4; turn++) {
-        assert_int_equal(mg_nearest_nic("0000:10:00.0", 4, nics, turn), 1);
-        assert_int_equal(mg_nearest_nic("0000:20:00.0", 4, nics, turn), 3);
-        assert_int_equal(mg_nearest_nic("0000:22:00.0", 4, nics, turn), 2 + turn % 2);
-        assert_int_equal(mg_nearest_nic("0000:77:00.0", 4, nics, turn), turn);
+    for (int rank = 0; rank < 4; rank++) {
+        assert_int_equal(mg_nearest_nic("0000:10:00.0", 4, nics, rank), 1);
+        assert_int_equal(mg_nearest_nic("0000:20:00.0", 4, nics, rank), 3);
+        assert_int_equal(mg_nearest_nic("0000:22:00.0", 4, nics, rank), 2 + rank % 2);
+        assert_int_equal(mg_nearest_nic("0000:77:00.0", 4, nics, rank), rank);
     }
 }
 

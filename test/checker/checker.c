@@ -1,4 +1,4 @@
-/* libfabric's entry points, the fabric and the domain, and the thread that plays the NIC. */
+/* Implements libfabric's entry points, the fabric, the domain, and the NIC's thread. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <rdma/fi_errno.h>
@@ -10,20 +10,20 @@
 #include "objects.h"
 
 enum {
-    NIC_NAP_US = 300,
-    MOST_HELD = 1024,
+    NIC_SLEEP_US = 300,
+    MAX_HELD = 1024,
     MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
     FIRST_STANDARD_KEY = 100
 };
 
 typedef struct fabric {
-    patch patch;
+    wrapper wrapper;
     struct fi_ops_fabric own;
     const struct fi_ops_fabric *real;
 } fabric;
 
 typedef struct domain {
-    patch patch;
+    wrapper wrapper;
     struct fi_ops_domain own;
     struct fi_ops_mr own_mr;
     const struct fi_ops_domain *real;
@@ -40,7 +40,7 @@ static _Thread_local int depth __attribute__((tls_model("initial-exec")));
 static struct {
     struct fid *domain;
     struct fi_deferred_work *work;
-} held[MOST_HELD];
+} held[MAX_HELD];
 static atomic_int held_count;
 
 static void *find_real(const char *name)
@@ -57,7 +57,7 @@ static void *find_real(const char *name)
 void enter(void)
 {
     while (checker.frozen && !depth)
-        usleep(NIC_NAP_US);
+        usleep(NIC_SLEEP_US);
     pthread_mutex_lock(&lock);
     depth++;
 }
@@ -84,26 +84,26 @@ bool has_fault(const char *name)
     return fault && !strcmp(fault, name);
 }
 
-long setting(const char *name, long usual)
+long setting(const char *name, long fallback)
 {
     const char *text = getenv(name);
-    return text ? strtol(text, NULL, 10) : usual;
+    return text ? strtol(text, NULL, 10) : fallback;
 }
 
-void *books_for(struct fid *object, size_t bytes)
+void *wrap_object(struct fid *object, size_t bytes)
 {
-    patch *self = calloc(1, bytes);
+    wrapper *self = calloc(1, bytes);
     if (!self)
         abort();
-    *self = (patch){*object->ops, object->ops};
-    self->own.close = close_books;
+    *self = (wrapper){*object->ops, object->ops};
+    self->own.close = close_object;
     object->ops = &self->own;
     return self;
 }
 
-int close_books(struct fid *object)
+int close_object(struct fid *object)
 {
-    patch *self = BOOKS(patch, object);
+    wrapper *self = STATE_OF(wrapper, object);
     enter();
     const int result = self->real->close(object);
     if (!result)
@@ -111,23 +111,23 @@ int close_books(struct fid *object)
     return leave(result);
 }
 
-static void *play_nic(void *unused)
+static void *emulate_nic(void *unused)
 {
-    for (;; usleep(NIC_NAP_US)) {
+    for (;; usleep(NIC_SLEEP_US)) {
         pthread_mutex_lock(&lock);
         depth++;
         for (int i = 0, count = checker.holding ? 0 : atomic_exchange(&held_count, 0); i < count;
              i++)
             if (queue_work(held[i].domain, held[i].work))
                 abort();
-        answer_doorbells();
+        poll_doorbells();
         progress_queues();
         leave(0);
     }
     return unused;
 }
 
-/* Before libfabric unloads the provider. */
+/* The NIC's thread must stop before libfabric unloads the provider. */
 static void halt_nic(void)
 {
     pthread_mutex_lock(&lock);
@@ -136,7 +136,8 @@ static void halt_nic(void)
 static void start_nic(void)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, play_nic, NULL) || pthread_detach(thread) || atexit(halt_nic))
+    if (pthread_create(&thread, NULL, emulate_nic, NULL) || pthread_detach(thread) ||
+        atexit(halt_nic))
         abort();
 }
 
@@ -160,7 +161,7 @@ static int domain_control(struct fid *object, int command, void *argument)
 {
     if (command != FI_QUEUE_WORK)
         return refuse(FI_EINVAL, "work cannot be cancelled, and a flush stops the whole domain");
-    if (checker.holding && held_count < MOST_HELD) {
+    if (checker.holding && held_count < MAX_HELD) {
         held[held_count].domain = object;
         held[held_count++].work = argument;
         return 0;
@@ -173,7 +174,7 @@ static int domain_counter(struct fid_domain *object, struct fi_cntr_attr *attrib
                           struct fid_cntr **made, void *context)
 {
     enter();
-    const int result = BOOKS(domain, object)->real->cntr_open(object, attributes, made, context);
+    const int result = STATE_OF(domain, object)->real->cntr_open(object, attributes, made, context);
     return leave(open_counter(result, *made));
 }
 
@@ -181,14 +182,14 @@ static int domain_queue(struct fid_domain *object, struct fi_cq_attr *attributes
                         struct fid_cq **made, void *context)
 {
     enter();
-    const int result = BOOKS(domain, object)->real->cq_open(object, attributes, made, context);
+    const int result = STATE_OF(domain, object)->real->cq_open(object, attributes, made, context);
     return leave(open_queue(result, *made));
 }
 
 static int domain_endpoint(struct fid_domain *object, struct fi_info *info, struct fid_ep **made,
                            void *context)
 {
-    const domain *self = BOOKS(domain, object);
+    const domain *self = STATE_OF(domain, object);
     (void)info;
     enter();
     const int result = self->real->endpoint(object, self->info, made, context);
@@ -198,7 +199,7 @@ static int domain_endpoint(struct fid_domain *object, struct fi_info *info, stru
 static int domain_register(struct fid *object, const struct fi_mr_attr *attributes, uint64_t flags,
                            struct fid_mr **made)
 {
-    const domain *self = BOOKS(domain, object);
+    const domain *self = STATE_OF(domain, object);
     const bool on_gpu = attributes->iface != FI_HMEM_SYSTEM;
     if (on_gpu && !self->hmem)
         return refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
@@ -211,9 +212,9 @@ static int domain_register(struct fid *object, const struct fi_mr_attr *attribut
     struct fi_mr_attr plain = *attributes;
     plain.mr_iov = &memory;
     plain.iface = FI_HMEM_SYSTEM;
-    shadow *stand_in = on_gpu ? shadow_create(&memory) : NULL;
+    bounce_buffer *bounce = on_gpu ? bounce_create(&memory) : NULL;
     const int result = self->mr->regattr(object, &plain, flags, made);
-    return leave(open_registration(result, *made, stand_in));
+    return leave(open_registration(result, *made, bounce));
 }
 
 static void rename_provider(struct fi_info *info, const char *name)
@@ -236,16 +237,16 @@ static int fabric_domain(struct fid_fabric *object, struct fi_info *info, struct
 {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     struct fi_info *real = as_sockets(info);
-    const int result = BOOKS(fabric, object)->real->domain(object, real, made, context);
+    const int result = STATE_OF(fabric, object)->real->domain(object, real, made, context);
     if (result) {
         REAL(fi_freeinfo)(real);
         return result;
     }
-    domain *self = books_for(&(*made)->fid, sizeof *self);
+    domain *self = wrap_object(&(*made)->fid, sizeof *self);
     self->info = real;
     self->hmem = info->caps & FI_HMEM;
-    self->patch.own.control = domain_control;
-    self->patch.own.ops_open = domain_extensions;
+    self->wrapper.own.control = domain_control;
+    self->wrapper.own.ops_open = domain_extensions;
     self->own = *(self->real = (*made)->ops);
     self->own.cntr_open = domain_counter;
     self->own.cq_open = domain_queue;
@@ -264,14 +265,14 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void 
     const int result = REAL(fi_fabric)(&real, made, context);
     if (result)
         return result;
-    fabric *self = books_for(&(*made)->fid, sizeof *self);
+    fabric *self = wrap_object(&(*made)->fid, sizeof *self);
     self->own = *(self->real = (*made)->ops);
     self->own.domain = fabric_domain;
     (*made)->ops = &self->own;
     return 0;
 }
 
-/* Its one NIC is the loopback interface, unless the ranks are in namespaces of their own. */
+/* The only NIC is the loopback interface, unless the ranks are in namespaces of their own. */
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                const struct fi_info *hints, struct fi_info **found)
 {

@@ -1,4 +1,4 @@
-/* Counters and their doorbells. */
+/* Emulates cxi's counters and their doorbells. */
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,26 +8,26 @@
 #include "objects.h"
 #include "transport/ofi/nic/nic.h"
 
-enum { NIC_COUNTERS_IN_ALL = 2048 };
+enum { NIC_COUNTERS = 2048 };
 
 static LIST_HEAD(, counter) counters;
 static long open_counters;
 
 /* A NIC sees every store to a doorbell, but a page of memory keeps only the last. What was
- * overwritten is made up from the library's own count, which the stream raises after the store.
- * That is read only while the counter is sure to be `in_use`: when an entry waits, or in a call. */
-static void answer(counter *self, bool in_use)
+ * overwritten is recovered from the library's own count, which the stream raises after the store.
+ * That count is read only while the counter is `in_use`: in a call, or while work waits on it. */
+static void poll_doorbell(counter *self, bool in_use)
 {
     const mg_counter *theirs = in_use ? self->fid->fid.context : NULL;
     const uint64_t least =
-        !theirs ? 0 : theirs->base + (self->has_rung ? mg_counter_followed(theirs) : 0);
+        !theirs ? 0 : theirs->base + (self->has_seen_store ? mg_counter_followed(theirs) : 0);
     uint64_t stored = __atomic_load_n(self->doorbell, __ATOMIC_RELAXED);
     stored = stored ? __atomic_exchange_n(self->doorbell, 0, __ATOMIC_ACQ_REL) : 0;
     if (stored > MG_CXI_COUNTER_MAX)
         refuse(FI_EINVAL, "a doorbell takes 48 bits");
     if ((!stored && !least) || has_fault("deaf"))
         return;
-    self->has_rung |= stored != 0;
+    self->has_seen_store |= stored != 0;
     const uint64_t value = self->real->read(self->fid) + stored,
                    missed = least > value ? least - value : 0;
     checker.missed += missed;
@@ -35,20 +35,20 @@ static void answer(counter *self, bool in_use)
         self->real->add(self->fid, stored + missed);
 }
 
-void answer_doorbells(void)
+void poll_doorbells(void)
 {
     counter *each;
     LIST_FOREACH (each, &counters, link)
-        answer(each, each->waiting);
+        poll_doorbell(each, each->waiting);
     sweep_work();
 }
 
 static uint64_t counter_read(struct fid_cntr *fid)
 {
-    const counter *self = BOOKS(counter, fid);
+    const counter *self = STATE_OF(counter, fid);
     enter();
     const uint64_t value = self->real->read(fid);
-    /* Before the caller takes the slots of what has finished for free. */
+    /* The caller will treat the slots of finished work as free, so they must be freed first. */
     sweep_work();
     const uint64_t successes = value - self->errors;
     leave(0);
@@ -57,9 +57,9 @@ static uint64_t counter_read(struct fid_cntr *fid)
 
 static uint64_t counter_read_errors(struct fid_cntr *fid)
 {
-    counter *self = BOOKS(counter, fid);
+    counter *self = STATE_OF(counter, fid);
     enter();
-    answer(self, true);
+    poll_doorbell(self, true);
     const uint64_t errors = self->real->readerr(fid) + self->errors;
     leave(0);
     return errors;
@@ -67,11 +67,11 @@ static uint64_t counter_read_errors(struct fid_cntr *fid)
 
 static int counter_add(struct fid_cntr *fid, uint64_t value)
 {
-    counter *self = BOOKS(counter, fid);
+    counter *self = STATE_OF(counter, fid);
     enter();
-    answer(self, true);
+    poll_doorbell(self, true);
     return leave(value > MG_CXI_COUNTER_MAX ? refuse(FI_EINVAL, "a counter has 48 bits")
-                                             : self->real->add(fid, value));
+                                            : self->real->add(fid, value));
 }
 
 static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
@@ -82,7 +82,7 @@ static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 static int get_doorbell(struct fid *fid, void **address, size_t *bytes)
 {
-    *address = BOOKS(counter, fid)->doorbell;
+    *address = STATE_OF(counter, fid)->doorbell;
     *bytes = sizeof(uint64_t);
     return 0;
 }
@@ -104,32 +104,32 @@ static int counter_extensions(struct fid *fid, const char *name, uint64_t flags,
 
 static int counter_close(struct fid *fid)
 {
-    counter *self = BOOKS(counter, fid);
+    counter *self = STATE_OF(counter, fid);
     enter();
     if (self->waiting)
-        return leave(refuse(FI_EBUSY, "a counter is closed while entries wait for it"));
+        return leave(refuse(FI_EBUSY, "a counter is closed while work requests wait for it"));
     LIST_REMOVE(self, link);
     open_counters--;
     munmap(self->doorbell, (size_t)getpagesize());
-    return leave(close_books(fid));
+    return leave(close_object(fid));
 }
 
 int open_counter(int result, struct fid_cntr *fid)
 {
     if (result)
         return result;
-    if (open_counters == setting("CHECKER_COUNTERS", NIC_COUNTERS_IN_ALL)) {
+    if (open_counters == setting("CHECKER_COUNTERS", NIC_COUNTERS)) {
         fi_close(&fid->fid);
         return -FI_EDOMAIN;
     }
-    counter *self = books_for(&fid->fid, sizeof *self);
+    counter *self = wrap_object(&fid->fid, sizeof *self);
     self->fid = fid;
     self->doorbell = mmap(NULL, (size_t)getpagesize(), PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (self->doorbell == MAP_FAILED)
         abort();
-    self->patch.own.close = counter_close;
-    self->patch.own.ops_open = counter_extensions;
+    self->wrapper.own.close = counter_close;
+    self->wrapper.own.ops_open = counter_extensions;
     self->own = *(self->real = fid->ops);
     self->own.read = counter_read;
     self->own.readerr = counter_read_errors;

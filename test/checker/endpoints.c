@@ -1,4 +1,4 @@
-/* Endpoints, their completion queues, and the memory that is bound to them. */
+/* Applies cxi's rules to endpoints, completion queues and memory regions. */
 #include <rdma/fi_errno.h>
 #include <string.h>
 
@@ -9,23 +9,23 @@
      FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
 typedef struct registration {
-    patch patch;
+    wrapper wrapper;
     endpoint *bound;
     uint64_t key;
-    shadow *stand_in;
+    bounce_buffer *bounce;
 } registration;
 
 static LIST_HEAD(, queue) queues;
 
-/* Completion data is the checker's own: it marks a write from a GPU, which must be in the target's
- * GPU before the provider goes on to that write's signal. */
+/* Only the checker itself sends completion data, to mark a write from GPU memory. Such a write must
+ * be copied to the target's GPU before the provider goes on to the write's signal. */
 static ssize_t progress(queue *self)
 {
     struct fi_cq_data_entry *first = self->kept + self->kept_count;
     const ssize_t count = self->real->read(self->fid, first, KEPT_COMPLETIONS - self->kept_count);
     for (ssize_t i = 0; i < count; i++)
         if (first[i].flags & FI_REMOTE_CQ_DATA && !(first[i].flags & FI_WRITE))
-            shadow_write(first[i].buf, first[i].len);
+            bounce_write(first[i].buf, first[i].len);
         else
             self->kept[self->kept_count++] = first[i];
     return count;
@@ -40,9 +40,9 @@ void progress_queues(void)
 
 static ssize_t queue_read(struct fid_cq *fid, void *entries, size_t count)
 {
-    queue *self = BOOKS(queue, fid);
+    queue *self = STATE_OF(queue, fid);
     enter();
-    answer_doorbells();
+    poll_doorbells();
     self->requests -= self->fired;
     self->fired = 0;
     self->busy = false;
@@ -58,7 +58,7 @@ static ssize_t queue_read(struct fid_cq *fid, void *entries, size_t count)
 
 static ssize_t queue_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
 {
-    queue *self = BOOKS(queue, fid);
+    queue *self = STATE_OF(queue, fid);
     enter();
     if (!self->errors)
         return leave((int)self->real->readerr(fid, entry, flags));
@@ -71,17 +71,17 @@ static ssize_t queue_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entr
 static int queue_close(struct fid *fid)
 {
     enter();
-    LIST_REMOVE(BOOKS(queue, fid), link);
-    return leave(close_books(fid));
+    LIST_REMOVE(STATE_OF(queue, fid), link);
+    return leave(close_object(fid));
 }
 
 int open_queue(int result, struct fid_cq *fid)
 {
     if (result)
         return result;
-    queue *self = books_for(&fid->fid, sizeof *self);
+    queue *self = wrap_object(&fid->fid, sizeof *self);
     self->fid = fid;
-    self->patch.own.close = queue_close;
+    self->wrapper.own.close = queue_close;
     self->own = *(self->real = fid->ops);
     self->own.read = queue_read;
     self->own.readerr = queue_read_error;
@@ -96,10 +96,10 @@ static ssize_t endpoint_write(struct fid_ep *fid, const struct fi_msg_rma *messa
     if (flags & ~PLAIN_FLAGS || message->iov_count > 1 || message->rma_iov_count != 1)
         return leave(refuse(FI_EINVAL, "a write has one piece, and no completion data"));
     const bool from_gpu = is_gpu_memory(message->msg_iov);
-    const struct iovec from = from_gpu ? shadow_read(*message->msg_iov) : *message->msg_iov;
+    const struct iovec from = from_gpu ? bounce_read(*message->msg_iov) : *message->msg_iov;
     struct fi_msg_rma plain = *message;
     plain.msg_iov = &from;
-    return leave((int)BOOKS(endpoint, fid)
+    return leave((int)STATE_OF(endpoint, fid)
                      ->rma->writemsg(fid, &plain, flags | (from_gpu ? FI_REMOTE_CQ_DATA : 0)));
 }
 
@@ -109,45 +109,45 @@ static ssize_t endpoint_atomic(struct fid_ep *fid, const struct fi_msg_atomic *m
     enter();
     if (flags & ~PLAIN_FLAGS || message->iov_count != 1 || message->msg_iov->count != 1)
         return leave(refuse(FI_EINVAL, "an atomic has one element, and no completion data"));
-    return leave((int)BOOKS(endpoint, fid)->atomic->writemsg(fid, message, flags));
+    return leave((int)STATE_OF(endpoint, fid)->atomic->writemsg(fid, message, flags));
 }
 
 static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-    endpoint *self = BOOKS(endpoint, fid);
+    endpoint *self = STATE_OF(endpoint, fid);
     enter();
     self->counts_writes |= other->fclass == FI_CLASS_CNTR && flags & FI_WRITE;
     if (other->fclass == FI_CLASS_CQ && flags & FI_TRANSMIT)
-        self->completions = BOOKS(queue, other);
-    return leave(self->patch.real->bind(fid, other, flags));
+        self->completions = STATE_OF(queue, other);
+    return leave(self->wrapper.real->bind(fid, other, flags));
 }
 
 static int endpoint_control(struct fid *fid, int command, void *argument)
 {
-    endpoint *self = BOOKS(endpoint, fid);
+    endpoint *self = STATE_OF(endpoint, fid);
     enter();
     self->enabled |= command == FI_ENABLE;
-    return leave(self->patch.real->control(fid, command, argument));
+    return leave(self->wrapper.real->control(fid, command, argument));
 }
 
 static int endpoint_close(struct fid *fid)
 {
     enter();
-    if (BOOKS(endpoint, fid)->registrations)
+    if (STATE_OF(endpoint, fid)->registrations)
         return leave(
             refuse(FI_EBUSY, "an endpoint is closed before the memory that is bound to it"));
-    forget_work(BOOKS(endpoint, fid));
-    return leave(close_books(fid));
+    forget_work(STATE_OF(endpoint, fid));
+    return leave(close_object(fid));
 }
 
 int open_endpoint(int result, struct fid_ep *fid)
 {
     if (result)
         return result;
-    endpoint *self = books_for(&fid->fid, sizeof *self);
-    self->patch.own.bind = endpoint_bind;
-    self->patch.own.control = endpoint_control;
-    self->patch.own.close = endpoint_close;
+    endpoint *self = wrap_object(&fid->fid, sizeof *self);
+    self->wrapper.own.bind = endpoint_bind;
+    self->wrapper.own.control = endpoint_control;
+    self->wrapper.own.close = endpoint_close;
     self->own_rma = *(self->rma = fid->rma);
     self->own_rma.writemsg = endpoint_write;
     self->own_atomic = *(self->atomic = fid->atomic);
@@ -164,16 +164,16 @@ static int registration_bind(struct fid *fid, struct fid *other, uint64_t flags)
     if (other->fclass != FI_CLASS_EP)
         return leave(
             refuse(FI_EINVAL, "a registration's counter does not say that data is visible"));
-    if (!BOOKS(endpoint, other)->enabled)
+    if (!STATE_OF(endpoint, other)->enabled)
         return leave(refuse(FI_EINVAL, "memory is bound to an endpoint that is not enabled"));
-    BOOKS(registration, fid)->bound = BOOKS(endpoint, other);
-    BOOKS(endpoint, other)->registrations++;
+    STATE_OF(registration, fid)->bound = STATE_OF(endpoint, other);
+    STATE_OF(endpoint, other)->registrations++;
     return leave(0);
 }
 
 static int registration_control(struct fid *fid, int command, void *argument)
 {
-    const registration *self = BOOKS(registration, fid);
+    const registration *self = STATE_OF(registration, fid);
     (void)argument;
     if (command != FI_ENABLE || !self->bound)
         return refuse(FI_EINVAL, "memory is enabled before it is bound to an endpoint");
@@ -183,26 +183,26 @@ static int registration_control(struct fid *fid, int command, void *argument)
 
 static int registration_close(struct fid *fid)
 {
-    const registration *self = BOOKS(registration, fid);
+    const registration *self = STATE_OF(registration, fid);
     enter();
     if (self->bound)
         self->bound->registrations--;
     ((struct fid_mr *)fid)->key = self->key;
-    shadow_destroy(self->stand_in);
-    return leave(close_books(fid));
+    bounce_destroy(self->bounce);
+    return leave(close_object(fid));
 }
 
-/* It has no key until it is bound and enabled. */
-int open_registration(int result, struct fid_mr *fid, shadow *stand_in)
+/* A memory region has no key until it is bound and enabled. */
+int open_registration(int result, struct fid_mr *fid, bounce_buffer *bounce)
 {
     if (result)
         return result;
-    registration *self = books_for(&fid->fid, sizeof *self);
-    self->patch.own.bind = registration_bind;
-    self->patch.own.control = registration_control;
-    self->patch.own.close = registration_close;
+    registration *self = wrap_object(&fid->fid, sizeof *self);
+    self->wrapper.own.bind = registration_bind;
+    self->wrapper.own.control = registration_control;
+    self->wrapper.own.close = registration_close;
     self->key = fid->key;
-    self->stand_in = stand_in;
+    self->bounce = bounce;
     fid->key = FI_KEY_NOTAVAIL;
     return 0;
 }

@@ -1,5 +1,5 @@
-/* FI_HMEM for CUDA, which sockets lacks. The provider gets a shadow in host memory, and a copy
- * engine plays the NIC's DMA: it reads when a write fires, and writes when one has arrived. */
+/* Emulates FI_HMEM for CUDA, which sockets lacks. The provider gets a host bounce buffer, which a
+ * copy engine fills when a write is triggered, and empties when one has arrived. */
 #include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
@@ -9,14 +9,14 @@
 
 enum { NON_BLOCKING = 1, CAPTURE_RELAXED = 2 };
 
-struct shadow {
+struct bounce_buffer {
     char *device, *host;
     size_t bytes;
     void *context, *stream;
-    LIST_ENTRY(shadow) link;
+    LIST_ENTRY(bounce_buffer) link;
 };
 
-static LIST_HEAD(, shadow) shadows;
+static LIST_HEAD(, bounce_buffer) bounce_buffers;
 
 /* The driver's calls take pointers and words, and return 0 or an error. */
 static void call(const char *name, void *a, const void *b, size_t c, void *d)
@@ -30,7 +30,7 @@ static void call(const char *name, void *a, const void *b, size_t c, void *d)
         refuse(FI_EIO, name);
 }
 
-/* cxi asks the driver about the memory, and sets no context for that. */
+/* cxi asks the driver about GPU memory without making a context current, so its caller must. */
 static void *need_context(void)
 {
     void *context = NULL;
@@ -40,7 +40,7 @@ static void *need_context(void)
     return context;
 }
 
-static void copy(shadow *self, char *to, const char *from, size_t bytes)
+static void copy(bounce_buffer *self, char *to, const char *from, size_t bytes)
 {
     int mode = CAPTURE_RELAXED;
     void *popped;
@@ -56,19 +56,19 @@ static void copy(shadow *self, char *to, const char *from, size_t bytes)
     call("cuCtxPopCurrent_v2", (void *)&popped, NULL, 0, NULL);
 }
 
-shadow *shadow_create(struct iovec *memory)
+bounce_buffer *bounce_create(struct iovec *memory)
 {
-    shadow *self = malloc(sizeof *self);
+    bounce_buffer *self = malloc(sizeof *self);
     char *host = calloc(1, memory->iov_len);
     if (!self || !host)
         abort();
-    *self = (shadow){memory->iov_base, host, memory->iov_len, need_context(), NULL, {0}};
-    LIST_INSERT_HEAD(&shadows, self, link);
+    *self = (bounce_buffer){memory->iov_base, host, memory->iov_len, need_context(), NULL, {0}};
+    LIST_INSERT_HEAD(&bounce_buffers, self, link);
     memory->iov_base = host;
     return self;
 }
 
-void shadow_destroy(shadow *self)
+void bounce_destroy(bounce_buffer *self)
 {
     if (!self)
         return;
@@ -79,10 +79,10 @@ void shadow_destroy(shadow *self)
     free(self);
 }
 
-static shadow *find(const void *address, bool on_device)
+static bounce_buffer *find(const void *address, bool on_device)
 {
-    shadow *each;
-    LIST_FOREACH (each, &shadows, link)
+    bounce_buffer *each;
+    LIST_FOREACH (each, &bounce_buffers, link)
         if ((uintptr_t)address - (uintptr_t)(on_device ? each->device : each->host) < each->bytes)
             break;
     return each;
@@ -93,17 +93,17 @@ bool is_gpu_memory(const struct iovec *from)
     return find(from->iov_base, true) && need_context();
 }
 
-struct iovec shadow_read(struct iovec from)
+struct iovec bounce_read(struct iovec from)
 {
-    shadow *self = find(from.iov_base, true);
+    bounce_buffer *self = find(from.iov_base, true);
     char *host = self->host + ((char *)from.iov_base - self->device);
     copy(self, host, from.iov_base, from.iov_len);
     return (struct iovec){host, from.iov_len};
 }
 
-void shadow_write(const char *arrived, size_t bytes)
+void bounce_write(const char *arrived, size_t bytes)
 {
-    shadow *self = find(arrived, false);
+    bounce_buffer *self = find(arrived, false);
     if (self)
         copy(self, self->device + (arrived - self->host), arrived, bytes);
 }
