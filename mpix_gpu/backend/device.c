@@ -15,6 +15,7 @@ void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *sett
 {
     device->threads = settings->threads ? (uint32_t)mg_round_up((uint64_t)settings->threads, warp)
                                         : MG_MAX_THREADS;
+    device->width = device->threads;
     device->warp = warp;
     device->copy_blocks = (uint32_t)settings->blocks;
     device->max_blocks = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_BLOCKS;

@@ -102,8 +102,9 @@ typedef struct mg_device_ops {
 struct mg_device {
     const mg_device_ops *ops;
     mg_identity identity;
-    uint32_t threads;     /* the most in a block */
-    uint32_t warp;        /* a block's threads are a multiple of this */
+    uint32_t threads; /* the most in a block */
+    uint32_t width;   /* what a block can do at once: `threads`, or more where they take turns */
+    uint32_t warp;    /* a block's threads are a multiple of this */
     uint32_t copy_blocks; /* the most in a launch that copies; 0 leaves it to the transport */
     uint32_t max_blocks;  /* the most in any launch */
 

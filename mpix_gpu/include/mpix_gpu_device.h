@@ -7,8 +7,8 @@
  * get the same result.
  *
  * - The group must have seen the writes to what it sends before the start, and others may read what
- *   it has received once they have met it after the wait. Across blocks that takes a grid's
- * barrier.
+ *   it has received once they have met it after the wait. Across blocks that takes a grid
+ *   barrier.
  * - One group at a time may use a request or a halo. Each start has its wait, or a test that says
  *   done, before the host starts it again. The two sides of a pair need not both be in kernels.
  * - The kernel runs in the queue's stream, or ends before the request, halo or queue is freed.
@@ -40,21 +40,18 @@ enum {
 #define MG_DEFINE_DEVICE_CALLS(suffix, scope)                                                      \
     MG_FN int MPIX_GpuDevice_start##suffix(MPIX_GpuDeviceRequest request)                          \
     {                                                                                              \
-        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
-        return (int)mg_device_request_start(mg_group_of(scope, device_request->workspace),         \
-                                            device_request);                                       \
+        mg_device_request *own = (mg_device_request *)(void *)request;                             \
+        return (int)mg_device_start(mg_group_of(scope, own->workspace), own);                      \
     }                                                                                              \
     MG_FN int MPIX_GpuDevice_test##suffix(MPIX_GpuDeviceRequest request)                           \
     {                                                                                              \
-        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
-        return (int)mg_device_request_wait(mg_group_of(scope, device_request->workspace),          \
-                                           device_request, false);                                 \
+        mg_device_request *own = (mg_device_request *)(void *)request;                             \
+        return (int)mg_device_wait(mg_group_of(scope, own->workspace), own, false);                \
     }                                                                                              \
     MG_FN int MPIX_GpuDevice_wait##suffix(MPIX_GpuDeviceRequest request)                           \
     {                                                                                              \
-        mg_device_request *device_request = (mg_device_request *)(void *)request;                  \
-        return (int)mg_device_request_wait(mg_group_of(scope, device_request->workspace),          \
-                                           device_request, true);                                  \
+        mg_device_request *own = (mg_device_request *)(void *)request;                             \
+        return (int)mg_device_wait(mg_group_of(scope, own->workspace), own, true);                 \
     }
 
 /* MPIX_GpuDevice_start, _test and _wait; the same with _warp; and with _block. */

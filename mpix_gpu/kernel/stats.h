@@ -3,9 +3,9 @@
 #ifndef MG_KERNEL_STATS_H
 #define MG_KERNEL_STATS_H
 
-#include "kernel/prims/report.h"
+#include "kernel/p2p/status.h"
 
-MG_FN uint64_t mg_traffic_place(const mg_launch *launch, const mg_step *step)
+MG_FN uint64_t mg_traffic_index(const mg_launch *launch, const mg_step *step)
 {
     const mg_device_state_head *head = &launch->head.dev->head;
     const int32_t channel = mg_step_channel(launch, step),
@@ -26,7 +26,7 @@ MG_FN uint64_t mg_traffic_time(mg_thread_group group, const mg_launch *launch, u
             step->route == MG_ROUTE_DIRECT
                 ? mg_step_transfer(launch, step)->pending != 0
                 : mg_state_stage(mg_load_racy(&step->pair.mine->state)) != MG_STAGE_IDLE;
-        mg_traffic *traffic = &launch->head.dev->head.traffic[mg_traffic_place(launch, step)];
+        mg_traffic *traffic = &launch->head.dev->head.traffic[mg_traffic_index(launch, step)];
         if (pending && mg_exchange_relaxed(&traffic->timed_at, now) != now)
             traffic->waited_ns += now - before;
     }
@@ -34,15 +34,15 @@ MG_FN uint64_t mg_traffic_time(mg_thread_group group, const mg_launch *launch, u
     return now;
 }
 
-MG_FN void mg_traffic_show(const mg_device_state_head *head, uint64_t place, int32_t rank)
+MG_FN void mg_traffic_publish(const mg_device_state_head *head, uint64_t index, int32_t rank)
 {
-    const mg_traffic traffic = head->traffic[place];
-    mg_traffic *shown = &head->shown_traffic[place];
+    const mg_traffic traffic = head->traffic[index];
+    mg_traffic *shown = &head->shown_traffic[index];
     mg_store_relaxed(&shown->rank, (uint64_t)rank);
     mg_store_relaxed(&shown->waited_ns, traffic.waited_ns);
-    for (uint32_t way = 0; way < 2; way++) {
-        mg_store_relaxed(&shown->messages[way], traffic.messages[way]);
-        mg_store_relaxed(&shown->bytes[way], traffic.bytes[way]);
+    for (uint32_t direction = 0; direction < 2; direction++) {
+        mg_store_relaxed(&shown->messages[direction], traffic.messages[direction]);
+        mg_store_relaxed(&shown->bytes[direction], traffic.bytes[direction]);
     }
 }
 
@@ -54,16 +54,16 @@ MG_FN void mg_traffic_count(mg_thread_group group, const mg_launch *launch)
     for (uint32_t i = 0; mg_thread(group) == 0 && i < launch->head.count; i++) {
         const mg_step *step = &mg_launch_steps(launch)[i];
         const bool receives = step->role == MG_RECV, direct = step->route == MG_ROUTE_DIRECT;
-        const uint64_t place = mg_traffic_place(launch, step);
+        const uint64_t index = mg_traffic_index(launch, step);
         if (!failed) {
-            head->traffic[place].messages[receives]++;
-            head->traffic[place].bytes[receives] +=
+            head->traffic[index].messages[receives]++;
+            head->traffic[index].bytes[receives] +=
                 direct && receives ? mg_min(mg_step_transfer(launch, step)->length, step->bytes)
                                    : step->bytes;
         }
-        mg_traffic_show(head, place, mg_step_peer(launch, step));
+        mg_traffic_publish(head, index, mg_step_peer(launch, step));
         if (step->peer == MG_ANY)
-            mg_traffic_show(head, head->wildcard_traffic, MG_ANY);
+            mg_traffic_publish(head, head->wildcard_traffic, MG_ANY);
     }
 }
 

@@ -158,7 +158,8 @@ an_amd_gpu_writes_its_cache_back_before_a_flag() {
     command -v hipcc || skip "no hipcc"
     amd_code 'p[8] = 1; mg_sync(mg_thread_group()); mg_store_release(p, 2)' |
         grep -Ec 'store.*s_waitcnt vmcnt\(0\).*s_barrier.*buffer_wbl2.*store.*wavefront_size: 64'
-    amd_code 'p[8] = 1; mg_sync(mg_thread_group()); mg_net_signal(p, (uint64_t *)p[1], 0, 1)' |
+    amd_code 'mg_conn nic = {{}, false, p, p, (uint64_t *)p[1]}; p[8] = 1; mg_sync(mg_thread_group());
+              mg_conn_signal(nic, 0, 1, true)' |
         grep -Ec 's_barrier.*buffer_wbl2.*store.*buffer_wbl2.*store'
     amd_code 'p[8] = mg_load_relaxed(p)' | grep -Ec 'load[^;]* glc'
     amd_code 'mg_copy(mg_thread_group(), (char *)p, (char *)p[0], 1600)' | grep -Ec 'buffer_invl2.*load_dwordx4'

@@ -23,6 +23,10 @@ struct mg_host_grid {
     sem_t done;
 };
 
+#define ENTRY_POINT(NAME, name, steps, blocks) mg_run_##name,
+static void (*const entry_points[])(mg_thread_group,
+                                    const mg_launch *) = {MG_KERNEL_TABLE(ENTRY_POINT)};
+
 static void await(sem_t *semaphore)
 {
     while (sem_wait(semaphore) && errno == EINTR)
@@ -33,7 +37,7 @@ static void *serve(void *argument)
 {
     member *self = argument;
     for (await(&self->go); self->grid->launch; await(&self->go)) {
-        mg_run(self->group, self->grid->launch, self->grid->launch->head.kernel);
+        entry_points[self->grid->launch->head.kernel](self->group, self->grid->launch);
         sem_post(&self->grid->done);
     }
     return NULL;
@@ -75,7 +79,7 @@ void mg_host_grid_run(mg_host_grid *grid, const mg_launch *launch)
     grid->launch = launch;
     for (uint32_t i = 1; i < members; i++)
         sem_post(&grid->members[i].go);
-    mg_run(grid->members[0].group, launch, launch->head.kernel);
+    entry_points[launch->head.kernel](grid->members[0].group, launch);
     for (uint32_t i = 1; i < members; i++)
         await(&grid->done);
 }

@@ -306,6 +306,7 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
     self->base = (mg_device){.ops = &host_ops,
                              .identity = {.name = "host", .kind = MPIX_GPU_STREAM_HOST},
                              .threads = threads,
+                             .width = MG_MAX_THREADS,
                              .warp = threads,
                              .copy_blocks = blocks,
                              .max_blocks = blocks};

@@ -60,7 +60,7 @@ static uint64_t count_bulk_threads(const mg_queue *queue, mg_team *team)
     const uint64_t threads = team->chunk / UNIT_BYTES;
     const uint64_t bits =
         (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
-    team->by_units = threads <= queue->device->threads && bits % UNIT_BYTES == 0 &&
+    team->by_units = threads <= queue->device->width && bits % UNIT_BYTES == 0 &&
                      !team->in_layout && !team->out_layout;
     return threads;
 }
@@ -71,8 +71,7 @@ static uint64_t count_small_threads(const mg_queue *queue, mg_launch *launch)
     while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
         team->unit_shift++;
     const uint64_t units = (uint64_t)team->size << team->unit_shift;
-    if (team->in_layout || team->out_layout ||
-        units > mg_min(MG_TINY_UNITS, queue->device->threads))
+    if (team->in_layout || team->out_layout || units > mg_min(MG_TINY_UNITS, queue->device->width))
         return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     launch->head.kernel = MG_KERNEL_TINY;
     return units;

@@ -207,7 +207,7 @@ static mg_sentence diagnose_collective(const mg_wait_record *wait, int rank,
                    "%d is in %s",
                    (int)wait->peer, mg_collective_name((int32_t)stream->tag));
     if (theirs->leaving ||
-        theirs->enqueued < (mg_wait_record_is_of_team(wait) ? wait->capacity : wait->number))
+        theirs->enqueued < (mg_wait_record_is_of_team(wait) ? wait->team_call : wait->number))
         return theirs->stream_waits && mg_wait_record_is_collective(stream)
                    ? not_reached(wait, rank, theirs)
                    : never_started(wait, theirs);
@@ -244,7 +244,7 @@ mg_sentence mg_diagnose_cause(const mg_wait_record *wait, int rank, const mg_sta
 mg_sentence mg_diagnose_own_side(const mg_wait_record *wait)
 {
     if (mg_wait_record_is_of_team(wait))
-        return say("its stream is at collective %" PRIu64 " of its node", wait->capacity);
+        return say("its stream is at collective %" PRIu64 " of its node", wait->team_call);
     if (mg_wait_record_is_match(wait))
         return say("its host waits for the request's partner");
     if (!mg_wait_record_is_direct(wait))

@@ -73,8 +73,8 @@ static void ask(mg_queue *queue, mg_stall_query *query, uint64_t now)
     mg_watchdog_channel_send(&queue->watchdog.channel, (int)query->wait.peer, &call);
 }
 
-void mg_stall_query_follow(mg_queue *queue, enum mg_waiter waiter, const mg_wait_record *wait,
-                           uint64_t now)
+void mg_stall_query_follow(mg_queue *queue, enum mg_stalled_party waiter,
+                           const mg_wait_record *wait, uint64_t now)
 {
     mg_watchdog *watchdog = &queue->watchdog;
     mg_stall_query query = watchdog->queries[waiter];
@@ -102,7 +102,8 @@ void mg_stall_query_receive(mg_queue *queue, const mg_watchdog_msg *answer)
 {
     mg_watchdog *watchdog = &queue->watchdog;
     pthread_mutex_lock(&watchdog->lock);
-    for (mg_stall_query *each = watchdog->queries; each < watchdog->queries + MG_WAITERS; each++)
+    for (mg_stall_query *each = watchdog->queries; each < watchdog->queries + MG_STALLED_PARTIES;
+         each++)
         if (each->serial == answer->serial) {
             each->theirs = answer->answer;
             each->answered = true;

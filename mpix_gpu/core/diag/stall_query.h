@@ -7,7 +7,7 @@
 
 struct mg_queue;
 
-enum mg_waiter { MG_STREAM_WAIT, MG_MATCH_WAIT, MG_WAITERS };
+enum mg_stalled_party { MG_STREAM_WAIT, MG_MATCH_WAIT, MG_STALLED_PARTIES };
 
 typedef struct mg_stall_query {
     mg_wait_record wait;
@@ -17,7 +17,7 @@ typedef struct mg_stall_query {
 } mg_stall_query;
 
 /* For the watchdog's thread: a wait goes on, or an answer has come. */
-void mg_stall_query_follow(struct mg_queue *queue, enum mg_waiter waiter,
+void mg_stall_query_follow(struct mg_queue *queue, enum mg_stalled_party waiter,
                            const mg_wait_record *wait, uint64_t now);
 void mg_stall_query_receive(struct mg_queue *queue, const mg_watchdog_msg *answer);
 

@@ -23,7 +23,7 @@ static inline bool mg_wait_record_is_match(const mg_wait_record *record)
            (int32_t)record->tag > MG_COLLECTIVE_TAG;
 }
 
-/* It may be direct too. If not, it is a team's, and its capacity is the call's ordinal. */
+/* It may be direct too. If not, it is a team's. */
 static inline bool mg_wait_record_is_collective(const mg_wait_record *record)
 {
     return (int32_t)record->tag <= MG_COLLECTIVE_TAG;

@@ -146,7 +146,7 @@ static int read_record(const mg_statuses *statuses, size_t at, mg_envelope *enve
 {
     const char *record = statuses->pages[at / PAGE_RECORDS].host + at % PAGE_RECORDS * RECORD_BYTES;
     mg_ll_msg note;
-    if (!mg_ll_msg_get(mg_ll_cursor_flat(record, statuses->entries[at].seq), &note))
+    if (!mg_ll_msg_get(mg_cursor_flat(record, statuses->entries[at].seq), &note))
         return MPI_ERR_OTHER;
     const uint64_t length = note.word[1], capacity = note.word[2];
     *envelope = (mg_envelope){(int)(uint32_t)note.word[0], (int)(note.word[0] >> 32),

@@ -86,16 +86,20 @@ static bool plan_pair_fast(const mg_queue *queue, draft *launch, const demand *n
     const bool ll = need->routes == 1U << MG_ROUTE_LL &&
                     blocks * threads_for(queue->device, need->threads) <= most * MG_MAX_THREADS;
     const bool mapped = need->routes == 1U << MG_ROUTE_MAPPED && blocks <= most;
+    const bool in_turn = ll && queue->device->max_blocks == 1 &&
+                         queue->device->width > queue->device->threads &&
+                         blocks == launch->head->count;
     if (!(ll || mapped) || need->internode || launch->head->flags & MG_LAUNCH_WAIT_FLAGS ||
-        blocks > queue->device->max_blocks)
+        (blocks > queue->device->max_blocks && !in_turn))
         return false;
     put_sends_first(launch);
     launch->head->kernel = mapped          ? MG_KERNEL_MAPPED_PAIRS
                            : need->layouts ? MG_KERNEL_LL_PAIRS_LAYOUT
                                            : MG_KERNEL_LL_PAIRS;
-    launch->head->blocks = (uint16_t)blocks;
+    launch->head->blocks = in_turn ? 1 : (uint16_t)blocks;
     memset(launch->head->first_blocks, 0, sizeof launch->head->first_blocks);
-    for (uint32_t i = 0, block = 0; i < launch->head->count; block += launch->steps[i++].slices) {
+    for (uint32_t i = 0, block = 0; i < launch->head->count;
+         block += in_turn ? 0 : launch->steps[i].slices, i++) {
         launch->steps[i].first_block = (uint8_t)block;
         launch->head->first_blocks[block / 64] |= UINT64_C(1) << block % 64;
     }
@@ -156,7 +160,7 @@ static void plan_led(const mg_queue *queue, draft *launch, demand *need)
     if (local)
         find_fifos(queue, launch);
     if (local && !large) {
-        launch->head->kernel = need->threads <= queue->device->threads && !need->layouts
+        launch->head->kernel = need->threads <= queue->device->width && !need->layouts
                                    ? MG_KERNEL_EAGER_SMALL
                                    : MG_KERNEL_EAGER;
     } else if (plain && !large && queue->peers.net->counted) {
@@ -195,9 +199,7 @@ static void plan(const mg_queue *queue, draft *launch, bool stored)
     }
     if (timed)
         head->kernel = MG_KERNEL_GENERAL_STATS;
-    /* These have twice the registers for each thread. */
-    if ((head->kernel == MG_KERNEL_GENERAL || head->kernel == MG_KERNEL_PAIRS_LAYOUT || timed) &&
-        head->blocks > 1 && !need.narrow)
+    if (mg_traits_of_kernel(head->kernel).blocks_per_sm == 1 && head->blocks > 1 && !need.narrow)
         need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
     complete(queue, head, need.threads, need.bytes);
 }

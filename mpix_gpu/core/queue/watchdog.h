@@ -17,7 +17,7 @@ typedef struct mg_watchdog {
     mg_watchdog_channel channel;
 
     pthread_mutex_t lock; /* for these; only the thread writes the inquiries */
-    mg_stall_query queries[MG_WAITERS];
+    mg_stall_query queries[MG_STALLED_PARTIES];
     mg_wait_record match;
     uint64_t match_seen_at;
 

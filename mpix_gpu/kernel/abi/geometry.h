@@ -1,8 +1,9 @@
-/* How a message is cut into lanes. The host and the protocol must agree on it. */
+/* Sizes and addresses that the host and the kernels must work out in the same way. */
 #ifndef MG_KERNEL_ABI_GEOMETRY_H
 #define MG_KERNEL_ABI_GEOMETRY_H
 
-#include "kernel/abi/abi.h"
+#include "kernel/abi/device_state.h"
+#include "kernel/abi/launch.h"
 
 #if defined __CUDACC__ || defined __HIP__
 #define MG_ON_GPU
@@ -26,6 +27,36 @@ MG_FN uint64_t mg_round_up(uint64_t value, uint64_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+MG_FN char *mg_pointer(uintptr_t address)
+{
+    return (char *)address; /* NOLINT(performance-no-int-to-ptr): a type may join allocations */
+}
+
+/* A user's buffer. */
+typedef struct mg_view {
+    char *base;
+    const struct mg_layout *layout; /* null if the buffer is contiguous */
+} mg_view;
+
+/* Some bytes of a view, counted in the order of the message. */
+typedef struct mg_view_range {
+    mg_view view;
+    uint64_t offset, bytes;
+} mg_view_range;
+
+MG_FN mg_view_range mg_view_range_of(char *base, const struct mg_layout *layout, uint64_t offset,
+                                     uint64_t bytes)
+{
+    const mg_view_range range = {{base, layout}, offset, bytes};
+    return range;
+}
+
+/* For a range without a layout. It may be empty and have no base. */
+MG_FN char *mg_view_range_start(mg_view_range range)
+{
+    return mg_pointer((uintptr_t)range.view.base + range.offset);
+}
+
 /* At least one, so that an empty message is still a message. */
 MG_FN uint32_t mg_slices_for(uint64_t bytes, uint64_t per_slice, uint32_t most)
 {
@@ -37,13 +68,13 @@ MG_FN uint64_t mg_bytes_per_slice(uint64_t bytes, uint32_t slices)
     return mg_round_up(bytes / slices + 1 - (bytes && bytes % slices == 0), MG_SLICE_ALIGN);
 }
 
-/* The bytes of a lane that starts at `offset`. The last lanes may be short, or empty. */
+/* The bytes of a slice that starts at `offset`. The last slices may be short, or empty. */
 MG_FN uint64_t mg_bytes_from(uint64_t bytes, uint64_t offset, uint64_t slice_bytes)
 {
     return offset < bytes ? mg_min(bytes - offset, slice_bytes) : 0;
 }
 
-/* What a direct message takes of a ring. A gated ring needs no flags in its data. */
+/* The words that a direct message takes of a FIFO. A counted FIFO has no flags in its data. */
 MG_FN uint32_t mg_fifo_words(bool counted, uint64_t eager_bytes)
 {
     return MG_LL_MSG_WORDS +
@@ -56,8 +87,8 @@ MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t slices, uint64_t slice_b
     return slices * slice_bytes * (route == MG_ROUTE_LL ? 2 : 1);
 }
 
-/* What the network carries of one of a far pair's bounce buffers. Packets end with the last lane's
- * own, of which there is at least one. Plain data ends with a stamp. */
+/* What the network carries of one of an inter-node pair's bounce buffers. LL data ends with the
+ * lines of the last slice, which has at least one. Plain data ends with a stamp. */
 MG_FN uint64_t mg_net_bytes(const mg_step *step)
 {
     if (step->route != MG_ROUTE_LL)
@@ -66,21 +97,21 @@ MG_FN uint64_t mg_net_bytes(const mg_step *step)
     return 2 * mg_round_up(mg_max(step->bytes, last + 1), sizeof(uint64_t));
 }
 
-/* The writes that carry it. */
+/* The number of RDMA writes that carry it. */
 MG_FN uint64_t mg_net_parts(const mg_step *step)
 {
     return step->stripes > 1 ? step->stripes
                              : (mg_net_bytes(step) + MG_PART_BYTES - 1) / MG_PART_BYTES;
 }
 
-/* From one of those buffers to the other. */
+/* The distance between those two bounce buffers. */
 MG_FN uint64_t mg_net_stride(const mg_step *step)
 {
     return step->stripes * mg_bounce_bytes(step->route, step->slices, step->pair.slice_bytes) +
            MG_STAMP_BYTES;
 }
 
-/* Behind a receiver's lanes, if a copy engine moves its data. */
+/* If a copy engine moves a receiver's data, a snapshot of its slices follows them. */
 MG_FN mg_slice *mg_slices_snapshot(const mg_step *step)
 {
     return step->pair.mine + step->slices;
@@ -104,6 +135,12 @@ MG_FN const mg_step *mg_launch_steps(const mg_launch *launch)
 MG_FN char *mg_step_base(const mg_launch *launch, const mg_step *step)
 {
     return step->buffer ? step->buffer : (char *)launch->fields;
+}
+
+/* For a set that has a bit for each block. */
+MG_FN bool mg_has_block(const uint64_t *blocks, uint32_t block)
+{
+    return blocks[block / 64] >> block % 64 & 1;
 }
 
 MG_FN mg_channel *mg_channel_at(mg_device_state *dev, uint32_t index)

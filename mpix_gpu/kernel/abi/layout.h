@@ -1,6 +1,6 @@
-/* Where the bytes of a message lie in the user's memory: the form that datatypes and halos take in
- * the stream. A shape is a tree. It is only ever asked where the n-th byte is, so any thread can
- * begin anywhere, and a node need not know how many items it has. */
+/* A layout says where the bytes of a message lie in the user's memory. It is the form that
+ * datatypes and halos take in a kernel. It is a tree that is only ever asked where the n-th byte
+ * is, so any thread can begin anywhere, and a node need not know how many items it has. */
 #ifndef MG_KERNEL_ABI_LAYOUT_H
 #define MG_KERNEL_ABI_LAYOUT_H
 
@@ -12,6 +12,11 @@ enum mg_layout_kind {
     MG_LAYOUT_RAGGED,  /* the items differ: a part for each follows, and one that marks the end */
     MG_LAYOUT_FIELDS, /* the base is an array of pointers, and item n is one stride into the n-th */
 };
+
+/* With its reciprocal, because a GPU has no instruction that divides. */
+typedef struct mg_divisor {
+    uint64_t value, reciprocal;
+} mg_divisor;
 
 /* Offsets count from a node's first byte in message order, so some may be negative. A node names
  * its item's by the number of words that it lies before it, or by 0 if the item is a plain run. */
@@ -28,11 +33,6 @@ typedef struct mg_part {
     uint64_t item;
 } mg_part;
 
-typedef struct mg_view {
-    char *base;
-    const mg_layout *layout; /* null for a plain run */
-} mg_view;
-
 /* A byte, and how many lie in one run from there on. */
 typedef struct mg_contig {
     uintptr_t address;
@@ -45,18 +45,13 @@ MG_FN mg_divisor mg_divisor_of(uint64_t value)
     return divisor;
 }
 
-/* Leaves the remainder. A GPU has no instruction that divides; the estimate is at most 1 short. */
+/* Returns the quotient and leaves the remainder. The estimate is at most 1 short. */
 MG_FN uint64_t mg_divide(uint64_t *number, mg_divisor divisor)
 {
     const uint64_t estimate = (uint64_t)((__uint128_t)*number * divisor.reciprocal >> 64);
     const uint64_t rest = *number - estimate * divisor.value;
     *number = rest >= divisor.value ? rest - divisor.value : rest;
     return estimate + (rest >= divisor.value);
-}
-
-MG_FN char *mg_pointer(uintptr_t address)
-{
-    return (char *)address; /* NOLINT(performance-no-int-to-ptr): a type may join allocations */
 }
 
 MG_FN const mg_layout *mg_layout_item(const mg_layout *layout, uint64_t item)
@@ -72,7 +67,7 @@ MG_FN const mg_part *mg_layout_part(const mg_layout *layout, uint64_t offset)
     return part;
 }
 
-/* For a node that is not ragged. Its kind and stride are apart, to be loaded ahead. */
+/* For a node that is not ragged. The caller loads its kind and stride, early. */
 MG_FN uintptr_t mg_item_address(const mg_layout *layout, uint32_t kind, uint64_t stride,
                                 uintptr_t base, uint64_t index)
 {

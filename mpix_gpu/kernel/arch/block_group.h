@@ -1,4 +1,4 @@
-/* A group on a GPU, in the library's own kernels: a block. */
+/* The thread group of the library's own GPU kernels: a block. */
 #ifndef MG_KERNEL_ARCH_BLOCK_GROUP_H
 #define MG_KERNEL_ARCH_BLOCK_GROUP_H
 

@@ -1,11 +1,11 @@
-/* What gpu.h needs of an NVIDIA GPU. Whatever a peer sees has system scope, so it holds
+/* What gpu.h needs of an NVIDIA GPU. All that a peer sees has system scope, so the orderings hold
  * between two GPUs.
  *
  * A fence costs as much as three trips to the L2 cache, so two orderings do without one:
- * - mg_load_relaxed, then data. Data that a peer wrote is only ever read by volatile loads, which
- * bypass the L1 cache and are issued after the flag's value has arrived.
- * - Data read, then mg_store_relaxed. The loads' values have been used before the barrier in
- * between. */
+ * - A signal is loaded, then its data. Only volatile loads read a peer's data. They bypass the L1
+ *   cache, and are issued after the signal's value has arrived.
+ * - Data is read, then a credit is stored. The loaded values are used before the barrier between.
+ */
 #ifndef MG_KERNEL_ARCH_CUDA_H
 #define MG_KERNEL_ARCH_CUDA_H
 
@@ -26,8 +26,8 @@ MG_FN void mg_sleep_briefly(void)
     __nanosleep(256);
 }
 
-/* A launch may come before the kernel ahead has ended. An operation that waits does not pass that
- * on: the next kernel's blocks would sit on the GPU for as long as it waits. */
+/* With programmatic dependent launch, a kernel may start before the one ahead has ended. A kernel
+ * that waits does not allow the next one that: its blocks would hold the GPU during the wait. */
 MG_FN void mg_await_stream(const mg_launch *launch)
 {
 #if __CUDA_ARCH__ >= 900

@@ -1,11 +1,8 @@
-/* arch.h for a GPU. The memory orderings and the clock are the vendor's, and so are these:
- *
- *   mg_drain         ahead of a barrier, so that it covers this thread's accesses
- *   mg_sleep_briefly           about a quarter of a microsecond
- *   mg_warp_any      mg_any for the MG_WARP_THREADS of a warp
- *   mg_acquire_for_copy, mg_load_unit, mg_store_unit   a copy that sees what a peeked flag
- * announced
- */
+/* arch.h for a GPU. cuda.h or hip.h gives the memory orderings, the clock, and these:
+ * - mg_drain comes before a barrier, so that the barrier covers this thread's accesses.
+ * - mg_sleep_briefly takes about a quarter of a microsecond.
+ * - mg_warp_any is mg_any for the MG_WARP_THREADS of a warp.
+ * - mg_acquire_for_copy, mg_load_unit and mg_store_unit make up mg_copy. */
 #ifndef MG_KERNEL_ARCH_GPU_H
 #define MG_KERNEL_ARCH_GPU_H
 
@@ -19,13 +16,18 @@
 #define MG_UNROLL _Pragma("unroll")
 #define MG_ROLLED _Pragma("unroll 1")
 
-enum { MG_QUICK_POLLS = 2048, MG_POLLS_PER_CLOCK_READ = 64 };
+enum { MG_QUICK_POLLS = 2048, MG_POLLS_PER_CLOCK_READ = 64, MG_MAX_TURNS = 1 };
 
 #ifdef MG_IN_PROGRAM
 #include "kernel/arch/user_group.h"
 #else
 #include "kernel/arch/block_group.h"
 #endif
+
+MG_FN uint32_t mg_turns(mg_thread_group, uint32_t)
+{
+    return 1;
+}
 
 MG_FN void mg_fence_system(void)
 {
@@ -115,7 +117,7 @@ MG_FN uint64_t mg_load_racy(const uint64_t *word)
     return mg_load_relaxed(word);
 }
 
-/* No store passes a branch on a load. */
+/* On a GPU, no store passes a branch that depends on a load. */
 MG_FN void mg_acquire_for_stores(const uint64_t *)
 {
 }

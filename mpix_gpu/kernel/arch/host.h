@@ -12,8 +12,9 @@
 #define MG_ROLLED
 
 enum {
-    MG_QUICK_POLLS = 64,        /* before a wait falls back to the general loop */
-    MG_POLLS_PER_CLOCK_READ = 8 /* between two looks at the clock */
+    MG_QUICK_POLLS = 64,         /* a fast path polls this often before it calls mg_wait */
+    MG_POLLS_PER_CLOCK_READ = 8, /* in mg_wait */
+    MG_MAX_TURNS = MG_MAX_THREADS,
 };
 
 typedef struct mg_block {
@@ -58,6 +59,11 @@ MG_FN mg_scratch *mg_shared(mg_thread_group group)
     return &group.block->scratch;
 }
 
+MG_FN uint32_t mg_turns(mg_thread_group group, uint32_t items)
+{
+    return (items + mg_threads(group) - 1) / mg_threads(group);
+}
+
 MG_FN bool mg_any(mg_thread_group group, bool vote)
 {
     enum { VOTE = 1 << 16 };
@@ -82,7 +88,8 @@ MG_FN void mg_sync(mg_thread_group group)
     mg_any(group, false);
 }
 
-/* The host's flags acquire and release by themselves. */
+/* On the host every load of a signal acquires and every store releases, so this has nothing to do.
+ */
 MG_FN void mg_fence_system(void)
 {
 }
@@ -166,8 +173,8 @@ MG_FN uint64_t mg_load_seq_cst(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_SEQ_CST);
 }
 
-/* A GPU needs the alignment. Asking for it here too lets the host's tests find a fault in the
- * layout. */
+/* A GPU needs the alignment. Asking for it here too lets the host's tests find a misplaced
+ * field. */
 MG_FN void mg_store_vec(uint64_t *words, mg_vec vec)
 {
     assert((uintptr_t)words % sizeof vec == 0);

@@ -1,4 +1,4 @@
-/* A group on a GPU, in the program's kernels: a thread, a warp or a block, of any dimensions. */
+/* The thread group of a program's GPU kernel: a thread, a warp or a block of any dimensions. */
 #ifndef MG_KERNEL_ARCH_USER_GROUP_H
 #define MG_KERNEL_ARCH_USER_GROUP_H
 

@@ -1,27 +1,32 @@
-/* A team's large collective. Each piece is cut into chunks, which the lanes take in turn. In a
- * round a lane fills its outbox and flags the others, and they read their share from there. So what
- * goes to all is written once, and the outboxes need not grow with the team.
+/* A team's large collective. Each piece is cut into chunks, which the slices take in turn. In a
+ * round a slice fills its outbox and signals the other members, and they get their share from
+ * there. So data that goes to all is written once, and the outboxes need not grow with the team.
  *
- * A reduction to all, or to one, takes two rounds a chunk. In the first, each member gets one piece
- * of every vector. It reduces that, and in the second the results are gathered. */
+ * An allreduce or a reduce takes two rounds for each chunk. In the first, each member gets one
+ * piece of every vector and reduces it. In the second, the results are gathered. */
 #ifndef MG_KERNEL_COLL_BULK_H
 #define MG_KERNEL_COLL_BULK_H
 
 #include "kernel/coll/team.h"
 
-/* Where one round of a lane stands. */
+/* One round of a slice. */
 typedef struct mg_bulk_round {
     uint32_t slice;
     uint64_t round, offset; /* of the chunk, in each piece */
 } mg_bulk_round;
 
-MG_FN uint64_t *mg_bulk_flag(const mg_team *team, char *area, mg_bulk_round at_round, uint32_t from)
+/* The signals of a round between this member and another. */
+MG_FN mg_conn mg_bulk_conn(const mg_team *team, mg_bulk_round at_round, uint32_t member)
 {
-    return (uint64_t *)(area + team->flags_at) +
-           ((size_t)(2 * at_round.slice + (uint32_t)at_round.round % 2) * team->size + from);
+    const size_t first = (size_t)(2 * at_round.slice + (uint32_t)at_round.round % 2) * team->size;
+    const mg_conn conn = {mg_cursor_flat(NULL, 0), false,
+                          (uint64_t *)(team->own_area + team->flags_at) + first + member,
+                          (uint64_t *)(team->areas[member] + team->flags_at) + first + team->rank,
+                          NULL};
+    return conn;
 }
 
-MG_FN uint64_t mg_bulk_flag_value(const mg_team *team, uint64_t round)
+MG_FN uint64_t mg_bulk_signal_value(const mg_team *team, uint64_t round)
 {
     return round << MG_SIGNATURE_BITS | team->signature;
 }
@@ -43,13 +48,7 @@ MG_FN uint64_t mg_chunk_bytes(const mg_team *team, uint32_t piece, uint64_t offs
     return mg_bytes_from(length, offset, team->chunk);
 }
 
-MG_FN mg_conn_buffer mg_outbox_conn_buffer(const char *outbox, uint64_t bytes)
-{
-    return mg_conn_buffer_of(mg_ll_cursor_flat(outbox, 0), mg_words_for(bytes), false);
-}
-
-/* A member's own share of what it spreads needs no outbox, unless a shape needs the other side to
- * be plain. */
+/* A member's own share of what it spreads needs no outbox, unless one side has a layout. */
 MG_FN bool mg_bulk_bypasses(const mg_team *team, uint32_t member)
 {
     return member == team->rank && team->spreads && !team->in_layout && !team->out_layout;
@@ -68,8 +67,7 @@ typedef struct mg_bulk_copy {
     char *plain;
 } mg_bulk_copy;
 
-/* Turn by turn, what this member puts into its outbox, or takes from the others'. It may be empty.
- */
+/* What this member puts into its outbox in one turn, or gets from another's. It may be empty. */
 MG_FN mg_bulk_copy mg_bulk_copy_for(const mg_team *team, mg_bulk_round at_round, uint32_t turn,
                                     bool puts)
 {
@@ -90,11 +88,10 @@ MG_FN mg_bulk_copy mg_bulk_copy_for(const mg_team *team, mg_bulk_round at_round,
     return copy;
 }
 
-/* With a thread for each unit, the copies would each wait for one load. So they go side by side. */
-MG_FN void mg_bulk_move_units(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
-                              bool puts)
+/* The unit at `at` of every copy of the round. Copied one after another, each would wait for a
+ * load. */
+MG_FN void mg_bulk_move_units(const mg_team *team, mg_bulk_round at_round, bool puts, uint32_t at)
 {
-    const uint32_t at = mg_thread(group) * MG_UNIT_BYTES;
     for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
         mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
         char *targets[MG_TEAM_DEPTH];
@@ -125,28 +122,25 @@ MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_roun
                         bool puts)
 {
     if (team->by_units) {
-        mg_bulk_move_units(group, team, at_round, puts);
+        for (uint32_t i = 0; i < mg_turns(group, team->chunk / MG_UNIT_BYTES); i++)
+            mg_bulk_move_units(team, at_round, puts,
+                               (mg_thread(group) + i * mg_threads(group)) * MG_UNIT_BYTES);
         return;
     }
     MG_ROLLED
     for (uint32_t turn = 0; turn < team->size; turn++) {
         const mg_bulk_copy copy = mg_bulk_copy_for(team, at_round, turn, puts);
-        char *user = mg_view_range_start(copy.user);
         if (!copy.user.bytes)
             continue;
         if (MG_RARELY(puts && team->reduces && copy.user.bytes % MG_UNIT_BYTES))
             mg_pad_unit(group, copy.plain, (uint32_t)copy.user.bytes);
-        if (!MG_RARELY(copy.user.view.layout))
-            mg_copy(group, puts ? copy.plain : user, puts ? user : copy.plain, copy.user.bytes);
-        else if (puts)
-            mg_view_read(group, copy.user, mg_outbox_conn_buffer(copy.plain, copy.user.bytes));
-        else
-            mg_view_write(group, copy.user, mg_outbox_conn_buffer(copy.plain, copy.user.bytes));
+        mg_conn_move(group, mg_conn_plain(copy.plain), copy.user, puts, 1, NULL);
     }
 }
 
-/* This member's piece of all vectors, in the members' order. */
-MG_FN void mg_bulk_reduce(mg_thread_group group, const mg_team *team, mg_bulk_round at_round)
+/* Reduces this member's piece of all vectors, in the members' order. */
+MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const mg_team *team,
+                          mg_bulk_round at_round)
 {
     const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
     const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
@@ -167,7 +161,7 @@ MG_FN void mg_bulk_reduce(mg_thread_group group, const mg_team *team, mg_bulk_ro
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = first + i == team->rank ? mine : units[i];
                 if (first + i < team->size)
-                    result = first + i ? mg_units_combine(team->how, result, unit) : unit;
+                    result = first + i ? mg_reduce_unit(element, team->how, result, unit) : unit;
             }
         }
         if (team->regathers)
@@ -177,43 +171,42 @@ MG_FN void mg_bulk_reduce(mg_thread_group group, const mg_team *team, mg_bulk_ro
     }
 }
 
-/* Returns whether this thread is missing a flag of the round. */
-MG_FN bool mg_bulk_listen(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round)
+/* Returns whether this thread is missing a signal of the round. */
+MG_FN bool mg_bulk_poll(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round)
 {
     const mg_team *team = &launch->team;
-    const uint64_t wanted = mg_bulk_flag_value(team, at_round.round);
+    const uint64_t wanted = mg_bulk_signal_value(team, at_round.round);
     bool missed = false;
     for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group)) {
-        const uint64_t flag = mg_load_relaxed(mg_bulk_flag(team, team->own_area, at_round, from));
-        if (MG_RARELY(flag != wanted && (flag ^ wanted) >> MG_SIGNATURE_BITS == 0))
+        const uint64_t signal = mg_conn_poll(mg_bulk_conn(team, at_round, from));
+        if (MG_RARELY(signal != wanted && (signal ^ wanted) >> MG_SIGNATURE_BITS == 0))
             mg_team_fail(launch, at_round.slice, from, MG_FAULT_MISMATCH);
-        missed |= flag != wanted;
+        missed |= signal != wanted;
     }
     return missed;
 }
 
-MG_FN bool mg_bulk_receives(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round,
-                            uint32_t polls)
+MG_FN bool mg_bulk_await(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round,
+                         uint32_t polls)
 {
     for (uint32_t i = 0; i < polls; mg_relax(i++))
-        if (!mg_any(group, mg_bulk_listen(group, launch, at_round)))
+        if (!mg_any(group, mg_bulk_poll(group, launch, at_round)))
             return true;
     return false;
 }
 
-/* A flag comes behind the reads of the last round, and behind this one's data if it has any. */
-MG_FN void mg_bulk_flag_all(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
-                            bool releases)
+/* The signal follows the gets of the round before and, if it `releases`, this round's puts. */
+MG_FN void mg_bulk_signal_all(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
+                              bool releases)
 {
     mg_sync(group);
     for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
-        mg_signal(mg_bulk_flag(team, team->areas[to], at_round, team->rank),
-                  mg_bulk_flag_value(team, at_round.round), releases);
+        mg_conn_signal(mg_bulk_conn(team, at_round, to), 0,
+                       mg_bulk_signal_value(team, at_round.round), releases);
 }
 
-/* A lane's state has the last round that it has flagged, and `stripe` how many of those belong to
- * this call. The first pass begins the call. A pass ends when a round's flags have been looked for
- * `polls` times in vain. */
+/* Takes a slice through its rounds. Its state has the last round that it has signalled. The first
+ * pass begins the call. A pass ends when it has polled a round's signals `polls` times in vain. */
 MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, uint32_t slice,
                                bool first_pass, uint32_t polls)
 {
@@ -221,8 +214,8 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
     mg_slice *slice_state = mg_team_slice(team, slice);
     const uint64_t state = mg_load_relaxed(&slice_state->state),
                    stride = (uint64_t)launch->head.blocks * team->chunk;
-    uint64_t done = first_pass ? 0 : mg_load_relaxed(&slice_state->stripe);
-    if (mg_any(group, mg_load_relaxed(&launch->head.dev->head.failed)) ||
+    uint64_t done = first_pass ? 0 : mg_load_relaxed(&slice_state->rounds);
+    if (mg_any(group, mg_has_failed(launch)) ||
         (!first_pass && mg_state_stage(state) == MG_STAGE_IDLE))
         return 0;
     mg_bulk_round at_round = {slice, state >> MG_STAGE_BITS,
@@ -230,13 +223,13 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
                                   (done ? (done - 1) >> team->regathers : 0) * stride};
     unsigned found = 0;
     for (;; done++, found = MG_MOVED) {
-        if (done && !mg_bulk_receives(group, launch, at_round, polls)) {
+        if (done && !mg_bulk_await(group, launch, at_round, polls)) {
             found |= MG_PENDING;
             break;
         }
         const bool midway = team->regathers && done % 2;
         if (done && team->reduces && (midway || !team->regathers))
-            mg_bulk_reduce(group, team, at_round);
+            MG_WITH_ELEMENT(team->how, mg_bulk_reduce, group, team, at_round);
         else if (done)
             mg_bulk_move(group, team, at_round, false);
         at_round.offset += done && !midway ? stride : 0;
@@ -245,10 +238,10 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
         at_round.round++;
         if (!midway && mg_team_sends(team, team->rank))
             mg_bulk_move(group, team, at_round, true);
-        mg_bulk_flag_all(group, team, at_round, true);
+        mg_bulk_signal_all(group, team, at_round, true);
     }
     if (mg_thread(group) == 0) {
-        slice_state->stripe = done;
+        slice_state->rounds = done;
         slice_state->state =
             mg_state(at_round.round, found & MG_PENDING ? MG_STAGE_BEGUN : MG_STAGE_IDLE);
     }
@@ -258,8 +251,8 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
 MG_FN bool mg_bulk_has_received(const mg_team *team, uint32_t slice, uint32_t from)
 {
     const mg_bulk_round at_round = {slice, mg_team_slice(team, slice)->state >> MG_STAGE_BITS, 0};
-    return mg_load_relaxed(mg_bulk_flag(team, team->own_area, at_round, from)) ==
-           mg_bulk_flag_value(team, at_round.round);
+    return mg_conn_poll(mg_bulk_conn(team, at_round, from)) ==
+           mg_bulk_signal_value(team, at_round.round);
 }
 
 #endif

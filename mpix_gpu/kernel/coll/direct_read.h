@@ -6,12 +6,8 @@
 
 #include "kernel/coll/bulk.h"
 
-/* It is kept in the lane's `arrivals`. */
-enum mg_direct_read_phase {
-    MG_DIRECT_READ_REFUSED,
-    MG_DIRECT_READ_OFFERED,
-    MG_DIRECT_READ_RETURNED
-};
+/* Where a slice stands. After a refusal it is a slice of bulk.h. */
+enum mg_direct_read_phase { MG_DIRECT_READ_REFUSED, MG_DIRECT_READ_OFFERED, MG_DIRECT_READ_DONE };
 
 MG_COLD unsigned mg_bulk_advance_cold(mg_thread_group group, const mg_launch *launch,
                                       uint32_t slice, bool first_pass, uint32_t polls)
@@ -68,8 +64,8 @@ MG_FN unsigned mg_direct_read_advance(mg_thread_group group, const mg_launch *la
     mg_slice *slice_state = mg_team_slice(team, slice);
     const uint64_t state = mg_load_relaxed(&slice_state->state);
     uint64_t phase =
-        first_pass ? (uint64_t)MG_DIRECT_READ_OFFERED : mg_load_relaxed(&slice_state->arrivals);
-    if (mg_any(group, mg_load_relaxed(&launch->head.dev->head.failed)) ||
+        first_pass ? (uint64_t)MG_DIRECT_READ_OFFERED : mg_load_relaxed(&slice_state->phase);
+    if (mg_any(group, mg_has_failed(launch)) ||
         (!first_pass && mg_state_stage(state) == MG_STAGE_IDLE))
         return 0;
     if (phase == MG_DIRECT_READ_REFUSED)
@@ -79,23 +75,23 @@ MG_FN unsigned mg_direct_read_advance(mg_thread_group group, const mg_launch *la
         for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
             mg_store_relaxed(mg_direct_read_word(team, team->rank, at_round, to),
                              (uintptr_t)team->lent[to]);
-        mg_bulk_flag_all(group, team, at_round, true);
+        mg_bulk_signal_all(group, team, at_round, true);
     }
     unsigned found = 0;
-    bool received = mg_bulk_receives(group, launch, at_round, polls);
+    bool received = mg_bulk_await(group, launch, at_round, polls);
     if (received && phase == MG_DIRECT_READ_OFFERED) {
         found = MG_MOVED;
         phase = mg_direct_read_is_refused(group, team, at_round) ? MG_DIRECT_READ_REFUSED
-                                                                 : MG_DIRECT_READ_RETURNED;
+                                                                 : MG_DIRECT_READ_DONE;
     }
-    if (found && phase == MG_DIRECT_READ_RETURNED) {
+    if (found && phase == MG_DIRECT_READ_DONE) {
         mg_direct_read_pull(group, launch, at_round);
         at_round.round++;
-        mg_bulk_flag_all(group, team, at_round, false);
-        received = mg_bulk_receives(group, launch, at_round, polls);
+        mg_bulk_signal_all(group, team, at_round, false);
+        received = mg_bulk_await(group, launch, at_round, polls);
     }
     if (mg_thread(group) == 0) {
-        slice_state->arrivals = phase;
+        slice_state->phase = phase;
         slice_state->state = mg_state(at_round.round, received ? MG_STAGE_IDLE : MG_STAGE_BEGUN);
     }
     if (phase != MG_DIRECT_READ_REFUSED)

@@ -1,25 +1,24 @@
-/* A team's small collective: one block, one round. Each member puts packets into the inbox of every
- * other, its own too, so that a result in place overwrites nothing that is needed again. The first
- * packet is the signature. */
+/* A team's small collective: one block and one round. Each member puts LL lines into the inbox of
+ * every other. It puts them into its own too, so that a result in place overwrites nothing that is
+ * still needed. The first line is the call's signature. */
 #ifndef MG_KERNEL_COLL_ONESHOT_H
 #define MG_KERNEL_COLL_ONESHOT_H
 
 #include "kernel/coll/team.h"
 
-/* Short messages leave packets of earlier rounds behind them. All are renewed this often, so that
- * none is old enough for its flag to have come round. */
+/* Short messages leave the lines of earlier rounds behind them. All lines are rewritten this often,
+ * so that none gets old enough for its flag to wrap. */
 #define MG_SCRUB_ROUNDS (UINT32_C(1) << 30)
 
-MG_FN mg_ll_cursor mg_inbox(const mg_team *team, char *area, uint32_t from, uint64_t round)
+MG_FN mg_cursor mg_inbox(const mg_team *team, char *area, uint32_t from, uint64_t round)
 {
     const uint32_t box = 2 * from + (uint32_t)round % 2;
-    return mg_ll_cursor_flat(area + team->inboxes_at + (size_t)box * MG_INBOX_BYTES,
-                             (uint32_t)round);
+    return mg_cursor_flat(area + team->inboxes_at + (size_t)box * MG_INBOX_BYTES, (uint32_t)round);
 }
 
-MG_FN mg_ll_cursor mg_inbox_data(mg_ll_cursor inbox)
+MG_FN mg_cursor mg_inbox_data(mg_cursor inbox)
 {
-    return mg_ll_cursor_flat(mg_ll_line(inbox, 1), inbox.flag);
+    return mg_cursor_flat(mg_ll_line(inbox, 1), inbox.flag);
 }
 
 MG_FN bool mg_oneshot_scrubs(uint64_t round)
@@ -30,7 +29,7 @@ MG_FN bool mg_oneshot_scrubs(uint64_t round)
 MG_COLD void mg_oneshot_scrub(mg_thread_group group, const mg_team *team, uint64_t round)
 {
     for (uint32_t to = 0; to < team->size; to++) {
-        const mg_ll_cursor stale =
+        const mg_cursor stale =
             mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round - 2));
         for (uint32_t i = mg_thread(group); i < mg_ll_lines_for(MG_ONESHOT_BYTES);
              i += mg_threads(group))
@@ -41,36 +40,34 @@ MG_COLD void mg_oneshot_scrub(mg_thread_group group, const mg_team *team, uint64
 
 MG_FN mg_batch mg_oneshot_load(mg_thread_group group, const mg_team *team, uint32_t to)
 {
-    const bool loads = mg_team_sends(team, team->rank) && !team->in_layout;
-    return mg_ll_prefetch(group, mg_view_range_start(mg_team_source(team, to, 0, 0)),
-                          loads ? (uint32_t)team->piece : 0, 1);
+    const bool loads = mg_team_sends(team, team->rank);
+    return mg_conn_prefetch_put(group, true, mg_team_source(team, to, 0, loads ? team->piece : 0),
+                                1);
 }
 
 /* `batch` is the first loads for member 0. */
 MG_FN void mg_oneshot_put(mg_thread_group group, const mg_team *team, uint64_t round,
                           mg_batch batch)
 {
-    const uint32_t bytes = (uint32_t)team->piece, lines = mg_ll_lines_for(bytes);
+    const uint32_t bytes = (uint32_t)team->piece;
     if (MG_RARELY(mg_oneshot_scrubs(round)))
         mg_oneshot_scrub(group, team, round);
     for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
         mg_ll_put(mg_inbox(team, team->areas[to], team->rank, round), 0, team->signature);
     MG_ROLLED
-    for (uint32_t to = 0; to < team->size; to++) {
+    for (uint32_t to = 0; bytes && to < team->size; to++) {
         if (!mg_team_moves(team, team->rank, to))
             continue;
-        const mg_ll_cursor data = mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round));
-        const mg_view_range source = mg_team_source(team, to, 0, bytes);
-        if (MG_RARELY(source.view.layout))
-            mg_view_read(group, source, mg_conn_buffer_of(data, lines, true));
-        else
-            mg_ll_write(group, data, mg_view_range_start(source), bytes, lines, 1,
-                        team->spreads && to ? mg_oneshot_load(group, team, to) : batch);
+        const mg_cursor data = mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round));
+        if (team->spreads && to)
+            batch = mg_oneshot_load(group, team, to);
+        mg_conn_put(group, mg_conn_of(data, true), mg_team_source(team, to, 0, bytes), 1, &batch);
     }
 }
 
-/* These three return whether this thread missed a packet. They can then simply be repeated. */
-MG_FN bool mg_oneshot_reduce(mg_thread_group group, const mg_team *team, uint64_t round)
+/* These three return whether this thread missed a line. They can then be repeated. */
+MG_FN bool mg_oneshot_reduce(enum mg_element element, mg_thread_group group, const mg_team *team,
+                             uint64_t round)
 {
     const uint32_t bytes = (uint32_t)team->piece;
     bool missed = false;
@@ -83,8 +80,7 @@ MG_FN bool mg_oneshot_reduce(mg_thread_group group, const mg_team *team, uint64_
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const uint32_t from = first + i < team->size ? first + i : first;
-                const mg_ll_cursor data =
-                    mg_inbox_data(mg_inbox(team, team->own_area, from, round));
+                const mg_cursor data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
                 lows[i] = mg_load_vec(mg_ll_line(data, low));
                 highs[i] = mg_load_vec(mg_ll_line(data, high));
             }
@@ -98,7 +94,7 @@ MG_FN bool mg_oneshot_reduce(mg_thread_group group, const mg_team *team, uint64_
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = {mg_ll_data(lows[i]), mg_ll_data(highs[i])};
                 if (first + i < team->size)
-                    result = first + i ? mg_units_combine(team->how, result, unit) : unit;
+                    result = first + i ? mg_reduce_unit(element, team->how, result, unit) : unit;
             }
         }
         mg_unit_store(team->out + at, bytes - at, result);
@@ -108,22 +104,20 @@ MG_FN bool mg_oneshot_reduce(mg_thread_group group, const mg_team *team, uint64_
 
 MG_FN bool mg_oneshot_unpack(mg_thread_group group, const mg_team *team, uint64_t round)
 {
-    const uint32_t bytes = (uint32_t)team->piece, lines = mg_ll_lines_for(bytes);
+    const uint32_t bytes = (uint32_t)team->piece;
     bool missed = false;
     MG_ROLLED
-    for (uint32_t from = 0; from < team->size; from++) {
+    for (uint32_t from = 0; bytes && from < team->size; from++) {
         if (!mg_team_moves(team, from, team->rank))
             continue;
-        const mg_ll_cursor data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
-        const mg_view_range target = mg_team_target(team, from, 0, bytes);
-        missed |= MG_RARELY(target.view.layout)
-                      ? mg_view_write(group, target, mg_conn_buffer_of(data, lines, true))
-                      : mg_ll_read(group, data, mg_view_range_start(target), bytes, lines, 1);
+        const mg_cursor data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
+        missed |= mg_conn_get(group, mg_conn_of(data, true), mg_team_target(team, from, 0, bytes),
+                              1, NULL);
     }
     return missed;
 }
 
-MG_FN mg_vec mg_oneshot_greeting(const mg_team *team, uint32_t from, uint64_t round)
+MG_FN mg_vec mg_oneshot_load_signature(const mg_team *team, uint32_t from, uint64_t round)
 {
     return mg_load_vec(mg_inbox(team, team->own_area, from, round).words);
 }
@@ -132,25 +126,26 @@ MG_FN bool mg_oneshot_take(mg_thread_group group, const mg_launch *launch, uint6
 {
     const mg_team *team = &launch->team;
     uint32_t from = mg_thread(group);
-    mg_vec greeting = mg_oneshot_greeting(team, from < team->size ? from : 0, round);
+    mg_vec signature = mg_oneshot_load_signature(team, from < team->size ? from : 0, round);
     bool missed = !team->reduces
                       ? mg_oneshot_unpack(group, team, round)
-                      : mg_team_receives(team, team->rank) && mg_oneshot_reduce(group, team, round);
+                      : mg_team_receives(team, team->rank) &&
+                            MG_WITH_ELEMENT(team->how, mg_oneshot_reduce, group, team, round);
     while (from < team->size) {
-        if (!mg_ll_has_flag(greeting, (uint32_t)round)) {
+        if (!mg_ll_has_flag(signature, (uint32_t)round)) {
             missed = true;
-        } else if (MG_RARELY(mg_ll_data(greeting) != team->signature)) {
+        } else if (MG_RARELY(mg_ll_data(signature) != team->signature)) {
             mg_team_fail(launch, MG_ONESHOT_SLICE, from, MG_FAULT_MISMATCH);
             missed = true;
         }
         from += mg_threads(group);
         if (MG_RARELY(from < team->size))
-            greeting = mg_oneshot_greeting(team, from, round);
+            signature = mg_oneshot_load_signature(team, from, round);
     }
     return missed;
 }
 
-/* The first pass begins the round. Each looks for the others' packets up to `polls` times. */
+/* The first pass begins the round. Each polls for the other members' lines up to `polls` times. */
 MG_FN unsigned mg_oneshot_advance(mg_thread_group group, const mg_launch *launch, bool first_pass,
                                   uint32_t polls)
 {
@@ -158,7 +153,7 @@ MG_FN unsigned mg_oneshot_advance(mg_thread_group group, const mg_launch *launch
     mg_slice *slice = mg_team_slice(team, MG_ONESHOT_SLICE);
     const mg_batch batch = mg_oneshot_load(group, team, 0);
     const uint64_t round = (mg_load_relaxed(&slice->state) >> MG_STAGE_BITS) + first_pass;
-    if (mg_any(group, mg_load_relaxed(&launch->head.dev->head.failed)))
+    if (mg_any(group, mg_has_failed(launch)))
         return 0;
     if (first_pass) {
         mg_oneshot_put(group, team, round, batch);
@@ -177,7 +172,7 @@ MG_FN unsigned mg_oneshot_advance(mg_thread_group group, const mg_launch *launch
 MG_FN bool mg_oneshot_has_received(const mg_team *team, uint32_t from)
 {
     const uint64_t round = mg_team_slice(team, MG_ONESHOT_SLICE)->state >> MG_STAGE_BITS;
-    return mg_ll_has_flag(mg_oneshot_greeting(team, from, round), (uint32_t)round);
+    return mg_ll_has_flag(mg_oneshot_load_signature(team, from, round), (uint32_t)round);
 }
 
 #endif

@@ -1,14 +1,13 @@
-/* A collective among the ranks of a node, which are its team. Each lane goes through rounds, and in
- * a round every member hears from every other. So two buffers in turn need no credits: whoever has
- * begun a round has finished with the buffers of the one before.
+/* A collective among the ranks of a node, which are its team. Each slice goes through rounds, and
+ * in a round every member gets a signal from every other. So two buffers in turn need no credits: a
+ * member that has begun a round has finished with the buffers of the round before.
  *
- * What a member hears holds the call's signature. Calls that differ fail the queue, instead of
- * mixing their data. */
+ * Each signal holds the call's signature. Calls that differ fail the queue, instead of mixing their
+ * data. */
 #ifndef MG_KERNEL_COLL_TEAM_H
 #define MG_KERNEL_COLL_TEAM_H
 
-#include "kernel/prims/reduce.h"
-#include "kernel/prims/report.h"
+#include "kernel/coll/reduce_units.h"
 #include "kernel/prims/task.h"
 
 /* The members whose loads a thread has in flight at once. */
@@ -52,31 +51,24 @@ MG_FN mg_view_range mg_team_target(const mg_team *team, uint32_t from, uint64_t 
                             (team->gathers ? from * team->piece : 0) + offset, bytes);
 }
 
-/* Of a stretch without a shape. It may be empty, and have no base. */
-MG_FN char *mg_view_range_start(mg_view_range range)
+MG_FN mg_wait_record mg_team_record(const mg_launch *launch, mg_awaited awaited)
 {
-    return mg_pointer((uintptr_t)range.view.base + range.offset);
-}
-
-/* A lane's wait for a member, in the form that reports take. Its size is the ordinal. */
-MG_FN mg_step mg_team_step(const mg_launch *launch, uint32_t slice, uint32_t member)
-{
-    mg_step step;
-    memset(&step, 0, sizeof step);
-    step.bytes = launch->team.ordinal;
-    step.peer = mg_channel_at(launch->head.dev, member)->rank;
-    step.tag = MG_COLLECTIVE_TAG - (int32_t)launch->team.signature;
-    step.route = MG_ROUTE_LL;
-    step.channel = (uint16_t)member;
-    step.pair.mine = mg_team_slice(&launch->team, slice);
-    return step;
+    const mg_slice *slice = mg_team_slice(&launch->team, awaited.slice);
+    mg_wait_record record = mg_wait_record_new(mg_channel_at(launch->head.dev, awaited.index)->rank,
+                                               MG_COLLECTIVE_TAG - (int32_t)launch->team.signature,
+                                               MG_RECV, MG_ROUTE_LL);
+    record.number = mg_load_racy(&slice->state) >> MG_STAGE_BITS;
+    record.slices = (uintptr_t)slice;
+    record.team_call = launch->team.ordinal;
+    return record;
 }
 
 MG_COLD void mg_team_fail(const mg_launch *launch, uint32_t slice, uint32_t member,
                           enum mg_fault fault)
 {
-    const mg_step step = mg_team_step(launch, slice, member);
-    mg_fail(launch, &step, fault);
+    const mg_awaited awaited = {member, slice, true, false};
+    const mg_wait_record record = mg_team_record(launch, awaited);
+    mg_fail(launch, &record, fault);
 }
 
 #endif

@@ -1,52 +1,97 @@
-/* The short way through fifo.h, for a message of a near peer that meets no other. Each function
- * either posts its step and takes it as far as it goes, or changes none of the books and leaves the
- * step to fifo.h. The threads vote on that, since the queue may fail between their looks.
- */
+/* The fast path of direct calls, for a message that meets no other. Each function either posts its
+ * step and takes it as far as it goes, or changes nothing and leaves the step to eager.h. The
+ * threads vote on which, because the queue may fail between the loads of two of them.
+ *
+ * `kernel` is a constant: one of the three eager kernels, or MG_KERNEL_RNDV. */
 #ifndef MG_KERNEL_P2P_EAGER_FAST_H
 #define MG_KERNEL_P2P_EAGER_FAST_H
 
-#include "kernel/p2p/fifo.h"
-#include "kernel/prims/report.h"
+#include "kernel/p2p/eager.h"
+#include "kernel/p2p/status.h"
 
 enum mg_outcome { MG_DECLINED, MG_COMPLETE, MG_IN_RNDV };
 
-MG_FN enum mg_outcome mg_eager_fast_send(mg_thread_group group, const mg_launch *launch,
-                                         const mg_step *step, uint32_t depth, bool large)
+/* A counted FIFO lies in host memory as a rule, where a GPU's poll takes four times as long. */
+enum { MG_COUNTED_POLLS = MG_QUICK_POLLS / 4 };
+
+MG_FN mg_view_range mg_eager_range(const mg_step *step, uint64_t bytes, enum mg_kernel kernel)
 {
+    const bool layouts = kernel == MG_KERNEL_EAGER || kernel == MG_KERNEL_EAGER_COUNTED;
+    return mg_view_range_of(step->buffer, layouts ? step->layout : NULL, 0, bytes);
+}
+
+/* Between nodes, eager.h must first find a new channel, and it does all that a rendezvous needs. */
+MG_FN bool mg_eager_is_hindered(mg_device_state *dev, const mg_step *step, bool counted)
+{
+    const mg_channel *channel = mg_channel_at(dev, step->channel);
+    const uint64_t failed = mg_load_relaxed(&dev->head.failed);
+    if (!counted)
+        return failed;
+    const uint64_t known = dev->head.local_channels + mg_load_relaxed(&dev->head.net_channels);
+    return failed | channel->outbox.head | channel->large | (step->channel >= known) |
+           (step->bytes > channel->eager_bytes);
+}
+
+MG_FN enum mg_outcome mg_eager_fast_send(mg_thread_group group, const mg_launch *launch,
+                                         const mg_step *step, enum mg_kernel kernel)
+{
+    const bool counted = kernel == MG_KERNEL_EAGER_COUNTED, large = kernel == MG_KERNEL_RNDV;
+    const uint32_t depth = kernel == MG_KERNEL_EAGER ? (uint32_t)MG_LL_DEPTH : 1;
     mg_device_state *dev = launch->head.dev;
     mg_channel *channel = mg_channel_at(dev, step->channel);
-    const uint32_t bytes = large ? 0 : (uint32_t)step->bytes, needed = mg_fifo_best_room(bytes);
-    const mg_view data = mg_step_view(step, depth > 1);
-    const mg_batch batch = mg_view_ll_prefetch(group, data, bytes, depth);
-    const uint64_t failed = mg_load_relaxed(&dev->head.failed);
-    const uint64_t sent = channel->sent, credit = channel->credit;
-    const uint32_t waiting = channel->outbox.head;
-    if (MG_RARELY(mg_any(group, failed | waiting | (MG_FIFO_WORDS - (sent - credit) < needed))))
+    const mg_view_range data = mg_eager_range(step, large ? 0 : (uint32_t)step->bytes, kernel);
+    const mg_batch batch = mg_conn_prefetch_put(group, !counted, data, depth);
+    const bool hindered = mg_eager_is_hindered(dev, step, counted);
+    const uint64_t sent = channel->sent, room = mg_fifo_room(channel);
+    uint64_t *fifo = counted ? channel->fifo_out : step->post.fifo;
+    const mg_conn conn = mg_fifo_conn_out(channel, fifo, counted, counted);
+    if (MG_RARELY(mg_any(group,
+                         hindered | channel->outbox.head | (room < mg_fifo_best_room(data.bytes)))))
         return MG_DECLINED;
 
-    if (!large)
-        mg_view_ll_write(group, mg_fifo_cursor(step->post.fifo, sent + MG_LL_MSG_WORDS), data,
-                         bytes, depth, batch);
+    if (data.bytes)
+        mg_conn_put(group, conn, data, depth, &batch);
     if (mg_thread(group) == 0)
-        mg_header_put(mg_fifo_cursor(step->post.fifo, sent), step->tag,
-                      large ? step->post.transfer : 0, step->bytes,
-                      large ? mg_rndv_name(dev, step->post.transfer, data) : 0);
+        mg_header_put(mg_fifo_cursor(fifo, sent), step->tag, large ? step->post.transfer : 0,
+                      step->bytes, large ? mg_rndv_name(dev, step->post.transfer, data.view) : 0);
     mg_sync(group);
     if (mg_thread(group) == 0) {
-        channel->sent = sent + mg_fifo_words(false, bytes);
+        mg_fifo_commit(channel, conn, sent, data.bytes);
         mg_transfer_init(&dev->transfers[step->post.transfer], step, large);
         if (large)
             channel->large++;
-        /* Behind the message, and in good time for a later one. */
-        if (MG_RARELY(sent - credit > MG_FIFO_WORDS / 4))
-            channel->credit = mg_load_relaxed(&channel->signals_in->credit);
+        /* This comes after the message, and in good time for a later one. */
+        if (MG_RARELY(room < MG_FIFO_WORDS * 3 / 4))
+            mg_fifo_poll_credit(channel);
     }
     return large ? MG_IN_RNDV : MG_COMPLETE;
 }
 
-MG_FN void mg_eager_fast_send_cts(const mg_launch *launch, const mg_step *step,
-                                  mg_channel_signals *their_signals, uint64_t number,
-                                  const mg_ll_msg *header)
+/* Returns the words that have arrived in a counted FIFO, or 0 if the peer is slow. */
+MG_FN uint32_t mg_eager_await_count(mg_thread_group group, mg_conn conn, uint64_t taken)
+{
+    uint64_t arrived = 0;
+    for (uint32_t polls = 0; mg_thread(group) == 0 && polls < MG_COUNTED_POLLS; mg_relax(polls++))
+        if ((arrived = mg_fifo_arrived(conn, taken)))
+            break;
+    return (uint32_t)mg_broadcast(group, arrived);
+}
+
+/* Every thread reads the header for itself, but only one reads it from host memory. */
+MG_FN bool mg_eager_read_header(mg_thread_group group, mg_cursor at, mg_ll_msg *header,
+                                bool counted)
+{
+    if (!counted)
+        return mg_ll_msg_get(at, header);
+    mg_ll_msg *shared = mg_shared(group)->headers;
+    const bool whole = mg_any(group, mg_thread(group) == 0 && mg_ll_msg_get(at, shared));
+    *header = *shared;
+    return whole;
+}
+
+MG_FN void mg_eager_answer_rts(const mg_launch *launch, const mg_step *step,
+                               mg_channel_signals *their_signals, uint64_t number,
+                               const mg_ll_msg *header)
 {
     mg_device_state *dev = launch->head.dev;
     mg_channel *channel = mg_channel_at(dev, step->channel);
@@ -65,98 +110,61 @@ MG_FN void mg_eager_fast_send_cts(const mg_launch *launch, const mg_step *step,
     channel->large++;
 }
 
-/* Every thread watches the header, and with it its own first packet of the data. */
+/* The threads load the header and the first of the data together, before they know the length. */
 MG_FN enum mg_outcome mg_eager_fast_receive(mg_thread_group group, const mg_launch *launch,
-                                            const mg_step *step, uint32_t depth, bool large)
+                                            const mg_step *step, enum mg_kernel kernel)
 {
+    const bool counted = kernel == MG_KERNEL_EAGER_COUNTED, large = kernel == MG_KERNEL_RNDV;
+    const uint32_t depth = kernel == MG_KERNEL_EAGER ? (uint32_t)MG_LL_DEPTH
+                           : large                   ? MG_LL_DEPTH / 2
+                                                     : 1;
     mg_device_state *dev = launch->head.dev;
     mg_channel *channel = mg_channel_at(dev, step->channel);
-    const uint64_t failed = mg_load_relaxed(&dev->head.failed), taken = channel->taken;
+    const bool hindered = mg_eager_is_hindered(dev, step, counted);
     const uint32_t others = dev->head.match_queues[MG_POSTED_RECEIVES].head |
                             dev->head.match_queues[MG_UNEXPECTED_MESSAGES].head | channel->arriving;
+    const uint64_t taken = channel->taken, cts_sent = large ? channel->cts_sent : 0;
+    uint64_t *fifo = counted ? channel->fifo_in : step->post.fifo;
+    const mg_conn conn = mg_fifo_conn_in(channel, fifo, counted, counted);
     mg_channel_signals *their_signals = channel->signals_out;
-    const uint64_t cts_sent = large ? channel->cts_sent : 0;
     const bool may_send_cts = large && !channel->large;
-    if (MG_RARELY(mg_any(group, failed | others)))
+    if (MG_RARELY(mg_any(group, hindered | others)))
+        return MG_DECLINED;
+    const uint32_t arrived =
+        counted ? mg_eager_await_count(group, conn, taken) : (uint32_t)MG_FIFO_WORDS;
+    if (MG_RARELY(arrived < MG_LL_MSG_WORDS))
         return MG_DECLINED;
 
-    const mg_ll_cursor data = mg_fifo_cursor(step->post.fifo, taken + MG_LL_MSG_WORDS);
-    const mg_view to = mg_step_view(step, depth > 1 && !large);
-    const uint32_t thread = mg_thread(group);
-    for (uint32_t polls = 0; polls < MG_QUICK_POLLS; mg_relax(polls++)) {
+    const uint32_t readable =
+        (uint32_t)mg_min(step->bytes, (arrived - MG_LL_MSG_WORDS) * sizeof *fifo);
+    for (uint32_t polls = 0; polls < (counted ? 1 : (uint32_t)MG_QUICK_POLLS); mg_relax(polls++)) {
         mg_ll_msg header;
-        const mg_vec line = mg_load_vec(mg_ll_line(data, thread));
-        const bool arrived = mg_ll_msg_get(mg_fifo_cursor(step->post.fifo, taken), &header);
-        const uint32_t length = (uint32_t)header.word[1], lines = mg_ll_lines_for(length);
+        const mg_batch batch = mg_conn_prefetch_get(group, conn, readable);
+        const bool whole =
+            mg_eager_read_header(group, mg_fifo_cursor(fifo, taken), &header, counted);
+        const uint32_t length = (uint32_t)header.word[1];
         const bool eager = !mg_header_origin(&header);
-        const bool fits =
-            header.word[1] <= step->bytes && mg_matches(step->tag, mg_header_tag(&header));
-        bool missed = !arrived;
-        if (arrived && eager && fits) {
-            if (to.layout || lines > mg_threads(group) ||
-                mg_aligned_words(step->buffer, length) < lines)
-                missed = mg_view_ll_read(group, data, to, length, depth);
-            else if (thread < lines && mg_ll_has_flag(line, mg_ll_flag(data, thread)))
-                mg_store_user(step->buffer + (size_t)thread * MG_WORD_BYTES, mg_ll_data(line));
-            else
-                missed = thread < lines;
-        }
+        const bool fits = header.word[1] <= (counted ? readable : step->bytes) &&
+                          mg_matches(step->tag, mg_header_tag(&header));
+        const bool missed =
+            !whole ||
+            (eager && fits && length &&
+             mg_conn_get(group, conn, mg_eager_range(step, length, kernel), depth, &batch));
         if (mg_any(group, missed))
             continue;
         if (!fits || !(eager || may_send_cts))
             break;
-        if (thread == 0) {
+        if (mg_thread(group) == 0) {
             if (eager)
                 mg_report_status(step, step->peer, mg_header_tag(&header), length);
             else
-                mg_eager_fast_send_cts(launch, step, their_signals, cts_sent + 1, &header);
-            channel->taken = taken + mg_fifo_words(false, eager ? length : 0);
-            mg_store_relaxed(&their_signals->credit,
-                             taken + mg_fifo_words(false, eager ? length : 0));
+                mg_eager_answer_rts(launch, step, their_signals, cts_sent + 1, &header);
+            mg_fifo_return_credit(channel, conn, taken, eager ? length : 0,
+                                  counted ? (uint32_t)MG_CREDIT_SHIFT : 0);
         }
         return eager ? MG_COMPLETE : MG_IN_RNDV;
     }
     return MG_DECLINED;
-}
-
-/* The block moves its own lane of the step's pipe, and looks at nothing else. Returns whether its
- * part is over: the step's lane has finished, or the leader has dismissed it. */
-MG_FN bool mg_eager_fast_slice(mg_thread_group group, const mg_launch *launch, const mg_step *step)
-{
-    mg_device_state *dev = launch->head.dev;
-    mg_channel *channel = mg_channel_at(dev, step->channel);
-    for (;;) {
-        bool added = false, over = false;
-        for (uint32_t polls = 0; mg_thread(group) == 0 && !added && !over && polls < MG_QUICK_POLLS;
-             mg_relax(polls++)) {
-            uint32_t ends = 0;
-            const uint32_t gone = mg_load_relaxed32(&dev->grid.gone);
-            added = mg_rndv_slice_advance(group, dev, channel, step->role != MG_RECV,
-                                          mg_block_index(group), false, &ends);
-            over = gone >= MG_DISMISSED || ends == step->post.transfer;
-        }
-        const bool moved = mg_tasks_run(group, added, 0);
-        over = mg_any(group, over);
-        if (over || !moved)
-            return over;
-    }
-}
-
-/* The leader sees the other lanes finish. Returns whether they have, in the time that it gives
- * them. */
-MG_FN bool mg_eager_fast_finish(mg_thread_group group, const mg_launch *launch, const mg_step *step)
-{
-    mg_device_state *dev = launch->head.dev;
-    const mg_transfer *transfer = mg_step_transfer(launch, step);
-    bool done = false;
-    for (uint32_t polls = 0; mg_thread(group) == 0 && !done && polls < MG_QUICK_POLLS;
-         mg_relax(polls++)) {
-        mg_rndv_check(dev, mg_channel_at(dev, step->channel));
-        done = !transfer->pending;
-    }
-    if (done && step->role == MG_RECV)
-        mg_report_status(step, step->peer, transfer->tag, transfer->length);
-    return mg_any(group, done);
 }
 
 #endif

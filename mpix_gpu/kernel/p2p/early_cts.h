@@ -1,14 +1,14 @@
-/* Through the network, a large message's header and its grant are two slow trips. So a receiver
- * that has to wait says ahead what it will grant: the message at this place of the ring, if it has
- * this tag, up to this capacity. The sender then writes that grant for itself. The real one still
- * comes and says the same, so an invitation may be late, lost or in vain. One thread of the leader
+/* The early CTS. Between nodes an RTS and its CTS are two slow trips. So a receiver that has to
+ * wait says ahead what its CTS will be: for the message at this position of the FIFO, if it has
+ * this tag, up to this capacity. The sender then writes that CTS for itself. The real one still
+ * comes and says the same, so an early CTS may be late, lost or in vain. One thread of the leader
  * runs this. */
 #ifndef MG_KERNEL_P2P_EARLY_CTS_H
 #define MG_KERNEL_P2P_EARLY_CTS_H
 
 #include "kernel/p2p/rndv.h"
 
-/* Whether a short search shows that nothing in the roll is, or may be, from that channel. */
+/* True if the queue has at most MG_SHORT_SEARCH entries, and none can match this channel. */
 MG_FN bool mg_match_queue_lacks(const mg_device_state *dev, enum mg_match_queue which,
                                 int32_t channel)
 {
@@ -21,8 +21,8 @@ MG_FN bool mg_match_queue_lacks(const mg_device_state *dev, enum mg_match_queue 
     return !index;
 }
 
-/* For a receive that is about to join the posted ones. Nothing else may be able to take the
- * channel's next message, or the pipe before that comes. */
+/* For a receive that is about to be posted. It sends one only if nothing else can take the
+ * channel's next message, or take the pipeline before that message comes. */
 MG_FN void mg_send_early_cts(mg_device_state *dev, mg_channel *channel, const mg_step *step)
 {
     if (channel->receiving.transfer || channel->arriving ||
@@ -31,12 +31,12 @@ MG_FN void mg_send_early_cts(mg_device_state *dev, mg_channel *channel, const mg
         return;
     mg_channel_signals *signals = channel->signals_out;
     const uint64_t number = ++channel->early_cts_sent;
-    mg_ll_msg_put(mg_ll_cursor_flat(signals->cts[MG_EARLY_CTS], (uint32_t)number), channel->taken,
+    mg_ll_msg_put(mg_cursor_flat(signals->cts[MG_EARLY_CTS], (uint32_t)number), channel->taken,
                   step->bytes, (uint32_t)step->tag);
     mg_store_release(&signals->cts_numbers[MG_EARLY_CTS], number);
 }
 
-/* For a large send whose header goes to that place of the ring. */
+/* For a send whose RTS goes to this position of the FIFO. */
 MG_FN void mg_cts_await(mg_channel *channel, uint32_t transfer, uint64_t position)
 {
     channel->awaiting_cts++;
@@ -46,8 +46,8 @@ MG_FN void mg_cts_await(mg_channel *channel, uint32_t transfer, uint64_t positio
     channel->early_cts_position = position;
 }
 
-/* Passes the next grant on to the lanes, so that they need not poll host memory. An invitation has
- * no number, so a channel's first job takes none. */
+/* Passes the next CTS on to the slices, so that they need not poll host memory. An early CTS has no
+ * number, so a channel's first job cannot use one. */
 MG_FN void mg_cts_fetch(mg_device_state *dev, mg_channel *channel)
 {
     const mg_channel_signals *signals = channel->signals_in;
@@ -55,9 +55,9 @@ MG_FN void mg_cts_fetch(mg_device_state *dev, mg_channel *channel)
     mg_ll_msg own, cts, early_cts;
     uint32_t own_flag, flag, unused;
     const bool has_early_cts =
-        mg_ll_msg_read(mg_ll_cursor_flat(signals->cts[MG_EARLY_CTS], 0), &early_cts, &unused);
-    const bool has_cts = mg_ll_msg_read(mg_ll_cursor_flat(signals->cts[MG_CTS], 0), &cts, &flag);
-    mg_ll_msg_read(mg_ll_cursor_flat(channel->cts_out, 0), &own, &own_flag);
+        mg_ll_msg_read(mg_cursor_flat(signals->cts[MG_EARLY_CTS], 0), &early_cts, &unused);
+    const bool has_cts = mg_ll_msg_read(mg_cursor_flat(signals->cts[MG_CTS], 0), &cts, &flag);
+    mg_ll_msg_read(mg_cursor_flat(channel->cts_out, 0), &own, &own_flag);
     const uint64_t last = mg_cts_number(&own, own_flag);
     if (has_cts && mg_cts_number(&cts, flag) > last)
         mg_cts_put(channel->cts_out, mg_cts_number(&cts, flag), cts.word[0], cts.word[1],

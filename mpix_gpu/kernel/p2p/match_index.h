@@ -1,5 +1,5 @@
-/* An index by channel and tag for a roll in which a search has been long, so that a match costs the
- * same in whatever order the messages come. It lasts until the roll is empty. */
+/* A hash index by channel and tag, for a match queue in which a search has been long. With it a
+ * match costs the same in whatever order the messages come. It lasts until the queue is empty. */
 #ifndef MG_KERNEL_P2P_MATCH_INDEX_H
 #define MG_KERNEL_P2P_MATCH_INDEX_H
 
@@ -34,14 +34,14 @@ MG_FN mg_list *mg_index_bucket(mg_device_state *dev, enum mg_match_queue which, 
     return &dev->buckets[which][key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - MG_BUCKET_BITS)];
 }
 
-/* Files the entries that have come since the last search. */
+/* Adds the entries that have come since the last search. */
 MG_FN void mg_index_extend(mg_device_state *dev, enum mg_match_queue which)
 {
     uint32_t before = dev->head.last_indexed[which];
     for (uint32_t index = before ? dev->transfers[before].next : dev->head.match_queues[which].head;
          index; index = dev->transfers[index].next) {
         const mg_transfer *entry = &dev->transfers[index];
-        const mg_hash_node node = {before, 0, dev->head.hash_nodes++};
+        const mg_hash_node node = {before, 0, dev->head.next_age++};
         mg_list *bucket = mg_index_bucket(dev, which, entry->channel, entry->tag);
         dev->hash_nodes[index] = node;
         if (bucket->head)
@@ -52,7 +52,7 @@ MG_FN void mg_index_extend(mg_device_state *dev, enum mg_match_queue which)
     }
 }
 
-/* The oldest with this very channel and tag. */
+/* The oldest entry with exactly this channel and tag. */
 MG_FN uint32_t mg_index_look_up(mg_device_state *dev, enum mg_match_queue which, int32_t channel,
                                 int32_t tag)
 {

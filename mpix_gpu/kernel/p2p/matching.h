@@ -1,4 +1,5 @@
-/* The rolls of posted receives and unmatched messages. One thread of the leader uses them. */
+/* The queues of posted receives and unexpected messages, and the store that holds the data of those
+ * messages. One thread of the leader uses them. */
 #ifndef MG_KERNEL_P2P_MATCHING_H
 #define MG_KERNEL_P2P_MATCHING_H
 
@@ -27,7 +28,7 @@ MG_FN int32_t mg_step_source(const mg_step *step)
 }
 
 /* Removes and returns the oldest entry that matches, or 0. Only receives hold wildcards, so the one
- * comparison serves both rolls. */
+ * comparison serves both queues. */
 MG_FN uint32_t mg_match_queue_take(mg_device_state *dev, enum mg_match_queue which, int32_t channel,
                                    int32_t tag)
 {
@@ -72,7 +73,7 @@ MG_FN bool mg_store_is_full(const mg_device_state *dev, uint64_t bytes)
             mg_free_list_is_empty(&dev->head.cells, MG_MAX_UNEXPECTED_CELLS));
 }
 
-/* An entry for an unmatched message, with room for `bytes` of data; 0 if the store is full. */
+/* An entry for an unexpected message, with room for `bytes` of data; 0 if the store is full. */
 MG_FN uint32_t mg_store_take(mg_device_state *dev, uint64_t bytes)
 {
     if (mg_store_is_full(dev, bytes))

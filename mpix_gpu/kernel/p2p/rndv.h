@@ -1,16 +1,18 @@
-/* Large direct messages. Neither side can map the other's buffer without its CPU, so they flow
- * through a staging area at the receiver, which has two chunks for each lane. The receiver grants
- * one message at a time with a note; every block reads that note for itself. */
+/* The rendezvous of a large direct message. Neither side can map the other's buffer without its
+ * CPU, so the data flows through a pipeline at the receiver, which has two chunks for each slice.
+ * The receiver answers one RTS at a time with a CTS, which every block reads for itself. */
 #ifndef MG_KERNEL_P2P_RNDV_H
 #define MG_KERNEL_P2P_RNDV_H
 
+#include "kernel/p2p/channels.h"
 #include "kernel/p2p/matching.h"
 #include "kernel/prims/task.h"
 
 #define MG_SLICE_FINISHED UINT64_MAX
 #define MG_HAS_LAYOUT (UINT64_C(1) << 63)
 
-/* A buffer as a note names it. Its shape is put aside for the blocks that will read the note. */
+/* A buffer as an RTS or a CTS names it. Its layout is stored for the blocks that will read the CTS.
+ */
 MG_FN uint64_t mg_rndv_name(mg_device_state *dev, uint32_t transfer, mg_view view)
 {
     if (!MG_RARELY(view.layout))
@@ -57,7 +59,7 @@ MG_FN void mg_rndv_begin(const mg_channel *channel, mg_rndv_job *job, uint32_t t
 MG_FN void mg_cts_put(uint64_t *cts_words, uint64_t number, uint64_t name, uint64_t bytes,
                       uint32_t transfer)
 {
-    mg_ll_msg_put(mg_ll_cursor_flat(cts_words, (uint32_t)number), name, bytes,
+    mg_ll_msg_put(mg_cursor_flat(cts_words, (uint32_t)number), name, bytes,
                   mg_join(transfer, (uint32_t)(number >> 32)));
 }
 
@@ -66,7 +68,7 @@ MG_FN uint64_t mg_cts_number(const mg_ll_msg *cts, uint32_t flag)
     return mg_join(flag, (uint32_t)(cts->word[2] >> 32));
 }
 
-/* Starts job `number` on a free pipe. Each side's note has its own buffer and transfer. */
+/* Starts job `number` on a free pipeline. Each side's CTS names that side's buffer and transfer. */
 MG_FN void mg_rndv_open(mg_device_state *dev, mg_channel *channel,
                         mg_channel_signals *their_signals, uint64_t number, uint32_t index,
                         const mg_transfer *receive)
@@ -81,7 +83,7 @@ MG_FN void mg_rndv_open(mg_device_state *dev, mg_channel *channel,
     mg_rndv_begin(channel, &channel->receiving, index, bytes);
 }
 
-/* Gives the pipe to the next matched receive, if it is free. Leader only. */
+/* The leader gives the pipeline to the next matched receive, if it is free. */
 MG_FN void mg_rndv_send_cts(mg_device_state *dev, mg_channel *channel)
 {
     if (channel->receiving.transfer || !channel->matched.head)
@@ -91,8 +93,9 @@ MG_FN void mg_rndv_send_cts(mg_device_state *dev, mg_channel *channel)
     mg_rndv_open(dev, channel, channel->signals_out, channel->cts_sent + 1, index, &receive);
 }
 
-/* Completes the transfers whose lanes have all finished. Leader only. The tallies carry no fence:
- * nothing uses a received buffer before the operation has ended. Returns whether there were any. */
+/* The leader completes the transfers whose slices have all finished, and returns whether there were
+ * any. The counts need no fence, since nothing uses a received buffer before the launch has ended.
+ */
 MG_FN bool mg_rndv_check(mg_device_state *dev, mg_channel *channel)
 {
     const uint32_t before = channel->large;
@@ -107,89 +110,110 @@ MG_FN bool mg_rndv_check(mg_device_state *dev, mg_channel *channel)
     return channel->large != before;
 }
 
-/* Adds the task for a lane's next chunk, if it can move. If that is the lane's last, `ends` is set
- * to the job's transfer. Unless it is `general`, the peer is near and there are no shapes. */
+/* The connection for a slice's next chunk. The network may reorder chunks, so between nodes the
+ * receiver has a signal for each of the slice's two buffers. */
+MG_FN mg_conn mg_rndv_conn(const mg_channel *channel, bool sends, bool internode, uint32_t index,
+                           uint64_t chunks)
+{
+    const uint64_t buffer = 2 * (uint64_t)index + chunks % 2;
+    const mg_conn conn = {
+        mg_cursor_flat((sends ? channel->staging_out : channel->staging_in) +
+                           buffer * channel->chunk_bytes,
+                       0),
+        false,
+        sends ? &channel->signals_in->drained[index]
+              : &channel->signals_in->filled[internode ? buffer : index],
+        sends ? &channel->signals_out->filled[index] : &channel->signals_out->drained[index], NULL};
+    return conn;
+}
+
+/* Slice 0 is in every job and always with the leader, so it keeps the sender's state. A new CTS
+ * means that the job before is over, even if the leader has not looked yet. */
+MG_FN void mg_rndv_begin_send(mg_device_state *dev, mg_channel *channel, const mg_ll_msg *cts)
+{
+    if (channel->sending.transfer)
+        mg_rndv_end(dev, channel, &channel->sending);
+    mg_rndv_begin(channel, &channel->sending, (uint32_t)cts->word[2], cts->word[1]);
+}
+
+/* Between nodes the signals lie in host memory, where each poll slows all others. A CTS also says
+ * that the pipeline is empty, so a job's first two chunks need no poll, and its last two no credit.
+ */
+MG_FN bool mg_rndv_net_may_move(const mg_channel *channel, mg_conn conn, bool sends,
+                                uint64_t offset, uint64_t chunks)
+{
+    if (!sends)
+        return chunks / 2 < mg_conn_poll(conn);
+    if (offset >= 2 * (uint64_t)channel->chunk_bytes)
+        return chunks < mg_conn_poll(conn) + 2;
+    mg_acquire_for_stores(channel->signals_in->cts[MG_CTS]);
+    mg_acquire_for_stores(channel->signals_in->cts[MG_EARLY_CTS]);
+    return true;
+}
+
+/* Adds the task for a slice's next chunk, if it can move. If that is the slice's last, `ends` is
+ * set to the job's transfer. Unless the constant `general` is set, the peer is on the node and
+ * neither side has a layout. */
 MG_FN bool mg_rndv_slice_advance(mg_thread_group group, mg_device_state *dev, mg_channel *channel,
                                  bool sends, uint32_t index, bool general, uint32_t *ends)
 {
     mg_rndv *rndv = sends ? &channel->rndv_out : &channel->rndv_in;
     mg_rndv_slice *slice = &rndv->slices[index];
-    mg_channel_signals *signals = channel->signals_in;
-    /* All that may be needed is asked for now, while the grant is on its way. */
+    /* All that may be needed is loaded now, while the CTS is on its way. */
     const uint64_t job = slice->job, chunks = slice->chunks, reached = slice->offset;
     const uint64_t chunk_bytes = channel->chunk_bytes;
     const uint32_t shift = channel->rndv_shift;
-    const bool internode = general && channel->internode, halves = internode && !sends;
+    const bool internode = general && channel->internode;
     if (internode && index >> shift)
         return false;
-    uint64_t *tell =
-        sends ? &channel->signals_out->filled[index] : &channel->signals_out->drained[index];
-    char *staging = (sends ? channel->staging_out : channel->staging_in) +
-                    (chunks % 2 + (uint64_t)index * 2) * chunk_bytes;
-    const uint64_t *told =
-        sends ? &signals->drained[index]
-              : &signals->filled[halves ? 2 * (uint64_t)index + chunks % 2 : index];
-    uint64_t theirs = internode ? 0 : mg_load_relaxed(told);
+    mg_conn conn = mg_rndv_conn(channel, sends, internode, index, chunks);
+    const uint64_t theirs = internode ? 0 : mg_conn_poll(conn);
     const uint64_t *cts_words = !sends      ? channel->cts_in
                                 : internode ? channel->cts_out
-                                            : signals->cts[MG_CTS];
+                                            : channel->signals_in->cts[MG_CTS];
     mg_ll_msg cts;
     uint32_t flag;
-    if (!mg_ll_msg_read(mg_ll_cursor_flat(cts_words, 0), &cts, &flag))
+    if (!mg_ll_msg_read(mg_cursor_flat(cts_words, 0), &cts, &flag))
         return false;
 
     const uint64_t number = mg_cts_number(&cts, flag), bytes = cts.word[1];
-    const uint32_t slices = mg_rndv_slices(channel, bytes);
-    if (number == 0 || number < job || index >= slices || (!general && cts.word[0] & MG_HAS_LAYOUT))
+    if (number == 0 || number < job || index >= mg_rndv_slices(channel, bytes) ||
+        (!general && cts.word[0] & MG_HAS_LAYOUT))
         return false;
     if (number > job) {
         slice->job = number;
         slice->offset = 0;
-        /* Lane 0 is in every job and always with the leader, so it keeps the sender's books. A new
-         * grant means that the one before is over, even if the leader has not looked yet. */
-        if (sends && index == 0) {
-            if (channel->sending.transfer)
-                mg_rndv_end(dev, channel, &channel->sending);
-            mg_rndv_begin(channel, &channel->sending, (uint32_t)cts.word[2], bytes);
-        }
+        if (sends && index == 0)
+            mg_rndv_begin_send(dev, channel, &cts);
     }
     const uint64_t offset = number > job ? 0 : reached;
-    if (offset == MG_SLICE_FINISHED)
-        return false;
-    /* A far port is host memory, where each poll slows all others. A grant also says that the pipe
-     * is empty, so a job's first two chunks need not look, and its last two are not told of. */
-    if (internode && sends && offset < 2 * chunk_bytes) {
-        mg_acquire_for_stores(signals->cts[MG_CTS]);
-        mg_acquire_for_stores(signals->cts[MG_EARLY_CTS]);
-    }
-    if (internode)
-        theirs = sends && offset < 2 * chunk_bytes ? chunks : mg_load_relaxed(told);
-    if (sends ? chunks >= theirs + 2 : chunks >> halves >= theirs)
-        return false;
-    mg_task *task = mg_task_add(group, tell, chunks + 1, sends);
-    if (!task)
+    if (offset == MG_SLICE_FINISHED ||
+        !(internode ? mg_rndv_net_may_move(channel, conn, sends, offset, chunks)
+                    : chunks < theirs + (sends ? 2 : 0)))
         return false;
 
     const uint64_t slice_bytes =
         mg_max(internode ? MG_NET_SLICE_BYTES : MG_SLICE_BYTES,
                mg_round_up((bytes + (1U << shift) - 1) >> shift, MG_SLICE_ALIGN));
     const uint64_t left = mg_bytes_from(bytes, index * slice_bytes, slice_bytes) - offset;
-    mg_task_aim(task, mg_rndv_view(dev, (uint32_t)cts.word[2], cts.word[0]),
-                index * slice_bytes + offset, staging);
-    task->bytes = mg_min(left, chunk_bytes);
+    const mg_view_range chunk = {mg_rndv_view(dev, (uint32_t)cts.word[2], cts.word[0]),
+                                 index * slice_bytes + offset, mg_min(left, chunk_bytes)};
+    if (internode && !sends && left <= 2 * chunk_bytes)
+        conn.signal_out = NULL;
+    mg_task *task = mg_task_add(group, conn, chunk, sends, chunks + 1);
+    if (!task)
+        return false;
     if (internode && sends)
         mg_store_relaxed(&channel->signals_out->lengths[2 * (uint64_t)index + chunks % 2],
-                         task->bytes);
-    if (halves && left <= 2 * chunk_bytes)
-        task->signal = NULL;
-    task->tally = left <= chunk_bytes ? &rndv->finished : NULL;
+                         chunk.bytes);
+    task->finished = left <= chunk_bytes ? &rndv->finished : NULL;
     slice->offset = left <= chunk_bytes ? MG_SLICE_FINISHED : offset + chunk_bytes;
     slice->chunks = chunks + 1;
     *ends = left <= chunk_bytes ? (uint32_t)cts.word[2] : 0;
     return true;
 }
 
-/* One pass over lanes first, first + stride, ... of every pipe. */
+/* One pass over slices first, first + stride, ... of every pipeline. */
 MG_FN unsigned mg_rndv_advance(mg_thread_group group, mg_device_state *dev, uint32_t first,
                                uint32_t stride)
 {
@@ -197,8 +221,7 @@ MG_FN unsigned mg_rndv_advance(mg_thread_group group, mg_device_state *dev, uint
     bool added = false;
     uint32_t ends;
     for (uint32_t unit = mg_thread(group);; unit += mg_threads(group)) {
-        /* The two pipes of a channel share its books, but only the sending one touches them here.
-         */
+        /* A channel's two pipelines share its state, but only the sending one writes it here. */
         const uint32_t slice = first + unit / pipelines * stride, rndv = unit % pipelines;
         if (slice >= slices)
             break;

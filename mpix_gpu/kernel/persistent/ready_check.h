@@ -1,10 +1,10 @@
-/* MPIX_GPU_CHECK's look at pairs with a ready send, in a launch ahead of their starts. A near
- * receive tells its sender of each start, so an early send is stopped before it writes. A far one
- * can only see that the data is there already. */
+/* MPIX_GPU_CHECK's test that the receive of a ready send has started. It runs ahead of the starts.
+ * On the node a receive tells its sender of each start, so an early send is stopped before it
+ * writes. Between nodes the receiver can only see that the data is there already. */
 #ifndef MG_KERNEL_PERSISTENT_READY_CHECK_H
 #define MG_KERNEL_PERSISTENT_READY_CHECK_H
 
-#include "kernel/persistent/pair.h"
+#include "kernel/persistent/slice.h"
 
 MG_FN uint64_t mg_next_round(const mg_step *step)
 {
@@ -21,7 +21,7 @@ MG_FN bool mg_send_is_early(const mg_step *step)
     return step->route == MG_ROUTE_LL
                ? mg_ll_has_flag(mg_load_vec((uint64_t *)mg_net_bounce(step, round)),
                                 (uint32_t)round)
-               : mg_net_look(step, round, 0);
+               : mg_net_poll(step, round, 0);
 }
 
 MG_FN void mg_check_start(const mg_launch *launch, const mg_step *step)
@@ -29,17 +29,7 @@ MG_FN void mg_check_start(const mg_launch *launch, const mg_step *step)
     if (step->role == MG_RECV && !step->internode)
         mg_store_seq_cst(&step->pair.theirs->checked, mg_next_round(step));
     if (mg_send_is_early(step))
-        mg_fail(launch, step, MG_FAULT_EARLY_SEND);
-}
-
-/* One thread does it, in the steps' order: the host puts the receives first. */
-MG_FN void mg_run_check(mg_thread_group group, const mg_launch *launch)
-{
-    mg_await_stream(launch);
-    if (mg_thread(group) != 0 || mg_load_relaxed(&launch->head.dev->head.failed))
-        return;
-    for (const mg_step *step = launch->steps; step < launch->steps + launch->head.count; step++)
-        mg_check_start(launch, step);
+        mg_pair_fail(launch, step, MG_FAULT_EARLY_SEND);
 }
 
 #endif

@@ -1,41 +1,27 @@
-/* One word of 8 bytes of a message that may have a shape. A word that is aligned, or has two
- * aligned halves, is quick; any other goes byte by byte. */
+/* Access to one 8-byte word of a message that may have a layout. A word that is aligned, or has two
+ * aligned halves, is quick. Any other goes byte by byte. */
 #ifndef MG_KERNEL_PRIMS_LAYOUT_WORD_H
 #define MG_KERNEL_PRIMS_LAYOUT_WORD_H
 
-#include "kernel/abi/layout.h"
 #include "kernel/prims/ll.h"
 
 enum { MG_HALF_BYTES = MG_WORD_BYTES / 2 };
-
-/* Some bytes of a message. */
-typedef struct mg_view_range {
-    mg_view view;
-    uint64_t offset, bytes;
-} mg_view_range;
 
 /* The last place that a thread looked up. */
 typedef struct mg_layout_cursor {
     uint64_t offset;
     mg_contig contig;
-    bool urgent; /* a constant: its code is inlined */
+    bool inlined; /* a constant: a look-up makes no call */
 } mg_layout_cursor;
 
-/* Where a word lies: at `low` alone, in halves, or, with neither, anyhow. */
+/* Where a word lies: whole at `low`, in two halves, or, if both are 0, in smaller pieces. */
 typedef struct mg_word {
     uintptr_t low, high;
 } mg_word;
 
-MG_FN mg_view_range mg_view_range_of(char *base, const mg_layout *layout, uint64_t offset,
-                                     uint64_t bytes)
+MG_FN mg_layout_cursor mg_layout_cursor_new(bool inlined)
 {
-    const mg_view_range range = {{base, layout}, offset, bytes};
-    return range;
-}
-
-MG_FN mg_layout_cursor mg_layout_cursor_new(bool urgent)
-{
-    const mg_layout_cursor cursor = {0, {0, 0}, urgent};
+    const mg_layout_cursor cursor = {0, {0, 0}, inlined};
     return cursor;
 }
 
@@ -51,13 +37,13 @@ MG_FN mg_contig mg_seek(mg_layout_cursor *cursor, mg_view view, uint64_t offset)
         cursor->contig.address += distance;
         cursor->contig.run -= distance;
     } else {
-        cursor->contig = cursor->urgent ? mg_locate(view, offset) : mg_locate_cold(view, offset);
+        cursor->contig = cursor->inlined ? mg_locate(view, offset) : mg_locate_cold(view, offset);
     }
     cursor->offset = offset;
     return cursor->contig;
 }
 
-/* The word may lie partly or wholly beyond the stretch. */
+/* The word may lie partly or wholly beyond the range. */
 MG_FN mg_word mg_word_find(mg_layout_cursor *cursor, mg_view_range range, uint64_t index)
 {
     const uint64_t offset = range.offset + index * MG_WORD_BYTES;
@@ -79,10 +65,10 @@ MG_FN mg_word mg_word_find(mg_layout_cursor *cursor, mg_view_range range, uint64
 
 /* Stores the data, or else returns what it loads. */
 MG_FN uint64_t mg_word_by_bytes(mg_view_range range, uint64_t index, bool stores, uint64_t data,
-                                bool urgent)
+                                bool inlined)
 {
     const uint64_t first = index * MG_WORD_BYTES;
-    mg_layout_cursor cursor = mg_layout_cursor_new(urgent);
+    mg_layout_cursor cursor = mg_layout_cursor_new(inlined);
     MG_ROLLED
     for (uint32_t i = 0; i < MG_WORD_BYTES && first + i < range.bytes; i++) {
         char *byte = mg_pointer(mg_seek(&cursor, range.view, range.offset + first + i).address);
@@ -94,19 +80,19 @@ MG_FN uint64_t mg_word_by_bytes(mg_view_range range, uint64_t index, bool stores
     return data;
 }
 
-MG_FN uint64_t mg_word_load(mg_word word, mg_view_range range, uint64_t index, bool urgent)
+MG_FN uint64_t mg_word_load(mg_word word, mg_view_range range, uint64_t index, bool inlined)
 {
     if (word.high)
         return mg_join(mg_load_user32(mg_pointer(word.low)), mg_load_user32(mg_pointer(word.high)));
     if (word.low)
         return mg_load_user(mg_pointer(word.low));
     return MG_RARELY(index * MG_WORD_BYTES < range.bytes)
-               ? mg_word_by_bytes(range, index, false, 0, urgent)
+               ? mg_word_by_bytes(range, index, false, 0, inlined)
                : 0;
 }
 
 MG_FN void mg_word_store(mg_word word, mg_view_range range, uint64_t index, uint64_t data,
-                         bool urgent)
+                         bool inlined)
 {
     if (word.high) {
         mg_store_user32(mg_pointer(word.low), (uint32_t)data);
@@ -114,7 +100,7 @@ MG_FN void mg_word_store(mg_word word, mg_view_range range, uint64_t index, uint
     } else if (word.low) {
         mg_store_user(mg_pointer(word.low), data);
     } else if (MG_RARELY(index * MG_WORD_BYTES < range.bytes)) {
-        mg_word_by_bytes(range, index, true, data, urgent);
+        mg_word_by_bytes(range, index, true, data, inlined);
     }
 }
 

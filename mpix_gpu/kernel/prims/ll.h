@@ -1,6 +1,7 @@
-/* Flag-in-data transfers. Every 8-byte word holds 4 bytes of data and a 4-byte flag, so the reader
- * can tell from the word itself that it has arrived, and the writer needs no fence. Each use of a
- * word has another flag than the use before, and no word is skipped, so flags may wrap. */
+/* The LL (low latency) format, with the flag in the data. A line is two 8-byte words, each with 4
+ * bytes of data and a 4-byte flag. The reader can tell from a word itself that it has arrived, so
+ * the writer needs no fence. Each use of a word has another flag than the use before, and no word
+ * is skipped, so flags may wrap. */
 #ifndef MG_KERNEL_PRIMS_LL_H
 #define MG_KERNEL_PRIMS_LL_H
 
@@ -8,29 +9,23 @@
 
 enum { MG_WORD_BYTES = 8, MG_LL_DEPTH = 8 };
 
-/* Packed words in a ring. The flag goes up by one where the ring wraps. */
-typedef struct mg_ll_cursor {
-    uint64_t *words;
-    uint32_t first, mask, flag;
-} mg_ll_cursor;
-
-MG_FN mg_ll_cursor mg_ll_cursor_flat(const void *words, uint32_t flag)
+MG_FN mg_cursor mg_cursor_flat(const void *words, uint32_t flag)
 {
-    mg_ll_cursor cursor = {(uint64_t *)words, 0, UINT32_MAX, flag};
+    mg_cursor cursor = {(uint64_t *)words, 0, UINT32_MAX, flag};
     return cursor;
 }
 
-MG_FN uint64_t *mg_ll_line(mg_ll_cursor cursor, uint32_t line)
+MG_FN uint64_t *mg_ll_line(mg_cursor cursor, uint32_t line)
 {
     return cursor.words + ((cursor.first + 2 * line) & cursor.mask);
 }
 
-MG_FN uint32_t mg_ll_flag(mg_ll_cursor cursor, uint32_t line)
+MG_FN uint32_t mg_ll_flag(mg_cursor cursor, uint32_t line)
 {
     return cursor.flag + (cursor.first + 2 * line > cursor.mask);
 }
 
-MG_FN void mg_ll_put(mg_ll_cursor cursor, uint32_t index, uint64_t data)
+MG_FN void mg_ll_put(mg_cursor cursor, uint32_t index, uint64_t data)
 {
     uint64_t flag = (uint64_t)mg_ll_flag(cursor, index) << 32;
     mg_vec line = {flag | (uint32_t)data, flag | data >> 32};
@@ -52,13 +47,19 @@ MG_FN uint32_t mg_ll_lines_for(uint32_t bytes)
     return (bytes + MG_WORD_BYTES - 1) / MG_WORD_BYTES;
 }
 
-/* The packets that can be moved with aligned 8-byte accesses. */
+/* Empty data takes one line, so that the reader still sees it arrive. */
+MG_FN uint32_t mg_ll_lines_at_least_one(uint64_t bytes)
+{
+    return bytes ? mg_ll_lines_for((uint32_t)bytes) : 1;
+}
+
+/* The number of lines whose data can be moved with aligned 8-byte accesses. */
 MG_FN uint32_t mg_aligned_words(const char *buffer, uint32_t bytes)
 {
     return (uintptr_t)buffer % MG_WORD_BYTES ? 0 : bytes / MG_WORD_BYTES;
 }
 
-/* One thread's loads in flight. */
+/* The loads that one thread has in flight. */
 typedef struct mg_batch {
     uint64_t data[MG_LL_DEPTH];
 } mg_batch;
@@ -75,17 +76,9 @@ MG_FN mg_batch mg_batch_load(mg_thread_group group, const char *from, uint32_t w
     return batch;
 }
 
-/* The first loads of mg_ll_write, apart, so that they can travel with the loads that find its
- * window.
- */
-MG_FN mg_batch mg_ll_prefetch(mg_thread_group group, const char *from, uint32_t bytes,
-                              uint32_t depth)
-{
-    return mg_batch_load(group, from, mg_aligned_words(from, bytes), mg_thread(group), depth);
-}
-
-/* The group writes `packets` packets, which may be more than the bytes need. */
-MG_FN void mg_ll_write(mg_thread_group group, mg_ll_cursor cursor, const char *from, uint32_t bytes,
+/* The group writes `lines` lines, which may be more than the bytes need. `batch` is each thread's
+ * first `depth` words. */
+MG_FN void mg_ll_write(mg_thread_group group, mg_cursor cursor, const char *from, uint32_t bytes,
                        uint32_t lines, uint32_t depth, mg_batch batch)
 {
     const uint32_t threads = mg_threads(group), whole = mg_aligned_words(from, bytes);
@@ -109,9 +102,9 @@ MG_FN void mg_ll_write(mg_thread_group group, mg_ll_cursor cursor, const char *f
     }
 }
 
-/* The group copies out the packets that have arrived. Returns whether this thread
- * missed any; the call can then simply be repeated. */
-MG_FN bool mg_ll_read(mg_thread_group group, mg_ll_cursor cursor, char *to, uint32_t bytes,
+/* The group copies out the lines that have arrived. Returns whether this thread missed any; the
+ * call can then be repeated. */
+MG_FN bool mg_ll_read(mg_thread_group group, mg_cursor cursor, char *to, uint32_t bytes,
                       uint32_t lines, uint32_t depth)
 {
     const uint32_t threads = mg_threads(group), whole = mg_aligned_words(to, bytes);
@@ -143,16 +136,16 @@ MG_FN bool mg_ll_read(mg_thread_group group, mg_ll_cursor cursor, char *to, uint
     return missed;
 }
 
-/* Notes are written and read by one thread. */
-MG_FN void mg_ll_msg_put(mg_ll_cursor cursor, uint64_t first, uint64_t second, uint64_t third)
+/* One thread writes an LL message, and one thread reads it. */
+MG_FN void mg_ll_msg_put(mg_cursor cursor, uint64_t first, uint64_t second, uint64_t third)
 {
     mg_ll_put(cursor, 0, first);
     mg_ll_put(cursor, 1, second);
     mg_ll_put(cursor, 2, third);
 }
 
-/* Returns whether all of the note has one flag, and gives that flag as the window would name it. */
-MG_FN bool mg_ll_msg_read(mg_ll_cursor cursor, mg_ll_msg *msg, uint32_t *flag)
+/* Returns whether the whole message is of one use of the buffer, and gives the flag of that use. */
+MG_FN bool mg_ll_msg_read(mg_cursor cursor, mg_ll_msg *msg, uint32_t *flag)
 {
     mg_vec lines[3];
     MG_UNROLL
@@ -168,8 +161,8 @@ MG_FN bool mg_ll_msg_read(mg_ll_cursor cursor, mg_ll_msg *msg, uint32_t *flag)
     return whole;
 }
 
-/* Returns whether the note with the window's flag has arrived. */
-MG_FN bool mg_ll_msg_get(mg_ll_cursor cursor, mg_ll_msg *msg)
+/* Returns whether the message with the cursor's flag has arrived. */
+MG_FN bool mg_ll_msg_get(mg_cursor cursor, mg_ll_msg *msg)
 {
     uint32_t flag;
     return mg_ll_msg_read(cursor, msg, &flag) && flag == cursor.flag;

@@ -1,26 +1,19 @@
-/* One thread for each lane decides what can move, the whole block moves it, and one thread for each
- * lane tells the peer. So the polls and the fences of different lanes overlap. */
+/* Puts and gets of many slices at once. One thread for each slice decides what can move, the whole
+ * block moves it, and one thread for each slice signals. So the polls and the fences of different
+ * slices overlap. */
 #ifndef MG_KERNEL_PRIMS_TASK_H
 #define MG_KERNEL_PRIMS_TASK_H
 
-#include "kernel/prims/layout_copy.h"
 #include "kernel/prims/net.h"
-
-/* What a pass over some lanes found. */
-enum mg_progress { MG_PENDING = 1, MG_MOVED = 2 };
+#include "kernel/prims/wait.h"
 
 /* The tasks beyond plain copies that a kernel is compiled for. */
-enum mg_feature { MG_WITH_LL = 1, MG_WITH_LAYOUTS = 2 };
-
-MG_FN uint32_t mg_slice_ll_lines(uint64_t bytes)
-{
-    return bytes ? mg_ll_lines_for((uint32_t)bytes) : 1;
-}
+enum mg_feature { MG_WITH_LL = 1, MG_WITH_LAYOUTS = 2, MG_WITH_NET_PAIRS = 4 };
 
 #define MG_ONE_STRIPE (UINT64_MAX / 2)
 
-/* Blocks that work side by side through one stretch of memory get more out of it than each in its
- * own. */
+/* Blocks that go through one region of memory side by side get more bandwidth than each would in a
+ * region of its own. */
 MG_FN void mg_copy_stripes(mg_thread_group group, char *to, const char *from, uint64_t bytes,
                            uint64_t stripe, uint64_t stride)
 {
@@ -35,87 +28,48 @@ MG_FN void mg_tasks_init(mg_thread_group group)
     mg_sync(group);
 }
 
-/* Null if this pass is full. The caller fills in the rest. */
-MG_FN mg_task *mg_task_add(mg_thread_group group, uint64_t *signal, uint64_t value, bool releases)
+/* Returns null if this pass has no room for another task. */
+MG_FN mg_task *mg_task_add(mg_thread_group group, mg_conn conn, mg_view_range user, bool sends,
+                           uint64_t count)
 {
-    uint32_t index = mg_increment_shared(&mg_shared(group)->task_count);
+    const uint32_t index = mg_increment_shared(&mg_shared(group)->task_count);
     if (index >= MG_MAX_TASKS)
         return NULL;
-    mg_task *task = &mg_shared(group)->tasks[index];
-    task->kind = MG_TASK_COPY;
-    task->layout = NULL;
-    task->stripe = task->stride = MG_ONE_STRIPE;
-    task->signal = signal;
-    task->signal_value = value;
-    task->releases = releases;
-    task->state = NULL;
-    task->tally = NULL;
-    task->net_step = NULL;
-    return task;
+    const mg_task task = {conn, user, MG_ONE_STRIPE, MG_ONE_STRIPE, count, NULL, NULL,
+                          NULL, 0,    sends};
+    mg_shared(group)->tasks[index] = task;
+    return &mg_shared(group)->tasks[index];
 }
 
-/* Says that the task moves the user's bytes from `offset` on, to or from `other`. */
-MG_FN void mg_task_aim(mg_task *task, mg_view user, uint64_t offset, char *other)
-{
-    char *own = user.layout ? user.base : mg_pointer((uintptr_t)user.base + offset);
-    task->to = task->releases ? other : own;
-    task->from = task->releases ? own : other;
-    task->layout = user.layout;
-    task->offset = offset;
-}
-
-MG_FN void mg_signal(uint64_t *word, uint64_t value, bool releases)
-{
-    if (releases)
-        mg_store_release(word, value);
-    else
-        mg_store_relaxed(word, value);
-}
-
-MG_FN void mg_task_commit(const mg_task *task)
-{
-    if (task->signal)
-        mg_signal(task->signal, task->signal_value, task->releases);
-    if (task->state)
-        *task->state = task->state_value;
-    if (task->tally)
-        mg_increment_relaxed(task->tally);
-    if (MG_RARELY(task->net_step))
-        mg_net_commit(task->net_step, task->signal_value, task->net_stripe);
-}
-
-/* These two return whether this thread missed a packet. */
-MG_FN bool mg_task_move_layout(mg_thread_group group, const mg_task *task)
-{
-    const bool ll = task->kind != MG_TASK_COPY, sends = task->releases;
-    const uint64_t words = ll ? mg_slice_ll_lines(task->bytes) : mg_words_for(task->bytes);
-    const mg_conn_buffer buffer =
-        mg_conn_buffer_of(mg_ll_cursor_flat(sends ? task->to : task->from, task->flag), words, ll);
-    const mg_view_range range = mg_view_range_of(sends ? (char *)task->from : task->to,
-                                                 task->layout, task->offset, task->bytes);
-    if (sends)
-        mg_view_read(group, range, buffer);
-    return !sends && mg_view_write(group, range, buffer);
-}
-
+/* Returns whether this thread missed an LL line. */
 MG_FN bool mg_task_move(mg_thread_group group, const mg_task *task, unsigned features)
 {
-    const uint32_t bytes = (uint32_t)task->bytes;
-    if (features & MG_WITH_LAYOUTS && task->layout)
-        return mg_task_move_layout(group, task);
-    if (!(features & MG_WITH_LL) || task->kind == MG_TASK_COPY)
-        mg_copy_stripes(group, task->to, task->from, task->bytes, task->stripe, task->stride);
-    else if (task->kind == MG_TASK_LL_WRITE)
-        mg_ll_write(group, mg_ll_cursor_flat(task->to, task->flag), task->from, bytes,
-                    mg_slice_ll_lines(bytes), 1, mg_ll_prefetch(group, task->from, bytes, 1));
-    else
-        return mg_ll_read(group, mg_ll_cursor_flat(task->from, task->flag), task->to, bytes,
-                          mg_slice_ll_lines(bytes), 1);
+    char *buffer = (char *)task->conn.buffer.words, *user = mg_view_range_start(task->user);
+    const mg_cursor cursor = mg_cursor_flat(buffer, task->conn.buffer.flag);
+    const bool ll = features & MG_WITH_LL && task->conn.ll, sends = task->sends;
+    if (features & MG_WITH_LAYOUTS && task->user.view.layout)
+        return mg_conn_move_layout(group, mg_conn_of(cursor, ll), task->user, sends);
+    if (ll)
+        return mg_conn_move_ll(group, cursor, mg_view_range_of(user, NULL, 0, task->user.bytes),
+                               sends, 1, NULL);
+    mg_copy_stripes(group, sends ? buffer : user, sends ? user : buffer, task->user.bytes,
+                    task->stripe, task->stride);
     return false;
 }
 
-/* Carries out the tasks, if any thread `added` one. Pending means that packed words were still on
- * their way; that task is dropped, and its lane will ask again. */
+MG_FN void mg_task_commit(const mg_task *task, unsigned features)
+{
+    uint64_t count = task->count;
+    if (features & MG_WITH_NET_PAIRS && MG_RARELY(task->net_step) &&
+        !(count = mg_net_arrive(task->net_step, count, task->net_stripe)))
+        return;
+    mg_conn_signal(task->conn, count - 1, count, task->sends);
+    if (task->finished)
+        mg_increment_relaxed(task->finished);
+}
+
+/* Carries out the tasks, if any thread has `added` one. MG_PENDING means that LL lines were still
+ * on their way. That task is dropped, and its slice will add it again. */
 MG_FN unsigned mg_tasks_run(mg_thread_group group, bool added, unsigned features)
 {
     if (!mg_any(group, added))
@@ -126,13 +80,17 @@ MG_FN unsigned mg_tasks_run(mg_thread_group group, bool added, unsigned features
     for (uint32_t i = 0; i < count; i++) {
         const mg_task *task = &scratch->tasks[i];
         const bool missed = mg_task_move(group, task, features);
-        if (features & MG_WITH_LL && task->kind == MG_TASK_LL_READ && mg_any(group, missed))
+        if (features & MG_WITH_LL && task->conn.ll && !task->sends && mg_any(group, missed))
             dropped |= (uint64_t)1 << i;
     }
     mg_sync(group);
-    for (uint32_t i = mg_thread(group); i < count; i += mg_threads(group))
-        if (!(dropped >> i & 1))
-            mg_task_commit(&scratch->tasks[i]);
+    for (uint32_t i = mg_thread(group); i < count; i += mg_threads(group)) {
+        const mg_task *task = &scratch->tasks[i];
+        if (dropped >> i & 1)
+            *task->state = mg_state(task->count, MG_STAGE_BEGUN);
+        else
+            mg_task_commit(task, features);
+    }
     mg_tasks_init(group);
     return dropped ? MG_PENDING : MG_MOVED;
 }

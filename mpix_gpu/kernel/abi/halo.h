@@ -1,0 +1,26 @@
+/* What the merge at the end of a halo's scatter reads. */
+#ifndef MG_KERNEL_ABI_HALO_H
+#define MG_KERNEL_ABI_HALO_H
+
+#include "kernel/abi/layout.h"
+#include "kernel/abi/reduce.h"
+
+/* One ghost cell that has been received. */
+typedef struct mg_source {
+    uint32_t cell;   /* in the inbox, for the first field */
+    uint32_t stride; /* in cells, from one field to the next */
+} mg_source;
+
+/* A target is an owned cell that has ghosts at other ranks. */
+typedef struct mg_merge {
+    const uint64_t *offsets; /* of the targets, in a field */
+    const uint32_t *ends;    /* of each target's sources, after a first 0 */
+    const mg_source *sources;
+    const char *inbox;
+    mg_divisor targets;
+    mg_divisor numbers; /* in a cell */
+    uint64_t fields;
+    mg_number number;
+} mg_merge;
+
+#endif

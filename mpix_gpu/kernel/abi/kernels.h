@@ -1,0 +1,54 @@
+/* The table of kernels. The enum, the names, the entry points and the GPU's symbols all come from
+ * it. */
+#ifndef MG_KERNEL_ABI_KERNELS_H
+#define MG_KERNEL_ABI_KERNELS_H
+
+#include "kernel/abi/limits.h"
+
+/* X(NAME, name, most steps in its argument, blocks that fit an SM). Its entry point is
+ * mg_run_name. A kernel of which one block fits an SM has twice the registers for each thread. */
+#define MG_KERNEL_TABLE(X)                                                                         \
+    /* Persistent pairs, with a block for each slice. `_layout` kernels also read stored plans. */ \
+    X(LL_PAIRS, ll_pairs, MG_MAX_STEPS, 2)                                                         \
+    X(LL_PAIRS_LAYOUT, ll_pairs_layout, MG_MAX_STEPS, 2)                                           \
+    X(MAPPED_PAIRS, mapped_pairs, MG_MAX_STEPS, 2)                                                 \
+    /* Any persistent pairs. */                                                                    \
+    X(PAIRS, pairs, MG_MAX_STEPS, 2)                                                               \
+    X(PAIRS_LAYOUT, pairs_layout, MG_MAX_STEPS, 1)                                                 \
+    /* One eager send, one blocking receive, or both: with a thread for each LL line, of any eager \
+     * size or layout, and through a counted FIFO. */                                              \
+    X(EAGER_SMALL, eager_small, MG_FEW_STEPS, 1)                                                   \
+    X(EAGER, eager, MG_FEW_STEPS, 1)                                                               \
+    X(EAGER_COUNTED, eager_counted, MG_FEW_STEPS, 1)                                               \
+    /* One large blocking send or receive on the node, without a layout. */                        \
+    X(RNDV, rndv, MG_FEW_STEPS, 2)                                                                 \
+    /* Any steps, and the same with MPIX_GPU_STATS. */                                             \
+    X(GENERAL, general, MG_MAX_STEPS, 1)                                                           \
+    X(GENERAL_STATS, general_stats, MG_MAX_STEPS, 1)                                               \
+    /* Node collectives, from the smallest to the largest. */                                      \
+    X(TINY, tiny, MG_FEW_STEPS, 1)                                                                 \
+    X(ONESHOT, oneshot, MG_FEW_STEPS, 1)                                                           \
+    X(BULK, bulk, MG_FEW_STEPS, 2)                                                                 \
+    X(DIRECT_READ, direct_read, MG_FEW_STEPS, 2)                                                   \
+    /* These never wait for a peer. */                                                             \
+    X(REDUCE_LOCAL, reduce_local, MG_FEW_STEPS, 2)                                                 \
+    X(HALO_MERGE, halo_merge, MG_MAX_STEPS, 2)                                                     \
+    X(READY_CHECK, ready_check, MG_MAX_STEPS, 2)                                                   \
+    X(COPY_ENGINE, copy_engine, MG_FEW_STEPS, 2)
+
+#define MG_KERNEL_ENUMERATOR(NAME, name, steps, blocks) MG_KERNEL_##NAME,
+enum mg_kernel { MG_KERNEL_TABLE(MG_KERNEL_ENUMERATOR) MG_KERNELS };
+
+typedef struct mg_kernel_traits {
+    const char *name;
+    int blocks_per_sm;
+} mg_kernel_traits;
+
+#define MG_KERNEL_TRAITS(NAME, name, steps, blocks) {#name, blocks},
+static inline mg_kernel_traits mg_traits_of_kernel(enum mg_kernel kernel)
+{
+    static const mg_kernel_traits traits[] = {MG_KERNEL_TABLE(MG_KERNEL_TRAITS)};
+    return traits[kernel];
+}
+
+#endif

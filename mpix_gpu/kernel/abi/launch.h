@@ -1,0 +1,44 @@
+/* A launch: the one argument of every kernel. */
+#ifndef MG_KERNEL_ABI_LAUNCH_H
+#define MG_KERNEL_ABI_LAUNCH_H
+
+#include "kernel/abi/coll.h"
+#include "kernel/abi/kernels.h"
+#include "kernel/abi/step.h"
+
+enum mg_launch_flag {
+    MG_LAUNCH_WAITS = 1,
+    MG_LAUNCH_PAIRS = 2,      /* some steps are persistent */
+    MG_LAUNCH_WAIT_FLAGS = 4, /* it starts pairs that have wait flags */
+    MG_LAUNCH_LED = 8,        /* block 0 is the leader from the start */
+};
+
+typedef struct mg_launch_head {
+    struct mg_device_state *dev;
+    const uint64_t *failures; /* by local channel; a peer sets its word when its queue fails */
+    uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
+    union {
+        const mg_step *plan; /* steps stored in device memory; null if the launch carries them */
+        const struct mg_merge *merge; /* for MG_KERNEL_HALO_MERGE */
+    };
+    /* With a block for each slice, this has a bit for the first block of each step. */
+    uint64_t first_blocks[MG_MAX_BLOCKS / 64];
+    uint16_t blocks, threads;
+    uint16_t count;  /* of steps */
+    uint8_t carried; /* the size of what follows the head, in steps */
+    uint8_t kernel, flags;
+    uint8_t reduction;
+    uint8_t posts; /* the first this many steps start direct calls */
+} mg_launch_head;
+
+typedef struct mg_launch {
+    mg_launch_head head;
+    union {
+        mg_step steps[MG_MAX_STEPS];
+        char *fields[MG_MAX_FIELDS]; /* a halo's arrays */
+        mg_team team;
+        mg_combination combination;
+    };
+} mg_launch;
+
+#endif

@@ -1,0 +1,44 @@
+/* The arguments of reductions. */
+#ifndef MG_KERNEL_ABI_REDUCE_H
+#define MG_KERNEL_ABI_REDUCE_H
+
+#include <stdint.h>
+
+enum mg_reduction {
+    MG_SUM,
+    MG_MIN,
+    MG_MAX,
+    MG_REPLACE, /* a halo has only the four up to here */
+    MG_PROD,
+    MG_LAND,
+    MG_LOR,
+    MG_LXOR,
+    MG_BAND,
+    MG_BOR,
+    MG_BXOR,
+    MG_MINLOC,
+    MG_MAXLOC,
+};
+
+enum mg_number_kind { MG_OPAQUE, MG_SIGNED, MG_UNSIGNED, MG_REAL, MG_COMPLEX };
+
+/* What a datatype is made of. A complex number counts as two of half its size. */
+typedef struct mg_number {
+    uint32_t kind, bytes;
+} mg_number;
+
+typedef struct mg_arithmetic {
+    uint32_t reduction;
+    mg_number number;
+    mg_number index; /* the second half of an element, for MG_MINLOC and MG_MAXLOC */
+} mg_arithmetic;
+
+/* Two vectors of one rank are reduced into one, which may be either of them. */
+typedef struct mg_combination {
+    char *out;
+    const char *one, *other;
+    uint64_t bytes;
+    mg_arithmetic how;
+} mg_combination;
+
+#endif

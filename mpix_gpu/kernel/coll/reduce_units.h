@@ -1,0 +1,119 @@
+/* Reductions of 16-byte units. The size of every element that a GPU reduces divides 16, so a thread
+ * needs no other thread's data. */
+#ifndef MG_KERNEL_COLL_REDUCE_UNITS_H
+#define MG_KERNEL_COLL_REDUCE_UNITS_H
+
+#include "kernel/prims/reduce.h"
+#include "kernel/prims/unaligned.h"
+
+/* The element types for which a loop is compiled apart, with MPI_SUM, MPI_MIN and MPI_MAX inlined.
+ * Any other type or operation makes a call for each unit. */
+enum mg_element { MG_DOUBLE, MG_FLOAT, MG_INT64, MG_INT32, MG_OTHER_ELEMENT };
+
+MG_FN enum mg_element mg_element_of(mg_arithmetic how)
+{
+    if (how.reduction > MG_MAX || how.number.bytes < sizeof(uint32_t))
+        return MG_OTHER_ELEMENT;
+    if (how.number.kind >= MG_REAL)
+        return how.number.bytes == sizeof(double) ? MG_DOUBLE : MG_FLOAT;
+    return how.number.bytes == sizeof(uint64_t) ? MG_INT64 : MG_INT32;
+}
+
+/* Calls `loop` with the element type as a constant first argument. */
+#define MG_WITH_ELEMENT(how, loop, ...)                                                            \
+    (mg_element_of(how) == MG_DOUBLE  ? loop(MG_DOUBLE, __VA_ARGS__)                               \
+     : mg_element_of(how) == MG_FLOAT ? loop(MG_FLOAT, __VA_ARGS__)                                \
+     : mg_element_of(how) == MG_INT64 ? loop(MG_INT64, __VA_ARGS__)                                \
+     : mg_element_of(how) == MG_INT32 ? loop(MG_INT32, __VA_ARGS__)                                \
+                                      : loop(MG_OTHER_ELEMENT, __VA_ARGS__))
+
+MG_FN uint64_t mg_low_bytes(uint64_t bits, uint32_t bytes)
+{
+    return bytes < sizeof bits ? bits & ((UINT64_C(1) << 8 * bytes) - 1) : bits;
+}
+
+MG_FN uint64_t mg_reduce_word(unsigned reduction, mg_number number, uint64_t one, uint64_t other)
+{
+    uint64_t word = 0;
+    for (uint32_t shift = 0; shift < 64; shift += 8 * number.bytes) {
+        const uint64_t result =
+            mg_reduce_number(reduction, number, mg_low_bytes(one >> shift, number.bytes),
+                             mg_low_bytes(other >> shift, number.bytes));
+        word |= mg_low_bytes(result, number.bytes) << shift;
+    }
+    return word;
+}
+
+MG_FN mg_vec mg_reduce_numbers(unsigned reduction, mg_number number, mg_vec one, mg_vec other)
+{
+    const mg_vec unit = {mg_reduce_word(reduction, number, one.low, other.low),
+                         mg_reduce_word(reduction, number, one.high, other.high)};
+    return unit;
+}
+
+/* Whether an element's two halves depend on each other: a value and its index, or the factors of a
+ * complex product. */
+MG_FN bool mg_reduces_halves(mg_arithmetic how)
+{
+    return how.index.bytes || (how.number.kind == MG_COMPLEX && how.reduction == MG_PROD);
+}
+
+/* One such element, with each half in a word. The product of two floats is exact as a double. */
+MG_FN mg_vec mg_reduce_halves(mg_arithmetic how, mg_vec one, mg_vec other)
+{
+    const uint32_t bytes = how.number.bytes;
+    if (how.reduction == MG_PROD && bytes == sizeof(float)) {
+        const double a = mg_as_float(one.low), b = mg_as_float(one.high);
+        const double c = mg_as_float(other.low), d = mg_as_float(other.high);
+        const mg_vec product = {mg_float_bits((float)(a * c - b * d)),
+                                mg_float_bits((float)(a * d + b * c))};
+        return product;
+    }
+    if (how.reduction == MG_PROD) {
+        const double a = mg_as_double(one.low), b = mg_as_double(one.high);
+        const double c = mg_as_double(other.low), d = mg_as_double(other.high);
+        const mg_vec product = {mg_double_bits(a * c - b * d), mg_double_bits(a * d + b * c)};
+        return product;
+    }
+    const bool minimum = how.reduction == MG_MINLOC;
+    const uint64_t mine = mg_low_bytes(one.low, bytes), theirs = mg_low_bytes(other.low, bytes);
+    const bool loses = mg_number_loses(how.number, minimum, mine, theirs) ||
+                       (!mg_number_loses(how.number, minimum, theirs, mine) &&
+                        mg_number_loses(how.index, true, mg_low_bytes(one.high, how.index.bytes),
+                                        mg_low_bytes(other.high, how.index.bytes)));
+    return loses ? other : one;
+}
+
+MG_FN uint64_t mg_reduce_short_halves(mg_arithmetic how, uint64_t one, uint64_t other)
+{
+    const mg_vec mine = {(uint32_t)one, one >> 32}, theirs = {(uint32_t)other, other >> 32};
+    const mg_vec result = mg_reduce_halves(how, mine, theirs);
+    return mg_join((uint32_t)result.low, (uint32_t)result.high);
+}
+
+MG_COLD mg_vec mg_reduce_any_unit(mg_arithmetic how, mg_vec one, mg_vec other)
+{
+    if (!mg_reduces_halves(how))
+        return mg_reduce_numbers(how.reduction, how.number, one, other);
+    if (how.number.bytes == sizeof(uint64_t))
+        return mg_reduce_halves(how, one, other);
+    const mg_vec unit = {mg_reduce_short_halves(how, one.low, other.low),
+                         mg_reduce_short_halves(how, one.high, other.high)};
+    return unit;
+}
+
+/* `element` is a constant. `one` is from the lower ranks. */
+MG_FN mg_vec mg_reduce_unit(enum mg_element element, mg_arithmetic how, mg_vec one, mg_vec other)
+{
+    if (element == MG_OTHER_ELEMENT)
+        return mg_reduce_any_unit(how, one, other);
+    const mg_number number = {element <= MG_FLOAT            ? (uint32_t)MG_REAL
+                              : how.number.kind == MG_SIGNED ? (uint32_t)MG_SIGNED
+                                                             : (uint32_t)MG_UNSIGNED,
+                              element == MG_DOUBLE || element == MG_INT64 ? 8U : 4U};
+    return how.reduction == MG_SUM   ? mg_reduce_numbers(MG_SUM, number, one, other)
+           : how.reduction == MG_MAX ? mg_reduce_numbers(MG_MAX, number, one, other)
+                                     : mg_reduce_numbers(MG_MIN, number, one, other);
+}
+
+#endif
