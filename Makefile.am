@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -I$(srcdir)/src \
+AM_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -I$(srcdir)/src \
     $(FABRIC_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 if WITH_CUDA
@@ -18,7 +18,7 @@ endif
 SUFFIXES = .cu
 .cu.lo:
 	$(AM_V_GEN)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile $(gpu_compile) -std=c++17 \
-	    -I$(srcdir) -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include \
+	    -Iinclude -I$(srcdir) -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include \
 	    -fno-exceptions -fno-threadsafe-statics -c -o $@ $<
 
 bin_PROGRAMS =

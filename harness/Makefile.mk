@@ -10,4 +10,5 @@ harness_libharness_la_SOURCES += harness/gpu.c harness/kernels.cu harness/kernel
 endif
 harness/kernels.lo: harness/kernels.h harness/pattern.h harness/vendor.h $(kernel_headers)
 harness/user-kernel-gpu.lo: harness/user-kernel.h harness/user-kernel-body.h harness/pattern.h \
-    harness/vendor.h mpix_gpu/include/mpix_gpu_device.h $(kernel_headers)
+    harness/vendor.h include/mpix_gpu_device.h
+harness/user-kernel.lo: include/mpix_gpu_device.h

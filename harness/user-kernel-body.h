@@ -6,31 +6,36 @@
 #include "pattern.h"
 #include "user-kernel.h"
 
-#ifdef MG_ON_GPU
+#if defined __CUDACC__ || defined __HIP__
+#define USER_FN static __device__ inline __attribute__((always_inline))
+#define USER_PAUSE(polls) ((void)(polls))
 #define BY_SCOPE(call, scope, request)                                                             \
     ((scope) == SCOPE_BLOCK  ? MPIX_GpuDevice_##call##_block(request)                              \
      : (scope) == SCOPE_WARP ? MPIX_GpuDevice_##call##_warp(request)                               \
                              : MPIX_GpuDevice_##call(request))
 #else
+#include "util/pause.h"
+#define USER_FN static inline
+#define USER_PAUSE mg_pause
 #define BY_SCOPE(call, scope, request) ((void)(scope), MPIX_GpuDevice_##call(request))
 #endif
 
 /* Makes the call only if all before it have succeeded. */
 #define THEN(call, request) (answer = answer ? answer : BY_SCOPE(call, scope, request))
 
-MG_FN int user_kernel_finish(const user_kernel *job, enum user_scope scope,
-                             MPIX_GpuDeviceRequest request)
+USER_FN int user_kernel_finish(const user_kernel *job, enum user_scope scope,
+                               MPIX_GpuDeviceRequest request)
 {
     if (job->loop != LOOP_TEST)
         return BY_SCOPE(wait, scope, request);
     int answer;
     for (uint32_t polls = 0; (answer = BY_SCOPE(test, scope, request)) == MPIX_GPU_DEVICE_PENDING;)
-        mg_relax(polls++);
+        USER_PAUSE(polls++);
     return answer;
 }
 
-MG_FN int user_kernel_rounds(const user_kernel *job, enum user_scope scope, size_t thread,
-                             size_t threads, uint64_t *wrong)
+USER_FN int user_kernel_rounds(const user_kernel *job, enum user_scope scope, size_t thread,
+                               size_t threads, uint64_t *wrong)
 {
     int answer = MPIX_GPU_DEVICE_DONE;
     for (uint64_t round = 0; !answer && round < (uint64_t)job->rounds; round++) {
@@ -49,7 +54,7 @@ MG_FN int user_kernel_rounds(const user_kernel *job, enum user_scope scope, size
     return answer;
 }
 
-MG_FN int user_kernel_pingpong(const user_kernel *job, enum user_scope scope, size_t thread)
+USER_FN int user_kernel_pingpong(const user_kernel *job, enum user_scope scope, size_t thread)
 {
     int answer = MPIX_GPU_DEVICE_DONE;
     if (job->loop == LOOP_PONG) {
@@ -70,8 +75,8 @@ MG_FN int user_kernel_pingpong(const user_kernel *job, enum user_scope scope, si
 }
 
 /* Returns the bytes that this thread has found wrong. */
-MG_FN uint64_t user_kernel_run(const user_kernel *job, enum user_scope scope, size_t thread,
-                               size_t threads)
+USER_FN uint64_t user_kernel_run(const user_kernel *job, enum user_scope scope, size_t thread,
+                                 size_t threads)
 {
     uint64_t wrong = 0;
     const int answer = job->loop == LOOP_PING || job->loop == LOOP_PONG

@@ -17,6 +17,8 @@ include/mpix_gpu_device.h: mpix_gpu/include/mpix_gpu_device.h mpix_gpu/util/paus
     maint/make-device-header
 	$(AM_V_GEN)$(MKDIR_P) include && $(srcdir)/maint/make-device-header $(srcdir)/mpix_gpu >$@
 
+mpix_gpu/core/plan/device_request.lo: include/mpix_gpu_device.h
+
 make_man = $(srcdir)/maint/make-man $(srcdir)/mpix_gpu/include/mpix_gpu.h
 
 install-data-local:

@@ -1,6 +1,6 @@
 libmpix_gpu_la_SOURCES += \
-    mpix_gpu/api/check.c \
-    mpix_gpu/api/check.h \
+    mpix_gpu/api/call.c \
+    mpix_gpu/api/call.h \
     mpix_gpu/api/collective.c \
     mpix_gpu/api/halo.c \
     mpix_gpu/api/join.h \

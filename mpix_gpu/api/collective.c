@@ -1,7 +1,6 @@
 /* The public collectives. */
 #include "core/coll/collective.h"
-#include "api/check.h"
-#include "core/queue/completion.h"
+#include "api/call.h"
 
 static mg_pieces even(const void *base, MPI_Count count, MPI_Datatype type)
 {
@@ -25,11 +24,11 @@ static int run(const char *name, MPIX_GpuQueue handle, mg_collective *call)
     mg_queue *queue;
     int status = mg_check_queue(handle, &queue);
     if (status == MPI_SUCCESS)
-        status = mg_queue_begin_call(queue);
+        status = mg_begin_call(queue);
     if (status == MPI_SUCCESS)
-        status = mg_collective_run(queue, call);
+        status = mg_collective_run(&queue->colls, call);
     if (status == MPI_SUCCESS)
-        status = mg_queue_end_call(queue);
+        status = mg_end_call(queue);
     return mg_raise(queue, name, status);
 }
 

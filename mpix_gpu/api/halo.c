@@ -1,8 +1,5 @@
 /* The public calls on halos. */
-#include "core/halo/halo.h"
-#include "api/check.h"
-#include "core/plan/device_request.h"
-#include "core/queue/completion.h"
+#include "api/call.h"
 #include "util/handle.h"
 
 static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
@@ -13,8 +10,8 @@ static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *sp
     mg_halo *made = NULL;
     int status = mg_check_queue(handle, &queue);
     if (status == MPI_SUCCESS)
-        status =
-            mg_halo_create(queue, spec, halo ? check(spec) : mg_check_pointer(halo, "halo"), &made);
+        status = mg_halo_create(&queue->halos, spec,
+                                halo ? check(spec) : mg_check_pointer(halo, "halo"), &made);
     if (status == MPI_SUCCESS && halo)
         *halo = made->handle;
     return mg_raise(queue, call, status);
@@ -72,6 +69,11 @@ static int check_halo(MPIX_GpuHalo handle, mg_halo **halo)
                                         : "the halo is MPIX_GPU_HALO_NULL");
 }
 
+static mg_queue *queue_of(const mg_halo *halo)
+{
+    return halo ? mg_queue_of(halo->context) : NULL;
+}
+
 static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void *const fields[],
                  MPI_Op op, bool waits)
 {
@@ -79,12 +81,12 @@ static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void 
     mg_halo *halo;
     int status = check_halo(handle, &halo);
     if (status == MPI_SUCCESS)
-        status = mg_queue_begin_call(halo->queue);
+        status = mg_begin_call(queue_of(halo));
     if (status == MPI_SUCCESS)
         status = mg_halo_start(halo, flow, fields, op, waits);
     if (status == MPI_SUCCESS)
-        status = mg_queue_end_call(halo->queue);
-    return mg_raise(halo ? halo->queue : NULL, call, status);
+        status = mg_end_call(queue_of(halo));
+    return mg_raise(queue_of(halo), call, status);
 }
 
 int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[])
@@ -113,10 +115,10 @@ int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
     mg_halo *self;
     int status = check_halo(halo, &self);
     if (status == MPI_SUCCESS)
-        status = mg_queue_begin_call(self->queue);
+        status = mg_begin_call(queue_of(self));
     if (status == MPI_SUCCESS)
         status = mg_halo_wait(self);
-    return mg_raise(self ? self->queue : NULL, __func__, status);
+    return mg_raise(queue_of(self), __func__, status);
 }
 
 static int get_device(const char *call, MPIX_GpuHalo handle, enum mg_flow flow,
@@ -128,10 +130,10 @@ static int get_device(const char *call, MPIX_GpuHalo handle, enum mg_flow flow,
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(device_request, "device_request");
     if (status == MPI_SUCCESS)
-        status = mg_device_request_of_halo(halo, flow, fields, op, &address);
+        status = mg_halo_get_device(halo, flow, fields, op, &address);
     if (status == MPI_SUCCESS && device_request)
         *device_request = address;
-    return mg_raise(halo ? halo->queue : NULL, call, status);
+    return mg_raise(queue_of(halo), call, status);
 }
 
 int MPIX_GpuHalo_get_device_gather(MPIX_GpuHalo halo, void *const fields[],
@@ -157,11 +159,11 @@ int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MP
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(bytes, "bytes");
     if (status == MPI_SUCCESS) {
-        *queue = self->queue->handle;
+        *queue = queue_of(self)->handle;
         *nfields = (int)self->pattern.fields;
         *bytes = (MPI_Aint)self->range.high;
     }
-    return mg_raise(self ? self->queue : NULL, __func__, status);
+    return mg_raise(queue_of(self), __func__, status);
 }
 
 int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
@@ -170,12 +172,12 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
     int status = mg_check_pointer(halo, "halo");
     if (status == MPI_SUCCESS)
         status = check_halo(*halo, &self);
-    mg_queue *queue = self ? self->queue : NULL;
+    mg_queue *queue = queue_of(self);
     if (queue && mg_is_forked_child()) {
         *halo = MPIX_GPU_HALO_NULL;
         return MPI_SUCCESS;
     }
-    if (queue && queue->device->ops->is_capturing(queue->device))
+    if (queue && queue->context.device->ops->is_capturing(queue->context.device))
         status = MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                          "a halo cannot be freed during a capture: it must outlive the graph");
     if (status == MPI_SUCCESS) {

@@ -1,7 +1,6 @@
 /* What the library needs of its MPI beyond the public calls. src/layer/ and src/mpich/ each define
  * it. */
-#ifndef MG_API_JOIN_H
-#define MG_API_JOIN_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -23,5 +22,3 @@ int mg_join_describe(MPI_Request request, mg_persistent *found);
 bool mg_join_is_running(void);
 /* Asks for a call when the MPI ends, while communicators still work. It may never come. */
 void mg_join_at_end(void (*function)(void));
-
-#endif

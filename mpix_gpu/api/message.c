@@ -1,9 +1,6 @@
-/* The public calls that name a message: the direct calls, and those that make persistent requests.
- */
-#include "api/check.h"
+/* The public calls that name a message: direct calls, and those that make persistent requests. */
+#include "api/call.h"
 #include "api/join.h"
-#include "core/p2p/enqueue.h"
-#include "core/queue/completion.h"
 
 typedef struct message {
     const void *buffer;
@@ -25,9 +22,9 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
     for (int i = 0; i < count; i++)
         MG_TRY(check(queue, &given[i], &specs[i]));
     MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
-    MG_TRY(mg_queue_begin_call(queue));
-    MG_TRY(mg_enqueue_blocking(queue, count, specs, status));
-    return mg_queue_end_call(queue);
+    MG_TRY(mg_begin_call(queue));
+    MG_TRY(mg_enqueue_blocking(&queue->p2p, count, specs, status));
+    return mg_end_call(queue);
 }
 
 static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, const message given[],
@@ -48,16 +45,17 @@ static int make_request(mg_queue *queue, const message *given, bool persistent,
     mg_request *request;
     MG_TRY(check(queue, given, &spec));
     MG_TRY(mg_check_pointer(handle, "request"));
-    MG_TRY(mg_queue_begin_call(queue));
-    MG_TRY(mg_request_create(queue, &spec, persistent, &request));
-    const int result = persistent ? MPI_SUCCESS : mg_enqueue(queue, 1, &request, MG_START, NULL);
+    MG_TRY(mg_begin_call(queue));
+    MG_TRY(mg_request_create(&queue->p2p, &spec, persistent, &request));
+    const int result =
+        persistent ? MPI_SUCCESS : mg_requests_enqueue(&queue->p2p, 1, &request, MG_START, NULL);
     if (result != MPI_SUCCESS) {
         request->active = false;
         mg_request_free(request);
         return result;
     }
     *handle = request->handle;
-    return persistent ? MPI_SUCCESS : mg_queue_end_call(queue);
+    return persistent ? MPI_SUCCESS : mg_end_call(queue);
 }
 
 static int call_for_request(const char *call, MPIX_GpuQueue handle, message given, bool persistent,
@@ -134,7 +132,7 @@ static int import(mg_queue *queue, MPI_Request persistent, MPIX_GpuRequest *requ
     mg_persistent found;
     int likeness = MPI_UNEQUAL;
     MG_TRY(mg_join_describe(persistent, &found));
-    MPI_Comm_compare(found.comm, queue->comm, &likeness);
+    MPI_Comm_compare(found.comm, queue->context.comm, &likeness);
     if (likeness != MPI_CONGRUENT)
         return MG_FAIL(
             MPI_ERR_COMM,

@@ -1,11 +1,9 @@
 /* The public calls on queues and their memory. */
 #include <string.h>
 
-#include "api/check.h"
+#include "api/call.h"
 #include "api/join.h"
-#include "core/mem/allocation.h"
-#include "core/queue/completion.h"
-#include "core/queue/registry.h"
+#include "backend/trace.h"
 #include "util/handle.h"
 
 static int check_comm(MPI_Comm comm)
@@ -31,7 +29,7 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
     if (status == MPI_SUCCESS && queue) {
         *queue = self->handle;
         self->unreported.is_fatal = mg_errors_are_fatal(comm);
-        mg_join_at_end(mg_registry_end_all);
+        mg_join_at_end(mg_queues_end);
     }
     return mg_raise_on(comm, __func__, status);
 }
@@ -50,7 +48,7 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
         return MPI_SUCCESS;
     }
 
-    const bool reported = self->failure_reported;
+    const bool reported = self->context.health.reported;
     status = mg_queue_wait(self);
     if (status == MPI_ERR_UNSUPPORTED_OPERATION)
         return mg_raise(self, __func__, status);
@@ -65,7 +63,7 @@ int MPIX_GpuQueue_set_stream(MPIX_GpuQueue queue, void *stream)
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
-        status = self->device->ops->set_stream(self->device, stream);
+        status = self->context.device->ops->set_stream(self->context.device, stream);
     return mg_raise(self, __func__, status);
 }
 
@@ -74,7 +72,7 @@ int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream)
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
-        status = self->device->ops->await_stream(self->device, stream);
+        status = self->context.device->ops->await_stream(self->context.device, stream);
     return mg_raise(self, __func__, status);
 }
 
@@ -116,7 +114,7 @@ int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason)
         char cause[MG_MESSAGE_BYTES];
         snprintf(cause, sizeof cause, "the program has aborted it%s%s", reason ? ": " : "",
                  reason ? reason : "");
-        mg_health_abandon(self, cause);
+        mg_health_abandon(&self->context, cause);
     }
     return mg_raise(self, __func__, status);
 }
@@ -140,7 +138,7 @@ int MPIX_GpuQueue_mark(MPIX_GpuQueue queue)
 
 static int is_capturing(mg_queue *queue, bool *yes)
 {
-    *yes = queue->device->ops->is_capturing(queue->device);
+    *yes = queue->context.device->ops->is_capturing(queue->context.device);
     return MPI_SUCCESS;
 }
 
@@ -159,11 +157,11 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS)
-        status = fn ? mg_queue_begin_call(self) : mg_check_pointer(NULL, "fn");
+        status = fn ? mg_begin_call(self) : mg_check_pointer(NULL, "fn");
     if (status == MPI_SUCCESS)
-        status = self->device->ops->call(self->device, fn, arg);
+        status = self->context.device->ops->call(self->context.device, fn, arg);
     if (status == MPI_SUCCESS)
-        status = mg_queue_end_call(self);
+        status = mg_end_call(self);
     return mg_raise(self, __func__, status);
 }
 
@@ -174,8 +172,8 @@ int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void
     if (status == MPI_SUCCESS && !fn)
         status = mg_check_pointer(NULL, "fn");
     if (status == MPI_SUCCESS)
-        status = self->device->ops->is_capturing(self->device)
-                     ? mg_captures_hold(&self->captures, fn, arg)
+        status = self->context.device->ops->is_capturing(self->context.device)
+                     ? mg_captures_hold(&self->context.mem.captures, fn, arg)
                      : MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                                "the queue's stream is not being captured");
     return mg_raise(self, __func__, status);
@@ -192,7 +190,7 @@ int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
         if (peers[i] != MPI_PROC_NULL)
             status = mg_check_rank(self, peers[i], "peer");
     if (status == MPI_SUCCESS)
-        status = mg_queue_begin_call(self);
+        status = mg_begin_call(self);
     if (status == MPI_SUCCESS)
         status = mg_queue_connect(self, count, peers);
     return mg_raise(self, __func__, status);
@@ -221,7 +219,7 @@ int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr)
                                     (long long)size)
                           : mg_check_pointer(baseptr, "baseptr");
     if (status == MPI_SUCCESS)
-        status = mg_allocation_create(self, (uint64_t)size, &address);
+        status = mg_allocation_create(&self->context.allocations, (uint64_t)size, &address);
     if (status == MPI_SUCCESS)
         memcpy(baseptr, &address, sizeof address);
     return mg_raise(self, __func__, status);
@@ -232,6 +230,6 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue)
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS && !mg_is_forked_child())
-        status = mg_allocation_destroy(self, base);
+        status = mg_queue_free_memory(self, base);
     return mg_raise(self, __func__, status);
 }

@@ -1,16 +1,13 @@
 /* The public calls on requests that exist: matching, starting, waiting and freeing. */
-#include "api/check.h"
-#include "core/p2p/enqueue.h"
-#include "core/p2p/match.h"
+#include "api/call.h"
 #include "core/p2p/request_check.h"
-#include "core/plan/device_request.h"
-#include "core/queue/completion.h"
+#include "core/persistent/match.h"
 
 static int check_usable(int count, const mg_request_array *array)
 {
-    MG_TRY(mg_queue_begin_call(array->queue));
-    return array->queue->peers.config.checks ? mg_request_check_buffers(count, array->at)
-                                             : MPI_SUCCESS;
+    MG_TRY(mg_begin_call(array->queue));
+    return array->queue->context.peers.config.checks ? mg_request_check_buffers(count, array->at)
+                                                     : MPI_SUCCESS;
 }
 
 static int match(const char *call, int count, const MPIX_GpuRequest handles[], bool waits)
@@ -20,11 +17,8 @@ static int match(const char *call, int count, const MPIX_GpuRequest handles[], b
     int status = mg_check_requests(count, handles, true, &array);
     if (status == MPI_SUCCESS && array.queue)
         status = check_usable(count, &array);
-    if (status == MPI_SUCCESS && array.queue) {
-        mg_match_begin(array.queue, count, array.at);
-        if (waits)
-            status = mg_match_wait(array.queue, count, array.at);
-    }
+    if (status == MPI_SUCCESS && array.queue)
+        status = mg_requests_match(&array.queue->p2p, count, array.at, waits);
     mg_request_array_end(&array);
     return mg_raise(array.queue, call, status);
 }
@@ -54,12 +48,12 @@ int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag)
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(flag, "flag");
     if (status == MPI_SUCCESS) {
-        status = mg_match_test(array.queue, array.at[0]->pair, &matched);
+        status = mg_match_test(&array.queue->matcher, array.at[0]->pair, &matched);
         *flag = matched;
         /* Or a loop around this call would never end. */
         if (status == MPI_SUCCESS && !matched) {
-            mg_keep_mpi_moving(array.queue);
-            status = mg_queue_report_failure(array.queue);
+            mg_keep_mpi_moving(&array.queue->context);
+            status = mg_health_report(&array.queue->context);
         }
     }
     return mg_raise(array.queue, __func__, status);
@@ -76,14 +70,15 @@ static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_reques
     MG_TRY(check_usable(count, array));
     for (int i = 0; actions & MG_START && i < count; i++)
         if (array->at[i])
-            MG_TRY(mg_match_check_startable(array->at[i]));
-    MG_TRY(mg_enqueue(array->queue, count, array->at, actions, statuses));
-    for (int i = 0; i < count; i++)
+            MG_TRY(mg_match_check_startable(&array->queue->matcher, array->at[i]->pair,
+                                            array->at[i]->active));
+    MG_TRY(mg_requests_enqueue(&array->queue->p2p, count, array->at, actions, statuses));
+    for (int i = 0; actions == MG_WAIT && i < count; i++)
         if (array->at[i] && !array->at[i]->persistent) {
             mg_request_free(array->at[i]);
             handles[i] = MPIX_GPU_REQUEST_NULL;
         }
-    return actions & MG_START ? mg_queue_end_call(array->queue) : MPI_SUCCESS;
+    return actions & MG_START ? mg_end_call(array->queue) : MPI_SUCCESS;
 }
 
 static int enqueue(const char *call, int count, MPIX_GpuRequest handles[], unsigned actions,
@@ -133,7 +128,7 @@ int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *d
     if (status == MPI_SUCCESS)
         status = mg_check_pointer(device_request, "device_request");
     if (status == MPI_SUCCESS)
-        status = mg_device_request_of_request(array.at[0], &address);
+        status = mg_request_get_device(array.at[0], &address);
     if (status == MPI_SUCCESS && device_request)
         *device_request = address;
     return mg_raise(array.queue, __func__, status);
@@ -159,8 +154,9 @@ int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
     if (status == MPI_SUCCESS && mg_is_forked_child()) {
         *request = MPIX_GPU_REQUEST_NULL;
     } else if (status == MPI_SUCCESS) {
-        const int lost =
-            array.queue->peers.config.checks ? mg_request_check_buffers(1, array.at) : MPI_SUCCESS;
+        const int lost = array.queue->context.peers.config.checks
+                             ? mg_request_check_buffers(1, array.at)
+                             : MPI_SUCCESS;
         status = mg_request_free(array.at[0]);
         status = status == MPI_SUCCESS ? lost : status;
         *request = MPIX_GPU_REQUEST_NULL;

@@ -3,19 +3,16 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/device.h \
     mpix_gpu/backend/heap.c \
     mpix_gpu/backend/heap.h \
-    mpix_gpu/backend/host/grid.c \
-    mpix_gpu/backend/host/grid.h \
     mpix_gpu/backend/host/host.c \
-    mpix_gpu/backend/host/worker.c \
-    mpix_gpu/backend/host/worker.h \
+    mpix_gpu/backend/host/threads.c \
+    mpix_gpu/backend/host/threads.h \
+    mpix_gpu/backend/open.c \
     mpix_gpu/backend/pool.c \
     mpix_gpu/backend/pool.h \
     mpix_gpu/backend/region.h \
     mpix_gpu/backend/segment.c \
     mpix_gpu/backend/trace.c \
-    mpix_gpu/backend/trace.h \
-    mpix_gpu/backend/wrap.c \
-    mpix_gpu/backend/wrap.h
+    mpix_gpu/backend/trace.h
 
 if WITH_GPU
 libmpix_gpu_la_SOURCES += \

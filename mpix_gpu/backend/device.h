@@ -1,9 +1,9 @@
 /* The interface of a back end: a stream that runs work in order, and the memory it can access. */
-#ifndef MG_BACKEND_DEVICE_H
-#define MG_BACKEND_DEVICE_H
+#pragma once
 
 #include "backend/region.h"
 #include "kernel/abi/geometry.h"
+#include "kernel/abi/kernels.h"
 #include "util/settings.h"
 
 /* Describes a device to the other ranks of the node. It is sent as plain bytes. */
@@ -130,5 +130,3 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device);
 int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device);
 /* Sets the launch limits of a CUDA or HIP device. */
 void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *settings);
-
-#endif

@@ -1,8 +1,7 @@
 /* Allocates the memory of MPIX_GpuAlloc_mem on host queues, which peers can map.
  * The blocks share one file, since a process has few descriptors. A fork copies them, so that the
  * child inherits them like other memory. Any thread may call these functions. */
-#ifndef MG_BACKEND_HEAP_H
-#define MG_BACKEND_HEAP_H
+#pragma once
 
 #include "backend/region.h"
 
@@ -10,5 +9,3 @@
 int mg_heap_allocate(uint64_t bytes, mg_region **block);
 /* The pages go back to the system at once, even if a peer still has them mapped. */
 void mg_heap_free(mg_region *block);
-
-#endif

@@ -1,7 +1,6 @@
 /* A slab allocator that cuts regions into pieces for one queue's requests. It is not
  * thread-safe. */
-#ifndef MG_BACKEND_POOL_H
-#define MG_BACKEND_POOL_H
+#pragma once
 
 #include <sys/queue.h>
 
@@ -48,5 +47,3 @@ void mg_pool_give(mg_pool *pool, mg_piece *piece);
 mg_remote mg_piece_remote(const mg_piece *piece);
 void *mg_piece_token(const mg_piece *piece);
 void mg_pool_destroy(mg_pool *pool);
-
-#endif

@@ -1,6 +1,5 @@
 /* Regions: memory that a stream can access, and that the other ranks of the node may map. */
-#ifndef MG_BACKEND_REGION_H
-#define MG_BACKEND_REGION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -58,5 +57,3 @@ uint64_t mg_segment_file_limit(void);
 /* These tell whether the address is mapped in this process, and whether it is readable. */
 bool mg_host_has_page(const void *address);
 bool mg_host_can_read(const void *address);
-
-#endif

@@ -1,14 +1,13 @@
 include mpix_gpu/core/datatype/Makefile.mk
 
 libmpix_gpu_la_SOURCES += \
-    mpix_gpu/core/coll/arguments.c \
+    mpix_gpu/core/coll/algorithms.h \
+    mpix_gpu/core/coll/call.c \
+    mpix_gpu/core/coll/call.h \
     mpix_gpu/core/coll/collective.c \
     mpix_gpu/core/coll/collective.h \
     mpix_gpu/core/coll/copy_engine.c \
     mpix_gpu/core/coll/internode.c \
-    mpix_gpu/core/coll/ipc_cache.c \
-    mpix_gpu/core/coll/ipc_cache.h \
-    mpix_gpu/core/coll/kinds.h \
     mpix_gpu/core/coll/pairwise.c \
     mpix_gpu/core/coll/pieces.c \
     mpix_gpu/core/coll/pieces.h \
@@ -18,21 +17,24 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/coll/team.c \
     mpix_gpu/core/coll/team.h \
     mpix_gpu/core/coll/user_op.c \
+    mpix_gpu/core/context/context.h \
+    mpix_gpu/core/context/health.c \
+    mpix_gpu/core/context/health.h \
+    mpix_gpu/core/context/host_wait.c \
+    mpix_gpu/core/context/host_wait.h \
+    mpix_gpu/core/context/order_check.c \
+    mpix_gpu/core/context/order_check.h \
+    mpix_gpu/core/context/stats.c \
+    mpix_gpu/core/context/stats.h \
+    mpix_gpu/core/context/unreported.c \
+    mpix_gpu/core/context/unreported.h \
     mpix_gpu/core/diag/call_counts.h \
     mpix_gpu/core/diag/diagnosis.c \
     mpix_gpu/core/diag/diagnosis.h \
     mpix_gpu/core/diag/driver_call.c \
     mpix_gpu/core/diag/driver_call.h \
-    mpix_gpu/core/diag/health.c \
-    mpix_gpu/core/diag/health.h \
-    mpix_gpu/core/diag/order_check.c \
-    mpix_gpu/core/diag/order_check.h \
     mpix_gpu/core/diag/stall_query.c \
     mpix_gpu/core/diag/stall_query.h \
-    mpix_gpu/core/diag/stats.c \
-    mpix_gpu/core/diag/stats.h \
-    mpix_gpu/core/diag/unreported.c \
-    mpix_gpu/core/diag/unreported.h \
     mpix_gpu/core/diag/wait_record.c \
     mpix_gpu/core/diag/wait_record.h \
     mpix_gpu/core/diag/watchdog_msg.h \
@@ -57,40 +59,43 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/mem/operand.h \
     mpix_gpu/core/mem/tables.c \
     mpix_gpu/core/mem/tables.h \
-    mpix_gpu/core/p2p/enqueue.c \
-    mpix_gpu/core/p2p/enqueue.h \
-    mpix_gpu/core/p2p/match.c \
-    mpix_gpu/core/p2p/match.h \
     mpix_gpu/core/p2p/request.c \
     mpix_gpu/core/p2p/request.h \
     mpix_gpu/core/p2p/request_check.c \
     mpix_gpu/core/p2p/request_check.h \
+    mpix_gpu/core/p2p/request_table.c \
+    mpix_gpu/core/p2p/request_table.h \
     mpix_gpu/core/p2p/statuses.c \
     mpix_gpu/core/p2p/statuses.h \
+    mpix_gpu/core/persistent/ipc_cache.c \
+    mpix_gpu/core/persistent/ipc_cache.h \
+    mpix_gpu/core/persistent/match.c \
+    mpix_gpu/core/persistent/match.h \
     mpix_gpu/core/persistent/matcher.c \
     mpix_gpu/core/persistent/matcher.h \
     mpix_gpu/core/persistent/pair.c \
     mpix_gpu/core/persistent/pair.h \
     mpix_gpu/core/persistent/service_msg.h \
+    mpix_gpu/core/plan/cache.c \
+    mpix_gpu/core/plan/cache.h \
     mpix_gpu/core/plan/copy_engine.c \
     mpix_gpu/core/plan/copy_engine.h \
     mpix_gpu/core/plan/device_request.c \
     mpix_gpu/core/plan/device_request.h \
     mpix_gpu/core/plan/launch.c \
     mpix_gpu/core/plan/launch.h \
-    mpix_gpu/core/plan/wait_flags.c \
-    mpix_gpu/core/plan/wait_flags.h \
+    mpix_gpu/core/plan/plan.c \
+    mpix_gpu/core/plan/plan.h \
     mpix_gpu/core/queue/completion.c \
     mpix_gpu/core/queue/completion.h \
     mpix_gpu/core/queue/queue.c \
     mpix_gpu/core/queue/queue.h \
     mpix_gpu/core/queue/registry.c \
     mpix_gpu/core/queue/registry.h \
-    mpix_gpu/core/queue/service.c \
-    mpix_gpu/core/queue/service.h \
     mpix_gpu/core/queue/stall_reply.c \
     mpix_gpu/core/queue/stall_reply.h \
     mpix_gpu/core/queue/teardown.c \
     mpix_gpu/core/queue/teardown.h \
     mpix_gpu/core/queue/watchdog.c \
-    mpix_gpu/core/queue/watchdog.h
+    mpix_gpu/core/queue/watchdog.h \
+    mpix_gpu/kernel/abi/coll_kinds.h

@@ -2,6 +2,7 @@ kernel_headers = \
     mpix_gpu/kernel/abi/abi.h \
     mpix_gpu/kernel/abi/channel.h \
     mpix_gpu/kernel/abi/coll.h \
+    mpix_gpu/kernel/abi/coll_kinds.h \
     mpix_gpu/kernel/abi/device_request.h \
     mpix_gpu/kernel/abi/device_state.h \
     mpix_gpu/kernel/abi/geometry.h \

@@ -5,8 +5,7 @@
  * then leave their slices to it. No block depends on another being resident. In a led launch the
  * leader is block 0. In any other it is the first block whose wait gets long, and most need none.
  */
-#ifndef MG_KERNEL_GRID_H
-#define MG_KERNEL_GRID_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -56,5 +55,3 @@ MG_FN void mg_grid_leave(mg_thread_group group, const mg_launch *launch, bool le
     for (uint32_t i = 0; i < MG_MAX_BLOCKS / 64; i++)
         mg_store_relaxed(&grid->left_blocks[i], 0);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The progress engine: what the leader and its helpers do in a long wait, for steps and for node
  * collectives alike. The leader advances all of the queue's direct calls meanwhile, because a peer
  * may need one of them before it can get to the call that this launch waits for. */
-#ifndef MG_KERNEL_PROGRESS_H
-#define MG_KERNEL_PROGRESS_H
+#pragma once
 
 #include "kernel/coll/node_coll.h"
 #include "kernel/grid.h"
@@ -241,5 +240,3 @@ MG_COLD void mg_team_wait_long(mg_thread_group group, const mg_launch *launch)
 {
     mg_wait_long(group, launch, MG_FOR_TEAM);
 }
-
-#endif

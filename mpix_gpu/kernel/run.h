@@ -1,6 +1,5 @@
 /* The entry point of each kernel in abi/kernels.h, as every block of a launch runs it. */
-#ifndef MG_KERNEL_RUN_H
-#define MG_KERNEL_RUN_H
+#pragma once
 
 #include "kernel/coll/reduce_local.h"
 #include "kernel/coll/tiny.h"
@@ -177,5 +176,3 @@ MG_FN void mg_run_ready_check(mg_thread_group group, const mg_launch *launch)
     for (uint32_t i = 0; i < launch->head.count; i++)
         mg_check_start(launch, &launch->steps[i]);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* MPIX_GPU_STATS. The stream keeps the figures, so those of graphs and wildcards are right too.
  * Only the leader runs this. */
-#ifndef MG_KERNEL_STATS_H
-#define MG_KERNEL_STATS_H
+#pragma once
 
 #include "kernel/p2p/status.h"
 
@@ -66,5 +65,3 @@ MG_FN void mg_traffic_count(mg_thread_group group, const mg_launch *launch)
             mg_traffic_publish(head, head->wildcard_traffic, MG_ANY);
     }
 }
-
-#endif

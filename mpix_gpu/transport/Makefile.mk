@@ -1,12 +1,17 @@
 libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/config.c \
     mpix_gpu/transport/config.h \
+    mpix_gpu/transport/counters.c \
+    mpix_gpu/transport/counters.h \
+    mpix_gpu/transport/ipc/arena.c \
+    mpix_gpu/transport/ipc/arena.h \
     mpix_gpu/transport/ipc/ipc.c \
-    mpix_gpu/transport/ipc/ipc.h \
     mpix_gpu/transport/ipc/mailbox.c \
     mpix_gpu/transport/ipc/mailbox.h \
     mpix_gpu/transport/ipc/mapping.c \
     mpix_gpu/transport/ipc/mapping.h \
+    mpix_gpu/transport/ipc/pair.c \
+    mpix_gpu/transport/ipc/pair.h \
     mpix_gpu/transport/node_map.c \
     mpix_gpu/transport/node_map.h \
     mpix_gpu/transport/peers.c \

@@ -1,3 +1,5 @@
+/* Works out the configuration from what each rank tells the others about its place and its
+ * settings. */
 #include "transport/config.h"
 
 #include <stdlib.h>
@@ -8,14 +10,17 @@
 #include "mpix_gpu.h"
 #include "util/map.h"
 
+/* With MPIX_GPU_WRAP the first two rounds fill both bounce buffers, and then 32-bit flags wrap. */
+#define ROUND_BEFORE_WRAP (UINT32_MAX - UINT64_C(2))
+
 enum {
     FEWEST_SHARED_BLOCKS = 16,
-    STAGING_BYTES = 16 << 20, /* for all of a rank's pipes */
+    STAGING_BYTES = 16 << 20, /* for all of a rank's rendezvous pipelines */
     SMALLEST_CHUNK = 4 << 10,
     LARGEST_CHUNK = 128 << 10,
 };
 
-/* Ranks are near if they run under one kernel, and see the same processes and the same network. */
+/* Ranks share a node if they run under one Linux kernel, and see the same processes and network. */
 typedef struct place {
     uint64_t machine, processes, network;
 } place;
@@ -66,30 +71,31 @@ static int check_transport(const rank_info *infos, int size)
 }
 
 /* Returns how many ranks have this one's device. */
-static uint32_t find_neighbours(const rank_info *infos, mg_config *config)
+static uint32_t find_local_ranks(const rank_info *infos, mg_config *config)
 {
     const rank_info *mine = &infos[config->rank];
+    config->local_index = config->local_ranks + config->size;
     const bool forced = mine->transport != MG_TRANSPORT_AUTO;
     uint32_t sharers = 0;
     config->machine = mine->place.machine;
     config->loopback = true;
     for (const rank_info *each = infos; each < infos + config->size; each++) {
-        const bool beside = each->place.machine == mine->place.machine;
-        config->loopback &= beside && each->place.network == mine->place.network;
-        config->machine_index += beside && each < mine;
-        config->machine_size += beside;
-        sharers += beside && !memcmp(each->uuid, mine->uuid, sizeof mine->uuid);
-        if (forced ? each == mine : !memcmp(&each->place, &mine->place, sizeof(place)))
+        const bool same_machine = each->place.machine == mine->place.machine;
+        config->loopback &= same_machine && each->place.network == mine->place.network;
+        config->machine_index += same_machine && each < mine;
+        config->machine_size += same_machine;
+        sharers += same_machine && !memcmp(each->uuid, mine->uuid, sizeof mine->uuid);
+        const bool local =
+            forced ? each == mine : !memcmp(&each->place, &mine->place, sizeof(place));
+        config->local_index[each - infos] = local ? config->local_count : -1;
+        if (local)
             config->local_ranks[config->local_count++] = (int)(each - infos);
     }
     config->has_network = forced || config->local_count < config->size;
-    int *fitted =
-        realloc(config->local_ranks, mg_max(1, (uint64_t)config->local_count) * sizeof *fitted);
-    config->local_ranks = fitted ? fitted : config->local_ranks;
     return sharers;
 }
 
-static void settle(const rank_info *infos, mg_config *config)
+static void combine_settings(const rank_info *infos, mg_config *config)
 {
     bool spin = false, stream = false;
     config->memory = MG_MEMORY_DEVICE;
@@ -106,13 +112,13 @@ static void settle(const rank_info *infos, mg_config *config)
             config->copy_engine_bytes =
                 mg_min(config->copy_engine_bytes, (uint64_t)each->copy_engine);
         config->checks |= each->check;
-        config->wraps |= each->wrap;
+        config->first_round |= each->wrap ? ROUND_BEFORE_WRAP : 0;
         spin |= each->wait == MG_WAIT_SPIN;
         stream |= each->wait == MG_WAIT_STREAM;
     }
-    /* Far peers cannot ring a bell. */
+    /* A peer on another node cannot set a wait flag. */
     config->wait_flags = !config->has_network && (stream || (config->takes_turns && !spin));
-    /* A check fails the queue when it finds a freed buffer, and an engine would still write that.
+    /* A check fails the queue when it finds a freed buffer, but a copy engine would still write it.
      */
     if (config->checks)
         config->copy_engine_bytes = UINT64_MAX;
@@ -130,14 +136,14 @@ static int negotiate(mg_bootstrap *bootstrap, const mg_device *device, const ran
 {
     MG_TRY(mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, infos));
     MG_TRY(check_transport(infos, config->size));
-    const uint32_t sharers = find_neighbours(infos, config);
+    const uint32_t sharers = find_local_ranks(infos, config);
     int slices = (int)choose_blocks(device, sharers);
     int side_by_side = sharers == 1 || !device->identity.takes_turns;
     MG_TRY(mg_bootstrap_min(bootstrap, &slices));
     MG_TRY(mg_bootstrap_min(bootstrap, &side_by_side));
     config->slices = (uint32_t)slices;
     config->takes_turns = !side_by_side;
-    settle(infos, config);
+    combine_settings(infos, config);
     config->node_map = mg_node_map_flat(config->size);
     return mg_bootstrap_agree(bootstrap,
                               mine->transport != MG_TRANSPORT_AUTO
@@ -159,7 +165,7 @@ int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_s
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     rank_info *infos = calloc((size_t)config->size, sizeof *infos);
-    config->local_ranks = calloc((size_t)config->size, sizeof *config->local_ranks);
+    config->local_ranks = calloc(2 * (size_t)config->size, sizeof *config->local_ranks);
     int status =
         mg_bootstrap_agree(bootstrap, infos && config->local_ranks ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
@@ -173,18 +179,4 @@ void mg_config_destroy(mg_config *config)
     free(config->local_ranks);
     mg_node_map_destroy(&config->node_map);
     *config = (mg_config){0};
-}
-
-static int compare_ranks(const void *left, const void *right)
-{
-    return *(const int *)left - *(const int *)right;
-}
-
-int mg_config_find_local(const mg_config *config, int rank)
-{
-    if (!config->has_network)
-        return rank;
-    const int *found = bsearch(&rank, config->local_ranks, (size_t)config->local_count, sizeof rank,
-                               compare_ranks);
-    return found ? (int)(found - config->local_ranks) : -1;
 }

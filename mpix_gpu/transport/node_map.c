@@ -1,3 +1,4 @@
+/* Sorts the ranks into nodes. */
 #include "transport/node_map.h"
 
 #include <stdlib.h>

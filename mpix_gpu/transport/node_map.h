@@ -1,8 +1,7 @@
 /* Which ranks share a node, for all of a queue's nodes. A rank's place is its position in the list
  * of all ranks by node, and within a node by rank. The nodes are in the order of their first ranks.
  */
-#ifndef MG_TRANSPORT_NODE_MAP_H
-#define MG_TRANSPORT_NODE_MAP_H
+#pragma once
 
 #include <stddef.h>
 
@@ -43,5 +42,3 @@ static inline int mg_node_map_leader(const mg_node_map *node_map, int node)
 {
     return mg_node_map_rank(node_map, mg_node_map_start(node_map, node));
 }
-
-#endif

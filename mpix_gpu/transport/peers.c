@@ -1,9 +1,17 @@
+/* Chooses a transport for each peer, and passes on what concerns all peers to both transports. */
 #include "transport/peers.h"
 
 #include <stdlib.h>
 
-#include "backend/wrap.h"
-#include "mpix_gpu.h"
+#include "transport/ipc/arena.h"
+#include "util/thread.h"
+
+#define FULL_MAILBOX_NS UINT64_C(500000)
+
+static mg_ipc *ipc_of(const mg_peers *peers)
+{
+    return (mg_ipc *)peers->node;
+}
 
 static int open_net(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
                     const mg_settings *settings)
@@ -26,33 +34,32 @@ int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
     MG_TRY(mg_config_agree(bootstrap, device, settings, &peers->config));
     if (peers->config.has_network)
         MG_TRY(open_net(peers, bootstrap, device, settings));
-    peers->node.mappings.most = (uint64_t)settings->max_mappings;
-    peers->node.mappings.most_deferred_bytes = (uint64_t)settings->max_lent << 20;
-    return mg_ipc_open(&peers->node, bootstrap, device, &peers->config);
+    return mg_ipc_open(bootstrap, device, settings, &peers->config, &peers->node);
 }
 
-uint32_t mg_peers_most_channels(const mg_peers *peers)
+static void wake(void *peers, enum mg_ctrl_line line)
 {
-    return (uint32_t)peers->node.size + (peers->net ? peers->net->channels : 0);
-}
-
-static void wake(void *mailbox, enum mg_ctrl_line line)
-{
-    mg_mailbox_wake(mailbox, line);
+    mg_peers_wake(peers, line);
 }
 
 int mg_peers_start(mg_peers *peers, mg_device_state *dev)
 {
-    const mg_ipc *node = &peers->node;
-    for (int peer = 0; peer < node->size; peer++) {
-        mg_channel channel = {0};
-        mg_ipc_channel(node, peer, &channel);
-        if (peers->config.wraps)
-            MG_TRY(mg_wrap_channel(node->device, &channel));
-        MG_TRY(mg_device_write(node->device, mg_channel_at(dev, (uint32_t)peer), &channel,
-                               offsetof(mg_channel, rndv_out)));
-    }
-    const mg_net_owner owner = {dev, wake, node->mailbox};
+    mg_ipc *node = ipc_of(peers);
+    const struct mg_local_peer *own = &node->peers[node->rank];
+    mg_transport **all =
+        (mg_transport **)calloc((size_t)peers->config.size + 1, sizeof(mg_transport *));
+    if (!all)
+        return MG_NO_MEMORY();
+    peers->by_rank = all - MG_ANY;
+    peers->by_rank[MG_ANY] = peers->net ? peers->net : peers->node;
+    for (int rank = 0; rank < peers->config.size; rank++)
+        peers->by_rank[rank] = peers->config.local_index[rank] < 0 ? peers->net : peers->node;
+    peers->failures = mg_ipc_failures(node, node->rank);
+    peers->wait_flags = (uint64_t *)own->wait_flags.host;
+    peers->device_bytes = own->arena.host ? 0 : own->arena.name.bytes;
+
+    const mg_transport_owner owner = {dev, &node->pool, wake, peers};
+    MG_TRY(peers->node->ops->start(peers->node, &owner));
     return peers->net ? peers->net->ops->start(peers->net, &owner) : MPI_SUCCESS;
 }
 
@@ -66,87 +73,131 @@ void mg_peers_close(mg_peers *peers)
 {
     if (peers->net)
         peers->net->ops->close(peers->net);
-    mg_ipc_close(&peers->node);
+    if (peers->node)
+        peers->node->ops->close(peers->node);
+    if (peers->by_rank)
+        free((void *)(peers->by_rank + MG_ANY));
     mg_config_destroy(&peers->config);
 }
 
-int mg_peers_route(mg_peers *peers, mg_step *step, bool direct)
+void mg_peers_make_room(const mg_peers *peers)
 {
-    const int local_rank =
-        step->peer == MG_ANY ? 0 : mg_config_find_local(&peers->config, step->peer);
-    step->internode = local_rank < 0;
-    if (step->internode || (step->peer == MG_ANY && direct && peers->net))
-        return peers->net->ops->admit(peers->net, step, direct);
-    step->channel = (uint16_t)local_rank;
+    mg_mappings_make_room(&ipc_of(peers)->mappings);
+}
+
+/* The network wakes a thread through the node's mailbox too, so it has one place to sleep. */
+static void *serve_line(void *argument)
+{
+    mg_ctrl_thread *self = argument;
+    mg_mailbox *mailbox = ipc_of(self->peers)->mailbox;
+    for (;;) {
+        const uint32_t wakeups = mg_mailbox_wakeups(mailbox, self->line);
+        if (self->stopping)
+            return NULL;
+        const uint64_t most_ns = self->serve(self->context);
+        mg_mailbox_sleep(mailbox, self->line, wakeups,
+                         mg_mailbox_flush(mailbox, self->line) ? most_ns : FULL_MAILBOX_NS);
+    }
+}
+
+int mg_ctrl_thread_start(mg_ctrl_thread *self, const char *name)
+{
+    MG_TRY(mg_thread_start(&self->thread, name, serve_line, self));
+    self->running = true;
     return MPI_SUCCESS;
+}
+
+void mg_ctrl_thread_stop(mg_ctrl_thread *self)
+{
+    if (!self->running)
+        return;
+    self->stopping = true;
+    mg_peers_wake(self->peers, self->line);
+    pthread_join(self->thread, NULL);
 }
 
 int mg_peers_send(mg_peers *peers, enum mg_ctrl_line line, int rank, const void *msg,
                   uint32_t bytes)
 {
-    const int local_rank = mg_config_find_local(&peers->config, rank);
-    return local_rank < 0 ? peers->net->ops->send(peers->net, line, rank, msg, bytes)
-                          : mg_mailbox_send(peers->node.mailbox, line, local_rank, msg, bytes);
+    return peers->by_rank[rank]->ops->send(peers->by_rank[rank], line, rank, msg, bytes);
 }
 
 bool mg_peers_receive(mg_peers *peers, enum mg_ctrl_line line, int *rank, void *msg, uint32_t bytes)
 {
-    for (int local_rank = 0; local_rank < peers->node.size; local_rank++)
-        if (mg_mailbox_receive(peers->node.mailbox, line, local_rank, msg, bytes)) {
-            *rank = peers->config.local_ranks[local_rank];
-            return true;
-        }
-    return peers->net && peers->net->ops->receive(peers->net, line, rank, msg, bytes);
+    return peers->node->ops->receive(peers->node, line, rank, msg, bytes) ||
+           (peers->net && peers->net->ops->receive(peers->net, line, rank, msg, bytes));
 }
 
 void mg_peers_announce(mg_peers *peers, enum mg_peer_state state)
 {
-    if (state == MG_LEAVING)
-        mg_mailbox_leave(peers->node.mailbox);
-    else
-        mg_mailbox_fail(peers->node.mailbox);
+    peers->node->ops->announce(peers->node, state);
     if (peers->net)
         peers->net->ops->announce(peers->net, state);
 }
 
 int mg_peers_find_lost(const mg_peers *peers, int rank)
 {
-    for (int local_rank = 0; local_rank < peers->node.size; local_rank++)
-        if ((rank == MG_ANY || rank == peers->config.local_ranks[local_rank]) &&
-            mg_mailbox_is_lost(peers->node.mailbox, local_rank))
-            return peers->config.local_ranks[local_rank];
-    return peers->net ? peers->net->ops->find_lost(peers->net, rank) : -1;
+    const int lost = peers->node->ops->find_lost(peers->node, rank);
+    return lost < 0 && peers->net ? peers->net->ops->find_lost(peers->net, rank) : lost;
 }
 
+/* Only the ranks on its node can see that a process has died, so they tell the others. */
 int mg_peers_check(mg_peers *peers)
 {
-    for (int local_rank = 0; local_rank < peers->node.size; local_rank++)
-        if (mg_mailbox_presence(peers->node.mailbox, local_rank) == MG_DEAD) {
-            mg_peers_announce(peers, MG_BROKEN);
-            return MG_FAIL(MPI_ERR_OTHER, "the process of rank %d has died",
-                           peers->config.local_ranks[local_rank]);
-        }
-    return peers->net ? peers->net->ops->check(peers->net) : MPI_SUCCESS;
+    const int status = peers->node->ops->check(peers->node);
+    if (status != MPI_SUCCESS)
+        mg_peers_announce(peers, MG_BROKEN);
+    return status == MPI_SUCCESS && peers->net ? peers->net->ops->check(peers->net) : status;
+}
+
+void mg_peers_wake(const mg_peers *peers, enum mg_ctrl_line line)
+{
+    mg_mailbox_wake(ipc_of(peers)->mailbox, line);
+}
+
+int mg_peers_fail_streams(const mg_peers *peers)
+{
+    const mg_ipc *node = ipc_of(peers);
+    static const uint64_t failed = 1;
+    mg_device *device = node->device;
+    bool settled;
+    for (int peer = 0; peer < node->size; peer++)
+        MG_TRY(device->ops->write(device, mg_ipc_failures(node, peer) + node->rank, &failed,
+                                  sizeof failed));
+    return device->ops->settle(device, true, &settled);
+}
+
+bool mg_peers_is_present(const mg_peers *peers, int rank)
+{
+    return mg_mailbox_presence(ipc_of(peers)->mailbox, peers->config.local_index[rank]) ==
+           MG_PRESENT;
+}
+
+void mg_peers_give_up(const mg_peers *peers)
+{
+    mg_mailbox_set(ipc_of(peers)->mailbox, MG_MAILBOX_GAVE_UP);
+}
+
+bool mg_peers_any_gave_up(const mg_peers *peers)
+{
+    bool any = false;
+    for (int peer = 0; peer < peers->config.local_count; peer++)
+        any |= mg_mailbox_has(ipc_of(peers)->mailbox, peer, MG_MAILBOX_GAVE_UP);
+    return any;
 }
 
 const char *mg_peers_path(const mg_peers *peers, int rank)
 {
-    if (mg_config_find_local(&peers->config, rank) < 0)
-        return peers->net->path;
-    return rank == peers->config.rank                 ? "self"
-           : peers->config.memory == MG_MEMORY_DEVICE ? "ipc"
-                                                      : "shm";
+    return rank == peers->config.rank ? "self" : peers->by_rank[rank]->path;
 }
 
 void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info)
 {
-    const bool internode = mg_config_find_local(&peers->config, rank) < 0;
-    const bool on_gpu = peers->node.device->identity.kind != MPIX_GPU_STREAM_HOST;
+    mg_transport *transport = peers->by_rank[rank];
     MPI_Info_set(info, "transport", mg_peers_path(peers, rank));
-    if (!internode)
-        MPI_Info_set(info, "cpu_free", on_gpu ? "true" : "false");
-    if (peers->net)
-        peers->net->ops->describe(peers->net, internode ? rank : MG_ANY, info);
+    transport->ops->describe(transport, rank, info);
+    if (peers->net && peers->net != transport)
+        peers->net->ops->describe(peers->net, MG_ANY, info);
     if (peers->config.checks) {
         MPI_Info_set(info, "cpu_free", "false");
         MPI_Info_set(info, "cpu_cause", "MPIX_GPU_CHECK runs host functions");

@@ -1,46 +1,69 @@
-/* All the ranks of a queue, and which transport reaches each. */
-#ifndef MG_TRANSPORT_PEERS_H
-#define MG_TRANSPORT_PEERS_H
+/* All the ranks of a queue, and the transport that reaches each. */
+#pragma once
 
-#include "transport/ipc/ipc.h"
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "transport/transport.h"
 
 typedef struct mg_peers {
     mg_config config;
-    mg_ipc node;
-    mg_net *net; /* null if all are near */
+    mg_transport *node;
+    mg_transport *net;      /* null if the queue is on one node */
+    mg_transport **by_rank; /* MG_ANY is an index too */
+    uint64_t *failures;     /* for the stream: mg_launch_head.failures */
+    uint64_t *wait_flags;   /* for the host: this rank's, or null */
+    uint64_t device_bytes;  /* that the node's transport has taken */
 } mg_peers;
 
 /* Collective. All ranks succeed or all fail, and mg_peers_close must follow either way. */
 int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
                   const mg_settings *settings);
-uint32_t mg_peers_most_channels(const mg_peers *peers);
-/* Writes the near channels into the engine, and lets the network add its own. */
 int mg_peers_start(mg_peers *peers, mg_device_state *dev);
 /* Ends the network's traffic, which must come before its pairs are closed. */
 void mg_peers_stop(mg_peers *peers);
 void mg_peers_close(mg_peers *peers);
+/* Before a match. It unmaps what peers have freed, if that has reached half of a limit. */
+void mg_peers_make_room(const mg_peers *peers);
 
-/* Gives a step the channel of its peer, unless that is a wildcard. */
-int mg_peers_route(mg_peers *peers, mg_step *step, bool direct);
+/* A thread that serves one line of control messages. It calls `serve` whenever one has come, and at
+ * the latest after the nanoseconds that `serve` has returned. */
+typedef struct mg_ctrl_thread {
+    mg_peers *peers;
+    enum mg_ctrl_line line;
+    uint64_t (*serve)(void *context);
+    void *context;
+    pthread_t thread;
+    bool running;
+    atomic_bool stopping;
+} mg_ctrl_thread;
 
-/* Letters to one peer arrive in order. One thread at a time on each line. */
+int mg_ctrl_thread_start(mg_ctrl_thread *self, const char *name);
+/* Does nothing unless it runs. */
+void mg_ctrl_thread_stop(mg_ctrl_thread *self);
+
+/* Any thread may call the rest. The next five work as the transports' operations do. */
 int mg_peers_send(mg_peers *peers, enum mg_ctrl_line line, int rank, const void *msg,
                   uint32_t bytes);
 bool mg_peers_receive(mg_peers *peers, enum mg_ctrl_line line, int *rank, void *msg,
                       uint32_t bytes);
-
-/* The rest is for any thread. */
 void mg_peers_announce(mg_peers *peers, enum mg_peer_state state);
-/* A rank that will set nothing more up: this one, or any if it is MG_ANY. Else -1. */
 int mg_peers_find_lost(const mg_peers *peers, int rank);
-/* It may have done its part just before it went, and that may still be on its way. */
-#define MG_LAST_MESSAGE_NS (2 * MG_NS_PER_SECOND)
-/* The error that the queue must fail with on account of a peer, if there is one. */
 int mg_peers_check(mg_peers *peers);
+/* A lost peer may have done its part just before it went, and that may be this long on its way. */
+#define MG_LAST_MESSAGE_NS (2 * MG_NS_PER_SECOND)
+
+/* Wakes this rank's thread of that line. */
+void mg_peers_wake(const mg_peers *peers, enum mg_ctrl_line line);
+/* Does for the host what mg_fail does for a kernel: it tells the streams on this node. */
+int mg_peers_fail_streams(const mg_peers *peers);
+/* Whether a rank of this node is alive and has not announced MG_LEAVING. */
+bool mg_peers_is_present(const mg_peers *peers, int rank);
+/* The first says that this rank has left one of MPI's collectives unfinished. The second asks that
+ * of the ranks on this node. */
+void mg_peers_give_up(const mg_peers *peers);
+bool mg_peers_any_gave_up(const mg_peers *peers);
 
 const char *mg_peers_path(const mg_peers *peers, int rank);
 /* Sets the keys about the path to a rank, and about the network. */
 void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info);
-
-#endif

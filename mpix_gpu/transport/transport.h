@@ -1,28 +1,60 @@
-/* The transport to far peers: those whose memory this rank cannot map. The stream works on memory
- * of its own (kernel/prims/net.h), and the network carries that over. */
-#ifndef MG_TRANSPORT_TRANSPORT_H
-#define MG_TRANSPORT_TRANSPORT_H
+/* The table of operations that a transport has. ipc/ reaches the ranks of this node, and ofi/ those
+ * of other nodes. A transport sets up the memory that a kernel's connections use
+ * (kernel/prims/conn.h), and carries control messages. No message of the program passes through
+ * these operations. */
+#pragma once
 
+#include "backend/pool.h"
 #include "transport/config.h"
 
-enum { MG_MAX_NET_PAIRS = 16384 }; /* each far pair has one */
+enum { MG_MAX_NET_PAIRS = 16384 };
 
-/* Where one side of a pair or a channel takes data and signals. Plain bytes. */
+/* Where one side of an inter-node pair or channel takes data and signals. */
 typedef struct mg_net_address {
     uint64_t data, data_key;
     uint64_t page, page_key;
-    uint64_t signal; /* a word of the board */
+    uint64_t signal; /* a word of the page */
 } mg_net_address;
 
-/* What the network needs of its queue. */
-typedef struct mg_net_owner {
+/* What one side of a persistent pair tells the other about itself. It is sent as plain bytes. */
+typedef struct mg_side {
+    uint64_t id;
+    uint64_t bytes;
+    uint64_t starts;      /* in a release */
+    uint64_t slice_bytes; /* a sender's choice, or 0 for the usual */
+    int32_t tag;
+    int32_t error;        /* that has failed its match */
+    bool ready;           /* it is a ready send */
+    mg_remote buffer;     /* in no memory if peers cannot map it */
+    char *buffer_address; /* null if it has a layout */
+
+    /* The transport sets these. */
+    uint16_t route;
+    bool at_limit;     /* its error is that the queue has MG_MAX_NET_PAIRS inter-node pairs */
+    int32_t wait_flag; /* or -1 */
+    mg_remote slices;  /* a receiver's bounce buffers follow them */
+    char *slices_address;
+    mg_net_address net;
+} mg_side;
+
+typedef struct mg_transport mg_transport;
+
+/* What a transport holds for one side of a pair starts with this. */
+typedef struct mg_pair_end {
+    mg_transport *transport;
+    mg_piece slices;
+    bool by_copy_engine; /* it is a receive, and a copy engine moves its data */
+} mg_pair_end;
+
+/* What a transport needs of its queue. */
+typedef struct mg_transport_owner {
     mg_device_state *dev;
+    mg_pool *slices;                                     /* zeroed memory for the state of pairs */
     void (*wake)(void *context, enum mg_ctrl_line line); /* there is something for `receive` */
     void *context;
-} mg_net_owner;
+} mg_transport_owner;
 
-/* Bits that are never cleared. Every rank hears of all but the first in the end, whether it knows
- * this one or not. */
+/* Bits that are never cleared. In the end every rank hears of all but the first. */
 enum mg_peer_state {
     MG_LEAVING = 1,   /* it is freeing the queue */
     MG_LINGERING = 2, /* and has long waited for the others */
@@ -30,63 +62,72 @@ enum mg_peer_state {
     MG_BROKEN = 8, /* some rank is dead or out of reach, or has gone without the others */
 };
 
-typedef struct mg_net mg_net;
-typedef struct mg_net_pair mg_net_pair;
+/* None of them waits for a peer. Any thread may call them, unless a comment says otherwise. Those
+ * marked optional are null where a transport has nothing to do. */
+typedef struct mg_transport_ops {
+    /* Writes the channels that it has from the start into the device state. */
+    int (*start)(mg_transport *self, const mg_transport_owner *owner);
+    /* Optional. Ends all traffic. Pairs can still be closed. */
+    void (*stop)(mg_transport *self);
+    void (*close)(mg_transport *self);
 
-/* Any thread, unless it says otherwise. None of them waits for a peer. */
-typedef struct mg_net_ops {
-    int (*start)(mg_net *net, const mg_net_owner *owner);
-    /* Ends all traffic. Pairs can still be closed. */
-    void (*stop)(mg_net *net);
-    void (*close)(mg_net *net);
+    /* Gives a step the channel of its peer, which direct calls can use at once. For a wildcard, it
+     * prepares for peers that it has not heard from. */
+    int (*route)(mg_transport *self, mg_step *step, bool direct);
+    /* Optional. The same ahead of use. Call it again until the peer has `answered`. */
+    int (*connect)(mg_transport *self, int rank, bool *answered);
+    /* Optional. The thread that uses the queue is about to launch the start of a direct call. */
+    void (*expect_direct)(mg_transport *self, const mg_step *step, bool captured);
 
-    /* Counts the step's peer among `max_peers`, and gives the step its channel. One for `direct`
-     * calls can be used at once. For a wildcard, it makes ready for peers that have not been heard
-     * from. */
-    int (*admit)(mg_net *net, mg_step *step, bool direct);
-    /* The same ahead of use. Call it again until the peer has `answered`. */
-    int (*connect)(mg_net *net, int rank, bool *answered);
-    /* For the thread that uses the queue, before it launches the start of a direct call. */
-    void (*plan_direct)(mg_net *net, const mg_step *step, bool captured);
+    /* One thread at a time opens, joins, releases and closes pairs. The step has its size and
+     * slices. `sender` is null at the sender; the receiver chooses the route. If `end` is set, it
+     * must be closed whatever the result. */
+    int (*open_pair)(mg_transport *self, mg_step *step, mg_side *mine, const mg_side *sender,
+                     mg_pair_end **end);
+    /* Completes the step. A sender that cannot map the receiver's buffer changes its route instead.
+     */
+    int (*join_pair)(mg_pair_end *end, mg_step *step, const mg_side *theirs);
+    /* Optional. As expect_direct, for a send's start or a receive's wait. */
+    void (*expect_pair)(mg_pair_end *end, bool captured);
+    /* Optional. After its last use. Call it again until it says that nothing more goes to the peer.
+     */
+    bool (*finish_pair)(mg_pair_end *end);
+    /* Optional. Lets go of the peer's buffer, which the peer may then free. */
+    void (*release_buffer)(mg_pair_end *end);
+    void (*close_pair)(mg_pair_end *end);
 
-    /* The step has its size and lanes, and gets its route and memory. The pair stays null if
-     * MG_MAX_NET_PAIRS are open already. */
-    int (*open_pair)(mg_net *net, mg_step *step, mg_net_address *name, mg_net_pair **pair);
-    void (*join_pair)(mg_net *net, mg_net_pair *pair, const mg_net_address *theirs);
-    /* As plan_direct, for a send's start or a receive's wait. */
-    void (*plan_pair)(mg_net *net, mg_net_pair *pair, bool captured);
-    /* After its last use. Call it again until it says that nothing more will reach the peer. */
-    bool (*finish_pair)(mg_net *net, mg_net_pair *pair);
-    void (*close_pair)(mg_net *net, mg_net_pair *pair);
+    /* Control messages to one peer arrive in order. One thread at a time receives on a line. On the
+     * service line, that also sets up the channels that peers ask for. */
+    int (*send)(mg_transport *self, enum mg_ctrl_line line, int rank, const void *msg,
+                uint32_t bytes);
+    bool (*receive)(mg_transport *self, enum mg_ctrl_line line, int *rank, void *msg,
+                    uint32_t bytes);
 
-    /* Letters to one peer arrive in order. One thread at a time receives on a line. On the
-     * service's that also sets up what the peers ask for. */
-    int (*send)(mg_net *net, enum mg_ctrl_line line, int rank, const void *msg, uint32_t bytes);
-    bool (*receive)(mg_net *net, enum mg_ctrl_line line, int *rank, void *msg, uint32_t bytes);
+    void (*announce)(mg_transport *self, enum mg_peer_state state);
+    /* Returns `rank`, or any for MG_ANY, if that peer will set nothing more up. Otherwise -1. */
+    int (*find_lost)(mg_transport *self, int rank);
+    /* Returns the error that the queue must fail with, if there is one. */
+    int (*check)(mg_transport *self);
+    /* Only for the network. The second is finish_pair for all traffic, and needs an idle stream. */
+    bool (*is_broken)(mg_transport *self);
+    bool (*finish)(mg_transport *self);
 
-    void (*announce)(mg_net *net, enum mg_peer_state state);
-    /* A far rank that will set nothing more up: this one, or any if it is MG_ANY. Else -1. */
-    int (*find_lost)(mg_net *net, int rank);
-    bool (*is_broken)(mg_net *net);
-    /* The error that the queue must fail with, if there is one. */
-    int (*check)(mg_net *net);
-    /* As finish_pair, for everything. The stream must be idle. */
-    bool (*finish)(mg_net *net);
+    /* Sets the keys about the transport and, unless `rank` is MG_ANY, about the path to that peer.
+     */
+    void (*describe)(mg_transport *self, int rank, MPI_Info info);
+} mg_transport_ops;
 
-    /* Sets the keys about the network, and for a far `rank` those about the path too. */
-    void (*describe)(mg_net *net, int rank, MPI_Info info);
-} mg_net_ops;
-
-struct mg_net {
-    const mg_net_ops *ops;
-    const mg_net_status *news; /* for the stream */
-    const char *path;          /* dwq or proxy */
-    uint32_t channels;         /* most for direct calls; they follow the near ones */
-    bool counted;              /* as in each of those */
+struct mg_transport {
+    const mg_transport_ops *ops;
+    const char *path;            /* its name in reports */
+    uint32_t channels;           /* the most for direct calls */
+    bool counted;                /* as in each of those */
+    const mg_net_status *status; /* the network's, for the stream */
 };
 
-/* Collective. All ranks succeed or all fail. If `net` is set, it must be closed either way. */
+/* Collective. All ranks succeed or all fail. If the transport is set, it must be closed either way.
+ */
+int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
+                mg_config *config, mg_transport **transport);
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
-                const mg_config *config, mg_net **net);
-
-#endif
+                const mg_config *config, mg_transport **transport);

@@ -1,7 +1,6 @@
 /* The MPI collectives that set-up uses.
  * They wait with mg_pause, since MPI's own spinning wastes time slices if ranks outnumber cores. */
-#ifndef MG_UTIL_BOOTSTRAP_H
-#define MG_UTIL_BOOTSTRAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -34,5 +33,3 @@ static inline int mg_bootstrap_agree(mg_bootstrap *bootstrap, int status)
     const int first = mg_bootstrap_first_error(bootstrap, status);
     return status != MPI_SUCCESS ? status : first;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Waits for the launcher to read our output, since Hydra drops unread output at an abort. */
-#ifndef MG_UTIL_DRAIN_H
-#define MG_UTIL_DRAIN_H
+#pragma once
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -17,5 +16,3 @@ static inline void mg_drain(int descriptor, int most_ms)
     for (int unread; most_ms > 0 && !ioctl(descriptor, FIONREAD, &unread) && unread; most_ms--)
         usleep(1000);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors: a function returns an MPI error class, and leaves the cause in a per-thread message. */
-#ifndef MG_UTIL_ERROR_H
-#define MG_UTIL_ERROR_H
+#pragma once
 
 #include <mpi.h>
 
@@ -20,5 +19,3 @@ const char *mg_message(void);
         if (mg_status != MPI_SUCCESS)                                                              \
             return mg_status;                                                                      \
     } while (0)
-
-#endif

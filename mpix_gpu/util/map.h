@@ -1,6 +1,5 @@
 /* A hash table from non-zero 64-bit keys to 64-bit values. A zeroed mg_map is an empty table. */
-#ifndef MG_UTIL_MAP_H
-#define MG_UTIL_MAP_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -35,5 +34,3 @@ static inline uint64_t mg_hash_text(const char *text)
         hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
     return hash;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Time, and how a host thread waits: it spins, then yields, then sleeps, so that more ranks than
  * cores still make progress. */
-#ifndef MG_UTIL_PAUSE_H
-#define MG_UTIL_PAUSE_H
+#pragma once
 
 #include <sched.h>
 #include <stdint.h>
@@ -54,5 +53,3 @@ static inline void mg_pause(uint32_t polls)
     const struct timespec nap = {0, grown < MG_PAUSE_LONGEST_NS ? grown : MG_PAUSE_LONGEST_NS};
     nanosleep(&nap, NULL);
 }
-
-#endif

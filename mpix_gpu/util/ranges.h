@@ -1,6 +1,5 @@
 /* A first-fit allocator of offsets, for memory in which the host cannot keep a free list. */
-#ifndef MG_UTIL_RANGES_H
-#define MG_UTIL_RANGES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,5 +17,3 @@ bool mg_ranges_take(mg_ranges *ranges, uint64_t bytes, uint64_t *offset);
 /* Returns false if the free list cannot grow. The range then stays allocated. */
 bool mg_ranges_give(mg_ranges *ranges, uint64_t offset, uint64_t bytes);
 void mg_ranges_destroy(mg_ranges *ranges);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads a queue's settings from the environment, and then from the info object that overrides
  * it. */
-#ifndef MG_UTIL_SETTINGS_H
-#define MG_UTIL_SETTINGS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -32,5 +31,3 @@ void mg_settings_check_spelling(MPI_Info info);
 
 /* Prints each variable with its value and meaning. */
 void mg_settings_print(FILE *to);
-
-#endif

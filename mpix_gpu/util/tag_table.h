@@ -1,7 +1,6 @@
 /* A table of items that wait for a match. It finds the oldest item with a given peer and tag in
  * constant time. A zeroed mg_tag_table is empty. */
-#ifndef MG_UTIL_TAG_TABLE_H
-#define MG_UTIL_TAG_TABLE_H
+#pragma once
 
 #include "util/map.h"
 
@@ -24,5 +23,3 @@ void mg_tag_table_remove(mg_tag_table *table, mg_tag_node *tag_node);
 mg_tag_node *mg_tag_table_first(const mg_tag_table *table, int peer, int tag);
 mg_tag_node *mg_tag_table_next(const mg_tag_node *tag_node);
 void mg_tag_table_destroy(mg_tag_table *table);
-
-#endif

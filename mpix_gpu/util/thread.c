@@ -2,8 +2,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "util/error.h"
 
@@ -17,14 +15,6 @@ static void mark_child(void)
 static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, mark_child);
-}
-
-pid_t mg_thread_id(void)
-{
-    static _Thread_local pid_t id;
-    if (!id)
-        id = (pid_t)syscall(SYS_gettid);
-    return id;
 }
 
 bool mg_is_forked_child(void)

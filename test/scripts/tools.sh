@@ -171,7 +171,33 @@ the_layer_check_finds_a_wrong_include() {
     echo '#include <cuda.h>' >"$scratch/layers/core/b.c"
     expect failure 'util/a.c:1: core/queue/queue.h is in a higher layer' \
         "$source_dir/maint/check-layers" "$scratch/layers"
-    grep 'core/b.c:1: cuda.h' "$scratch/output"
+        grep 'core/b.c:1: cuda.h' "$scratch/output"
+}
+
+the_layer_check_finds_a_cycle_and_a_wrong_order_within_core() {
+    mkdir -p "$scratch/cycle/core/mem"
+    printf 'int mg_one(void)\n{\n    return mg_other();\n}\n' >"$scratch/cycle/core/mem/one.c"
+    printf 'int mg_other(void)\n{\n    return 1;\n}\n' >"$scratch/cycle/core/mem/other.c"
+    "$source_dir/maint/check-layers" "$scratch/cycle"
+    sed -i 's/return 1/return mg_one()/' "$scratch/cycle/core/mem/other.c"
+    expect failure 'core/mem/other.c' "$source_dir/maint/check-layers" "$scratch/cycle"
+    echo '#include "core/plan/plan.h"' >"$scratch/cycle/core/mem/other.c"
+    expect failure 'core/plan/plan.h is in a higher layer' "$source_dir/maint/check-layers" "$scratch/cycle"
+}
+
+# Usage: protocol_version FOLDER
+protocol_version() {
+    "$source_dir/maint/make-device-header" "$1" | grep -E '^#define \w+_PROTOCOL_VERSION [0-9]+U$'
+}
+
+the_protocols_version_follows_its_code_but_not_its_comments() {
+    local copy=$scratch/protocol before
+    cp -r "$source_dir/mpix_gpu" "$copy" && chmod -R u+w "$copy"
+    before=$(protocol_version "$copy")
+    echo '/* A comment. */' >>"$copy/kernel/prims/ll.h"
+    [[ $(protocol_version "$copy") == "$before" ]]
+    sed -i 's/flag | data >> 32/flag | data >> 31/' "$copy/kernel/prims/ll.h"
+    [[ $(protocol_version "$copy") != "$before" ]]
 }
 
 a_failed_autogen_leaves_no_configure() {
@@ -190,4 +216,6 @@ run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mod
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
     roctx_sees_a_range_for_each_call nvtx_sees_a_range_for_each_call \
     an_amd_gpu_writes_its_cache_back_before_a_flag \
-    the_layer_check_finds_a_wrong_include a_failed_autogen_leaves_no_configure
+    the_layer_check_finds_a_wrong_include \
+    the_layer_check_finds_a_cycle_and_a_wrong_order_within_core \
+    the_protocols_version_follows_its_code_but_not_its_comments a_failed_autogen_leaves_no_configure

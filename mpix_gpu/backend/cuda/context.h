@@ -1,6 +1,5 @@
 /* The state and functions that the files of the CUDA back end share. */
-#ifndef MG_BACKEND_CUDA_CONTEXT_H
-#define MG_BACKEND_CUDA_CONTEXT_H
+#pragma once
 
 #include "backend/cuda/driver.h"
 #include "backend/gpu/release.h"
@@ -96,5 +95,3 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name);
 int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_region *region);
 /* The region's context must be current. */
 CUresult mg_cuda_unmap(const mg_region *region);
-
-#endif

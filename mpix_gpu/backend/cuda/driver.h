@@ -1,6 +1,5 @@
 /* Finds the CUDA driver's entry points at run time, so that the library loads without a driver. */
-#ifndef MG_BACKEND_CUDA_DRIVER_H
-#define MG_BACKEND_CUDA_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 
@@ -70,5 +69,3 @@ int mg_driver_load(void);
 
 /* Turns a result into an error class, with a message that says what was being done. */
 int mg_driver_check(CUresult result, const char *doing);
-
-#endif

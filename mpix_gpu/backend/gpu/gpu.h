@@ -1,6 +1,5 @@
 /* The state that the CUDA and HIP back ends have in common. */
-#ifndef MG_BACKEND_GPU_GPU_H
-#define MG_BACKEND_GPU_GPU_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -73,5 +72,3 @@ struct mg_gpu {
     atomic_bool abandoned;
     LIST_ENTRY(mg_gpu) link;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The protocol's kernels. */
-#ifndef MG_BACKEND_GPU_KERNELS_H
-#define MG_BACKEND_GPU_KERNELS_H
+#pragma once
 
 #include "kernel/abi/abi.h"
 
@@ -13,6 +12,4 @@ const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

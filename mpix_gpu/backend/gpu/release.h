@@ -3,8 +3,7 @@
  * other launches meanwhile. Behind a kernel that waits for a peer, that can be for ever. So they
  * are deferred until the host waits and finds the streams of all the process's queues idle. Some
  * programs never let that happen, so a queue reuses such regions before it makes new ones. */
-#ifndef MG_BACKEND_GPU_RELEASE_H
-#define MG_BACKEND_GPU_RELEASE_H
+#pragma once
 
 #include "backend/gpu/gpu.h"
 
@@ -22,5 +21,3 @@ void mg_gpu_unregister(mg_gpu *self);
 /* Put these around code that enqueues a wait or changes the stream. No release runs in between. */
 void mg_gpu_defer_collection(void);
 void mg_gpu_allow_collection(void);
-
-#endif

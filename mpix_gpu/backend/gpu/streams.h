@@ -1,7 +1,6 @@
 /* Keeps a queue's operations in the order of their calls, even when its stream changes.
  * The program may set another stream, and a per-thread default stream differs in each thread. */
-#ifndef MG_BACKEND_GPU_STREAMS_H
-#define MG_BACKEND_GPU_STREAMS_H
+#pragma once
 
 #include "backend/gpu/gpu.h"
 
@@ -29,5 +28,3 @@ bool mg_gpu_is_capturing(mg_device *device);
 
 /* Destroys the device's events. */
 void mg_gpu_streams_destroy(mg_gpu *self);
-
-#endif

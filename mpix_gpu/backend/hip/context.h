@@ -1,6 +1,5 @@
 /* The state and functions that the files of the HIP back end share. */
-#ifndef MG_BACKEND_HIP_CONTEXT_H
-#define MG_BACKEND_HIP_CONTEXT_H
+#pragma once
 
 #include <hip/hip_runtime_api.h>
 
@@ -44,5 +43,3 @@ int mg_hip_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 int mg_hip_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_hip_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_hip_settle(mg_device *device, bool wait, bool *settled);
-
-#endif

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "backend/device.h"
-#include "backend/host/grid.h"
-#include "backend/host/worker.h"
+#include "backend/host/threads.h"
 #include "mpix_gpu.h"
 #include "util/pause.h"
 
@@ -12,8 +11,7 @@ enum { MAX_GRID_THREADS = 256 };
 
 typedef struct host_device {
     mg_device base;
-    mg_worker *worker;
-    mg_host_grid *grid;
+    mg_host_threads *threads;
 } host_device;
 
 typedef struct host_call {
@@ -21,9 +19,9 @@ typedef struct host_call {
     void *argument;
 } host_call;
 
-static mg_worker *worker_of(mg_device *device)
+static mg_host_threads *worker_of(mg_device *device)
 {
-    return ((host_device *)device)->worker;
+    return ((host_device *)device)->threads;
 }
 
 static int push(mg_device *device, mg_job_function *run, const void *data, size_t bytes)
@@ -33,20 +31,15 @@ static int push(mg_device *device, mg_job_function *run, const void *data, size_
     return MPI_SUCCESS;
 }
 
-static void run_launch(void *grid, const void *launch)
-{
-    mg_host_grid_run(grid, launch);
-}
-
 static int host_launch(mg_device *device, const mg_launch *launch)
 {
-    return push(device, run_launch, launch,
+    return push(device, mg_host_run_launch, launch,
                 offsetof(mg_launch, steps) + launch->head.carried * sizeof(mg_step));
 }
 
-static void run_wait_flags(void *grid, const void *data)
+static void run_wait_flags(mg_host_threads *threads, const void *data)
 {
-    (void)grid;
+    (void)threads;
     for (uint64_t *const *wait_flag = data; *wait_flag; wait_flag++)
         for (uint32_t polls = 0; __atomic_load_n(*wait_flag, __ATOMIC_ACQUIRE) != MG_WAIT_FLAG_SET;
              polls++)
@@ -61,9 +54,9 @@ static int host_await_wait_flags(mg_device *device, uint32_t count, uint64_t *co
     return push(device, run_wait_flags, list, (count + 1) * sizeof *list);
 }
 
-static void run_call(void *grid, const void *data)
+static void run_call(mg_host_threads *threads, const void *data)
 {
-    (void)grid;
+    (void)threads;
     const host_call *call = data;
     call->function(call->argument);
 }
@@ -80,9 +73,9 @@ typedef struct host_copy_job {
     uint64_t bytes;
 } host_copy_job;
 
-static void run_copy(void *grid, const void *data)
+static void run_copy(mg_host_threads *threads, const void *data)
 {
-    (void)grid;
+    (void)threads;
     const host_copy_job *job = data;
     memcpy(job->to, job->from, job->bytes);
 }
@@ -100,13 +93,13 @@ static int host_open_beside(mg_device *device, mg_device **beside)
 }
 
 typedef struct host_position {
-    const mg_worker *worker;
+    const mg_host_threads *worker;
     uint64_t position;
 } host_position;
 
-static void run_follow(void *grid, const void *data)
+static void run_follow(mg_host_threads *threads, const void *data)
 {
-    (void)grid;
+    (void)threads;
     const host_position *ahead = data;
     for (uint32_t polls = 0; mg_worker_finished(ahead->worker) < ahead->position; polls++)
         mg_pause(polls);
@@ -173,10 +166,8 @@ static bool host_abandon(mg_device *device)
 static void host_close(mg_device *device)
 {
     host_device *self = (host_device *)device;
-    if (self->worker)
-        mg_worker_destroy(self->worker);
-    if (self->grid)
-        mg_host_grid_destroy(self->grid);
+    if (self->threads)
+        mg_host_threads_destroy(self->threads);
     free(self);
 }
 
@@ -310,9 +301,7 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
                              .warp = threads,
                              .copy_blocks = blocks,
                              .max_blocks = blocks};
-    int status = mg_host_grid_create(blocks, threads, &self->grid);
-    if (status == MPI_SUCCESS)
-        status = mg_worker_create(self->grid, &self->worker);
+    const int status = mg_host_threads_create(blocks, threads, &self->threads);
     if (status == MPI_SUCCESS)
         *device = &self->base;
     else

@@ -1,18 +1,17 @@
+/* Chooses a collective's algorithm. */
 #include "core/coll/collective.h"
 
-#include "core/p2p/enqueue.h"
+#include "core/coll/algorithms.h"
 
-typedef int way(mg_collective *call);
-
-/* No team's kernel has these. */
+/* No node collective can compute these. */
 static bool needs_host_arithmetic(const mg_collective *call)
 {
     return call->user_defined || call->how.number.bytes > sizeof(uint64_t);
 }
 
-static way *choose(const mg_collective *call)
+static mg_algorithm *choose(const mg_collective *call)
 {
-    const mg_config *config = &call->queue->peers.config;
+    const mg_config *config = &call->context->peers.config;
     const bool one_node = call->node_map.nodes == 1;
     if (call->pattern->reduces)
         return one_node && !needs_host_arithmetic(call) ? mg_collective_in_team
@@ -41,44 +40,39 @@ static way *choose(const mg_collective *call)
     }
 }
 
-/* Round a ring every call is compared with another, and so all with all. */
+/* Each rank compares its call with its two neighbours in a ring, and so all with all. */
 static int check_order(const mg_collective *call)
 {
     const mg_order_peer peers[] = {{(call->rank + 1) % call->size, true},
                                    {(call->rank + call->size - 1) % call->size, true}};
-    return mg_order_enqueue(call->queue, (mg_call_signature){.tag = mg_collective_tag(call)},
+    return mg_order_enqueue(call->colls->order, (mg_call_signature){.tag = mg_collective_tag(call)},
                             call->size > 1 ? 2 : 0, peers);
 }
 
-int mg_collective_workspace(mg_collective *call, uint64_t bytes, mg_span *span)
+int mg_collective_run(mg_colls *colls, mg_collective *call)
 {
-    mg_piece *piece = call->workspaces + (call->workspaces->slab != NULL);
-    MG_TRY(mg_pool_take(&call->queue->workspace, bytes, piece));
-    *span = (mg_span){.start = piece->address, .bytes = bytes};
-    return MPI_SUCCESS;
-}
-
-int mg_collective_run(mg_queue *queue, mg_collective *call)
-{
-    const mg_config *config = &queue->peers.config;
-    call->queue = queue;
+    mg_context *context = colls->p2p->context;
+    const mg_config *config = &context->peers.config;
+    call->colls = colls;
+    call->context = context;
     call->rank = config->rank;
     call->size = config->size;
     MG_TRY(mg_collective_check(call));
     call->node_map =
         needs_host_arithmetic(call) ? mg_node_map_flat(config->size) : config->node_map;
-    way *const chosen = choose(call);
+    mg_algorithm *const chosen = choose(call);
     if (chosen != mg_collective_in_team || config->checks)
         MG_TRY(mg_collective_locate(call));
     if (config->checks)
-        MG_TRY(mg_enqueue_result(queue, check_order(call)));
+        MG_TRY(mg_health_check_launches(context, check_order(call)));
     if (!call->piece && !call->pattern->varies && call->kind != MG_CALL_BARRIER)
         return MPI_SUCCESS;
 
-    const uint64_t launches = queue->counts.launches;
+    const uint64_t launches = context->counts.launches;
     const int status = chosen(call);
     for (int i = 0; i < MG_MOST_WORKSPACES; i++)
-        mg_pool_give(&queue->workspace, &call->workspaces[i]);
-    return launches == queue->counts.launches && !config->checks ? status
-                                                                 : mg_enqueue_result(queue, status);
+        mg_pool_give(&colls->workspace, &call->workspaces[i]);
+    return launches == context->counts.launches && !config->checks
+               ? status
+               : mg_health_check_launches(context, status);
 }

@@ -1,38 +1,41 @@
 /* An allgather or an alltoall of one node, by copy engines. A rank cannot know where the others'
  * buffers are without waiting for their hosts. So the data goes through the two halves of the
  * team's outboxes in turn, with a barrier for each round. */
+#include "core/coll/algorithms.h"
 #include "core/coll/round.h"
 #include "core/coll/team.h"
 #include "core/datatype/locate.h"
 #include "mpix_gpu.h"
+#include "transport/ipc/arena.h"
 
 static int team_barrier(const mg_collective *call)
 {
     return mg_team_enqueue(call, &(mg_team_args){.sender = MG_ANY, .receiver = MG_ANY});
 }
 
-/* An engine takes a plain run in the device's memory: a copy within the host's would block the
- * calling thread. A workspace stands in for any other. */
-static int find_run(mg_collective *call, const mg_span *span, mg_span *run, bool *stands_in)
+/* A copy engine needs contiguous device memory: a copy within host memory would block the calling
+ * thread. Any other span goes through a workspace. */
+static int find_run(mg_collective *call, const mg_span *span, mg_span *run, bool *is_staged)
 {
     enum mg_reach reach;
     *run = (mg_span){.bytes = span->bytes};
-    MG_TRY(mg_span_locate(call->queue->device, span, &reach, &run->start));
-    *stands_in = span->layout_table || (reach < MG_REACH_STREAM &&
-                                        call->queue->device->identity.kind != MPIX_GPU_STREAM_HOST);
-    return *stands_in ? mg_collective_workspace(call, span->bytes, run) : MPI_SUCCESS;
+    MG_TRY(mg_span_locate(call->context->device, span, &reach, &run->start));
+    *is_staged =
+        span->layout_table ||
+        (reach < MG_REACH_STREAM && call->context->device->identity.kind != MPIX_GPU_STREAM_HOST);
+    return *is_staged ? mg_collective_workspace(call, span->bytes, run) : MPI_SUCCESS;
 }
 
 static int run_round(const mg_collective *call, const char *in, char *out, uint64_t half,
                      uint64_t bytes)
 {
-    const mg_ipc *node = &call->queue->peers.node;
-    mg_device *device = call->queue->device;
-    const uint64_t outbox = call->queue->team.outboxes_at + half, rank = (uint64_t)call->rank;
+    const mg_ipc *node = (const mg_ipc *)call->context->peers.node;
+    mg_device *device = call->context->device;
+    const uint64_t outbox = call->colls->team.outboxes_at + half, rank = (uint64_t)call->rank;
     const bool spreads = call->pattern->spreads;
     for (uint64_t to = 0; to < (spreads ? (uint64_t)call->size : 1); to++)
         if (!spreads || to != rank)
-            MG_TRY(device->ops->copy(device, call->queue->team.own_area + outbox + to * bytes,
+            MG_TRY(device->ops->copy(device, call->colls->team.own_area + outbox + to * bytes,
                                      in + to * call->piece, bytes));
     MG_TRY(team_barrier(call));
     for (int turn = 1; turn < call->size; turn++) {
@@ -46,13 +49,13 @@ static int run_round(const mg_collective *call, const char *in, char *out, uint6
 
 static int run_rounds(const mg_collective *call, const char *in, char *out)
 {
-    mg_device *device = call->queue->device;
+    mg_device *device = call->context->device;
     const uint64_t half =
-        (uint64_t)call->queue->peers.config.slices * call->queue->team.outbox_bytes;
+        (uint64_t)call->context->peers.config.slices * call->colls->team.outbox_bytes;
     const uint64_t most = half / (call->pattern->spreads ? (uint64_t)call->size : 1) / 16 * 16;
     const uint64_t own = (uint64_t)call->rank * call->piece;
     const char *own_in = in + (call->pattern->spreads ? own : 0);
-    /* The lanes of the collectives before and after this one have the same outboxes. */
+    /* The slices of the collectives before and after this one have the same outboxes. */
     MG_TRY(team_barrier(call));
     if (own_in != out + own)
         MG_TRY(device->ops->copy(device, out + own, own_in, call->piece));

@@ -1,5 +1,6 @@
 /* Collectives that only move data, across nodes. Each node's first rank leads it, and only leaders
  * use the network: in a number of stages that is the logarithm of the number of nodes. */
+#include "core/coll/algorithms.h"
 #include "core/coll/round.h"
 #include "core/coll/team.h"
 
@@ -8,7 +9,7 @@ static int own_node(const mg_collective *call)
     return mg_node_map_node(&call->node_map, call->rank);
 }
 
-/* Of the node so many after this one, round a ring. */
+/* The leader of the node that comes so many after this one, in a ring. */
 static int leader_at(const mg_collective *call, int distance)
 {
     const int nodes = call->node_map.nodes;
@@ -22,7 +23,7 @@ static bool leads(const mg_collective *call)
 
 static bool shares_node(const mg_collective *call)
 {
-    return call->queue->peers.node.size > 1;
+    return call->context->peers.config.local_count > 1;
 }
 
 static int team_barrier(const mg_collective *call)
@@ -34,7 +35,7 @@ static int team_barrier(const mg_collective *call)
 
 static int share_with_team(const mg_collective *call, int owner, mg_span data)
 {
-    mg_team_args args = {.sender = mg_config_find_local(&call->queue->peers.config, owner),
+    mg_team_args args = {.sender = call->context->peers.config.local_index[owner],
                          .receiver = MG_ANY,
                          .keeps_own = true,
                          .piece = data.bytes};
@@ -97,9 +98,9 @@ static int count_ranks(const mg_collective *call, int node, int nodes)
            mg_node_map_start(node_map, node);
 }
 
-/* `packed` has every rank's piece in the tiers' order, from this node's on. It goes between the
+/* `packed` has every rank's piece in the node map's order, from this node's on. It goes between the
  * leader and the pieces of `owner`, in one message for each run of pieces that lie end to end. */
-static void add_runs(mg_round *round, const mg_pieces *pieces, int owner, int keeper,
+static void add_runs(mg_round *round, const mg_pieces *pieces, int owner, int leader,
                      mg_span packed, enum mg_role owners_role)
 {
     const mg_collective *call = round->call;
@@ -119,11 +120,11 @@ static void add_runs(mg_round *round, const mg_pieces *pieces, int owner, int ke
             last = rank;
         }
         const bool receives = owners_role == MG_RECV;
-        if (call->rank == keeper && receives)
+        if (call->rank == leader && receives)
             mg_round_add(round, MG_SEND, owner, mg_span_part(packed, offset, bytes));
         if (call->rank == owner)
-            mg_round_add_pieces(round, owners_role, keeper, pieces, first, elements);
-        if (call->rank == keeper && !receives)
+            mg_round_add_pieces(round, owners_role, leader, pieces, first, elements);
+        if (call->rank == leader && !receives)
             mg_round_add(round, MG_RECV, owner, mg_span_part(packed, offset, bytes));
         offset += bytes;
     }
@@ -133,7 +134,7 @@ static void add_runs(mg_round *round, const mg_pieces *pieces, int owner, int ke
 static void add_members(mg_round *round, mg_span own, mg_span packed, enum mg_role role)
 {
     const mg_collective *call = round->call;
-    const mg_config *config = &call->queue->peers.config;
+    const mg_config *config = &call->context->peers.config;
     uint64_t offset = 0;
     mg_round_add(round, role, leader_at(call, 0), own);
     for (int i = 0; leads(call) && i < config->local_count; i++) {

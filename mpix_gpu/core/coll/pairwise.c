@@ -1,4 +1,5 @@
-/* Collectives in which every rank deals with every other, directly or through others. */
+/* Collectives in which every rank exchanges data with every other, directly or through others. */
+#include "core/coll/algorithms.h"
 #include "core/coll/round.h"
 
 /* In place, a piece may come in before the one that lies there has left. */
@@ -60,7 +61,7 @@ static int stride(char *start, uint64_t bytes, int64_t count, int64_t apart, mg_
     return status;
 }
 
-/* Passes on the pieces whose place has that bit, and takes the like in their stead. */
+/* Passes on the pieces whose place has that bit, and receives others into those places. */
 static int pass_on(const mg_collective *call, mg_span all, mg_span inbox, int bit)
 {
     const uint64_t run = (uint64_t)bit * call->piece;

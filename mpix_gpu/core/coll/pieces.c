@@ -1,3 +1,4 @@
+/* Finds the pieces of a collective's buffer, from counts and displacements of either width. */
 #include "core/coll/pieces.h"
 
 #include "core/datatype/decode.h"

@@ -1,6 +1,5 @@
 /* A collective's buffer: one piece, or one for each rank. */
-#ifndef MG_CORE_COLL_PIECES_H
-#define MG_CORE_COLL_PIECES_H
+#pragma once
 
 #include "core/datatype/datatype.h"
 
@@ -32,5 +31,3 @@ static inline int mg_pieces_one(const mg_pieces *pieces, int index, mg_span *spa
 {
     return mg_pieces_span(pieces, index, mg_pieces_count(pieces, index), span);
 }
-
-#endif

@@ -1,12 +1,14 @@
 /* Reductions across nodes. Each node reduces to its leader, the leaders reduce among themselves so
  * that each has the result, and they hand it on. Lower nodes always stand on the left, and so the
  * bits depend on nothing but the placement and the count. */
+#include "core/coll/algorithms.h"
 #include "core/coll/round.h"
 #include "core/coll/team.h"
 #include "core/plan/launch.h"
 
-/* From here on the bytes cost more than the stages, so twice the stages move less of them. */
+/* From this size on, recursive halving wins: it takes twice the stages, but moves fewer bytes. */
 enum { HALVING_BYTES = 64 << 10 };
+enum { UNIT_BYTES = 16 };
 
 /* The leaders that take part in the stages, whose number is a power of two. The first `paired` of
  * them each stand for two nodes. */
@@ -26,18 +28,21 @@ static int leader_in_place(const leader_group *self, int place)
                               place < self->paired ? 2 * place : place + self->paired);
 }
 
-static int fold_in(const leader_group *self, part where, bool is_lower)
+static int reduce_inbox(const leader_group *self, part where, bool is_lower)
 {
     char *own = self->sum.start + where.offset, *theirs = self->inbox.start + where.offset;
     const mg_combination job = {own, is_lower ? own : theirs, is_lower ? theirs : own, where.bytes,
                                 self->call->how};
     if (!where.bytes)
         return MPI_SUCCESS;
-    return self->call->user_defined ? mg_collective_apply(self->call, &job)
-                                    : mg_launch_combination(self->call->queue, &job);
+    if (self->call->user_defined)
+        return mg_collective_apply(self->call, &job);
+    const mg_launch_head head = mg_launch_for_items(self->call->context, MG_KERNEL_REDUCE_LOCAL,
+                                                    (where.bytes + UNIT_BYTES - 1) / UNIT_BYTES);
+    return mg_launch_with(self->call->context, &head, &job, sizeof job);
 }
 
-static int trade(const leader_group *self, int bit, part sent, mg_span to, part received)
+static int exchange(const leader_group *self, int bit, part sent, mg_span to, part received)
 {
     const int partner = leader_in_place(self, self->place ^ bit);
     mg_round round = {.call = self->call};
@@ -50,8 +55,8 @@ static int reduce_by_doubling(const leader_group *self)
 {
     const part all = {0, self->sum.bytes};
     for (int bit = 1; bit < self->count; bit *= 2) {
-        MG_TRY(trade(self, bit, all, self->inbox, all));
-        MG_TRY(fold_in(self, all, !(self->place & bit)));
+        MG_TRY(exchange(self, bit, all, self->inbox, all));
+        MG_TRY(reduce_inbox(self, all, !(self->place & bit)));
     }
     return MPI_SUCCESS;
 }
@@ -59,8 +64,9 @@ static int reduce_by_doubling(const leader_group *self)
 /* Each element is reduced by one leader alone, and then the results are gathered. */
 static int reduce_by_halving(const leader_group *self)
 {
-    enum { MOST_STAGES = 31, ALIGN = 16 };
-    const uint64_t element = self->call->element_bytes, unit = ALIGN % element ? element : ALIGN;
+    enum { MOST_STAGES = 31 };
+    const uint64_t element = self->call->element_bytes,
+                   unit = UNIT_BYTES % element ? element : UNIT_BYTES;
     part kept[MOST_STAGES + 1] = {{0, self->sum.bytes}}, given[MOST_STAGES];
     int stage = 0;
     for (; 1 << stage < self->count; stage++) {
@@ -70,17 +76,17 @@ static int reduce_by_halving(const leader_group *self)
         const bool is_lower = !(self->place >> stage & 1);
         kept[stage + 1] = is_lower ? lower : upper;
         given[stage] = is_lower ? upper : lower;
-        MG_TRY(trade(self, 1 << stage, given[stage], self->inbox, kept[stage + 1]));
-        MG_TRY(fold_in(self, kept[stage + 1], is_lower));
+        MG_TRY(exchange(self, 1 << stage, given[stage], self->inbox, kept[stage + 1]));
+        MG_TRY(reduce_inbox(self, kept[stage + 1], is_lower));
     }
     while (stage--)
-        MG_TRY(trade(self, 1 << stage, kept[stage + 1], self->sum, given[stage]));
+        MG_TRY(exchange(self, 1 << stage, kept[stage + 1], self->sum, given[stage]));
     return MPI_SUCCESS;
 }
 
 static int reduce_among_leaders(mg_collective *call, mg_span sum)
 {
-    const mg_config *config = &call->queue->peers.config;
+    const mg_config *config = &call->context->peers.config;
     const int node = mg_node_map_node(&call->node_map, call->rank);
     leader_group self = {.call = call, .sum = sum, .count = 1};
     while (self.count <= call->node_map.nodes / 2)
@@ -95,7 +101,7 @@ static int reduce_among_leaders(mg_collective *call, mg_span sum)
     MG_TRY(mg_collective_workspace(call, sum.bytes, &self.inbox));
     if (twin >= 0) {
         MG_TRY(mg_round_of_one(call, MG_RECV, twin, self.inbox));
-        MG_TRY(fold_in(&self, (part){0, sum.bytes}, true));
+        MG_TRY(reduce_inbox(&self, (part){0, sum.bytes}, true));
     }
     MG_TRY(sum.bytes >= HALVING_BYTES || (config->has_gpu && config->has_host)
                ? reduce_by_halving(&self)
@@ -103,7 +109,7 @@ static int reduce_among_leaders(mg_collective *call, mg_span sum)
     return twin >= 0 ? mg_round_of_one(call, MG_SEND, twin, sum) : MPI_SUCCESS;
 }
 
-static int hand_on(const mg_collective *call, int node, mg_span sum, mg_span out)
+static int distribute(const mg_collective *call, int node, mg_span sum, mg_span out)
 {
     const mg_node_map *node_map = &call->node_map;
     const int first = mg_node_map_start(node_map, node),
@@ -145,5 +151,5 @@ int mg_collective_reduce(mg_collective *call)
     }
     if (leads)
         MG_TRY(reduce_among_leaders(call, sum));
-    return hand_on(call, node, sum, out);
+    return distribute(call, node, sum, out);
 }

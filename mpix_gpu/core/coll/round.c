@@ -1,8 +1,9 @@
+/* Runs a round as one plan of direct requests. */
 #include "core/coll/round.h"
 
 #include <stdlib.h>
 
-#include "core/p2p/enqueue.h"
+#include "core/p2p/request_table.h"
 
 static void append(mg_round *round, mg_message_spec spec)
 {
@@ -28,20 +29,21 @@ static bool lets_senders_run_ahead(const mg_collective *call)
            (call->pattern->varies || call->pattern->from_root || call->pattern->to_root);
 }
 
-/* A sender that ran ahead for many calls would fill its receiver's store of unmatched messages,
- * which is the program's. So it also waits for word that the receiver has got this far. */
+/* A sender that ran ahead for many calls would fill its receiver's store of unexpected messages,
+ * which the program needs too. So it also waits for an empty message that says the receiver has got
+ * this far. */
 void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
 {
     const mg_collective *call = round->call;
-    const int tag = mg_collective_tag(call), word_tag = tag - (1 << MG_SIGNATURE_BITS);
+    const int tag = mg_collective_tag(call), pace_tag = tag - (1 << MG_SIGNATURE_BITS);
     const bool paced = lets_senders_run_ahead(call) && peer != call->rank;
     if (!span.bytes && call->kind != MG_CALL_BARRIER)
         return;
     if (paced && role == MG_RECV)
-        append(round, (mg_message_spec){.role = MG_SEND, .peer = peer, .tag = word_tag});
+        append(round, (mg_message_spec){.role = MG_SEND, .peer = peer, .tag = pace_tag});
     append(round, (mg_message_spec){span, role, peer, tag});
     if (paced && role == MG_SEND)
-        append(round, (mg_message_spec){.role = MG_RECV, .peer = peer, .tag = word_tag});
+        append(round, (mg_message_spec){.role = MG_RECV, .peer = peer, .tag = pace_tag});
 }
 
 void mg_round_add_pieces(mg_round *round, enum mg_role role, int peer, const mg_pieces *pieces,
@@ -59,14 +61,14 @@ void mg_round_copy(mg_round *round, mg_span to, mg_span from)
     mg_round_add(round, MG_RECV, round->call->rank, to);
 }
 
-static int run_as_requests(mg_queue *queue, int count, const mg_message_spec specs[])
+static int run_as_requests(mg_p2p *p2p, int count, const mg_message_spec specs[])
 {
     mg_request **requests = (mg_request **)calloc((size_t)count, sizeof(mg_request *));
     int status = requests ? MPI_SUCCESS : MG_NO_MEMORY();
     for (int i = 0; status == MPI_SUCCESS && i < count; i++)
-        status = mg_request_create(queue, &specs[i], false, &requests[i]);
+        status = mg_request_create(p2p, &specs[i], false, &requests[i]);
     if (status == MPI_SUCCESS)
-        status = mg_enqueue(queue, count, requests, MG_START | MG_WAIT, NULL);
+        status = mg_requests_enqueue(p2p, count, requests, MG_START | MG_WAIT, NULL);
     for (int i = 0; requests && i < count && requests[i]; i++) {
         requests[i]->active = false;
         mg_request_free(requests[i]);
@@ -77,14 +79,14 @@ static int run_as_requests(mg_queue *queue, int count, const mg_message_spec spe
 
 int mg_round_run(mg_round *round)
 {
-    mg_queue *queue = round->call->queue;
+    mg_p2p *p2p = round->call->colls->p2p;
     const mg_message_spec *specs = round->specs;
     const int count = round->count;
     int status = round->status;
     if (status == MPI_SUCCESS && count)
         status = count == 1 || (count == 2 && specs[0].role == MG_SEND && specs[1].role == MG_RECV)
-                     ? mg_enqueue_blocking(queue, count, specs, NULL)
-                     : run_as_requests(queue, count, specs);
+                     ? mg_enqueue_blocking(p2p, count, specs, NULL)
+                     : run_as_requests(p2p, count, specs);
     free(round->specs);
     *round = (mg_round){.call = round->call};
     return status;

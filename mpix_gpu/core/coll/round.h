@@ -1,9 +1,8 @@
-/* The direct messages of one stage of a collective, which start together and are waited for
- * together. An error is kept until they are run, so a stage reads as a plain list. */
-#ifndef MG_CORE_COLL_ROUND_H
-#define MG_CORE_COLL_ROUND_H
+/* A round: the direct messages of one stage of a collective, which start together and are waited
+ * for together. An error is kept until they are run, so a stage reads as a plain list. */
+#pragma once
 
-#include "core/coll/collective.h"
+#include "core/coll/call.h"
 
 /* All zero but for the call, at first and after each run. */
 typedef struct mg_round {
@@ -17,7 +16,7 @@ void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span);
 /* So many elements, from a piece's start on. */
 void mg_round_add_pieces(mg_round *round, enum mg_role role, int peer, const mg_pieces *pieces,
                          int index, MPI_Count elements);
-/* Within this rank, between any shapes and kinds of memory. */
+/* Within this rank, between any layouts and kinds of memory. */
 void mg_round_copy(mg_round *round, mg_span to, mg_span from);
 int mg_round_run(mg_round *round);
 
@@ -35,5 +34,3 @@ static inline int mg_round_of_one(const mg_collective *call, enum mg_role role, 
     mg_round_add(&round, role, peer, span);
     return mg_round_run(&round);
 }
-
-#endif

@@ -1,10 +1,12 @@
+/* Chooses the kernel of a node collective, and fills in its argument. */
 #include "core/coll/team.h"
 
 #include <stdlib.h>
 
-#include "backend/wrap.h"
-#include "core/mem/operand.h"
+#include "core/coll/algorithms.h"
 #include "core/plan/launch.h"
+#include "transport/counters.h"
+#include "transport/ipc/arena.h"
 
 enum {
     LEAST_DIRECT_READ_BYTES = 1 << 20,
@@ -12,41 +14,36 @@ enum {
     UNIT_BYTES = 16,
 };
 
-static int store_areas(mg_queue *queue, char **areas)
+int mg_team_init(mg_team *team, mg_context *context)
 {
-    const mg_ipc *node = &queue->peers.node;
-    const uint64_t bytes = (uint64_t)node->size * sizeof *areas;
+    const mg_ipc *node = (const mg_ipc *)context->peers.node;
+    const uint64_t bytes = (uint64_t)node->size * sizeof(char *);
     mg_table *table;
-    for (int member = 0; member < node->size; member++)
+    MG_TRY(mg_table_create(&context->mem.tables, bytes, &table));
+    *team = mg_ipc_team(node);
+    team->areas = (char *const *)table->piece.address;
+    char **areas = (char **)malloc(bytes);
+    for (int member = 0; areas && member < node->size; member++)
         areas[member] = mg_ipc_team_area(node, member);
-    MG_TRY(mg_table_create(&queue->tables, bytes, &table));
-    queue->team = mg_ipc_team(node);
-    queue->team.areas = (char *const *)table->piece.address;
-    return mg_table_write(&queue->tables, table, (const void *)areas, bytes);
-}
-
-int mg_team_init(mg_queue *queue)
-{
-    char **areas = (char **)calloc((size_t)queue->peers.node.size, sizeof *areas);
-    const int status = areas ? store_areas(queue, areas) : MG_NO_MEMORY();
+    const int status = areas
+                           ? mg_table_write(&context->mem.tables, table, (const void *)areas, bytes)
+                           : MG_NO_MEMORY();
     free((void *)areas);
     MG_TRY(status);
-    if (!queue->peers.config.wraps)
-        return MPI_SUCCESS;
-    mg_slice *slices = (mg_slice *)queue->team.own_area;
-    MG_TRY(mg_wrap_slices(queue->device, slices, MG_MAX_BLOCKS));
-    return mg_wrap_slices(queue->device, slices + MG_ONESHOT_SLICE, 1);
+    mg_slice *slices = (mg_slice *)team->own_area;
+    MG_TRY(mg_slices_start(node->config, context->device, slices, MG_MAX_BLOCKS));
+    return mg_slices_start(node->config, context->device, slices + MG_ONESHOT_SLICE, 1);
 }
 
 /* These choices depend only on what all members have in common. */
-static void plan_bulk(const mg_queue *queue, mg_launch *launch)
+static void choose_bulk(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
     if (team->reduces && !team->spreads) {
         team->spreads = team->gathers = team->regathers = true;
         team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
     }
-    const uint64_t slices = queue->peers.config.slices;
+    const uint64_t slices = context->peers.config.slices;
     const uint64_t most = team->outbox_bytes / (team->spreads ? team->size : 1);
     const uint64_t fair = mg_max((team->piece + slices - 1) / slices, LEAST_CHUNK_BYTES);
     const uint64_t unit = most >= MG_SLICE_ALIGN ? MG_SLICE_ALIGN : UNIT_BYTES;
@@ -55,31 +52,32 @@ static void plan_bulk(const mg_queue *queue, mg_launch *launch)
     launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, (uint32_t)slices);
 }
 
-static uint64_t count_bulk_threads(const mg_queue *queue, mg_team *team)
+static uint64_t count_bulk_threads(const mg_context *context, mg_team *team)
 {
     const uint64_t threads = team->chunk / UNIT_BYTES;
     const uint64_t bits =
         (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
-    team->by_units = threads <= queue->device->width && bits % UNIT_BYTES == 0 &&
+    team->by_units = threads <= context->device->width && bits % UNIT_BYTES == 0 &&
                      !team->in_layout && !team->out_layout;
     return threads;
 }
 
-static uint64_t count_small_threads(const mg_queue *queue, mg_launch *launch)
+static uint64_t count_small_threads(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
     while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
         team->unit_shift++;
     const uint64_t units = (uint64_t)team->size << team->unit_shift;
-    if (team->in_layout || team->out_layout || units > mg_min(MG_TINY_UNITS, queue->device->width))
+    if (team->in_layout || team->out_layout ||
+        units > mg_min(MG_TINY_UNITS, context->device->width))
         return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     launch->head.kernel = MG_KERNEL_TINY;
     return units;
 }
 
-/* A member that cannot take part in a loan leaves its addresses null. */
-static void plan_direct_read(mg_queue *queue, const mg_team_args *args, const mg_operand *in,
-                             mg_launch *launch)
+/* A member whose buffer the others have not mapped leaves its addresses null. */
+static void choose_direct_read(mg_ipc_cache *cache, const mg_team_args *args, const mg_operand *in,
+                               mg_launch *launch)
 {
     mg_team *team = &launch->team;
     launch->head.kernel = MG_KERNEL_DIRECT_READ;
@@ -89,7 +87,7 @@ static void plan_direct_read(mg_queue *queue, const mg_team_args *args, const mg
     /* Nobody else reads the piece of a gather's root. */
     const bool exports = in->span.bytes && team->receiver != (int32_t)team->rank;
     if (exports)
-        mg_ipc_cache_use(queue, in, team->lent);
+        mg_ipc_cache_use(cache, in, team->lent);
     for (uint32_t member = 0; member < team->size; member++) {
         if (!exports)
             team->lent[member] = in->span.bytes ? in->view.base : team->own_area;
@@ -101,12 +99,12 @@ static void plan_direct_read(mg_queue *queue, const mg_team_args *args, const mg
 static int submit(const mg_collective *call, const mg_team_args *args, const mg_operand *in,
                   mg_view out)
 {
-    mg_queue *queue = call->queue;
-    const mg_config *config = &queue->peers.config;
+    mg_context *context = call->context;
+    const mg_config *config = &context->peers.config;
     mg_launch launch;
     mg_team *team = &launch.team;
     launch.head = (mg_launch_head){.kernel = MG_KERNEL_ONESHOT, .blocks = 1};
-    *team = queue->team;
+    *team = call->colls->team;
     team->in = in->view.base;
     team->in_layout = in->view.layout;
     team->in_offset = args->in_offset;
@@ -121,34 +119,38 @@ static int submit(const mg_collective *call, const mg_team_args *args, const mg_
     team->reduces = args->reduces;
     team->how = call->how;
     team->signature = call->signature;
-    team->ordinal = mg_count_up(&queue->counts.team_calls);
+    MG_COUNT_UP(context->counts.team_calls);
+    team->ordinal = context->counts.team_calls;
     /* A host and a GPU may round differently, so between them each result is worked out once. */
     if (args->piece > MG_ONESHOT_BYTES || (args->reduces && config->has_gpu && config->has_host))
-        plan_bulk(queue, &launch);
+        choose_bulk(context, &launch);
     const uint64_t threads = launch.head.kernel == MG_KERNEL_BULK
-                                 ? count_bulk_threads(queue, team)
-                                 : count_small_threads(queue, &launch);
+                                 ? count_bulk_threads(context, team)
+                                 : count_small_threads(context, &launch);
     if (!args->reduces && args->piece >= LEAST_DIRECT_READ_BYTES && team->size > 1 &&
         team->size <= MG_MAX_DIRECT_READERS)
-        plan_direct_read(queue, args, in, &launch);
-    return mg_launch_team(queue, &launch, threads);
+        choose_direct_read(&call->colls->p2p->matcher->cache, args, in, &launch);
+    launch.head = mg_launch_head_of(context, launch.head.kernel, launch.head.blocks, threads,
+                                    team->piece * team->size);
+    launch.head.flags = MG_LAUNCH_WAITS;
+    return mg_launch_with(context, &launch.head, team, sizeof *team);
 }
 
 static int stage_and_launch(const mg_collective *call, const mg_team_args *args, mg_operand *in,
                             mg_operand *out)
 {
-    mg_queue *queue = call->queue;
+    mg_context *context = call->context;
     /* In place, the larger of the two stands for both. */
-    MG_TRY(mg_operand_open(queue, args->in_place && !args->reduces ? &args->out : &args->in, false,
-                           in));
+    MG_TRY(mg_operand_open(&context->mem, args->in_place && !args->reduces ? &args->out : &args->in,
+                           false, in));
     if (!args->in_place)
-        MG_TRY(mg_operand_open(queue, &args->out, false, out));
+        MG_TRY(mg_operand_open(&context->mem, &args->out, false, out));
     const mg_operand *result = args->in_place ? in : out;
     if (in->bounce.original)
-        MG_TRY(mg_host_bounce_fill(&queue->bounces, &in->bounce, in->span));
+        MG_TRY(mg_host_bounce_fill(&context->mem.bounces, &in->bounce, in->span));
     MG_TRY(submit(call, args, in, result->view));
     return result->bounce.original && args->out.bytes
-               ? mg_host_bounce_drain(&queue->bounces, &result->bounce, args->out, false)
+               ? mg_host_bounce_drain(&context->mem.bounces, &result->bounce, args->out, false)
                : MPI_SUCCESS;
 }
 
@@ -156,8 +158,8 @@ int mg_team_enqueue(const mg_collective *call, const mg_team_args *args)
 {
     mg_operand in = {0}, out = {0};
     const int status = stage_and_launch(call, args, &in, &out);
-    mg_operand_close(call->queue, &in);
-    mg_operand_close(call->queue, &out);
+    mg_operand_close(&call->context->mem, &in);
+    mg_operand_close(&call->context->mem, &out);
     return status;
 }
 

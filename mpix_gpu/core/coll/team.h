@@ -1,13 +1,13 @@
-/* The launch of a collective among the ranks of this node. */
-#ifndef MG_CORE_COLL_TEAM_H
-#define MG_CORE_COLL_TEAM_H
+/* Node collectives: one launch for a collective among the ranks of this node, which are its team.
+ */
+#pragma once
 
-#include "core/coll/collective.h"
+#include "core/coll/call.h"
 
-/* What all of a queue's launches have in common. */
-int mg_team_init(mg_queue *queue);
+/* Sets the part of the argument that is the same in all of a queue's node collectives. */
+int mg_team_init(mg_team *team, mg_context *context);
 
-/* Who has what for whom. The members are known by their places on the node. */
+/* Which members send and receive. A member is known by its index among the local ranks. */
 typedef struct mg_team_args {
     int sender, receiver; /* the only one, or MG_ANY */
     bool spreads, gathers, keeps_own, reduces;
@@ -19,5 +19,3 @@ typedef struct mg_team_args {
 } mg_team_args;
 
 int mg_team_enqueue(const mg_collective *call, const mg_team_args *args);
-
-#endif

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "core/coll/collective.h"
+#include "core/coll/algorithms.h"
+#include "core/context/host_wait.h"
 #include "core/datatype/decode.h"
-#include "core/queue/completion.h"
 
 enum { BATCH_BYTES = 1 << 20 };
 
@@ -16,7 +16,7 @@ static int apply(const mg_collective *call, const mg_combination *job, uint64_t 
 {
     const int bytes = count * (int)call->element_bytes;
     MPI_Datatype type = call->in.type;
-    MPI_Comm comm = call->queue->comm;
+    MPI_Comm comm = call->context->comm;
     int positions[3] = {0};
     if (MPI_Unpack(job->one + offset, bytes, &positions[0], laid_out[0], count, type, comm) ||
         MPI_Unpack(job->other + offset, bytes, &positions[1], laid_out[1], count, type, comm) ||
@@ -42,7 +42,9 @@ int mg_collective_apply(const mg_collective *call, const mg_combination *job)
         return MG_NO_MEMORY();
     const uintptr_t origin = (uintptr_t)memory - ((uint64_t)low & ~UINT64_C(15));
     char *const laid_out[2] = {mg_pointer(origin), mg_pointer(origin + room)};
-    int status = mg_queue_catch_up(call->queue);
+    int status = mg_host_await_stream(call->context);
+    if (status == MPI_SUCCESS)
+        status = mg_health_report(call->context);
     for (uint64_t at = 0; status == MPI_SUCCESS && at < job->bytes; at += batch * element)
         status = apply(call, job, at, (int)mg_min(batch, (job->bytes - at) / element), laid_out);
     free(memory);

@@ -1,6 +1,5 @@
 /* Turns a reduction's MPI_Op and datatype into the arithmetic that the kernels run. */
-#ifndef MG_CORE_DATATYPE_ARITHMETIC_H
-#define MG_CORE_DATATYPE_ARITHMETIC_H
+#pragma once
 
 #include "core/datatype/number.h"
 
@@ -9,5 +8,3 @@ bool mg_op_is_user_defined(MPI_Op op);
  * smallest unit that can be reduced by itself. Errors: MPI_ERR_TYPE, MPI_ERR_OP. */
 int mg_arithmetic_of(MPI_Op op, MPI_Datatype type, bool on_gpu, mg_arithmetic *how,
                      uint64_t *element_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Wraps MPI_Type_get_contents, with one result for the ordinary and large-count constructors. */
-#ifndef MG_CORE_DATATYPE_CONTENTS_H
-#define MG_CORE_DATATYPE_CONTENTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ bool mg_type_is_predefined(MPI_Datatype type);
 /* mg_type_contents_destroy must follow, whatever the result. */
 int mg_type_contents_read(MPI_Datatype type, mg_type_contents *contents);
 void mg_type_contents_destroy(mg_type_contents *contents);
-
-#endif

@@ -56,11 +56,13 @@ void mg_datatype_end(void)
     pthread_mutex_unlock(&cache_lock);
 }
 
-static int measure(MPI_Datatype type, MPI_Count *size)
+static int measure(MPI_Datatype type, MPI_Count *size, MPI_Count *extent)
 {
+    MPI_Count lower;
     if (type == MPI_DATATYPE_NULL || type == (MPI_Datatype)0)
         return MG_FAIL(MPI_ERR_TYPE, "the datatype is null");
-    if (MPI_Type_size_x(type, size) != MPI_SUCCESS || *size < 0)
+    if (MPI_Type_size_x(type, size) != MPI_SUCCESS || *size < 0 ||
+        MPI_Type_get_extent_x(type, &lower, extent) != MPI_SUCCESS)
         return MG_FAIL(MPI_ERR_TYPE, "the datatype is not valid");
     return MPI_SUCCESS;
 }
@@ -72,22 +74,28 @@ static bool is_too_much(MPI_Count count, int64_t unit)
            bytes < -MG_LAYOUT_REACH;
 }
 
+/* This saves most messages a call of MPI. */
+static bool is_common(MPI_Datatype type)
+{
+    return type == MPI_DOUBLE || type == MPI_BYTE || type == MPI_FLOAT || type == MPI_INT ||
+           type == MPI_CHAR;
+}
+
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span)
 {
     enum { FIRST_PAGE_BYTES = 4096 };
-    MPI_Count size;
+    MPI_Count size, extent;
     if (count < 0)
         return MG_FAIL(MPI_ERR_COUNT, "the count is %lld, but must not be negative",
                        (long long)count);
-    MG_TRY(measure(type, &size));
+    MG_TRY(measure(type, &size, &extent));
     *span = (mg_span){0};
     if (count == 0 || size == 0)
         return MPI_SUCCESS;
-    const int64_t extent = mg_type_extent(type);
     if (is_too_much(count, size) || is_too_much(count, extent))
         return MG_FAIL(MPI_ERR_COUNT, "%lld elements of %lld bytes are more than memory can hold",
                        (long long)count, (long long)size);
-    if (size != extent || !mg_type_is_predefined(type)) {
+    if (size != extent || !(is_common(type) || mg_type_is_predefined(type))) {
         mg_layout_table *layout_table;
         pthread_mutex_lock(&cache_lock);
         const int status = find_layout(type, &layout_table);
@@ -123,14 +131,14 @@ static bool is_run_of_predefined(MPI_Datatype type)
 
 int mg_datatype_cell(MPI_Datatype type, mg_cell *cell)
 {
-    MPI_Count size;
-    MG_TRY(measure(type, &size));
+    MPI_Count size, extent;
+    MG_TRY(measure(type, &size, &extent));
     mg_layout_builder builder = {0};
     const mg_layout_ref ref = mg_type_decode(&builder, type, &cell->number);
     const int status = builder.status;
     mg_layout_builder_destroy(&builder);
     MG_TRY(status);
-    cell->bytes = (uint64_t)mg_type_extent(type);
+    cell->bytes = (uint64_t)extent;
     const bool dense = !ref.node && !ref.offset && ref.bytes == cell->bytes;
     if (size == 0 || !(dense || is_run_of_predefined(type)))
         return MG_FAIL(MPI_ERR_TYPE,

@@ -1,6 +1,5 @@
 /* Turns a buffer, a count and a datatype into a span: the bytes that they describe. */
-#ifndef MG_CORE_DATATYPE_DATATYPE_H
-#define MG_CORE_DATATYPE_DATATYPE_H
+#pragma once
 
 #include "core/datatype/layout_table.h"
 #include "util/error.h"
@@ -29,5 +28,3 @@ static inline const mg_layout *mg_span_layout(const mg_span *span)
 {
     return span->layout_table ? mg_layout_at(span->layout_table->words, span->ref) : NULL;
 }
-
-#endif

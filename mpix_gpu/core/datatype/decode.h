@@ -1,6 +1,5 @@
 /* Flattens a datatype, made by any of MPI's constructors, into a layout. */
-#ifndef MG_CORE_DATATYPE_DECODE_H
-#define MG_CORE_DATATYPE_DECODE_H
+#pragma once
 
 #include "core/datatype/layout_builder.h"
 #include "util/error.h"
@@ -16,5 +15,3 @@ static inline int64_t mg_order_dimension(int64_t order, int64_t dimensions, int6
 {
     return order == MPI_ORDER_FORTRAN ? rank : dimensions - 1 - rank;
 }
-
-#endif

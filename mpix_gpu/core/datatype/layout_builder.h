@@ -1,6 +1,5 @@
 /* Builds layouts on the host. Any regular pattern becomes strides, however it was described. */
-#ifndef MG_CORE_DATATYPE_LAYOUT_BUILDER_H
-#define MG_CORE_DATATYPE_LAYOUT_BUILDER_H
+#pragma once
 
 #include "kernel/abi/layout.h"
 #include "util/map.h"
@@ -57,5 +56,3 @@ static inline const mg_layout *mg_layout_at(const void *table, mg_layout_ref ref
 
 /* Returns the offsets that bound a layout's first `bytes`, which must be whole items. */
 mg_bounds mg_layout_bounds(const mg_layout *layout, uint64_t bytes);
-
-#endif

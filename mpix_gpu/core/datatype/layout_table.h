@@ -1,6 +1,5 @@
 /* A finished, reference-counted table of layouts. Any thread may hold or drop it. */
-#ifndef MG_CORE_DATATYPE_LAYOUT_TABLE_H
-#define MG_CORE_DATATYPE_LAYOUT_TABLE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -21,5 +20,3 @@ mg_layout_table *mg_layout_table_hold(mg_layout_table *layout_table);
 void mg_layout_table_drop(mg_layout_table *layout_table);
 void mg_layout_table_hold_weakly(mg_layout_table *layout_table);
 void mg_layout_table_drop_weakly(mg_layout_table *layout_table);
-
-#endif

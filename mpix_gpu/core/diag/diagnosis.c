@@ -1,3 +1,4 @@
+/* The rules that name a cause, and their sentences. */
 #include "core/diag/diagnosis.h"
 
 #include <inttypes.h>
@@ -186,7 +187,7 @@ static mg_sentence diagnose_direct(const mg_wait_record *wait, int rank,
         if (!mg_matches((int32_t)stream->tag, (int32_t)wait->tag))
             return name_tag(wait, (int)stream->tag);
     }
-    /* The calls before this one, and the strays, have each had one of the other side's. */
+    /* Each earlier call, and each unexpected message, has used up one call of the other side. */
     if (theirs->enqueued < wait->number + wait->unexpected)
         return theirs->has_fitting ? name_mixture(wait)
                : wait->unexpected  ? name_unexpected(wait)

@@ -1,11 +1,10 @@
 /* From both sides of a long wait to its likely cause. docs/troubleshooting.md lists the causes. */
-#ifndef MG_CORE_DIAG_DIAGNOSIS_H
-#define MG_CORE_DIAG_DIAGNOSIS_H
+#pragma once
 
 #include "core/diag/driver_call.h"
 #include "core/diag/wait_record.h"
 
-/* What a rank that has waited long tells its peer. Plain bytes. */
+/* What a rank that has waited long tells its peer. It is sent as plain bytes. */
 typedef struct mg_stall_question {
     mg_wait_record wait;
     uint64_t pair; /* the partner's id, for a persistent request */
@@ -14,7 +13,7 @@ typedef struct mg_stall_question {
     uint64_t calls_elsewhere;
 } mg_stall_question;
 
-/* How a rank stands towards a peer's wait. Plain bytes. */
+/* A rank's state, as far as it bears on a peer's wait. It is sent as plain bytes. */
 typedef struct mg_stall_reply {
     /* The other side of that wait: the direct calls of the opposite kind that name the peer or any
      * rank, or the partner's starts. */
@@ -52,5 +51,3 @@ mg_sentence mg_diagnose_cause(const mg_wait_record *wait, int rank, const mg_sta
 /* How far this side has got, and the peer. */
 mg_sentence mg_diagnose_own_side(const mg_wait_record *wait);
 mg_sentence mg_diagnose_peer(const mg_wait_record *wait, const mg_stall_reply *theirs);
-
-#endif

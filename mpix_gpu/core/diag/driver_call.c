@@ -1,3 +1,4 @@
+/* Samples a thread's stack with a signal, and looks for the driver in it. */
 #include "core/diag/driver_call.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,5 @@
 /* Finds out in which call of the GPU's driver a thread of the program is, from its stack. */
-#ifndef MG_CORE_DIAG_DRIVER_CALL_H
-#define MG_CORE_DIAG_DRIVER_CALL_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -11,5 +10,3 @@ typedef struct mg_driver_call {
 /* It sends the thread a SIGURG, at most once a second. It does not if the program handles that
  * signal, or if the thread is in a system call that a signal would cut short. */
 mg_driver_call mg_driver_call_of(pid_t thread);
-
-#endif

@@ -1,23 +1,22 @@
+/* Decides when to ask a peer and when to report, and words the report. */
 #include "core/diag/stall_query.h"
 
-#include "backend/wrap.h"
-#include "core/queue/stall_reply.h"
 #include "util/log.h"
 #include "util/pause.h"
 
 #define ASKING_NS (MG_NS_PER_SECOND / 10)
 #define REPLY_TIMEOUT_NS (2 * MG_NS_PER_SECOND)
 
-/* With a pair's round as the number of its starts. */
-static mg_wait_record from_first_round(const mg_queue *queue, const mg_wait_record *wait)
+/* Makes a slice's round the number of its starts. */
+static mg_wait_record from_first_round(const mg_stall_queries *all, const mg_wait_record *wait)
 {
     mg_wait_record counted = *wait;
-    if (wait->slices && queue->peers.config.wraps && wait->number > MG_WRAP_ROUND)
-        counted.number -= MG_WRAP_ROUND;
+    if (wait->slices && wait->number > all->peers->config.first_round)
+        counted.number -= all->peers->config.first_round;
     return counted;
 }
 
-static mg_sentence find_cause(const mg_queue *queue, const mg_stall_query *query,
+static mg_sentence find_cause(const mg_stall_queries *all, const mg_stall_query *query,
                               const mg_wait_record *wait)
 {
     if (query && query->outstanding && mg_clock_ns() - query->asked_at > REPLY_TIMEOUT_NS) {
@@ -27,24 +26,23 @@ static mg_sentence find_cause(const mg_queue *queue, const mg_stall_query *query
                  (int)wait->peer);
         return silence;
     }
-    return mg_diagnose_cause(wait, queue->peers.config.rank,
+    return mg_diagnose_cause(wait, all->peers->config.rank,
                              query && query->answered ? &query->theirs : NULL);
 }
 
-mg_sentence mg_stall_query_cause(mg_queue *queue, const mg_wait_record *wait)
+mg_sentence mg_stall_query_cause(mg_stall_queries *all, const mg_wait_record *wait)
 {
-    mg_watchdog *watchdog = &queue->watchdog;
-    const mg_wait_record counted = from_first_round(queue, wait);
+    const mg_wait_record counted = from_first_round(all, wait);
     const mg_stall_query *query =
-        &watchdog->queries[mg_wait_record_is_match(wait) ? MG_MATCH_WAIT : MG_STREAM_WAIT];
-    pthread_mutex_lock(&watchdog->lock);
+        &all->by_party[mg_wait_record_is_match(wait) ? MG_MATCH_WAIT : MG_STREAM_WAIT];
+    pthread_mutex_lock(&all->lock);
     const mg_sentence cause =
-        find_cause(queue, mg_wait_record_is_same(&query->wait, &counted) ? query : NULL, &counted);
-    pthread_mutex_unlock(&watchdog->lock);
+        find_cause(all, mg_wait_record_is_same(&query->wait, &counted) ? query : NULL, &counted);
+    pthread_mutex_unlock(&all->lock);
     return cause;
 }
 
-static void report(const mg_queue *queue, const mg_stall_query *query)
+static void report(const mg_stall_queries *all, const mg_stall_query *query)
 {
     const mg_wait_record *wait = &query->wait;
     char peer[sizeof(mg_sentence) + 32] = "";
@@ -54,60 +52,68 @@ static void report(const mg_queue *queue, const mg_stall_query *query)
     mg_log(MG_LOG_WARN,
            "stall: %s has waited %.1f s %s %s\n    rank %d (this one): %s%s\n    likely cause: "
            "%s\n    It goes on waiting%s.",
-           queue->name, (double)wait->waited_ns / 1e9,
+           all->name, (double)wait->waited_ns / 1e9,
            mg_wait_record_is_match(wait) ? "while matching" : "in",
-           mg_phrase_wait_record(wait).text, queue->peers.config.rank,
-           mg_diagnose_own_side(wait).text, peer, find_cause(queue, query, wait).text,
-           queue->timeout_ns ? " until MPIX_GPU_TIMEOUT"
-                             : "; set MPIX_GPU_TIMEOUT to make that an error");
+           mg_phrase_wait_record(wait).text, all->peers->config.rank,
+           mg_diagnose_own_side(wait).text, peer, find_cause(all, query, wait).text,
+           all->timeout_ns ? " until MPIX_GPU_TIMEOUT"
+                           : "; set MPIX_GPU_TIMEOUT to make that an error");
 }
 
-static void ask(mg_queue *queue, mg_stall_query *query, uint64_t now)
+void mg_stall_query_ask(mg_stall_queries *all, enum mg_stalled_party party,
+                        mg_stall_question question, uint64_t now)
 {
-    const mg_watchdog_msg call = {.kind = MG_QUESTION,
-                                  .serial = ++queue->watchdog.questions,
-                                  .question = mg_stall_question_for(queue, &query->wait)};
-    query->serial = call.serial;
+    const mg_watchdog_msg msg = {
+        .kind = MG_QUESTION, .serial = ++all->questions, .question = question};
+    mg_stall_query *query = &all->by_party[party];
+    pthread_mutex_lock(&all->lock);
+    query->serial = msg.serial;
     query->asked_at = now;
     query->outstanding = true;
-    mg_watchdog_channel_send(&queue->watchdog.channel, (int)query->wait.peer, &call);
+    pthread_mutex_unlock(&all->lock);
+    mg_watchdog_send(all->peers, (int)question.wait.peer, &msg);
 }
 
-void mg_stall_query_follow(mg_queue *queue, enum mg_stalled_party waiter,
+void mg_stall_query_note_match(mg_stall_queries *all, const mg_wait_record *wait)
+{
+    pthread_mutex_lock(&all->lock);
+    all->match = *wait;
+    all->match_seen_at = mg_clock_ns();
+    pthread_mutex_unlock(&all->lock);
+}
+
+bool mg_stall_query_follow(mg_stall_queries *all, enum mg_stalled_party party,
                            const mg_wait_record *wait, uint64_t now)
 {
-    mg_watchdog *watchdog = &queue->watchdog;
-    mg_stall_query query = watchdog->queries[waiter];
-    const mg_wait_record counted = from_first_round(queue, wait);
+    mg_stall_query query = all->by_party[party];
+    const mg_wait_record counted = from_first_round(all, wait);
     if (wait->waited_ns < query.wait.waited_ns || !mg_wait_record_is_same(&query.wait, &counted))
         query = (mg_stall_query){0};
     query.wait = counted;
 
-    const bool stalls = !query.reported && wait->waited_ns >= queue->stall_ns;
+    const bool stalls = !query.reported && wait->waited_ns >= all->stall_ns;
     const bool has_peer = (int)wait->peer != MG_ANY;
     if (stalls && (!has_peer || (query.outstanding ? now - query.asked_at > REPLY_TIMEOUT_NS
                                                    : query.answered))) {
-        report(queue, &query);
+        report(all, &query);
         query.reported = true;
-    } else if (has_peer && !query.outstanding && now - query.asked_at >= ASKING_NS &&
-               (stalls || (queue->timeout_ns && wait->waited_ns >= queue->timeout_ns / 2))) {
-        ask(queue, &query, now);
     }
-    pthread_mutex_lock(&watchdog->lock);
-    watchdog->queries[waiter] = query;
-    pthread_mutex_unlock(&watchdog->lock);
+    pthread_mutex_lock(&all->lock);
+    all->by_party[party] = query;
+    pthread_mutex_unlock(&all->lock);
+    return has_peer && !query.outstanding && now - query.asked_at >= ASKING_NS &&
+           ((stalls && !query.reported) ||
+            (all->timeout_ns && wait->waited_ns >= all->timeout_ns / 2));
 }
 
-void mg_stall_query_receive(mg_queue *queue, const mg_watchdog_msg *answer)
+void mg_stall_query_receive(mg_stall_queries *all, const mg_watchdog_msg *answer)
 {
-    mg_watchdog *watchdog = &queue->watchdog;
-    pthread_mutex_lock(&watchdog->lock);
-    for (mg_stall_query *each = watchdog->queries; each < watchdog->queries + MG_STALLED_PARTIES;
-         each++)
+    pthread_mutex_lock(&all->lock);
+    for (mg_stall_query *each = all->by_party; each < all->by_party + MG_STALLED_PARTIES; each++)
         if (each->serial == answer->serial) {
             each->theirs = answer->answer;
             each->answered = true;
             each->outstanding = false;
         }
-    pthread_mutex_unlock(&watchdog->lock);
+    pthread_mutex_unlock(&all->lock);
 }

@@ -1,3 +1,4 @@
+/* Reads wait records, and words them for reports. */
 #include "core/diag/wait_record.h"
 
 #include <stdio.h>

@@ -1,8 +1,7 @@
-/* What an operation is waiting for, as the stream tells it and in words. */
-#ifndef MG_CORE_DIAG_WAIT_RECORD_H
-#define MG_CORE_DIAG_WAIT_RECORD_H
+/* Wait records: what a kernel or the host is waiting for. */
+#pragma once
 
-#include "core/coll/kinds.h"
+#include "kernel/abi/coll_kinds.h"
 
 typedef struct mg_phrase {
     char text[96];
@@ -23,7 +22,7 @@ static inline bool mg_wait_record_is_match(const mg_wait_record *record)
            (int32_t)record->tag > MG_COLLECTIVE_TAG;
 }
 
-/* It may be direct too. If not, it is a team's. */
+/* Either for a direct message of a collective, or in a node collective. */
 static inline bool mg_wait_record_is_collective(const mg_wait_record *record)
 {
     return (int32_t)record->tag <= MG_COLLECTIVE_TAG;
@@ -34,11 +33,9 @@ static inline bool mg_wait_record_is_of_team(const mg_wait_record *record)
     return mg_wait_record_is_collective(record) && !mg_wait_record_is_direct(record);
 }
 
-/* Whether two are of the same wait. */
+/* Whether two records are of the same wait. */
 bool mg_wait_record_is_same(const mg_wait_record *one, const mg_wait_record *other);
 
 /* Such as "a persistent receive from rank 1 with tag 7". */
 mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag);
 mg_phrase mg_phrase_wait_record(const mg_wait_record *record);
-
-#endif

@@ -1,8 +1,5 @@
-/* Letters between the watchdogs of a queue's ranks. */
-#ifndef MG_CORE_DIAG_WATCHDOG_MSG_H
-#define MG_CORE_DIAG_WATCHDOG_MSG_H
-
-#include <pthread.h>
+/* The control messages between the watchdogs of a queue's ranks. */
+#pragma once
 
 #include "core/diag/diagnosis.h"
 #include "transport/peers.h"
@@ -11,7 +8,7 @@
 typedef struct mg_call_signature {
     uint32_t halo; /* its number on the queue */
     bool scatters;
-    int32_t tag; /* in the place of those, for one that is not a halo's */
+    int32_t tag; /* in the place of those two, for a collective */
 } mg_call_signature;
 
 enum mg_watchdog_msg_kind { MG_QUESTION, MG_ANSWER, MG_SIGNATURE };
@@ -26,36 +23,9 @@ typedef struct mg_watchdog_msg {
     };
 } mg_watchdog_msg;
 
-_Static_assert(sizeof(mg_watchdog_msg) <= MG_CTRL_MSG_BYTES, "a call fits its box");
+_Static_assert(sizeof(mg_watchdog_msg) <= MG_CTRL_MSG_BYTES, "it fits a control message");
 
-typedef struct mg_watchdog_channel {
-    mg_peers *peers;
-    pthread_mutex_t lock;
-} mg_watchdog_channel;
-
-/* Any thread. */
-static inline int mg_watchdog_channel_send(mg_watchdog_channel *channel, int rank,
-                                           const mg_watchdog_msg *call)
+static inline int mg_watchdog_send(mg_peers *peers, int rank, const mg_watchdog_msg *msg)
 {
-    pthread_mutex_lock(&channel->lock);
-    const int status = mg_peers_send(channel->peers, MG_LINE_WATCH, rank, call, sizeof *call);
-    pthread_mutex_unlock(&channel->lock);
-    return status;
+    return mg_peers_send(peers, MG_LINE_WATCH, rank, msg, sizeof *msg);
 }
-
-/* These two are the watchdog's. The first returns whether all letters have left. */
-static inline bool mg_watchdog_channel_flush(mg_watchdog_channel *channel)
-{
-    pthread_mutex_lock(&channel->lock);
-    const bool empty = mg_mailbox_flush(channel->peers->node.mailbox, MG_LINE_WATCH);
-    pthread_mutex_unlock(&channel->lock);
-    return empty;
-}
-
-static inline bool mg_watchdog_channel_receive(mg_watchdog_channel *channel, int *rank,
-                                               mg_watchdog_msg *call)
-{
-    return mg_peers_receive(channel->peers, MG_LINE_WATCH, rank, call, sizeof *call);
-}
-
-#endif

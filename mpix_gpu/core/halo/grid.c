@@ -1,4 +1,4 @@
-/* The outline of a Cartesian grid's halo. */
+/* The pattern of a Cartesian grid's halo. */
 #include <stdlib.h>
 
 #include "core/datatype/decode.h"
@@ -13,13 +13,13 @@ typedef struct tile {
     int order, corners;
 } tile;
 
-typedef struct lattice {
+typedef struct cartesian {
     const mg_grid_spec *spec;
     MPI_Comm comm;
-    int ranks[MG_MAX_DIMENSIONS], periodic[MG_MAX_DIMENSIONS], place[MG_MAX_DIMENSIONS];
+    int ranks[MG_MAX_DIMENSIONS], periodic[MG_MAX_DIMENSIONS], coords[MG_MAX_DIMENSIONS];
     int widths[MG_MAX_DIMENSIONS][SIDES]; /* on all ranks that have a neighbour there */
     int order;                            /* in which cells travel */
-} lattice;
+} cartesian;
 
 static const char *const side_names[SIDES] = {"below", "above"};
 
@@ -74,28 +74,28 @@ int mg_grid_check(MPI_Comm comm, const mg_grid_spec *grid)
     return MPI_SUCCESS;
 }
 
-/* `way` is -1, 0 or 1 in each dimension. */
-static int neighbour(const lattice *grid, const int way[])
+/* `direction` is -1, 0 or 1 in each dimension. */
+static int neighbour(const cartesian *grid, const int direction[])
 {
-    int place[MG_MAX_DIMENSIONS], rank;
+    int coords[MG_MAX_DIMENSIONS], rank;
     for (int d = 0; d < grid->spec->dimensions; d++) {
-        place[d] = grid->place[d] + way[d];
-        if (!grid->periodic[d] && (place[d] < 0 || place[d] == grid->ranks[d]))
+        coords[d] = grid->coords[d] + direction[d];
+        if (!grid->periodic[d] && (coords[d] < 0 || coords[d] == grid->ranks[d]))
             return MPI_PROC_NULL;
-        place[d] = (place[d] + grid->ranks[d]) % grid->ranks[d];
+        coords[d] = (coords[d] + grid->ranks[d]) % grid->ranks[d];
     }
-    MPI_Cart_rank(grid->comm, place, &rank);
+    MPI_Cart_rank(grid->comm, coords, &rank);
     return rank;
 }
 
-static int face_neighbour(const lattice *grid, int d, int side)
+static int face_neighbour(const cartesian *grid, int d, int side)
 {
-    int way[MG_MAX_DIMENSIONS] = {0};
-    way[d] = side == BELOW ? -1 : 1;
-    return neighbour(grid, way);
+    int direction[MG_MAX_DIMENSIONS] = {0};
+    direction[d] = side == BELOW ? -1 : 1;
+    return neighbour(grid, direction);
 }
 
-static tile own_tile(const lattice *grid)
+static tile own_tile(const cartesian *grid)
 {
     const mg_grid_spec *spec = grid->spec;
     tile mine = {.order = spec->order, .corners = spec->corners != 0};
@@ -110,7 +110,7 @@ static tile own_tile(const lattice *grid)
 }
 
 /* A rank at an open boundary need not have the ghosts that it would never get. */
-static int settle_width(lattice *grid, const tile tiles[], int size, int d, int side)
+static int agree_on_width(cartesian *grid, const tile tiles[], int size, int d, int side)
 {
     int first = -1;
     for (int rank = 0; rank < size; rank++) {
@@ -126,7 +126,7 @@ static int settle_width(lattice *grid, const tile tiles[], int size, int d, int 
     return MPI_SUCCESS;
 }
 
-static int check_face(const lattice *grid, const tile tiles[], int rank, int d, int side)
+static int check_face(const cartesian *grid, const tile tiles[], int rank, int d, int side)
 {
     const int peer = face_neighbour(grid, d, side);
     if (peer == MPI_PROC_NULL || (!grid->widths[d][BELOW] && !grid->widths[d][ABOVE]))
@@ -141,21 +141,21 @@ static int check_face(const lattice *grid, const tile tiles[], int rank, int d, 
     return check_width(d, !side, grid->widths[d][!side], tiles[rank].owned[d]);
 }
 
-static int settle(lattice *grid, const tile tiles[], int rank, int size)
+static int agree_on_tiles(cartesian *grid, const tile tiles[], int rank, int size)
 {
     grid->order = tiles[0].order;
     for (int other = 1; other < size; other++)
         if (tiles[other].corners != tiles[0].corners)
             return MG_FAIL(MPI_ERR_ARG, "ranks 0 and %d disagree on corners", other);
     for (int i = 0; i < SIDES * grid->spec->dimensions; i++)
-        MG_TRY(settle_width(grid, tiles, size, i / SIDES, i % SIDES));
+        MG_TRY(agree_on_width(grid, tiles, size, i / SIDES, i % SIDES));
     for (int i = 0; i < SIDES * grid->spec->dimensions; i++)
         MG_TRY(check_face(grid, tiles, rank, i / SIDES, i % SIDES));
     return MPI_SUCCESS;
 }
 
-/* The ghosts that lie this way, or the owned cells that the neighbour there has ghosts for. */
-static mg_layout_ref box(const lattice *grid, const int way[], bool ghosts,
+/* The ghosts in this direction, or the owned cells that the neighbour there has ghosts for. */
+static mg_layout_ref box(const cartesian *grid, const int direction[], bool ghosts,
                          mg_halo_pattern *pattern)
 {
     const mg_grid_spec *spec = grid->spec;
@@ -169,9 +169,10 @@ static mg_layout_ref box(const lattice *grid, const int way[], bool ghosts,
     mg_layout_ref ref = mg_layout_run(pattern->cell.bytes);
     for (int i = 0; i < spec->dimensions; i++) {
         const int64_t d = mg_order_dimension(grid->order, spec->dimensions, i);
-        const int count = way[d] ? grid->widths[d][(way[d] > 0) == ghosts] : spec->owned[d];
-        const int edge = spec->starts[d] + (way[d] > 0 ? spec->owned[d] : 0);
-        const int first = way[d] && (way[d] < 0) == ghosts ? edge - count : edge;
+        const int count =
+            direction[d] ? grid->widths[d][(direction[d] > 0) == ghosts] : spec->owned[d];
+        const int edge = spec->starts[d] + (direction[d] > 0 ? spec->owned[d] : 0);
+        const int first = direction[d] && (direction[d] < 0) == ghosts ? edge - count : edge;
         ref = mg_layout_move(builder, mg_layout_repeat(builder, ref, count, strides[d]), first,
                              strides[d]);
     }
@@ -179,23 +180,24 @@ static mg_layout_ref box(const lattice *grid, const int way[], bool ghosts,
 }
 
 /* A direction's number has a digit in base 3 for each dimension. */
-static int add_links(const lattice *grid, mg_halo_pattern *pattern)
+static int add_links(const cartesian *grid, mg_halo_pattern *pattern)
 {
     int directions = 1;
     for (int d = 0; d < grid->spec->dimensions; d++)
         directions *= 3;
     MG_TRY(mg_halo_pattern_reserve(pattern, MOST_DIRECTIONS, MOST_DIRECTIONS));
     for (int number = 0; number < directions; number++) {
-        int way[MG_MAX_DIMENSIONS] = {0}, turns = 0;
+        int direction[MG_MAX_DIMENSIONS] = {0}, turns = 0;
         for (int d = 0, rest = number; d < grid->spec->dimensions; d++, rest /= 3) {
-            way[d] = rest % 3 - 1;
-            turns += way[d] != 0;
+            direction[d] = rest % 3 - 1;
+            turns += direction[d] != 0;
         }
-        const int peer = neighbour(grid, way);
+        const int peer = neighbour(grid, direction);
         if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
             continue;
         const mg_link link = {peer, MG_HALO_TAG - number, MG_HALO_TAG - (directions - 1 - number),
-                              box(grid, way, false, pattern), box(grid, way, true, pattern)};
+                              box(grid, direction, false, pattern),
+                              box(grid, direction, true, pattern)};
         if (!link.owned.bytes && !link.ghosts.bytes)
             continue;
         pattern->segments[pattern->segment_count++] =
@@ -208,17 +210,17 @@ static int add_links(const lattice *grid, mg_halo_pattern *pattern)
 int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_grid_spec *grid, mg_halo_pattern *pattern)
 {
     int rank, size;
-    lattice self = {.spec = grid, .comm = bootstrap->comm};
+    cartesian self = {.spec = grid, .comm = bootstrap->comm};
     MPI_Comm_rank(self.comm, &rank);
     MPI_Comm_size(self.comm, &size);
-    MPI_Cart_get(self.comm, grid->dimensions, self.ranks, self.periodic, self.place);
+    MPI_Cart_get(self.comm, grid->dimensions, self.ranks, self.periodic, self.coords);
     const tile mine = own_tile(&self);
     tile *tiles = calloc((size_t)size, sizeof *tiles);
     int status = mg_bootstrap_agree(bootstrap, tiles ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS)
         status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, tiles);
     if (status == MPI_SUCCESS)
-        status = settle(&self, tiles, rank, size);
+        status = agree_on_tiles(&self, tiles, rank, size);
     free(tiles);
     return status == MPI_SUCCESS ? add_links(&self, pattern) : status;
 }

@@ -1,4 +1,4 @@
-/* The outline of a halo from index lists. All entries for one rank make one link. */
+/* The pattern of a halo from index lists. All entries for one rank make one link. */
 #include <stdlib.h>
 
 #include "core/halo/pattern.h"

@@ -1,3 +1,4 @@
+/* Sorts the received ghosts by the owned cell that each belongs to. */
 #include "core/halo/merge.h"
 
 #include <stdlib.h>
@@ -60,8 +61,8 @@ static mg_number number_of(mg_cell cell)
                                          : (mg_number){MG_OPAQUE, (uint32_t)(sizes & -sizes)};
 }
 
-/* The table holds the plan, the offsets, the sources, the ends, and the inbox. */
-static int store(mg_queue *queue, const mg_halo_pattern *pattern, const entry entries[],
+/* The table holds the mg_merge, the offsets, the sources, the ends, and the inbox. */
+static int store(mg_context *context, const mg_halo_pattern *pattern, const entry entries[],
                  uint64_t count, mg_merger *merger)
 {
     uint64_t targets = 0;
@@ -72,7 +73,8 @@ static int store(mg_queue *queue, const mg_halo_pattern *pattern, const entry en
     const uint64_t at_ends = at_sources + count * sizeof(mg_source);
     const uint64_t at_inbox =
         mg_round_up(at_ends + (targets + 1) * sizeof(uint32_t), MG_PIECE_ALIGN);
-    MG_TRY(mg_table_create(&queue->tables, at_inbox + count * pattern->fields * pattern->cell.bytes,
+    MG_TRY(mg_table_create(&context->mem.tables,
+                           at_inbox + count * pattern->fields * pattern->cell.bytes,
                            &merger->table));
     char *image = calloc(1, at_inbox), *address = merger->table->piece.address;
     if (!image)
@@ -95,14 +97,15 @@ static int store(mg_queue *queue, const mg_halo_pattern *pattern, const entry en
                                     mg_divisor_of(numbers),
                                     pattern->fields,
                                     number};
-    merger->head = mg_launch_plan_merge(queue, pattern->fields * targets * numbers);
+    merger->head =
+        mg_launch_for_items(context, MG_KERNEL_HALO_MERGE, pattern->fields * targets * numbers);
     merger->head.merge = (mg_merge *)address;
-    const int status = mg_table_write(&queue->tables, merger->table, image, at_inbox);
+    const int status = mg_table_write(&context->mem.tables, merger->table, image, at_inbox);
     free(image);
     return status;
 }
 
-int mg_merger_create(mg_queue *queue, const mg_halo_pattern *pattern,
+int mg_merger_create(mg_context *context, const mg_halo_pattern *pattern,
                      const mg_layout_table *layout_table, mg_merger *merger)
 {
     uint64_t count = 0;
@@ -113,10 +116,10 @@ int mg_merger_create(mg_queue *queue, const mg_halo_pattern *pattern,
     entry *entries = calloc(count, sizeof *entries);
     int status = entries ? list_entries(pattern, layout_table, entries) : MG_NO_MEMORY();
     if (status == MPI_SUCCESS)
-        status = store(queue, pattern, entries, count, merger);
+        status = store(context, pattern, entries, count, merger);
     free(entries);
     if (status != MPI_SUCCESS && merger->table) {
-        mg_table_discard(&queue->tables, merger->table);
+        mg_table_discard(&context->mem.tables, merger->table);
         *merger = (mg_merger){0};
     }
     return status;

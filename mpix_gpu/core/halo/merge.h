@@ -1,9 +1,8 @@
-/* The plan by which a scatter combines its inbox into the owned cells. */
-#ifndef MG_CORE_HALO_MERGE_H
-#define MG_CORE_HALO_MERGE_H
+/* The tables by which a scatter's merge reduces its inbox into the owned cells. */
+#pragma once
 
+#include "core/context/context.h"
 #include "core/halo/pattern.h"
-#include "core/queue/queue.h"
 
 typedef struct mg_merger {
     mg_table *table; /* null if no cell is owned for a neighbour */
@@ -11,8 +10,6 @@ typedef struct mg_merger {
     char *inbox; /* the links' messages, one after the other */
 } mg_merger;
 
-/* `layout` has the outline's forms. */
-int mg_merger_create(mg_queue *queue, const mg_halo_pattern *pattern,
+/* `layout_table` has the pattern's layouts. */
+int mg_merger_create(mg_context *context, const mg_halo_pattern *pattern,
                      const mg_layout_table *layout_table, mg_merger *merger);
-
-#endif

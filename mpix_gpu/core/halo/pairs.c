@@ -1,4 +1,4 @@
-/* The pairs of a halo. */
+/* Creates a halo's pairs, and chooses the size of their slices. */
 #include <stdlib.h>
 
 #include "core/halo/halo.h"
@@ -17,13 +17,14 @@ static uint64_t longer_message(const mg_halo_pattern *pattern, uint32_t link)
            pattern->fields;
 }
 
-/* Whether all messages are packed, and have a block for each lane. That is the quickest way. */
+/* Whether all messages take the LL route, and have a block for each slice. That is the quickest
+ * way. */
 static bool has_blocks_enough(const mg_config *config, const mg_halo_pattern *pattern,
                               uint64_t slice_bytes)
 {
     uint64_t slices = 0;
     for (uint32_t i = 0; i < pattern->link_count; i++) {
-        if (!mg_pair_is_ll(config, longer_message(pattern, i)))
+        if (!mg_fits_ll(longer_message(pattern, i), config->slices))
             return false;
         slices += mg_slices_for(longer_message(pattern, i), slice_bytes, MG_MAX_BLOCKS);
     }
@@ -36,8 +37,8 @@ static uint64_t choose_slice_bytes(const mg_config *config, const mg_halo_patter
         if (has_blocks_enough(config, pattern, bytes))
             return bytes;
     /* Otherwise each message is spread over many blocks, since a strided face takes an SM far
-     * longer than a contiguous one. But no lane is less than a block moves at once, if there are
-     * enough. */
+     * longer than a contiguous one. But no slice is shorter than what a block moves at once, if
+     * there is enough data. */
     uint64_t total = 0;
     for (uint32_t i = 0; i < pattern->link_count; i++)
         total += longer_message(pattern, i);
@@ -52,11 +53,13 @@ static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t
                               .peer = link->peer,
                               .tag = sends ? link->send_tag : link->receive_tag,
                               .role = sends ? MG_SEND : MG_RECV};
-        if (flow == MG_SCATTER && link->owned.bytes == link->ghosts.bytes)
+        if (flow == MG_SCATTER && link->owned.bytes == link->ghosts.bytes) {
             pairs[flow] = pairs[MG_GATHER];
-        else if (step.bytes)
-            MG_TRY(mg_matcher_create_pair(&halo->queue->matcher, &step, NULL, slice_bytes,
+        } else if (step.bytes) {
+            MG_TRY(mg_matcher_create_pair(halo->halos->matcher, &step, NULL, slice_bytes,
                                           &pairs[flow]));
+            halo->pairs[halo->pair_count++] = pairs[flow];
+        }
     }
     return MPI_SUCCESS;
 }
@@ -65,24 +68,14 @@ int mg_halo_create_pairs(mg_halo *halo)
 {
     const mg_halo_pattern *pattern = &halo->pattern;
     halo->link_pairs = calloc(pattern->link_count + 1, sizeof *halo->link_pairs);
-    if (!halo->link_pairs)
+    halo->pairs =
+        (mg_pair **)calloc((size_t)pattern->link_count * PAIRS_OF_A_LINK + 1, sizeof(mg_pair *));
+    if (!halo->link_pairs || !halo->pairs)
         return MG_NO_MEMORY();
-    const uint64_t slice_bytes = choose_slice_bytes(&halo->queue->peers.config, pattern);
+    const uint64_t slice_bytes = choose_slice_bytes(&halo->context->peers.config, pattern);
     for (uint32_t i = 0; i < pattern->link_count; i++) {
         MG_TRY(create_pairs(halo, &pattern->links[i], true, slice_bytes, halo->link_pairs[i].out));
         MG_TRY(create_pairs(halo, &pattern->links[i], false, 0, halo->link_pairs[i].in));
     }
     return MPI_SUCCESS;
-}
-
-mg_pair *mg_halo_next_pair(const mg_halo *halo, size_t *cursor)
-{
-    while (halo->link_pairs && *cursor < (size_t)halo->pattern.link_count * PAIRS_OF_A_LINK) {
-        const size_t at = (*cursor)++, flow = at % MG_FLOWS;
-        const mg_link_pairs *link_pairs = &halo->link_pairs[at / PAIRS_OF_A_LINK];
-        mg_pair *const *pairs = at / MG_FLOWS % 2 ? link_pairs->in : link_pairs->out;
-        if (pairs[flow] && (flow == MG_GATHER || pairs[flow] != pairs[MG_GATHER]))
-            return pairs[flow];
-    }
-    return NULL;
 }

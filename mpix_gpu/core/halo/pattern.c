@@ -1,3 +1,4 @@
+/* Compares the ranks' patterns, so that a halo's errors are found when it is made. */
 #include "core/halo/pattern.h"
 
 #include <inttypes.h>
@@ -60,16 +61,16 @@ int mg_halo_pattern_compare_basics(mg_bootstrap *bootstrap, const mg_halo_patter
 }
 
 /* What a rank tells another. */
-typedef struct claim {
+typedef struct cell_counts {
     uint64_t owned, ghosts; /* cells */
-} claim;
+} cell_counts;
 
-static void make_claims(const mg_halo_pattern *pattern, claim claims[])
+static void count_cells(const mg_halo_pattern *pattern, cell_counts counts[])
 {
     for (const mg_link *link = pattern->links; link < pattern->links + pattern->link_count;
          link++) {
-        claims[link->peer].owned += link->owned.bytes / pattern->cell.bytes;
-        claims[link->peer].ghosts += link->ghosts.bytes / pattern->cell.bytes;
+        counts[link->peer].owned += link->owned.bytes / pattern->cell.bytes;
+        counts[link->peer].ghosts += link->ghosts.bytes / pattern->cell.bytes;
     }
 }
 
@@ -89,10 +90,10 @@ int mg_halo_pattern_compare(mg_bootstrap *bootstrap, const mg_halo_pattern *patt
     int rank, size;
     MPI_Comm_rank(bootstrap->comm, &rank);
     MPI_Comm_size(bootstrap->comm, &size);
-    claim *mine = calloc(2 * (size_t)size, sizeof *mine);
+    cell_counts *mine = calloc(2 * (size_t)size, sizeof *mine);
     int status = mg_bootstrap_agree(bootstrap, mine ? MPI_SUCCESS : MG_NO_MEMORY());
     if (status == MPI_SUCCESS) {
-        make_claims(pattern, mine);
+        count_cells(pattern, mine);
         status = mg_bootstrap_alltoall(bootstrap, mine, sizeof *mine, mine + size);
     }
     for (int peer = 0; status == MPI_SUCCESS && peer < size; peer++)

@@ -1,7 +1,6 @@
-/* What a halo exchanges with whom, in one field, before it has any pairs. Grids and index lists
- * differ only in how they come to this. */
-#ifndef MG_CORE_HALO_PATTERN_H
-#define MG_CORE_HALO_PATTERN_H
+/* A pattern says which cells of one field a halo exchanges with whom. Grids and index lists differ
+ * only in how they come to it. */
+#pragma once
 
 #include "core/datatype/datatype.h"
 #include "util/bootstrap.h"
@@ -58,5 +57,3 @@ int mg_halo_pattern_compare(mg_bootstrap *bootstrap, const mg_halo_pattern *patt
 /* Collective. The same for the arguments that must be equal on all ranks. */
 int mg_halo_pattern_compare_basics(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern,
                                    bool is_grid);
-
-#endif

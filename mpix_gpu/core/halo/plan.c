@@ -1,8 +1,7 @@
-/* From a halo's matched pairs to its launches. */
+/* Makes a halo's layouts and its stored plans, once its pairs are matched. */
 #include <stdlib.h>
 
 #include "core/halo/halo.h"
-#include "core/plan/launch.h"
 
 static mg_layout_ref join_links(mg_halo_pattern *pattern, bool ghosts)
 {
@@ -41,87 +40,66 @@ static int store_layouts(mg_halo *halo)
     MG_TRY(mg_layout_table_create(&pattern->builder, &halo->layout_table));
     widen(halo, halo->owned);
     widen(halo, halo->ghosts);
-    mg_tables *tables = &halo->queue->tables;
+    mg_tables *tables = &halo->context->mem.tables;
     MG_TRY(mg_table_create(tables, halo->layout_table->bytes, &halo->layouts));
     return mg_table_write(tables, halo->layouts, halo->layout_table->words,
                           halo->layout_table->bytes);
 }
 
-/* Lanes are dealt to the blocks in turn, so this spreads the long ones. */
+/* The sends come first, also if the NIC's slots run short. Slices are dealt to the blocks in turn,
+ * so going by size spreads the long ones. */
 static int by_urgency(const void *left, const void *right)
 {
-    const mg_step *a = left, *b = right;
+    const mg_step *a = &((const mg_plan_entry *)left)->step,
+                  *b = &((const mg_plan_entry *)right)->step;
     if (a->role != b->role)
         return a->role == MG_RECV ? 1 : -1;
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-uint16_t mg_halo_list_steps(const mg_halo *halo, enum mg_flow flow, unsigned actions,
-                            mg_step steps[])
+static void add_steps(const mg_halo *halo, enum mg_flow flow, mg_plan *plan)
 {
-    uint16_t count = 0;
     char *inbox = halo->merger.inbox;
     for (uint32_t i = 0; i < 2 * halo->pattern.link_count; i++) {
         const bool sends = i % 2;
-        const mg_pair *pair =
-            (sends ? halo->link_pairs[i / 2].out : halo->link_pairs[i / 2].in)[flow];
-        if (!pair || (actions == MG_START && mg_start_is_idle(&pair->step)))
+        const mg_link_pairs *link = &halo->link_pairs[i / 2];
+        mg_pair *pair = (sends ? link->out : link->in)[flow];
+        if (!pair)
             continue;
-        mg_step *step = &steps[count++];
-        *step = pair->step;
-        step->actions = (uint8_t)(actions | (mg_start_is_idle(step) ? MG_START : 0));
+        mg_step step = pair->step;
         if (flow == MG_SCATTER && !sends) {
-            step->buffer = inbox;
-            inbox += step->bytes;
+            step.buffer = inbox;
+            inbox += step.bytes;
         } else {
             /* A gather receives into the cells that a scatter sends. */
-            step->layout = mg_layout_at(halo->layouts->piece.address,
-                                        halo->link_pairs[i / 2].sent[sends ? flow : MG_SCATTER]);
+            step.layout =
+                mg_layout_at(halo->layouts->piece.address, link->sent[sends ? flow : MG_SCATTER]);
         }
+        mg_plan_add(plan, &step, pair);
     }
-    qsort(steps, count, sizeof *steps, by_urgency);
-    return count;
 }
 
-static int write_steps(mg_halo *halo, enum mg_flow flow, const mg_table *table, mg_step steps[])
+static int store_plan(mg_halo *halo, enum mg_flow flow)
 {
-    size_t used = 0;
-    for (unsigned actions = MG_START; actions <= (MG_START | MG_WAIT); actions++) {
-        mg_launch_head *head = &halo->plans[flow].heads[actions];
-        *head = mg_launch_plan(halo->queue, steps + used,
-                               mg_halo_list_steps(halo, flow, actions, steps + used));
-        head->plan = (const mg_step *)table->piece.address + used;
-        used += head->count;
-    }
-    return mg_table_write(&halo->queue->tables, table, steps, used * sizeof *steps);
-}
-
-static int store_steps(mg_halo *halo, enum mg_flow flow)
-{
-    const size_t most = (size_t)(MG_START | MG_WAIT) * 2 * halo->pattern.link_count;
-    mg_table *table;
-    MG_TRY(mg_table_create(&halo->queue->tables, most * sizeof(mg_step), &table));
-    mg_step *steps = calloc(most + 1, sizeof *steps);
-    const int status = steps ? write_steps(halo, flow, table, steps) : MG_NO_MEMORY();
-    free(steps);
-    if (status == MPI_SUCCESS)
-        halo->plans[flow].steps = table;
-    else
-        mg_table_discard(&halo->queue->tables, table);
-    return status;
+    mg_plan *plan = &halo->plans[flow];
+    mg_plan_destroy(plan); /* of an earlier try */
+    MG_TRY(mg_plan_init(plan, halo->context, NULL, 2 * (size_t)halo->pattern.link_count));
+    add_steps(halo, flow, plan);
+    qsort(plan->entries, plan->count, sizeof *plan->entries, by_urgency);
+    return mg_plan_store(plan, halo->fields, halo->pattern.fields);
 }
 
 int mg_halo_plan_gather(mg_halo *halo)
 {
     MG_TRY(store_layouts(halo));
-    return store_steps(halo, MG_GATHER);
+    return store_plan(halo, MG_GATHER);
 }
 
 int mg_halo_plan_scatter(mg_halo *halo)
 {
-    if (halo->plans[MG_SCATTER].steps)
+    if (halo->plans[MG_SCATTER].table)
         return MPI_SUCCESS;
     if (!halo->merger.table)
-        MG_TRY(mg_merger_create(halo->queue, &halo->pattern, halo->layout_table, &halo->merger));
-    return store_steps(halo, MG_SCATTER);
+        MG_TRY(mg_merger_create(halo->context, &halo->pattern, halo->layout_table, &halo->merger));
+    return store_plan(halo, MG_SCATTER);
 }

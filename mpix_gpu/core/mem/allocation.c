@@ -1,10 +1,10 @@
+/* Keeps the allocations in a search tree. Those of a host queue come from the shared heap. */
 #include "core/mem/allocation.h"
 
 #include <search.h>
 #include <stdlib.h>
 
 #include "backend/heap.h"
-#include "core/p2p/request_check.h"
 #include "mpix_gpu.h"
 
 /* Regions that overlap are equal. */
@@ -15,10 +15,10 @@ static int by_address(const void *left, const void *right)
     return (first >= second + b->name.bytes) - (second >= first + a->name.bytes);
 }
 
-static mg_region *find(const mg_queue *queue, const void *address)
+mg_region *mg_allocation_find(const mg_allocations *all, const void *address)
 {
     const mg_region byte = {.address = (char *)address, .name.bytes = 1};
-    mg_region *const *node = tfind(&byte, &queue->allocations, by_address);
+    mg_region *const *node = tfind(&byte, &all->tree, by_address);
     return node ? *node : NULL;
 }
 
@@ -49,60 +49,41 @@ static void destroy_region(mg_device *device, mg_region *region)
     free(region);
 }
 
-int mg_allocation_create(mg_queue *queue, uint64_t bytes, void **address)
+int mg_allocation_create(mg_allocations *all, uint64_t bytes, void **address)
 {
     mg_region *region;
-    MG_TRY(create_region(queue->device, mg_max(bytes, 1), &region));
-    if (!tsearch(region, &queue->allocations, by_address)) {
-        destroy_region(queue->device, region);
+    MG_TRY(create_region(all->device, mg_max(bytes, 1), &region));
+    if (!tsearch(region, &all->tree, by_address)) {
+        destroy_region(all->device, region);
         return MG_NO_MEMORY();
     }
     *address = region->address;
     return MPI_SUCCESS;
 }
 
-static void destroy(mg_queue *queue, mg_region *region)
+void mg_allocation_destroy(mg_allocations *all, mg_region *region)
 {
-    tdelete(region, &queue->allocations, by_address);
-    destroy_region(queue->device, region);
+    tdelete(region, &all->tree, by_address);
+    destroy_region(all->device, region);
 }
 
-int mg_allocation_destroy(mg_queue *queue, const void *address)
+void mg_allocations_destroy(mg_allocations *all)
 {
-    mg_region *region = find(queue, address);
-    if (!region || region->address != address)
-        return MG_FAIL(MPI_ERR_BASE, "%p did not come from MPIX_GpuAlloc_mem on this queue",
-                       address);
-    if (queue->peers.config.checks)
-        MG_TRY(mg_request_check_unused(queue, region->address, region->name.bytes));
-    destroy(queue, region);
-    mg_ipc_cache_review(queue);
-    queue->device->ops->collect(queue->device);
-    return MPI_SUCCESS;
+    while (all->tree)
+
+        mg_allocation_destroy(all, *(mg_region **)all->tree);
 }
 
-void mg_allocations_destroy(mg_queue *queue)
+bool mg_buffer_name(const mg_allocations *all, const mg_operand *buffer, mg_remote *remote)
 {
-    while (queue->allocations)
-        destroy(queue, *(mg_region **)queue->allocations);
-}
-
-bool mg_allocation_find(const mg_queue *queue, const char *address, uint64_t bytes,
-                        mg_remote *remote)
-{
-    const mg_region *region = find(queue, address);
+    const char *address = buffer->view.base;
+    if (buffer->reach == MG_REACH_PEERS)
+        return all->device->ops->export_buffer(all->device, address, buffer->span.bytes, remote) ==
+               MPI_SUCCESS;
+    const mg_region *region = mg_allocation_find(all, address);
     const uint64_t offset = region ? (uint64_t)(address - region->address) : 0;
-    if (!region || bytes > region->name.bytes - offset)
+    if (!region || buffer->span.bytes > region->name.bytes - offset)
         return false;
     *remote = (mg_remote){region->name, offset};
     return true;
-}
-
-bool mg_buffer_name(const mg_queue *queue, const char *address, uint64_t bytes, enum mg_reach reach,
-                    mg_remote *remote)
-{
-    mg_device *device = queue->device;
-    return reach == MG_REACH_PEERS
-               ? device->ops->export_buffer(device, address, bytes, remote) == MPI_SUCCESS
-               : mg_allocation_find(queue, address, bytes, remote);
 }

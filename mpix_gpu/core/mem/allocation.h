@@ -1,18 +1,19 @@
 /* The memory of MPIX_GpuAlloc_mem. */
-#ifndef MG_CORE_MEM_ALLOCATION_H
-#define MG_CORE_MEM_ALLOCATION_H
+#pragma once
 
-#include "core/queue/queue.h"
+#include "core/mem/operand.h"
 
-int mg_allocation_create(mg_queue *queue, uint64_t bytes, void **address);
-int mg_allocation_destroy(mg_queue *queue, const void *address);
-void mg_allocations_destroy(mg_queue *queue);
+typedef struct mg_allocations {
+    mg_device *device;
+    void *tree; /* of regions */
+} mg_allocations;
 
-/* Whether the bytes lie in one allocation, and if so where, for a peer. */
-bool mg_allocation_find(const mg_queue *queue, const char *address, uint64_t bytes,
-                        mg_remote *remote);
-/* The same for those, and for any other memory that the device can export. */
-bool mg_buffer_name(const mg_queue *queue, const char *address, uint64_t bytes, enum mg_reach reach,
-                    mg_remote *remote);
+int mg_allocation_create(mg_allocations *all, uint64_t bytes, void **address);
+/* The allocation that holds this byte, or null. */
+mg_region *mg_allocation_find(const mg_allocations *all, const void *address);
+void mg_allocation_destroy(mg_allocations *all, mg_region *region);
+void mg_allocations_destroy(mg_allocations *all);
 
-#endif
+/* Names a contiguous buffer for peers to map, if it lies in an allocation or the device can export
+ * it. */
+bool mg_buffer_name(const mg_allocations *all, const mg_operand *buffer, mg_remote *remote);

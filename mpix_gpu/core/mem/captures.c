@@ -1,3 +1,5 @@
+/* The driver tells of a graph's end on a thread of its own, and a later sweep releases what it
+ * held. */
 #include "core/mem/captures.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,6 @@
-/* What graphs hold. A graph may run a captured operation any number of times, so whatever that
- * operation uses must stay until the program has destroyed the graph. */
-#ifndef MG_CORE_MEM_CAPTURES_H
-#define MG_CORE_MEM_CAPTURES_H
+/* Keeps resources for graphs. A graph may run a captured call any number of times, so whatever that
+ * call uses must stay until the program has destroyed the graph. */
+#pragma once
 
 #include <sys/queue.h>
 
@@ -20,5 +19,3 @@ int mg_captures_hold(mg_captures *captures, void (*release)(void *), void *held)
 bool mg_captures_sweep(mg_captures *captures);
 /* Releases all. */
 void mg_captures_destroy(mg_captures *captures);
-
-#endif

@@ -1,3 +1,4 @@
+/* Takes bounce buffers from a pool of pinned memory, and copies with host functions. */
 #include "core/mem/host_bounce.h"
 
 #include <stdlib.h>

@@ -1,8 +1,15 @@
-/* A buffer as the stream sees it: itself, perhaps through a shape, or else its shadow. */
-#ifndef MG_CORE_MEM_OPERAND_H
-#define MG_CORE_MEM_OPERAND_H
+/* A user's buffer as the stream sees it: itself, perhaps with a layout, or else a bounce buffer. */
+#pragma once
 
-#include "core/queue/queue.h"
+#include "core/mem/host_bounce.h"
+#include "core/mem/tables.h"
+
+/* What a queue holds for the operands of its calls. */
+typedef struct mg_mem {
+    mg_captures captures;
+    mg_host_bounces bounces;
+    mg_tables tables;
+} mg_mem;
 
 typedef struct mg_operand {
     mg_span span;
@@ -12,8 +19,6 @@ typedef struct mg_operand {
 } mg_operand;
 
 /* Enqueues nothing. An empty span has an empty view. */
-int mg_operand_open(mg_queue *queue, const mg_span *span, bool persistent, mg_operand *operand);
+int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operand *operand);
 /* Its last use must be enqueued. Does nothing to one that is all zero. */
-void mg_operand_close(mg_queue *queue, mg_operand *operand);
-
-#endif
+void mg_operand_close(mg_mem *mem, mg_operand *operand);

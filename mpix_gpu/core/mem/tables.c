@@ -1,3 +1,4 @@
+/* Takes tables from a pool of device memory, and keeps one copy of each datatype's layouts. */
 #include "core/mem/tables.h"
 
 #include <stdlib.h>

@@ -1,7 +1,6 @@
-/* What the stream only reads, in its own memory: the shapes of datatypes and the plans of halos. A
- * table is written beside the stream, and given back when the stream has passed its last use. */
-#ifndef MG_CORE_MEM_TABLES_H
-#define MG_CORE_MEM_TABLES_H
+/* Tables: data in device memory that kernels only read, such as layouts and stored plans. A table
+ * is written outside stream order, and is given back when the stream has passed its last use. */
+#pragma once
 
 #include "backend/pool.h"
 #include "core/datatype/layout_table.h"
@@ -47,5 +46,3 @@ int mg_tables_reclaim(mg_tables *tables);
  * request `outlasts_call`: it may be made in a capture and started outside. */
 int mg_table_of_layout(mg_tables *tables, mg_layout_table *layout_table, bool outlasts_call,
                        const char **address);
-
-#endif

@@ -1,277 +1,186 @@
+/* Gives a request its step, and runs the requests of a call as one plan. */
 #include "core/p2p/request.h"
 
-#include <stdlib.h>
+#include <assert.h>
 
-#include "core/mem/allocation.h"
-#include "core/mem/operand.h"
-#include "core/p2p/enqueue.h"
-#include "core/p2p/request_check.h"
-#include "util/handle.h"
 #include "util/log.h"
 
-enum { FIRST_PAIR_SWEEP = 16 };
-
-static const struct {
-    uint32_t first, count;
-} number_ranges[2] = {{MG_FIRST_REQUEST, MG_MAX_REQUESTS},
-                      {MG_FIRST_CAPTURED, MG_MAX_CAPTURED_REQUESTS}};
-
-_Static_assert(MG_FIRST_UNEXPECTED <= UINT16_MAX, "transfer numbers fit 16 bits");
-
-int mg_numbers_init(mg_queue *queue)
+static void log_rndv(mg_p2p *p2p)
 {
-    for (int i = 0; i < 2; i++) {
-        queue->numbers[i].returned = malloc(number_ranges[i].count * sizeof(uint16_t));
-        if (!queue->numbers[i].returned)
-            return MG_NO_MEMORY();
-    }
-    return MPI_SUCCESS;
-}
-
-/* A graph keeps its numbers, so it must not share them with requests that may be open when it runs.
- */
-static int take_number(mg_request *request)
-{
-    mg_queue *queue = request->queue;
-    mg_numbers *numbers = &queue->numbers[request->captured];
-    const uint32_t most = number_ranges[request->captured].count;
-    if (!numbers->count && numbers->issued == most)
-        return MG_FAIL(MPI_ERR_NO_MEM,
-                       "%u Isend and Irecv requests%s have not been waited for, which is the limit",
-                       most, request->captured ? " of a capture" : "");
-    request->direct.post.transfer =
-        numbers->count ? numbers->returned[--numbers->count]
-                       : number_ranges[request->captured].first + numbers->issued++;
-    queue->direct.count++;
-    if (request->direct.bytes > MG_SMALL_BYTES) {
-        queue->direct.large++;
-        queue->direct.largest = mg_max(queue->direct.largest, request->direct.bytes);
-    }
-    return MPI_SUCCESS;
-}
-
-static void give_number(mg_request *request)
-{
-    mg_queue *queue = request->queue;
-    mg_numbers *numbers = &queue->numbers[request->direct.post.transfer >= MG_FIRST_CAPTURED];
-    numbers->returned[numbers->count++] = (uint16_t)request->direct.post.transfer;
-    queue->direct.count--;
-    if (request->direct.bytes > MG_SMALL_BYTES && --queue->direct.large == 0)
-        queue->direct.largest = 0;
-}
-
-static void log_rndv(mg_queue *queue)
-{
-    queue->rndv_logged = true;
+    p2p->rndv_logged = true;
     mg_log(MG_LOG_INFO,
            "direct messages above %d bytes go through staging, whatever their memory; a persistent "
            "request can do without",
            MG_EAGER_BYTES);
 }
 
-static int init(mg_queue *queue, const mg_message_spec *spec, bool persistent, mg_request *request,
-                enum mg_reach *reach)
+int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, mg_request *request)
 {
-    *request = (mg_request){.queue = queue, .no_peer = spec->peer == MPI_PROC_NULL};
-    mg_step *step = &request->direct;
+    *request =
+        (mg_request){.p2p = p2p, .persistent = persistent, .no_peer = spec->peer == MPI_PROC_NULL};
+    mg_step *step = &request->step;
     step->role = (uint8_t)spec->role;
     step->peer = spec->peer == MPI_ANY_SOURCE ? MG_ANY : spec->peer;
     step->tag = spec->tag == MPI_ANY_TAG ? MG_ANY : spec->tag;
-    *reach = MG_REACH_STREAM;
-    if (!request->no_peer && !persistent)
-        MG_TRY(mg_peers_route(&queue->peers, step, true));
-    if (request->no_peer || !spec->span.bytes)
+    if (request->no_peer)
         return MPI_SUCCESS;
+    mg_transport *transport = p2p->context->peers.by_rank[step->peer];
+    if (!persistent)
+        MG_TRY(transport->ops->route(transport, step, true));
     step->bytes = spec->span.bytes;
-    if (!persistent && step->bytes > MG_EAGER_BYTES && !queue->rndv_logged)
-        log_rndv(queue);
-    request->span = spec->span;
-    mg_layout_table_hold(request->span.layout_table);
-    mg_operand operand;
-    MG_TRY(mg_operand_open(queue, &spec->span, persistent, &operand));
-    step->buffer = operand.view.base;
-    step->layout = operand.view.layout;
-    request->bounce = operand.bounce;
-    *reach = operand.reach;
-    return MPI_SUCCESS;
-}
-
-int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_request *request)
-{
-    enum mg_reach reach;
-    MG_TRY(init(queue, spec, false, request, &reach));
-    request->direct.post.transfer = spec->role == MG_RECV ? MG_BLOCKING_RECV : MG_BLOCKING_SEND;
-    request->captured = request->bounce.original && queue->device->ops->is_capturing(queue->device);
+    if (!persistent && step->bytes > MG_EAGER_BYTES && !p2p->rndv_logged)
+        log_rndv(p2p);
+    if (spec->span.layout_table)
+        mg_layout_table_hold(spec->span.layout_table);
+    MG_TRY(mg_operand_open(&p2p->context->mem, &spec->span, persistent, &request->buffer));
+    step->buffer = request->buffer.view.base;
+    step->layout = request->buffer.view.layout;
+    if (!persistent && request->buffer.bounce.original)
+        step->post.delivered = mg_host_bounce_length(&request->buffer.bounce);
     return MPI_SUCCESS;
 }
 
 void mg_request_end(mg_request *request)
 {
-    mg_layout_table_drop(request->span.layout_table);
-    if (request->bounce.original)
-        mg_host_bounce_destroy(&request->queue->bounces, &request->bounce, request->captured);
-    if (request->direct.post.transfer >= MG_FIRST_REQUEST)
-        give_number(request);
+    if (request->buffer.span.layout_table)
+        mg_layout_table_drop(request->buffer.span.layout_table);
+    if (request->buffer.bounce.original)
+        mg_host_bounce_destroy(&request->p2p->context->mem.bounces, &request->buffer.bounce,
+                               request->captured);
 }
 
-static int create_pair(mg_request *request, enum mg_reach reach)
+static bool is_capturing(const mg_p2p *p2p)
 {
-    mg_queue *queue = request->queue;
-    const mg_step *step = &request->direct;
-    mg_remote remote;
-    const bool named = step->bytes > MG_LL_SLICE_BYTES && !step->layout &&
-                       mg_buffer_name(queue, step->buffer, step->bytes, reach, &remote);
-    if (named)
-        request->exported = remote.region;
-    const bool shared = named && mg_ipc_can_share(&queue->peers.node, &remote.region);
-    /* An SM is slow to reach scattered words, so a shape is spread over more of them. */
-    return mg_matcher_create_pair(&queue->matcher, step, shared ? &remote : NULL,
-                                  step->layout ? MG_LL_SLICE_BYTES : 0, &request->pair);
+    return p2p->context->device->ops->is_capturing(p2p->context->device);
 }
 
-static void destroy(mg_request *request)
+static const mg_step *step_of(const mg_request *request)
 {
-    if (request->handle)
-        mg_handle_destroy(request->handle);
-    if (request->side_stream)
-        request->side_stream->taken = false;
-    if (request->exported.by_descriptor)
-        request->queue->device->ops->unexport(request->queue->device, &request->exported);
-    mg_request_end(request);
-    free(request);
+    return request->pair ? &request->pair->step : &request->step;
 }
 
-static int finish(struct mg_requests *list, mg_request *request)
+static int note_status(mg_p2p *p2p, mg_request *request, unsigned actions, MPI_Status *status)
 {
-    TAILQ_REMOVE(list, request, link);
-    int status =
-        request->pair ? mg_matcher_retire(&request->queue->matcher, request->pair) : MPI_SUCCESS;
+    mg_envelope envelope = MG_EMPTY_ENVELOPE;
+    if (request && (actions & MG_START || request->active) && request->step.role == MG_RECV) {
+        const mg_step *step = step_of(request);
+        if (request->no_peer)
+            envelope.source = MPI_PROC_NULL;
+        else if (request->pair)
+            envelope = (mg_envelope){step->peer, step->tag, step->bytes};
+        else
+            return mg_statuses_expect(&p2p->statuses, status, &request->step.post);
+    }
+    return mg_statuses_promise(&p2p->statuses, status, envelope);
+}
+
+/* A direct call gets its ordinal, for reports. */
+static int begin(mg_request *request)
+{
+    mg_context *context = request->p2p->context;
+    mg_step *step = &request->step;
+    const bool receives = step->role == MG_RECV;
+    request->active = true;
+    if (!request->persistent && !request->no_peer) {
+        mg_peer_counts *counts = &context->counts.by_peer[step->peer];
+        atomic_store_explicit(&counts->last_tags[receives], step->tag, memory_order_relaxed);
+        MG_COUNT_UP(counts->calls[receives]);
+        step->post.ordinal = counts->calls[receives];
+    }
+    return request->buffer.bounce.original && !receives
+               ? mg_host_bounce_fill(&context->mem.bounces, &request->buffer.bounce,
+                                     request->buffer.span)
+               : MPI_SUCCESS;
+}
+
+static int end_wait(mg_request *request)
+{
+    request->active = false;
+    if (!request->buffer.bounce.original || request->step.role != MG_RECV)
+        return MPI_SUCCESS;
+    mg_span received = request->buffer.span;
+    received.bytes = step_of(request)->bytes;
+    return mg_host_bounce_drain(&request->p2p->context->mem.bounces, &request->buffer.bounce,
+                                received, !request->pair);
+}
+
+static int make_plan(mg_p2p *p2p, int count, mg_request *const requests[], mg_plan *plan)
+{
+    MG_TRY(mg_plan_init(plan, p2p->context, &p2p->copy_engines, (size_t)count));
+    for (int i = 0; i < count; i++)
+        if (requests[i] && requests[i]->active && !requests[i]->no_peer)
+            mg_plan_add(plan, step_of(requests[i]), requests[i]->pair);
+    return MPI_SUCCESS;
+}
+
+static int run_once(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions)
+{
+    mg_plan plan;
+    int status = make_plan(p2p, count, requests, &plan);
     if (status == MPI_SUCCESS)
-        status = mg_table_retire(&request->queue->tables, request->device_request);
-    destroy(request);
+        status = mg_plan_run(&plan, actions);
+    mg_plan_destroy(&plan);
     return status;
 }
 
-static int finish_abandoned(mg_request *request)
+static int run_kept(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions)
 {
-    MG_TRY(mg_enqueue(request->queue, 1, &request, MG_WAIT, NULL));
-    request->queue->abandoned_pairs -= request->persistent;
-    return finish(&request->queue->abandoned, request);
+    const size_t key_bytes = (size_t)count * sizeof(mg_request *);
+    mg_plan *plan = mg_plan_cache_find(&p2p->plans, (const void *)requests, key_bytes);
+    if (!plan) {
+        plan = mg_plan_cache_add(&p2p->plans, (const void *)requests, key_bytes);
+        if (!plan || make_plan(p2p, count, requests, plan) != MPI_SUCCESS) {
+            mg_plan_cache_clear(&p2p->plans);
+            return MG_NO_MEMORY();
+        }
+        plan->is_kept = true;
+    }
+    return mg_plan_run(plan, actions);
 }
 
-/* A program may free its requests instead of waiting for them. When the numbers run out, the stream
- * waits for the oldest of those, which as a rule is long complete. */
-static int make_room(mg_queue *queue)
+static int run(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions)
 {
-    if (queue->numbers[0].count || queue->numbers[0].issued < MG_MAX_REQUESTS)
-        return MPI_SUCCESS;
-    mg_request *each;
-    TAILQ_FOREACH (each, &queue->abandoned, link)
-        if (!each->persistent && !each->captured)
-            return finish_abandoned(each);
+    bool repeats = count > 0; /* the same array will need the same plan again */
+    for (int i = 0; i < count; i++) {
+        if (requests[i] && actions & MG_START)
+            MG_TRY(begin(requests[i]));
+        repeats &= !requests[i] || (requests[i]->persistent && requests[i]->active);
+    }
+    MG_TRY((repeats ? run_kept : run_once)(p2p, count, requests, actions));
+    for (int i = 0; actions & MG_WAIT && i < count; i++)
+        if (requests[i] && requests[i]->active)
+            MG_TRY(end_wait(requests[i]));
     return MPI_SUCCESS;
 }
 
-/* A persistent one is known to be complete once its partner has ended, after as many starts. They
- * are looked through each time that their number has doubled. */
-static int finish_complete_pairs(mg_queue *queue)
+int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
+                        MPI_Status *statuses)
 {
-    if (queue->abandoned_pairs < FIRST_PAIR_SWEEP + 2 * queue->unfinished_pairs)
-        return MPI_SUCCESS;
-    for (mg_request *each = TAILQ_FIRST(&queue->abandoned), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        if (each->pair && !each->in_graph && each->pair->partner_released &&
-            each->pair->partner_starts >= each->pair->starts)
-            MG_TRY(finish_abandoned(each));
+    if (statuses && !is_capturing(p2p))
+        for (int i = 0; i < count; i++)
+            MG_TRY(note_status(p2p, requests[i], actions, &statuses[i]));
+    const int status = run(p2p, count, requests, actions);
+    return status == MPI_SUCCESS ? status : mg_health_check_launches(p2p->context, status);
+}
+
+int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], MPI_Status *status)
+{
+    assert(count == 1 || count == 2);
+    mg_request requests[2];
+    mg_request *const both[2] = {&requests[0], &requests[1]};
+    int made = 0, result = MPI_SUCCESS;
+    for (; made < count && result == MPI_SUCCESS; made++) {
+        mg_request *request = &requests[made];
+        result = mg_request_init(p2p, &specs[made], false, request);
+        request->step.post.transfer =
+            specs[made].role == MG_RECV ? MG_BLOCKING_RECV : MG_BLOCKING_SEND;
+        request->captured = request->buffer.bounce.original && is_capturing(p2p);
     }
-    queue->unfinished_pairs = queue->abandoned_pairs;
-    return MPI_SUCCESS;
-}
-
-static int prepare(mg_request *request, bool persistent, enum mg_reach reach)
-{
-    mg_device *device = request->queue->device;
-    request->persistent = persistent;
-    if (request->no_peer)
-        return MPI_SUCCESS;
-    const bool captured = device->ops->is_capturing(device);
-    if (!captured)
-        MG_TRY(persistent ? finish_complete_pairs(request->queue) : make_room(request->queue));
-    if (persistent)
-        return create_pair(request, reach);
-    request->captured = captured;
-    return take_number(request);
-}
-
-int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persistent,
-                      mg_request **request)
-{
-    mg_request *self = malloc(sizeof *self);
-    if (!self)
-        return MG_NO_MEMORY();
-    enum mg_reach reach;
-    int status = init(queue, spec, persistent, self, &reach);
-    if (status == MPI_SUCCESS)
-        status = mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle);
-    if (status == MPI_SUCCESS)
-        status = prepare(self, persistent, reach);
-    if (status != MPI_SUCCESS) {
-        destroy(self);
-        return status;
-    }
-    if (queue->peers.config.checks)
-        mg_request_check_register(self);
-    TAILQ_INSERT_TAIL(&queue->requests, self, link);
-    *request = self;
-    return MPI_SUCCESS;
-}
-
-static void leave_graph(void *request)
-{
-    ((mg_request *)request)->in_graph = false;
-}
-
-int mg_request_free(mg_request *request)
-{
-    mg_queue *queue = request->queue;
-    request->active &= !request->no_peer;
-    request->in_graph = request->persistent && queue->device->ops->is_capturing(queue->device);
-    if (!request->active && !request->in_graph)
-        return finish(&queue->requests, request);
-    queue->abandoned_pairs += request->persistent;
-    mg_handle_destroy(request->handle);
-    request->handle = NULL;
-    TAILQ_REMOVE(&queue->requests, request, link);
-    TAILQ_INSERT_TAIL(&queue->abandoned, request, link);
-    return request->in_graph ? mg_captures_hold(&queue->captures, leave_graph, request)
-                             : MPI_SUCCESS;
-}
-
-int mg_requests_sweep(mg_queue *queue, bool wait)
-{
-    for (mg_request *each = TAILQ_FIRST(&queue->abandoned), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        if (each->active && !wait)
-            continue;
-        MG_TRY(each->in_graph ? mg_enqueue(queue, 1, &each, MG_WAIT, NULL)
-                              : finish_abandoned(each));
-    }
-    return MPI_SUCCESS;
-}
-
-static void destroy_all(mg_request *first)
-{
-    for (mg_request *each = first, *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        each->captured = false; /* no graph may run now */
-        destroy(each);
-    }
-}
-
-void mg_requests_destroy(mg_queue *queue)
-{
-    destroy_all(TAILQ_FIRST(&queue->requests));
-    destroy_all(TAILQ_FIRST(&queue->abandoned));
-    for (int i = 0; i < 2; i++)
-        free(queue->numbers[i].returned);
+    if (result == MPI_SUCCESS && status && !is_capturing(p2p))
+        result = note_status(p2p, &requests[count - 1], MG_START | MG_WAIT, status);
+    if (result == MPI_SUCCESS)
+        result = mg_requests_enqueue(p2p, count, both, MG_START | MG_WAIT, NULL);
+    while (made--)
+        mg_request_end(&requests[made]);
+    return result;
 }

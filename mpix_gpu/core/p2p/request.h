@@ -1,56 +1,70 @@
-/* A send or a receive, direct or persistent, from its creation to its end. */
-#ifndef MG_CORE_P2P_REQUEST_H
-#define MG_CORE_P2P_REQUEST_H
+/* A request is a send or a receive, direct or persistent. This takes it from its arguments to the
+ * stream. */
+#pragma once
 
-#include "core/queue/queue.h"
+#include "core/p2p/statuses.h"
+#include "core/persistent/matcher.h"
+#include "core/plan/cache.h"
 
-/* A message as the program names it, checked. */
+/* A message as the program names it, after its checks. */
 typedef struct mg_message_spec {
     mg_span span;
     enum mg_role role;
     int peer, tag; /* MPI's values */
 } mg_message_spec;
 
+/* The numbers of the device state's transfers. They are used again in the host's order, which is
+ * safe since it is the stream's order too. */
+typedef struct mg_transfer_numbers {
+    uint16_t *returned;
+    uint32_t count, issued;
+} mg_transfer_numbers;
+
+/* A queue's state for point-to-point calls. */
+typedef struct mg_p2p {
+    mg_context *context;
+    mg_matcher *matcher;
+    mg_statuses statuses;
+    mg_copy_engines copy_engines;
+    mg_plan_cache plans; /* it is cleared when a persistent request ends */
+    bool rndv_logged;
+
+    /* request_table.h keeps these. */
+    TAILQ_HEAD(mg_requests, mg_request) requests;
+    struct mg_requests abandoned; /* freed, but the stream must still be told something */
+    /* The persistent ones among those, and how many the last sweep has left. */
+    uint32_t abandoned_pairs, unfinished_pairs;
+    bool sweep_due;                 /* a graph has ended, and may have held some */
+    uint64_t visits;                /* marks the requests of one call's array */
+    mg_transfer_numbers numbers[2]; /* outside a capture, and inside one */
+} mg_p2p;
+
 typedef struct mg_request {
-    mg_queue *queue;
+    mg_p2p *p2p;
     void *handle;
-    mg_span span;   /* it holds the layout */
-    mg_step direct; /* of a direct call */
-    mg_pair *pair;  /* of a persistent request that has a peer */
-    mg_host_bounce bounce;
-    mg_side_stream *side_stream;
+    mg_operand buffer; /* it holds the layout */
+    mg_step step;      /* of a direct call; a pair has its own */
+    mg_pair *pair;     /* of a persistent request that has a peer */
     mg_table *device_request;
     mg_region_name exported; /* for the peer to map the buffer */
     bool persistent;
-    bool no_peer;       /* MPI_PROC_NULL: the stream has nothing to do */
-    bool active;        /* in the host's order */
-    bool start_pending; /* its start had nothing to do, and is left to its wait */
-    bool captured;      /* a direct call that began in a capture */
-    bool in_graph;      /* a persistent one that was freed in a capture, whose graph lives */
+    bool no_peer;  /* MPI_PROC_NULL: the stream has nothing to do */
+    bool active;   /* in the host's order */
+    bool captured; /* a direct call that began in a capture */
+    bool in_graph; /* a persistent one that was freed in a capture, whose graph lives */
     uint64_t visit;
     uint64_t allocation; /* its buffer's under MPIX_GPU_CHECK, or 0 */
     TAILQ_ENTRY(mg_request) link;
 } mg_request;
 
-/* The request of a blocking call, in the caller's memory. mg_request_end must follow. */
-int mg_request_init_blocking(mg_queue *queue, const mg_message_spec *spec, mg_request *request);
+/* mg_request_end must follow, whatever the result. */
+int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, mg_request *request);
 void mg_request_end(mg_request *request);
 
-/* Requests that the program holds. */
-int mg_request_create(mg_queue *queue, const mg_message_spec *spec, bool persistent,
-                      mg_request **request);
-/* The program gives up its handle. */
-int mg_request_free(mg_request *request);
-/* Finishes those that were freed during a capture whose graph has ended and, if the stream may be
- * made to `wait`, those that were freed while active. */
-int mg_requests_sweep(mg_queue *queue, bool wait);
-
-int mg_numbers_init(mg_queue *queue);
-void mg_requests_destroy(mg_queue *queue);
-
-static inline const mg_step *mg_request_step(const mg_request *request)
-{
-    return request->pair ? &request->pair->step : &request->direct;
-}
-
-#endif
+/* `actions` is MG_START, MG_WAIT or both. Entries may be null, and so may `statuses`. Those to be
+ * started must be inactive, and matched if they are persistent. Inactive ones are not waited for.
+ * If the stream refuses part of the work, the queue fails. */
+int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
+                        MPI_Status *statuses);
+/* A send, a receive, or both in that order. The status is the last one's, and may be null. */
+int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], MPI_Status *status);

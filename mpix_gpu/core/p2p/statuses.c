@@ -1,3 +1,4 @@
+/* Keeps an entry for each status, and a record in host memory that the stream writes. */
 #include "core/p2p/statuses.h"
 
 #include <stdlib.h>
@@ -145,11 +146,11 @@ void mg_status_write(MPI_Status *status, mg_envelope envelope, int error)
 static int read_record(const mg_statuses *statuses, size_t at, mg_envelope *envelope)
 {
     const char *record = statuses->pages[at / PAGE_RECORDS].host + at % PAGE_RECORDS * RECORD_BYTES;
-    mg_ll_msg note;
-    if (!mg_ll_msg_get(mg_cursor_flat(record, statuses->entries[at].seq), &note))
+    mg_ll_msg msg;
+    if (!mg_ll_msg_get(mg_cursor_flat(record, statuses->entries[at].seq), &msg))
         return MPI_ERR_OTHER;
-    const uint64_t length = note.word[1], capacity = note.word[2];
-    *envelope = (mg_envelope){(int)(uint32_t)note.word[0], (int)(note.word[0] >> 32),
+    const uint64_t length = msg.word[1], capacity = msg.word[2];
+    *envelope = (mg_envelope){(int)(uint32_t)msg.word[0], (int)(msg.word[0] >> 32),
                               mg_min(length, capacity)};
     return length > capacity ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }

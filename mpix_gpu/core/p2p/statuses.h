@@ -4,8 +4,7 @@
  * A status is written long after its call, when its variable may be gone: MPI programs often pass a
  * local array that they never read. So the call fills it with a pattern, and it is written only if
  * all of that is still there. */
-#ifndef MG_CORE_P2P_STATUSES_H
-#define MG_CORE_P2P_STATUSES_H
+#pragma once
 
 #include "backend/device.h"
 #include "util/map.h"
@@ -34,9 +33,7 @@ void mg_statuses_destroy(mg_statuses *statuses);
 int mg_statuses_promise(mg_statuses *statuses, MPI_Status *status, mg_envelope envelope);
 /* The stream will write it, where `posting` then says. */
 int mg_statuses_expect(mg_statuses *statuses, MPI_Status *status, mg_posting *posting);
-/* Writes them all. The stream must have passed their operations. */
+/* Writes them all. The stream must have passed their calls. */
 void mg_statuses_deliver(mg_statuses *statuses, bool failed);
 
 void mg_status_write(MPI_Status *status, mg_envelope envelope, int error);
-
-#endif

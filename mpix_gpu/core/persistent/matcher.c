@@ -1,3 +1,4 @@
+/* The state machine of a match. Apart from the last few, these functions run under the lock. */
 #include "core/persistent/matcher.h"
 
 #include <inttypes.h>
@@ -13,22 +14,28 @@ typedef struct mg_offer {
     mg_side side;
 } mg_offer;
 
-void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *report)
+static uint64_t serve(void *matcher)
 {
-    matcher->peers = peers;
-    matcher->report = report;
+    enum { BUSY_NS = 500000, IDLE_NS = 50000000 };
+    return mg_matcher_advance(matcher) ? BUSY_NS : IDLE_NS;
+}
+
+void mg_matcher_init(mg_matcher *matcher, mg_context *context)
+{
+    matcher->context = matcher->cache.context = context;
+    matcher->peers = &context->peers;
+    matcher->service = (mg_ctrl_thread){matcher->peers, MG_LINE_SERVICE, serve, .context = matcher};
+    matcher->cache.lock = &matcher->lock;
     pthread_mutex_init(&matcher->lock, NULL);
     TAILQ_INIT(&matcher->queued);
     TAILQ_INIT(&matcher->accepted);
     TAILQ_INIT(&matcher->retiring);
     TAILQ_INIT(&matcher->offers);
-    if (peers->config.has_wait_flags)
-        mg_ranges_give(&matcher->wait_flags, 0, MG_WAIT_FLAGS);
 }
 
-static void free_pair(mg_matcher *matcher, mg_pair *pair)
+static void free_pair(mg_pair *pair)
 {
-    mg_pair_strip(pair, matcher->peers, &matcher->wait_flags);
+    mg_pair_close(pair);
     free(pair->message);
     free(pair);
 }
@@ -38,7 +45,7 @@ static void destroy_pair(mg_matcher *matcher, mg_pair *pair)
     matcher->pairs--;
     matcher->freed_pairs -= pair->freed;
     mg_map_remove(&matcher->by_id, pair->mine.id);
-    free_pair(matcher, pair);
+    free_pair(pair);
 }
 
 mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor)
@@ -51,22 +58,21 @@ void mg_matcher_destroy(mg_matcher *matcher)
 {
     if (!matcher->peers)
         return;
-    mg_device *device = matcher->peers->node.device;
+    mg_device *device = matcher->context->device;
     const mg_pair *retiring;
     TAILQ_FOREACH (retiring, &matcher->retiring, retire_link)
         device->ops->unmark(device, retiring->last_use);
     mg_pair *pair;
     for (size_t at = 0; (pair = mg_matcher_next_pair(matcher, &at));)
-        free_pair(matcher, pair);
+        free_pair(pair);
     for (mg_offer *offer = TAILQ_FIRST(&matcher->offers), *next; offer; offer = next) {
         next = TAILQ_NEXT(offer, link);
         free(offer);
     }
-    mg_ipc_cache_destroy(&matcher->cache, &matcher->peers->node);
+    mg_ipc_cache_destroy(&matcher->cache);
     mg_map_destroy(&matcher->by_id);
     mg_tag_table_destroy(&matcher->posted);
     mg_tag_table_destroy(&matcher->offers_by_tag);
-    mg_ranges_destroy(&matcher->wait_flags);
     pthread_mutex_destroy(&matcher->lock);
 }
 
@@ -75,10 +81,10 @@ static int tell(mg_matcher *matcher, const mg_pair *pair, enum mg_service_msg_ki
     return mg_service_msg_send(matcher->peers, pair->step.peer, kind, pair->theirs.id, &pair->mine);
 }
 
-/* With the thread's message as the cause, unless there is one already. */
-static void note_error(mg_matcher *matcher, mg_pair *pair, int error)
+/* The thread's message becomes the cause, unless the pair has one already. */
+static void note_error(mg_pair *pair, int error)
 {
-    mg_pair_strip(pair, matcher->peers, &matcher->wait_flags);
+    mg_pair_close(pair);
     if (pair->mine.error)
         return;
     pair->mine.error = error;
@@ -89,7 +95,7 @@ static void fail(mg_matcher *matcher, mg_pair *pair, int error)
 {
     if (pair->state == MG_PAIR_ACCEPTED)
         TAILQ_REMOVE(&matcher->accepted, pair, link);
-    note_error(matcher, pair, error);
+    note_error(pair, error);
     pair->state = MG_PAIR_FAILED;
 }
 
@@ -127,15 +133,14 @@ static int their_error(const mg_pair *pair)
 }
 
 /* The receive has the sender's side in `theirs`. */
-static int accept(mg_matcher *matcher, mg_pair *pair, bool may_map)
+static int accept(mg_matcher *matcher, mg_pair *pair)
 {
-    int status = pair->theirs.bytes > pair->capacity
-                     ? too_small(pair)
-                     : mg_pair_prepare_receive(pair, matcher->peers, &matcher->wait_flags, may_map);
+    int status = pair->theirs.bytes > pair->mine.bytes ? too_small(pair)
+                                                       : mg_pair_open(pair, matcher->peers);
     if (status == MPI_SUCCESS)
-        status = mg_pair_connect(pair, matcher->peers);
+        status = mg_pair_join(pair);
     if (status != MPI_SUCCESS)
-        note_error(matcher, pair, status);
+        note_error(pair, status);
     if (pair->state != MG_PAIR_ACCEPTED)
         TAILQ_INSERT_TAIL(&matcher->accepted, pair, link);
     pair->state = MG_PAIR_ACCEPTED;
@@ -153,7 +158,7 @@ static int take_offer(mg_matcher *matcher, mg_pair *pair, int peer, const mg_sid
     pair->step.peer = peer;
     pair->theirs = *side;
     if (!side->error)
-        return accept(matcher, pair, true);
+        return accept(matcher, pair);
     fail(matcher, pair, their_error(pair));
     return MPI_SUCCESS;
 }
@@ -225,12 +230,12 @@ static int on_accept(mg_matcher *matcher, mg_pair *pair)
     if (pair->theirs.error)
         return refuse(matcher, pair, their_error(pair));
     pair->step.route = (uint8_t)pair->theirs.route;
-    if (pair->step.route == MG_ROUTE_MAPPED && !mg_pair_map_buffer(pair, &matcher->peers->node))
-        return tell(matcher, pair, MG_MATCH_STAGE);
-    const int status = mg_pair_connect(pair, matcher->peers);
+    const int status = mg_pair_join(pair);
     if (status != MPI_SUCCESS)
         return refuse(matcher, pair, status);
-    /* First, so that a receiver who hears of the match from this program finds the letter. */
+    if (pair->step.route != pair->theirs.route)
+        return tell(matcher, pair, MG_MATCH_STAGE);
+    /* This comes first, so that a receiver who hears of the match from the program finds it. */
     MG_TRY(tell(matcher, pair, MG_MATCH_CONFIRM));
     pair->state = MG_PAIR_MATCHED;
     return MPI_SUCCESS;
@@ -254,7 +259,7 @@ static int on_withdrawal(mg_matcher *matcher, int peer, const mg_side *side)
     if (!pair)
         return MPI_SUCCESS;
     TAILQ_REMOVE(&matcher->accepted, pair, link);
-    mg_pair_strip(pair, matcher->peers, &matcher->wait_flags);
+    mg_pair_close(pair);
     free(pair->message);
     pair->message = NULL;
     pair->mine.error = MPI_SUCCESS;
@@ -265,20 +270,21 @@ static int on_withdrawal(mg_matcher *matcher, int peer, const mg_side *side)
 }
 
 /* A receive that was freed while it awaited an answer is retired when the answer is final. */
-static int on_answer(mg_matcher *matcher, mg_pair *pair, const mg_service_msg *text)
+static int on_answer(mg_matcher *matcher, mg_pair *pair, const mg_service_msg *msg)
 {
     int status = MPI_SUCCESS;
-    if (text->kind == MG_MATCH_CONFIRM) {
+    if (msg->kind == MG_MATCH_CONFIRM) {
         TAILQ_REMOVE(&matcher->accepted, pair, link);
         pair->state = MG_PAIR_MATCHED;
-    } else if (text->kind == MG_MATCH_STAGE) {
-        mg_pair_strip(pair, matcher->peers, &matcher->wait_flags);
-        status = accept(matcher, pair, false);
-    } else if (text->kind == MG_MATCH_ACCEPT) {
-        pair->theirs = text->side;
+    } else if (msg->kind == MG_MATCH_STAGE) {
+        mg_pair_close(pair);
+        pair->theirs.buffer.region.memory = MG_MEMORY_NONE;
+        status = accept(matcher, pair);
+    } else if (msg->kind == MG_MATCH_ACCEPT) {
+        pair->theirs = msg->side;
         status = on_accept(matcher, pair);
     } else {
-        pair->theirs = text->side;
+        pair->theirs = msg->side;
         fail(matcher, pair, their_error(pair));
     }
     if (pair->freed && pair->state == MG_PAIR_FAILED) {
@@ -290,32 +296,34 @@ static int on_answer(mg_matcher *matcher, mg_pair *pair, const mg_service_msg *t
     return status;
 }
 
-/* The partner's buffer may be freed now. Its lanes stay until this side is done too. */
+/* The partner's buffer may be freed now. Its slices stay until this side is done too. */
 static void on_release(mg_matcher *matcher, mg_pair *pair, uint64_t their_starts)
 {
     pair->partner_starts = their_starts;
     pair->partner_released = true;
-    /* An engine reads it for each start, also for one that the partner has not matched. */
-    if (!pair->by_copy_engine || (pair->starts <= their_starts && !pair->in_graph))
-        mg_mapping_release(&matcher->peers->node.mappings, &pair->their_buffer);
+    /* A copy engine reads it for each start, even for one that the partner has not made. */
+    mg_pair_end *end = pair->end;
+    if (end && end->transport->ops->release_buffer &&
+        (!end->by_copy_engine || (pair->starts <= their_starts && !pair->in_graph)))
+        end->transport->ops->release_buffer(end);
     if (pair->released)
         destroy_pair(matcher, pair);
 }
 
-static int on_msg(mg_matcher *matcher, int peer, const mg_service_msg *text)
+static int on_msg(mg_matcher *matcher, int peer, const mg_service_msg *msg)
 {
-    if (text->kind >= MG_IPC_CACHE_OFFER)
-        return mg_ipc_cache_receive(&matcher->cache, matcher->peers, peer, text);
-    if (text->kind == MG_MATCH_OFFER)
-        return on_offer(matcher, peer, &text->side);
-    if (!text->to)
-        return on_withdrawal(matcher, peer, &text->side);
-    const mg_value *found = mg_map_find(&matcher->by_id, text->to);
+    if (msg->kind >= MG_IPC_CACHE_OFFER)
+        return mg_ipc_cache_receive(&matcher->cache, peer, msg);
+    if (msg->kind == MG_MATCH_OFFER)
+        return on_offer(matcher, peer, &msg->side);
+    if (!msg->to)
+        return on_withdrawal(matcher, peer, &msg->side);
+    const mg_value *found = mg_map_find(&matcher->by_id, msg->to);
     if (!found) /* it crossed a withdrawal */
         return MPI_SUCCESS;
-    if (text->kind != MG_MATCH_RELEASE)
-        return on_answer(matcher, found->pointer, text);
-    on_release(matcher, found->pointer, text->side.starts);
+    if (msg->kind != MG_MATCH_RELEASE)
+        return on_answer(matcher, found->pointer, msg);
+    on_release(matcher, found->pointer, msg->side.starts);
     return MPI_SUCCESS;
 }
 
@@ -329,7 +337,7 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
                                        .age = ++matcher->last_age};
         return search_offers(matcher, pair);
     }
-    const int status = mg_pair_prepare_send(pair, matcher->peers, &matcher->wait_flags);
+    const int status = mg_pair_open(pair, matcher->peers);
     /* One that has failed is offered too, or its receive would wait for ever. */
     if (status != MPI_SUCCESS)
         fail(matcher, pair, status);
@@ -340,20 +348,19 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
 
 static int release_retired(mg_matcher *matcher)
 {
-    mg_net *net = matcher->peers->net;
-    mg_device *device = matcher->peers->node.device;
+    const mg_report *report = matcher->context->report;
+    mg_device *device = matcher->context->device;
     for (mg_pair *pair = TAILQ_FIRST(&matcher->retiring), *next; pair; pair = next) {
         bool passed;
         MG_TRY(device->ops->has_passed(device, pair->last_use, &passed));
-        if (!passed || (pair->net && !mg_report_has_failure(matcher->report) &&
-                        !net->ops->finish_pair(net, pair->net)))
+        bool (*finish)(mg_pair_end *) = pair->end->transport->ops->finish_pair;
+        if (!passed || (finish && !mg_report_has_failure(report) && !finish(pair->end)))
             break;
         next = TAILQ_NEXT(pair, retire_link);
         TAILQ_REMOVE(&matcher->retiring, pair, retire_link);
         device->ops->unmark(device, pair->last_use);
-        /* After a failure the uses have ended without the peer, whose stream may still reach them.
-         */
-        if (mg_report_has_failure(matcher->report))
+        /* After a failure, the peer's stream may still be using this side's memory. */
+        if (mg_report_has_failure(report))
             continue;
         pair->released = true;
         pair->mine.starts = pair->starts;
@@ -369,26 +376,27 @@ static int release_retired(mg_matcher *matcher)
 static int advance(mg_matcher *matcher)
 {
     MG_TRY(release_retired(matcher));
-    mg_service_msg text;
-    for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &text, sizeof text);)
-        MG_TRY(on_msg(matcher, peer, &text));
+    mg_service_msg msg;
+    for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &msg, sizeof msg);)
+        MG_TRY(on_msg(matcher, peer, &msg));
     while (!TAILQ_EMPTY(&matcher->queued))
         MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
     return MPI_SUCCESS;
 }
 
-int mg_matcher_advance(mg_matcher *matcher, bool *busy)
+bool mg_matcher_advance(mg_matcher *matcher)
 {
     pthread_mutex_lock(&matcher->lock);
     const int status = advance(matcher);
-    *busy = !mg_mailbox_flush(matcher->peers->node.mailbox, MG_LINE_SERVICE) ||
-            !TAILQ_EMPTY(&matcher->retiring);
+    const bool busy = !TAILQ_EMPTY(&matcher->retiring);
     pthread_mutex_unlock(&matcher->lock);
-    return status;
+    if (status != MPI_SUCCESS)
+        mg_health_fail(matcher->context, mg_message());
+    return busy;
 }
 
-/* A freed far pair keeps its terminal until the peer has freed its side too. That may never be, so
- * this waits only while they go on ending. */
+/* A freed inter-node pair keeps its signals until the peer has freed its side too. That may never
+ * happen, so this waits only while such pairs go on ending. */
 static void await_free_net_pair(mg_matcher *matcher)
 {
     uint64_t freed = 0, since = 0;
@@ -401,7 +409,7 @@ static void await_free_net_pair(mg_matcher *matcher)
             matcher->stuck_pairs = freed;
             return;
         }
-        mg_device_pause(matcher->peers->node.device, polls);
+        mg_device_pause(matcher->context->device, polls);
     }
 }
 
@@ -416,18 +424,17 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     self->receives = step->role == MG_RECV;
     self->wanted_peer = step->peer;
     self->wanted_tag = step->tag;
-    self->capacity = step->bytes;
     self->mine = (mg_side){.id = ++matcher->last_id,
                            .bytes = step->bytes,
                            .slice_bytes = slice_bytes,
                            .tag = step->tag,
-                           .wait_flag = -1,
                            .ready = step->role == MG_READY_SEND,
                            .buffer_address = step->layout ? NULL : step->buffer};
     if (buffer)
         self->mine.buffer = *buffer;
     pthread_mutex_lock(&matcher->lock);
-    int status = mg_peers_route(matcher->peers, &self->step, false);
+    mg_transport *transport = matcher->peers->by_rank[step->peer];
+    int status = transport->ops->route(transport, &self->step, false);
     if (status == MPI_SUCCESS)
         status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
     matcher->pairs += status == MPI_SUCCESS;
@@ -439,14 +446,18 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     return status;
 }
 
-void mg_matcher_begin(mg_matcher *matcher, mg_pair *pair)
+void mg_matcher_begin(mg_matcher *matcher, size_t count, mg_pair *const pairs[])
 {
-    if (pair->state != MG_PAIR_IDLE)
-        return;
-    pthread_mutex_lock(&matcher->lock);
-    pair->state = MG_PAIR_QUEUED;
-    TAILQ_INSERT_TAIL(&matcher->queued, pair, link);
-    pthread_mutex_unlock(&matcher->lock);
+    mg_peers_make_room(matcher->peers);
+    for (size_t i = 0; i < count; i++) {
+        if (!pairs[i] || pairs[i]->state != MG_PAIR_IDLE)
+            continue;
+        pthread_mutex_lock(&matcher->lock);
+        pairs[i]->state = MG_PAIR_QUEUED;
+        TAILQ_INSERT_TAIL(&matcher->queued, pairs[i], link);
+        pthread_mutex_unlock(&matcher->lock);
+    }
+    mg_peers_wake(matcher->peers, MG_LINE_SERVICE);
 }
 
 static int retire(mg_matcher *matcher, mg_pair *pair)
@@ -474,7 +485,7 @@ static int retire(mg_matcher *matcher, mg_pair *pair)
 int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
 {
     /* Outside the lock: recording may block while the driver's queue is full. */
-    mg_device *device = matcher->peers->node.device;
+    mg_device *device = matcher->context->device;
     mg_marker last_use;
     MG_TRY(device->ops->mark(device, &last_use));
     pthread_mutex_lock(&matcher->lock);
@@ -484,6 +495,6 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
     pthread_mutex_unlock(&matcher->lock);
     if (!matched)
         device->ops->unmark(device, last_use);
-    mg_mailbox_wake(matcher->peers->node.mailbox, MG_LINE_SERVICE);
+    mg_peers_wake(matcher->peers, MG_LINE_SERVICE);
     return status;
 }

@@ -1,24 +1,22 @@
-/* Pairs persistent requests by letters between service threads. The receiver decides, as it must
- * for wildcards:
+/* Pairs persistent requests, by control messages between service threads. The receiver decides, as
+ * it must for wildcards:
  *
  *   sender --OFFER--> receiver --ACCEPT--> sender --CONFIRM, STAGE or REFUSE--> receiver
  *
  * A receiver that cannot take the offer says so in its ACCEPT. It fails only at the REFUSE, since
  * the offer may have been withdrawn meanwhile. STAGE asks again without mapped buffers. When a
  * side's request is freed and its uses are complete it sends RELEASE, and a pair's memory is given
- * back once both have. */
-#ifndef MG_CORE_PERSISTENT_MATCHER_H
-#define MG_CORE_PERSISTENT_MATCHER_H
+ * back once both sides have. */
+#pragma once
 
-#include <pthread.h>
-
-#include "core/coll/ipc_cache.h"
+#include "core/persistent/ipc_cache.h"
 
 TAILQ_HEAD(mg_pairs, mg_pair);
 
 typedef struct mg_matcher {
+    mg_context *context;
     mg_peers *peers;
-    const mg_report *report;
+    mg_ctrl_thread service;
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
     uint64_t last_id;
@@ -31,28 +29,26 @@ typedef struct mg_matcher {
     TAILQ_HEAD(, mg_offer) offers; /* that have found no receive yet */
     mg_tag_table offers_by_tag;
     uint64_t last_age;
-    mg_ranges wait_flags;
     mg_ipc_cache cache;
 } mg_matcher;
 
-void mg_matcher_init(mg_matcher *matcher, mg_peers *peers, const mg_report *report);
+/* Prepares the service thread too, which the caller starts. That thread never calls MPI. */
+void mg_matcher_init(mg_matcher *matcher, mg_context *context);
 /* The service thread must have stopped, and the stream be idle. */
 void mg_matcher_destroy(mg_matcher *matcher);
 
 /* For the thread that uses the queue. `step` has the buffer, size, role, peer and tag. `buffer` is
- * null if peers cannot map it. `lane_bytes` is as in mg_side. */
+ * null if peers cannot map it. `slice_bytes` is as in mg_side. */
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
                            uint64_t slice_bytes, mg_pair **pair);
-/* Does nothing if its match has begun already. mg_mailbox_wake gets it going. */
-void mg_matcher_begin(mg_matcher *matcher, mg_pair *pair);
+/* Begins the matches that have not begun yet. Entries may be null. */
+void mg_matcher_begin(mg_matcher *matcher, size_t count, mg_pair *const pairs[]);
 /* The matcher takes the pair over. Not during a capture. */
 int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
 
-/* Any thread; mostly the service thread. `busy` means that it has work that no letter will wake it
- * for. */
-int mg_matcher_advance(mg_matcher *matcher, bool *busy);
+/* Does the service thread's work, on any thread. Returns whether some is left that no control
+ * message will wake it for. An error fails the queue. */
+bool mg_matcher_advance(mg_matcher *matcher);
 
 /* Under the lock. Start `cursor` at 0; null is the end. */
 mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor);
-
-#endif

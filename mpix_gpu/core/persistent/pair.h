@@ -1,31 +1,11 @@
-/* One side of a persistent pair: the memory that it holds here and has mapped of the other side,
- * and the step that comes of them. Under the matcher's lock, until it is matched. */
-#ifndef MG_CORE_PERSISTENT_PAIR_H
-#define MG_CORE_PERSISTENT_PAIR_H
+/* One side of a persistent pair, and the step that comes of its match. Until it is matched, it is
+ * used under the matcher's lock. */
+#pragma once
 
-#include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "transport/peers.h"
-#include "util/ranges.h"
 #include "util/tag_table.h"
-
-/* What one side tells the other about itself. */
-typedef struct mg_side {
-    uint64_t id;
-    uint64_t bytes;
-    uint64_t starts;      /* in a release */
-    uint64_t slice_bytes; /* a sender's choice; 0 for the usual */
-    int32_t tag;
-    int32_t wait_flag; /* or -1 */
-    uint16_t route;
-    bool at_limit;      /* its error is that the queue has MG_MAX_NET_PAIRS far requests */
-    bool ready;         /* it is a ready send */
-    int32_t error;      /* that has failed its match */
-    mg_remote piece;    /* its lanes; a receiver's bounce buffers follow them */
-    mg_remote buffer;   /* in no memory if it cannot be mapped */
-    mg_net_address net; /* in the place of those two, for a far peer */
-    char *piece_address, *buffer_address; /* for a rank that is its own peer; null with a shape */
-} mg_side;
 
 enum mg_pair_state {
     MG_PAIR_IDLE,     /* no match call yet */
@@ -41,49 +21,35 @@ typedef struct mg_pair {
     /* Constant. */
     bool receives;
     int wanted_peer, wanted_tag;
-    uint64_t capacity;
 
-    mg_step step;        /* whole once it is matched */
-    bool by_copy_engine; /* a receive that a copy engine serves */
+    mg_step step; /* complete once it is matched */
     _Atomic enum mg_pair_state state;
     atomic_bool partner_released;
-    uint64_t partner_starts; /* once it has been released */
-    atomic_bool in_graph;    /* with an engine's copy */
+    uint64_t partner_starts; /* once the partner has been released */
     _Atomic uint64_t starts; /* that have been enqueued */
     char *message;           /* of mine.error */
+    /* If a copy engine serves it: its stream, and whether a graph holds one of its copies. */
+    struct mg_side_stream *side_stream;
+    atomic_bool in_graph;
 
     mg_side mine, theirs;
-    mg_piece piece;
-    mg_mapping *their_piece, *their_buffer;
-    mg_net_pair *net;
-    bool freed;    /* by the program */
-    bool released; /* and its uses are complete */
+    mg_pair_end *end; /* the transport's part, or null */
+    bool freed;       /* by the program */
+    bool released;    /* and its uses are complete */
     mg_marker last_use;
     mg_tag_node tag_node; /* of a receive that awaits an offer */
     TAILQ_ENTRY(mg_pair) link, retire_link;
 } mg_pair;
 
-bool mg_pair_is_ll(const mg_config *config, uint64_t bytes);
-/* Takes this side's memory. A receiver knows the sender's side by now, and chooses the route. */
-int mg_pair_prepare_send(mg_pair *pair, mg_peers *peers, mg_ranges *wait_flags);
-int mg_pair_prepare_receive(mg_pair *pair, mg_peers *peers, mg_ranges *wait_flags, bool may_map);
-/* Whether the sender could map the receiver's buffer, if the route needs that. */
-bool mg_pair_map_buffer(mg_pair *pair, mg_ipc *node);
-/* Maps the other side's lanes and completes the step. */
-int mg_pair_connect(mg_pair *pair, mg_peers *peers);
-/* Gives back all of that. */
-void mg_pair_strip(mg_pair *pair, mg_peers *peers, mg_ranges *wait_flags);
+/* Cuts the message into slices, and has the peer's transport take this side's memory. A receiver
+ * knows the sender's side by now. */
+int mg_pair_open(mg_pair *pair, mg_peers *peers);
+/* Has the transport complete the step. A sender's route changes if it needs another. */
+int mg_pair_join(mg_pair *pair);
+/* Gives back all that those two have taken. */
+void mg_pair_close(mg_pair *pair);
 
 static inline bool mg_pair_is_ready(const mg_pair *pair)
 {
     return pair->mine.ready || pair->theirs.ready;
 }
-
-/* Before these actions are launched. A far send rings at its start, and a receive at its wait. */
-static inline void mg_pair_plan(const mg_pair *pair, mg_net *net, unsigned actions, bool captured)
-{
-    if (pair->net && actions & (pair->receives ? MG_WAIT : MG_START))
-        net->ops->plan_pair(net, pair->net, captured);
-}
-
-#endif

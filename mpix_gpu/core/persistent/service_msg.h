@@ -1,6 +1,6 @@
-/* The letters between service threads: about pairs (matcher.h), and about loans (ipc_cache.h). */
-#ifndef MG_CORE_PERSISTENT_SERVICE_MSG_H
-#define MG_CORE_PERSISTENT_SERVICE_MSG_H
+/* The control messages between service threads, about pairs (matcher.h) and mappings (ipc_cache.h).
+ */
+#pragma once
 
 #include "core/persistent/pair.h"
 
@@ -18,18 +18,16 @@ enum mg_service_msg_kind {
 
 typedef struct mg_service_msg {
     uint32_t kind;
-    uint64_t to; /* the pair; 0 in an offer, in the release that withdraws one, and for a loan */
+    uint64_t
+        to; /* the pair; 0 in an offer, in the release that withdraws one, and for the IPC cache */
     mg_side side;
 } mg_service_msg;
 
-_Static_assert(sizeof(mg_service_msg) <= MG_CTRL_MSG_BYTES, "a memo fits its box");
+_Static_assert(sizeof(mg_service_msg) <= MG_CTRL_MSG_BYTES, "it fits a control message");
 
-/* Under the matcher's lock. */
 static inline int mg_service_msg_send(mg_peers *peers, int rank, enum mg_service_msg_kind kind,
                                       uint64_t to, const mg_side *side)
 {
     const mg_service_msg msg = {kind, to, *side};
     return mg_peers_send(peers, MG_LINE_SERVICE, rank, &msg, sizeof msg);
 }
-
-#endif

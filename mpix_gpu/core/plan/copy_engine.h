@@ -1,13 +1,8 @@
-/* Large persistent messages by copy engine (kernel/persistent/copy_engine.h). */
-#ifndef MG_CORE_PLAN_COPY_ENGINE_H
-#define MG_CORE_PLAN_COPY_ENGINE_H
+/* Large persistent messages by copy engine. kernel/persistent/copy_engine.h has the protocol. */
+#pragma once
 
-#include <sys/queue.h>
-
-#include "backend/device.h"
-
-struct mg_queue;
-struct mg_request;
+#include "core/context/context.h"
+#include "core/persistent/pair.h"
 
 /* A stream beside the queue's. Each receive has its own, so that none waits for another's peer. */
 typedef struct mg_side_stream {
@@ -16,15 +11,18 @@ typedef struct mg_side_stream {
     bool taken;
 } mg_side_stream;
 
+typedef struct mg_copy_engines {
+    mg_context *context;
+    SLIST_HEAD(, mg_side_stream) side_streams;
+} mg_copy_engines;
+
 /* A start has two halves. The forks of one call come after all its other starts, since a waiting
- * stream may hold up those that share its hardware queue. */
-int mg_copy_engine_begin(struct mg_request *request);
-int mg_copy_engine_fork(const struct mg_request *request);
-/* Ahead of the wait. */
-int mg_copy_engine_join(const struct mg_request *request);
+ * stream may hold up those that share its hardware queue. The join comes ahead of the wait. */
+typedef int mg_copy_engine_action(mg_copy_engines *engines, mg_pair *pair);
+mg_copy_engine_action mg_copy_engine_begin, mg_copy_engine_fork, mg_copy_engine_join;
+/* Frees the side stream of a pair that is not started again, if it has one. */
+void mg_copy_engine_release(mg_pair *pair);
 
-/* Waits for them, which takes the watchdog. */
-void mg_side_streams_drain(struct mg_queue *queue);
-void mg_side_streams_destroy(struct mg_queue *queue);
-
-#endif
+/* Waits for the side streams, which only the watchdog can release after a failure. */
+void mg_copy_engines_drain(mg_copy_engines *engines);
+void mg_copy_engines_destroy(mg_copy_engines *engines);

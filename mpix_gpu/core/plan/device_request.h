@@ -1,14 +1,11 @@
-/* Handles with which the program's kernels start and wait (kernel/abi/device_request.h). */
-#ifndef MG_CORE_PLAN_DEVICE_REQUEST_H
-#define MG_CORE_PLAN_DEVICE_REQUEST_H
+/* A plan in the form that the program's kernels start and wait for (kernel/abi/device_request.h).
+ */
+#pragma once
 
-#include "core/halo/halo.h"
-#include "core/p2p/request.h"
+#include "core/plan/plan.h"
 
-/* A request has one, which ends with it. */
-int mg_device_request_of_request(mg_request *request, void **device_request);
-/* Each call makes another, and all end with the halo. `op` is a scatter's. */
-int mg_device_request_of_halo(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op,
-                              void **device_request);
+/* Stores the plan of some pairs with its fields as they are now. `merge` is a scatter's, or null.
+ * The new table joins the list `*issued`, at its head, and its address is the handle. */
+int mg_device_request_create(const mg_plan *plan, const mg_launch_head *merge, mg_table **issued);
 
-#endif
+#define MG_REFUSE_PAGEABLE() MG_FAIL(MPI_ERR_BUFFER, "a kernel cannot reach pageable host memory")

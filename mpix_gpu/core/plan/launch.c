@@ -1,3 +1,4 @@
+/* Takes the fastest kernel of kernel/abi/kernels.h that can run a launch's steps. */
 #include "core/plan/launch.h"
 
 #include <string.h>
@@ -5,65 +6,66 @@
 enum {
     LL_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
-    MERGE_THREADS = 256,
-    MERGE_BLOCKS_ON_AN_SM = 4,
+    ITEM_THREADS = 256,
+    ITEM_BLOCKS_PER_SM = 4,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
     LINGER_NS = 20000000,
     LINGER_NS_PER_BYTE = 4,
 };
 
-/* An operation whose steps may lie apart from its head. */
-typedef struct draft {
-    mg_launch_head *head;
-    mg_step *steps;
-} draft;
+#define TRAITS(NAME, name, steps, blocks) {#name, blocks},
+static const struct {
+    const char *name;
+    int blocks_per_sm;
+} traits[] = {MG_KERNEL_TABLE(TRAITS)};
 
-/* What the steps ask for. */
-typedef struct demand {
+/* A launch's steps, what they need, and what has been chosen for them. */
+typedef struct draft {
+    mg_step *steps, *end;
     uint32_t slices; /* of the pairs */
-    uint64_t bytes;
-    uint64_t largest_direct;
-    uint64_t threads;
+    uint64_t bytes, largest_direct, threads;
     unsigned routes; /* a bit for each */
     bool internode;
-    bool narrow;  /* only far pipes have work, and they have few lanes */
-    bool layouts; /* or a plan, which the same kernels read */
-} demand;
+    bool narrow;  /* only inter-node pipelines have work, and they have few slices */
+    bool layouts; /* or stored steps, which the same kernels read */
+    mg_launch_head head;
+} draft;
 
-static demand survey(draft *launch)
+const char *mg_kernel_name(enum mg_kernel kernel)
 {
-    demand need = {0};
-    launch->head->flags = launch->head->posts = 0;
-    for (const mg_step *step = launch->steps; step < launch->steps + launch->head->count; step++) {
-        need.bytes += step->bytes;
-        need.routes |= 1U << step->route;
-        need.internode |= step->internode;
-        need.layouts |= step->layout != NULL;
+    return traits[kernel].name;
+}
+
+static void survey(draft *self)
+{
+    for (const mg_step *step = self->steps; step < self->end; step++) {
+        self->bytes += step->bytes;
+        self->routes |= 1U << step->route;
+        self->internode |= step->internode;
+        self->layouts |= step->layout != NULL;
         if (step->actions & MG_WAIT)
-            launch->head->flags |= MG_LAUNCH_WAITS;
+            self->head.flags |= MG_LAUNCH_WAITS;
         if (step->route == MG_ROUTE_DIRECT) {
-            need.largest_direct = mg_max(need.largest_direct, step->bytes);
-            launch->head->posts += (step->actions & MG_START) != 0;
+            self->largest_direct = mg_max(self->largest_direct, step->bytes);
+            self->head.posts += (step->actions & MG_START) != 0;
             continue;
         }
-        launch->head->flags |= MG_LAUNCH_PAIRS;
+        self->head.flags |= MG_LAUNCH_PAIRS;
         if (step->actions & MG_START && step->pair.my_wait_flag)
-            launch->head->flags |= MG_LAUNCH_WAIT_FLAGS;
-        need.slices += step->slices;
-        need.threads = mg_max(need.threads, mg_min(step->bytes, step->pair.slice_bytes) /
-                                                (step->route == MG_ROUTE_LL || step->layout
-                                                     ? LL_BYTES_PER_THREAD
-                                                     : COPY_BYTES_PER_THREAD));
+            self->head.flags |= MG_LAUNCH_WAIT_FLAGS;
+        self->slices += step->slices;
+        const bool by_words = step->route == MG_ROUTE_LL || step->layout;
+        self->threads =
+            mg_max(self->threads, mg_min(step->bytes, step->pair.slice_bytes) /
+                                      (by_words ? LL_BYTES_PER_THREAD : COPY_BYTES_PER_THREAD));
     }
-    return need;
 }
 
 /* As a rule it is the senders that copy. The first blocks of a launch spread over the idle SMs, and
  * the later ones may crowd into a few, which costs a fifth of the rate. */
-static void put_sends_first(draft *launch)
+static void put_sends_first(draft *self)
 {
-    mg_step *first = launch->steps;
-    for (mg_step *step = launch->steps; step < launch->steps + launch->head->count; step++) {
+    for (mg_step *first = self->steps, *step = first; step < self->end; step++) {
         if (step->role == MG_RECV)
             continue;
         const mg_step send = *step;
@@ -72,252 +74,166 @@ static void put_sends_first(draft *launch)
     }
 }
 
-static uint64_t threads_for(const mg_device *device, uint64_t wanted)
+static uint16_t threads_for(const mg_device *device, uint64_t wanted)
 {
-    return mg_min(mg_round_up(mg_max(wanted, 1), device->warp), device->threads);
+    return (uint16_t)mg_min(mg_round_up(mg_max(wanted, 1), device->warp), device->threads);
 }
 
-static bool plan_pair_fast(const mg_queue *queue, draft *launch, const demand *need)
+/* The fast kernels have a block for each slice. A host queue's only block takes the steps in turn.
+ */
+static bool choose_fast_pairs(const mg_context *context, draft *self)
 {
-    const uint32_t blocks = need->slices;
-    /* Of blocks that send, as many again may be there to receive. More could keep the senders of
-     * other ranks off a shared GPU. */
-    const uint64_t most = 2 * (uint64_t)queue->peers.config.slices;
-    const bool ll = need->routes == 1U << MG_ROUTE_LL &&
-                    blocks * threads_for(queue->device, need->threads) <= most * MG_MAX_THREADS;
-    const bool mapped = need->routes == 1U << MG_ROUTE_MAPPED && blocks <= most;
-    const bool in_turn = ll && queue->device->max_blocks == 1 &&
-                         queue->device->width > queue->device->threads &&
-                         blocks == launch->head->count;
-    if (!(ll || mapped) || need->internode || launch->head->flags & MG_LAUNCH_WAIT_FLAGS ||
-        (blocks > queue->device->max_blocks && !in_turn))
+    const mg_device *device = context->device;
+    /* Beside the blocks that send, as many again may be there to receive. More could keep the
+     * senders of other ranks off a shared GPU. */
+    const uint64_t most = 2 * (uint64_t)context->peers.config.slices, blocks = self->slices;
+    const bool ll = self->routes == 1U << MG_ROUTE_LL &&
+                    blocks * threads_for(device, self->threads) <= most * MG_MAX_THREADS;
+    const bool mapped = self->routes == 1U << MG_ROUTE_MAPPED && blocks <= most;
+    const bool in_turn = ll && device->max_blocks == 1 && device->width > device->threads;
+    if (!(ll || mapped) || self->internode || self->head.flags & MG_LAUNCH_WAIT_FLAGS ||
+        (blocks > device->max_blocks && !in_turn))
         return false;
-    put_sends_first(launch);
-    launch->head->kernel = mapped          ? MG_KERNEL_MAPPED_PAIRS
-                           : need->layouts ? MG_KERNEL_LL_PAIRS_LAYOUT
-                                           : MG_KERNEL_LL_PAIRS;
-    launch->head->blocks = in_turn ? 1 : (uint16_t)blocks;
-    memset(launch->head->first_blocks, 0, sizeof launch->head->first_blocks);
-    for (uint32_t i = 0, block = 0; i < launch->head->count;
-         block += in_turn ? 0 : launch->steps[i].slices, i++) {
-        launch->steps[i].first_block = (uint8_t)block;
-        launch->head->first_blocks[block / 64] |= UINT64_C(1) << block % 64;
+    put_sends_first(self);
+    self->head.kernel = mapped          ? MG_KERNEL_MAPPED_PAIRS
+                        : self->layouts ? MG_KERNEL_LL_PAIRS_LAYOUT
+                                        : MG_KERNEL_LL_PAIRS;
+    self->head.blocks = in_turn ? 1 : (uint16_t)blocks;
+    uint32_t block = 0;
+    for (mg_step *step = self->steps; step < self->end; step++) {
+        step->first_block = (uint8_t)block;
+        self->head.first_blocks[block / 64] |= UINT64_C(1) << block % 64;
+        block += in_turn ? 0 : step->slices;
     }
     return true;
 }
 
-/* No pair has more lanes than there are seats, so a seat has at most one lane of each. */
-static void deal_slices(const mg_queue *queue, draft *launch, uint64_t wanted)
+/* No pair has more slices than there are blocks, so a block has at most one slice of each. */
+static void deal_slices(const mg_context *context, draft *self, uint64_t wanted)
 {
-    const uint32_t blocks = (uint32_t)mg_max(1, mg_min(wanted, queue->peers.config.slices));
+    const uint32_t blocks = (uint32_t)mg_max(1, mg_min(wanted, context->peers.config.slices));
     uint32_t block = 0;
-    launch->head->blocks = (uint16_t)blocks;
-    for (mg_step *step = launch->steps; step < launch->steps + launch->head->count; step++) {
+    self->head.blocks = (uint16_t)blocks;
+    for (mg_step *step = self->steps; step < self->end; step++) {
         step->first_block = (uint8_t)block;
         block += step->slices;
         block -= block >= blocks ? blocks : 0;
     }
 }
 
-/* Whether the operation only starts a send, a receive or both in that order, and waits for its
- * receive. Its peers are named, and all are far or none. */
-static bool is_plain(const draft *launch)
+/* Whether the launch only starts a send, a receive or both in that order, and waits for its
+ * receive. Its peers are named, and all are on this node or none is. */
+static bool is_plain(const draft *self)
 {
-    const uint32_t count = launch->head->count;
-    const mg_step *first = launch->steps, *last = first + count - 1;
-    if (launch->head->posts != count || count > 2 || first->internode != last->internode ||
+    const uint32_t count = self->head.count;
+    const mg_step *first = self->steps, *last = self->end - 1;
+    if (self->head.posts != count || count > 2 || first->internode != last->internode ||
         (count == 2 && (first->role == MG_RECV || last->role != MG_RECV)))
         return false;
     return last->role != MG_RECV || (last->peer != MG_ANY && last->actions & MG_WAIT);
 }
 
-static void find_fifos(const mg_queue *queue, draft *launch)
+static void choose_led(const mg_context *context, draft *self)
 {
-    for (mg_step *step = launch->steps; step < launch->steps + launch->head->count; step++)
-        step->post.fifo = mg_ipc_fifo(&queue->peers.node, step->channel, step->role != MG_RECV);
-}
-
-static uint32_t count_rndv_slices(const mg_queue *queue, const demand *need, uint64_t bytes)
-{
-    return need->narrow ? mg_slices_for(bytes, MG_NET_SLICE_BYTES, MG_NET_SLICES)
-                        : mg_slices_for(bytes, MG_SLICE_BYTES, queue->peers.config.rndv_slices);
-}
-
-static void plan_led(const mg_queue *queue, draft *launch, demand *need)
-{
-    const bool waits = launch->head->flags & MG_LAUNCH_WAITS;
-    const uint64_t largest = mg_max(need->largest_direct, waits ? queue->direct.largest : 0);
+    const mg_call_counts *counts = &context->counts;
+    const bool waits = self->head.flags & MG_LAUNCH_WAITS;
+    const uint64_t largest = mg_max(self->largest_direct, waits ? counts->largest_open : 0);
     const bool large = largest > MG_EAGER_BYTES;
-    const bool plain = is_plain(launch), local = plain && !need->internode;
-    need->narrow = plain && need->internode && !queue->direct.count;
-    const uint32_t rndv_slices = waits && large ? count_rndv_slices(queue, need, largest) : 1;
-    deal_slices(queue, launch, mg_max(need->slices, rndv_slices));
-    need->bytes += largest;
-    need->threads =
-        mg_max(need->threads, large ? largest / rndv_slices / COPY_BYTES_PER_THREAD
+    const bool plain = is_plain(self), local = plain && !self->internode;
+    self->narrow = plain && self->internode && !counts->open;
+    const uint32_t rndv_slices =
+        !waits || !large ? 1
+        : self->narrow   ? mg_slices_for(largest, MG_NET_SLICE_BYTES, MG_NET_SLICES)
+                       : mg_slices_for(largest, MG_SLICE_BYTES, context->peers.config.rndv_slices);
+    deal_slices(context, self, mg_max(self->slices, rndv_slices));
+    self->bytes += largest;
+    self->threads =
+        mg_max(self->threads, large ? largest / rndv_slices / COPY_BYTES_PER_THREAD
                                     : (largest + LL_BYTES_PER_THREAD - 1) / LL_BYTES_PER_THREAD);
-    launch->head->flags |= MG_LAUNCH_LED;
-    if (local)
-        find_fifos(queue, launch);
-    if (local && !large) {
-        launch->head->kernel = need->threads <= queue->device->width && !need->layouts
-                                   ? MG_KERNEL_EAGER_SMALL
-                                   : MG_KERNEL_EAGER;
-    } else if (plain && !large && queue->peers.net->counted) {
-        launch->head->kernel = MG_KERNEL_EAGER_COUNTED;
-    } else if (local && waits && launch->head->count == 1 && !queue->direct.count &&
-               !need->layouts) {
-        launch->head->kernel = MG_KERNEL_RNDV;
-    } else {
-        launch->head->kernel = MG_KERNEL_GENERAL;
-    }
+    self->head.flags |= MG_LAUNCH_LED;
+    if (local && !large)
+        self->head.kernel = self->threads <= context->device->width && !self->layouts
+                                ? MG_KERNEL_EAGER_SMALL
+                                : MG_KERNEL_EAGER;
+    else if (plain && !large && context->peers.net->counted)
+        self->head.kernel = MG_KERNEL_EAGER_COUNTED;
+    else if (local && waits && self->head.count == 1 && !counts->open && !self->layouts)
+        self->head.kernel = MG_KERNEL_RNDV;
+    else
+        self->head.kernel = MG_KERNEL_GENERAL;
 }
 
-static void complete(const mg_queue *queue, mg_launch_head *head, uint64_t threads, uint64_t bytes)
+static mg_launch_head complete(const mg_context *context, mg_launch_head head, uint64_t threads,
+                               uint64_t bytes)
 {
-    head->dev = (mg_device_state *)queue->device_state.address;
-    head->failures = mg_ipc_failures(&queue->peers.node);
-    head->threads = (uint16_t)threads_for(queue->device, threads);
-    head->linger_ns = LINGER_NS + mg_min(bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
-    if (queue->timeout_ns)
-        head->linger_ns = mg_min(head->linger_ns, queue->timeout_ns / 2);
-}
-
-static void plan(const mg_queue *queue, draft *launch, bool stored)
-{
-    mg_launch_head *head = launch->head;
-    demand need = survey(launch);
-    need.layouts |= stored;
-    /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
-    const bool timed = queue->settings.stats && head->flags & MG_LAUNCH_WAITS;
-    if (timed || need.routes & 1U << MG_ROUTE_DIRECT ||
-        (head->flags & MG_LAUNCH_WAITS && queue->direct.large && !stored)) {
-        plan_led(queue, launch, &need);
-    } else if (!plan_pair_fast(queue, launch, &need)) {
-        head->kernel = need.layouts ? MG_KERNEL_PAIRS_LAYOUT : MG_KERNEL_PAIRS;
-        deal_slices(queue, launch, need.slices);
-    }
-    if (timed)
-        head->kernel = MG_KERNEL_GENERAL_STATS;
-    if (mg_traits_of_kernel(head->kernel).blocks_per_sm == 1 && head->blocks > 1 && !need.narrow)
-        need.threads = mg_min(need.threads, MG_MAX_THREADS / 2);
-    complete(queue, head, need.threads, need.bytes);
-}
-
-static int hand_over(mg_queue *queue, const mg_launch *launch)
-{
-    mg_count_up(&queue->counts.launches);
-    return queue->device->ops->launch(queue->device, launch);
-}
-
-static uint8_t steps_holding(size_t bytes)
-{
-    return (uint8_t)((bytes + sizeof(mg_step) - 1) / sizeof(mg_step));
-}
-
-static int carry_steps(mg_queue *queue, mg_launch *launch)
-{
-    launch->head.plan = NULL;
-    launch->head.carried = (uint8_t)launch->head.count;
-    const int status = hand_over(queue, launch);
-    launch->head.count = 0;
-    return status;
-}
-
-int mg_launch_enqueue(mg_queue *queue, mg_launch *launch)
-{
-    if (!launch->head.count)
-        return MPI_SUCCESS;
-    plan(queue, &(draft){&launch->head, launch->steps}, false);
-    return carry_steps(queue, launch);
-}
-
-int mg_launch_check(mg_queue *queue, mg_launch *launch)
-{
-    if (!launch->head.count)
-        return MPI_SUCCESS;
-    launch->head = (mg_launch_head){.dev = (mg_device_state *)queue->device_state.address,
-                                    .kernel = MG_KERNEL_READY_CHECK,
-                                    .threads = (uint16_t)queue->device->warp,
-                                    .blocks = 1,
-                                    .count = launch->head.count};
-    return carry_steps(queue, launch);
-}
-
-mg_launch_head mg_launch_plan(const mg_queue *queue, mg_step steps[], uint16_t count)
-{
-    mg_launch_head head = {.count = count};
-    if (count)
-        plan(queue, &(draft){&head, steps}, true);
+    head.dev = context->dev;
+    head.failures = context->peers.failures;
+    head.threads = threads_for(context->device, threads);
+    head.linger_ns = LINGER_NS + mg_min(bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
+    if (context->timeout_ns)
+        head.linger_ns = mg_min(head.linger_ns, context->timeout_ns / 2);
     return head;
 }
 
-mg_launch_head mg_launch_plan_merge(const mg_queue *queue, uint64_t numbers)
+mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], uint16_t count,
+                                   bool stored)
 {
-    const mg_device *device = queue->device;
-    const uint64_t threads = threads_for(device, mg_min(numbers, MERGE_THREADS));
-    /* These blocks never wait, so they may fill a GPU. */
-    const uint64_t most = device->copy_blocks
-                              ? device->copy_blocks
-                              : (uint64_t)device->identity.processors * MERGE_BLOCKS_ON_AN_SM;
-    const uint64_t blocks = mg_min((numbers + threads - 1) / threads, most);
-    return (mg_launch_head){.dev = (mg_device_state *)queue->device_state.address,
-                            .kernel = MG_KERNEL_HALO_MERGE,
-                            .threads = (uint16_t)threads,
-                            .blocks = (uint16_t)blocks};
+    draft self = {steps, steps + count, .layouts = stored,
+                  .head = {.count = count, .carried = stored ? 0 : (uint8_t)count}};
+    if (!count)
+        return self.head;
+    survey(&self);
+    const bool waits = self.head.flags & MG_LAUNCH_WAITS, timed = waits && context->settings.stats;
+    /* Any wait advances the direct calls in the end, but large ones deserve help from the start. */
+    if (timed || self.routes & 1U << MG_ROUTE_DIRECT ||
+        (waits && context->counts.open_large && !stored)) {
+        choose_led(context, &self);
+    } else if (!choose_fast_pairs(context, &self)) {
+        self.head.kernel = self.layouts ? MG_KERNEL_PAIRS_LAYOUT : MG_KERNEL_PAIRS;
+        deal_slices(context, &self, self.slices);
+    }
+    if (timed)
+        self.head.kernel = MG_KERNEL_GENERAL_STATS;
+    /* No block of a wide launch may take more than half of an SM's registers. */
+    if (traits[self.head.kernel].blocks_per_sm == 1 && self.head.blocks > 1 && !self.narrow)
+        self.threads = mg_min(self.threads, MG_MAX_THREADS / 2);
+    return complete(context, self.head, self.threads, self.bytes);
 }
 
-int mg_launch_stored(mg_queue *queue, const mg_launch_head *head, char *const fields[],
-                     uint32_t count)
+mg_launch_head mg_launch_head_of(const mg_context *context, enum mg_kernel kernel, uint32_t blocks,
+                                 uint64_t threads, uint64_t bytes)
+{
+    return complete(context,
+                    (mg_launch_head){.kernel = (uint8_t)kernel, .blocks = (uint16_t)blocks},
+                    threads, bytes);
+}
+
+mg_launch_head mg_launch_for_items(const mg_context *context, enum mg_kernel kernel, uint64_t items)
+{
+    const mg_device *device = context->device;
+    const uint64_t threads = threads_for(device, mg_min(items, ITEM_THREADS));
+    const uint64_t most = device->copy_blocks
+                              ? device->copy_blocks
+                              : (uint64_t)device->identity.processors * ITEM_BLOCKS_PER_SM;
+    return mg_launch_head_of(context, kernel,
+                             (uint32_t)mg_min((items + threads - 1) / threads, most), threads, 0);
+}
+
+int mg_launch_enqueue(mg_context *context, const mg_launch *launch)
+{
+    MG_COUNT_UP(context->counts.launches);
+    context->counts.last_kernel = launch->head.kernel;
+    return context->device->ops->launch(context->device, launch);
+}
+
+int mg_launch_with(mg_context *context, const mg_launch_head *head, const void *argument,
+                   size_t bytes)
 {
     if (!head->blocks)
         return MPI_SUCCESS;
     mg_launch launch;
     launch.head = *head;
-    launch.head.carried = steps_holding(count * sizeof *fields);
-    memcpy(launch.fields, fields, count * sizeof *fields);
-    return hand_over(queue, &launch);
-}
-
-int mg_launch_copy_engine(mg_queue *queue, mg_device *device, const mg_step *step, unsigned actions)
-{
-    mg_launch launch;
-    launch.head =
-        (mg_launch_head){.kernel = MG_KERNEL_COPY_ENGINE, .blocks = 1, .count = 1, .carried = 1};
-    complete(queue, &launch.head, 1, 0);
-    launch.steps[0] = *step;
-    launch.steps[0].actions = (uint8_t)actions;
-    launch.steps[0].first_block = 0;
-    mg_count_up(&queue->counts.launches);
-    return device->ops->launch(device, &launch);
-}
-
-mg_launch_head mg_launch_plan_device_request(const mg_queue *queue, const mg_step steps[],
-                                             uint16_t count)
-{
-    mg_launch_head head = {.count = count};
-    for (const mg_step *step = steps; step < steps + count; step++)
-        head.blocks = (uint16_t)mg_max(head.blocks, step->slices);
-    complete(queue, &head, 1, 0);
-    return head;
-}
-
-int mg_launch_team(mg_queue *queue, mg_launch *launch, uint64_t threads)
-{
-    complete(queue, &launch->head, threads, launch->team.piece * launch->team.size);
-    launch->head.flags = MG_LAUNCH_WAITS;
-    launch->head.carried = steps_holding(sizeof launch->team);
-    return hand_over(queue, launch);
-}
-
-int mg_launch_combination(mg_queue *queue, const mg_combination *job)
-{
-    enum { BYTES_PER_THREAD = 16 };
-    mg_launch launch;
-    launch.head =
-        mg_launch_plan_merge(queue, (job->bytes + BYTES_PER_THREAD - 1) / BYTES_PER_THREAD);
-    launch.head.kernel = MG_KERNEL_REDUCE_LOCAL;
-    launch.head.carried = steps_holding(sizeof *job);
-    launch.combination = *job;
-    return hand_over(queue, &launch);
+    launch.head.carried = (uint8_t)((bytes + sizeof(mg_step) - 1) / sizeof(mg_step));
+    memcpy(launch.steps, argument, bytes);
+    return mg_launch_enqueue(context, &launch);
 }

@@ -1,9 +1,10 @@
+/* Keeps the list of queues, and watches for the end of MPI and of the process. */
 #include "core/queue/registry.h"
 
 #include <stdlib.h>
 
-#include "core/datatype/datatype.h"
 #include "core/p2p/request_check.h"
+#include "util/thread.h"
 
 /* In the order of their creation, which is the same on the ranks that share them. */
 static TAILQ_HEAD(, mg_queue) queues = TAILQ_HEAD_INITIALIZER(queues);
@@ -11,8 +12,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void log_end(const mg_queue *queue, bool is_freed)
 {
-    mg_stats_print(queue);
-    mg_request_check_leftovers(queue, is_freed);
+    mg_stats_print(&queue->stats, &queue->context);
+    mg_request_check_leftovers(&queue->p2p, mg_halos_count(&queue->halos, false), is_freed);
 }
 
 /* The program may still free its queues while MPI ends, so the layer knows its leftovers only now.
@@ -39,13 +40,18 @@ void mg_registry_visit(void (*visit)(mg_queue *queue, void *context), void *cont
 static void conclude(mg_queue *queue, void *unused)
 {
     (void)unused;
-    mg_unreported_conclude(queue);
+    mg_unreported_conclude(&queue->unreported, &queue->context);
+}
+
+void mg_registry_conclude(void)
+{
+    mg_registry_visit(conclude, NULL);
 }
 
 static int at_finalize(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm, (void)key, (void)value, (void)state;
-    mg_registry_visit(conclude, NULL);
+    mg_registry_conclude();
     return MPI_SUCCESS;
 }
 
@@ -72,17 +78,14 @@ void mg_registry_add(mg_queue *queue)
 
 void mg_registry_remove(mg_queue *queue, bool is_freed)
 {
-    mg_unreported_conclude(queue);
+    mg_unreported_conclude(&queue->unreported, &queue->context);
     log_end(queue, is_freed);
     pthread_mutex_lock(&lock);
     TAILQ_REMOVE(&queues, queue, link);
     pthread_mutex_unlock(&lock);
 }
 
-void mg_registry_end_all(void)
+mg_queue *mg_registry_first(void)
 {
-    mg_registry_visit(conclude, NULL);
-    while (!TAILQ_EMPTY(&queues))
-        mg_queue_abandon(TAILQ_FIRST(&queues));
-    mg_datatype_end();
+    return TAILQ_FIRST(&queues);
 }

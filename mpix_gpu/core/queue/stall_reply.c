@@ -1,3 +1,4 @@
+/* Looks through this process's queues for the other side of a peer's wait. */
 #include "core/queue/stall_reply.h"
 
 #include <string.h>
@@ -57,8 +58,7 @@ static void survey_pairs(const mg_matcher *matcher, int peer, const mg_wait_reco
 static void count_direct(const mg_call_counts *counts, int peer, bool receives,
                          mg_stall_reply *mine)
 {
-    const mg_peer_counts *named = mg_call_counts_of(counts, peer),
-                         *any = mg_call_counts_of(counts, MG_ANY);
+    const mg_peer_counts *named = &counts->by_peer[peer], *any = &counts->by_peer[MG_ANY];
     mine->enqueued = named->calls[receives] + any->calls[receives];
     mine->last_tag = (named->calls[receives] ? named : any)->last_tags[receives];
 }
@@ -87,23 +87,22 @@ static void search_queue(mg_queue *other, void *context)
 {
     search *self = context;
     int peer = 0;
-    while (peer < other->peers.config.size &&
-           other->counts.world_ranks[peer] != self->queue->counts.world_ranks[self->peer])
+    while (peer < other->context.peers.config.size &&
+           other->context.counts.world_ranks[peer] !=
+               self->queue->context.counts.world_ranks[self->peer])
         peer++;
-    if (other == self->queue || peer == other->peers.config.size)
+    if (other == self->queue || peer == other->context.peers.config.size)
         return;
-    const mg_peer_counts *counts_of_peer = mg_call_counts_of(&other->counts, peer);
-    const uint64_t calls = counts_of_peer->calls[self->receives];
+    const mg_peer_counts *named = &other->context.counts.by_peer[peer];
+    const uint64_t calls = named->calls[self->receives];
     self->calls += calls;
-    self->wildcards += self->receives ? mg_call_counts_of(&other->counts, MG_ANY)->calls[true] : 0;
+    self->wildcards += self->receives ? other->context.counts.by_peer[MG_ANY].calls[true] : 0;
     if (mg_wait_record_is_match(self->wait)
             ? has_fitting_pair(other, peer, self->wait)
-            : calls &&
-                  (mg_matches(counts_of_peer->last_tags[self->receives],
-                              (int32_t)self->wait->tag) ||
-                   mg_matches((int32_t)self->wait->tag, counts_of_peer->last_tags[self->receives])))
+            : calls && (mg_matches(named->last_tags[self->receives], (int32_t)self->wait->tag) ||
+                        mg_matches((int32_t)self->wait->tag, named->last_tags[self->receives])))
         snprintf(self->fitting, sizeof self->fitting, "%.*s", (int)sizeof self->fitting - 1,
-                 other->name);
+                 other->context.name);
 }
 
 static search search_other_queues(const mg_queue *queue, int peer, const mg_wait_record *wait,
@@ -125,13 +124,12 @@ mg_stall_reply mg_stall_reply_for(mg_queue *queue, int peer, const mg_stall_ques
 {
     const mg_wait_record *wait = &query->wait;
     mg_stall_reply mine = queue->watchdog.own_state;
-    mine.leaving =
-        mg_mailbox_presence(queue->peers.node.mailbox, queue->peers.node.rank) == MG_LEFT;
-    mine.failed = mg_health_failure(queue);
+    mine.leaving = !mg_peers_is_present(&queue->context.peers, queue->context.peers.config.rank);
+    mine.failed = mg_health_failure(&queue->context);
     if (mg_wait_record_is_of_team(wait))
-        mine.enqueued = queue->counts.team_calls;
+        mine.enqueued = queue->context.counts.team_calls;
     else if (!wait->slices)
-        count_direct(&queue->counts, peer, wait->role != MG_RECV, &mine);
+        count_direct(&queue->context.counts, peer, wait->role != MG_RECV, &mine);
     if (try_lock(&queue->matcher)) {
         survey_pairs(&queue->matcher, peer, wait, query->pair, &mine);
         pthread_mutex_unlock(&queue->matcher.lock);
@@ -141,6 +139,6 @@ mg_stall_reply mg_stall_reply_for(mg_queue *queue, int peer, const mg_stall_ques
         memcpy(mine.wrong_queue, elsewhere.fitting, sizeof mine.wrong_queue);
     if (mine.kind != MPIX_GPU_STREAM_HOST && (mine.stream_waits || mine.other_queue) &&
         !mine.host_waits)
-        mine.host_call = mg_driver_call_of(queue->counts.thread);
+        mine.host_call = mg_driver_call_of(queue->context.counts.thread);
     return mine;
 }

@@ -1,8 +1,7 @@
 /* How a rank leaves a queue. Until all have, the peers may use its memory and need its threads. */
-#ifndef MG_CORE_QUEUE_TEARDOWN_H
-#define MG_CORE_QUEUE_TEARDOWN_H
+#pragma once
 
-#include "core/queue/queue.h"
+#include "core/context/context.h"
 
 /* In which of the queue's communicators some rank may have left a collective unfinished. */
 typedef struct mg_teardown {
@@ -12,6 +11,4 @@ typedef struct mg_teardown {
 /* Collective; the stream must be idle. After the timeout it goes on without the others, which does
  * them no harm: a region lasts as long as its last mapping, and the network refuses their writes.
  */
-mg_teardown mg_queue_teardown(mg_queue *queue);
-
-#endif
+mg_teardown mg_queue_teardown(mg_context *context, MPI_Comm teardown_comm);

@@ -1,19 +1,18 @@
+/* Twenty times a second, the watchdog makes a round of the peers, the stream and the host. */
 #include "core/queue/watchdog.h"
 
 #include <stdlib.h>
 
 #include "core/queue/stall_reply.h"
 #include "util/pause.h"
-#include "util/thread.h"
 
 #define WATCH_NS (MG_NS_PER_SECOND / 20)
-#define BUSY_NS UINT64_C(500000)
 /* A wait counts from this long on, and for a few rounds after it was last seen. */
 #define LONG_WAIT_NS (WATCH_NS / 2)
 #define FRESH_NS (4 * WATCH_NS)
 #define WAIT_FLAG_CHECK_NS MG_NS_PER_SECOND
 
-/* Those of the process whose streams wait. */
+/* The watchdogs of the process whose streams wait. */
 static LIST_HEAD(, mg_watchdog) waiting;
 static pthread_mutex_t waiting_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -55,16 +54,25 @@ static uint64_t count_wait(const mg_watchdog *self, uint64_t by_stream_ns, uint6
 /* The stream's last answer is a round old, and its next may be a round late. */
 static enum mg_question next_question(const mg_queue *queue, uint64_t waited_ns)
 {
-    return queue->timeout_ns && waited_ns + 2 * WATCH_NS >= queue->timeout_ns
+    return queue->context.timeout_ns && waited_ns + 2 * WATCH_NS >= queue->context.timeout_ns
                ? MG_ASK_WAIT_OR_TIME_OUT
                : MG_ASK_WAIT;
 }
 
-/* The stream writes its incident only while the question stands. */
+static void follow(mg_queue *queue, enum mg_stalled_party party, const mg_wait_record *wait,
+                   uint64_t now)
+{
+    mg_stall_queries *all = &queue->context.queries;
+    if (mg_stall_query_follow(all, party, wait, now))
+        mg_stall_query_ask(all, party, mg_stall_question_for(queue, &all->by_party[party].wait),
+                           now);
+}
+
+/* The stream writes its wait record only while the question stands. */
 static void watch_stream(mg_queue *queue, uint64_t now)
 {
     mg_watchdog *self = &queue->watchdog;
-    mg_report *report = mg_queue_report(queue);
+    mg_report *report = queue->context.report;
     if (!__atomic_load_n(&report->asked, __ATOMIC_ACQUIRE)) {
         mg_wait_record wait = mg_wait_record_read(&report->waiting);
         wait.waited_ns = count_wait(self, wait.waited_ns, now);
@@ -72,23 +80,15 @@ static void watch_stream(mg_queue *queue, uint64_t now)
         self->own_state.stream = wait;
         self->stream_seen_at = wait.waited_ns >= LONG_WAIT_NS ? now : 0;
         if (wait.waited_ns)
-            mg_stall_query_follow(queue, MG_STREAM_WAIT, &wait, now);
+            follow(queue, MG_STREAM_WAIT, &wait, now);
     }
     tell_process(self, self->stream_seen_at && now - self->stream_seen_at < FRESH_NS);
-}
-
-void mg_watchdog_note_match(mg_watchdog *watchdog, const mg_wait_record *wait)
-{
-    pthread_mutex_lock(&watchdog->lock);
-    watchdog->match = *wait;
-    watchdog->match_seen_at = mg_clock_ns();
-    pthread_mutex_unlock(&watchdog->lock);
 }
 
 static void watch_host(mg_queue *queue, uint64_t now)
 {
     mg_watchdog *self = &queue->watchdog;
-    const uint64_t launches = queue->counts.launches, pauses = queue->counts.pauses;
+    const uint64_t launches = queue->context.counts.launches, pauses = queue->context.counts.pauses;
     if (launches != self->launches || !self->launched_at)
         self->launched_at = now;
     self->own_state.host_idle_ns = now - self->launched_at;
@@ -96,32 +96,32 @@ static void watch_host(mg_queue *queue, uint64_t now)
     self->launches = launches;
     self->pauses = pauses;
 
-    pthread_mutex_lock(&self->lock);
-    const mg_wait_record match = self->match;
-    self->own_state.host_matches = self->match_seen_at > self->watched_at;
-    pthread_mutex_unlock(&self->lock);
+    pthread_mutex_lock(&queue->context.queries.lock);
+    const mg_wait_record match = queue->context.queries.match;
+    self->own_state.host_matches = queue->context.queries.match_seen_at > self->watched_at;
+    pthread_mutex_unlock(&queue->context.queries.lock);
     if (self->own_state.host_matches)
-        mg_stall_query_follow(queue, MG_MATCH_WAIT, &match, now);
+        follow(queue, MG_MATCH_WAIT, &match, now);
 }
 
 static uint64_t wait_flag_check_ns(const mg_queue *queue)
 {
     const uint64_t limit =
-        mg_min(queue->timeout_ns ? queue->timeout_ns : UINT64_MAX, queue->stall_ns);
+        mg_min(queue->context.timeout_ns ? queue->context.timeout_ns : UINT64_MAX,
+               queue->context.stall_ns);
     return mg_min(WAIT_FLAG_CHECK_NS, limit / 8);
 }
 
-/* A stream that waits for a bell cannot time out. So a bell that stays silent from one check to the
- * next is rung, and the kernel behind it takes over the wait. */
+/* A stream that waits for a wait flag cannot time out. So a flag that stays clear from one check to
+ * the next is set, and the kernel behind it takes over the wait. */
 static void watch_wait_flags(mg_queue *queue, uint64_t now, bool failed)
 {
     mg_watchdog *self = &queue->watchdog;
-    if (!queue->peers.config.has_wait_flags ||
+    if (!queue->context.peers.config.has_wait_flags ||
         (!failed && now - self->wait_flags_checked_at < wait_flag_check_ns(queue)))
         return;
     self->wait_flags_checked_at = now;
-    uint64_t *wait_flags =
-        (uint64_t *)queue->peers.node.peers[queue->peers.node.rank].wait_flags.host;
+    uint64_t *wait_flags = queue->context.peers.wait_flags;
     for (uint32_t i = 0; i < MG_WAIT_FLAGS; i++) {
         const uint64_t value = __atomic_load_n(&wait_flags[i], __ATOMIC_RELAXED);
         if (value != MG_WAIT_FLAG_SET && (failed || value == self->clear_wait_flags[i]))
@@ -133,93 +133,65 @@ static void watch_wait_flags(mg_queue *queue, uint64_t now, bool failed)
 static void make_round(mg_queue *queue, uint64_t now)
 {
     watch_clock(&queue->watchdog, now);
-    const int status = mg_peers_check(&queue->peers);
+    const int status = mg_peers_check(&queue->context.peers);
     if (status != MPI_SUCCESS)
-        mg_health_fail_as(queue, status, mg_message());
-    mg_order_watch(queue, now);
-    mg_unreported_watch(queue);
-    watch_wait_flags(queue, now, mg_health_failure(queue));
+        mg_health_fail_as(&queue->context, status, mg_message());
+    mg_order_watch(&queue->order, now);
+    mg_unreported_watch(&queue->unreported, &queue->context);
+    watch_wait_flags(queue, now, mg_health_failure(&queue->context));
     watch_stream(queue, now);
     watch_host(queue, now);
     queue->watchdog.watched_at = now;
 }
 
-static void take_calls(mg_queue *queue)
+static void take_messages(mg_queue *queue)
 {
-    mg_watchdog_channel *channel = &queue->watchdog.channel;
-    mg_watchdog_msg call;
-    for (int peer; mg_watchdog_channel_receive(channel, &peer, &call);) {
-        if (call.kind == MG_ANSWER) {
-            mg_stall_query_receive(queue, &call);
-        } else if (call.kind == MG_SIGNATURE) {
-            mg_order_receive(queue, peer, call.signature);
+    mg_watchdog_msg msg;
+    for (int peer;
+         mg_peers_receive(&queue->context.peers, MG_LINE_WATCH, &peer, &msg, sizeof msg);) {
+        if (msg.kind == MG_ANSWER) {
+            mg_stall_query_receive(&queue->context.queries, &msg);
+        } else if (msg.kind == MG_SIGNATURE) {
+            mg_order_receive(&queue->order, peer, msg.signature);
         } else {
             const mg_watchdog_msg reply = {.kind = MG_ANSWER,
-                                           .serial = call.serial,
+                                           .serial = msg.serial,
                                            .answer =
-                                               mg_stall_reply_for(queue, peer, &call.question)};
-            mg_watchdog_channel_send(channel, peer, &reply);
+                                               mg_stall_reply_for(queue, peer, &msg.question)};
+            mg_watchdog_send(&queue->context.peers, peer, &reply);
         }
     }
 }
 
-static void *watch(void *argument)
+static uint64_t serve(void *argument)
 {
     mg_queue *queue = argument;
-    mg_watchdog *self = &queue->watchdog;
-    mg_mailbox *mailbox = queue->peers.node.mailbox;
-    for (;;) {
-        const uint32_t wakeups = mg_mailbox_wakeups(mailbox, MG_LINE_WATCH);
-        if (self->stopping)
-            break;
-        take_calls(queue);
-        const uint64_t now = mg_clock_ns();
-        if (now - self->watched_at >= WATCH_NS)
-            make_round(queue, now);
-        mg_mailbox_sleep(mailbox, MG_LINE_WATCH, wakeups,
-                         mg_watchdog_channel_flush(&self->channel)
-                             ? self->watched_at + WATCH_NS - now
-                             : BUSY_NS);
-    }
-    tell_process(self, false);
-    return NULL;
+    take_messages(queue);
+    const uint64_t now = mg_clock_ns();
+    if (now - queue->watchdog.watched_at >= WATCH_NS)
+        make_round(queue, now);
+    return queue->watchdog.watched_at + WATCH_NS - now;
 }
 
 int mg_watchdog_start(mg_queue *queue)
 {
     mg_watchdog *self = &queue->watchdog;
-    self->channel.peers = &queue->peers;
-    pthread_mutex_init(&self->channel.lock, NULL);
-    pthread_mutex_init(&self->lock, NULL);
-    self->number = queue->number;
-    self->own_state = (mg_stall_reply){.kind = queue->device->identity.kind,
-                                       .loads_lazily = queue->device->loads_lazily,
-                                       .hardware_queues = queue->device->hardware_queues};
-    if (queue->peers.config.has_wait_flags) {
+    self->thread = (mg_ctrl_thread){&queue->context.peers, MG_LINE_WATCH, serve, .context = queue};
+    self->number = queue->context.number;
+    self->own_state = (mg_stall_reply){.kind = queue->context.device->identity.kind,
+                                       .loads_lazily = queue->context.device->loads_lazily,
+                                       .hardware_queues = queue->context.device->hardware_queues};
+    if (queue->context.peers.config.has_wait_flags) {
         self->clear_wait_flags = calloc(MG_WAIT_FLAGS, sizeof *self->clear_wait_flags);
         if (!self->clear_wait_flags)
             return MG_NO_MEMORY();
     }
-    MG_TRY(mg_thread_start(&self->thread, "mpix-gpu-watch", watch, queue));
-    self->running = true;
-    return MPI_SUCCESS;
+    return mg_ctrl_thread_start(&self->thread, "mpix-gpu-watch");
 }
 
-void mg_watchdog_stop(mg_queue *queue)
+void mg_watchdog_stop(mg_watchdog *self)
 {
-    mg_watchdog *self = &queue->watchdog;
-    if (!self->running)
-        return;
-    self->stopping = true;
-    mg_mailbox_wake(queue->peers.node.mailbox, MG_LINE_WATCH);
-    pthread_join(self->thread, NULL);
-}
-
-void mg_watchdog_destroy(mg_watchdog *watchdog)
-{
-    if (!watchdog->channel.peers)
-        return;
-    pthread_mutex_destroy(&watchdog->channel.lock);
-    pthread_mutex_destroy(&watchdog->lock);
-    free(watchdog->clear_wait_flags);
+    mg_ctrl_thread_stop(&self->thread);
+    tell_process(self, false);
+    free(self->clear_wait_flags);
 }

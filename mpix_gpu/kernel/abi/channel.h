@@ -1,6 +1,5 @@
 /* A channel: the state of the direct calls between this rank and one peer. */
-#ifndef MG_KERNEL_ABI_CHANNEL_H
-#define MG_KERNEL_ABI_CHANNEL_H
+#pragma once
 
 #include "kernel/abi/limits.h"
 
@@ -85,5 +84,3 @@ typedef struct mg_channel {
 
     mg_rndv rndv_out, rndv_in;
 } mg_channel;
-
-#endif

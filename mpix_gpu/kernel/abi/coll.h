@@ -1,6 +1,5 @@
 /* The argument of a node collective. */
-#ifndef MG_KERNEL_ABI_COLL_H
-#define MG_KERNEL_ABI_COLL_H
+#pragma once
 
 #include "kernel/abi/limits.h"
 #include "kernel/abi/reduce.h"
@@ -45,5 +44,3 @@ typedef struct mg_team {
      * that sends nothing may give any other value. */
     const char *lent[MG_MAX_DIRECT_READERS];
 } mg_team;
-
-#endif

@@ -1,16 +1,12 @@
 /* A device request: what the handle that a program's kernel takes points to. */
-#ifndef MG_KERNEL_ABI_DEVICE_REQUEST_H
-#define MG_KERNEL_ABI_DEVICE_REQUEST_H
+#pragma once
 
 #include "kernel/abi/launch.h"
 #include "kernel/abi/scratch.h"
 
-/* The program's kernels are compiled with this folder. Its number goes up with every change of the
- * protocol or of its layout, so that an older program is refused and not misled. */
-#define MG_PROTOCOL_VERSION 4U
-
 /* The values of `way`. The last two are for one contiguous LL slice on the node, with no wait flag
- * and no check. */
+ * and no check. maint/make-device-header defines the version, so that a kernel that was compiled
+ * for another protocol is refused and not misled. */
 #define MG_WAY_GENERAL (MG_PROTOCOL_VERSION << 8)
 #define MG_WAY_SEND (MG_WAY_GENERAL | 1)
 #define MG_WAY_RECEIVE (MG_WAY_GENERAL | 2)
@@ -31,5 +27,3 @@ typedef struct __attribute__((aligned(16))) mg_device_request {
     uint64_t active, tests;
     uint64_t workspace[(sizeof(mg_scratch) + 64) / sizeof(uint64_t)];
 } mg_device_request;
-
-#endif

@@ -1,6 +1,5 @@
 /* A queue's state, in the memory of the device that runs its stream. */
-#ifndef MG_KERNEL_ABI_DEVICE_STATE_H
-#define MG_KERNEL_ABI_DEVICE_STATE_H
+#pragma once
 
 #include "kernel/abi/channel.h"
 #include "kernel/abi/report.h"
@@ -88,5 +87,3 @@ typedef struct mg_device_state {
     mg_hash_node hash_nodes[(MG_TRANSFERS + 7) / 8 * 8];
     mg_list buckets[MG_MATCH_QUEUES][1 << MG_BUCKET_BITS];
 } mg_device_state;
-
-#endif

@@ -1,6 +1,5 @@
 /* Sizes and addresses that the host and the kernels must work out in the same way. */
-#ifndef MG_KERNEL_ABI_GEOMETRY_H
-#define MG_KERNEL_ABI_GEOMETRY_H
+#pragma once
 
 #include "kernel/abi/device_state.h"
 #include "kernel/abi/launch.h"
@@ -81,6 +80,12 @@ MG_FN uint32_t mg_fifo_words(bool counted, uint64_t eager_bytes)
            2 * (((uint32_t)(counted ? (eager_bytes + 1) / 2 : eager_bytes) + 7) / 8);
 }
 
+/* Whether a pair on the node takes the LL route, where a message may have this many slices. */
+MG_FN bool mg_fits_ll(uint64_t bytes, uint32_t slices)
+{
+    return bytes <= MG_LL_SLICE_BYTES * mg_min(slices, MG_LL_SLICES);
+}
+
 /* The size of one of a pair's two bounce buffers. */
 MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t slices, uint64_t slice_bytes)
 {
@@ -147,5 +152,3 @@ MG_FN mg_channel *mg_channel_at(mg_device_state *dev, uint32_t index)
 {
     return (mg_channel *)(dev + 1) + index;
 }
-
-#endif

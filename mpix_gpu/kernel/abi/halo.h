@@ -1,6 +1,5 @@
 /* What the merge at the end of a halo's scatter reads. */
-#ifndef MG_KERNEL_ABI_HALO_H
-#define MG_KERNEL_ABI_HALO_H
+#pragma once
 
 #include "kernel/abi/layout.h"
 #include "kernel/abi/reduce.h"
@@ -22,5 +21,3 @@ typedef struct mg_merge {
     uint64_t fields;
     mg_number number;
 } mg_merge;
-
-#endif

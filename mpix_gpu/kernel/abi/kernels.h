@@ -1,7 +1,6 @@
 /* The table of kernels. The enum, the names, the entry points and the GPU's symbols all come from
  * it. */
-#ifndef MG_KERNEL_ABI_KERNELS_H
-#define MG_KERNEL_ABI_KERNELS_H
+#pragma once
 
 #include "kernel/abi/limits.h"
 
@@ -38,17 +37,3 @@
 
 #define MG_KERNEL_ENUMERATOR(NAME, name, steps, blocks) MG_KERNEL_##NAME,
 enum mg_kernel { MG_KERNEL_TABLE(MG_KERNEL_ENUMERATOR) MG_KERNELS };
-
-typedef struct mg_kernel_traits {
-    const char *name;
-    int blocks_per_sm;
-} mg_kernel_traits;
-
-#define MG_KERNEL_TRAITS(NAME, name, steps, blocks) {#name, blocks},
-static inline mg_kernel_traits mg_traits_of_kernel(enum mg_kernel kernel)
-{
-    static const mg_kernel_traits traits[] = {MG_KERNEL_TABLE(MG_KERNEL_TRAITS)};
-    return traits[kernel];
-}
-
-#endif

@@ -1,9 +1,7 @@
 /* A launch: the one argument of every kernel. */
-#ifndef MG_KERNEL_ABI_LAUNCH_H
-#define MG_KERNEL_ABI_LAUNCH_H
+#pragma once
 
 #include "kernel/abi/coll.h"
-#include "kernel/abi/kernels.h"
 #include "kernel/abi/step.h"
 
 enum mg_launch_flag {
@@ -40,5 +38,3 @@ typedef struct mg_launch {
         mg_combination combination;
     };
 } mg_launch;
-
-#endif

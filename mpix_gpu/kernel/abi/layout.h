@@ -1,8 +1,7 @@
 /* A layout says where the bytes of a message lie in the user's memory. It is the form that
  * datatypes and halos take in a kernel. It is a tree that is only ever asked where the n-th byte
  * is, so any thread can begin anywhere, and a node need not know how many items it has. */
-#ifndef MG_KERNEL_ABI_LAYOUT_H
-#define MG_KERNEL_ABI_LAYOUT_H
+#pragma once
 
 #include "kernel/abi/geometry.h"
 
@@ -104,5 +103,3 @@ MG_FN mg_contig mg_locate(mg_view view, uint64_t offset)
     const mg_contig contig = {address + offset, bytes - offset};
     return contig;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The sizes that the host and the kernels must agree on. */
-#ifndef MG_KERNEL_ABI_LIMITS_H
-#define MG_KERNEL_ABI_LIMITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -42,5 +41,3 @@ enum {
     MG_MAX_UNEXPECTED_CELLS = 288, /* unexpected eager messages larger than MG_INLINE_BYTES */
     MG_INLINE_BYTES = 256,
 };
-
-#endif

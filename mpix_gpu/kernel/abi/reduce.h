@@ -1,6 +1,5 @@
 /* The arguments of reductions. */
-#ifndef MG_KERNEL_ABI_REDUCE_H
-#define MG_KERNEL_ABI_REDUCE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -40,5 +39,3 @@ typedef struct mg_combination {
     uint64_t bytes;
     mg_arithmetic how;
 } mg_combination;
-
-#endif

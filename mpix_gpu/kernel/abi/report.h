@@ -1,6 +1,5 @@
 /* What kernels and the host tell each other through host memory. */
-#ifndef MG_KERNEL_ABI_REPORT_H
-#define MG_KERNEL_ABI_REPORT_H
+#pragma once
 
 #include "kernel/abi/limits.h"
 
@@ -54,5 +53,3 @@ typedef struct mg_net_status {
     uint64_t channels; /* that are connected */
     uint64_t failures[MG_MOST_NET_PEERS];
 } mg_net_status;
-
-#endif

@@ -1,6 +1,5 @@
 /* What the threads of one block share. A device request has room for it too. */
-#ifndef MG_KERNEL_ABI_SCRATCH_H
-#define MG_KERNEL_ABI_SCRATCH_H
+#pragma once
 
 #include "kernel/abi/coll.h"
 #include "kernel/abi/layout.h"
@@ -54,5 +53,3 @@ typedef struct mg_scratch {
     uint64_t left_blocks[MG_MAX_BLOCKS / 64], own_blocks[MG_MAX_BLOCKS / 64];
     uint32_t task_count;
 } mg_scratch;
-
-#endif

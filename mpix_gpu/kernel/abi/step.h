@@ -1,6 +1,5 @@
 /* A step: what one launch does for one request. */
-#ifndef MG_KERNEL_ABI_STEP_H
-#define MG_KERNEL_ABI_STEP_H
+#pragma once
 
 #include "kernel/abi/limits.h"
 
@@ -107,5 +106,3 @@ typedef struct mg_step {
         mg_posting post; /* if the route is direct */
     };
 } mg_step;
-
-#endif

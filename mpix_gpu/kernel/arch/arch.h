@@ -31,8 +31,7 @@
  * mg_increment_relaxed, mg_fetch_add_relaxed, mg_exchange_relaxed, mg_or_acq_rel,
  * mg_increment_acq_rel, mg_increment_shared (in scratch memory), mg_increment_wrap_relaxed (to 0) */
 /* clang-format on */
-#ifndef MG_KERNEL_ARCH_ARCH_H
-#define MG_KERNEL_ARCH_ARCH_H
+#pragma once
 
 #include <string.h>
 
@@ -60,5 +59,3 @@ MG_FN uint64_t mg_broadcast(mg_thread_group group, uint64_t value)
     mg_sync(group);
     return value;
 }
-
-#endif

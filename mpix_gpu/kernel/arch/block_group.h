@@ -1,6 +1,5 @@
 /* The thread group of the library's own GPU kernels: a block. */
-#ifndef MG_KERNEL_ARCH_BLOCK_GROUP_H
-#define MG_KERNEL_ARCH_BLOCK_GROUP_H
+#pragma once
 
 typedef struct mg_thread_group {
 } mg_thread_group;
@@ -38,5 +37,3 @@ MG_FN void mg_sync(mg_thread_group)
     mg_drain();
     __syncthreads();
 }
-
-#endif

@@ -6,8 +6,7 @@
  *   cache, and are issued after the signal's value has arrived.
  * - Data is read, then a credit is stored. The loaded values are used before the barrier between.
  */
-#ifndef MG_KERNEL_ARCH_CUDA_H
-#define MG_KERNEL_ARCH_CUDA_H
+#pragma once
 
 MG_FN void mg_drain(void)
 {
@@ -166,5 +165,3 @@ MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
 {
     asm volatile("red.relaxed.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
 }
-
-#endif

@@ -3,8 +3,7 @@
  * - mg_sleep_briefly takes about a quarter of a microsecond.
  * - mg_warp_any is mg_any for the MG_WARP_THREADS of a warp.
  * - mg_acquire_for_copy, mg_load_unit and mg_store_unit make up mg_copy. */
-#ifndef MG_KERNEL_ARCH_GPU_H
-#define MG_KERNEL_ARCH_GPU_H
+#pragma once
 
 #ifdef __HIP__
 #include "kernel/arch/hip.h"
@@ -161,5 +160,3 @@ MG_FN uint32_t mg_increment_shared(uint32_t *counter)
 {
     return atomicAdd(counter, 1);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* What gpu.h needs of an AMD GPU. Whatever a peer sees lies in fine-grained memory and is
  * accessed at system scope, so the compiler adds what the architecture needs: on gfx90a a release
  * writes the L2 cache back (buffer_wbl2), and an acquire invalidates it. */
-#ifndef MG_KERNEL_ARCH_HIP_H
-#define MG_KERNEL_ARCH_HIP_H
+#pragma once
 
 #include <hip/hip_runtime.h>
 
@@ -137,5 +136,3 @@ MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
 {
     __builtin_amdgcn_atomic_inc32(counter, last, __ATOMIC_RELAXED, "agent");
 }
-
-#endif

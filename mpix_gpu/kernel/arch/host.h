@@ -1,6 +1,5 @@
 /* arch.h for host threads. */
-#ifndef MG_KERNEL_ARCH_HOST_H
-#define MG_KERNEL_ARCH_HOST_H
+#pragma once
 
 #include <assert.h>
 #include <string.h>
@@ -253,5 +252,3 @@ MG_FN uint32_t mg_increment_shared(uint32_t *counter)
 {
     return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 }
-
-#endif

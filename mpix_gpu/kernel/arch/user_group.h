@@ -1,6 +1,5 @@
 /* The thread group of a program's GPU kernel: a thread, a warp or a block of any dimensions. */
-#ifndef MG_KERNEL_ARCH_USER_GROUP_H
-#define MG_KERNEL_ARCH_USER_GROUP_H
+#pragma once
 
 enum mg_scope { MG_BY_THREAD, MG_BY_WARP, MG_BY_BLOCK };
 
@@ -56,5 +55,3 @@ MG_FN void mg_sync(mg_thread_group group)
 {
     mg_any(group, false);
 }
-
-#endif

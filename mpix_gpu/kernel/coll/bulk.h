@@ -4,8 +4,7 @@
  *
  * An allreduce or a reduce takes two rounds for each chunk. In the first, each member gets one
  * piece of every vector and reduces it. In the second, the results are gathered. */
-#ifndef MG_KERNEL_COLL_BULK_H
-#define MG_KERNEL_COLL_BULK_H
+#pragma once
 
 #include "kernel/coll/team.h"
 
@@ -254,5 +253,3 @@ MG_FN bool mg_bulk_has_received(const mg_team *team, uint32_t slice, uint32_t fr
     return mg_conn_poll(mg_bulk_conn(team, at_round, from)) ==
            mg_bulk_signal_value(team, at_round.round);
 }
-
-#endif

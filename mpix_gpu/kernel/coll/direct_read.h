@@ -1,8 +1,7 @@
 /* A large collective straight from buffer to buffer. In a first round each member says where the
  * others have its buffer mapped. If all can, each reads its pieces from there, and a second round
  * says that it has. Otherwise the call goes on as in bulk.h. */
-#ifndef MG_KERNEL_COLL_DIRECT_READ_H
-#define MG_KERNEL_COLL_DIRECT_READ_H
+#pragma once
 
 #include "kernel/coll/bulk.h"
 
@@ -99,5 +98,3 @@ MG_FN unsigned mg_direct_read_advance(mg_thread_group group, const mg_launch *la
     mg_sync(group);
     return found | mg_bulk_advance_cold(group, launch, slice, true, polls);
 }
-
-#endif

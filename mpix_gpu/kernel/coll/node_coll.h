@@ -1,7 +1,7 @@
 /* What a long wait needs of a team's collective, whichever kernel began it. */
-#ifndef MG_KERNEL_COLL_NODE_COLL_H
-#define MG_KERNEL_COLL_NODE_COLL_H
+#pragma once
 
+#include "kernel/abi/kernels.h"
 #include "kernel/coll/direct_read.h"
 #include "kernel/coll/oneshot.h"
 
@@ -43,5 +43,3 @@ MG_COLD enum mg_wait_result mg_node_coll_report(const mg_launch *launch, const u
     }
     return mg_wait_report(launch, awaited, mg_team_record, waited_ns);
 }
-
-#endif

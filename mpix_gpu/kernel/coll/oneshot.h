@@ -1,8 +1,7 @@
 /* A team's small collective: one block and one round. Each member puts LL lines into the inbox of
  * every other. It puts them into its own too, so that a result in place overwrites nothing that is
  * still needed. The first line is the call's signature. */
-#ifndef MG_KERNEL_COLL_ONESHOT_H
-#define MG_KERNEL_COLL_ONESHOT_H
+#pragma once
 
 #include "kernel/coll/team.h"
 
@@ -174,5 +173,3 @@ MG_FN bool mg_oneshot_has_received(const mg_team *team, uint32_t from)
     const uint64_t round = mg_team_slice(team, MG_ONESHOT_SLICE)->state >> MG_STAGE_BITS;
     return mg_ll_has_flag(mg_oneshot_load_signature(team, from, round), (uint32_t)round);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The kernel that reduces two vectors of one rank into one, which may be either of them. */
-#ifndef MG_KERNEL_COLL_REDUCE_LOCAL_H
-#define MG_KERNEL_COLL_REDUCE_LOCAL_H
+#pragma once
 
 #include "kernel/coll/reduce_units.h"
 #include "kernel/prims/report.h"
@@ -72,5 +71,3 @@ MG_FN void mg_run_reduce_local(mg_thread_group group, const mg_launch *launch)
 #endif
     MG_WITH_ELEMENT(job->how, mg_reduce_vector, job, thread, threads);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Reductions of 16-byte units. The size of every element that a GPU reduces divides 16, so a thread
  * needs no other thread's data. */
-#ifndef MG_KERNEL_COLL_REDUCE_UNITS_H
-#define MG_KERNEL_COLL_REDUCE_UNITS_H
+#pragma once
 
 #include "kernel/prims/reduce.h"
 #include "kernel/prims/unaligned.h"
@@ -115,5 +114,3 @@ MG_FN mg_vec mg_reduce_unit(enum mg_element element, mg_arithmetic how, mg_vec o
            : how.reduction == MG_MAX ? mg_reduce_numbers(MG_MAX, number, one, other)
                                      : mg_reduce_numbers(MG_MIN, number, one, other);
 }
-
-#endif

@@ -4,8 +4,7 @@
  *
  * Each signal holds the call's signature. Calls that differ fail the queue, instead of mixing their
  * data. */
-#ifndef MG_KERNEL_COLL_TEAM_H
-#define MG_KERNEL_COLL_TEAM_H
+#pragma once
 
 #include "kernel/coll/reduce_units.h"
 #include "kernel/prims/task.h"
@@ -70,5 +69,3 @@ MG_COLD void mg_team_fail(const mg_launch *launch, uint32_t slice, uint32_t memb
     const mg_wait_record record = mg_team_record(launch, awaited);
     mg_fail(launch, &record, fault);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The fast path of oneshot.h, for pieces without layouts that have at most MG_TINY_UNITS 16-byte
  * units in all. A GPU has a thread for each unit, which issues all its loads at once. So the
  * collective costs one trip to memory on each side. */
-#ifndef MG_KERNEL_COLL_TINY_H
-#define MG_KERNEL_COLL_TINY_H
+#pragma once
 
 #include "kernel/coll/oneshot.h"
 
@@ -135,5 +134,3 @@ MG_FN bool mg_tiny(mg_thread_group group, const mg_launch *launch)
         mg_tiny_store(group, team, &units[i]);
     return !missed;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Which channels a kernel may use. The host connects inter-node channels while kernels run, so a
  * kernel reads a channel's constants only after it has seen the count that covers it. */
-#ifndef MG_KERNEL_P2P_CHANNELS_H
-#define MG_KERNEL_P2P_CHANNELS_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -33,5 +32,3 @@ MG_FN void mg_net_find_channel(mg_device_state *dev, const mg_step *step)
                   (step->internode && step->channel >= mg_count_channels(dev))))
         mg_net_find_channels(dev);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The general path of direct calls: posting sends and receives, and taking messages out of the
  * FIFOs. Only the leader runs it. Where all its threads read a channel's state, one barrier comes
  * between those reads and thread 0's update, and another between the update and the next read. */
-#ifndef MG_KERNEL_P2P_EAGER_H
-#define MG_KERNEL_P2P_EAGER_H
+#pragma once
 
 #include "kernel/p2p/early_cts.h"
 #include "kernel/p2p/fifo.h"
@@ -272,5 +271,3 @@ MG_FN unsigned mg_fifos_advance(mg_thread_group group, mg_device_state *dev)
     }
     return mg_any(group, large) ? found | MG_PENDING : found;
 }
-
-#endif

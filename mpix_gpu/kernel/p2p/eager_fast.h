@@ -3,9 +3,9 @@
  * threads vote on which, because the queue may fail between the loads of two of them.
  *
  * `kernel` is a constant: one of the three eager kernels, or MG_KERNEL_RNDV. */
-#ifndef MG_KERNEL_P2P_EAGER_FAST_H
-#define MG_KERNEL_P2P_EAGER_FAST_H
+#pragma once
 
+#include "kernel/abi/kernels.h"
 #include "kernel/p2p/eager.h"
 #include "kernel/p2p/status.h"
 
@@ -166,5 +166,3 @@ MG_FN enum mg_outcome mg_eager_fast_receive(mg_thread_group group, const mg_laun
     }
     return MG_DECLINED;
 }
-
-#endif

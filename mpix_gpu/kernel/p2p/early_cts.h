@@ -3,8 +3,7 @@
  * this tag, up to this capacity. The sender then writes that CTS for itself. The real one still
  * comes and says the same, so an early CTS may be late, lost or in vain. One thread of the leader
  * runs this. */
-#ifndef MG_KERNEL_P2P_EARLY_CTS_H
-#define MG_KERNEL_P2P_EARLY_CTS_H
+#pragma once
 
 #include "kernel/p2p/rndv.h"
 
@@ -73,5 +72,3 @@ MG_FN void mg_cts_fetch(mg_device_state *dev, mg_channel *channel)
     channel->awaiting_cts--;
     channel->early_cts_send = 0;
 }
-
-#endif

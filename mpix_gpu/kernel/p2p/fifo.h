@@ -1,8 +1,7 @@
 /* The FIFO of a channel, as a connection. Each ordered pair of ranks has one, at the receiver. A
  * message in it is a header, followed by the data if the message is eager. For a larger message the
  * header is the RTS of a rendezvous. Positions count words, and never wrap. */
-#ifndef MG_KERNEL_P2P_FIFO_H
-#define MG_KERNEL_P2P_FIFO_H
+#pragma once
 
 #include "kernel/prims/conn.h"
 
@@ -100,5 +99,3 @@ MG_FN uint32_t mg_header_origin(const mg_ll_msg *header)
 {
     return (uint32_t)(header->word[0] >> 32);
 }
-
-#endif

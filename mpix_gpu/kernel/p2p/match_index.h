@@ -1,7 +1,6 @@
 /* A hash index by channel and tag, for a match queue in which a search has been long. With it a
  * match costs the same in whatever order the messages come. It lasts until the queue is empty. */
-#ifndef MG_KERNEL_P2P_MATCH_INDEX_H
-#define MG_KERNEL_P2P_MATCH_INDEX_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -109,5 +108,3 @@ MG_COLD uint32_t mg_index_match(mg_device_state *dev, enum mg_match_queue which,
     dev->head.last_indexed[which] = dev->head.match_queues[which].tail;
     return index;
 }
-
-#endif

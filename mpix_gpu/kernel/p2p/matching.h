@@ -1,7 +1,6 @@
 /* The queues of posted receives and unexpected messages, and the store that holds the data of those
  * messages. One thread of the leader uses them. */
-#ifndef MG_KERNEL_P2P_MATCHING_H
-#define MG_KERNEL_P2P_MATCHING_H
+#pragma once
 
 #include "kernel/p2p/match_index.h"
 
@@ -95,5 +94,3 @@ MG_FN void mg_store_give(mg_device_state *dev, uint32_t index)
                           (uint32_t)((entry->buffer - dev->cell_data[0]) / MG_EAGER_BYTES) + 1);
     mg_free_list_give(&dev->head.entries, dev->next_entry, index - MG_FIRST_UNEXPECTED + 1);
 }
-
-#endif

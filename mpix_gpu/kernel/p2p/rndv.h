@@ -1,8 +1,7 @@
 /* The rendezvous of a large direct message. Neither side can map the other's buffer without its
  * CPU, so the data flows through a pipeline at the receiver, which has two chunks for each slice.
  * The receiver answers one RTS at a time with a CTS, which every block reads for itself. */
-#ifndef MG_KERNEL_P2P_RNDV_H
-#define MG_KERNEL_P2P_RNDV_H
+#pragma once
 
 #include "kernel/p2p/channels.h"
 #include "kernel/p2p/matching.h"
@@ -230,5 +229,3 @@ MG_FN unsigned mg_rndv_advance(mg_thread_group group, mg_device_state *dev, uint
     }
     return mg_tasks_run(group, added, MG_WITH_LAYOUTS);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The fast path of a rendezvous on the node, after eager_fast.h has sent or answered the RTS. There
  * is a block for each slice that the message can have. */
-#ifndef MG_KERNEL_P2P_RNDV_FAST_H
-#define MG_KERNEL_P2P_RNDV_FAST_H
+#pragma once
 
 #include "kernel/p2p/rndv.h"
 #include "kernel/p2p/status.h"
@@ -44,5 +43,3 @@ MG_FN bool mg_rndv_fast_finish(mg_thread_group group, const mg_launch *launch, c
         mg_report_status(step, step->peer, transfer->tag, transfer->length);
     return mg_any(group, done);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the leader tells the host about direct calls: statuses, truncations and wait records. */
-#ifndef MG_KERNEL_P2P_STATUS_H
-#define MG_KERNEL_P2P_STATUS_H
+#pragma once
 
 #include "kernel/p2p/matching.h"
 #include "kernel/prims/ll.h"
@@ -108,5 +107,3 @@ MG_FN void mg_report_statuses(mg_thread_group group, const mg_launch *launch)
     if (mg_any(group, truncated) && mg_thread(group) == 0)
         mg_report_truncations(launch);
 }
-
-#endif

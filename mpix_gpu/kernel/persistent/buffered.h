@@ -6,8 +6,7 @@
  * mg_buffered_advance is the state machine. In a general pass one thread runs it and leaves the
  * data to a task. In the fast kernels and in device requests, all threads of a group run it in step
  * and move the data at once, so a message costs one trip to memory on each side. */
-#ifndef MG_KERNEL_PERSISTENT_BUFFERED_H
-#define MG_KERNEL_PERSISTENT_BUFFERED_H
+#pragma once
 
 #include "kernel/persistent/slice.h"
 
@@ -85,8 +84,8 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
     return mine->stripe ? MG_MOVED | MG_PENDING : MG_MOVED;
 }
 
-/* mg_conn_move without a call, for a thread that has found its first word before it began to wait.
- * On a GPU it seldom has a second. */
+/* mg_conn_move_ll for any layout and without a call, for a thread that has found its first word
+ * before it began to wait. On a GPU it seldom has a second. */
 MG_FN bool mg_ll_slice_move_words(mg_thread_group group, const mg_ll_slice *own, mg_cursor buffer,
                                   bool sends)
 {
@@ -114,8 +113,8 @@ MG_FN unsigned mg_ll_slice_move(mg_thread_group group, const mg_slice_pass *pass
 {
     const mg_conn conn = mg_ll_slice_conn(pass, own);
     const bool missed = own->by_words ? mg_ll_slice_move_words(group, own, conn.buffer, pass->sends)
-                                      : mg_conn_move(group, conn, own->user, pass->sends, 1,
-                                                     pass->sends ? &own->batch : NULL);
+                                      : mg_conn_move_ll(group, conn.buffer, own->user, pass->sends,
+                                                        1, pass->sends ? &own->batch : NULL);
     if (!pass->sends && mg_any(group, missed))
         return MG_PENDING;
     if (mg_thread(group) == 0)
@@ -172,5 +171,3 @@ MG_FN bool mg_ll_slice_run(mg_thread_group group, mg_slice_pass *pass, const mg_
             return false;
     }
 }
-
-#endif

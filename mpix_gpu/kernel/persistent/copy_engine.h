@@ -6,8 +6,7 @@
  * A stream cannot be told to skip a copy, and a wait flag may be set early. So the receiver keeps
  * its buffer closed, and the copy counts only for the slices that were open at the sender before it
  * began. The others are opened afterwards, and the waits move them as in mapped.h. */
-#ifndef MG_KERNEL_PERSISTENT_COPY_ENGINE_H
-#define MG_KERNEL_PERSISTENT_COPY_ENGINE_H
+#pragma once
 
 #include "kernel/persistent/pair.h"
 
@@ -42,5 +41,3 @@ MG_FN void mg_run_copy_engine(mg_thread_group group, const mg_launch *launch)
     if (begins)
         mg_pairs_set_wait_flags(group, launch);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Persistent pairs, as a group of the program's own threads runs them. The group has all their
  * slices, and touches nothing that the queue's leader keeps. Its barriers stand where a launch
  * would have its start and its end. */
-#ifndef MG_KERNEL_PERSISTENT_DEVICE_REQUEST_H
-#define MG_KERNEL_PERSISTENT_DEVICE_REQUEST_H
+#pragma once
 
 #include "kernel/abi/device_request.h"
 #include "kernel/persistent/halo_merge.h"
@@ -190,5 +189,3 @@ MG_FN enum mg_device_result mg_device_wait(mg_thread_group group, mg_device_requ
         own.mine->state = mg_slice_pass_state(&pass);
     return MG_DONE;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The second half of a halo's scatter. Ghosts from several neighbours may belong to one cell, and a
  * sum must not depend on which came first. So they are received into an inbox. Then one thread for
  * each number of an owned cell reduces them, in the order of the plan. */
-#ifndef MG_KERNEL_PERSISTENT_HALO_MERGE_H
-#define MG_KERNEL_PERSISTENT_HALO_MERGE_H
+#pragma once
 
 #include "kernel/abi/halo.h"
 #include "kernel/prims/reduce.h"
@@ -37,5 +36,3 @@ MG_FN void mg_merge_numbers(mg_merge merge, unsigned reduction, char *const *fie
         mg_merge_number(&merge, reduction, fields[field], field, target, within);
     }
 }
-
-#endif

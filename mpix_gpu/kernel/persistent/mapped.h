@@ -1,8 +1,7 @@
 /* The mapped route of a persistent pair. The side that starts second copies from buffer to buffer.
  * If the starts miss each other, either wait may copy. They settle which by Dekker's rule, and the
  * sender gives way. */
-#ifndef MG_KERNEL_PERSISTENT_MAPPED_H
-#define MG_KERNEL_PERSISTENT_MAPPED_H
+#pragma once
 
 #include "kernel/persistent/slice.h"
 
@@ -81,5 +80,3 @@ MG_FN void mg_mapped_confirm(const mg_launch *launch, const mg_step *step)
     if (MG_RARELY(mg_load_relaxed(&launch->head.failures[step->channel])))
         mg_pair_fail(launch, step, MG_FAULT_PEER);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The general pass over the slices of a launch's persistent pairs, whatever their routes. */
-#ifndef MG_KERNEL_PERSISTENT_PAIR_H
-#define MG_KERNEL_PERSISTENT_PAIR_H
+#pragma once
 
 #include "kernel/persistent/buffered.h"
 #include "kernel/persistent/mapped.h"
@@ -112,5 +111,3 @@ MG_FN void mg_pairs_set_wait_flags(mg_thread_group group, const mg_launch *launc
             mg_store_relaxed(step->pair.my_wait_flag, MG_WAIT_FLAG_SET);
     }
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The fast kernels for persistent pairs on the node, which have a block for each slice. Each
  * function returns whether the block is done. If it is not, pair.h goes on from the slice's state.
  */
-#ifndef MG_KERNEL_PERSISTENT_PAIR_FAST_H
-#define MG_KERNEL_PERSISTENT_PAIR_FAST_H
+#pragma once
 
 #include "kernel/persistent/pair.h"
 
@@ -125,5 +124,3 @@ MG_FN bool mg_ll_pairs_fast(mg_thread_group group, const mg_launch *launch, bool
     }
     return done;
 }
-
-#endif

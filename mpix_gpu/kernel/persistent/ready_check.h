@@ -1,8 +1,7 @@
 /* MPIX_GPU_CHECK's test that the receive of a ready send has started. It runs ahead of the starts.
  * On the node a receive tells its sender of each start, so an early send is stopped before it
  * writes. Between nodes the receiver can only see that the data is there already. */
-#ifndef MG_KERNEL_PERSISTENT_READY_CHECK_H
-#define MG_KERNEL_PERSISTENT_READY_CHECK_H
+#pragma once
 
 #include "kernel/persistent/slice.h"
 
@@ -31,5 +30,3 @@ MG_FN void mg_check_start(const mg_launch *launch, const mg_step *step)
     if (mg_send_is_early(step))
         mg_pair_fail(launch, step, MG_FAULT_EARLY_SEND);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* One slice of a persistent pair. Every route keeps this contract: a start never waits, and once
  * both sides have started, either side's wait completes without another call from the other side.
  */
-#ifndef MG_KERNEL_PERSISTENT_SLICE_H
-#define MG_KERNEL_PERSISTENT_SLICE_H
+#pragma once
 
 #include "kernel/prims/task.h"
 
@@ -52,5 +51,3 @@ MG_COLD void mg_pair_fail(const mg_launch *launch, const mg_step *step, enum mg_
     const mg_wait_record record = mg_pair_record(step);
     mg_fail(launch, &record, fault);
 }
-
-#endif

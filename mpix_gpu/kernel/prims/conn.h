@@ -7,8 +7,7 @@
  *
  * All of it is inlined. A fast path is this code with constants: no layout, a known format, no
  * doorbell. */
-#ifndef MG_KERNEL_PRIMS_CONN_H
-#define MG_KERNEL_PRIMS_CONN_H
+#pragma once
 
 #include "kernel/prims/layout_copy.h"
 #include "kernel/prims/unaligned.h"
@@ -195,5 +194,3 @@ MG_FN bool mg_conn_get(mg_thread_group group, mg_conn conn, mg_view_range to, ui
 {
     return mg_conn_move(group, conn, to, false, depth, prefetched);
 }
-
-#endif

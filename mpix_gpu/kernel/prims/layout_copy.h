@@ -1,7 +1,6 @@
 /* Packing and unpacking of a message that has a layout. Each thread takes several aligned words at
  * a time for as long as it finds such, then aligned halves, and then goes word by word. */
-#ifndef MG_KERNEL_PRIMS_LAYOUT_COPY_H
-#define MG_KERNEL_PRIMS_LAYOUT_COPY_H
+#pragma once
 
 #include "kernel/prims/layout_word.h"
 
@@ -188,5 +187,3 @@ MG_COLD bool mg_layout_unpack(mg_thread_group group, mg_view_range to, mg_packed
     }
     return missed;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Access to one 8-byte word of a message that may have a layout. A word that is aligned, or has two
  * aligned halves, is quick. Any other goes byte by byte. */
-#ifndef MG_KERNEL_PRIMS_LAYOUT_WORD_H
-#define MG_KERNEL_PRIMS_LAYOUT_WORD_H
+#pragma once
 
 #include "kernel/prims/ll.h"
 
@@ -103,5 +102,3 @@ MG_FN void mg_word_store(mg_word word, mg_view_range range, uint64_t index, uint
         mg_word_by_bytes(range, index, true, data, inlined);
     }
 }
-
-#endif

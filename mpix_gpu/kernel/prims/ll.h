@@ -2,8 +2,7 @@
  * bytes of data and a 4-byte flag. The reader can tell from a word itself that it has arrived, so
  * the writer needs no fence. Each use of a word has another flag than the use before, and no word
  * is skipped, so flags may wrap. */
-#ifndef MG_KERNEL_PRIMS_LL_H
-#define MG_KERNEL_PRIMS_LL_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -172,5 +171,3 @@ MG_FN uint64_t mg_join(uint32_t low, uint32_t high)
 {
     return low | (uint64_t)high << 32;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What an inter-node pair adds to a buffered one. All its slices share one signal in each
  * direction, and that signal lies in host memory, which a GPU is slow to read. */
-#ifndef MG_KERNEL_PRIMS_NET_H
-#define MG_KERNEL_PRIMS_NET_H
+#pragma once
 
 #include "kernel/prims/conn.h"
 
@@ -62,5 +61,3 @@ MG_FN uint64_t mg_net_arrive(const mg_step *step, uint64_t round, uint32_t strip
         mg_store_relaxed(mg_net_stamp(step, round), round);
     return sends ? mg_net_number(step, round, stripe) : round;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* MPI's predefined operations on one number. Halos and collectives both reduce with these. */
-#ifndef MG_KERNEL_PRIMS_REDUCE_H
-#define MG_KERNEL_PRIMS_REDUCE_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -110,5 +109,3 @@ MG_FN void mg_reduce_long_double(unsigned reduction, char *out, const char *one,
     (void)one;
 #endif
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* How a kernel fails its queue, and how it tells the host what it is waiting for. */
-#ifndef MG_KERNEL_PRIMS_REPORT_H
-#define MG_KERNEL_PRIMS_REPORT_H
+#pragma once
 
 #include "kernel/arch/arch.h"
 
@@ -43,5 +42,3 @@ MG_FN void mg_fail(const mg_launch *launch, const mg_wait_record *record, enum m
     for (uint32_t peer = 0; peer < dev->head.local_channels; peer++)
         mg_store_seq_cst(mg_channel_at(dev, peer)->failure_out, 1);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Puts and gets of many slices at once. One thread for each slice decides what can move, the whole
  * block moves it, and one thread for each slice signals. So the polls and the fences of different
  * slices overlap. */
-#ifndef MG_KERNEL_PRIMS_TASK_H
-#define MG_KERNEL_PRIMS_TASK_H
+#pragma once
 
 #include "kernel/prims/net.h"
 #include "kernel/prims/wait.h"
@@ -94,5 +93,3 @@ MG_FN unsigned mg_tasks_run(mg_thread_group group, bool added, unsigned features
     mg_tasks_init(group);
     return dropped ? MG_PENDING : MG_MOVED;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads and stores of up to 16 bytes of a user's buffer, at any alignment. */
-#ifndef MG_KERNEL_PRIMS_UNALIGNED_H
-#define MG_KERNEL_PRIMS_UNALIGNED_H
+#pragma once
 
 #include "kernel/prims/ll.h"
 
@@ -56,5 +55,3 @@ MG_FN void mg_unit_store(char *to, uint64_t left, mg_vec unit)
         mg_store_vec((uint64_t *)to, unit);
     }
 }
-
-#endif

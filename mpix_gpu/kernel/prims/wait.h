@@ -1,7 +1,6 @@
 /* The one slow wait loop. A fast path polls MG_QUICK_POLLS times by itself. Every wait that lasts
  * longer comes here, where it backs off, answers the host, and can time out or be aborted. */
-#ifndef MG_KERNEL_PRIMS_WAIT_H
-#define MG_KERNEL_PRIMS_WAIT_H
+#pragma once
 
 #include "kernel/prims/report.h"
 
@@ -101,5 +100,3 @@ MG_FN enum mg_wait_result mg_wait_report(const mg_launch *launch, mg_awaited awa
     }
     return mg_has_failed(launch) ? MG_WAIT_FAIL : MG_WAIT_CONTINUE;
 }
-
-#endif

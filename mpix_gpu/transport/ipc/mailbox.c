@@ -1,8 +1,10 @@
+/* Each rank has a segment of shared memory, with a box for each sender and line. */
 #include "transport/ipc/mailbox.h"
 
 #include <errno.h>
 #include <linux/futex.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -22,10 +24,9 @@ typedef struct box {
     _Alignas(64) char msgs[BOX_MSGS][MG_CTRL_MSG_BYTES];
 } box;
 
-/* A rank's segment. */
 typedef struct mailbox_segment {
     _Atomic uint32_t wakeups[MG_LINES];
-    _Atomic uint32_t left, failed, given_up;
+    _Atomic uint32_t flags;
     box from[][MG_LINES];
 } mailbox_segment;
 
@@ -37,13 +38,14 @@ typedef struct held_msg {
 
 struct mg_mailbox {
     int rank, size;
+    pthread_mutex_t locks[MG_LINES]; /* for sending; they need not be destroyed */
     struct {
         mg_region segment;
         STAILQ_HEAD(, held_msg) held[MG_LINES];
     } peers[];
 };
 
-static mailbox_segment *office_of(const mg_mailbox *mailbox, int peer)
+static mailbox_segment *segment_of(const mg_mailbox *mailbox, int peer)
 {
     return (mailbox_segment *)mailbox->peers[peer].segment.host;
 }
@@ -55,9 +57,11 @@ int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_region_name *
         return MG_NO_MEMORY();
     self->rank = rank;
     self->size = size;
-    for (int peer = 0; peer < size; peer++)
-        for (int line = 0; line < MG_LINES; line++)
+    for (int line = 0; line < MG_LINES; line++) {
+        pthread_mutex_init(&self->locks[line], NULL);
+        for (int peer = 0; peer < size; peer++)
             STAILQ_INIT(&self->peers[peer].held[line]);
+    }
     const int status = mg_segment_create(
         MG_MEMORY_SHARED, sizeof(mailbox_segment) + (size_t)size * MG_LINES * sizeof(box),
         &self->peers[rank].segment);
@@ -103,33 +107,45 @@ static void wake(mailbox_segment *owner, enum mg_ctrl_line line)
 static bool deliver(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
                     uint32_t bytes)
 {
-    box *to = &office_of(mailbox, peer)->from[mailbox->rank][line];
+    box *to = &segment_of(mailbox, peer)->from[mailbox->rank][line];
     const uint64_t written = to->written;
     if (written - to->read == BOX_MSGS)
         return false;
     memcpy(to->msgs[written % BOX_MSGS], msg, bytes);
     to->written = written + 1;
-    wake(office_of(mailbox, peer), line);
+    wake(segment_of(mailbox, peer), line);
     return true;
 }
 
-int mg_mailbox_send(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
-                    uint32_t bytes)
+/* The line's own thread is woken to try again. */
+static int hold(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
+                uint32_t bytes)
 {
-    if (STAILQ_EMPTY(&mailbox->peers[peer].held[line]) && deliver(mailbox, line, peer, msg, bytes))
-        return MPI_SUCCESS;
     held_msg *held = malloc(sizeof *held);
     if (!held)
         return MG_NO_MEMORY();
     held->bytes = bytes;
     memcpy(held->text, msg, bytes);
     STAILQ_INSERT_TAIL(&mailbox->peers[peer].held[line], held, link);
+    mg_mailbox_wake(mailbox, line);
     return MPI_SUCCESS;
+}
+
+int mg_mailbox_send(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
+                    uint32_t bytes)
+{
+    pthread_mutex_lock(&mailbox->locks[line]);
+    const bool sent =
+        STAILQ_EMPTY(&mailbox->peers[peer].held[line]) && deliver(mailbox, line, peer, msg, bytes);
+    const int status = sent ? MPI_SUCCESS : hold(mailbox, line, peer, msg, bytes);
+    pthread_mutex_unlock(&mailbox->locks[line]);
+    return status;
 }
 
 bool mg_mailbox_flush(mg_mailbox *mailbox, enum mg_ctrl_line line)
 {
     bool empty = true;
+    pthread_mutex_lock(&mailbox->locks[line]);
     for (int peer = 0; peer < mailbox->size; peer++) {
         const held_msg *first;
         while ((first = STAILQ_FIRST(&mailbox->peers[peer].held[line])) &&
@@ -137,13 +153,14 @@ bool mg_mailbox_flush(mg_mailbox *mailbox, enum mg_ctrl_line line)
             drop_first_held(mailbox, line, peer);
         empty &= !first;
     }
+    pthread_mutex_unlock(&mailbox->locks[line]);
     return empty;
 }
 
 bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, void *msg,
                         uint32_t bytes)
 {
-    box *from = &office_of(mailbox, mailbox->rank)->from[peer][line];
+    box *from = &segment_of(mailbox, mailbox->rank)->from[peer][line];
     const uint64_t read = from->read;
     if (from->written == read)
         return false;
@@ -154,48 +171,30 @@ bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, v
 
 uint32_t mg_mailbox_wakeups(const mg_mailbox *mailbox, enum mg_ctrl_line line)
 {
-    return office_of(mailbox, mailbox->rank)->wakeups[line];
+    return segment_of(mailbox, mailbox->rank)->wakeups[line];
 }
 
 void mg_mailbox_sleep(mg_mailbox *mailbox, enum mg_ctrl_line line, uint32_t seen, uint64_t most_ns)
 {
     const struct timespec most = {(time_t)(most_ns / MG_NS_PER_SECOND),
                                   (long)(most_ns % MG_NS_PER_SECOND)};
-    syscall(SYS_futex, &office_of(mailbox, mailbox->rank)->wakeups[line], FUTEX_WAIT, seen, &most,
+    syscall(SYS_futex, &segment_of(mailbox, mailbox->rank)->wakeups[line], FUTEX_WAIT, seen, &most,
             NULL, 0);
 }
 
 void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line)
 {
-    wake(office_of(mailbox, mailbox->rank), line);
+    wake(segment_of(mailbox, mailbox->rank), line);
 }
 
-void mg_mailbox_leave(mg_mailbox *mailbox)
+void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
 {
-    office_of(mailbox, mailbox->rank)->left = true;
+    segment_of(mailbox, mailbox->rank)->flags |= flag;
 }
 
-void mg_mailbox_fail(mg_mailbox *mailbox)
+bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)
 {
-    office_of(mailbox, mailbox->rank)->failed = true;
-}
-
-bool mg_mailbox_is_lost(const mg_mailbox *mailbox, int peer)
-{
-    return office_of(mailbox, peer)->failed || office_of(mailbox, peer)->left;
-}
-
-void mg_mailbox_give_up(mg_mailbox *mailbox)
-{
-    office_of(mailbox, mailbox->rank)->given_up = true;
-}
-
-bool mg_mailbox_any_gave_up(const mg_mailbox *mailbox)
-{
-    for (int peer = 0; peer < mailbox->size; peer++)
-        if (office_of(mailbox, peer)->given_up)
-            return true;
-    return false;
+    return segment_of(mailbox, peer)->flags & flags;
 }
 
 /* Signal 0 only asks, but finds a process until its parent has waited for it. */
@@ -217,5 +216,7 @@ enum mg_presence mg_mailbox_presence(const mg_mailbox *mailbox, int peer)
     /* In this order, since a rank may leave and then end. */
     const bool ended =
         peer != mailbox->rank && has_ended(mailbox->peers[peer].segment.name.file.pid);
-    return office_of(mailbox, peer)->left ? MG_LEFT : ended ? MG_DEAD : MG_PRESENT;
+    return segment_of(mailbox, peer)->flags & MG_MAILBOX_LEFT ? MG_LEFT
+           : ended                                            ? MG_DEAD
+                                                              : MG_PRESENT;
 }

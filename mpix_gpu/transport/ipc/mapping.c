@@ -1,3 +1,4 @@
+/* Counts the users of each mapping, and keeps the mappings within their limits. */
 #include "transport/ipc/mapping.h"
 
 #include <inttypes.h>

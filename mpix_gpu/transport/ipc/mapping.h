@@ -1,7 +1,6 @@
 /* The peers' regions that this rank has mapped, each once, for as long as a request uses it. An
  * idle one is not kept: it would keep its owner's memory from being freed. One thread at a time. */
-#ifndef MG_TRANSPORT_IPC_MAPPING_H
-#define MG_TRANSPORT_IPC_MAPPING_H
+#pragma once
 
 #include "backend/device.h"
 #include "util/map.h"
@@ -23,5 +22,3 @@ int mg_mapping_acquire(mg_mappings *mappings, int peer, const mg_remote *remote,
 void mg_mappings_make_room(const mg_mappings *mappings);
 /* Does nothing to null, and leaves it. */
 void mg_mapping_release(mg_mappings *mappings, mg_mapping **mapping);
-
-#endif

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/wrap.h"
 #include "mpix_gpu.h"
+#include "transport/counters.h"
 #include "util/log.h"
 
 enum {
@@ -104,11 +104,11 @@ static int build(mg_channels *self, mg_net_channel *channel)
                             .credit_shift = MG_CREDIT_SHIFT,
                             .internode = true,
                             .counted = !memory->endpoint->nic->traits->whole_words};
-    if (self->config->wraps) {
-        MG_TRY(mg_wrap_channel(memory->device, &constants));
-        mg_wrap_channel_signals(&constants, channel->in, channel->out);
-        memcpy(channel->sent_cts, channel->out->cts_numbers, sizeof channel->sent_cts);
-    }
+    MG_TRY(mg_channel_start(self->config, memory->device, &constants));
+    channel->in->credit = channel->out->credit = constants.taken >> MG_CREDIT_SHIFT;
+    channel->in->lines = channel->out->lines = constants.sent / 2;
+    for (int kind = 0; kind < MG_CTS_KINDS; kind++)
+        channel->sent_cts[kind] = channel->out->cts_numbers[kind] = constants.cts_sent;
     open_send_queues(self, channel, &constants);
     return mg_device_write(memory->device, mg_channel_at(self->dev, channel->index), &constants,
                            offsetof(mg_channel, rndv_out));
@@ -233,7 +233,7 @@ static uint32_t fifo_words(const mg_net_channel *channel, uint64_t bytes)
 }
 
 /* Only the sender knows how much will come, so the credits are queued speculatively. */
-static void plan_receive(mg_deferred *deferred, mg_net_channel *channel, const mg_step *step)
+static void expect_receive(mg_deferred *deferred, mg_net_channel *channel, const mg_step *step)
 {
     const uint64_t credited = mg_send_queue_released(&channel->credits) << MG_CREDIT_SHIFT;
     channel->expected_words = mg_max(channel->expected_words, credited) +
@@ -242,18 +242,18 @@ static void plan_receive(mg_deferred *deferred, mg_net_channel *channel, const m
                           (channel->expected_words >> MG_CREDIT_SHIFT) + 1, CREDITS_AHEAD);
 }
 
-void mg_channels_plan(mg_channels *self, const mg_step *step, bool captured)
+void mg_channels_expect(mg_channels *self, const mg_step *step, bool captured)
 {
     mg_deferred *deferred = &self->send_queues->deferred;
     if (step->peer == MG_ANY) {
         for (mg_ofi_peer *each = self->peers->first; each; each = each->next)
             if (each->channel)
-                plan_receive(deferred, each->channel, step);
+                expect_receive(deferred, each->channel, step);
         return;
     }
     mg_net_channel *channel = self->peers->by_rank[step->peer]->channel;
     if (step->role == MG_RECV)
-        plan_receive(deferred, channel, step);
+        expect_receive(deferred, channel, step);
     else if (channel->in_graph || captured)
         channel->in_graph = true;
     else

@@ -3,8 +3,7 @@
  * Each side of a channel has a FIFO and a rendezvous pipeline for what comes in, and local copies
  * of the peer's for what goes out. So the stream can use a side as soon as it is built. Its send
  * queues wait until the peer has sent the address of the other side. */
-#ifndef MG_TRANSPORT_OFI_CHANNEL_H
-#define MG_TRANSPORT_OFI_CHANNEL_H
+#pragma once
 
 #include "transport/ofi/send_queue.h"
 
@@ -56,10 +55,8 @@ int mg_channels_check(mg_channels *self);
  * a wildcard's sender appears, the program may have blocked the driver behind that very receive. */
 void mg_channels_prepare_wildcard(mg_channels *self);
 /* Tells mg_deferred which work requests a direct call will release. */
-void mg_channels_plan(mg_channels *self, const mg_step *step, bool captured);
+void mg_channels_expect(mg_channels *self, const mg_step *step, bool captured);
 
 /* The progress thread calls these two. A CTS travels as a control message, so it arrives whole. */
 bool mg_channels_forward_cts(mg_channels *self);
 void mg_channel_receive_cts(mg_net_channel *channel, const mg_ctrl_msg *msg);
-
-#endif

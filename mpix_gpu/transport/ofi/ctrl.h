@@ -1,6 +1,5 @@
 /* Carries control messages between ranks, in order, with fi_send and fi_recv. */
-#ifndef MG_TRANSPORT_OFI_CTRL_H
-#define MG_TRANSPORT_OFI_CTRL_H
+#pragma once
 
 #include "transport/ofi/peer.h"
 
@@ -71,5 +70,3 @@ bool mg_ctrl_poll(mg_ctrl *self, mg_ctrl_msg *msg);
 bool mg_ctrl_post(mg_ctrl *self);
 /* Handles a completion; `error` is null on success. False if the context is another module's. */
 bool mg_ctrl_complete(mg_ctrl *self, void *context, const char *error);
-
-#endif

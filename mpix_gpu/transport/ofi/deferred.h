@@ -7,8 +7,7 @@
  * A write or a signal alone goes from `trigger` to `finished`. Writes may overtake each other, so
  * each of a send queue's two buffers has its own `delivered`. When the NIC's trigger slots run
  * short, they are given out in the stream's order as they become free. */
-#ifndef MG_TRANSPORT_OFI_DEFERRED_H
-#define MG_TRANSPORT_OFI_DEFERRED_H
+#pragma once
 
 #include "transport/ofi/memory.h"
 #include "transport/ofi/work_request.h"
@@ -54,5 +53,3 @@ bool mg_chain_advance(mg_deferred *self, mg_send_queue *sq, uint64_t now);
 bool mg_chain_is_due(const struct mg_chain *chain, uint64_t count);
 /* Fails the queue if a counter of the chain shows an error, and returns whether one does. */
 bool mg_chain_check(mg_deferred *self, const mg_send_queue *sq);
-
-#endif

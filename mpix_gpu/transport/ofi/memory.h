@@ -1,6 +1,5 @@
 /* Owns the registered memory: the signal page, and the pool of buffers for data. */
-#ifndef MG_TRANSPORT_OFI_MEMORY_H
-#define MG_TRANSPORT_OFI_MEMORY_H
+#pragma once
 
 #include "backend/pool.h"
 #include "transport/ofi/ctrl.h"
@@ -48,5 +47,3 @@ static inline void *mg_page_address(const mg_ofi_memory *self, const void *host)
 {
     return self->page_region.address + ((const char *)host - (const char *)self->page);
 }
-
-#endif

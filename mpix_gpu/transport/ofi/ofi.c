@@ -18,7 +18,7 @@ enum { MAX_ADDRESS_BYTES = 128 };
 
 /* The pointers at the start of each module's state are set while opening, and are then constant. */
 typedef struct mg_ofi {
-    mg_net net;
+    mg_transport net;
     mg_endpoint endpoint;
     mg_ofi_status status;
     mg_ofi_peers peers;
@@ -35,20 +35,20 @@ typedef struct rank_info {
     uint64_t address_bytes;
 } rank_info;
 
-static int ofi_start(mg_net *net, const mg_net_owner *owner)
+static int ofi_start(mg_transport *net, const mg_transport_owner *owner)
 {
     mg_ofi *self = (mg_ofi *)net;
     self->channels.dev = owner->dev;
     return mg_progress_start(&self->progress, owner);
 }
 
-static void ofi_stop(mg_net *net)
+static void ofi_stop(mg_transport *net)
 {
     mg_progress_stop(&((mg_ofi *)net)->progress);
     mg_endpoint_close(&((mg_ofi *)net)->endpoint);
 }
 
-static void ofi_close(mg_net *net)
+static void ofi_close(mg_transport *net)
 {
     mg_ofi *self = (mg_ofi *)net;
     ofi_stop(net);
@@ -60,14 +60,15 @@ static void ofi_close(mg_net *net)
     free(self);
 }
 
-static int ofi_admit(mg_net *net, mg_step *step, bool direct)
+static int ofi_route(mg_transport *net, mg_step *step, bool direct)
 {
     mg_ofi *self = (mg_ofi *)net;
     mg_ofi_peer *peer;
-    if (step->peer == MG_ANY) {
+    step->internode = step->peer != MG_ANY;
+    if (direct && !step->internode)
         mg_channels_prepare_wildcard(&self->channels);
+    if (!step->internode)
         return MPI_SUCCESS;
-    }
     MG_TRY(mg_ofi_peer_find(&self->peers, step->peer, &peer));
     MG_TRY(direct ? mg_channel_open(&self->channels, peer) : mg_ofi_peer_admit(&self->peers, peer));
     if (direct && !peer->channel->used)
@@ -78,7 +79,7 @@ static int ofi_admit(mg_net *net, mg_step *step, bool direct)
     return MPI_SUCCESS;
 }
 
-static int ofi_connect(mg_net *net, int rank, bool *answered)
+static int ofi_connect(mg_transport *net, int rank, bool *answered)
 {
     mg_ofi *self = (mg_ofi *)net;
     mg_ofi_peer *peer;
@@ -88,28 +89,33 @@ static int ofi_connect(mg_net *net, int rank, bool *answered)
     return MPI_SUCCESS;
 }
 
-static void ofi_plan_direct(mg_net *net, const mg_step *step, bool captured)
+static void ofi_expect_direct(mg_transport *net, const mg_step *step, bool captured)
 {
     mg_ofi *self = (mg_ofi *)net;
     if (self->send_queues.dwq)
-        mg_channels_plan(&self->channels, step, captured);
+        mg_channels_expect(&self->channels, step, captured);
     mg_ofi_wake(&self->status);
 }
 
-static int ofi_open_pair(mg_net *net, mg_step *step, mg_net_address *name, mg_net_pair **pair)
+static int ofi_open_pair(mg_transport *net, mg_step *step, mg_side *mine, const mg_side *sender,
+                         mg_pair_end **end)
 {
     mg_ofi *self = (mg_ofi *)net;
-    return mg_net_pair_open(&self->send_queues, self->peers.by_rank[step->peer], step, name, pair);
+    (void)sender;
+    return mg_net_pair_open(&self->send_queues, self->peers.by_rank[step->peer],
+                            self->progress.owner.slices, step, mine, end);
 }
 
-static int ofi_send(mg_net *net, enum mg_ctrl_line line, int rank, const void *data, uint32_t bytes)
+static int ofi_send(mg_transport *net, enum mg_ctrl_line line, int rank, const void *data,
+                    uint32_t bytes)
 {
     mg_ctrl_msg msg = {.kind = line == MG_LINE_WATCH ? MG_CTRL_WATCHDOG : MG_CTRL_SERVICE};
     memcpy(msg.payload, data, bytes);
     return mg_ctrl_send(&((mg_ofi *)net)->ctrl, rank, &msg);
 }
 
-static bool ofi_receive(mg_net *net, enum mg_ctrl_line line, int *rank, void *data, uint32_t bytes)
+static bool ofi_receive(mg_transport *net, enum mg_ctrl_line line, int *rank, void *data,
+                        uint32_t bytes)
 {
     mg_ofi *self = (mg_ofi *)net;
     for (mg_ctrl_msg msg; mg_ctrl_read(&self->ctrl, &self->ctrl.inboxes[line], &msg, true);) {
@@ -123,12 +129,12 @@ static bool ofi_receive(mg_net *net, enum mg_ctrl_line line, int *rank, void *da
     return false;
 }
 
-static void ofi_announce(mg_net *net, enum mg_peer_state state)
+static void ofi_announce(mg_transport *net, enum mg_peer_state state)
 {
     mg_ofi_announce(&((mg_ofi *)net)->status, state);
 }
 
-static int ofi_find_lost(mg_net *net, int rank)
+static int ofi_find_lost(mg_transport *net, int rank)
 {
     const mg_ofi *self = (mg_ofi *)net;
     for (const mg_ofi_peer *each = self->peers.first; each; each = each->next)
@@ -137,12 +143,12 @@ static int ofi_find_lost(mg_net *net, int rank)
     return rank == MG_ANY ? self->status.broadcast_rank : -1;
 }
 
-static bool ofi_is_broken(mg_net *net)
+static bool ofi_is_broken(mg_transport *net)
 {
     return ((mg_ofi *)net)->status.broadcast_state & MG_BROKEN;
 }
 
-static int ofi_check(mg_net *net)
+static int ofi_check(mg_transport *net)
 {
     mg_ofi *self = (mg_ofi *)net;
     MG_TRY(mg_channels_check(&self->channels));
@@ -150,7 +156,7 @@ static int ofi_check(mg_net *net)
     return error_class ? MG_FAIL(error_class, "%s", self->status.failure) : MPI_SUCCESS;
 }
 
-static bool ofi_finish(mg_net *net)
+static bool ofi_finish(mg_transport *net)
 {
     mg_ofi *self = (mg_ofi *)net;
     bool finished = self->status.version == self->progress.sent_version;
@@ -190,7 +196,7 @@ static void set_number(MPI_Info info, const char *key, uint64_t number)
     MPI_Info_set(info, key, value);
 }
 
-static void ofi_describe(mg_net *net, int rank, MPI_Info info)
+static void ofi_describe(mg_transport *net, int rank, MPI_Info info)
 {
     const mg_ofi *self = (mg_ofi *)net;
     const mg_nic *nic = self->endpoint.nic;
@@ -217,16 +223,16 @@ static void ofi_describe(mg_net *net, int rank, MPI_Info info)
     set_number(info, "entries_run", self->send_queues.proxy.posted);
 }
 
-static const mg_net_ops ofi_ops = {
+static const mg_transport_ops ofi_ops = {
     .start = ofi_start,
     .stop = ofi_stop,
     .close = ofi_close,
-    .admit = ofi_admit,
+    .route = ofi_route,
     .connect = ofi_connect,
-    .plan_direct = ofi_plan_direct,
+    .expect_direct = ofi_expect_direct,
     .open_pair = ofi_open_pair,
     .join_pair = mg_net_pair_join,
-    .plan_pair = mg_net_pair_plan,
+    .expect_pair = mg_net_pair_expect,
     .finish_pair = mg_net_pair_finish,
     .close_pair = mg_net_pair_close,
     .send = ofi_send,
@@ -240,7 +246,7 @@ static const mg_net_ops ofi_ops = {
 };
 
 static int create(mg_device *device, const mg_settings *settings, const mg_config *config,
-                  mg_net **net)
+                  mg_transport **net)
 {
     mg_ofi *self = aligned_alloc(_Alignof(mg_ofi), sizeof *self);
     if (!self)
@@ -286,7 +292,7 @@ static int open_local(mg_ofi *self, const mg_settings *settings, rank_info *mine
     MG_TRY(mg_endpoint_open(&self->endpoint, nic));
     MG_TRY(mg_ofi_memory_open(memory, settings, self->net.channels));
     self->peers.stream_status = &memory->page->stream_status;
-    self->net.news = mg_page_address(memory, &memory->page->stream_status);
+    self->net.status = mg_page_address(memory, &memory->page->stream_status);
     self->ctrl.recv_buffers = memory->page->ctrl_recv;
     self->ctrl.send_buffers = memory->page->ctrl_send;
     self->ctrl.descriptor = memory->page_registration->descriptor;
@@ -320,7 +326,7 @@ static int compare_ranks(mg_ofi_peers *peers, const mg_settings *settings, const
 }
 
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
-                const mg_config *config, mg_net **net)
+                const mg_config *config, mg_transport **net)
 {
     rank_info mine, *infos = calloc((size_t)config->size, sizeof *infos);
     char address[MAX_ADDRESS_BYTES] = "";

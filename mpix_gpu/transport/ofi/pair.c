@@ -3,19 +3,21 @@
 
 #include <stdlib.h>
 
-#include "backend/wrap.h"
+#include "transport/counters.h"
 
 /* For the replays of a graph, this many rounds are kept queued at the NIC. */
 enum { ROUNDS_AHEAD = 4 };
 
 enum { MAX_STRIPES = 16, MIN_STRIPE_BYTES = 256 << 10 };
 
-struct mg_net_pair {
+typedef struct net_pair {
+    mg_pair_end end;
+    mg_pool *slices;
     mg_send_queues *queues;
     mg_piece piece;
     mg_pair_signals *signals;
     mg_send_queue sq;
-};
+} net_pair;
 
 /* LL saves the signal and the round trip that the signal waits for, but doubles the bytes. Stripes
  * let the copies to and from host memory overlap with the transfer. */
@@ -34,18 +36,30 @@ static void choose_route(const mg_traits *traits, mg_step *step)
         mg_slices_for(step->bytes, step->slices * step->pair.slice_bytes, MAX_STRIPES) & 0x3f;
 }
 
-/* The caller holds the set-up lock. If no signals are free, it succeeds and leaves them null. */
-static int build(mg_net_pair *self, mg_step *step)
+static mg_pair_signals first_signals(const mg_step *step, uint64_t round)
+{
+    const uint64_t parts = mg_net_parts(step);
+    if (step->role != MG_RECV)
+        return (mg_pair_signals){.released = round * step->stripes, .signals = {round}};
+    return (mg_pair_signals){.released = round,
+                             .signals = {round / 2 * parts, (round + 1) / 2 * parts}};
+}
+
+/* The caller holds the set-up lock. */
+static int build(net_pair *self, mg_step *step, mg_side *mine)
 {
     mg_ofi_memory *memory = self->queues->memory;
     mg_send_queue *sq = &self->sq;
     const bool sends = step->role != MG_RECV;
     uint64_t index;
-    if (!mg_ranges_take(&memory->free_pair_signals, 1, &index))
-        return MPI_SUCCESS;
+    mine->at_limit = !mg_ranges_take(&memory->free_pair_signals, 1, &index);
+    if (mine->at_limit)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "a queue can hold at most %d persistent requests whose peers are on other nodes",
+            MG_MAX_NET_PAIRS);
     self->signals = &memory->page->pair_signals[index];
-    *self->signals =
-        self->queues->config->wraps ? mg_wrap_pair_signals(step) : (mg_pair_signals){0};
+    *self->signals = first_signals(step, self->queues->config->first_round);
     MG_TRY(mg_pool_take(&memory->pool, 2 * mg_net_stride(step), &self->piece));
     sq->released = &self->signals->released;
     sq->kind = sends ? MG_SEND_QUEUE_ROUNDS : MG_SEND_QUEUE_CREDITS;
@@ -63,40 +77,39 @@ static int build(mg_net_pair *self, mg_step *step)
     return MPI_SUCCESS;
 }
 
-int mg_net_pair_open(mg_send_queues *queues, mg_ofi_peer *peer, mg_step *step, mg_net_address *name,
-                     mg_net_pair **pair)
+int mg_net_pair_open(mg_send_queues *queues, mg_ofi_peer *peer, mg_pool *slices, mg_step *step,
+                     mg_side *mine, mg_pair_end **end)
 {
     mg_ofi_memory *memory = queues->memory;
-    mg_net_pair *self = calloc(1, sizeof *self);
+    net_pair *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
-    self->queues = queues;
-    self->sq.peer = peer;
+    *self = (net_pair){.slices = slices, .queues = queues, .sq.peer = peer};
+    *end = &self->end;
+    MG_TRY(mg_slices_take(queues->config, slices, step, 0, &self->end.slices));
     step->stamped = queues->dwq;
     choose_route(memory->endpoint->nic->traits, step);
     pthread_mutex_lock(&memory->setup_lock);
-    const int status = build(self, step);
+    const int status = build(self, step, mine);
     pthread_mutex_unlock(&memory->setup_lock);
-    if (status != MPI_SUCCESS || !self->signals) {
-        mg_net_pair_close(NULL, self);
-        return status;
-    }
+    MG_TRY(status);
     step->pair.net_signals = mg_page_address(memory, self->signals);
     step->pair.remote = self->piece.address;
-    *name = mg_ofi_memory_export(memory, &self->piece, self->signals->signals);
-    *pair = self;
+    mine->net = mg_ofi_memory_export(memory, &self->piece, self->signals->signals);
     return MPI_SUCCESS;
 }
 
-void mg_net_pair_join(mg_net *net, mg_net_pair *self, const mg_net_address *theirs)
+int mg_net_pair_join(mg_pair_end *end, mg_step *step, const mg_side *theirs)
 {
-    (void)net;
-    mg_send_queue_connect(&self->sq, self->sq.peer, *theirs, 0, 0);
+    net_pair *self = (net_pair *)end;
+    (void)step;
+    mg_send_queue_connect(&self->sq, self->sq.peer, theirs->net, 0, 0);
+    return MPI_SUCCESS;
 }
 
-void mg_net_pair_plan(mg_net *net, mg_net_pair *self, bool captured)
+void mg_net_pair_expect(mg_pair_end *end, bool captured)
 {
-    (void)net;
+    net_pair *self = (net_pair *)end;
     const uint64_t parts = mg_send_queue_seq(&self->sq, 1);
     if (captured)
         mg_deferred_speculate(&self->queues->deferred, &self->sq, UINT64_MAX, ROUNDS_AHEAD * parts);
@@ -105,16 +118,16 @@ void mg_net_pair_plan(mg_net *net, mg_net_pair *self, bool captured)
     mg_ofi_wake(self->queues->status);
 }
 
-bool mg_net_pair_finish(mg_net *net, mg_net_pair *self)
+bool mg_net_pair_finish(mg_pair_end *end)
 {
-    (void)net;
+    net_pair *self = (net_pair *)end;
     mg_ofi_wake(self->queues->status);
     return mg_send_queue_finish(self->queues, &self->sq);
 }
 
-void mg_net_pair_close(mg_net *net, mg_net_pair *self)
+void mg_net_pair_close(mg_pair_end *end)
 {
-    (void)net;
+    net_pair *self = (net_pair *)end;
     mg_ofi_memory *memory = self->queues->memory;
     pthread_mutex_lock(&memory->setup_lock);
     mg_send_queue_close(self->queues, &self->sq);
@@ -123,5 +136,6 @@ void mg_net_pair_close(mg_net *net, mg_net_pair *self)
         mg_ranges_give(&memory->free_pair_signals,
                        (uint64_t)(self->signals - memory->page->pair_signals), 1);
     pthread_mutex_unlock(&memory->setup_lock);
+    mg_pool_give(self->slices, &end->slices);
     free(self);
 }

@@ -1,6 +1,5 @@
 /* The table of inter-node peers. A rank enters it, and the address vector, at its first use. */
-#ifndef MG_TRANSPORT_OFI_PEER_H
-#define MG_TRANSPORT_OFI_PEER_H
+#pragma once
 
 #include "transport/ofi/nic/endpoint.h"
 #include "transport/ofi/status.h"
@@ -60,5 +59,3 @@ static inline const void *mg_ofi_address(const mg_ofi_peers *self, int rank)
 {
     return self->addresses + (size_t)rank * self->address_bytes;
 }
-
-#endif

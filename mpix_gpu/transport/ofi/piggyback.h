@@ -3,8 +3,7 @@
  * The stream releases a credit just before its reply. Sent alone, the credit delays that reply, by
  * several microseconds over tcp. So where data flows both ways, the credit waits briefly for the
  * next write to its peer. Callers hold the lock of mg_send_queues, and pass its `scan`. */
-#ifndef MG_TRANSPORT_OFI_PIGGYBACK_H
-#define MG_TRANSPORT_OFI_PIGGYBACK_H
+#pragma once
 
 #include "transport/ofi/work_request.h"
 
@@ -26,5 +25,3 @@ void mg_piggyback_posted(const mg_send_queue *sq, const mg_work_request *wr, mg_
                          uint64_t scan);
 /* Ends the send queue's wait, if it waits. */
 void mg_piggyback_cancel(mg_send_queue *credits);
-
-#endif

@@ -181,7 +181,7 @@ static void stop_all(void)
         mg_pause(polls);
 }
 
-int mg_progress_start(mg_progress *self, const mg_net_owner *owner)
+int mg_progress_start(mg_progress *self, const mg_transport_owner *owner)
 {
     static atomic_flag registered = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&registered))

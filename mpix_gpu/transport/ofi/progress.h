@@ -1,6 +1,5 @@
 /* Runs a queue's progress thread, which is also its proxy thread. It never calls MPI. */
-#ifndef MG_TRANSPORT_OFI_PROGRESS_H
-#define MG_TRANSPORT_OFI_PROGRESS_H
+#pragma once
 
 #include "transport/ofi/channel.h"
 
@@ -10,7 +9,7 @@ typedef struct mg_progress {
     mg_ctrl *ctrl;
     mg_send_queues *send_queues;
     mg_channels *channels;
-    mg_net_owner owner;
+    mg_transport_owner owner;
     pthread_t thread;
     bool running;
     atomic_bool stopping;
@@ -20,8 +19,6 @@ typedef struct mg_progress {
     uint64_t sent_at;
 } mg_progress;
 
-int mg_progress_start(mg_progress *self, const mg_net_owner *owner);
+int mg_progress_start(mg_progress *self, const mg_transport_owner *owner);
 /* Waits for the thread to end, if it is running. */
 void mg_progress_stop(mg_progress *self);
-
-#endif

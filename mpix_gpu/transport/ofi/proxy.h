@@ -1,7 +1,6 @@
 /* Posts work requests after the stream has released them: all of them on the proxy path, and on dwq
  * those that got no trigger slot in time. It needs no slot, so a lack of slots never hangs. */
-#ifndef MG_TRANSPORT_OFI_PROXY_H
-#define MG_TRANSPORT_OFI_PROXY_H
+#pragma once
 
 #include "transport/ofi/memory.h"
 #include "transport/ofi/work_request.h"
@@ -37,5 +36,3 @@ bool mg_proxy_post_signals(mg_proxy *self);
 bool mg_proxy_complete(mg_proxy *self, void *context, const char *error);
 /* Applies the signal that a peer's write has brought as completion data. */
 void mg_proxy_receive_signal(const mg_proxy *self, uint64_t data);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps the open send queues, and hands their work requests to the NIC or to the proxy. */
-#ifndef MG_TRANSPORT_OFI_SEND_QUEUE_H
-#define MG_TRANSPORT_OFI_SEND_QUEUE_H
+#pragma once
 
 #include "transport/ofi/deferred.h"
 #include "transport/ofi/proxy.h"
@@ -47,5 +46,3 @@ bool mg_send_queues_finish(mg_send_queues *self);
 bool mg_send_queues_advance(mg_send_queues *self, uint64_t now, bool *ends_scan);
 /* Fails the queue for a triggered operation's error. The counters show whose it was. */
 void mg_send_queues_report_error(mg_send_queues *self, const char *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Records failures and rank states, and wakes the progress thread. Any thread may use this module
  * under any lock, because it has only atomics and calls no other module. */
-#ifndef MG_TRANSPORT_OFI_STATUS_H
-#define MG_TRANSPORT_OFI_STATUS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -31,5 +30,3 @@ void mg_ofi_broadcast_state(mg_ofi_status *self, int rank, unsigned state);
 /* The progress thread sleeps for a small share of its idle time. True if it was woken. */
 bool mg_ofi_sleep(mg_ofi_status *self, uint64_t idle_ns);
 void mg_ofi_wake(mg_ofi_status *self);
-
-#endif

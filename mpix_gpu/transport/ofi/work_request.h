@@ -3,8 +3,7 @@
  * A send queue is a sequence of work requests to one peer, which the stream releases by raising a
  * count. A work request follows from its sequence number alone. So it can be queued at the NIC
  * before the stream gets there (deferred.h), or be posted by the proxy afterwards (proxy.h). */
-#ifndef MG_TRANSPORT_OFI_WORK_REQUEST_H
-#define MG_TRANSPORT_OFI_WORK_REQUEST_H
+#pragma once
 
 #include <rdma/fi_trigger.h>
 
@@ -31,7 +30,7 @@ typedef struct mg_send_queue {
     /* These are constant once it is open. */
     enum mg_send_queue_kind kind;
     const uint64_t *released; /* the stream's count */
-    uint64_t origin;          /* its first value, which is 0 unless MPIX_GPU_WRAP is set */
+    uint64_t origin;          /* its first value */
     char *from;
     void *descriptor;           /* of the memory region that holds `from` */
     uint64_t bytes, stride;     /* of each of the two buffers */
@@ -99,5 +98,3 @@ static inline uint64_t mg_send_queue_reached(const mg_send_queue *sq)
 mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit);
 void mg_wr_args_init(mg_wr_args *self, const mg_send_queue *sq, const mg_work_request *wr,
                      void *write_context, void *signal_context);
-
-#endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "api/check.h"
+#include "api/call.h"
 #include "cxl/launch.h"
 #include "mpich/insides.h"
 #include "util/bootstrap.h"

@@ -1,7 +1,6 @@
 /* Declares the cxi provider's extensions that this transport uses. Their own header is installed
  * only with that provider. Where it is, these declarations are checked against it. */
-#ifndef MG_TRANSPORT_OFI_NIC_CXI_H
-#define MG_TRANSPORT_OFI_NIC_CXI_H
+#pragma once
 
 #include <rdma/fabric.h>
 #include <stdbool.h>
@@ -48,6 +47,4 @@ MG_SAME_MEMBER(mg_cxi_domain_ops, get_depth, fi_cxi_dom_ops, get_dwq_depth);
 #undef MG_CXI_DOMAIN_OPS
 #define MG_CXI_DOMAIN_OPS FI_CXI_DOM_OPS_6
 #endif
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* Opens a queue's endpoint, and registers memory regions with it. */
-#ifndef MG_TRANSPORT_OFI_NIC_ENDPOINT_H
-#define MG_TRANSPORT_OFI_NIC_ENDPOINT_H
+#pragma once
 
 #include <rdma/fi_endpoint.h>
 
@@ -40,5 +39,3 @@ static inline bool mg_context_in(const void *context, const void *ops, size_t by
 {
     return (uintptr_t)context - (uintptr_t)ops < bytes;
 }
-
-#endif

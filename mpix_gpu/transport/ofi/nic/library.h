@@ -1,7 +1,6 @@
 /* Loads libfabric when a queue first needs it, so that a job on one node neither needs it installed
  * nor pays for its providers' start-up. Its other calls go through the objects that it returns. */
-#ifndef MG_TRANSPORT_OFI_NIC_LIBRARY_H
-#define MG_TRANSPORT_OFI_NIC_LIBRARY_H
+#pragma once
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -29,5 +28,3 @@ static inline int mg_fi_check(ssize_t result, const char *doing)
     return MG_FAIL(result == -FI_ENOMEM ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
                    "libfabric failed while %s: %s", doing, mg_libfabric.strerror((int)-result));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the NIC that is nearest to a rank, and how many ranks may share it. */
-#ifndef MG_TRANSPORT_OFI_NIC_LOCALITY_H
-#define MG_TRANSPORT_OFI_NIC_LOCALITY_H
+#pragma once
 
 enum { MG_PCI_BYTES = 16, MG_MAX_NICS = 64 };
 
@@ -10,5 +9,3 @@ int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES],
 
 /* Returns the most ranks that the launcher has put on a machine, or 0 if it does not say. */
 int mg_launched_ranks(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* Opens a NIC's domain for the whole process, and shares out its trigger slots and counters.
  * A GPU cannot unmap a doorbell while any kernel waits, so the NIC is never closed and its counters
  * are reused. Any thread may call these functions. */
-#ifndef MG_TRANSPORT_OFI_NIC_NIC_H
-#define MG_TRANSPORT_OFI_NIC_NIC_H
+#pragma once
 
 #include <pthread.h>
 #include <rdma/fi_domain.h>
@@ -64,5 +63,3 @@ static inline uint64_t mg_counter_followed(const mg_counter *self)
 /* Takes back a counter, or null, that no queued operation refers to. `increase` is what has been
  * added to it other than through the doorbell. */
 void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase);
-
-#endif

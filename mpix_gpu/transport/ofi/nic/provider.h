@@ -1,6 +1,5 @@
 /* Chooses one of libfabric's providers, and one of that provider's NICs. */
-#ifndef MG_TRANSPORT_OFI_NIC_PROVIDER_H
-#define MG_TRANSPORT_OFI_NIC_PROVIDER_H
+#pragma once
 
 #include "transport/config.h"
 #include "transport/ofi/nic/library.h"
@@ -21,5 +20,3 @@ typedef struct mg_traits {
 /* libfabric must be loaded. The caller frees `info`, which describes one NIC. */
 int mg_provider_choose(const mg_settings *settings, const mg_config *config,
                        const mg_identity *device, const mg_traits **traits, struct fi_info **info);
-
-#endif

@@ -1,0 +1,56 @@
+/* What the public calls have in common: their start and end, the checks of their arguments, and the
+ * raising of their errors. */
+#pragma once
+
+#include "core/queue/completion.h"
+#include "mpix_gpu.h"
+#include "util/thread.h"
+
+/* It frees the handler. */
+bool mg_errhandler_is_fatal(MPI_Errhandler handler);
+bool mg_errors_are_fatal(MPI_Comm comm);
+int mg_raise_on(MPI_Comm comm, const char *call, int status);
+
+/* The end of every public call. `queue` is null if the call has not found one. */
+int mg_raise(const mg_queue *queue, const char *call, int status);
+
+/* The start of every call that gives the queue work. It returns the error of a failed queue,
+ * because a program may never wait with this library's calls. */
+int mg_begin_call(mg_queue *queue);
+/* The end of a call that has enqueued new work. It returns MPI_ERR_TRUNCATE if a receive was
+ * truncated before the call began, and no call has said so yet. A wait for started requests has no
+ * such end: a program that ends its step with those and then waits for the queue hears of it there.
+ */
+int mg_end_call(mg_queue *queue);
+
+/* Marks a range for profilers, from here to the end of the enclosing block. */
+#define MG_TRACE(name)                                                                             \
+    __attribute__((cleanup(mg_trace_end), unused)) const bool mg_traced = mg_trace_begin(name)
+bool mg_trace_begin(const char *name);
+void mg_trace_end(const bool *began);
+
+static inline int mg_check_pointer(const void *pointer, const char *name)
+{
+    return pointer ? MPI_SUCCESS : MG_FAIL(MPI_ERR_ARG, "the argument %s is null", name);
+}
+
+bool mg_mpi_is_running(void);
+int mg_check_queue(MPIX_GpuQueue handle, mg_queue **queue);
+int mg_check_rank(const mg_queue *queue, int rank, const char *name);
+int mg_check_count(int count, const void *array, const char *name);
+int mg_check_message(const mg_queue *queue, const void *buffer, MPI_Count count, MPI_Datatype type,
+                     int peer, int tag, enum mg_role role, mg_message_spec *spec);
+/* Leaves null for a status, or an array of them, that is to be ignored. */
+int mg_check_status(MPI_Status **status, const MPI_Status *ignore);
+
+/* The requests behind an array of handles, with null for the null ones. */
+typedef struct mg_request_array {
+    mg_queue *queue; /* null if there is no request */
+    mg_request **at;
+    mg_request *few[MG_MAX_STEPS];
+} mg_request_array;
+
+/* mg_request_array_end must follow, whatever the result. */
+int mg_check_requests(int count, const MPIX_GpuRequest handles[], bool only_persistent,
+                      mg_request_array *array);
+void mg_request_array_end(mg_request_array *array);

@@ -1,0 +1,17 @@
+/* The algorithms of collectives. collective.c chooses among them. */
+#pragma once
+
+#include "core/coll/call.h"
+
+typedef int mg_algorithm(mg_collective *call);
+
+/* On one node. The first is for pieces that do not vary. */
+mg_algorithm mg_collective_in_team, mg_collective_by_copy_engines;
+/* Every rank sends to every other: directly, or for an alltoall through few partners. */
+mg_algorithm mg_collective_pairwise, mg_collective_relay;
+/* Across nodes. The tree is for a gather or a scatter. */
+mg_algorithm mg_collective_barrier, mg_collective_broadcast, mg_collective_tree,
+    mg_collective_allgather, mg_collective_reduce;
+
+/* The calling thread waits for the stream, and applies a user-defined operation. */
+int mg_collective_apply(const mg_collective *call, const mg_combination *job);

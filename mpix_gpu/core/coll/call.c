@@ -1,0 +1,130 @@
+/* Checks a collective's arguments, and finds its buffers. */
+#include "core/coll/call.h"
+
+#include <inttypes.h>
+
+#include "core/datatype/arithmetic.h"
+#include "core/datatype/locate.h"
+
+static int count_pieces(const mg_collective *call, bool in)
+{
+    return (in ? call->pattern->spreads : call->pattern->gathers) ? call->size : 1;
+}
+
+static int check_operation(mg_collective *call)
+{
+    const bool on_gpu = call->context->peers.config.has_gpu;
+    call->user_defined = mg_op_is_user_defined(call->op);
+    if (call->user_defined && on_gpu)
+        return MG_FAIL(MPI_ERR_OP, "a GPU cannot run a user-defined operation");
+    call->in.padded = call->out.padded = !call->user_defined;
+    return call->user_defined ? MPI_SUCCESS
+                              : mg_arithmetic_of(call->op, call->in.type, on_gpu, &call->how,
+                                                 &call->element_bytes);
+}
+
+/* The side that is MPI_IN_PLACE becomes what it stands for. */
+static int check_buffers(mg_collective *call)
+{
+    const mg_pattern *pattern = call->pattern;
+    const bool scatters = pattern->from_root && pattern->spreads,
+               both = call->sends && call->receives;
+    mg_pieces *in = &call->in, *out = &call->out;
+    call->in_place =
+        both && (call->kind == MG_CALL_BCAST || (scatters ? out : in)->base == MPI_IN_PLACE);
+    if (call->receives && !(call->in_place && scatters))
+        MG_TRY(mg_pieces_measure(out, count_pieces(call, false), "receive"));
+    if (call->in_place && !scatters)
+        *in = pattern->gathers && !pattern->spreads ? mg_pieces_pick(out, call->rank) : *out;
+    if (call->sends)
+        MG_TRY(mg_pieces_measure(in, count_pieces(call, true), "send"));
+    if (call->in_place && scatters)
+        *out = mg_pieces_pick(in, call->rank);
+    return MPI_SUCCESS;
+}
+
+static int check_own_piece(const mg_collective *call)
+{
+    const mg_pattern *pattern = call->pattern;
+    const uint64_t sent = mg_pieces_bytes(&call->in, pattern->spreads ? call->rank : 0);
+    const uint64_t room = mg_pieces_bytes(&call->out, pattern->gathers ? call->rank : 0);
+    if (sent != room)
+        return MG_FAIL(sent > room ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+                       "this rank sends itself %" PRIu64 " bytes, but receives %" PRIu64, sent,
+                       room);
+    if (sent && !call->in_place && call->in.base == call->out.base &&
+        call->in.type == call->out.type && (pattern->reduces || call->kind == MG_CALL_ALLTOALL))
+        return MG_FAIL(MPI_ERR_BUFFER, "the two buffers are the same: use MPI_IN_PLACE");
+    return MPI_SUCCESS;
+}
+
+/* A hash of all that the ranks must agree on. */
+static uint32_t sign(const mg_collective *call)
+{
+    const uint64_t words[] = {(uint64_t)call->root, call->piece, call->how.reduction,
+                              call->how.number.kind, call->how.number.bytes};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        hash = (hash ^ hash >> 32 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return (uint32_t)(hash >> (64 - MG_SIGNATURE_BITS)) / MG_CALL_KINDS * MG_CALL_KINDS +
+           call->kind;
+}
+
+int mg_collective_check(mg_collective *call)
+{
+    const mg_pattern *pattern = call->pattern = mg_pattern_of(call->kind);
+    if (call->root < 0 || call->root >= call->size)
+        return MG_FAIL(MPI_ERR_ROOT, "the root is rank %d, but the queue has ranks 0 to %d",
+                       call->root, call->size - 1);
+    call->sends = !pattern->from_root || call->rank == call->root;
+    call->receives = !pattern->to_root || call->rank == call->root;
+    if (pattern->reduces)
+        MG_TRY(check_operation(call));
+    if (call->kind != MG_CALL_BARRIER)
+        MG_TRY(check_buffers(call));
+    if (call->sends && call->receives)
+        MG_TRY(check_own_piece(call));
+    if (call->user_defined)
+        call->element_bytes = call->in.element_bytes;
+    call->piece = pattern->varies ? 0 : mg_pieces_bytes(call->sends ? &call->in : &call->out, 0);
+    call->signature = sign(call);
+    return MPI_SUCCESS;
+}
+
+int mg_collective_span(const mg_collective *call, bool in, mg_span *span)
+{
+    const mg_pieces *pieces = in ? &call->in : &call->out;
+    *span = (mg_span){0};
+    if (!call->piece || !(in ? call->sends : call->receives))
+        return MPI_SUCCESS;
+    return mg_pieces_span(pieces, 0, pieces->count * count_pieces(call, in), span);
+}
+
+static int locate(const mg_collective *call, bool in)
+{
+    const bool varies = call->pattern->varies && (in ? call->sends : call->receives);
+    for (int i = 0; i < (varies ? count_pieces(call, in) : 1); i++) {
+        mg_span span;
+        enum mg_reach reach;
+        char *address;
+        MG_TRY(varies ? mg_pieces_one(in ? &call->in : &call->out, i, &span)
+                      : mg_collective_span(call, in, &span));
+        if (span.bytes)
+            MG_TRY(mg_span_locate(call->context->device, &span, &reach, &address));
+    }
+    return MPI_SUCCESS;
+}
+
+int mg_collective_locate(const mg_collective *call)
+{
+    MG_TRY(locate(call, true));
+    return locate(call, false);
+}
+
+int mg_collective_workspace(mg_collective *call, uint64_t bytes, mg_span *span)
+{
+    mg_piece *piece = call->workspaces + (call->workspaces->slab != NULL);
+    MG_TRY(mg_pool_take(&call->colls->workspace, bytes, piece));
+    *span = (mg_span){.start = piece->address, .bytes = bytes};
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,128 @@
+/* Keeps a queue's first failure, whether the host or the stream has found it. */
+#include "core/context/health.h"
+
+#include <inttypes.h>
+#include <sched.h>
+
+#include "mpix_gpu.h"
+
+enum { WELL, FAILING, FAILED };
+
+/* Returns whether it is the first cause. */
+static bool release_stream(mg_context *context, int error_class, const char *cause)
+{
+    mg_health *health = &context->health;
+    int well = WELL;
+    if (!atomic_compare_exchange_strong(&health->state, &well, FAILING))
+        return false;
+    snprintf(health->failure, sizeof health->failure, "%s", cause);
+    health->failure_class = error_class;
+    health->state = FAILED;
+    __atomic_store_n(&context->report->abort, 1, __ATOMIC_RELEASE);
+    return true;
+}
+
+void mg_health_fail_as(mg_context *context, int error_class, const char *cause)
+{
+    if (release_stream(context, error_class, cause))
+        mg_peers_announce(&context->peers, MG_FAILED);
+}
+
+void mg_health_fail(mg_context *context, const char *cause)
+{
+    mg_health_fail_as(context, MPI_ERR_OTHER, cause);
+}
+
+/* A host queue's function may call this because it could not compute what is to be sent next. As in
+ * mg_fail, the peers are told before the stream goes on. */
+void mg_health_abandon(mg_context *context, const char *cause)
+{
+    context->health.aborted = true;
+    mg_health_fail(context, cause);
+    if (context->device->identity.kind != MPIX_GPU_STREAM_HOST)
+        return;
+    mg_peers_fail_streams(&context->peers);
+    __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
+}
+
+void mg_health_abort(mg_context *context)
+{
+    context->health.reported = true;
+    release_stream(context, MPI_ERR_OTHER, "MPI has ended");
+}
+
+static void take_fault(mg_context *context, enum mg_fault fault)
+{
+    char cause[MG_MESSAGE_BYTES];
+    const mg_wait_record record = mg_wait_record_read(&context->report->failure);
+    const mg_phrase what = mg_phrase_wait_record(&record);
+    if (fault == MG_FAULT_PEER)
+        snprintf(cause, sizeof cause,
+                 "it gave up %s (the queue has failed on that rank: see its error)", what.text);
+    else if (fault == MG_FAULT_MISMATCH)
+        snprintf(cause, sizeof cause,
+                 "the ranks' collectives differ, in their order or in a root, size or operation: "
+                 "found in %s",
+                 what.text);
+    else if (fault == MG_FAULT_EARLY_SEND)
+        snprintf(cause, sizeof cause,
+                 "MPIX_GPU_CHECK: a ready send was started before its receive, in %s; start the "
+                 "receive first, or use MPIX_GpuSend_init",
+                 what.text);
+    else
+        snprintf(cause, sizeof cause, "timeout after %g s (MPIX_GPU_TIMEOUT) in %s (%s)",
+                 context->settings.timeout, what.text,
+                 mg_stall_query_cause(&context->queries, &record).text);
+    mg_health_fail(context, cause);
+}
+
+const char *mg_health_failure(mg_context *context)
+{
+    mg_health *health = &context->health;
+    const uint64_t fault = __atomic_load_n(&context->report->fault, __ATOMIC_ACQUIRE);
+    if (fault && health->state == WELL)
+        take_fault(context, (enum mg_fault)fault);
+    while (health->state == FAILING)
+        sched_yield();
+    return health->state == FAILED ? health->failure : NULL;
+}
+
+int mg_health_truncation(const mg_context *context, uint64_t known, uint64_t count)
+{
+    if (known)
+        return MG_FAIL(MPI_ERR_TRUNCATE,
+                       "more receives were truncated (%" PRIu64 " since the last report)",
+                       count - known);
+    const mg_wait_record first = mg_wait_record_read(&context->report->truncation);
+    char more[64] = "";
+    if (count > 1)
+        snprintf(more, sizeof more, "; %" PRIu64 " more receives were truncated", count - 1);
+    char which[48];
+    if (mg_wait_record_is_collective(&first))
+        snprintf(which, sizeof which, "in %s", mg_collective_name((int32_t)first.tag));
+    else
+        snprintf(which, sizeof which, "with tag %d", (int)first.tag);
+    return MG_FAIL(MPI_ERR_TRUNCATE,
+                   "the message from rank %d %s has %" PRIu64
+                   " bytes, but its receive has room for %" PRIu64 ", so it was truncated%s",
+                   (int)first.peer, which, first.length, first.capacity, more);
+}
+
+int mg_health_report(mg_context *context)
+{
+    const char *cause = mg_health_failure(context);
+    if (!cause)
+        return MPI_SUCCESS;
+    /* The stream has told the peers already, unless it had nothing to wait for. */
+    if (!atomic_exchange(&context->health.reported, true))
+        mg_peers_fail_streams(&context->peers);
+    return MG_FAIL(context->health.failure_class, "the queue has failed: %s", cause);
+}
+
+int mg_health_check_launches(mg_context *context, int status)
+{
+    /* The peers cannot know which part was enqueued. A broken capture is never run, though. */
+    if (status != MPI_SUCCESS && !context->device->ops->is_capturing(context->device))
+        mg_health_fail(context, mg_message());
+    return status;
+}

@@ -1,0 +1,217 @@
+/* Lays out the arenas, and maps each rank's into the others. */
+#include "transport/ipc/arena.h"
+
+#include <stdlib.h>
+
+#include "util/log.h"
+
+enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
+enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10 };
+
+/* One peer's part of an arena. Its staging area follows. */
+typedef struct peer_area {
+    uint64_t fifo[MG_FIFO_WORDS];
+    union {
+        mg_channel_signals signals;
+        char page[PAGE_BYTES];
+    };
+} peer_area;
+
+typedef struct names {
+    mg_region_name arena, wait_flags, mailbox;
+} names;
+
+/* The words of failures follow the last peer's area. */
+static uint64_t peer_area_offset(const mg_ipc *node, int peer)
+{
+    return (uint64_t)peer *
+           (sizeof(peer_area) + 2 * node->config->chunk_bytes * node->config->rndv_slices);
+}
+
+static uint64_t team_offset(const mg_ipc *node)
+{
+    return peer_area_offset(node, node->size) +
+           mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
+}
+
+static mg_team lay_out_team(const mg_ipc *node)
+{
+    const uint64_t slices = node->config->slices, size = (uint64_t)node->size;
+    const uint64_t flags = mg_round_up((MG_ONESHOT_SLICE + 1) * sizeof(mg_slice), PAGE_BYTES);
+    const uint64_t inboxes = flags + mg_round_up(2 * slices * size * sizeof(uint64_t), PAGE_BYTES);
+    const uint64_t outbox = OUTBOXES_BYTES / 2 / slices / PAGE_BYTES * PAGE_BYTES;
+    return (mg_team){.size = (uint32_t)node->size,
+                     .rank = (uint32_t)node->rank,
+                     .flags_at = (uint32_t)flags,
+                     .inboxes_at = (uint32_t)inboxes,
+                     .outboxes_at =
+                         (uint32_t)(inboxes + mg_round_up(2 * size * MG_INBOX_BYTES, PAGE_BYTES)),
+                     .outbox_bytes = (uint32_t)mg_min(outbox, LARGEST_OUTBOX)};
+}
+
+static uint64_t pool_offset(const mg_ipc *node)
+{
+    const mg_team team = lay_out_team(node);
+    return team_offset(node) + team.outboxes_at +
+           2 * (uint64_t)node->config->slices * team.outbox_bytes;
+}
+
+static uint64_t arena_bytes(const mg_ipc *node)
+{
+    return mg_round_up(pool_offset(node) + FIRST_POOL_BYTES, ARENA_ALIGN);
+}
+
+static void release_arenas(mg_ipc *node)
+{
+    for (int peer = 0; peer < node->size; peer++)
+        node->device->ops->release(node->device, &node->peers[peer].arena);
+}
+
+/* Gives each rank all the names, unless any has an error. */
+static int exchange(mg_bootstrap *bootstrap, int status, const names *mine, names *all)
+{
+    MG_TRY(mg_bootstrap_agree(bootstrap, status));
+    return mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, all);
+}
+
+static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, names *all)
+{
+    mg_device *device = node->device;
+    mg_region *wait_flags = &node->peers[node->rank].wait_flags;
+    names mine = {0};
+    int status = mg_mailbox_create(node->rank, node->size, &node->mailbox, &mine.mailbox);
+    if (status == MPI_SUCCESS && node->config->has_wait_flags)
+        status = device->ops->create(device, MG_MEMORY_SHARED,
+                                     (MG_WAIT_FLAGS + 1) * sizeof(uint64_t), wait_flags);
+    mine.wait_flags = wait_flags->name;
+    MG_TRY(exchange(bootstrap, status, &mine, all));
+    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
+        status =
+            mg_mailbox_connect(node->mailbox, peer, &all[node->config->local_ranks[peer]].mailbox);
+        if (status == MPI_SUCCESS && node->config->has_wait_flags && peer != node->rank)
+            status = device->ops->import(device, &all[node->config->local_ranks[peer]].wait_flags,
+                                         &node->peers[peer].wait_flags);
+    }
+    return mg_bootstrap_agree(bootstrap, status);
+}
+
+static int open_arenas(mg_ipc *node, mg_bootstrap *bootstrap, names *all, bool *created)
+{
+    mg_device *device = node->device;
+    mg_region *own = &node->peers[node->rank].arena;
+    int status = device->ops->create(device, node->config->memory, arena_bytes(node), own);
+    const names mine = {.arena = own->name};
+    MG_TRY(exchange(bootstrap, status, &mine, all));
+    *created = true;
+    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
+        if (peer != node->rank)
+            status = device->ops->import(device, &all[node->config->local_ranks[peer]].arena,
+                                         &node->peers[peer].arena);
+    return mg_bootstrap_agree(bootstrap, status);
+}
+
+static int open_regions(mg_ipc *node, mg_bootstrap *bootstrap, names *all)
+{
+    bool created = false;
+    MG_TRY(open_host_side(node, bootstrap, all));
+    const int status = open_arenas(node, bootstrap, all, &created);
+    if (status == MPI_SUCCESS || !created || node->config->memory == MG_MEMORY_SHARED)
+        return status;
+
+    /* The imports can fail, as between two GPUs without peer access. */
+    if (node->config->rank == 0)
+        mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
+    release_arenas(node);
+    node->config->memory = MG_MEMORY_SHARED;
+    return open_arenas(node, bootstrap, all, &created);
+}
+
+int mg_arenas_open(mg_ipc *node, mg_bootstrap *bootstrap)
+{
+    node->peers = calloc((size_t)node->size, sizeof *node->peers);
+    names *all = calloc((size_t)node->config->size, sizeof *all);
+    int status = mg_bootstrap_agree(bootstrap, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
+    if (status == MPI_SUCCESS)
+        status = open_regions(node, bootstrap, all);
+    free(all);
+    MG_TRY(status);
+
+    if (node->config->has_wait_flags)
+        mg_ranges_give(&node->free_wait_flags, 0, MG_WAIT_FLAGS);
+    mg_pool_init(&node->pool, node->device, node->config->memory, MG_POOL_CLEARS);
+    const uint64_t first = pool_offset(node);
+    return mg_bootstrap_agree(bootstrap, mg_pool_lend(&node->pool, &node->peers[node->rank].arena,
+                                                      first, arena_bytes(node) - first));
+}
+
+void mg_arenas_close(mg_ipc *node)
+{
+    if (node->pool.device)
+        mg_pool_destroy(&node->pool);
+    mg_ranges_destroy(&node->free_wait_flags);
+    mg_map_destroy(&node->mappings.table);
+    if (node->peers) {
+        release_arenas(node);
+        for (int peer = 0; peer < node->size; peer++)
+            node->device->ops->release(node->device, &node->peers[peer].wait_flags);
+    }
+    if (node->mailbox)
+        mg_mailbox_destroy(node->mailbox);
+    free(node->peers);
+}
+
+static peer_area *peer_area_between(const mg_ipc *node, int from, int to)
+{
+    return (peer_area *)(node->peers[to].arena.address + peer_area_offset(node, from));
+}
+
+uint64_t *mg_ipc_failures(const mg_ipc *node, int peer)
+{
+    return (uint64_t *)(node->peers[peer].arena.address + peer_area_offset(node, node->size));
+}
+
+void mg_ipc_channel(const mg_ipc *node, int peer, mg_channel *channel)
+{
+    peer_area *in = peer_area_between(node, peer, node->rank),
+              *out = peer_area_between(node, node->rank, peer);
+    channel->fifo_in = in->fifo;
+    channel->signals_in = &in->signals;
+    channel->staging_in = (char *)(in + 1);
+    channel->fifo_out = out->fifo;
+    channel->signals_out = &out->signals;
+    channel->staging_out = (char *)(out + 1);
+    channel->failure_out = mg_ipc_failures(node, peer) + node->rank;
+    channel->wait_flags_out =
+        node->config->wait_flags ? (uint64_t *)node->peers[peer].wait_flags.address : NULL;
+    channel->chunk_bytes = (uint32_t)node->config->chunk_bytes;
+    channel->eager_bytes = MG_EAGER_BYTES;
+    channel->rank = node->config->local_ranks[peer];
+    channel->rndv_shift = (uint8_t)__builtin_ctz(node->config->rndv_slices);
+}
+
+char *mg_ipc_team_area(const mg_ipc *node, int member)
+{
+    return node->peers[member].arena.address + team_offset(node);
+}
+
+mg_team mg_ipc_team(const mg_ipc *node)
+{
+    mg_team team = lay_out_team(node);
+    team.own_area = mg_ipc_team_area(node, node->rank);
+    return team;
+}
+
+bool mg_ipc_can_share(const mg_ipc *node, const mg_region_name *region)
+{
+    return region->memory == MG_MEMORY_SHARED || node->config->memory == MG_MEMORY_DEVICE;
+}
+
+int mg_ipc_map(mg_ipc *node, int peer, const mg_remote *remote, bool buffer, mg_mapping **mapping,
+               char **address)
+{
+    const mg_region *arena = &node->peers[peer].arena;
+    if (remote->region.id != arena->name.id)
+        return mg_mapping_acquire(&node->mappings, peer, remote, buffer, mapping, address);
+    *address = arena->address + remote->offset;
+    return MPI_SUCCESS;
+}
