@@ -14,12 +14,22 @@ typedef struct row {
     char *staged_in, *staged_out;
 } row;
 
+static bool reduces(const row *self)
+{
+    return self->call == PATTERN_ALLREDUCE || self->call == PATTERN_MAXIMUM;
+}
+
+static MPI_Op operation(const row *self)
+{
+    return self->call == PATTERN_MAXIMUM ? MPI_MAX : MPI_SUM;
+}
+
 static void call_mpi(const row *self, char *in, char *out)
 {
     const int count = (int)self->piece;
     MPI_Comm comm = MPI_COMM_WORLD;
-    if (self->call == PATTERN_ALLREDUCE)
-        MPI_Allreduce(in, out, count / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, comm);
+    if (reduces(self))
+        MPI_Allreduce(in, out, count / (int)sizeof(double), MPI_DOUBLE, operation(self), comm);
     else if (self->call == PATTERN_BCAST)
         MPI_Bcast(self->rank ? out : in, count, MPI_BYTE, 0, comm);
     else
@@ -31,9 +41,9 @@ static void call_queue(const row *self)
 {
     const MPI_Count count = (MPI_Count)self->piece;
     MPIX_GpuQueue queue = self->stream->queue;
-    if (self->call == PATTERN_ALLREDUCE)
-        MPIX_GpuAllreduce(self->in, self->out, count / (int)sizeof(double), MPI_DOUBLE, MPI_SUM,
-                          queue);
+    if (reduces(self))
+        MPIX_GpuAllreduce(self->in, self->out, count / (int)sizeof(double), MPI_DOUBLE,
+                          operation(self), queue);
     else if (self->call == PATTERN_BCAST)
         MPIX_GpuBcast(self->rank ? self->out : self->in, count, MPI_BYTE, 0, queue);
     else
@@ -71,7 +81,7 @@ static void enqueue_steps(void *context, int steps)
     }
 }
 
-/* Writes rank + i into the i-th double of `in`, or else counts the wrong sums in `out`. */
+/* Writes rank + i into the i-th double of `in`, or else counts the wrong results in `out`. */
 static size_t visit_doubles(const row *self, bool writes)
 {
     double *values = (double *)harness_alloc(self->stream, HARNESS_PINNED, self->piece);
@@ -83,6 +93,8 @@ static size_t visit_doubles(const row *self, bool writes)
     for (size_t i = 0; i < self->piece / sizeof(double); i++)
         if (writes)
             values[i] = self->rank + (double)i;
+        else if (self->call == PATTERN_MAXIMUM)
+            wrong += values[i] != ranks - 1 + (double)i;
         else
             wrong += values[i] != ranks * ((ranks - 1) / 2 + (double)i);
     if (writes)
@@ -94,11 +106,11 @@ static size_t visit_doubles(const row *self, bool writes)
 
 static void verify(const row *self)
 {
-    const bool sums = self->call == PATTERN_ALLREDUCE;
-    for (size_t at = 0; !sums && receives(self) && at < self->out_bytes; at += self->piece)
+    const bool numbers = reduces(self);
+    for (size_t at = 0; !numbers && receives(self) && at < self->out_bytes; at += self->piece)
         harness_check(self->stream, self->out + at, self->piece, at / self->piece,
                       self->call == PATTERN_ALLTOALL ? (size_t)self->rank * self->piece : 0);
-    if (sums ? visit_doubles(self, false) : harness_mismatches(self->stream))
+    if (numbers ? visit_doubles(self, false) : harness_mismatches(self->stream))
         harness_die("mpix-gpu-bench: the %s is wrong on rank %d in mode %s",
                     pattern_names[self->call], self->rank, mode_names[self->mode]);
 }
@@ -107,9 +119,7 @@ static void prepare(row *self, size_t bytes)
 {
     enum { STALE_SEED = 1 << 30 };
     const size_t ranks = (size_t)self->size;
-    const size_t unit = self->call == PATTERN_ALLREDUCE  ? sizeof(double)
-                        : self->call == PATTERN_ALLTOALL ? ranks
-                                                         : 1;
+    const size_t unit = reduces(self) ? sizeof(double) : self->call == PATTERN_ALLTOALL ? ranks : 1;
     self->in_bytes = (bytes + unit - 1) / unit * unit;
     self->piece = self->call == PATTERN_ALLTOALL ? self->in_bytes / ranks : self->in_bytes;
     self->out_bytes = self->call == PATTERN_ALLGATHER ? self->piece * ranks : self->in_bytes;
@@ -123,7 +133,7 @@ static void prepare(row *self, size_t bytes)
     }
     harness_fill(self->stream, self->out, self->out_bytes, STALE_SEED);
     harness_fill(self->stream, self->in, self->in_bytes, (uint64_t)self->rank);
-    if (self->call == PATTERN_ALLREDUCE)
+    if (reduces(self))
         visit_doubles(self, true);
 }
 

@@ -13,9 +13,9 @@
 
 const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
                                        "ready", "exchange", "halo", "graph", "kernel"};
-const char *const pattern_names[PATTERNS] = {"jacobi",   "box",       "gather",    "face",
-                                             "cg",       "allreduce", "bcast",     "allgather",
-                                             "alltoall", "latency",   "bandwidth", "put"};
+const char *const pattern_names[PATTERNS] = {
+    "jacobi",    "box",      "gather",  "face",    "cg",        "allreduce", "bcast",
+    "allgather", "alltoall", "maximum", "latency", "bandwidth", "put"};
 static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives", "host"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
@@ -74,7 +74,8 @@ static const char usage[] =
     "  graph       the same, captured into one graph; on a GPU only\n"
     "\n"
     "collectives times one tiny kernel and one collective a step.\n"
-    "  --cases LIST    allreduce (a sum of doubles), bcast, allgather, alltoall (default: all)\n"
+    "  --cases LIST    allreduce (a sum of doubles), bcast, allgather, alltoall (default: these\n"
+    "                  four), or maximum (the allreduce with MPI_MAX)\n"
     "  --sizes LIST    of a rank's send buffer (default: 8,8K,1M, and 64M on a GPU)\n"
     "  --steps N       as for halo\n"
     "Modes:\n"
@@ -248,7 +249,7 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
                                                                                : BENCH_HOST);
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
-        chosen->patterns[pattern] |= !given && belongs;
+        chosen->patterns[pattern] |= !given && belongs && pattern != PATTERN_MAXIMUM;
         for (int i = 0; of_halo && chosen->patterns[pattern] && i < chosen->size_count; i++)
             if (chosen->sizes[i] > longest)
                 return REFUSE("--sizes has %zu, but the case %s takes sides up to %zu",
