@@ -160,7 +160,7 @@ TEST(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag)
     for (int i = 0; i <= BYTES; i++)
         out[i] = (char)(i + 1);
     const mg_cursor cursor = {words, 10, WORDS - 1, UINT32_MAX};
-    const mg_batch first = mg_batch_load(group, out, mg_aligned_words(out, BYTES), 0, 1);
+    const mg_batch first = mg_ll_prefetch(group, out, BYTES, 1);
     assert_true(mg_ll_read(group, cursor, in, BYTES, 5, MG_LL_DEPTH));
     mg_ll_write(group, cursor, out, BYTES, 4, 1, first);
     assert_true(mg_ll_read(group, cursor, in, BYTES, 5, MG_LL_DEPTH));

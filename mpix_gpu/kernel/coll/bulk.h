@@ -137,67 +137,37 @@ MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_roun
     }
 }
 
-/* One chunk of this member's piece of all vectors. */
-typedef struct mg_bulk_reduction {
-    mg_arithmetic how;
-    uint32_t members, rank, bytes;
-    const char *own;
-    char *const *areas;
-    size_t share_at;    /* where the other members' areas have their parts */
-    char *out, *outbox; /* either may be null */
-} mg_bulk_reduction;
-
-/* It goes in the members' order. */
-MG_FN void mg_bulk_reduce_units(enum mg_element element, mg_thread_group group,
-                                const mg_bulk_reduction *job)
+/* Reduces this member's piece of all vectors, in the members' order. */
+MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const mg_team *team,
+                          mg_bulk_round at_round)
 {
-    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < job->bytes;
+    const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
+    const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
+    const char *own = mg_view_range_start(mg_team_source(team, team->rank, at_round.offset, 0));
+    char *out = mg_view_range_start(mg_team_target(team, team->rank, at_round.offset, 0));
+    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
          at += mg_threads(group) * MG_UNIT_BYTES) {
-        const mg_vec mine = mg_unit_load(job->own + at, job->bytes - at);
+        const mg_vec mine = mg_unit_load(own + at, bytes - at);
         mg_vec result = {0, 0};
-        for (uint32_t first = 0; first < job->members; first += MG_TEAM_DEPTH) {
+        for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
             mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
-                if (first + i < job->members && first + i != job->rank)
-                    units[i] =
-                        mg_load_vec((uint64_t *)(job->areas[first + i] + job->share_at + at));
+                if (first + i < team->size && first + i != team->rank)
+                    units[i] = mg_load_vec(
+                        (uint64_t *)(mg_outbox(team, first + i, at_round, team->rank) + at));
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
-                const mg_vec unit = first + i == job->rank ? mine : units[i];
-                if (first + i < job->members)
-                    result = first + i ? mg_reduce_unit(element, job->how, result, unit) : unit;
+                const mg_vec unit = first + i == team->rank ? mine : units[i];
+                if (first + i < team->size)
+                    result = first + i ? mg_reduce_unit(element, team->how, result, unit) : unit;
             }
         }
-        if (job->outbox)
-            mg_store_vec((uint64_t *)(job->outbox + at), result);
-        if (job->out)
-            mg_unit_store(job->out + at, job->bytes - at, result);
+        if (team->regathers)
+            mg_store_vec((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
+        if (mg_team_receives(team, team->rank))
+            mg_unit_store(out + at, bytes - at, result);
     }
-}
-
-/* As a call, the loops for all element types take no registers from the rest of the kernel. */
-MG_COLD void mg_bulk_reduce_chunk(mg_thread_group group, mg_bulk_reduction job)
-{
-    MG_WITH_ELEMENT(job.how, mg_bulk_reduce_units, group, &job);
-}
-
-MG_FN void mg_bulk_reduce(mg_thread_group group, const mg_team *team, mg_bulk_round at_round)
-{
-    const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
-    const mg_bulk_reduction job = {
-        team->how,
-        team->size,
-        team->rank,
-        (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset),
-        mg_view_range_start(mg_team_source(team, team->rank, at_round.offset, 0)),
-        team->areas,
-        (size_t)(mg_outbox(team, team->rank, at_round, team->rank) - team->own_area),
-        mg_team_receives(team, team->rank)
-            ? mg_view_range_start(mg_team_target(team, team->rank, at_round.offset, 0))
-            : NULL,
-        team->regathers ? mg_outbox(team, team->rank, next, 0) : NULL};
-    mg_bulk_reduce_chunk(group, job);
 }
 
 /* Returns whether this thread is missing a signal of the round. */
@@ -258,7 +228,7 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
         }
         const bool midway = team->regathers && done % 2;
         if (done && team->reduces && (midway || !team->regathers))
-            mg_bulk_reduce(group, team, at_round);
+            MG_WITH_ELEMENT(team->how, mg_bulk_reduce, group, team, at_round);
         else if (done)
             mg_bulk_move(group, team, at_round, false);
         at_round.offset += done && !midway ? stride : 0;

@@ -55,12 +55,14 @@ MG_FN void mg_oneshot_put(mg_thread_group group, const mg_team *team, uint64_t r
         mg_ll_put(mg_inbox(team, team->areas[to], team->rank, round), 0, team->signature);
     MG_ROLLED
     for (uint32_t to = 0; bytes && to < team->size; to++) {
-        if (!mg_team_moves(team, team->rank, to))
-            continue;
         const mg_cursor data = mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round));
-        if (team->spreads && to)
-            batch = mg_oneshot_load(group, team, to);
-        mg_conn_put(group, mg_conn_of(data, true), mg_team_source(team, to, 0, bytes), 1, &batch);
+        /* The next member's piece is loaded while this one's is put. */
+        const mg_batch next =
+            team->spreads && to + 1 < team->size ? mg_oneshot_load(group, team, to + 1) : batch;
+        if (mg_team_moves(team, team->rank, to))
+            mg_conn_put(group, mg_conn_of(data, true), mg_team_source(team, to, 0, bytes), 1,
+                        &batch);
+        batch = next;
     }
 }
 

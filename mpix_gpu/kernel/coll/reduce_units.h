@@ -2,8 +2,8 @@
  * needs no other thread's data. */
 #pragma once
 
+#include "kernel/prims/ll.h"
 #include "kernel/prims/reduce.h"
-#include "kernel/prims/unaligned.h"
 
 /* The element types for which a loop is compiled apart, with MPI_SUM, MPI_MIN and MPI_MAX inlined.
  * Any other type or operation makes a call for each unit. */

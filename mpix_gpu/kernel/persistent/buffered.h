@@ -76,7 +76,7 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
         mg_task_add(group, conn, mg_view_range_of(pass->base, step->layout, offset, bytes),
                     pass->sends, pass->round);
     task->state = &mine->state;
-    task->net_step = step->internode ? step : NULL;
+    task->net_step = step->internode ? pass->stored : NULL;
     task->net_stripe = (uint8_t)stripe;
     if (!MG_RARELY(striped))
         return MG_MOVED;

@@ -7,7 +7,7 @@
 /* One thread takes a slice as far as it goes without waiting. MG_MOVED means that it added a task.
  */
 MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, const mg_step *step,
-                                uint32_t slice, bool first_pass)
+                                const mg_step *stored, uint32_t slice, bool first_pass)
 {
     mg_slice *mine = &step->pair.mine[slice];
     const uint64_t state = mine->state, seen = mg_load_relaxed(&mine->signal);
@@ -18,6 +18,7 @@ MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, 
     mg_slice_pass pass = mg_slice_pass_begin(state, seen, step->role != MG_RECV,
                                              first_pass ? step->actions : step->actions & MG_WAIT);
     pass.step = step;
+    pass.stored = stored;
     pass.base = mg_step_base(launch, step);
     pass.slice = slice;
     if (failed || pass.stage == MG_STAGE_IDLE)
@@ -46,10 +47,13 @@ MG_FN unsigned mg_steps_advance(mg_thread_group group, const mg_launch *launch,
     unsigned mine = 0;
     uint64_t gets = 0; /* a bit for each mapped receive that copies */
     for (uint32_t i = mg_thread(group); i < count; i += mg_threads(group)) {
-        const mg_step *step = &steps[i];
+        /* A step in device memory is loaded whole, since each later load would wait for the one
+         * before. */
+        const mg_step copy = steps[i], *step = features & MG_WITH_LAYOUTS ? &copy : &steps[i];
         const uint32_t slice = mg_block_slice(launch, step, block);
-        const unsigned found =
-            slice < step->slices ? mg_slice_advance(group, launch, step, slice, first_pass) : 0;
+        const unsigned found = slice < step->slices ? mg_slice_advance(group, launch, step,
+                                                                       &steps[i], slice, first_pass)
+                                                    : 0;
         if (found == MG_MOVED && step->route == MG_ROUTE_MAPPED && step->role == MG_RECV)
             gets |= (uint64_t)1 << i;
         mine |= found;

@@ -86,14 +86,15 @@ MG_FN bool mg_ll_slice_fast(mg_thread_group group, const mg_launch *launch, mg_l
     mg_view_range loaded = own->user;
     loaded.bytes = actions & MG_START ? loaded.bytes : 0;
     mg_await_stream(launch);
+    const uint64_t state = mg_load_relaxed(&own->mine->state),
+                   failed = mg_load_relaxed(&launch->head.dev->head.failed);
+    const uint64_t seen = sends ? mg_load_relaxed(&own->mine->signal) : 0;
     if (sends && !own->by_words)
         own->batch = mg_conn_prefetch_put(group, true, loaded, 1);
     else if (sends && actions & MG_START)
         own->batch.data[0] = mg_word_load(own->word, own->user, mg_thread(group), true);
-    const uint64_t state = mg_load_relaxed(&own->mine->state);
-    const bool failed = mg_has_failed(launch);
-    mg_slice_pass pass = mg_slice_pass_begin(state, sends ? mg_load_relaxed(&own->mine->signal) : 0,
-                                             sends, sends ? actions : actions | MG_WAIT);
+    mg_slice_pass pass =
+        mg_slice_pass_begin(state, seen, sends, sends ? actions : actions | MG_WAIT);
     /* A put has no barrier, so a sender's threads need not agree that the queue has failed. */
     if (sends && failed)
         pass.stage = MG_STAGE_MOVED;

@@ -8,7 +8,8 @@
 /* A slice's state while a pass advances it. */
 typedef struct mg_slice_pass {
     const mg_step *step;
-    char *base; /* of the user's buffer */
+    const mg_step *stored; /* the same, where other threads can read it */
+    char *base;            /* of the user's buffer */
     uint32_t slice;
     uint64_t round;
     uint64_t seen; /* the peer's signal */
@@ -19,10 +20,15 @@ typedef struct mg_slice_pass {
 MG_FN mg_slice_pass mg_slice_pass_begin(uint64_t state, uint64_t seen, bool sends, unsigned actions)
 {
     const bool starts = actions & MG_START;
-    const mg_slice_pass pass = {NULL,  NULL,
-                                0,     (state >> MG_STAGE_BITS) + starts,
-                                seen,  starts ? (unsigned)MG_STAGE_BEGUN : mg_state_stage(state),
-                                sends, (actions & MG_WAIT) != 0};
+    const mg_slice_pass pass = {NULL,
+                                NULL,
+                                NULL,
+                                0,
+                                (state >> MG_STAGE_BITS) + starts,
+                                seen,
+                                starts ? (unsigned)MG_STAGE_BEGUN : mg_state_stage(state),
+                                sends,
+                                (actions & MG_WAIT) != 0};
     return pass;
 }
 

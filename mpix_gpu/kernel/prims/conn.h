@@ -10,7 +10,6 @@
 #pragma once
 
 #include "kernel/prims/layout_copy.h"
-#include "kernel/prims/unaligned.h"
 
 enum { MG_BATCH_UNITS = sizeof(mg_batch) / MG_UNIT_BYTES };
 
@@ -78,7 +77,7 @@ MG_FN mg_batch mg_conn_prefetch_put(mg_thread_group group, bool ll, mg_view_rang
     const char *start = mg_view_range_start(from);
     const uint32_t bytes = from.view.layout ? 0 : (uint32_t)from.bytes;
     if (ll)
-        return mg_batch_load(group, start, mg_aligned_words(start, bytes), mg_thread(group), depth);
+        return mg_ll_prefetch(group, start, bytes, depth);
     mg_batch batch = {{0}};
     MG_UNROLL
     for (uint32_t i = 0; i < MG_BATCH_UNITS; i++) {
@@ -135,7 +134,7 @@ MG_FN bool mg_conn_move_ll(mg_thread_group group, mg_cursor buffer, mg_view_rang
     const uint32_t thread = mg_thread(group);
     if (puts) {
         mg_ll_write(group, buffer, start, bytes, lines, depth,
-                    prefetched ? *prefetched : mg_conn_prefetch_put(group, true, user, depth));
+                    prefetched ? *prefetched : mg_ll_prefetch(group, start, bytes, depth));
         return false;
     }
     if (!prefetched || lines > mg_threads(group) || mg_aligned_words(start, bytes) < lines)

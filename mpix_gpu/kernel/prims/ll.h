@@ -4,9 +4,9 @@
  * is skipped, so flags may wrap. */
 #pragma once
 
-#include "kernel/arch/arch.h"
+#include "kernel/prims/unaligned.h"
 
-enum { MG_WORD_BYTES = 8, MG_LL_DEPTH = 8 };
+enum { MG_LL_DEPTH = 8 };
 
 MG_FN mg_cursor mg_cursor_flat(const void *words, uint32_t flag)
 {
@@ -58,6 +58,13 @@ MG_FN uint32_t mg_aligned_words(const char *buffer, uint32_t bytes)
     return (uintptr_t)buffer % MG_WORD_BYTES ? 0 : bytes / MG_WORD_BYTES;
 }
 
+/* The data of one line that is not among those. */
+MG_FN uint64_t mg_ll_load_slowly(const char *from, uint32_t bytes, uint32_t line)
+{
+    const uint32_t at = line * MG_WORD_BYTES;
+    return at < bytes ? mg_bits_load(from + at, (uint32_t)mg_min(bytes - at, MG_WORD_BYTES)) : 0;
+}
+
 /* The loads that one thread has in flight. */
 typedef struct mg_batch {
     uint64_t data[MG_LL_DEPTH];
@@ -75,30 +82,41 @@ MG_FN mg_batch mg_batch_load(mg_thread_group group, const char *from, uint32_t w
     return batch;
 }
 
-/* The group writes `lines` lines, which may be more than the bytes need. `batch` is each thread's
- * first `depth` words. */
+/* Each thread's first `depth` aligned words, or else the data of its first line. */
+MG_FN mg_batch mg_ll_prefetch(mg_thread_group group, const char *from, uint32_t bytes,
+                              uint32_t depth)
+{
+    const uint32_t thread = mg_thread(group), whole = mg_aligned_words(from, bytes);
+    mg_batch batch = mg_batch_load(group, from, whole, thread, depth);
+    if (MG_RARELY(whole * MG_WORD_BYTES < bytes) && thread >= whole)
+        batch.data[0] = mg_ll_load_slowly(from, bytes, thread);
+    return batch;
+}
+
+/* The group writes `lines` lines, which may be more than the bytes need. `batch` is from
+ * mg_ll_prefetch. */
 MG_FN void mg_ll_write(mg_thread_group group, mg_cursor cursor, const char *from, uint32_t bytes,
                        uint32_t lines, uint32_t depth, mg_batch batch)
 {
-    const uint32_t threads = mg_threads(group), whole = mg_aligned_words(from, bytes);
-    for (uint32_t base = mg_thread(group);;) {
+    const uint32_t thread = mg_thread(group), threads = mg_threads(group),
+                   whole = mg_aligned_words(from, bytes);
+    if (thread < lines)
+        mg_ll_put(cursor, thread, batch.data[0]);
+    if (depth == 1 && !MG_RARELY(lines > threads))
+        return;
+    for (uint32_t base = thread;;) {
         MG_UNROLL
         for (uint32_t i = 0; i < depth; i++)
-            if (base + i * threads < whole)
+            if (base + i * threads < whole && base + i * threads != thread)
                 mg_ll_put(cursor, base + i * threads, batch.data[i]);
         base += depth * threads;
         if (!MG_RARELY(base < whole))
             break;
         batch = mg_batch_load(group, from, whole, base, depth);
     }
-    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < lines); index += threads) {
-        uint64_t data = 0;
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
-            if (index * MG_WORD_BYTES + i < bytes)
-                data |= (uint64_t)(unsigned char)from[index * MG_WORD_BYTES + i] << 8 * i;
-        mg_ll_put(cursor, index, data);
-    }
+    for (uint32_t index = (uint32_t)mg_max(whole, threads) + thread; MG_RARELY(index < lines);
+         index += threads)
+        mg_ll_put(cursor, index, mg_ll_load_slowly(from, bytes, index));
 }
 
 /* The group copies out the lines that have arrived. Returns whether this thread missed any; the
@@ -127,10 +145,9 @@ MG_FN bool mg_ll_read(mg_thread_group group, mg_cursor cursor, char *to, uint32_
         mg_vec line = mg_load_vec(mg_ll_line(cursor, index));
         if (!mg_ll_has_flag(line, mg_ll_flag(cursor, index)))
             return true;
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
-            if (index * MG_WORD_BYTES + i < bytes)
-                to[index * MG_WORD_BYTES + i] = (char)(mg_ll_data(line) >> 8 * i);
+        const uint32_t at = index * MG_WORD_BYTES;
+        if (at < bytes)
+            mg_bits_store(to + at, (uint32_t)mg_min(bytes - at, MG_WORD_BYTES), mg_ll_data(line));
     }
     return missed;
 }

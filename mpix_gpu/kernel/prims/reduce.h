@@ -3,13 +3,17 @@
 
 #include "kernel/arch/arch.h"
 
-#define MG_IS_NAN(real) ((real) != (real))
+/* On a host `<=` raises the invalid exception for a NaN, which a program may trap. */
+#ifdef MG_ON_GPU
+#define MG_AT_MOST(one, other) ((one) <= (other))
+#else
+#define MG_AT_MOST __builtin_islessequal
+#endif
 
 /* Whether a minimum, or else a maximum, takes `other` and not `one`. A NaN wins on either side. It
- * is looked for first, since `<` on a NaN raises the invalid exception, which a program may trap.
- */
+ * has no branch, so that it costs a GPU no more than a sum. */
 #define MG_REAL_LOSES(minimum, one, other)                                                         \
-    (!MG_IS_NAN(one) && (MG_IS_NAN(other) || ((minimum) ? (other) < (one) : (other) > (one))))
+    (MG_AT_MOST(one, one) & !((minimum) ? MG_AT_MOST(one, other) : MG_AT_MOST(other, one)))
 
 #define MG_REDUCE_REALS(reduction, one, other)                                                     \
     ((reduction) == MG_SUM                              ? (one) + (other)                          \

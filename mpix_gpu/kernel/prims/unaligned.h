@@ -1,11 +1,12 @@
 /* Loads and stores of up to 16 bytes of a user's buffer, at any alignment. */
 #pragma once
 
-#include "kernel/prims/ll.h"
+#include "kernel/arch/arch.h"
 
-enum { MG_UNIT_BYTES = sizeof(mg_vec) };
+enum { MG_WORD_BYTES = 8, MG_UNIT_BYTES = sizeof(mg_vec) };
 
-/* These two move up to 8 bytes, as a little-endian number. */
+/* These two move up to 8 bytes, as a little-endian number. Unrolled, the bytes' loads are in flight
+ * together. */
 MG_FN uint64_t mg_bits_load(const char *from, uint32_t bytes)
 {
     if (bytes == sizeof(uint64_t) && (uintptr_t)from % sizeof(uint64_t) == 0)
@@ -13,20 +14,25 @@ MG_FN uint64_t mg_bits_load(const char *from, uint32_t bytes)
     if (bytes == sizeof(uint32_t) && (uintptr_t)from % sizeof(uint32_t) == 0)
         return mg_load_user32(from);
     uint64_t bits = 0;
-    for (uint32_t i = 0; i < bytes; i++)
-        bits |= (uint64_t)(unsigned char)from[i] << 8 * i;
+    MG_UNROLL
+    for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
+        if (i < bytes)
+            bits |= (uint64_t)(unsigned char)from[i] << 8 * i;
     return bits;
 }
 
 MG_FN void mg_bits_store(char *to, uint32_t bytes, uint64_t bits)
 {
-    if (bytes == sizeof(uint64_t) && (uintptr_t)to % sizeof(uint64_t) == 0)
+    if (bytes == sizeof(uint64_t) && (uintptr_t)to % sizeof(uint64_t) == 0) {
         mg_store_user(to, bits);
-    else if (bytes == sizeof(uint32_t) && (uintptr_t)to % sizeof(uint32_t) == 0)
+    } else if (bytes == sizeof(uint32_t) && (uintptr_t)to % sizeof(uint32_t) == 0) {
         mg_store_user32(to, (uint32_t)bits);
-    else
-        for (uint32_t i = 0; i < bytes; i++)
-            to[i] = (char)(bits >> 8 * i);
+    } else {
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
+            if (i < bytes)
+                to[i] = (char)(bits >> 8 * i);
+    }
 }
 
 MG_COLD mg_vec mg_unit_load_slowly(const char *from, uint32_t bytes)
@@ -50,7 +56,8 @@ MG_FN void mg_unit_store(char *to, uint64_t left, mg_vec unit)
         const uint32_t bytes = (uint32_t)mg_min(left, MG_UNIT_BYTES);
         const uint32_t low = (uint32_t)mg_min(bytes, MG_WORD_BYTES);
         mg_bits_store(to, low, unit.low);
-        mg_bits_store(to + low, bytes - low, unit.high);
+        if (MG_RARELY(bytes > low))
+            mg_bits_store(to + low, bytes - low, unit.high);
     } else {
         mg_store_vec((uint64_t *)to, unit);
     }
