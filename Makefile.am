@@ -26,7 +26,8 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md autogen.sh docs maint quickstart ruff.toml fortitude.toml
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh docs maint quickstart ruff.toml \
+    fortitude.toml
 
 include mpix_gpu/Makefile.mk
 include src/layer/Makefile.mk

@@ -141,9 +141,8 @@ int mg_check_message(const mg_queue *queue, const void *buffer, MPI_Count count,
         status = MG_FAIL(MPI_ERR_TAG, "the tag must be from 0 to %d%s", queue->tag_limit,
                          receives ? ", or MPI_ANY_TAG" : "");
     /* A boundary rank often has no buffer for the neighbour that it does not have. */
-    if (status == MPI_SUCCESS)
-        status = mg_datatype_span(buffer, peer == MPI_PROC_NULL && count > 0 ? 0 : count, type,
-                                  &spec->span);
+    MG_THEN(status, mg_datatype_span(buffer, peer == MPI_PROC_NULL && count > 0 ? 0 : count, type,
+                                     &spec->span));
     if (status == MPI_SUCCESS)
         return MPI_SUCCESS;
     return MG_FAIL(status, "%s (%s %d, tag %d)", mg_message(), receives ? "source" : "destination",

@@ -23,12 +23,9 @@ static int run(const char *name, MPIX_GpuQueue handle, mg_collective *call)
     MG_TRACE(name);
     mg_queue *queue;
     int status = mg_check_queue(handle, &queue);
-    if (status == MPI_SUCCESS)
-        status = mg_begin_call(queue);
-    if (status == MPI_SUCCESS)
-        status = mg_collective_run(&queue->colls, call);
-    if (status == MPI_SUCCESS)
-        status = mg_end_call(queue);
+    MG_THEN(status, mg_begin_call(queue));
+    MG_THEN(status, mg_collective_run(&queue->colls, call));
+    MG_THEN(status, mg_end_call(queue));
     return mg_raise(queue, name, status);
 }
 

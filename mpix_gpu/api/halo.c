@@ -9,9 +9,8 @@ static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *sp
     mg_queue *queue;
     mg_halo *made = NULL;
     int status = mg_check_queue(handle, &queue);
-    if (status == MPI_SUCCESS)
-        status = mg_halo_create(&queue->halos, spec,
-                                halo ? check(spec) : mg_check_pointer(halo, "halo"), &made);
+    MG_THEN(status, mg_halo_create(&queue->halos, spec,
+                                   halo ? check(spec) : mg_check_pointer(halo, "halo"), &made));
     if (status == MPI_SUCCESS && halo)
         *halo = made->handle;
     return mg_raise(queue, call, status);
@@ -80,12 +79,9 @@ static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void 
     MG_TRACE(call);
     mg_halo *halo;
     int status = check_halo(handle, &halo);
-    if (status == MPI_SUCCESS)
-        status = mg_begin_call(queue_of(halo));
-    if (status == MPI_SUCCESS)
-        status = mg_halo_start(halo, flow, fields, op, waits);
-    if (status == MPI_SUCCESS)
-        status = mg_end_call(queue_of(halo));
+    MG_THEN(status, mg_begin_call(queue_of(halo)));
+    MG_THEN(status, mg_halo_start(halo, flow, fields, op, waits));
+    MG_THEN(status, mg_end_call(queue_of(halo)));
     return mg_raise(queue_of(halo), call, status);
 }
 
@@ -114,10 +110,8 @@ int MPIX_GpuHalo_wait(MPIX_GpuHalo halo)
     MG_TRACE(__func__);
     mg_halo *self;
     int status = check_halo(halo, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_begin_call(queue_of(self));
-    if (status == MPI_SUCCESS)
-        status = mg_halo_wait(self);
+    MG_THEN(status, mg_begin_call(queue_of(self)));
+    MG_THEN(status, mg_halo_wait(self));
     return mg_raise(queue_of(self), __func__, status);
 }
 
@@ -127,10 +121,8 @@ static int get_device(const char *call, MPIX_GpuHalo handle, enum mg_flow flow,
     mg_halo *halo;
     void *address = NULL;
     int status = check_halo(handle, &halo);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(device_request, "device_request");
-    if (status == MPI_SUCCESS)
-        status = mg_halo_get_device(halo, flow, fields, op, &address);
+    MG_THEN(status, mg_check_pointer(device_request, "device_request"));
+    MG_THEN(status, mg_halo_get_device(halo, flow, fields, op, &address));
     if (status == MPI_SUCCESS && device_request)
         *device_request = address;
     return mg_raise(queue_of(halo), call, status);
@@ -152,12 +144,9 @@ int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MP
 {
     mg_halo *self;
     int status = check_halo(halo, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(queue, "queue");
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(nfields, "nfields");
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(bytes, "bytes");
+    MG_THEN(status, mg_check_pointer(queue, "queue"));
+    MG_THEN(status, mg_check_pointer(nfields, "nfields"));
+    MG_THEN(status, mg_check_pointer(bytes, "bytes"));
     if (status == MPI_SUCCESS) {
         *queue = queue_of(self)->handle;
         *nfields = (int)self->pattern.fields;
@@ -170,8 +159,7 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
 {
     mg_halo *self = NULL;
     int status = mg_check_pointer(halo, "halo");
-    if (status == MPI_SUCCESS)
-        status = check_halo(*halo, &self);
+    MG_THEN(status, check_halo(*halo, &self));
     mg_queue *queue = queue_of(self);
     if (queue && mg_is_forked_child()) {
         *halo = MPIX_GPU_HALO_NULL;

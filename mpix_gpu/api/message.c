@@ -33,8 +33,7 @@ static int call_blocking(const char *call, MPIX_GpuQueue handle, int count, cons
     MG_TRACE(call);
     mg_queue *queue;
     int result = mg_check_queue(handle, &queue);
-    if (result == MPI_SUCCESS)
-        result = block(queue, count, given, status);
+    MG_THEN(result, block(queue, count, given, status));
     return mg_raise(queue, call, result);
 }
 
@@ -64,8 +63,7 @@ static int call_for_request(const char *call, MPIX_GpuQueue handle, message give
     MG_TRACE(call);
     mg_queue *queue;
     int result = mg_check_queue(handle, &queue);
-    if (result == MPI_SUCCESS)
-        result = make_request(queue, &given, persistent, request);
+    MG_THEN(result, make_request(queue, &given, persistent, request));
     return mg_raise(queue, call, result);
 }
 
@@ -146,7 +144,6 @@ int MPIX_GpuRequest_import(MPI_Request persistent, MPIX_GpuQueue queue, MPIX_Gpu
 {
     mg_queue *self;
     int result = mg_check_queue(queue, &self);
-    if (result == MPI_SUCCESS)
-        result = import(self, persistent, request);
+    MG_THEN(result, import(self, persistent, request));
     return mg_raise(self, __func__, result);
 }

@@ -24,8 +24,8 @@ int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, M
     MG_TRACE(__func__);
     mg_queue *self = NULL;
     int status = check_comm(comm);
-    if (status == MPI_SUCCESS)
-        status = mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self);
+    MG_THEN(status,
+            mg_queue_create(comm, kind, stream, info, mg_check_pointer(queue, "queue"), &self));
     if (status == MPI_SUCCESS && queue) {
         *queue = self->handle;
         self->unreported.is_fatal = mg_errors_are_fatal(comm);
@@ -39,8 +39,7 @@ int MPIX_GpuQueue_free(MPIX_GpuQueue *queue)
     MG_TRACE(__func__);
     mg_queue *self = NULL;
     int status = mg_check_pointer(queue, "queue");
-    if (status == MPI_SUCCESS)
-        status = mg_check_queue(*queue, &self);
+    MG_THEN(status, mg_check_queue(*queue, &self));
     if (status != MPI_SUCCESS)
         return mg_raise(self, __func__, status);
     if (mg_is_forked_child()) {
@@ -62,8 +61,7 @@ int MPIX_GpuQueue_set_stream(MPIX_GpuQueue queue, void *stream)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = self->context.device->ops->set_stream(self->context.device, stream);
+    MG_THEN(status, self->context.device->ops->set_stream(self->context.device, stream));
     return mg_raise(self, __func__, status);
 }
 
@@ -71,8 +69,7 @@ int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = self->context.device->ops->await_stream(self->context.device, stream);
+    MG_THEN(status, self->context.device->ops->await_stream(self->context.device, stream));
     return mg_raise(self, __func__, status);
 }
 
@@ -81,8 +78,7 @@ int MPIX_GpuQueue_wait(MPIX_GpuQueue queue)
     MG_TRACE(__func__);
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_queue_wait(self);
+    MG_THEN(status, mg_queue_wait(self));
     return mg_raise(self, __func__, status);
 }
 
@@ -92,8 +88,7 @@ static int ask(const char *call, MPIX_GpuQueue queue, int (*question)(mg_queue *
     mg_queue *self;
     bool yes = false;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(flag, "flag");
+    MG_THEN(status, mg_check_pointer(flag, "flag"));
     if (status == MPI_SUCCESS) {
         status = question(self, &yes);
         *flag = yes;
@@ -131,8 +126,7 @@ int MPIX_GpuQueue_mark(MPIX_GpuQueue queue)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_queue_mark(self);
+    MG_THEN(status, mg_queue_mark(self));
     return mg_raise(self, __func__, status);
 }
 
@@ -156,12 +150,9 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = fn ? mg_begin_call(self) : mg_check_pointer(NULL, "fn");
-    if (status == MPI_SUCCESS)
-        status = self->context.device->ops->call(self->context.device, fn, arg);
-    if (status == MPI_SUCCESS)
-        status = mg_end_call(self);
+    MG_THEN(status, fn ? mg_begin_call(self) : mg_check_pointer(NULL, "fn"));
+    MG_THEN(status, self->context.device->ops->call(self->context.device, fn, arg));
+    MG_THEN(status, mg_end_call(self));
     return mg_raise(self, __func__, status);
 }
 
@@ -171,11 +162,10 @@ int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void
     int status = mg_check_queue(queue, &self);
     if (status == MPI_SUCCESS && !fn)
         status = mg_check_pointer(NULL, "fn");
-    if (status == MPI_SUCCESS)
-        status = self->context.device->ops->is_capturing(self->context.device)
-                     ? mg_captures_hold(&self->context.mem.captures, fn, arg)
-                     : MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                               "the queue's stream is not being captured");
+    MG_THEN(status, self->context.device->ops->is_capturing(self->context.device)
+                        ? mg_captures_hold(&self->context.mem.captures, fn, arg)
+                        : MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                                  "the queue's stream is not being captured"));
     return mg_raise(self, __func__, status);
 }
 
@@ -184,15 +174,12 @@ int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
     MG_TRACE(__func__);
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_check_count(count, peers, "peers");
+    MG_THEN(status, mg_check_count(count, peers, "peers"));
     for (int i = 0; status == MPI_SUCCESS && i < count; i++)
         if (peers[i] != MPI_PROC_NULL)
             status = mg_check_rank(self, peers[i], "peer");
-    if (status == MPI_SUCCESS)
-        status = mg_begin_call(self);
-    if (status == MPI_SUCCESS)
-        status = mg_queue_connect(self, count, peers);
+    MG_THEN(status, mg_begin_call(self));
+    MG_THEN(status, mg_queue_connect(self, count, peers));
     return mg_raise(self, __func__, status);
 }
 
@@ -200,12 +187,9 @@ int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info)
 {
     mg_queue *self;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = mg_check_rank(self, peer, "peer");
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(info, "info");
-    if (status == MPI_SUCCESS)
-        status = mg_queue_describe(self, peer, info);
+    MG_THEN(status, mg_check_rank(self, peer, "peer"));
+    MG_THEN(status, mg_check_pointer(info, "info"));
+    MG_THEN(status, mg_queue_describe(self, peer, info));
     return mg_raise(self, __func__, status);
 }
 
@@ -214,12 +198,10 @@ int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr)
     mg_queue *self;
     void *address = NULL;
     int status = mg_check_queue(queue, &self);
-    if (status == MPI_SUCCESS)
-        status = size < 0 ? MG_FAIL(MPI_ERR_SIZE, "the size is %lld, but must not be negative",
-                                    (long long)size)
-                          : mg_check_pointer(baseptr, "baseptr");
-    if (status == MPI_SUCCESS)
-        status = mg_allocation_create(&self->context.allocations, (uint64_t)size, &address);
+    MG_THEN(status, size < 0 ? MG_FAIL(MPI_ERR_SIZE, "the size is %lld, but must not be negative",
+                                       (long long)size)
+                             : mg_check_pointer(baseptr, "baseptr"));
+    MG_THEN(status, mg_allocation_create(&self->context.allocations, (uint64_t)size, &address));
     if (status == MPI_SUCCESS)
         memcpy(baseptr, &address, sizeof address);
     return mg_raise(self, __func__, status);

@@ -45,8 +45,7 @@ int MPIX_GpuIs_matched(MPIX_GpuRequest request, int *flag)
     mg_request_array array;
     bool matched;
     int status = check_one(request, true, &array);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(flag, "flag");
+    MG_THEN(status, mg_check_pointer(flag, "flag"));
     if (status == MPI_SUCCESS) {
         status = mg_match_test(&array.queue->matcher, array.at[0]->pair, &matched);
         *flag = matched;
@@ -89,8 +88,7 @@ static int enqueue(const char *call, int count, MPIX_GpuRequest handles[], unsig
     int status = mg_check_requests(count, handles, actions & MG_START, &array);
     if (status == MPI_SUCCESS && count)
         status = mg_check_status(&statuses, ignore);
-    if (status == MPI_SUCCESS)
-        status = enqueue_checked(count, handles, &array, actions, statuses);
+    MG_THEN(status, enqueue_checked(count, handles, &array, actions, statuses));
     mg_request_array_end(&array);
     return mg_raise(array.queue, call, status);
 }
@@ -125,10 +123,8 @@ int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *d
     mg_request_array array;
     void *address = NULL;
     int status = check_one(request, true, &array);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(device_request, "device_request");
-    if (status == MPI_SUCCESS)
-        status = mg_request_get_device(array.at[0], &address);
+    MG_THEN(status, mg_check_pointer(device_request, "device_request"));
+    MG_THEN(status, mg_request_get_device(array.at[0], &address));
     if (status == MPI_SUCCESS && device_request)
         *device_request = address;
     return mg_raise(array.queue, __func__, status);
@@ -138,8 +134,7 @@ int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue)
 {
     mg_request_array array;
     int status = mg_check_requests(1, &request, false, &array);
-    if (status == MPI_SUCCESS)
-        status = mg_check_pointer(queue, "queue");
+    MG_THEN(status, mg_check_pointer(queue, "queue"));
     if (status == MPI_SUCCESS)
         *queue = array.queue ? array.queue->handle : MPIX_GPU_QUEUE_NULL;
     return mg_raise(array.queue, __func__, status);
@@ -149,8 +144,7 @@ int MPIX_GpuRequest_free(MPIX_GpuRequest *request)
 {
     mg_request_array array = {.queue = NULL};
     int status = mg_check_pointer(request, "request");
-    if (status == MPI_SUCCESS)
-        status = check_one(*request, false, &array);
+    MG_THEN(status, check_one(*request, false, &array));
     if (status == MPI_SUCCESS && mg_is_forked_child()) {
         *request = MPIX_GPU_REQUEST_NULL;
     } else if (status == MPI_SUCCESS) {

@@ -99,8 +99,8 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
- * `transport`, `cpu_free`, `wait`, `blocks`, `device` and `device_memory`. A queue that uses the
- * network has more. Errors: MPI_ERR_RANK. */
+ * `transport`, `cpu_free`, `wait`, `blocks`, `device`, `device_memory` and `last_kernel`. A queue
+ * that uses the network has more. Errors: MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
 /* Allocates zeroed memory that the queue's peers can map, so that persistent requests move it with

@@ -168,8 +168,7 @@ int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_s
     config->local_ranks = calloc(2 * (size_t)config->size, sizeof *config->local_ranks);
     int status =
         mg_bootstrap_agree(bootstrap, infos && config->local_ranks ? MPI_SUCCESS : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS)
-        status = negotiate(bootstrap, device, &mine, infos, config);
+    MG_THEN(status, negotiate(bootstrap, device, &mine, infos, config));
     free(infos);
     return status;
 }

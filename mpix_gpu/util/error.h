@@ -19,3 +19,7 @@ const char *mg_message(void);
         if (mg_status != MPI_SUCCESS)                                                              \
             return mg_status;                                                                      \
     } while (0)
+
+/* Makes the call unless `status` holds an error, and keeps its result there. This is for a function
+ * that must reach its end, to undo something or to raise the error. */
+#define MG_THEN(status, call) ((status) = (status) == MPI_SUCCESS ? (call) : (status))

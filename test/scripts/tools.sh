@@ -73,6 +73,8 @@ check_collective_rows() {
 
 the_collectives_run_in_every_mode_on_the_host() {
     check_collective_rows host mpi,staged,copy,direct
+    expect 0 '^maximum +3 +104 B +direct' "$mpiexec" -n 3 bench/mpix-gpu-bench collectives --backend host \
+        --cases maximum --modes direct --sizes 100 --steps 2 --samples 1
     expect 2 'case box belongs to another' bench/mpix-gpu-bench collectives --cases box
     expect 2 'case bcast belongs to another' bench/mpix-gpu-bench halo --cases bcast
     expect 2 '--scaling belongs to another' bench/mpix-gpu-bench collectives --scaling weak

@@ -211,8 +211,7 @@ static int prepare(mg_cuda *self)
     mg_cuda_guard guard;
     MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
     int status = identify(self);
-    if (status == MPI_SUCCESS)
-        status = load_kernels(self);
+    MG_THEN(status, load_kernels(self));
     mg_cuda_read_settings(&self->base.device);
     mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     MG_TRY(status);

@@ -41,9 +41,8 @@ static int create(mg_cuda *self)
     upload->context_id = self->base.place.context_id;
     pthread_mutex_init(&upload->lock, NULL);
     int status = mg_cuda_stream_create(self->base.place, 0, &upload->stream);
-    if (status == MPI_SUCCESS)
-        status = mg_cuda_create(&self->base.device, MG_MEMORY_HOST, ZEROS_BYTES + STAGING_BYTES,
-                                &upload->pinned);
+    MG_THEN(status, mg_cuda_create(&self->base.device, MG_MEMORY_HOST, ZEROS_BYTES + STAGING_BYTES,
+                                   &upload->pinned));
     if (status != MPI_SUCCESS) {
         destroy(self, upload);
         return status;

@@ -123,8 +123,7 @@ static int zero(mg_device *device, mg_region *region, uint64_t bytes)
     }
     bool settled;
     int status = device->ops->clear(device, region->address, bytes);
-    if (status == MPI_SUCCESS)
-        status = device->ops->settle(device, true, &settled);
+    MG_THEN(status, device->ops->settle(device, true, &settled));
     if (status != MPI_SUCCESS)
         mg_gpu_release(device, region);
     return status;

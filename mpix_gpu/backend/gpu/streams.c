@@ -123,8 +123,7 @@ static int await_other(mg_gpu *self, void *stream)
 {
     void *event = NULL;
     int status = self->calls->record(self, stream, &event);
-    if (status == MPI_SUCCESS)
-        status = self->calls->await_event(self, event);
+    MG_THEN(status, self->calls->await_event(self, event));
     destroy_event(self, event);
     return status;
 }
@@ -159,8 +158,7 @@ int mg_gpu_mark(mg_device *device, mg_marker *marker)
     mg_gpu_defer_collection();
     int status = join(self);
     mg_gpu_allow_collection();
-    if (status == MPI_SUCCESS)
-        status = self->calls->record(self, self->stream, &marker->event);
+    MG_THEN(status, self->calls->record(self, self->stream, &marker->event));
     if (status != MPI_SUCCESS)
         destroy_event(self, marker->event);
     return status;

@@ -50,8 +50,7 @@ void mg_round_add_pieces(mg_round *round, enum mg_role role, int peer, const mg_
                          int index, MPI_Count elements)
 {
     mg_span span = {0};
-    if (round->status == MPI_SUCCESS)
-        round->status = mg_pieces_span(pieces, index, elements, &span);
+    MG_THEN(round->status, mg_pieces_span(pieces, index, elements, &span));
     mg_round_add(round, role, peer, span);
 }
 
@@ -67,8 +66,7 @@ static int run_as_requests(mg_p2p *p2p, int count, const mg_message_spec specs[]
     int status = requests ? MPI_SUCCESS : MG_NO_MEMORY();
     for (int i = 0; status == MPI_SUCCESS && i < count; i++)
         status = mg_request_create(p2p, &specs[i], false, &requests[i]);
-    if (status == MPI_SUCCESS)
-        status = mg_requests_enqueue(p2p, count, requests, MG_START | MG_WAIT, NULL);
+    MG_THEN(status, mg_requests_enqueue(p2p, count, requests, MG_START | MG_WAIT, NULL));
     for (int i = 0; requests && i < count && requests[i]; i++) {
         requests[i]->active = false;
         mg_request_free(requests[i]);

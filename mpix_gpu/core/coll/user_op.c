@@ -43,8 +43,7 @@ int mg_collective_apply(const mg_collective *call, const mg_combination *job)
     const uintptr_t origin = (uintptr_t)memory - ((uint64_t)low & ~UINT64_C(15));
     char *const laid_out[2] = {mg_pointer(origin), mg_pointer(origin + room)};
     int status = mg_host_await_stream(call->context);
-    if (status == MPI_SUCCESS)
-        status = mg_health_report(call->context);
+    MG_THEN(status, mg_health_report(call->context));
     for (uint64_t at = 0; status == MPI_SUCCESS && at < job->bytes; at += batch * element)
         status = apply(call, job, at, (int)mg_min(batch, (job->bytes - at) / element), laid_out);
     free(memory);

@@ -217,10 +217,8 @@ int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_grid_spec *grid, mg_halo_p
     const tile mine = own_tile(&self);
     tile *tiles = calloc((size_t)size, sizeof *tiles);
     int status = mg_bootstrap_agree(bootstrap, tiles ? MPI_SUCCESS : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS)
-        status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, tiles);
-    if (status == MPI_SUCCESS)
-        status = agree_on_tiles(&self, tiles, rank, size);
+    MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, tiles));
+    MG_THEN(status, agree_on_tiles(&self, tiles, rank, size));
     free(tiles);
     return status == MPI_SUCCESS ? add_links(&self, pattern) : status;
 }

@@ -157,8 +157,7 @@ int mg_halo_create(mg_halos *halos, const mg_halo_spec *spec, int status_so_far,
 int mg_halo_free(mg_halo *halo)
 {
     int status = halo->context->health.reported ? MPI_SUCCESS : mg_halo_wait(halo);
-    if (status == MPI_SUCCESS)
-        status = retire(halo);
+    MG_THEN(status, retire(halo));
     destroy(halo);
     return status;
 }

@@ -97,10 +97,8 @@ int mg_indexed_pattern(int ranks, const mg_index_spec *lists, mg_halo_pattern *p
                                    (size_t)lists->neighbours));
     uint32_t *link_of = calloc((size_t)ranks, sizeof *link_of);
     int status = link_of ? find_links(ranks, lists, link_of, pattern) : MG_NO_MEMORY();
-    if (status == MPI_SUCCESS)
-        status = join_list(lists, owned, link_of, false, pattern);
-    if (status == MPI_SUCCESS)
-        status = join_list(lists, ghosts, link_of, true, pattern);
+    MG_THEN(status, join_list(lists, owned, link_of, false, pattern));
+    MG_THEN(status, join_list(lists, ghosts, link_of, true, pattern));
     free(link_of);
     return status;
 }

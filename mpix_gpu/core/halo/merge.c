@@ -115,8 +115,7 @@ int mg_merger_create(mg_context *context, const mg_halo_pattern *pattern,
         return MPI_SUCCESS;
     entry *entries = calloc(count, sizeof *entries);
     int status = entries ? list_entries(pattern, layout_table, entries) : MG_NO_MEMORY();
-    if (status == MPI_SUCCESS)
-        status = store(context, pattern, entries, count, merger);
+    MG_THEN(status, store(context, pattern, entries, count, merger));
     free(entries);
     if (status != MPI_SUCCESS && merger->table) {
         mg_table_discard(&context->mem.tables, merger->table);

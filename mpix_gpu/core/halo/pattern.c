@@ -52,8 +52,7 @@ int mg_halo_pattern_compare_basics(mg_bootstrap *bootstrap, const mg_halo_patter
     const basics mine = {pattern->cell, pattern->fields, is_grid};
     basics *all = calloc((size_t)size, sizeof *all);
     int status = mg_bootstrap_agree(bootstrap, all ? MPI_SUCCESS : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS)
-        status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, all);
+    MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, all));
     for (int rank = 1; status == MPI_SUCCESS && rank < size; rank++)
         status = compare_basics(&all[0], &all[rank], rank);
     free(all);

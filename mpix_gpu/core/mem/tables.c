@@ -131,9 +131,8 @@ static int copy_layout(mg_tables *tables, mg_layout_table *layout_table, bool ca
     MG_TRY(sweep(tables, capturing));
     MG_TRY(mg_table_create(tables, layout_table->bytes, table));
     int status = mg_table_write(tables, *table, layout_table->words, layout_table->bytes);
-    if (status == MPI_SUCCESS)
-        status = mg_map_add(&tables->by_layout_table, (uintptr_t)layout_table,
-                            (mg_value){.pointer = *table});
+    MG_THEN(status, mg_map_add(&tables->by_layout_table, (uintptr_t)layout_table,
+                               (mg_value){.pointer = *table}));
     if (status != MPI_SUCCESS) {
         mg_table_discard(tables, *table);
         return status;

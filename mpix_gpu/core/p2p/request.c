@@ -117,8 +117,7 @@ static int run_once(mg_p2p *p2p, int count, mg_request *const requests[], unsign
 {
     mg_plan plan;
     int status = make_plan(p2p, count, requests, &plan);
-    if (status == MPI_SUCCESS)
-        status = mg_plan_run(&plan, actions);
+    MG_THEN(status, mg_plan_run(&plan, actions));
     mg_plan_destroy(&plan);
     return status;
 }
@@ -178,8 +177,7 @@ int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], M
     }
     if (result == MPI_SUCCESS && status && !is_capturing(p2p))
         result = note_status(p2p, &requests[count - 1], MG_START | MG_WAIT, status);
-    if (result == MPI_SUCCESS)
-        result = mg_requests_enqueue(p2p, count, both, MG_START | MG_WAIT, NULL);
+    MG_THEN(result, mg_requests_enqueue(p2p, count, both, MG_START | MG_WAIT, NULL));
     while (made--)
         mg_request_end(&requests[made]);
     return result;

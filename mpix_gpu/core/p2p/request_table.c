@@ -100,8 +100,7 @@ static int finish(struct mg_requests *list, mg_request *request)
     if (request->pair)
         mg_copy_engine_release(request->pair);
     int status = request->pair ? mg_matcher_retire(p2p->matcher, request->pair) : MPI_SUCCESS;
-    if (status == MPI_SUCCESS)
-        status = mg_table_retire(&p2p->context->mem.tables, request->device_request);
+    MG_THEN(status, mg_table_retire(&p2p->context->mem.tables, request->device_request));
     destroy(request);
     return status;
 }
@@ -163,10 +162,8 @@ int mg_request_create(mg_p2p *p2p, const mg_message_spec *spec, bool persistent,
     if (!self)
         return MG_NO_MEMORY();
     int status = mg_request_init(p2p, spec, persistent, self);
-    if (status == MPI_SUCCESS)
-        status = mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle);
-    if (status == MPI_SUCCESS)
-        status = prepare(self, persistent);
+    MG_THEN(status, mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle));
+    MG_THEN(status, prepare(self, persistent));
     if (status != MPI_SUCCESS) {
         destroy(self);
         return status;

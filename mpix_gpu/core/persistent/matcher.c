@@ -137,8 +137,7 @@ static int accept(mg_matcher *matcher, mg_pair *pair)
 {
     int status = pair->theirs.bytes > pair->mine.bytes ? too_small(pair)
                                                        : mg_pair_open(pair, matcher->peers);
-    if (status == MPI_SUCCESS)
-        status = mg_pair_join(pair);
+    MG_THEN(status, mg_pair_join(pair));
     if (status != MPI_SUCCESS)
         note_error(pair, status);
     if (pair->state != MG_PAIR_ACCEPTED)
@@ -435,8 +434,7 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
     pthread_mutex_lock(&matcher->lock);
     mg_transport *transport = matcher->peers->by_rank[step->peer];
     int status = transport->ops->route(transport, &self->step, false);
-    if (status == MPI_SUCCESS)
-        status = mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self});
+    MG_THEN(status, mg_map_add(&matcher->by_id, self->mine.id, (mg_value){.pointer = self}));
     matcher->pairs += status == MPI_SUCCESS;
     pthread_mutex_unlock(&matcher->lock);
     if (status == MPI_SUCCESS)

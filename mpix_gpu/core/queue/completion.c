@@ -81,8 +81,7 @@ int mg_queue_test(mg_queue *queue, bool *done)
     MG_TRY(refuse_capture(queue));
     mg_captures_sweep(&queue->context.mem.captures);
     int status = mg_requests_sweep(&queue->p2p, false);
-    if (status == MPI_SUCCESS)
-        status = queue->context.device->ops->is_idle(queue->context.device, done);
+    MG_THEN(status, queue->context.device->ops->is_idle(queue->context.device, done));
     *done = *done && is_order_confirmed(queue);
     *done |= status != MPI_SUCCESS;
     if (*done)

@@ -236,17 +236,14 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
     mg_context *context = &self->context;
     context->comm = copy;
     self->teardown_comm = MPI_COMM_NULL;
-    if (status == MPI_SUCCESS)
-        status = mg_device_open(kind, stream, &context->settings, &context->device);
+    MG_THEN(status, mg_device_open(kind, stream, &context->settings, &context->device));
     status = mg_bootstrap_agree(&bootstrap, status);
-    if (status == MPI_SUCCESS)
-        status = mg_peers_open(&context->peers, &bootstrap, context->device, &context->settings);
+    MG_THEN(status,
+            mg_peers_open(&context->peers, &bootstrap, context->device, &context->settings));
     if (status == MPI_SUCCESS && context->peers.net)
         status = mg_bootstrap_duplicate(&bootstrap, &self->teardown_comm);
-    if (status == MPI_SUCCESS)
-        status = gather_world_ranks(context, &bootstrap);
-    if (status == MPI_SUCCESS)
-        status = mg_bootstrap_agree(&bootstrap, start(self));
+    MG_THEN(status, gather_world_ranks(context, &bootstrap));
+    MG_THEN(status, mg_bootstrap_agree(&bootstrap, start(self)));
     if (status != MPI_SUCCESS) {
         destroy(self, (mg_teardown){false, false});
         return status;

@@ -64,8 +64,7 @@ mg_teardown mg_queue_teardown(mg_context *context, MPI_Comm teardown_comm)
     teardown self = {context, mg_host_wait_begin(), ""};
     mg_peers_announce(&context->peers, MG_LEAVING);
     int status = net ? await_network(&self, net) : MPI_SUCCESS;
-    if (status == MPI_SUCCESS)
-        status = await_local(&self);
+    MG_THEN(status, await_local(&self));
     int all_finished = !mg_peers_any_gave_up(&context->peers);
     if (!net)
         return (mg_teardown){!all_finished, false};

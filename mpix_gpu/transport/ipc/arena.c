@@ -131,8 +131,7 @@ int mg_arenas_open(mg_ipc *node, mg_bootstrap *bootstrap)
     node->peers = calloc((size_t)node->size, sizeof *node->peers);
     names *all = calloc((size_t)node->config->size, sizeof *all);
     int status = mg_bootstrap_agree(bootstrap, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS)
-        status = open_regions(node, bootstrap, all);
+    MG_THEN(status, open_regions(node, bootstrap, all));
     free(all);
     MG_TRY(status);
 

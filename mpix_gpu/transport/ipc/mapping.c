@@ -34,8 +34,7 @@ static int import(mg_mappings *mappings, uint64_t key, const mg_region_name *nam
     self->key = key;
     self->buffer = buffer;
     int status = device->ops->import(device, name, &self->region);
-    if (status == MPI_SUCCESS)
-        status = mg_map_add(&mappings->table, key, (mg_value){.pointer = self});
+    MG_THEN(status, mg_map_add(&mappings->table, key, (mg_value){.pointer = self}));
     if (status != MPI_SUCCESS) {
         device->ops->release(device, &self->region);
         free(self);

@@ -332,13 +332,10 @@ int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
     char address[MAX_ADDRESS_BYTES] = "";
     int status = infos ? create(device, settings, config, net) : MG_NO_MEMORY();
     mg_ofi *self = (mg_ofi *)*net;
-    if (status == MPI_SUCCESS)
-        status = open_local(self, settings, &mine, address);
+    MG_THEN(status, open_local(self, settings, &mine, address));
     status = mg_bootstrap_agree(bootstrap, status);
-    if (status == MPI_SUCCESS)
-        status = mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos);
-    if (status == MPI_SUCCESS)
-        status = mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos));
+    MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos));
+    MG_THEN(status, mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos)));
     free(infos);
     MG_TRY(status);
     if (self->send_queues.dwq)

@@ -52,8 +52,8 @@ static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     int status = mg_fi_check(mg_libfabric.fabric(info->fabric_attr, &self->fabric, NULL),
                              "opening the fabric");
-    if (status == MPI_SUCCESS)
-        status = mg_fi_check(fi_domain(self->fabric, info, &self->domain, NULL), "opening the NIC");
+    MG_THEN(status,
+            mg_fi_check(fi_domain(self->fabric, info, &self->domain, NULL), "opening the NIC"));
     if (status != MPI_SUCCESS) {
         if (self->fabric)
             fi_close(&self->fabric->fid);
