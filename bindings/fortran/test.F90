@@ -119,8 +119,12 @@ contains
     CHECK(e == MPI_SUCCESS)
     call MPIX_GpuQueue_set_stream(queue, 64_c_intptr_t, ierror=e)
     CHECK(e == MPI_ERR_ARG)
+    call MPIX_GpuQueue_await_stream(queue, c_null_ptr, ierror=e)
+    CHECK(e == MPI_SUCCESS)
 
     number = 21
+    call MPIX_GpuQueue_call_after_graph(queue, double_it, c_loc(number), ierror=e)
+    CHECK(e == MPI_ERR_UNSUPPORTED_OPERATION)
     call MPIX_GpuQueue_call(queue, double_it, c_loc(number))
     call MPIX_GpuQueue_mark(queue)
     do while (.not. flag)

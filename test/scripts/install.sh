@@ -100,7 +100,7 @@ meson_finds_the_wrapper() {
 project('ring', 'c')
 executable('ring', 'ring.c', dependencies: dependency('mpi', language: 'c', method: 'config-tool'))
 END
-    MPICC=$bin/mpicc meson setup by-meson/build by-meson
+    PATH=$bin:$PATH MPICC=$bin/mpicc meson setup by-meson/build by-meson
     ninja -C by-meson/build
     ring_works by-meson/build/ring
     # From 1.5 on, Meson asks MPICH's own questions too.

@@ -1,12 +1,11 @@
-/* The operations of a connection: put, get, signal and poll. Every protocol moves its data and
- * tells its peer through these, on the node and between nodes.
+/* The operations of a connection: put, get, signal and poll. The protocols move their data and
+ * tell their peers through these, on the node and between nodes.
  *
  * On the node, the buffer and the signal are the peer's memory. Between nodes they are this rank's
  * own, and the NIC or a proxy thread copies them to the peer once the signal has been raised. So no
  * operation here ever waits.
  *
- * All of it is inlined. A fast path is this code with constants: no layout, a known format, no
- * doorbell. */
+ * A fast path is this code, inlined with constants: no layout, a known format, no doorbell. */
 #pragma once
 
 #include "kernel/prims/layout_copy.h"
@@ -54,7 +53,7 @@ MG_FN uint32_t mg_batch_offset(mg_thread_group group, uint32_t unit)
 
 MG_FN bool mg_batch_holds(mg_thread_group group, uint64_t bytes)
 {
-    return bytes <= mg_threads(group) * (uint32_t)sizeof(mg_batch);
+    return bytes <= mg_threads(group) * sizeof(mg_batch);
 }
 
 MG_FN void mg_batch_set_unit(mg_batch *batch, size_t unit, mg_vec vec)

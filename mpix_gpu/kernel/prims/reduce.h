@@ -13,7 +13,7 @@
 /* Whether a minimum, or else a maximum, takes `other` and not `one`. A NaN wins on either side. It
  * has no branch, so that it costs a GPU no more than a sum. */
 #define MG_REAL_LOSES(minimum, one, other)                                                         \
-    (MG_AT_MOST(one, one) & !((minimum) ? MG_AT_MOST(one, other) : MG_AT_MOST(other, one)))
+    ((int)MG_AT_MOST(one, one) & !((minimum) ? MG_AT_MOST(one, other) : MG_AT_MOST(other, one)))
 
 #define MG_REDUCE_REALS(reduction, one, other)                                                     \
     ((reduction) == MG_SUM                              ? (one) + (other)                          \
