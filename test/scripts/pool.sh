@@ -79,7 +79,7 @@ format_overwrites_only_zeros_unless_forced() {
 # Usage: sites FOLDER
 sites() {
     cat "$source_dir/$1"/*.c | tr '\n' ' ' |
-        grep -oE '(mg_lines_(publish|refresh)|settle)\([^";{]*"[a-z ]+"' | cut -d'"' -f2 | sort -u
+        grep -oE '(mg_lines_(publish|refresh)|sync_window|mg_window_sync)\([^";{]*"[a-z ]+"' | cut -d'"' -f2 | sort -u
 }
 
 no_flush_of_the_pool_can_be_left_out() {

@@ -61,6 +61,7 @@ it_says_whether_mpi4py_runs_on_our_mpi() {
 # TEST_WHEELS is a folder with the wheels of mpi4py and setuptools.
 it_works_beside_the_wheel_of_mpi4py_in_either_order() {
     [[ -d ${TEST_WHEELS-} && -d source ]] || skip "TEST_WHEELS is not set"
+    [[ -z $patched ]] || grep -q MPI_File_get_atomicity "$lib/libmpi.so" || skip "the wheel needs MPI-IO"
     unset PYTHONPATH
     "$python" -m venv fresh
     MPICC=$bin/mpicc fresh/bin/pip install --no-index --find-links "$TEST_WHEELS" ./source
