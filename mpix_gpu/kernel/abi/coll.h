@@ -8,7 +8,7 @@ enum {
     MG_ONESHOT_BYTES = 8 << 10, /* the largest piece of a one-shot collective */
     MG_INBOX_BYTES = 2 * MG_ONESHOT_BYTES + 128,
     MG_ONESHOT_SLICE = MG_MAX_BLOCKS, /* it follows the slices of bulk collectives */
-    MG_TINY_UNITS = 256,              /* the most 16-byte units of a tiny one, over all members */
+    MG_TINY_UNITS = MG_MAX_THREADS,   /* the most 16-byte units of a tiny one, over all members */
     MG_MAX_DIRECT_READERS = 16,
     MG_SIGNATURE_BITS = 24,
 };

@@ -9,6 +9,9 @@
  * so that none gets old enough for its flag to wrap. */
 #define MG_SCRUB_ROUNDS (UINT32_C(1) << 30)
 
+/* A full block has all lines of the largest piece in flight at once. */
+enum { MG_ONESHOT_DEPTH = MG_ONESHOT_BYTES / MG_WORD_BYTES / MG_MAX_THREADS };
+
 MG_FN mg_cursor mg_inbox(const mg_team *team, char *area, uint32_t from, uint64_t round)
 {
     const uint32_t box = 2 * from + (uint32_t)round % 2;
@@ -41,7 +44,7 @@ MG_FN mg_batch mg_oneshot_load(mg_thread_group group, const mg_team *team, uint3
 {
     const bool loads = mg_team_sends(team, team->rank);
     return mg_conn_prefetch_put(group, true, mg_team_source(team, to, 0, loads ? team->piece : 0),
-                                1);
+                                MG_ONESHOT_DEPTH);
 }
 
 /* `batch` is the first loads for member 0. */
@@ -55,14 +58,13 @@ MG_FN void mg_oneshot_put(mg_thread_group group, const mg_team *team, uint64_t r
         mg_ll_put(mg_inbox(team, team->areas[to], team->rank, round), 0, team->signature);
     MG_ROLLED
     for (uint32_t to = 0; bytes && to < team->size; to++) {
+        if (!mg_team_moves(team, team->rank, to))
+            continue;
         const mg_cursor data = mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round));
-        /* The next member's piece is loaded while this one's is put. */
-        const mg_batch next =
-            team->spreads && to + 1 < team->size ? mg_oneshot_load(group, team, to + 1) : batch;
-        if (mg_team_moves(team, team->rank, to))
-            mg_conn_put(group, mg_conn_of(data, true), mg_team_source(team, to, 0, bytes), 1,
-                        &batch);
-        batch = next;
+        if (team->spreads && to)
+            batch = mg_oneshot_load(group, team, to);
+        mg_conn_put(group, mg_conn_of(data, true), mg_team_source(team, to, 0, bytes),
+                    MG_ONESHOT_DEPTH, &batch);
     }
 }
 
@@ -113,7 +115,7 @@ MG_FN bool mg_oneshot_unpack(mg_thread_group group, const mg_team *team, uint64_
             continue;
         const mg_cursor data = mg_inbox_data(mg_inbox(team, team->own_area, from, round));
         missed |= mg_conn_get(group, mg_conn_of(data, true), mg_team_target(team, from, 0, bytes),
-                              1, NULL);
+                              MG_ONESHOT_DEPTH, NULL);
     }
     return missed;
 }
