@@ -11,15 +11,18 @@
 #include "kernel/arch/cuda.h"
 #endif
 
-#define MG_COLD static __device__ __noinline__ __attribute__((unused))
 #define MG_UNROLL _Pragma("unroll")
 #define MG_ROLLED _Pragma("unroll 1")
 
 enum { MG_QUICK_POLLS = 2048, MG_POLLS_PER_CLOCK_READ = 64, MG_MAX_TURNS = 1 };
 
+/* HIP 5 defines __noinline__ as nothing, since by default it compiles without calls. The library is
+ * compiled with them, and its kernels would be too large without. */
 #ifdef MG_IN_PROGRAM
+#define MG_COLD static __device__ __noinline__ __attribute__((unused))
 #include "kernel/arch/user_group.h"
 #else
+#define MG_COLD static __device__ __attribute__((noinline, unused))
 #include "kernel/arch/block_group.h"
 #endif
 
