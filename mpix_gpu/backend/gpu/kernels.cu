@@ -13,7 +13,9 @@ template <int STEPS> struct arguments {
 
 static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_launch),
               "the steps leave room for the fields");
-static_assert(sizeof(mg_team) <= MG_FEW_STEPS * sizeof(mg_step), "a team is a short argument");
+/* This also completes the short type. Clang 15 loses a kernel whose argument's type is not. */
+static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps),
+              "a team is a short argument");
 
 /* HIP's second bound counts the wavefronts of one of a compute unit's four SIMDs. It reads the
  * argument where it lies, since taking its address would give every thread a copy. */
