@@ -113,8 +113,8 @@ MG_FN bool mg_tiny(mg_thread_group group, const mg_launch *launch)
         units[i] = mg_tiny_unit_of(team, mg_thread(group) + i * mg_threads(group));
 
     mg_await_stream(launch);
-    const uint64_t state = mg_load_relaxed(&slice->state),
-                   failed = mg_load_relaxed(&launch->head.dev->head.failed);
+    const uint64_t state = mg_load_relaxed(&slice->state);
+    const bool failed = mg_has_failed(launch);
     for (uint32_t i = 0; i < turns; i++)
         mg_tiny_load(team, &units[i]);
     const uint64_t round = (state >> MG_STAGE_BITS) + 1;

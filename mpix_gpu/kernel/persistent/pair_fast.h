@@ -86,8 +86,8 @@ MG_FN bool mg_ll_slice_fast(mg_thread_group group, const mg_launch *launch, mg_l
     mg_view_range loaded = own->user;
     loaded.bytes = actions & MG_START ? loaded.bytes : 0;
     mg_await_stream(launch);
-    const uint64_t state = mg_load_relaxed(&own->mine->state),
-                   failed = mg_load_relaxed(&launch->head.dev->head.failed);
+    const uint64_t state = mg_load_relaxed(&own->mine->state);
+    const bool failed = mg_has_failed(launch);
     const uint64_t seen = sends ? mg_load_relaxed(&own->mine->signal) : 0;
     if (sends && !own->by_words)
         own->batch = mg_conn_prefetch_put(group, true, loaded, 1);
