@@ -149,8 +149,6 @@ MG_FN enum mg_device_result mg_device_start(mg_thread_group group, mg_device_req
     mg_ll_slice own = mg_device_slice(request);
     if (sends && thread < mg_aligned_words(own.user.view.base, (uint32_t)own.user.bytes))
         own.batch.data[0] = mg_load_cached(own.user.view.base + (size_t)thread * MG_WORD_BYTES);
-    else if (sends)
-        own.batch.data[0] = mg_ll_load_slowly(own.user.view.base, (uint32_t)own.user.bytes, thread);
     /* Another group's failure may be seen late, since the two groups are in no order anyway. */
     const uint64_t state = mg_load_cached(&own.mine->state),
                    failed = mg_load_cached(request->failed);

@@ -58,13 +58,6 @@ MG_FN uint32_t mg_aligned_words(const char *buffer, uint32_t bytes)
     return (uintptr_t)buffer % MG_WORD_BYTES ? 0 : bytes / MG_WORD_BYTES;
 }
 
-/* The data of one line that is not among those. */
-MG_FN uint64_t mg_ll_load_slowly(const char *from, uint32_t bytes, uint32_t line)
-{
-    const uint32_t at = line * MG_WORD_BYTES;
-    return at < bytes ? mg_bits_load(from + at, (uint32_t)mg_min(bytes - at, MG_WORD_BYTES)) : 0;
-}
-
 /* The loads that one thread has in flight. */
 typedef struct mg_batch {
     uint64_t data[MG_LL_DEPTH];
@@ -82,15 +75,11 @@ MG_FN mg_batch mg_batch_load(mg_thread_group group, const char *from, uint32_t w
     return batch;
 }
 
-/* Each thread's first `depth` aligned words, or else the data of its first line. */
+/* Each thread's first `depth` aligned words. */
 MG_FN mg_batch mg_ll_prefetch(mg_thread_group group, const char *from, uint32_t bytes,
                               uint32_t depth)
 {
-    const uint32_t thread = mg_thread(group), whole = mg_aligned_words(from, bytes);
-    mg_batch batch = mg_batch_load(group, from, whole, thread, depth);
-    if (MG_RARELY(whole * MG_WORD_BYTES < bytes) && thread >= whole)
-        batch.data[0] = mg_ll_load_slowly(from, bytes, thread);
-    return batch;
+    return mg_batch_load(group, from, mg_aligned_words(from, bytes), mg_thread(group), depth);
 }
 
 /* The group writes `lines` lines, which may be more than the bytes need. `batch` is from
@@ -98,25 +87,23 @@ MG_FN mg_batch mg_ll_prefetch(mg_thread_group group, const char *from, uint32_t 
 MG_FN void mg_ll_write(mg_thread_group group, mg_cursor cursor, const char *from, uint32_t bytes,
                        uint32_t lines, uint32_t depth, mg_batch batch)
 {
-    const uint32_t thread = mg_thread(group), threads = mg_threads(group),
-                   whole = mg_aligned_words(from, bytes);
-    if (thread < lines)
-        mg_ll_put(cursor, thread, batch.data[0]);
-    if (depth == 1 && !MG_RARELY(lines > threads))
-        return;
-    for (uint32_t base = thread;;) {
+    const uint32_t threads = mg_threads(group), whole = mg_aligned_words(from, bytes);
+    for (uint32_t base = mg_thread(group);;) {
         MG_UNROLL
         for (uint32_t i = 0; i < depth; i++)
-            if (base + i * threads < whole && base + i * threads != thread)
+            if (base + i * threads < whole)
                 mg_ll_put(cursor, base + i * threads, batch.data[i]);
         base += depth * threads;
         if (!MG_RARELY(base < whole))
             break;
         batch = mg_batch_load(group, from, whole, base, depth);
     }
-    for (uint32_t index = (uint32_t)mg_max(whole, threads) + thread; MG_RARELY(index < lines);
-         index += threads)
-        mg_ll_put(cursor, index, mg_ll_load_slowly(from, bytes, index));
+    for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < lines); index += threads) {
+        const uint32_t at = index * MG_WORD_BYTES;
+        mg_ll_put(cursor, index,
+                  at < bytes ? mg_bits_load(from + at, (uint32_t)mg_min(bytes - at, MG_WORD_BYTES))
+                             : 0);
+    }
 }
 
 /* The group copies out the lines that have arrived. Returns whether this thread missed any; the
