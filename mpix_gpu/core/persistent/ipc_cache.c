@@ -3,6 +3,9 @@
 
 #include "transport/ipc/arena.h"
 #include "util/log.h"
+#include "util/pause.h"
+
+enum { CAPTURE_WAIT_NS = 20000000 };
 
 static mg_ipc *ipc_of(const mg_ipc_cache *cache)
 {
@@ -85,6 +88,12 @@ static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_opera
     remote.offset = 0;
     tell_team(cache, MG_IPC_CACHE_OFFER, entry, &remote);
     pthread_mutex_unlock(cache->lock);
+    /* A graph would stay staged for all its runs. A peer that refuses does not answer. */
+    mg_stopwatch waited = {0};
+    for (uint32_t polls = 0; cache->context->device->ops->is_capturing(cache->context->device) &&
+                             entry->answers < (uint32_t)ipc_of(cache)->size &&
+                             mg_stopwatch_read(&waited) < CAPTURE_WAIT_NS;)
+        mg_pause(polls++);
 }
 
 void mg_ipc_cache_use(mg_ipc_cache *cache, const mg_operand *buffer, const char *addresses[])

@@ -1,7 +1,7 @@
 /* The IPC cache: this rank's buffers that the node's other ranks have mapped, so that large
- * collectives can read them in place (kernel/coll/direct_read.h). No call waits for a mapping. The
- * peers map a buffer in the background once it has been used twice, and calls are staged until all
- * have answered. An entry is evicted when its allocation is found freed. */
+ * collectives can read them in place (kernel/coll/direct_read.h). Only a capture waits for a
+ * mapping. The peers map a buffer in the background once it has been used twice, and calls are
+ * staged until all have answered. An entry is evicted when its allocation is found freed. */
 #pragma once
 
 #include "core/context/health.h"
