@@ -85,25 +85,30 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
 }
 
 /* mg_conn_move_ll for any layout and without a call, for a thread that has found its first word
- * before it began to wait. On a GPU it seldom has a second. */
+ * before it began to wait. It finds each further one while a load is in flight. */
 MG_FN bool mg_ll_slice_move_words(mg_thread_group group, const mg_ll_slice *own, mg_cursor buffer,
                                   bool sends)
 {
     const uint32_t lines = mg_ll_lines_at_least_one(own->user.bytes), first = mg_thread(group);
     mg_layout_cursor cursor = mg_layout_cursor_new(true);
-    if (sends && first < lines)
-        mg_ll_put(buffer, first, own->batch.data[0]);
+    uint64_t data = own->batch.data[0];
+    uint32_t i = first;
     MG_ROLLED
-    for (uint32_t i = first + mg_threads(group); sends && MG_RARELY(i < lines);
-         i += mg_threads(group))
-        mg_ll_put(buffer, i, mg_word_load(mg_word_find(&cursor, own->user, i), own->user, i, true));
+    for (; sends && MG_RARELY(i + mg_threads(group) < lines); i += mg_threads(group)) {
+        const mg_word next = mg_word_find(&cursor, own->user, i + mg_threads(group));
+        mg_ll_put(buffer, i, data);
+        data = mg_word_load(next, own->user, i + mg_threads(group), true);
+    }
+    if (sends && i < lines)
+        mg_ll_put(buffer, i, data);
     MG_ROLLED
-    for (uint32_t i = first; !sends && i < lines; i += mg_threads(group)) {
+    for (; !sends && i < lines; i += mg_threads(group)) {
         const mg_vec line = mg_load_vec(mg_ll_line(buffer, i));
+        const mg_word word =
+            MG_RARELY(i != first) ? mg_word_find(&cursor, own->user, i) : own->word;
         if (!mg_ll_has_flag(line, buffer.flag))
             return true;
-        mg_word_store(MG_RARELY(i != first) ? mg_word_find(&cursor, own->user, i) : own->word,
-                      own->user, i, mg_ll_data(line), true);
+        mg_word_store(word, own->user, i, mg_ll_data(line), true);
     }
     return false;
 }
