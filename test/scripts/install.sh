@@ -57,6 +57,13 @@ the_wrappers_work_through_links() {
     expect 0 'rank 1 has 100' ./mpiexec -n 2 ./linked
 }
 
+mpiexec_takes_the_first_program_in_the_path() {
+    mkdir first
+    printf '#!/bin/sh\necho the first\n' >first/uname
+    chmod +x first/uname
+    PATH=$PWD/first:$bin:$PATH expect 0 '^the first$' mpiexec -n 1 uname
+}
+
 pkg_config_builds_with_a_plain_compiler() {
     command -v pkg-config || skip "no pkg-config"
     read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu)
@@ -196,6 +203,7 @@ END
 }
 
 run_cases mpicc_builds_with_mpi_h_alone mpicxx_builds_the_same the_wrappers_work_through_links \
+    mpiexec_takes_the_first_program_in_the_path \
     the_device_header_stands_alone a_program_may_have_its_own_mg_names \
     pkg_config_builds_with_a_plain_compiler a_plain_makefile_builds \
     cmake_finds_the_package_and_the_wrapper meson_finds_the_wrapper \
