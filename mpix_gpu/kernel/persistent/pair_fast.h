@@ -26,6 +26,8 @@ MG_FN bool mg_mapped_pairs_fast(mg_thread_group group, const mg_launch *launch)
     char *own = step->buffer + offset, *other = (char *)conn.buffer.words;
     uint64_t *state = &step->pair.mine[slice].state, round = 0;
     unsigned found = 0;
+    /* The slow wait's passes take bandwidth from a copy, so these polls outlast a long one. */
+    const uint32_t most_polls = MG_QUICK_POLLS * (1 + (uint32_t)mg_min(step->bytes >> 28, 16));
     mg_await_stream(launch);
     if (decides) {
         const uint64_t before = mg_load_relaxed(state), seen = mg_conn_poll(conn);
@@ -36,7 +38,7 @@ MG_FN bool mg_mapped_pairs_fast(mg_thread_group group, const mg_launch *launch)
         pass.slice = slice;
         for (uint32_t polls = 0; !failed && pass.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
             found = mg_mapped_advance(&pass, peer_failed);
-            if (found != MG_PENDING || polls == MG_QUICK_POLLS)
+            if (found != MG_PENDING || polls == most_polls)
                 break;
             pass.seen = mg_conn_poll(conn);
             peer_failed = mg_load_relaxed(&launch->head.failures[step->channel]);
