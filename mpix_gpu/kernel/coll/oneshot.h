@@ -33,7 +33,7 @@ MG_COLD void mg_oneshot_scrub(mg_thread_group group, const mg_team *team, uint64
     for (uint32_t to = 0; to < team->size; to++) {
         const mg_cursor stale =
             mg_inbox_data(mg_inbox(team, team->areas[to], team->rank, round - 2));
-        for (uint32_t i = mg_thread(group); i < mg_ll_lines_for(MG_ONESHOT_BYTES);
+        for (uint32_t i = mg_thread(group); i < MG_ONESHOT_BYTES / MG_WORD_BYTES;
              i += mg_threads(group))
             mg_ll_put(stale, i, 0);
     }

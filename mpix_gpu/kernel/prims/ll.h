@@ -41,15 +41,10 @@ MG_FN uint64_t mg_ll_data(mg_vec line)
     return (uint32_t)line.low | line.high << 32;
 }
 
-MG_FN uint32_t mg_ll_lines_for(uint32_t bytes)
-{
-    return (bytes + MG_WORD_BYTES - 1) / MG_WORD_BYTES;
-}
-
 /* Empty data takes one line, so that the reader still sees it arrive. */
 MG_FN uint32_t mg_ll_lines_at_least_one(uint64_t bytes)
 {
-    return bytes ? mg_ll_lines_for((uint32_t)bytes) : 1;
+    return bytes ? ((uint32_t)bytes + MG_WORD_BYTES - 1) / MG_WORD_BYTES : 1;
 }
 
 /* The number of lines whose data can be moved with aligned 8-byte accesses. */
@@ -100,9 +95,7 @@ MG_FN void mg_ll_write(mg_thread_group group, mg_cursor cursor, const char *from
     }
     for (uint32_t index = whole + mg_thread(group); MG_RARELY(index < lines); index += threads) {
         const uint32_t at = index * MG_WORD_BYTES;
-        mg_ll_put(cursor, index,
-                  at < bytes ? mg_bits_load(from + at, (uint32_t)mg_min(bytes - at, MG_WORD_BYTES))
-                             : 0);
+        mg_ll_put(cursor, index, at < bytes ? mg_bytes_load(from + at, bytes - at) : 0);
     }
 }
 

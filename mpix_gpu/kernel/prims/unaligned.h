@@ -7,12 +7,8 @@ enum { MG_WORD_BYTES = 8, MG_UNIT_BYTES = sizeof(mg_vec) };
 
 /* These two move up to 8 bytes, as a little-endian number. Unrolled, the bytes' loads are in flight
  * together. */
-MG_FN uint64_t mg_bits_load(const char *from, uint32_t bytes)
+MG_FN uint64_t mg_bytes_load(const char *from, uint32_t bytes)
 {
-    if (bytes == sizeof(uint64_t) && (uintptr_t)from % sizeof(uint64_t) == 0)
-        return mg_load_user(from);
-    if (bytes == sizeof(uint32_t) && (uintptr_t)from % sizeof(uint32_t) == 0)
-        return mg_load_user32(from);
     uint64_t bits = 0;
     MG_UNROLL
     for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
@@ -21,18 +17,31 @@ MG_FN uint64_t mg_bits_load(const char *from, uint32_t bytes)
     return bits;
 }
 
+MG_FN void mg_bytes_store(char *to, uint32_t bytes, uint64_t bits)
+{
+    MG_UNROLL
+    for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
+        if (i < bytes)
+            to[i] = (char)(bits >> 8 * i);
+}
+
+/* The same, but in one access for an aligned number. */
+MG_FN uint64_t mg_bits_load(const char *from, uint32_t bytes)
+{
+    if (bytes == sizeof(uint64_t) && (uintptr_t)from % sizeof(uint64_t) == 0)
+        return mg_load_user(from);
+    const bool half = bytes == sizeof(uint32_t) && (uintptr_t)from % sizeof(uint32_t) == 0;
+    return half ? mg_load_user32(from) : mg_bytes_load(from, bytes);
+}
+
 MG_FN void mg_bits_store(char *to, uint32_t bytes, uint64_t bits)
 {
-    if (bytes == sizeof(uint64_t) && (uintptr_t)to % sizeof(uint64_t) == 0) {
+    if (bytes == sizeof(uint64_t) && (uintptr_t)to % sizeof(uint64_t) == 0)
         mg_store_user(to, bits);
-    } else if (bytes == sizeof(uint32_t) && (uintptr_t)to % sizeof(uint32_t) == 0) {
+    else if (bytes == sizeof(uint32_t) && (uintptr_t)to % sizeof(uint32_t) == 0)
         mg_store_user32(to, (uint32_t)bits);
-    } else {
-        MG_UNROLL
-        for (uint32_t i = 0; i < MG_WORD_BYTES; i++)
-            if (i < bytes)
-                to[i] = (char)(bits >> 8 * i);
-    }
+    else
+        mg_bytes_store(to, bytes, bits);
 }
 
 MG_COLD mg_vec mg_unit_load_slowly(const char *from, uint32_t bytes)
