@@ -14,7 +14,7 @@ bench/tile-kernels.lo: bench/tile.h harness/vendor.h
 bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench/halo.c bench/halo.h \
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h \
     bench/collectives.c bench/collectives.h bench/solver.c bench/solver.h bench/timing.c bench/timing.h \
-    bench/host.c bench/host.h
+    bench/host.c bench/host.h bench/messages.c bench/messages.h
 bench_mpix_gpu_bench_LDADD = bench/libtile.la harness/libharness.la -ldl
 
 bench_mpix_gpu_info_SOURCES = bench/info.c bench/selftest.c bench/selftest.h

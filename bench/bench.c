@@ -6,6 +6,7 @@
 #include "halo.h"
 #include "harness/queue-info.h"
 #include "host.h"
+#include "messages.h"
 #include "pingpong.h"
 
 /* One block moves all of it. */
@@ -223,22 +224,25 @@ static bool run_halos(bench *self)
     return true;
 }
 
-static void run_collective_size(bench *self, harness *stream, enum pattern call, size_t bytes)
+/* For the collectives and the messages. */
+static void run_size(bench *self, harness *stream, enum pattern call, size_t bytes)
 {
+    const bool messages = self->chosen.benchmark == BENCH_MESSAGES;
     double baseline = 0;
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!self->chosen.modes[mode])
+        if (!self->chosen.modes[mode] || (messages && !messages_have_mode(call, mode)))
             continue;
         int steps = self->chosen.trips;
         const summary time =
-            collective_measure(stream, call, &bytes, mode, self->chosen.samples, &steps);
+            messages ? messages_measure(stream, call, bytes, mode, self->chosen.samples, &steps)
+                     : collective_measure(stream, call, &bytes, mode, self->chosen.samples, &steps);
         if (self->rank == 0)
             table_collective_row(&self->rows, pattern_names[call], self->size, bytes,
                                  mode_names[mode], steps, time, compare(&baseline, mode, time));
     }
 }
 
-static bool run_collectives(bench *self)
+static bool run_on_all(bench *self)
 {
     harness stream;
     if (!open_stream(self, MPI_COMM_WORLD, &stream))
@@ -246,7 +250,7 @@ static bool run_collectives(bench *self)
     const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
     for (enum pattern call = 0; good && call < PATTERNS; call++)
         for (int i = 0; self->chosen.patterns[call] && i < self->chosen.size_count; i++)
-            run_collective_size(self, &stream, call, self->chosen.sizes[i]);
+            run_size(self, &stream, call, self->chosen.sizes[i]);
     harness_close(&stream);
     return good;
 }
@@ -258,17 +262,18 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.size);
     int result = options_parse(argc, argv, self.rank == 0, &self.chosen);
-    if (result == PARSE_RUN && self.size < 2 &&
-        (self.chosen.benchmark == BENCH_PINGPONG || self.chosen.benchmark == BENCH_HOST)) {
+    if (result == PARSE_RUN && self.size < 2 && self.chosen.benchmark != BENCH_HALO &&
+        self.chosen.benchmark != BENCH_COLLECTIVES) {
         fputs("mpix-gpu-bench: this benchmark needs two ranks: start it with mpiexec -n 2\n",
               stderr);
         result = PARSE_FAILED;
     }
     if (result == PARSE_RUN) {
-        const bool good = self.chosen.benchmark == BENCH_HALO ? run_halos(&self)
-                          : self.chosen.benchmark == BENCH_COLLECTIVES
-                              ? run_collectives(&self)
-                              : run_on_first(&self, 2, PATTERNS);
+        const bool good =
+            self.chosen.benchmark == BENCH_HALO ? run_halos(&self)
+            : self.chosen.benchmark == BENCH_COLLECTIVES || self.chosen.benchmark == BENCH_MESSAGES
+                ? run_on_all(&self)
+                : run_on_first(&self, 2, PATTERNS);
         result = !(table_close(&self.rows) && good);
     }
     MPI_Finalize();

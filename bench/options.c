@@ -14,15 +14,18 @@
 const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
                                        "ready", "exchange", "halo", "graph", "kernel"};
 const char *const pattern_names[PATTERNS] = {
-    "jacobi",    "box",      "gather",  "face",    "cg",        "allreduce", "bcast",
-    "allgather", "alltoall", "maximum", "latency", "bandwidth", "put"};
-static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives", "host"};
+    "jacobi", "box",       "gather",   "face",    "cg",       "allreduce",
+    "bcast",  "allgather", "alltoall", "maximum", "latency",  "bandwidth",
+    "put",    "faces",     "cube",     "overlap", "alltoallv"};
+static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives", "host",
+                                                        "messages"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
 static const char usage[] =
     "Usage: mpiexec -n 2 mpix-gpu-bench pingpong [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench halo [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench collectives [OPTION]...\n"
+    "       mpiexec -n N mpix-gpu-bench messages [OPTION]...\n"
     "       mpiexec -n 2 mpix-gpu-bench host [OPTION]...\n"
     "\n"
     "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
@@ -84,6 +87,24 @@ static const char usage[] =
     "  copy        limit: each rank copies as many bytes as it receives, with no message\n"
     "  direct      the MPIX_Gpu call\n"
     "  graph       the same, captured into one graph; on a GPU only\n"
+    "\n"
+    "messages times one tiny kernel and some messages each way a step.\n"
+    "  --cases LIST    some of the cases below (default: all)\n"
+    "  --sizes LIST    of one message (default: 2K,32K,512K)\n"
+    "  --steps N       as for halo\n"
+    "Cases:\n"
+    "  faces       6 messages, to the other ranks in turn\n"
+    "  cube        26 messages\n"
+    "  overlap     1 message, with a kernel of 300 us between its start and its wait\n"
+    "  alltoallv   1 message for each rank, in one collective\n"
+    "Modes:\n"
+    "  mpi         baseline: stream sync, MPI_Irecv, MPI_Isend and their waits\n"
+    "  staged      baseline: the same through pinned host memory\n"
+    "  none        limit: the overlap's kernel with no message\n"
+    "  direct      MPIX_GpuIrecv, MPIX_GpuIsend and MPIX_GpuWaitall, or MPIX_GpuAlltoallv\n"
+    "  persistent  MPIX_GpuStartall and MPIX_GpuWaitall\n"
+    "  exchange    MPIX_GpuExchange\n"
+    "  graph       the mode direct, captured into one graph; on a GPU only\n"
     "\n"
     "host times the MPI's own calls on host memory, between ranks 0 and 1. It has no modes.\n"
     "  --cases LIST    some of the cases below (default: all)\n"
@@ -215,6 +236,8 @@ static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
     if (benchmark == BENCH_HOST)
         return false;
+    if (benchmark == BENCH_MESSAGES)
+        return mode != MODE_COPY && mode != MODE_READY && mode != MODE_HALO && mode != MODE_KERNEL;
     if (benchmark == BENCH_COLLECTIVES)
         return mode <= MODE_COPY || mode == MODE_DIRECT || mode == MODE_GRAPH;
     return benchmark == BENCH_HALO
@@ -246,7 +269,8 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
         const bool of_halo = pattern < PATTERN_ALLREDUCE,
                    belongs = chosen->benchmark == (of_halo                     ? BENCH_HALO
                                                    : pattern < PATTERN_LATENCY ? BENCH_COLLECTIVES
-                                                                               : BENCH_HOST);
+                                                   : pattern < PATTERN_FACES   ? BENCH_HOST
+                                                                               : BENCH_MESSAGES);
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
         chosen->patterns[pattern] |= !given && belongs && pattern != PATTERN_MAXIMUM;
@@ -279,6 +303,8 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
     if (chosen->benchmark == BENCH_COLLECTIVES && !chosen->size_count)
         parse_list(chosen->kind == MPIX_GPU_STREAM_HOST ? "8,8K,1M" : "8,8K,1M,64M", add_size,
                    chosen);
+    if (chosen->benchmark == BENCH_MESSAGES && !chosen->size_count)
+        parse_list("2K,32K,512K", add_size, chosen);
     if (chosen->benchmark != BENCH_PINGPONG)
         return complete_cases(speaks, chosen);
     if (!chosen->size_count) {
@@ -301,7 +327,7 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
         {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw", "lutwbg"};
+    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw", "lutwbg", "lutw"};
     const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
@@ -320,7 +346,7 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
     const int named =
         optind == argc - 1 ? find_name(argv[optind], benchmark_names, BENCHMARKS) : -1;
     if (named < 0)
-        return REFUSE("name one benchmark: pingpong, halo, collectives or host");
+        return REFUSE("name one benchmark: pingpong, halo, collectives, messages or host");
     chosen->benchmark = (enum benchmark)named;
     if (foreign[named])
         return REFUSE("--%s belongs to another benchmark", foreign[named]);

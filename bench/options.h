@@ -21,9 +21,16 @@ enum mode {
     MODES,
 };
 
-enum benchmark { BENCH_PINGPONG, BENCH_HALO, BENCH_COLLECTIVES, BENCH_HOST, BENCHMARKS };
+enum benchmark {
+    BENCH_PINGPONG,
+    BENCH_HALO,
+    BENCH_COLLECTIVES,
+    BENCH_HOST,
+    BENCH_MESSAGES,
+    BENCHMARKS
+};
 
-/* The halo's cases, the collectives' and the host's. */
+/* The cases of each benchmark, in that order. */
 enum pattern {
     PATTERN_JACOBI,
     PATTERN_BOX,
@@ -38,6 +45,10 @@ enum pattern {
     PATTERN_LATENCY,
     PATTERN_BANDWIDTH,
     PATTERN_PUT,
+    PATTERN_FACES,
+    PATTERN_CUBE,
+    PATTERN_OVERLAP,
+    PATTERN_ALLTOALLV,
     PATTERNS,
 };
 

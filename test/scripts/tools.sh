@@ -86,6 +86,25 @@ the_collectives_run_in_every_mode_on_a_gpu() {
     check_collective_rows gpu staged,copy,direct,graph
 }
 
+# Usage: check_message_rows BACKEND MODES  The modes are those of the case faces.
+check_message_rows() {
+    expect 0 '^alltoallv +3 +40 KiB +direct .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench messages \
+        --backend "$1" --modes "none,$2" --sizes 100,40K --steps 2 --samples 1 --csv "$scratch/all.csv"
+    [[ $(awk -F, '$2 $4 == "faces100" { printf "%s,", $5 }' "$scratch/all.csv") == "$2," ]]
+    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == 'case faces cube overlap alltoallv' ]]
+}
+
+the_messages_run_in_every_mode_on_the_host() {
+    check_message_rows host mpi,staged,direct,persistent,exchange
+    expect 2 'needs two ranks' bench/mpix-gpu-bench messages
+    expect 2 'case cube belongs to another' bench/mpix-gpu-bench halo --cases cube
+}
+
+the_messages_run_in_every_mode_on_a_gpu() {
+    need_gpu
+    check_message_rows gpu staged,direct,persistent,exchange,graph
+}
+
 the_halo_benchmark_refuses_bad_options() {
     expect 2 '--cases is "heat"' bench/mpix-gpu-bench halo --cases heat
     expect 2 '--scaling is "up"' bench/mpix-gpu-bench halo --scaling up
@@ -213,6 +232,7 @@ a_failed_autogen_leaves_no_configure() {
 run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mode_on_a_gpu \
     the_halo_benchmark_runs_every_mode_on_the_host the_halo_benchmark_runs_every_mode_on_a_gpu \
     the_halo_benchmark_refuses_bad_options the_host_benchmark_runs_every_case \
+    the_messages_run_in_every_mode_on_the_host the_messages_run_in_every_mode_on_a_gpu \
     the_collectives_run_in_every_mode_on_the_host the_collectives_run_in_every_mode_on_a_gpu \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
