@@ -168,7 +168,7 @@ TEST(a_collective_passes_sixteen_thousand_unmatched_messages)
 {
     NEED(rounds(100) == 100);
     enum { COUNT = 16000 };
-    MPIX_GpuRequest *requests = (MPIX_GpuRequest *)host_memory(COUNT * sizeof *requests);
+    MPIX_GpuRequest *requests = (MPIX_GpuRequest *)host_memory(COUNT * sizeof(MPIX_GpuRequest));
     int *counts = host_memory((size_t)size * sizeof(int)),
         *places = host_memory((size_t)size * sizeof(int));
     char *out = buffer(COUNT * KIB), *in = buffer(COUNT * KIB);

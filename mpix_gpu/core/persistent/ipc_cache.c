@@ -214,7 +214,8 @@ int mg_ipc_cache_receive(mg_ipc_cache *cache, int rank, const mg_service_msg *ms
     }
     if (entry->id == side.id) {
         entry->addresses[member] = side.buffer_address;
-        if ((entry->answered |= 1U << member) == entry->offered)
+        entry->answered |= 1U << member;
+        if (entry->answered == entry->offered)
             mg_log(MG_LOG_DEBUG, "peers read the buffer at %p in place",
                    (const void *)entry->start);
     }

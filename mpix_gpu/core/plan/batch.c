@@ -106,7 +106,7 @@ uint64_t mg_batch_arrange(mg_step steps[], mg_launch_head *head, uint32_t least_
     }
     const uint32_t slices = cut_receives(receives, head->receives, most_blocks);
     const uint32_t blocks =
-        (uint32_t)mg_min(mg_max(least_blocks, mg_max(puts, slices)), most_blocks);
+        mg_slices_for(mg_max(least_blocks, mg_max(puts, slices)), 1, most_blocks);
     head->kernel = MG_KERNEL_BATCH;
     head->blocks = (uint16_t)blocks;
     /* Every block first sends and then receives. A header alone needs only a thread of the leader.
