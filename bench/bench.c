@@ -255,6 +255,19 @@ static bool run_on_all(bench *self)
     return good;
 }
 
+static bool run_chosen(bench *self)
+{
+    switch (self->chosen.benchmark) {
+    case BENCH_HALO:
+        return run_halos(self);
+    case BENCH_COLLECTIVES:
+    case BENCH_MESSAGES:
+        return run_on_all(self);
+    default:
+        return run_on_first(self, 2, PATTERNS);
+    }
+}
+
 int main(int argc, char **argv)
 {
     bench self = {0};
@@ -269,11 +282,7 @@ int main(int argc, char **argv)
         result = PARSE_FAILED;
     }
     if (result == PARSE_RUN) {
-        const bool good =
-            self.chosen.benchmark == BENCH_HALO ? run_halos(&self)
-            : self.chosen.benchmark == BENCH_COLLECTIVES || self.chosen.benchmark == BENCH_MESSAGES
-                ? run_on_all(&self)
-                : run_on_first(&self, 2, PATTERNS);
+        const bool good = run_chosen(&self);
         result = !(table_close(&self.rows) && good);
     }
     MPI_Finalize();

@@ -99,21 +99,13 @@ static size_t visit(const domain *self, const box *each, double *field, bool wri
     return wrong;
 }
 
-static double *host_field(const domain *self)
-{
-    double *field = calloc(1, self->bytes);
-    if (!field)
-        harness_die("mpix-gpu-bench: cannot get %zu bytes of host memory", self->bytes);
-    return field;
-}
-
 void domain_fill(const domain *self, double *field)
 {
     const tile *part = &self->part;
     const box owned = {{part->starts[0], part->starts[1], part->starts[2]},
                        {part->owned[0], part->owned[1], part->owned[2]},
                        0};
-    double *values = host_field(self);
+    double *values = harness_calloc(1, self->bytes);
     visit(self, &owned, values, true);
     harness_copy(self->stream, (char *)field, (char *)values, self->bytes);
     harness_sync(self->stream);
@@ -122,7 +114,7 @@ void domain_fill(const domain *self, double *field)
 
 size_t domain_count_wrong(const domain *self, const double *field)
 {
-    double *values = host_field(self);
+    double *values = harness_calloc(1, self->bytes);
     harness_copy(self->stream, (char *)values, (const char *)field, self->bytes);
     size_t wrong = harness_mismatches(self->stream);
     for (int k = 0; k < self->in.count; k++)

@@ -115,13 +115,11 @@ summary host_measure(MPI_Comm pair, enum pattern pattern, size_t bytes, int samp
     while (pattern == PATTERN_BANDWIDTH && self.in_flight < MOST_IN_FLIGHT &&
            2 * (size_t)self.in_flight * bytes <= MOST_BYTES_IN_FLIGHT)
         self.in_flight *= 2;
-    self.out = calloc((size_t)self.in_flight, bytes);
+    self.out = harness_calloc((size_t)self.in_flight, bytes);
     if (pattern == PATTERN_PUT)
         MPI_Win_allocate(window_size(bytes), 1, MPI_INFO_NULL, pair, &self.in, &self.window);
     else
-        self.in = calloc((size_t)self.in_flight, bytes);
-    if (!self.out || !self.in)
-        harness_die("mpix-gpu-bench: out of memory");
+        self.in = harness_calloc((size_t)self.in_flight, bytes);
     sample(&self, 2, 1);
     if (!*steps) {
         const double fitting = SAMPLE_US / sample(&self, 10, 2);

@@ -21,9 +21,7 @@ typedef struct row {
 
 static int destination(const row *self, int i)
 {
-    return self->pattern == PATTERN_ALLTOALLV
-               ? i
-               : (self->rank + 1 + i % (self->size - 1)) % self->size;
+    return (self->rank + 1 + i % (self->size - 1)) % self->size;
 }
 
 static int source(const row *self, int i)
@@ -133,17 +131,23 @@ bool messages_have_mode(enum pattern pattern, enum mode mode)
     return mode != MODE_NONE && (pattern != PATTERN_ALLTOALLV || !is_persistent(mode));
 }
 
-static void *zeros(int count, size_t bytes)
+static void lay_out_alltoallv(row *self)
 {
-    void *memory = calloc((size_t)count, bytes);
-    if (!memory)
-        harness_die("mpix-gpu-bench: out of memory");
-    return memory;
+    if ((size_t)self->count * self->bytes > INT32_MAX)
+        harness_die("mpix-gpu-bench: an alltoallv takes less than 2 GiB from each rank");
+    self->counts = harness_calloc((size_t)self->count, sizeof(int));
+    self->places = harness_calloc((size_t)self->count, sizeof(int));
+    for (int i = 0; i < self->count; i++) {
+        self->counts[i] = (int)self->bytes;
+        self->places[i] = i * (int)self->bytes;
+    }
 }
 
 static void prepare(row *self)
 {
     const size_t all = (size_t)self->count * self->bytes;
+    if (self->pattern == PATTERN_ALLTOALLV)
+        lay_out_alltoallv(self);
     self->out = harness_alloc(self->stream, HARNESS_NATIVE, all);
     self->in = harness_alloc(self->stream, HARNESS_NATIVE, all);
     self->spare = harness_alloc(self->stream, HARNESS_NATIVE, 1);
@@ -151,16 +155,10 @@ static void prepare(row *self)
         self->staged_out = harness_alloc(self->stream, HARNESS_PINNED, all);
         self->staged_in = harness_alloc(self->stream, HARNESS_PINNED, all);
     }
-    self->requests = (MPIX_GpuRequest *)zeros(2 * self->count, sizeof(MPIX_GpuRequest));
-    self->plain_requests = (MPI_Request *)zeros(2 * self->count, sizeof(MPI_Request));
-    self->counts = zeros(self->count, sizeof(int));
-    self->places = zeros(self->count, sizeof(int));
-    if (self->pattern == PATTERN_ALLTOALLV && all > INT32_MAX)
-        harness_die("mpix-gpu-bench: an alltoallv takes less than 2 GiB from each rank");
-    for (int i = 0; self->pattern == PATTERN_ALLTOALLV && i < self->count; i++) {
-        self->counts[i] = (int)self->bytes;
-        self->places[i] = i * (int)self->bytes;
-    }
+    self->requests =
+        (MPIX_GpuRequest *)harness_calloc(2 * (size_t)self->count, sizeof(MPIX_GpuRequest));
+    self->plain_requests =
+        (MPI_Request *)harness_calloc(2 * (size_t)self->count, sizeof(MPI_Request));
     harness_fill(self->stream, self->in, all, STALE_SEED);
     harness_fill(self->stream, self->out, all, (uint64_t)self->rank);
     if (!is_persistent(self->mode))

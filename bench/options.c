@@ -261,16 +261,37 @@ int options_sides(const options *chosen, enum pattern pattern, size_t sides[])
     return count;
 }
 
+static enum benchmark benchmark_of(enum pattern pattern)
+{
+    if (pattern < PATTERN_ALLREDUCE)
+        return BENCH_HALO;
+    if (pattern < PATTERN_LATENCY)
+        return BENCH_COLLECTIVES;
+    return pattern < PATTERN_FACES ? BENCH_HOST : BENCH_MESSAGES;
+}
+
+/* Null where they depend on the case, or on --min and --max. */
+static const char *usual_sizes(const options *chosen)
+{
+    switch (chosen->benchmark) {
+    case BENCH_COLLECTIVES:
+        return chosen->kind == MPIX_GPU_STREAM_HOST ? "8,8K,1M" : "8,8K,1M,64M";
+    case BENCH_HOST:
+        return "8,4K,1M";
+    case BENCH_MESSAGES:
+        return "2K,32K,512K";
+    default:
+        return NULL;
+    }
+}
+
 static enum parse_result complete_cases(bool speaks, options *chosen)
 {
     const bool given = is_any(chosen->patterns, PATTERNS);
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
         const size_t longest = pattern_is_flat(pattern) ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
-        const bool of_halo = pattern < PATTERN_ALLREDUCE,
-                   belongs = chosen->benchmark == (of_halo                     ? BENCH_HALO
-                                                   : pattern < PATTERN_LATENCY ? BENCH_COLLECTIVES
-                                                   : pattern < PATTERN_FACES   ? BENCH_HOST
-                                                                               : BENCH_MESSAGES);
+        const bool of_halo = benchmark_of(pattern) == BENCH_HALO,
+                   belongs = benchmark_of(pattern) == chosen->benchmark;
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
         chosen->patterns[pattern] |= !given && belongs && pattern != PATTERN_MAXIMUM;
@@ -293,18 +314,13 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
     }
     if (span.least > span.most)
         return REFUSE("--min is above --max");
-    if (chosen->benchmark == BENCH_HOST) {
+    if (chosen->benchmark == BENCH_HOST)
         chosen->kind = MPIX_GPU_STREAM_HOST;
-        if (!chosen->size_count)
-            parse_list("8,4K,1M", add_size, chosen);
-    }
     if (chosen->kind < 0)
         chosen->kind = harness_best_kind();
-    if (chosen->benchmark == BENCH_COLLECTIVES && !chosen->size_count)
-        parse_list(chosen->kind == MPIX_GPU_STREAM_HOST ? "8,8K,1M" : "8,8K,1M,64M", add_size,
-                   chosen);
-    if (chosen->benchmark == BENCH_MESSAGES && !chosen->size_count)
-        parse_list("2K,32K,512K", add_size, chosen);
+    const char *const usual = usual_sizes(chosen);
+    if (usual && !chosen->size_count)
+        parse_list(usual, add_size, chosen);
     if (chosen->benchmark != BENCH_PINGPONG)
         return complete_cases(speaks, chosen);
     if (!chosen->size_count) {

@@ -136,6 +136,14 @@ static void run_once(void *argument)
     free(self);
 }
 
+void *harness_calloc(size_t count, size_t bytes)
+{
+    void *memory = calloc(count, bytes);
+    if (!memory)
+        harness_die("cannot get %zu bytes of host memory", count * bytes);
+    return memory;
+}
+
 void harness_call(harness *self, void (*run)(const void *), const void *argument, size_t bytes)
 {
     call *copy = malloc(sizeof *copy + bytes);

@@ -69,6 +69,9 @@ void harness_await(MPI_Request *request, MPI_Status *status);
 void harness_barrier(MPI_Comm comm);
 void harness_allreduce(void *values, int count, MPI_Datatype type, MPI_Op op); /* of all ranks */
 
+/* Zeroed host memory, for free(). */
+void *harness_calloc(size_t count, size_t bytes);
+
 _Noreturn void harness_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

@@ -63,12 +63,17 @@ the_halo_benchmark_runs_every_mode_on_a_gpu() {
     check_halo_rows gpu staged,copy,none,direct,exchange,halo,graph
 }
 
+# Usage: check_table CASE BYTES MODES CASES  One size's modes, and the column of cases with its head.
+check_table() {
+    [[ $(awk -F, -v row="$1$2" '$2 $4 == row { printf "%s,", $5 }' "$scratch/all.csv") == "$3," ]]
+    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == "$4" ]]
+}
+
 # Usage: check_collective_rows BACKEND MODES  Three ranks round 100 bytes up, or leave them.
 check_collective_rows() {
     expect 0 '^alltoall +3 +102 B +direct .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench collectives \
         --backend "$1" --modes "$2" --sizes 100,20K --steps 2 --samples 1 --csv "$scratch/all.csv"
-    [[ $(awk -F, '$2 $4 == "allreduce104" { printf "%s,", $5 }' "$scratch/all.csv") == "$2," ]]
-    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == 'collective allreduce bcast allgather alltoall' ]]
+    check_table allreduce 104 "$2" 'collective allreduce bcast allgather alltoall'
 }
 
 the_collectives_run_in_every_mode_on_the_host() {
@@ -90,8 +95,7 @@ the_collectives_run_in_every_mode_on_a_gpu() {
 check_message_rows() {
     expect 0 '^alltoallv +3 +40 KiB +direct .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench messages \
         --backend "$1" --modes "none,$2" --sizes 100,40K --steps 2 --samples 1 --csv "$scratch/all.csv"
-    [[ $(awk -F, '$2 $4 == "faces100" { printf "%s,", $5 }' "$scratch/all.csv") == "$2," ]]
-    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == 'case faces cube overlap alltoallv' ]]
+    check_table faces 100 "$2" 'case faces cube overlap alltoallv'
 }
 
 the_messages_run_in_every_mode_on_the_host() {
