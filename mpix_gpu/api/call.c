@@ -72,7 +72,7 @@ void mg_trace_end(const bool *began)
         mg_trace_pop();
 }
 
-int mg_begin_call(mg_queue *queue)
+int mg_begin_p2p_call(mg_queue *queue)
 {
     static _Thread_local pid_t thread;
     mg_context *context = &queue->context;
@@ -88,6 +88,12 @@ int mg_begin_call(mg_queue *queue)
     return LIST_EMPTY(&context->mem.captures.holds) && !queue->p2p.sweep_due
                ? MPI_SUCCESS
                : mg_queue_sweep_captures(queue);
+}
+
+int mg_begin_call(mg_queue *queue)
+{
+    MG_TRY(mg_begin_p2p_call(queue));
+    return mg_starts_launch(&queue->p2p.starts);
 }
 
 /* A truncation that comes during the call is left for the next, so that a receive never returns its

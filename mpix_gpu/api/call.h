@@ -17,6 +17,8 @@ int mg_raise(const mg_queue *queue, const char *call, int status);
 /* The start of every call that gives the queue work. It returns the error of a failed queue,
  * because a program may never wait with this library's calls. */
 int mg_begin_call(mg_queue *queue);
+/* The same, but it leaves the deferred starts for the call's own launch to take. */
+int mg_begin_p2p_call(mg_queue *queue);
 /* The end of a call that has enqueued new work. It returns MPI_ERR_TRUNCATE if a receive was
  * truncated before the call began, and no call has said so yet. A wait for started requests has no
  * such end: a program that ends its step with those and then waits for the queue hears of it there.

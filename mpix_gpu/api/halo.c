@@ -168,8 +168,11 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo)
     if (queue && queue->context.device->ops->is_capturing(queue->context.device))
         status = MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                          "a halo cannot be freed during a capture: it must outlive the graph");
-    if (status == MPI_SUCCESS) {
+    if (status == MPI_SUCCESS && queue) {
+        /* An active halo is waited for, which must not overtake the deferred starts. */
+        const int launched = mg_starts_launch(&queue->p2p.starts);
         status = mg_halo_free(self);
+        MG_THEN(status, launched);
         *halo = MPIX_GPU_HALO_NULL;
     }
     return mg_raise(queue, __func__, status);

@@ -22,7 +22,7 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
     for (int i = 0; i < count; i++)
         MG_TRY(check(queue, &given[i], &specs[i]));
     MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
-    MG_TRY(mg_begin_call(queue));
+    MG_TRY(mg_begin_p2p_call(queue));
     MG_TRY(mg_enqueue_blocking(&queue->p2p, count, specs, status));
     return mg_end_call(queue);
 }
@@ -44,10 +44,9 @@ static int make_request(mg_queue *queue, const message *given, bool persistent,
     mg_request *request;
     MG_TRY(check(queue, given, &spec));
     MG_TRY(mg_check_pointer(handle, "request"));
-    MG_TRY(mg_begin_call(queue));
+    MG_TRY(mg_begin_p2p_call(queue));
     MG_TRY(mg_request_create(&queue->p2p, &spec, persistent, &request));
-    const int result =
-        persistent ? MPI_SUCCESS : mg_requests_enqueue(&queue->p2p, 1, &request, MG_START, NULL);
+    const int result = persistent ? MPI_SUCCESS : mg_request_start_direct(request);
     if (result != MPI_SUCCESS) {
         request->active = false;
         mg_request_free(request);

@@ -5,7 +5,7 @@
 
 static int check_usable(int count, const mg_request_array *array)
 {
-    MG_TRY(mg_begin_call(array->queue));
+    MG_TRY(mg_begin_p2p_call(array->queue));
     return array->queue->context.peers.config.checks ? mg_request_check_buffers(count, array->at)
                                                      : MPI_SUCCESS;
 }
@@ -17,6 +17,8 @@ static int match(const char *call, int count, const MPIX_GpuRequest handles[], b
     int status = mg_check_requests(count, handles, true, &array);
     if (status == MPI_SUCCESS && array.queue)
         status = check_usable(count, &array);
+    if (status == MPI_SUCCESS && array.queue)
+        status = mg_starts_launch(&array.queue->p2p.starts);
     if (status == MPI_SUCCESS && array.queue)
         status = mg_requests_match(&array.queue->p2p, count, array.at, waits);
     mg_request_array_end(&array);

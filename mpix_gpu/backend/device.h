@@ -35,6 +35,12 @@ typedef struct mg_deferred_releases {
     uint64_t regions, bytes;
 } mg_deferred_releases;
 
+/* A point in a capture. */
+typedef struct mg_capture_point {
+    uint64_t capture; /* its ID, or 0 outside any */
+    void *last;       /* the one operation that later work depends on; null if there is none such */
+} mg_capture_point;
+
 typedef struct mg_device mg_device;
 
 /* Only the thread that uses the queue may call the first group. The queue's service thread may call
@@ -46,8 +52,9 @@ typedef struct mg_device_ops {
     int (*call)(mg_device *device, void (*function)(void *), void *argument);
     /* Enqueues a copy, which the driver may give to a copy engine. */
     int (*copy)(mg_device *device, void *to, const void *from, uint64_t bytes);
-    /* Opens a side stream for one-block launches. It is null if peers can map no buffer. */
-    int (*open_beside)(mg_device *device, mg_device **beside);
+    /* Opens a side stream. Making a stream can wait for the whole GPU, so unless it `may_block`, it
+     * gives null when it has no spare one. It is null itself if there are no side streams. */
+    int (*open_beside)(mg_device *device, bool may_block, mg_device **beside);
     /* The stream waits for the work that is now in the side stream `other`. */
     int (*follow)(mg_device *device, mg_device *other);
     /* Later work goes to this stream of the program, ordered after all earlier work. */
@@ -56,9 +63,14 @@ typedef struct mg_device_ops {
     int (*await_stream)(mg_device *device, void *stream);
     /* Fails if new work cannot be ordered after earlier work now. It is null if it always can. */
     int (*check_order)(mg_device *device);
+    /* The marker is all zero, or an earlier one that is used again. */
     int (*mark)(mg_device *device, mg_marker *marker);
     int (*is_idle)(mg_device *device, bool *idle);
     bool (*is_capturing)(mg_device *device);
+    /* Only for a back end that captures. */
+    mg_capture_point (*find_capture_point)(mg_device *device);
+    /* Puts a launch in the place of a captured one, which was the `last` of a point. */
+    int (*replace_launch)(mg_device *device, void *last, const mg_launch *launch);
     /* Has `ended` called, on any thread, when the graph that is being captured is destroyed.
      * Returns false if `ended` will never be called. */
     bool (*watch_graph)(mg_device *device, void (*ended)(void *), void *argument);
@@ -70,6 +82,9 @@ typedef struct mg_device_ops {
     /* The stream must be idle. */
     void (*close)(mg_device *device);
 
+    /* Runs a launch of one block outside stream order. One thread at a time may call these two. */
+    int (*launch_in_background)(mg_device *device, const mg_launch *launch);
+    int (*background_is_idle)(mg_device *device, bool *idle);
     int (*has_passed)(mg_device *device, mg_marker marker, bool *passed);
     void (*unmark)(mg_device *device, mg_marker marker);
     /* `address` is set to null if the stream cannot access even the first byte. */
@@ -107,6 +122,9 @@ struct mg_device {
     uint32_t warp;    /* a block's threads are a multiple of this */
     uint32_t copy_blocks; /* the most in a launch that copies; 0 leaves it to the transport */
     uint32_t max_blocks;  /* the most in any launch */
+    uint32_t max_steps;   /* the most that a launch carries */
+
+    bool varies_by_thread; /* the stream is each calling thread's default stream */
 
     /* The GPU runtime's settings, for stall reports. */
     bool loads_lazily;

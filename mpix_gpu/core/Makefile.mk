@@ -66,6 +66,10 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/p2p/request_table.c \
     mpix_gpu/core/p2p/request_table.h \
     mpix_gpu/core/p2p/statuses.c \
+    mpix_gpu/core/p2p/starts.c mpix_gpu/core/p2p/starts.h \
+    mpix_gpu/core/p2p/background.c mpix_gpu/core/p2p/background.h \
+    mpix_gpu/core/plan/batch.c mpix_gpu/core/plan/batch.h \
+    mpix_gpu/core/plan/side_streams.c mpix_gpu/core/plan/side_streams.h \
     mpix_gpu/core/p2p/statuses.h \
     mpix_gpu/core/persistent/ipc_cache.c \
     mpix_gpu/core/persistent/ipc_cache.h \

@@ -99,8 +99,8 @@ int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
- * `transport`, `cpu_free`, `wait`, `blocks`, `device`, `device_memory` and `last_kernel`. A queue
- * that uses the network has more. Errors: MPI_ERR_RANK. */
+ * `transport`, `cpu_free`, `wait`, `blocks`, `device`, `device_memory`, `launches` and
+ * `last_kernel`. A queue that uses the network has more. Errors: MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
 /* Allocates zeroed memory that the queue's peers can map, so that persistent requests move it with
@@ -116,8 +116,8 @@ int MPIX_GpuFree_mem(void *base, MPIX_GpuQueue queue);
  *
  * These calls match as MPI's do. Send and Recv block the stream as MPI_Send and MPI_Recv block a
  * thread. A send of up to 16 KiB is eager: it completes without its receive, for at least 16 such
- * messages to a peer. A larger one makes progress while both streams are in a blocking operation of
- * the queue. A status is written by the next Queue_wait, Queue_test that sets its flag, or
+ * messages to a peer. Once both sides have started, either side's wait completes, wherever the
+ * other rank is. A status is written by the next Queue_wait, Queue_test that sets its flag, or
  * Queue_free. Until then it holds a marker pattern; if the program changes that or frees the
  * memory, nothing is written. Errors: MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE, MPI_ERR_RANK,
  * MPI_ERR_TAG; MPI_ERR_NO_MEM beyond `max_peers`, or beyond 16,384 Isend and Irecv requests that

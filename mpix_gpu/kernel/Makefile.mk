@@ -30,7 +30,8 @@ kernel_headers = \
     mpix_gpu/kernel/coll/reduce_units.h \
     mpix_gpu/kernel/coll/team.h \
     mpix_gpu/kernel/coll/tiny.h \
-    mpix_gpu/kernel/grid.h \
+    mpix_gpu/kernel/grid.h mpix_gpu/kernel/background.h mpix_gpu/kernel/batch.h \
+    mpix_gpu/kernel/p2p/get.h mpix_gpu/kernel/p2p/lock.h mpix_gpu/kernel/p2p/store.h \
     mpix_gpu/kernel/p2p/channels.h \
     mpix_gpu/kernel/p2p/eager.h \
     mpix_gpu/kernel/p2p/eager_fast.h \

@@ -39,16 +39,19 @@ MG_FN void mg_grid_dismiss(mg_thread_group group, const mg_launch *launch)
         mg_fetch_add_relaxed(&launch->head.dev->grid.gone, MG_DISMISSED);
 }
 
-/* The last block to leave resets the state for the next launch. */
+/* The last block to leave gives back the lock, and resets the state for the next launch. */
 MG_FN void mg_grid_leave(mg_thread_group group, const mg_launch *launch, bool leaves_work)
 {
     mg_grid_state *grid = &launch->head.dev->grid;
     const uint32_t block = mg_block_index(group), last = launch->head.blocks - 1U;
-    if (last == 0 || mg_thread(group) != 0)
+    if (mg_thread(group) != 0)
         return;
     if (leaves_work)
         mg_or_acq_rel(&grid->left_blocks[block / 64], (uint64_t)1 << block % 64);
-    if (mg_fetch_add_relaxed(&grid->gone, 1) % MG_DISMISSED != last)
+    if (last && mg_fetch_add_relaxed(&grid->gone, 1) % MG_DISMISSED != last)
+        return;
+    mg_and_relaxed(&launch->head.dev->head.lock, ~(uint64_t)MG_LOCK_STREAM);
+    if (!last)
         return;
     mg_store_relaxed(&grid->has_leader, 0);
     mg_increment_wrap_relaxed(&grid->gone, 0);

@@ -3,13 +3,22 @@
  * may need one of them before it can get to the call that this launch waits for. */
 #pragma once
 
+#include "kernel/abi/kernels.h"
 #include "kernel/coll/node_coll.h"
 #include "kernel/grid.h"
 #include "kernel/p2p/eager.h"
+#include "kernel/p2p/lock.h"
 #include "kernel/persistent/pair.h"
 #include "kernel/stats.h"
 
 enum { MG_PASSES_PER_ADOPTION = 32 };
+/* A batch needs an empty store. So for this many passes, the leader of one leaves the next batch's
+ * messages in their FIFOs. */
+enum { MG_PASSES_WITHOUT_STORE = 64 };
+/* A receive fails after this long behind messages that the store cannot take. A wildcard's message
+ * may yet come from another rank. */
+#define MG_STORE_WAIT_NS UINT64_C(1000000000)
+#define MG_WILDCARD_STORE_WAIT_NS (60 * MG_STORE_WAIT_NS)
 
 /* Constants that say what kind of launch a block is in. */
 enum mg_progress_mode {
@@ -74,9 +83,13 @@ MG_FN unsigned mg_left_blocks_advance(mg_thread_group group, const mg_launch *la
 MG_FN bool mg_transfers_pending(mg_thread_group group, const mg_launch *launch)
 {
     bool pending = false;
-    for (uint32_t i = mg_thread(group); i < launch->head.count; i += mg_threads(group))
-        if (!launch->head.plan && launch->steps[i].route == MG_ROUTE_DIRECT)
-            pending |= mg_step_transfer(launch, &launch->steps[i])->pending != 0;
+    for (uint32_t i = mg_thread(group); i < launch->head.count; i += mg_threads(group)) {
+        const mg_step *step = &launch->steps[i];
+        if (!launch->head.plan && mg_step_awaits_transfer(step) &&
+            mg_step_transfer(launch, step)->pending)
+            pending |= step->role == MG_RECV || !step->post.mapped ||
+                       !mg_take_fin(launch->head.dev, step->post.transfer);
+    }
     return mg_any(group, pending);
 }
 
@@ -95,7 +108,8 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
     if (own_done && !mg_launch_has_slices(launch, self->mode))
         return 0;
 
-    if (!self->alone && (own_done || ++self->passes % MG_PASSES_PER_ADOPTION == 0)) {
+    self->passes++;
+    if (!self->alone && (own_done || self->passes % MG_PASSES_PER_ADOPTION == 0)) {
         self->alone = mg_grid_adopt(group, launch);
         for (uint32_t i = 0; i < MG_MAX_BLOCKS / 64; i++)
             self->adopts |= mg_shared(group)->left_blocks[i] != 0;
@@ -110,13 +124,19 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
             waiter->since = 0;
     }
 
-    const unsigned pipelines =
-        self->in_rndv ? mg_rndv_advance(group, launch->head.dev, 0, led ? launch->head.blocks : 1)
-                      : 0;
-    const unsigned fifos = mg_fifos_advance(group, launch->head.dev);
+    mg_device_state *dev = launch->head.dev;
+    const bool spares_store =
+        launch->head.kernel == MG_KERNEL_BATCH && self->passes <= MG_PASSES_WITHOUT_STORE;
+    unsigned large =
+        self->in_rndv ? mg_rndv_advance(group, dev, 0, led ? launch->head.blocks : 1) : 0;
+    const unsigned fifos =
+        mg_fifos_advance(group, dev, spares_store ? MG_LEAVE_UNEXPECTED : MG_STORE_UNEXPECTED);
     self->in_rndv = fifos & MG_PENDING;
-    return MG_PENDING | found | (team ? 0 : pipelines) |
-           ((pipelines | fifos) & MG_MOVED ? (unsigned)MG_BUSY : 0);
+    large |= mg_gets_schedule(group, dev);
+    if (dev->head.has_gets)
+        large |= mg_gets_advance(group, launch);
+    return MG_PENDING | found | (team ? 0 : large) |
+           ((large | fifos) & MG_MOVED ? (unsigned)MG_BUSY : 0);
 }
 
 /* A stream that waits for a wait flag takes no direct messages, and this step needs it to. */
@@ -137,6 +157,17 @@ MG_FN mg_wait_record mg_step_record(const mg_launch *launch, mg_awaited awaited)
     return step->route == MG_ROUTE_DIRECT ? mg_transfer_record(launch, step) : mg_pair_record(step);
 }
 
+/* Whether a receive's message may lie behind one that the store cannot take. */
+MG_FN bool mg_receive_is_cut_off(const mg_launch *launch, const mg_step *step)
+{
+    mg_device_state *dev = launch->head.dev;
+    mg_ll_msg header;
+    if (!dev->store.is_at_limit || step->role != MG_RECV || mg_step_transfer(launch, step)->length)
+        return false;
+    return step->peer == MG_ANY || (step->channel < mg_count_channels(dev) &&
+                                    mg_fifo_peek(mg_channel_at(dev, step->channel), &header));
+}
+
 /* The leader waits for the direct calls that are pending, and for the slices of these blocks. */
 MG_COLD enum mg_wait_result mg_steps_report(const mg_launch *launch, const uint64_t *blocks,
                                             uint64_t waited_ns)
@@ -145,12 +176,18 @@ MG_COLD enum mg_wait_result mg_steps_report(const mg_launch *launch, const uint6
     for (uint32_t i = 0; i < launch->head.count; i++) {
         const mg_step *step = &mg_launch_steps(launch)[i];
         const bool direct = step->route == MG_ROUTE_DIRECT;
-        if (direct ? !mg_step_transfer(launch, step)->pending
+        if (direct ? !mg_step_awaits_transfer(step) || !mg_step_transfer(launch, step)->pending
                    : !mg_pair_is_pending(launch, step, blocks))
             continue;
         mg_awaited_note(&awaited, i, mg_step_peer_has_failed(launch, step));
         if (direct)
             mg_wake_peer_stream(launch, step);
+        if (direct &&
+            waited_ns > (step->peer == MG_ANY ? MG_WILDCARD_STORE_WAIT_NS : MG_STORE_WAIT_NS) &&
+            mg_receive_is_cut_off(launch, step)) {
+            const mg_wait_record record = mg_transfer_record(launch, step);
+            mg_fail(launch, &record, MG_FAULT_STORE_FULL);
+        }
     }
     return mg_wait_report(launch, awaited, mg_step_record, waited_ns);
 }
@@ -169,19 +206,39 @@ MG_FN enum mg_wait_result mg_leader_check(mg_thread_group group, const mg_waiter
                : mg_steps_report(launch, blocks, waited_ns);
 }
 
+/* For a block that has the lock. Returns whether any of its threads has seen the queue fail. */
+MG_FN bool mg_stops_for_failure(mg_thread_group group, const mg_launch *launch, bool failed)
+{
+    failed = mg_any(group, failed);
+    if (MG_RARELY(failed) && mg_block_index(group) == 0)
+        mg_gets_cancel(group, launch->head.dev);
+    return failed;
+}
+
+/* `held` is from mg_lock_take. */
+MG_FN void mg_leader_leave(mg_thread_group group, const mg_launch *launch, uint64_t held)
+{
+    const bool open = mg_calls_are_open(group, launch, held);
+    if (mg_thread(group) == 0)
+        mg_lock_update(launch->head.dev, held, launch->head.serial, open);
+    mg_grid_leave(group, launch, false);
+}
+
 /* The leader waits for the whole launch. */
-MG_FN void mg_lead(mg_thread_group group, const mg_launch *launch, unsigned mode)
+MG_FN void mg_lead(mg_thread_group group, const mg_launch *launch, unsigned mode, uint64_t held)
 {
     /* A send that has found an early CTS has data to move at once. */
     const bool in_rndv = launch->head.posts && launch->steps[0].internode;
     mg_progress self = {{launch, 0}, mode, launch->head.blocks == 1, false, false, in_rndv, 0, 0};
     if (mg_thread(group) == 0)
         memset(mg_shared(group)->left_blocks, 0, sizeof mg_shared(group)->left_blocks);
-    if (mg_wait(group, &self.waiter, mg_leader_pass, mg_leader_check) == MG_WAIT_FAIL)
+    if (mg_wait(group, &self.waiter, mg_leader_pass, mg_leader_check) == MG_WAIT_FAIL) {
+        mg_gets_cancel(group, launch->head.dev);
         return;
+    }
     if (!(mode & MG_FOR_TEAM))
         mg_report_statuses(group, launch);
-    mg_grid_leave(group, launch, false);
+    mg_leader_leave(group, launch, held);
 }
 
 MG_FN unsigned mg_helper_pass(mg_thread_group group, mg_waiter *waiter)
@@ -194,6 +251,7 @@ MG_FN unsigned mg_helper_pass(mg_thread_group group, mg_waiter *waiter)
     const bool needed = mg_thread(group) == 0 && mg_load_relaxed32(&dev->grid.gone) < MG_DISMISSED;
     unsigned found = mg_block_advance(group, launch, mg_block_index(group), mode);
     found |= mg_rndv_advance(group, dev, mg_block_index(group), launch->head.blocks);
+    found |= mg_gets_advance(group, launch);
     return mg_any(group, needed) ? found | MG_PENDING : found;
 }
 
@@ -213,12 +271,14 @@ MG_FN bool mg_help(mg_thread_group group, const mg_launch *launch, unsigned mode
     mg_progress self = {{launch, 0}, mode, false, false, false, false, 0, 0};
     const enum mg_wait_result result =
         mg_wait(group, &self.waiter, mg_helper_pass, mg_helper_check);
-    /* A leader that still waits for other blocks' pairs needs this block's slices of the pipelines.
-     */
+    /* The leader may still need this block's slices of the pipelines, and so may a background
+     * kernel. */
     if (result == MG_WAIT_DONE || result == MG_WAIT_LEAVE)
-        mg_grid_leave(group, launch,
-                      result == MG_WAIT_LEAVE ||
-                          (mode & MG_LED && launch->head.flags & MG_LAUNCH_PAIRS));
+        mg_grid_leave(
+            group, launch,
+            result == MG_WAIT_LEAVE ||
+                (mode & MG_LED && (launch->head.flags & (MG_LAUNCH_PAIRS | MG_LAUNCH_OPENS) ||
+                                   mg_load_relaxed(&launch->head.dev->head.lock) & MG_LOCK_OPEN)));
     return result == MG_WAIT_LEAD;
 }
 
@@ -228,7 +288,7 @@ MG_FN void mg_wait_long(mg_thread_group group, const mg_launch *launch, unsigned
     mg_tasks_init(group);
     if (!mg_any(group, mg_has_failed(launch)) &&
         (launch->head.blocks == 1 || mg_help(group, launch, mode)))
-        mg_lead(group, launch, mode);
+        mg_lead(group, launch, mode, mg_lock_take(group, launch));
 }
 
 MG_COLD void mg_pairs_wait_long(mg_thread_group group, const mg_launch *launch)
@@ -239,4 +299,23 @@ MG_COLD void mg_pairs_wait_long(mg_thread_group group, const mg_launch *launch)
 MG_COLD void mg_team_wait_long(mg_thread_group group, const mg_launch *launch)
 {
     mg_wait_long(group, launch, MG_FOR_TEAM);
+}
+
+/* The leader posts the launch's direct calls from this one on. Returns whether all are complete. */
+MG_FN bool mg_post_steps(mg_thread_group group, const mg_launch *launch, uint32_t first,
+                         uint64_t held)
+{
+    bool complete = true;
+    for (const mg_step *step = launch->steps + first; step < launch->steps + launch->head.posts;
+         step++) {
+        if (mg_step_is_posted(launch, step, held)) {
+            complete = false;
+        } else if (step->role == MG_RECV) {
+            mg_post_receive(group, launch->head.dev, step);
+            complete = false;
+        } else {
+            complete &= mg_post_send(group, launch->head.dev, step);
+        }
+    }
+    return complete;
 }

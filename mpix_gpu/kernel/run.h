@@ -1,6 +1,8 @@
 /* The entry point of each kernel in abi/kernels.h, as every block of a launch runs it. */
 #pragma once
 
+#include "kernel/background.h"
+#include "kernel/batch.h"
 #include "kernel/coll/reduce_local.h"
 #include "kernel/coll/tiny.h"
 #include "kernel/p2p/eager_fast.h"
@@ -71,29 +73,24 @@ MG_ENTRY(direct_read,
 MG_FN void mg_general_from(mg_thread_group group, const mg_launch *launch, uint32_t first,
                            unsigned mode)
 {
-    mg_device_state *dev = launch->head.dev;
+    const mg_launch_head *head = &launch->head;
     const bool leads = mg_block_index(group) == 0;
     if (mg_thread(group) == 0)
         mg_shared(group)->task_count = 0;
-    if (mg_any(group, mg_has_failed(launch)))
+    const bool failed = mg_has_failed(launch);
+    const uint64_t held = mg_lock_take(group, launch);
+    if (mg_stops_for_failure(group, launch, failed))
         return;
-
-    bool complete = launch->head.blocks == 1 && launch->head.posts == launch->head.count &&
-                    first < launch->head.posts;
-    for (uint32_t i = first; leads && i < launch->head.posts; i++) {
-        if (launch->steps[i].role == MG_RECV) {
-            mg_post_receive(group, dev, &launch->steps[i]);
-            complete = false;
-        } else {
-            complete &= mg_post_send(group, dev, &launch->steps[i]);
-        }
+    const bool complete = leads && mg_post_steps(group, launch, first, held) && head->blocks == 1 &&
+                          head->posts == head->count && first < head->posts;
+    if (complete || !(head->flags & MG_LAUNCH_WAITS)) {
+        mg_leader_leave(group, launch, held);
+        return;
     }
-    if (complete || !(launch->head.flags & MG_LAUNCH_WAITS))
-        return;
-    if (launch->head.flags & MG_LAUNCH_PAIRS)
+    if (head->flags & MG_LAUNCH_PAIRS)
         mg_pairs_advance_cold(group, launch, mg_block_index(group), true);
     if (leads)
-        mg_lead(group, launch, mode);
+        mg_lead(group, launch, mode, held);
     else
         mg_help(group, launch, MG_LED);
 }

@@ -23,7 +23,7 @@ MG_FN uint64_t mg_traffic_time(mg_thread_group group, const mg_launch *launch, u
         const mg_step *step = &mg_launch_steps(launch)[i];
         const bool pending =
             step->route == MG_ROUTE_DIRECT
-                ? mg_step_transfer(launch, step)->pending != 0
+                ? step->actions & MG_WAIT && mg_step_transfer(launch, step)->pending
                 : mg_state_stage(mg_load_racy(&step->pair.mine->state)) != MG_STAGE_IDLE;
         mg_traffic *traffic = &launch->head.dev->head.traffic[mg_traffic_index(launch, step)];
         if (pending && mg_exchange_relaxed(&traffic->timed_at, now) != now)
@@ -54,7 +54,7 @@ MG_FN void mg_traffic_count(mg_thread_group group, const mg_launch *launch)
         const mg_step *step = &mg_launch_steps(launch)[i];
         const bool receives = step->role == MG_RECV, direct = step->route == MG_ROUTE_DIRECT;
         const uint64_t index = mg_traffic_index(launch, step);
-        if (!failed) {
+        if (!failed && step->actions & MG_WAIT) {
             head->traffic[index].messages[receives]++;
             head->traffic[index].bytes[receives] +=
                 direct && receives ? mg_min(mg_step_transfer(launch, step)->length, step->bytes)

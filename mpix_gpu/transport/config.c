@@ -14,7 +14,6 @@
 #define ROUND_BEFORE_WRAP (UINT32_MAX - UINT64_C(2))
 
 enum {
-    FEWEST_SHARED_BLOCKS = 16,
     STAGING_BYTES = 16 << 20, /* for all of a rank's rendezvous pipelines */
     SMALLEST_CHUNK = 4 << 10,
     LARGEST_CHUNK = 128 << 10,
@@ -56,7 +55,7 @@ static uint32_t choose_blocks(const mg_device *device, uint32_t sharers)
         return device->copy_blocks;
     const uint64_t fair = (uint64_t)device->identity.processors / mg_max(2, sharers);
     uint32_t blocks = MG_MAX_BLOCKS;
-    while (blocks > fair && blocks > FEWEST_SHARED_BLOCKS)
+    while (blocks > fair && blocks > MG_FEWEST_SHARED_BLOCKS)
         blocks /= 2;
     return blocks;
 }

@@ -10,6 +10,8 @@ enum { MG_CTRL_MSG_BYTES = 320, MG_MOST_NET_CHANNELS = 1024 };
 /* Control messages go between the ranks' service threads, or between their watchdogs. */
 enum mg_ctrl_line { MG_LINE_SERVICE, MG_LINE_WATCH, MG_LINES };
 
+enum { MG_FEWEST_SHARED_BLOCKS = 16 }; /* that a rank gets, however many share its GPU */
+
 typedef struct mg_config {
     enum mg_memory memory;      /* of the node's channels: the device's if every rank may try IPC */
     uint32_t slices;            /* the most of one message, and the most blocks of one copy */

@@ -34,7 +34,9 @@ int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
     MG_TRY(mg_config_agree(bootstrap, device, settings, &peers->config));
     if (peers->config.has_network)
         MG_TRY(open_net(peers, bootstrap, device, settings));
-    return mg_ipc_open(bootstrap, device, settings, &peers->config, &peers->node);
+    MG_TRY(mg_ipc_open(bootstrap, device, settings, &peers->config, &peers->node));
+    peers->fins = mg_ipc_fins(ipc_of(peers), ipc_of(peers)->rank);
+    return MPI_SUCCESS;
 }
 
 static void wake(void *peers, enum mg_ctrl_line line)

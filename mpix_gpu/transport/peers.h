@@ -12,6 +12,7 @@ typedef struct mg_peers {
     mg_transport *net;      /* null if the queue is on one node */
     mg_transport **by_rank; /* MG_ANY is an index too */
     uint64_t *failures;     /* for the stream: mg_launch_head.failures */
+    uint64_t *fins;         /* for the stream: mg_device_state_head.fins */
     uint64_t *wait_flags;   /* for the host: this rank's, or null */
     uint64_t device_bytes;  /* that the node's transport has taken */
 } mg_peers;

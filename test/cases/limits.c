@@ -82,19 +82,24 @@ TEST(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped)
     }
 }
 
-TEST(a_receive_behind_a_full_unexpected_queue_is_told_so)
+/* A sender is held up at the limit, and a receive that needs a later message of it fails. */
+TEST(a_receive_behind_the_most_unexpected_messages_fails)
 {
-    reopen_with("timeout", rank == 0 ? "1" : "60");
-    char *data = buffer(KIB);
-    for (int i = 0; rank == 1 && i < 300; i++)
-        OK(MPIX_GpuSend(data, KIB, MPI_BYTE, 0, i == 299, QUEUE));
-    EXPECT_DATA();
-    barrier();
-    if (rank == 0) {
-        OK(MPIX_GpuRecv(data, KIB, MPI_BYTE, 1, 1, QUEUE, MPI_STATUS_IGNORE));
-        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "the store of unmatched messages is full");
+    enum { MOST = 65536 };
+    NEED(rounds(100) == 100);
+    for (int extra = 0; extra < 2; extra++) {
+        for (int i = 0; rank == 1 && i < (extra ? 1 : MOST); i++)
+            OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, QUEUE));
+        if (rank == 1)
+            OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 1, QUEUE));
+        if (rank == 0)
+            OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 1, QUEUE, MPI_STATUS_IGNORE));
+        if (rank == 0 && extra)
+            FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_NO_MEM, "at its limit of 65536 messages");
+        else
+            OK(MPIX_GpuQueue_wait(QUEUE));
+        barrier();
     }
-    barrier();
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
@@ -120,5 +125,5 @@ GROUP(limits, CASE(ten_thousand_direct_requests_match_in_any_order),
       CASE(ten_thousand_persistent_requests_match_in_any_order),
       CASE(freed_inter_node_requests_make_room_for_new_ones),
       CASE(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped),
-      CASE(a_receive_behind_a_full_unexpected_queue_is_told_so),
+      CASE(a_receive_behind_the_most_unexpected_messages_fails),
       CASE(both_sides_name_the_limit_of_inter_node_requests));

@@ -86,20 +86,6 @@ TEST(a_large_send_with_another_tag_is_named)
     OK(MPIX_GpuWait(&other, IGNORE));
 }
 
-TEST(a_peer_that_does_not_wait_for_its_large_message_is_named)
-{
-    MPIX_GpuRequest send = MPIX_GPU_REQUEST_NULL;
-    watch_closely();
-    char *data = buffer(MIB);
-    if (rank == 1)
-        OK(MPIX_GpuIsend(data, MIB, MPI_BYTE, 0, 1, QUEUE, &send));
-    await_report();
-    if (rank == 0)
-        OK(MPIX_GpuRecv(data, MIB, MPI_BYTE, 1, 1, QUEUE, IGNORE));
-    expect_cause("which has matched", "moves only while both streams wait");
-    OK(MPIX_GpuWait(&send, IGNORE));
-}
-
 static MPIX_GpuRequest make_request(char *data, size_t bytes, int tag)
 {
     MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
@@ -299,7 +285,6 @@ TEST(a_send_on_another_queue_is_named_unless_that_has_its_receive)
 
 GROUP(stalls, CASE(a_send_that_was_never_started_is_named_with_both_counts),
       CASE(a_receive_with_another_tag_is_named), CASE(a_large_send_with_another_tag_is_named),
-      CASE(a_peer_that_does_not_wait_for_its_large_message_is_named),
       CASE(a_persistent_start_that_is_missing_is_named_with_both_counts),
       CASE(a_halo_that_a_neighbour_has_not_called_is_named), CASE(a_stream_that_is_busy_is_named),
       CASE(a_direct_receive_for_a_persistent_send_is_named),

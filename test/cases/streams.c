@@ -157,8 +157,35 @@ TEST(a_per_thread_stream_is_followed_from_another_thread)
     }
 }
 
-GROUP(streams, CASE(a_host_queue_has_only_the_null_stream),
-      CASE(operations_stay_in_order_across_streams),
+static void *wait_for_both(void *requests)
+{
+    OK(MPIX_GpuWaitall(2, (MPIX_GpuRequest *)requests, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    return NULL;
+}
+
+TEST(another_threads_wait_follows_the_work_ahead_of_a_start)
+{
+    NEED_GPU();
+    char *data = buffer_of(HARNESS_PINNED, 2);
+    harness per_thread = *stream;
+    MPIX_GpuRequest requests[2];
+    pthread_t thread;
+    per_thread.stream = MPIX_GPU_PER_THREAD_STREAM;
+    OK(MPIX_GpuQueue_set_stream(QUEUE, per_thread.stream));
+    data[0] = data[1] = 0;
+    harness_delay(&per_thread, 200000);
+    harness_step(&per_thread, data, data);
+    OK(MPIX_GpuIsend(data, 1, MPI_BYTE, rank, 0, QUEUE, &requests[0]));
+    OK(MPIX_GpuIrecv(data + 1, 1, MPI_BYTE, rank, 0, QUEUE, &requests[1]));
+    assert_int_equal(pthread_create(&thread, NULL, wait_for_both, (void *)requests), 0);
+    pthread_join(thread, NULL);
+    assert_int_equal(data[1], 1);
+    OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
+}
+
+GROUP(streams, CASE(another_threads_wait_follows_the_work_ahead_of_a_start),
+      CASE(a_host_queue_has_only_the_null_stream), CASE(operations_stay_in_order_across_streams),
       CASE(a_wait_covers_the_streams_that_the_queue_has_left),
       CASE(a_graph_is_captured_on_another_stream_and_runs_in_any),
       CASE(work_from_before_a_capture_is_followed_once_that_has_ended),

@@ -2,14 +2,31 @@
 #pragma once
 
 #include "backend/cuda/driver.h"
+#include "backend/gpu/kernels.h"
 #include "backend/gpu/release.h"
 #include "backend/gpu/streams.h"
 
+enum { MG_UPLOAD_ZEROS = 1 << 20, MG_UPLOAD_STAGING = 256 << 10, MG_SPARE_STREAMS = 4 };
+
+/* What the queues of a context share. */
+typedef struct mg_cuda_shared {
+    LIST_ENTRY(mg_cuda_shared) link;
+    unsigned long long context_id;
+    uint64_t users;
+    void *upload_stream;
+    mg_region pinned;            /* a block of zeros, and then the uploads' staging buffer */
+    pthread_mutex_t upload_lock; /* guards the staging buffer */
+    void *background_stream;     /* nothing in it waits for another stream, or for a peer */
+    void *spare_streams[MG_SPARE_STREAMS];
+    uint32_t spare_count;
+} mg_cuda_shared;
+
 typedef struct mg_cuda {
     mg_gpu base;
-    struct mg_upload *upload;
-    bool is_side_stream; /* the stream is the library's own side stream, and `upload` is null */
-    CUfunction kernels[MG_KERNELS][2];
+    mg_cuda_shared *shared;
+    bool
+        is_side_stream; /* the stream is the library's own, and the queue's device holds `shared` */
+    CUfunction kernels[MG_KERNELS][MG_ARGUMENT_SIZES];
     bool launches_early;
 } mg_cuda;
 
@@ -62,6 +79,7 @@ void mg_cuda_stream_destroy(mg_gpu_place place, void *stream);
 extern const mg_gpu_calls mg_cuda_calls;
 int mg_cuda_has_passed(mg_device *device, mg_marker marker, bool *passed);
 void mg_cuda_unmark(mg_device *device, mg_marker marker);
+mg_capture_point mg_cuda_find_capture_point(mg_device *device);
 bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 /* Turns a query's CUDA_ERROR_NOT_READY into success with `yes` false. */
 CUresult mg_cuda_query_result(CUresult result, bool *yes);
@@ -78,9 +96,14 @@ int mg_cuda_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
 int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address);
 
+/* shared.c. A side stream is taken as mg_device_ops.open_beside says, and is idle when it is given
+ * back. */
+int mg_cuda_shared_acquire(mg_cuda *self);
+void mg_cuda_shared_release(mg_cuda *self);
+int mg_cuda_side_stream_take(const mg_cuda *self, bool may_block, void **stream);
+void mg_cuda_side_stream_give(const mg_cuda *self, void *stream);
+
 /* upload.c */
-int mg_cuda_upload_acquire(mg_cuda *self);
-void mg_cuda_upload_release(mg_cuda *self);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);

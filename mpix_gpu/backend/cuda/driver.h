@@ -19,6 +19,7 @@
     X(cuEventRecord)                                                                               \
     X(cuFuncGetAttribute)                                                                          \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphKernelNodeSetParams)                                                                  \
     X(cuGraphRetainUserObject)                                                                     \
     X(cuIpcCloseMemHandle)                                                                         \
     X(cuIpcGetMemHandle)                                                                           \
@@ -59,9 +60,9 @@
 #define MG_DRIVER_MEMBER(name) __typeof__(name) *name;
 extern struct mg_driver {
     MG_DRIVER_CALLS(MG_DRIVER_MEMBER)
-    /* Releases differ in its last two or three arguments, which are all passed as null. */
+    /* After the last nodes, it gives either their number, or their edges and then their number. */
     CUresult (*get_capture_info)(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                 CUgraph *graph, void *, void *, void *);
+                                 CUgraph *graph, const CUgraphNode **last, size_t *, size_t *);
 } mg_driver;
 
 /* Fails, with the reason, if there is no usable GPU. */

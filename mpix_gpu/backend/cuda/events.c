@@ -125,6 +125,25 @@ void mg_cuda_unmark(mg_device *device, mg_marker marker)
     mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
 }
 
+mg_capture_point mg_cuda_find_capture_point(mg_device *device)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    mg_capture_point point = {find_capture(self, self->stream), NULL};
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUgraphNode *last = NULL;
+    size_t edges_or_count = 0, count = SIZE_MAX;
+    mg_cuda_guard guard;
+    if (mg_cuda_enter(self->place, false, &guard) != MPI_SUCCESS)
+        return point;
+    const CUresult result = mg_driver.get_capture_info(self->stream, &status, NULL, NULL, &last,
+                                                       &edges_or_count, &count);
+    if (result == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_ACTIVE &&
+        (count == SIZE_MAX ? edges_or_count : count) == 1)
+        point.last = *last;
+    mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
+    return point;
+}
+
 /* The graph takes over our one reference to a user object, and each executable graph made from it
  * takes another. If the graph cannot take it, the object leaks and `ended` is never called. */
 bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argument)

@@ -1,11 +1,9 @@
 /* The CUDA back end: opens a stream's device, and enqueues work in the stream. */
 #include <cuda_runtime_api.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend/cuda/context.h"
-#include "backend/gpu/kernels.h"
 #include "mpix_gpu.h"
 
 enum {
@@ -13,15 +11,20 @@ enum {
     ATTRIBUTE_MPS_ENABLED = 133, /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3 */
     EARLY_LAUNCH_DRIVER = 12030, /* the first driver that can capture a dependent launch */
     EARLY_LAUNCH_ARCHITECTURE = 90,
+    LONG_ARGUMENT_RELEASE = 12010,
 };
 
 /* Follows mg_gpu_enqueue_begin, and makes the driver call that gives the stream work. */
 #define END_ENQUEUE(self, call, doing)                                                             \
     mg_gpu_enqueue_end(self, MG_CUDA_CALL((self)->place, false, call, doing))
 
-static int cuda_launch(mg_device *device, const mg_launch *launch)
+static CUfunction kernel_of(const mg_cuda *self, const mg_launch *launch)
 {
-    mg_cuda *self = (mg_cuda *)device;
+    return self->kernels[launch->head.kernel][mg_argument_size_of(launch)];
+}
+
+static CUresult launch_into(const mg_cuda *self, CUstream stream, const mg_launch *launch)
+{
     /* Programmatic dependent launch overlaps this kernel's start-up with the previous kernel. */
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
@@ -31,14 +34,45 @@ static int cuda_launch(mg_device *device, const mg_launch *launch)
                                    .blockDimX = launch->head.threads,
                                    .blockDimY = 1,
                                    .blockDimZ = 1,
-                                   .hStream = self->base.stream,
+                                   .hStream = stream,
                                    .attrs = &early,
-                                   .numAttrs = self->launches_early};
-    CUfunction kernel = self->kernels[launch->head.kernel][launch->head.carried <= MG_FEW_STEPS];
+                                   .numAttrs = self->launches_early &&
+                                               !(launch->head.flags & MG_LAUNCH_BESIDE)};
     void *arguments[] = {(void *)launch};
+    return mg_driver.cuLaunchKernelEx(&config, kernel_of(self, launch), arguments, NULL);
+}
+
+static int cuda_launch(mg_device *device, const mg_launch *launch)
+{
+    mg_cuda *self = (mg_cuda *)device;
     MG_TRY(mg_gpu_enqueue_begin(&self->base));
-    return END_ENQUEUE(&self->base, mg_driver.cuLaunchKernelEx(&config, kernel, arguments, NULL),
+    return END_ENQUEUE(&self->base, launch_into(self, self->base.stream, launch),
                        "launching a kernel");
+}
+
+static int cuda_launch_in_background(mg_device *device, const mg_launch *launch)
+{
+    mg_cuda *self = (mg_cuda *)device;
+    void *stream = self->shared->background_stream;
+    MG_TRY(MG_CUDA_CALL(self->base.place, true, launch_into(self, stream, launch),
+                        "launching a kernel"));
+    return self->base.calls->record(&self->base, stream, &self->base.background_event);
+}
+
+static int cuda_replace_launch(mg_device *device, void *last, const mg_launch *launch)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    void *arguments[] = {(void *)launch};
+    const CUDA_KERNEL_NODE_PARAMS node = {.func = kernel_of(self, launch),
+                                          .gridDimX = launch->head.blocks,
+                                          .gridDimY = 1,
+                                          .gridDimZ = 1,
+                                          .blockDimX = launch->head.threads,
+                                          .blockDimY = 1,
+                                          .blockDimZ = 1,
+                                          .kernelParams = arguments};
+    return MG_CUDA_CALL(self->base.place, true, mg_driver.cuGraphKernelNodeSetParams(last, &node),
+                        "changing a captured launch");
 }
 
 static int cuda_await_wait_flags(mg_device *device, uint32_t count, uint64_t *const wait_flags[])
@@ -74,20 +108,19 @@ static int cuda_copy(mg_device *device, void *to, const void *from, uint64_t byt
         "enqueuing a copy");
 }
 
-/* The side stream has top priority, so that its tiny kernels do not queue behind the program's. */
-static int cuda_open_beside(mg_device *device, mg_device **beside)
+static int cuda_open_beside(mg_device *device, bool may_block, mg_device **beside)
 {
     const mg_cuda *parent = (mg_cuda *)device;
     mg_cuda *self = malloc(sizeof *self);
+    *beside = NULL;
     if (!self)
         return MG_NO_MEMORY();
     *self = *parent;
     self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
     self->base.device.pause = NULL;
-    self->upload = NULL;
     self->is_side_stream = true;
-    const int status = mg_cuda_stream_create(self->base.place, INT_MIN, &self->base.stream);
-    if (status != MPI_SUCCESS) {
+    const int status = mg_cuda_side_stream_take(parent, may_block, &self->base.stream);
+    if (status != MPI_SUCCESS || !self->base.stream) {
         free(self);
         return status;
     }
@@ -108,17 +141,21 @@ static int cuda_within(mg_device *device, int (*function)(void *), void *argumen
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
-    mg_cuda_upload_release(self);
+    if (!self->is_side_stream)
+        mg_cuda_shared_release(self);
     mg_gpu_unregister(&self->base);
     mg_gpu_streams_destroy(&self->base);
     if (self->is_side_stream)
-        mg_cuda_stream_destroy(self->base.place, self->base.stream);
+        mg_cuda_side_stream_give(self, self->base.stream);
     free(self);
 }
 
 static const mg_device_ops cuda_ops = {
     MG_GPU_COMMON_OPS,
     .launch = cuda_launch,
+    .launch_in_background = cuda_launch_in_background,
+    .find_capture_point = mg_cuda_find_capture_point,
+    .replace_launch = cuda_replace_launch,
     .await_wait_flags = cuda_await_wait_flags,
     .call = cuda_call,
     .copy = cuda_copy,
@@ -189,18 +226,23 @@ static int identify(mg_cuda *self)
 static int load_kernels(mg_cuda *self)
 {
     int architecture = 0, driver = 0;
+    cudaDriverGetVersion(&driver);
+    const bool has_long =
+        CUDART_VERSION >= LONG_ARGUMENT_RELEASE && driver >= LONG_ARGUMENT_RELEASE;
+    if (has_long)
+        self->base.device.max_steps = MG_MAX_STEPS;
     for (int kernel = 0; kernel < MG_KERNELS; kernel++)
-        for (int few = 0; few < 2; few++) {
-            CUfunction *function = &self->kernels[kernel][few];
+        for (enum mg_argument_size size = 0;
+             size <= (has_long ? MG_LONG_ARGUMENT : MG_MEDIUM_ARGUMENT); size++) {
+            CUfunction *function = &self->kernels[kernel][size];
             MG_TRY(check_runtime(
-                cudaGetFuncBySymbol(function, mg_gpu_kernel((enum mg_kernel)kernel, few)),
+                cudaGetFuncBySymbol(function, mg_gpu_kernel((enum mg_kernel)kernel, size)),
                 "loading the library's kernels"));
             MG_TRY(mg_driver_check(mg_driver.cuFuncGetAttribute(
                                        &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, *function),
                                    "loading the library's kernels"));
         }
     /* The code's architecture counts, not the GPU's: older code never waits for its predecessor. */
-    cudaDriverGetVersion(&driver);
     self->launches_early =
         architecture >= EARLY_LAUNCH_ARCHITECTURE && driver >= EARLY_LAUNCH_DRIVER;
     return MPI_SUCCESS;
@@ -215,7 +257,7 @@ static int prepare(mg_cuda *self)
     mg_cuda_read_settings(&self->base.device);
     mg_cuda_leave(guard, CUDA_SUCCESS, NULL);
     MG_TRY(status);
-    return mg_cuda_upload_acquire(self);
+    return mg_cuda_shared_acquire(self);
 }
 
 int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)

@@ -69,6 +69,7 @@ struct mg_gpu {
     void *stream;
     mg_gpu_tail outside, inside; /* outside and inside a capture */
     mg_gpu_backlog backlog;
+    void *background_event; /* follows the latest launch in the background */
     atomic_bool abandoned;
     LIST_ENTRY(mg_gpu) link;
 };

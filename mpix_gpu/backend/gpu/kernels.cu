@@ -11,9 +11,11 @@ template <int STEPS> struct arguments {
     mg_step steps[STEPS];
 };
 
-static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_launch),
-              "the steps leave room for the fields");
-/* This also completes the short type. Clang 15 loses a kernel whose argument's type is not. */
+static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_launch), "a launch is a long argument");
+/* These also complete the shorter types. Clang 15 loses a kernel whose argument's type is not. */
+static_assert(sizeof(arguments<MG_SOME_STEPS>) <= 4096 &&
+                  sizeof(mg_launch::fields) <= sizeof(arguments<MG_SOME_STEPS>::steps),
+              "a medium argument has room for the fields");
 static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps),
               "a team is a short argument");
 
@@ -36,13 +38,27 @@ static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps),
     }
 MG_KERNEL_TABLE(DEFINE_KERNEL)
 
+/* CUDA has had arguments above 4 KiB since 12.1. */
+#if defined __HIP__ || CUDART_VERSION < 12010
+constexpr int LONGEST = MG_SOME_STEPS;
+#else
+constexpr int LONGEST = MG_MAX_STEPS;
+#endif
+
+constexpr int fewer(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 } // namespace
 
 #define SYMBOLS(NAME, name, steps, blocks)                                                         \
-    {(const void *)mpix_gpu_##name<steps>, (const void *)mpix_gpu_##name<MG_FEW_STEPS>},
+    {(const void *)mpix_gpu_##name<MG_FEW_STEPS>,                                                  \
+     (const void *)mpix_gpu_##name<fewer(steps, MG_SOME_STEPS)>,                                   \
+     (const void *)mpix_gpu_##name<fewer(steps, LONGEST)>},
 
-const void *mg_gpu_kernel(enum mg_kernel kernel, bool few_steps)
+const void *mg_gpu_kernel(enum mg_kernel kernel, enum mg_argument_size size)
 {
-    static const void *const symbols[][2] = {MG_KERNEL_TABLE(SYMBOLS)};
-    return symbols[kernel][few_steps];
+    static const void *const symbols[][MG_ARGUMENT_SIZES] = {MG_KERNEL_TABLE(SYMBOLS)};
+    return symbols[kernel][size];
 }

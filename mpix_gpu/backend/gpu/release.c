@@ -36,6 +36,7 @@ void mg_gpu_allow_collection(void)
 void mg_gpu_register(mg_gpu *self)
 {
     self->outside.thread = pthread_self();
+    self->device.varies_by_thread = self->stream == MPIX_GPU_PER_THREAD_STREAM;
     pthread_mutex_lock(&devices_lock);
     LIST_INSERT_HEAD(&devices, self, link);
     pthread_mutex_unlock(&devices_lock);
@@ -182,7 +183,7 @@ static void release_now(const deferred_release *entry)
 /* We cannot query another thread's default stream, which may hold a graph that waits. */
 static bool can_query(const mg_gpu *device)
 {
-    return device->stream != MPIX_GPU_PER_THREAD_STREAM ||
+    return !device->device.varies_by_thread ||
            pthread_equal(device->outside.thread, pthread_self());
 }
 

@@ -6,7 +6,7 @@
 
 static bool is_per_thread(const mg_gpu *self)
 {
-    return self->stream == MPIX_GPU_PER_THREAD_STREAM;
+    return self->device.varies_by_thread;
 }
 
 static int record_tail(mg_gpu *self, mg_gpu_tail *tail, void *stream, uint64_t capture)
@@ -107,8 +107,10 @@ int mg_gpu_set_stream(mg_device *device, void *stream)
     MG_TRY(self->calls->check_stream(self, stream));
     mg_gpu_defer_collection();
     const int status = leave_stream(self);
-    if (status == MPI_SUCCESS)
+    if (status == MPI_SUCCESS) {
         self->stream = stream;
+        device->varies_by_thread = stream == MPIX_GPU_PER_THREAD_STREAM;
+    }
     mg_gpu_allow_collection();
     return status;
 }
@@ -154,13 +156,13 @@ int mg_gpu_follow(mg_device *device, mg_device *other)
 int mg_gpu_mark(mg_device *device, mg_marker *marker)
 {
     mg_gpu *self = (mg_gpu *)device;
-    marker->event = NULL;
     mg_gpu_defer_collection();
-    int status = join(self);
-    mg_gpu_allow_collection();
+    int status = mg_gpu_enqueue_end(self, join(self));
     MG_THEN(status, self->calls->record(self, self->stream, &marker->event));
-    if (status != MPI_SUCCESS)
+    if (status != MPI_SUCCESS) {
         destroy_event(self, marker->event);
+        marker->event = NULL;
+    }
     return status;
 }
 
@@ -184,8 +186,16 @@ bool mg_gpu_is_capturing(mg_device *device)
            is_tail_in_capture(self);
 }
 
+int mg_gpu_background_is_idle(mg_device *device, bool *idle)
+{
+    void *event = ((mg_gpu *)device)->background_event;
+    *idle = !event;
+    return event ? device->ops->has_passed(device, (mg_marker){event}, idle) : MPI_SUCCESS;
+}
+
 void mg_gpu_streams_destroy(mg_gpu *self)
 {
+    destroy_event(self, self->background_event);
     destroy_event(self, self->outside.event);
     destroy_event(self, self->inside.event);
     for (int i = 0; i < MG_BACKLOG_BATCHES; i++)

@@ -17,6 +17,7 @@ int mg_gpu_follow(mg_device *device, mg_device *other);
 int mg_gpu_mark(mg_device *device, mg_marker *marker);
 int mg_gpu_is_idle(mg_device *device, bool *idle);
 bool mg_gpu_is_capturing(mg_device *device);
+int mg_gpu_background_is_idle(mg_device *device, bool *idle);
 
 /* The members of mg_device_ops that are the same for CUDA and HIP. */
 #define MG_GPU_COMMON_OPS                                                                          \
@@ -24,7 +25,8 @@ bool mg_gpu_is_capturing(mg_device *device);
     .check_order = mg_gpu_check_order, .mark = mg_gpu_mark, .is_idle = mg_gpu_is_idle,             \
     .is_capturing = mg_gpu_is_capturing, .collect = mg_gpu_collect, .abandon = mg_gpu_abandon,     \
     .import = mg_gpu_import, .release = mg_gpu_release,                                            \
-    .count_deferred_releases = mg_gpu_count_deferred
+    .count_deferred_releases = mg_gpu_count_deferred,                                              \
+    .background_is_idle = mg_gpu_background_is_idle
 
 /* Destroys the device's events. */
 void mg_gpu_streams_destroy(mg_gpu *self);

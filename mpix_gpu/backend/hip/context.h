@@ -8,7 +8,8 @@
 
 typedef struct mg_hip {
     mg_gpu base;
-    hipStream_t side; /* for set-up, which must not queue behind the program's work */
+    hipStream_t side; /* for set-up and background kernels, which must not queue behind the
+                         program's work */
 } mg_hip;
 
 /* What must be restored after a thread has made the queue's GPU current. */

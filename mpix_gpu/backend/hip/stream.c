@@ -14,18 +14,36 @@ static int end_entry(mg_gpu *self, mg_hip_guard guard, hipError_t result, const 
     return mg_gpu_enqueue_end(self, mg_hip_leave(guard, result, doing));
 }
 
+static hipError_t launch_into(hipStream_t stream, const mg_launch *launch)
+{
+    void *arguments[] = {(void *)launch};
+    return hipLaunchKernel(
+        mg_gpu_kernel((enum mg_kernel)launch->head.kernel, mg_argument_size_of(launch)),
+        (dim3){launch->head.blocks, 1, 1}, (dim3){launch->head.threads, 1, 1}, arguments, 0,
+        stream);
+}
+
 static int hip_launch(mg_device *device, const mg_launch *launch)
 {
     mg_gpu *self = (mg_gpu *)device;
-    const void *kernel =
-        mg_gpu_kernel((enum mg_kernel)launch->head.kernel, launch->head.carried <= MG_FEW_STEPS);
-    void *arguments[] = {(void *)launch};
     MG_TRY(mg_gpu_enqueue_begin(self));
     const mg_hip_guard guard = mg_hip_enter(self->place, false);
-    const hipError_t result =
-        hipLaunchKernel(kernel, (dim3){launch->head.blocks, 1, 1},
-                        (dim3){launch->head.threads, 1, 1}, arguments, 0, self->stream);
-    return end_entry(self, guard, result, "launching a kernel");
+    return end_entry(self, guard, launch_into(self->stream, launch), "launching a kernel");
+}
+
+static int hip_launch_in_background(mg_device *device, const mg_launch *launch)
+{
+    mg_hip *self = (mg_hip *)device;
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    MG_TRY(mg_hip_leave(guard, launch_into(self->side, launch), "launching a kernel"));
+    return self->base.calls->record(&self->base, self->side, &self->base.background_event);
+}
+
+/* It names no last operation, so no launch is replaced. */
+static mg_capture_point hip_find_capture_point(mg_device *device)
+{
+    mg_gpu *self = (mg_gpu *)device;
+    return (mg_capture_point){self->calls->find_capture(self, self->stream), NULL};
 }
 
 /* A wait flag is only a hint, and the kernel after it does the real wait. Processes run side by
@@ -111,6 +129,8 @@ static void hip_close(mg_device *device)
 static const mg_device_ops hip_ops = {
     MG_GPU_COMMON_OPS,
     .launch = hip_launch,
+    .launch_in_background = hip_launch_in_background,
+    .find_capture_point = hip_find_capture_point,
     .await_wait_flags = hip_await_wait_flags,
     .call = hip_call,
     .copy = hip_copy,
@@ -171,7 +191,9 @@ static hipError_t load_kernels(void)
     hipError_t result = hipSuccess;
     hipFuncAttributes attributes;
     for (int i = 0; result == hipSuccess && i < 2 * MG_KERNELS; i++)
-        result = hipFuncGetAttributes(&attributes, mg_gpu_kernel((enum mg_kernel)(i / 2), i % 2));
+        result = hipFuncGetAttributes(
+            &attributes,
+            mg_gpu_kernel((enum mg_kernel)(i / 2), i % 2 ? MG_MEDIUM_ARGUMENT : MG_SHORT_ARGUMENT));
     return result;
 }
 

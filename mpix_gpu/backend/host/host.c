@@ -37,6 +37,21 @@ static int host_launch(mg_device *device, const mg_launch *launch)
                 offsetof(mg_launch, steps) + launch->head.carried * sizeof(mg_step));
 }
 
+/* The calling thread runs it. */
+static int host_launch_in_background(mg_device *device, const mg_launch *launch)
+{
+    (void)device;
+    mg_host_run_alone(launch);
+    return MPI_SUCCESS;
+}
+
+static int host_background_is_idle(mg_device *device, bool *idle)
+{
+    (void)device;
+    *idle = true;
+    return MPI_SUCCESS;
+}
+
 static void run_wait_flags(mg_host_threads *threads, const void *data)
 {
     (void)threads;
@@ -86,10 +101,12 @@ static int host_copy(mg_device *device, void *to, const void *from, uint64_t byt
     return push(device, run_copy, &job, sizeof job);
 }
 
-static int host_open_beside(mg_device *device, mg_device **beside)
+static int host_open_beside(mg_device *device, bool may_block, mg_device **beside)
 {
-    (void)device;
-    return mg_host_open(NULL, &(mg_settings){0}, beside);
+    (void)may_block;
+    return mg_host_open(
+        NULL, &(mg_settings){.blocks = (int)device->max_blocks, .threads = (int)device->threads},
+        beside);
 }
 
 typedef struct host_position {
@@ -249,10 +266,12 @@ static int host_settle(mg_device *device, bool wait, bool *settled)
     return MPI_SUCCESS;
 }
 
-/* There is no export_buffer, since host_locate never gives MG_REACH_PEERS. There is no watch_graph,
- * since nothing is captured. */
+/* There is no export_buffer, since host_locate never gives MG_REACH_PEERS. There are no operations
+ * on graphs, since nothing is captured. */
 static const mg_device_ops host_ops = {
     .launch = host_launch,
+    .launch_in_background = host_launch_in_background,
+    .background_is_idle = host_background_is_idle,
     .await_wait_flags = host_await_wait_flags,
     .call = host_call_in_order,
     .copy = host_copy,
@@ -300,7 +319,8 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
                              .width = MG_MAX_THREADS,
                              .warp = threads,
                              .copy_blocks = blocks,
-                             .max_blocks = blocks};
+                             .max_blocks = blocks,
+                             .max_steps = MG_MAX_STEPS};
     const int status = mg_host_threads_create(blocks, threads, &self->threads);
     if (status == MPI_SUCCESS)
         *device = &self->base;

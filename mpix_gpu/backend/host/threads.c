@@ -14,7 +14,7 @@
 
 /* The buffer holds 256 calls of three full launches each. A job that starts near the end does not
  * wrap, but runs on into the margin. */
-enum { BUFFER_BYTES = 3 << 20, MARGIN_BYTES = 4096, JOB_ALIGN = 16, IDLE_POLLS = 128 };
+enum { BUFFER_BYTES = 9 << 19, MARGIN_BYTES = 8192, JOB_ALIGN = 16, IDLE_POLLS = 128 };
 
 typedef struct job {
     mg_job_function *run; /* null ends the worker */
@@ -74,6 +74,12 @@ void mg_host_run_launch(mg_host_threads *self, const void *data)
     entry_points[launch->head.kernel](self->members[0].group, launch);
     for (uint32_t i = 1; i < members; i++)
         await(&self->done);
+}
+
+void mg_host_run_alone(const mg_launch *launch)
+{
+    mg_block block = {.threads = 1};
+    entry_points[launch->head.kernel]((mg_thread_group){&block, 0}, launch);
 }
 
 static job *job_at(mg_host_threads *self, uint64_t position)

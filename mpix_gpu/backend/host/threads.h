@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernel/abi/launch.h"
+
 typedef struct mg_host_threads mg_host_threads;
 typedef void mg_job_function(mg_host_threads *self, const void *data);
 
@@ -21,3 +23,5 @@ uint64_t mg_worker_pushed(const mg_host_threads *self);
 uint64_t mg_worker_finished(const mg_host_threads *self);
 /* The job whose data is an mg_launch. */
 void mg_host_run_launch(mg_host_threads *self, const void *data);
+/* The calling thread runs a launch of one block. */
+void mg_host_run_alone(const mg_launch *launch);

@@ -64,6 +64,11 @@ static void take_fault(mg_context *context, enum mg_fault fault)
                  "the ranks' collectives differ, in their order or in a root, size or operation: "
                  "found in %s",
                  what.text);
+    else if (fault == MG_FAULT_STORE_FULL)
+        snprintf(cause, sizeof cause,
+                 "the store of unmatched messages is at its limit of %d messages or 1 GiB, and "
+                 "more of them lie ahead of %s; receive earlier ones first",
+                 MG_MAX_UNEXPECTED, what.text);
     else if (fault == MG_FAULT_EARLY_SEND)
         snprintf(cause, sizeof cause,
                  "MPIX_GPU_CHECK: a ready send was started before its receive, in %s; start the "
@@ -73,7 +78,8 @@ static void take_fault(mg_context *context, enum mg_fault fault)
         snprintf(cause, sizeof cause, "timeout after %g s (MPIX_GPU_TIMEOUT) in %s (%s)",
                  context->settings.timeout, what.text,
                  mg_stall_query_cause(&context->queries, &record).text);
-    mg_health_fail(context, cause);
+    mg_health_fail_as(context, fault == MG_FAULT_STORE_FULL ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
+                      cause);
 }
 
 const char *mg_health_failure(mg_context *context)

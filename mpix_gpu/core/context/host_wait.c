@@ -78,7 +78,7 @@ int mg_host_wait_for(mg_context *context, mg_host_wait *wait, int peer, const ch
 int mg_host_await_stream(mg_context *context)
 {
     mg_device *device = context->device;
-    mg_marker marker;
+    mg_marker marker = {0};
     MG_TRY(device->ops->mark(device, &marker));
     bool passed = false;
     int status;

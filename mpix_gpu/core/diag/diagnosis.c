@@ -135,10 +135,6 @@ static mg_sentence not_reached(const mg_wait_record *wait, int rank, const mg_st
         return say("the stream of rank %d waits for rank %d first: see its report", peer, awaited);
     if (theirs->other_queue && theirs->kind != MPIX_GPU_STREAM_HOST)
         return name_other_queue(wait, theirs);
-    if (mg_wait_record_is_direct(wait) && (wait->role != MG_RECV || wait->length))
-        return say("a large message moves only while both streams wait in the queue, and that of "
-                   "rank %d does not",
-                   peer);
     return say("the stream of rank %d has not reached the %s: it is busy with earlier work, or has "
                "run a graph fewer times",
                peer, other_side(wait));
@@ -179,14 +175,9 @@ static mg_sentence diagnose_direct(const mg_wait_record *wait, int rank,
     if (receives && wait->length)
         return not_reached(wait, rank, theirs);
     if (!receives && theirs->stream_waits && mg_wait_record_is_direct(stream) &&
-        stream->role == MG_RECV && mg_matches((int32_t)stream->peer, rank)) {
-        if (stream->store_full)
-            return say(
-                "the store of unmatched messages of rank %d is full; receive earlier ones first",
-                (int)wait->peer);
-        if (!mg_matches((int32_t)stream->tag, (int32_t)wait->tag))
-            return name_tag(wait, (int)stream->tag);
-    }
+        stream->role == MG_RECV && mg_matches((int32_t)stream->peer, rank) &&
+        !mg_matches((int32_t)stream->tag, (int32_t)wait->tag))
+        return name_tag(wait, (int)stream->tag);
     /* Each earlier call, and each unexpected message, has used up one call of the other side. */
     if (theirs->enqueued < wait->number + wait->unexpected)
         return theirs->has_fitting ? name_mixture(wait)
@@ -223,9 +214,6 @@ static bool is_replayed(const mg_wait_record *wait, const mg_stall_reply *theirs
 
 mg_sentence mg_diagnose_cause(const mg_wait_record *wait, int rank, const mg_stall_reply *theirs)
 {
-    if (wait->store_full && wait->role == MG_RECV && !wait->length)
-        return say("the store of unmatched messages is full, so later ones cannot match; receive "
-                   "earlier ones first");
     if (!theirs)
         return diagnose_alone(wait);
     if (theirs->failed)

@@ -2,16 +2,29 @@
 #include "core/p2p/request.h"
 
 #include <assert.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "util/log.h"
 
-static void log_rndv(mg_p2p *p2p)
+/* Finds out whether a large direct message can do without staging. */
+static void prepare_get(mg_p2p *p2p, mg_request *request)
 {
+    mg_ipc_cache *cache = &p2p->matcher->cache;
+    mg_step *step = &request->step;
+    if (step->role == MG_RECV) {
+        step->post.may_get = step->peer == MG_ANY || mg_ipc_cache_has_imports(cache, step->peer);
+        return;
+    }
+    if (!step->layout)
+        step->post.mapped = mg_ipc_cache_use_for(cache, &request->buffer, step->peer);
+    if (step->post.mapped || step->bytes <= MG_EAGER_BYTES || p2p->rndv_logged)
+        return;
     p2p->rndv_logged = true;
     mg_log(MG_LOG_INFO,
-           "direct messages above %d bytes go through staging, whatever their memory; a persistent "
-           "request can do without",
-           MG_EAGER_BYTES);
+           "direct messages above %d bytes go through staging while their receiver has not mapped "
+           "the buffer, as it has not %p",
+           MG_EAGER_BYTES, (void *)step->buffer);
 }
 
 int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, mg_request *request)
@@ -28,13 +41,13 @@ int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, m
     if (!persistent)
         MG_TRY(transport->ops->route(transport, step, true));
     step->bytes = spec->span.bytes;
-    if (!persistent && step->bytes > MG_EAGER_BYTES && !p2p->rndv_logged)
-        log_rndv(p2p);
     if (spec->span.layout_table)
         mg_layout_table_hold(spec->span.layout_table);
     MG_TRY(mg_operand_open(&p2p->context->mem, &spec->span, persistent, &request->buffer));
     step->buffer = request->buffer.view.base;
     step->layout = request->buffer.view.layout;
+    if (!persistent && step->bytes > MG_SMALL_BYTES)
+        prepare_get(p2p, request);
     if (!persistent && request->buffer.bounce.original)
         step->post.delivered = mg_host_bounce_length(&request->buffer.bounce);
     return MPI_SUCCESS;
@@ -81,6 +94,7 @@ static int begin(mg_request *request)
     mg_step *step = &request->step;
     const bool receives = step->role == MG_RECV;
     request->active = true;
+    request->order = ++request->p2p->last_order;
     if (!request->persistent && !request->no_peer) {
         mg_peer_counts *counts = &context->counts.by_peer[step->peer];
         atomic_store_explicit(&counts->last_tags[receives], step->tag, memory_order_relaxed);
@@ -106,7 +120,7 @@ static int end_wait(mg_request *request)
 
 static int make_plan(mg_p2p *p2p, int count, mg_request *const requests[], mg_plan *plan)
 {
-    MG_TRY(mg_plan_init(plan, p2p->context, &p2p->copy_engines, (size_t)count));
+    MG_TRY(mg_plan_init(plan, p2p->context, &p2p->side_streams, (size_t)count));
     for (int i = 0; i < count; i++)
         if (requests[i] && requests[i]->active && !requests[i]->no_peer)
             mg_plan_add(plan, step_of(requests[i]), requests[i]->pair);
@@ -117,13 +131,51 @@ static int run_once(mg_p2p *p2p, int count, mg_request *const requests[], unsign
 {
     mg_plan plan;
     int status = make_plan(p2p, count, requests, &plan);
-    MG_THEN(status, mg_plan_run(&plan, actions));
+    bool has_pairs = false;
+    for (uint32_t i = 0; i < plan.count; i++)
+        has_pairs |= plan.entries[i].pair != NULL;
+    if (has_pairs)
+        MG_THEN(status, mg_starts_launch(&p2p->starts));
+    if (plan.count)
+        MG_THEN(status, has_pairs ? mg_plan_run(&plan, actions)
+                                  : mg_starts_run_with(&p2p->starts, &plan, actions));
     mg_plan_destroy(&plan);
+    return status;
+}
+
+static uint64_t order_of(const mg_request *request)
+{
+    return request ? request->order : 0;
+}
+
+static int by_order(const void *left, const void *right)
+{
+    const uint64_t a = order_of(*(mg_request *const *)left),
+                   b = order_of(*(mg_request *const *)right);
+    return (a > b) - (a < b);
+}
+
+/* A wait takes its requests in the order of their starts, in which they match. */
+static int run_in_order(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions)
+{
+    int sorted = 1;
+    while (sorted < count && order_of(requests[sorted - 1]) <= order_of(requests[sorted]))
+        sorted++;
+    if (sorted >= count || actions != MG_WAIT)
+        return run_once(p2p, count, requests, actions);
+    mg_request **copy = (mg_request **)malloc((size_t)count * sizeof(mg_request *));
+    if (!copy)
+        return MG_NO_MEMORY();
+    memcpy((void *)copy, (const void *)requests, (size_t)count * sizeof(mg_request *));
+    qsort((void *)copy, (size_t)count, sizeof(mg_request *), by_order);
+    const int status = run_once(p2p, count, copy, actions);
+    free((void *)copy);
     return status;
 }
 
 static int run_kept(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions)
 {
+    MG_TRY(mg_starts_launch(&p2p->starts));
     const size_t key_bytes = (size_t)count * sizeof(mg_request *);
     mg_plan *plan = mg_plan_cache_find(&p2p->plans, (const void *)requests, key_bytes);
     if (!plan) {
@@ -145,7 +197,7 @@ static int run(mg_p2p *p2p, int count, mg_request *const requests[], unsigned ac
             MG_TRY(begin(requests[i]));
         repeats &= !requests[i] || (requests[i]->persistent && requests[i]->active);
     }
-    MG_TRY((repeats ? run_kept : run_once)(p2p, count, requests, actions));
+    MG_TRY((repeats ? run_kept : run_in_order)(p2p, count, requests, actions));
     for (int i = 0; actions & MG_WAIT && i < count; i++)
         if (requests[i] && requests[i]->active)
             MG_TRY(end_wait(requests[i]));
@@ -155,11 +207,22 @@ static int run(mg_p2p *p2p, int count, mg_request *const requests[], unsigned ac
 int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
                         MPI_Status *statuses)
 {
+    if (actions == MG_WAIT)
+        mg_overlap_note_wait(&p2p->side_streams);
     if (statuses && !is_capturing(p2p))
         for (int i = 0; i < count; i++)
             MG_TRY(note_status(p2p, requests[i], actions, &statuses[i]));
     const int status = run(p2p, count, requests, actions);
     return status == MPI_SUCCESS ? status : mg_health_check_launches(p2p->context, status);
+}
+
+int mg_request_start_direct(mg_request *request)
+{
+    mg_p2p *p2p = request->p2p;
+    int status = begin(request);
+    if (!request->no_peer)
+        MG_THEN(status, mg_starts_add(&p2p->starts, &request->step, request->captured));
+    return mg_health_check_launches(p2p->context, status);
 }
 
 int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], MPI_Status *status)

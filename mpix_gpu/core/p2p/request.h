@@ -2,6 +2,7 @@
  * stream. */
 #pragma once
 
+#include "core/p2p/background.h"
 #include "core/p2p/statuses.h"
 #include "core/persistent/matcher.h"
 #include "core/plan/cache.h"
@@ -25,7 +26,10 @@ typedef struct mg_p2p {
     mg_context *context;
     mg_matcher *matcher;
     mg_statuses statuses;
-    mg_copy_engines copy_engines;
+    mg_side_streams side_streams;
+    mg_starts starts;
+    mg_background background;
+    uint64_t last_order;
     mg_plan_cache plans; /* it is cleared when a persistent request ends */
     bool rndv_logged;
 
@@ -53,6 +57,7 @@ typedef struct mg_request {
     bool captured; /* a direct call that began in a capture */
     bool in_graph; /* a persistent one that was freed in a capture, whose graph lives */
     uint64_t visit;
+    uint64_t order;      /* of its start, among the queue's */
     uint64_t allocation; /* its buffer's under MPIX_GPU_CHECK, or 0 */
     TAILQ_ENTRY(mg_request) link;
 } mg_request;
@@ -66,5 +71,7 @@ void mg_request_end(mg_request *request);
  * If the stream refuses part of the work, the queue fails. */
 int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
                         MPI_Status *statuses);
+/* For a new Isend or Irecv. */
+int mg_request_start_direct(mg_request *request);
 /* A send, a receive, or both in that order. The status is the last one's, and may be null. */
 int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], MPI_Status *status);

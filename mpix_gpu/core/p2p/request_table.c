@@ -20,15 +20,23 @@ _Static_assert(MG_FIRST_UNEXPECTED <= UINT16_MAX, "transfer numbers fit 16 bits"
 
 int mg_p2p_init(mg_p2p *p2p, mg_context *context, mg_matcher *matcher)
 {
-    p2p->context = p2p->copy_engines.context = context;
+    p2p->context = p2p->side_streams.context = context;
     p2p->matcher = matcher;
     mg_statuses_init(&p2p->statuses, context->device, (uint32_t)context->peers.config.first_round);
+    mg_starts_init(&p2p->starts, context, &p2p->side_streams);
+    mg_background_init(&p2p->background, &p2p->starts);
     TAILQ_INIT(&p2p->requests);
     TAILQ_INIT(&p2p->abandoned);
     for (int i = 0; i < 2; i++)
         if (!(p2p->numbers[i].returned = malloc(number_ranges[i].count * sizeof(uint16_t))))
             return MG_NO_MEMORY();
     return MPI_SUCCESS;
+}
+
+/* Whether the other blocks of a wait could help with it. */
+static bool is_large(const mg_step *step)
+{
+    return step->bytes > MG_SMALL_BYTES && (step->role == MG_RECV || !step->post.mapped);
 }
 
 /* A graph keeps its numbers, so it must not share them with requests that are open when it runs. */
@@ -45,7 +53,7 @@ static int take_number(mg_request *request)
                                       ? numbers->returned[--numbers->count]
                                       : number_ranges[request->captured].first + numbers->issued++;
     p2p->context->counts.open++;
-    if (request->step.bytes > MG_SMALL_BYTES) {
+    if (is_large(&request->step)) {
         p2p->context->counts.open_large++;
         p2p->context->counts.largest_open =
             mg_max(p2p->context->counts.largest_open, request->step.bytes);
@@ -59,7 +67,7 @@ static void give_number(mg_request *request)
     mg_transfer_numbers *numbers = &p2p->numbers[request->step.post.transfer >= MG_FIRST_CAPTURED];
     numbers->returned[numbers->count++] = (uint16_t)request->step.post.transfer;
     p2p->context->counts.open--;
-    if (request->step.bytes > MG_SMALL_BYTES && --p2p->context->counts.open_large == 0)
+    if (is_large(&request->step) && --p2p->context->counts.open_large == 0)
         p2p->context->counts.largest_open = 0;
 }
 
@@ -197,8 +205,10 @@ int mg_request_get_device(mg_request *request, void **device_request)
             return MG_REFUSE_PAGEABLE();
         /* A plan of one entry allocates nothing. */
         MG_TRY(mg_plan_init(&plan, request->p2p->context, NULL, 1));
-        if (request->pair)
+        if (request->pair) {
             mg_plan_add(&plan, &request->pair->step, request->pair);
+            request->pair->has_device_request = true;
+        }
         MG_TRY(mg_device_request_create(&plan, NULL, &request->device_request));
     }
     *device_request = request->device_request->piece.address;
@@ -223,6 +233,9 @@ int mg_request_free(mg_request *request)
     request->handle = NULL;
     TAILQ_REMOVE(&p2p->requests, request, link);
     TAILQ_INSERT_TAIL(&p2p->abandoned, request, link);
+    /* No wait will come to launch its start. */
+    if (!request->persistent && !p2p->context->device->ops->is_capturing(p2p->context->device))
+        return mg_starts_launch(&p2p->starts);
     return request->in_graph ? mg_captures_hold(&p2p->context->mem.captures, leave_graph, request)
                              : MPI_SUCCESS;
 }
@@ -250,10 +263,13 @@ static void destroy_all(mg_request *first)
 
 void mg_p2p_destroy(mg_p2p *p2p)
 {
+    if (p2p->context)
+        mg_background_destroy(&p2p->background);
+    mg_starts_destroy(&p2p->starts);
     destroy_all(TAILQ_FIRST(&p2p->requests));
     destroy_all(TAILQ_FIRST(&p2p->abandoned));
     mg_plan_cache_clear(&p2p->plans);
-    mg_copy_engines_destroy(&p2p->copy_engines);
+    mg_side_streams_destroy(&p2p->side_streams);
     mg_statuses_destroy(&p2p->statuses);
     for (int i = 0; i < 2; i++)
         free(p2p->numbers[i].returned);

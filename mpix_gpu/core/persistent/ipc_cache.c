@@ -20,16 +20,15 @@ static uint64_t take_fingerprint(const mg_ipc_cache *cache, const char *address)
 }
 
 /* A message gives the entry's index as its tag. If one is lost, the calls only stay staged. */
-static void tell_team(mg_ipc_cache *cache, enum mg_service_msg_kind kind,
-                      const mg_ipc_cache_entry *entry, const mg_remote *remote)
+static void tell(mg_ipc_cache *cache, uint32_t members, enum mg_service_msg_kind kind,
+                 const mg_ipc_cache_entry *entry)
 {
-    const mg_config *config = &cache->context->peers.config;
+    mg_peers *peers = &cache->context->peers;
     const mg_side side = {
-        .id = entry->id, .tag = (int32_t)(entry - cache->lent), .buffer = *remote};
-    for (int member = 0; member < config->local_count; member++)
-        if (config->local_ranks[member] != config->rank)
-            mg_service_msg_send(&cache->context->peers, config->local_ranks[member], kind, 0,
-                                &side);
+        .id = entry->id, .tag = (int32_t)(entry - cache->lent), .buffer = entry->name};
+    for (int member = 0; members >> member; member++)
+        if (members >> member & 1)
+            mg_service_msg_send(peers, peers->config.local_ranks[member], kind, 0, &side);
 }
 
 /* No peer reads a freed buffer, since its owner's stream has waited for them. After a failure it
@@ -42,13 +41,15 @@ void mg_ipc_cache_review(mg_ipc_cache *cache)
             mg_health_failure(cache->context))
             continue;
         pthread_mutex_lock(cache->lock);
-        tell_team(cache, MG_IPC_CACHE_EVICT, entry, &(mg_remote){0});
+        tell(cache, entry->offered, MG_IPC_CACHE_EVICT, entry);
         *entry = (mg_ipc_cache_entry){0};
         pthread_mutex_unlock(cache->lock);
     }
 }
 
-static void note_first_use(mg_ipc_cache *cache, const char *address, uint64_t fingerprint)
+/* Returns null if every entry has been offered. */
+static mg_ipc_cache_entry *note_first_use(mg_ipc_cache *cache, const char *address,
+                                          uint64_t fingerprint)
 {
     mg_ipc_cache_review(cache);
     for (int tries = 0; tries < MG_IPC_CACHE_ENTRIES; tries++) {
@@ -56,65 +57,114 @@ static void note_first_use(mg_ipc_cache *cache, const char *address, uint64_t fi
         if (!entry->id) {
             entry->start = address;
             entry->fingerprint = fingerprint;
-            return;
+            entry->name = (mg_remote){0};
+            entry->is_private = false;
+            return entry;
         }
     }
+    return NULL;
 }
 
 /* The peers' mappings hold memory that the program has freed, until the entry is evicted. */
 static bool is_within_limit(const mg_ipc_cache *cache, uint64_t bytes)
 {
     for (int index = 0; index < MG_IPC_CACHE_ENTRIES; index++)
-        bytes += cache->lent[index].bytes;
+        bytes += cache->lent[index].id ? cache->lent[index].name.region.bytes : 0;
     return bytes <= (uint64_t)cache->context->settings.max_lent << 20;
 }
 
-static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_operand *buffer)
+static void find_name(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_operand *buffer)
 {
     mg_remote remote;
+    entry->is_private = true;
     if (!mg_buffer_name(&cache->context->allocations, buffer, &remote))
         return;
     /* Its export would keep it from ever being freed. */
     if (remote.region.by_descriptor)
         cache->context->device->ops->unexport(cache->context->device, &remote.region);
-    if (remote.region.by_descriptor || !mg_ipc_can_share(ipc_of(cache), &remote.region) ||
-        !is_within_limit(cache, remote.region.bytes))
+    if (remote.region.by_descriptor || !mg_ipc_can_share(ipc_of(cache), &remote.region))
+        return;
+    entry->is_private = false;
+    entry->start = buffer->view.base - remote.offset;
+    entry->name = (mg_remote){remote.region, 0};
+}
+
+static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_operand *buffer,
+                  uint32_t members)
+{
+    mg_device *device = cache->context->device;
+    if (entry->name.region.memory == MG_MEMORY_NONE)
+        find_name(cache, entry, buffer);
+    if (entry->is_private || (!entry->id && !is_within_limit(cache, entry->name.region.bytes)))
         return;
     pthread_mutex_lock(cache->lock);
-    entry->start = entry->addresses[ipc_of(cache)->rank] = buffer->view.base - remote.offset;
-    entry->bytes = remote.region.bytes;
-    entry->answers = 1;
-    entry->id = ++cache->last_id;
-    remote.offset = 0;
-    tell_team(cache, MG_IPC_CACHE_OFFER, entry, &remote);
+    entry->id = entry->id ? entry->id : ++cache->last_id;
+    tell(cache, members & ~entry->offered, MG_IPC_CACHE_OFFER, entry);
+    entry->offered |= members;
     pthread_mutex_unlock(cache->lock);
     /* A graph would stay staged for all its runs. A peer that refuses does not answer. */
     mg_stopwatch waited = {0};
-    for (uint32_t polls = 0; cache->context->device->ops->is_capturing(cache->context->device) &&
-                             entry->answers < (uint32_t)ipc_of(cache)->size &&
+    for (uint32_t polls = 0; device->ops->is_capturing(device) && members & ~entry->answered &&
                              mg_stopwatch_read(&waited) < CAPTURE_WAIT_NS;)
         mg_pause(polls++);
 }
 
-void mg_ipc_cache_use(mg_ipc_cache *cache, const mg_operand *buffer, const char *addresses[])
+/* Returns the buffer's entry, if all these other members have mapped it. */
+static const mg_ipc_cache_entry *use(mg_ipc_cache *cache, const mg_operand *buffer,
+                                     uint32_t members)
 {
+    mg_device *device = cache->context->device;
     const char *address = buffer->view.base;
+    if (buffer->reach != MG_REACH_PEERS &&
+        !mg_allocation_find(&cache->context->allocations, address))
+        return NULL;
     const uint64_t fingerprint = take_fingerprint(cache, address);
-    const uint32_t members = (uint32_t)ipc_of(cache)->size;
     mg_ipc_cache_entry *entry = cache->lent, *end = entry + MG_IPC_CACHE_ENTRIES;
     while (entry < end && !(entry->start && entry->fingerprint == fingerprint))
         entry++;
     if (entry == end) {
-        note_first_use(cache, address, fingerprint);
-        return;
+        entry = note_first_use(cache, address, fingerprint);
+        if (!entry || !device->ops->is_capturing(device))
+            return NULL;
     }
-    if (!entry->id)
-        offer(cache, entry, buffer);
-    if (entry->answers < members ||
-        (uint64_t)(address - entry->start) + buffer->span.bytes > entry->bytes)
-        return;
-    for (uint32_t member = 0; member < members; member++)
-        addresses[member] = entry->addresses[member] + (address - entry->start);
+    if (members & ~entry->offered && !entry->is_private)
+        offer(cache, entry, buffer, members);
+    const bool fits =
+        (uint64_t)(address - entry->start) + buffer->span.bytes <= entry->name.region.bytes;
+    return fits && !(members & ~entry->answered) ? entry : NULL;
+}
+
+void mg_ipc_cache_use(mg_ipc_cache *cache, const mg_operand *buffer, const char *addresses[])
+{
+    const int members = ipc_of(cache)->size, own = ipc_of(cache)->rank;
+    const mg_ipc_cache_entry *entry = use(cache, buffer, ((1U << members) - 1) & ~(1U << own));
+    for (int member = 0; entry && member < members; member++)
+        addresses[member] = member == own
+                                ? buffer->view.base
+                                : entry->addresses[member] + (buffer->view.base - entry->start);
+}
+
+/* Returns -1 for a rank that has no part in the cache. */
+static int member_of(const mg_ipc_cache *cache, int rank)
+{
+    const int member = cache->context->peers.config.local_index[rank];
+    return member < MG_MAX_DIRECT_READERS && ipc_of(cache)->rank < MG_MAX_DIRECT_READERS ? member
+                                                                                         : -1;
+}
+
+char *mg_ipc_cache_use_for(mg_ipc_cache *cache, const mg_operand *buffer, int rank)
+{
+    if (rank == cache->context->peers.config.rank)
+        return buffer->view.base;
+    const int member = member_of(cache, rank);
+    const mg_ipc_cache_entry *entry = member < 0 ? NULL : use(cache, buffer, 1U << member);
+    return entry ? entry->addresses[member] + (buffer->view.base - entry->start) : NULL;
+}
+
+bool mg_ipc_cache_has_imports(const mg_ipc_cache *cache, int rank)
+{
+    const int member = member_of(cache, rank);
+    return rank == cache->context->peers.config.rank || (member >= 0 && cache->imports[member]);
 }
 
 /* Returns whether it is mapped now. The stream reads it only after the owner has heard so, and the
@@ -129,7 +179,7 @@ static bool map_imported(mg_ipc *node, int member, enum mg_service_msg_kind kind
     if (mg_ipc_map(node, member, &side->buffer, true, mapping, &side->buffer_address) ==
         MPI_SUCCESS)
         return true;
-    mg_log(MG_LOG_INFO, "a collective's buffer goes through staging: %s", mg_message());
+    mg_log(MG_LOG_INFO, "a peer's buffer goes through staging: %s", mg_message());
     return false;
 }
 
@@ -154,15 +204,19 @@ int mg_ipc_cache_receive(mg_ipc_cache *cache, int rank, const mg_service_msg *ms
             return MPI_SUCCESS;
         cache->imported_bytes[member][side.tag] = side.buffer.region.bytes;
     }
-    if (msg->kind != MG_IPC_CACHE_ANSWER)
-        return map_imported(ipc_of(cache), member, msg->kind, &side,
-                            &cache->imported[member][side.tag])
-                   ? mg_service_msg_send(peers, rank, MG_IPC_CACHE_ANSWER, 0, &side)
-                   : MPI_SUCCESS;
+    if (msg->kind != MG_IPC_CACHE_ANSWER) {
+        mg_mapping **mapping = &cache->imported[member][side.tag];
+        cache->imports[member] -= *mapping != NULL;
+        if (!map_imported(ipc_of(cache), member, msg->kind, &side, mapping))
+            return MPI_SUCCESS;
+        cache->imports[member]++;
+        return mg_service_msg_send(peers, rank, MG_IPC_CACHE_ANSWER, 0, &side);
+    }
     if (entry->id == side.id) {
         entry->addresses[member] = side.buffer_address;
-        if (++entry->answers == (uint32_t)peers->config.local_count)
-            mg_log(MG_LOG_DEBUG, "collectives read the buffer at %p in place",
+        entry->answered |= 1U << member;
+        if (entry->answered == entry->offered)
+            mg_log(MG_LOG_DEBUG, "peers read the buffer at %p in place",
                    (const void *)entry->start);
     }
     return MPI_SUCCESS;

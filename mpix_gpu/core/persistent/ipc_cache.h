@@ -1,20 +1,23 @@
-/* The IPC cache: this rank's buffers that the node's other ranks have mapped, so that large
- * collectives can read them in place (kernel/coll/direct_read.h). Only a capture waits for a
- * mapping. The peers map a buffer in the background once it has been used twice, and calls are
- * staged until all have answered. An entry is evicted when its allocation is found freed. */
+/* The IPC cache: this rank's buffers that the node's other ranks have mapped, so that they can read
+ * large direct messages (kernel/p2p/get.h) and collectives (kernel/coll/direct_read.h) in place. A
+ * reader maps a buffer in the background once it has been used twice, and calls are staged until it
+ * has answered. Only a capture waits for that. An entry is evicted when its allocation is found
+ * freed. */
 #pragma once
 
 #include "core/context/health.h"
 #include "core/persistent/service_msg.h"
 
-enum { MG_IPC_CACHE_ENTRIES = 8 };
+enum { MG_IPC_CACHE_ENTRIES = 64 };
 
 typedef struct mg_ipc_cache_entry {
-    const char *start;    /* of the allocation; null for no entry */
-    uint64_t fingerprint; /* which a later allocation there does not have */
-    uint64_t id;          /* 0 until it has been offered */
-    uint64_t bytes;
-    _Atomic uint32_t answers;               /* each counts after its address is set */
+    const char *start;                      /* of the allocation; null for no entry */
+    uint64_t fingerprint;                   /* which a later allocation there does not have */
+    uint64_t id;                            /* 0 until it has been offered */
+    mg_remote name;                         /* in no memory until it has been used twice */
+    bool is_private;                        /* peers cannot map it */
+    uint32_t offered;                       /* a bit for each member */
+    _Atomic uint32_t answered;              /* likewise; each is set after its address */
     char *addresses[MG_MAX_DIRECT_READERS]; /* of the start, for each member */
 } mg_ipc_cache_entry;
 
@@ -27,11 +30,17 @@ typedef struct mg_ipc_cache {
     uint32_t turn; /* of the entries that are not offered, the next to be replaced */
     uint64_t imported_bytes[MG_MAX_DIRECT_READERS][MG_IPC_CACHE_ENTRIES];
     struct mg_mapping *imported[MG_MAX_DIRECT_READERS][MG_IPC_CACHE_ENTRIES];
+    _Atomic uint32_t imports[MG_MAX_DIRECT_READERS]; /* how many of those there are */
 } mg_ipc_cache;
 
-/* For the thread that uses the queue. The first sets each member's address of the buffer, if all
- * have mapped it. The second evicts the entries of freed allocations. */
+/* These are for the thread that uses the queue. The first sets each member's address of the buffer,
+ * if all have mapped it. */
 void mg_ipc_cache_use(mg_ipc_cache *cache, const mg_operand *buffer, const char *addresses[]);
+/* Returns one rank's address of the buffer, or null. */
+char *mg_ipc_cache_use_for(mg_ipc_cache *cache, const mg_operand *buffer, int rank);
+/* Whether this rank has mapped any buffer of that one. */
+bool mg_ipc_cache_has_imports(const mg_ipc_cache *cache, int rank);
+/* Evicts the entries of freed allocations. */
 void mg_ipc_cache_review(mg_ipc_cache *cache);
 
 /* For the matcher, under its lock. */

@@ -14,17 +14,10 @@ typedef struct mg_offer {
     mg_side side;
 } mg_offer;
 
-static uint64_t serve(void *matcher)
-{
-    enum { BUSY_NS = 500000, IDLE_NS = 50000000 };
-    return mg_matcher_advance(matcher) ? BUSY_NS : IDLE_NS;
-}
-
 void mg_matcher_init(mg_matcher *matcher, mg_context *context)
 {
     matcher->context = matcher->cache.context = context;
     matcher->peers = &context->peers;
-    matcher->service = (mg_ctrl_thread){matcher->peers, MG_LINE_SERVICE, serve, .context = matcher};
     matcher->cache.lock = &matcher->lock;
     pthread_mutex_init(&matcher->lock, NULL);
     TAILQ_INIT(&matcher->queued);
@@ -484,7 +477,7 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair)
 {
     /* Outside the lock: recording may block while the driver's queue is full. */
     mg_device *device = matcher->context->device;
-    mg_marker last_use;
+    mg_marker last_use = {0};
     MG_TRY(device->ops->mark(device, &last_use));
     pthread_mutex_lock(&matcher->lock);
     const bool matched = pair->state == MG_PAIR_MATCHED;

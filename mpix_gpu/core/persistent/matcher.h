@@ -16,7 +16,6 @@ TAILQ_HEAD(mg_pairs, mg_pair);
 typedef struct mg_matcher {
     mg_context *context;
     mg_peers *peers;
-    mg_ctrl_thread service;
     pthread_mutex_t lock;
     mg_map by_id; /* all pairs */
     uint64_t last_id;
@@ -32,7 +31,6 @@ typedef struct mg_matcher {
     mg_ipc_cache cache;
 } mg_matcher;
 
-/* Prepares the service thread too, which the caller starts. That thread never calls MPI. */
 void mg_matcher_init(mg_matcher *matcher, mg_context *context);
 /* The service thread must have stopped, and the stream be idle. */
 void mg_matcher_destroy(mg_matcher *matcher);

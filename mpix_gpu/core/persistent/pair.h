@@ -31,6 +31,8 @@ typedef struct mg_pair {
     /* If a copy engine serves it: its stream, and whether a graph holds one of its copies. */
     struct mg_side_stream *side_stream;
     atomic_bool in_graph;
+    bool has_device_request;
+    bool started_beside; /* in the side stream, which the stream has not waited for since */
 
     mg_side mine, theirs;
     mg_pair_end *end; /* the transport's part, or null */

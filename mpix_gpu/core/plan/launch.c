@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "core/plan/batch.h"
+
 enum {
     LL_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
@@ -26,8 +28,9 @@ typedef struct draft {
     uint64_t bytes, largest_direct, threads;
     unsigned routes; /* a bit for each */
     bool internode;
-    bool narrow;  /* only inter-node pipelines have work, and they have few slices */
-    bool layouts; /* or stored steps, which the same kernels read */
+    bool narrow;        /* only inter-node pipelines have work, and they have few slices */
+    bool needs_no_help; /* it is a batch whose helpers may leave when they have voted */
+    bool layouts;       /* or stored steps, which the same kernels read */
     mg_launch_head head;
 } draft;
 
@@ -46,7 +49,10 @@ static void survey(draft *self)
         if (step->actions & MG_WAIT)
             self->head.flags |= MG_LAUNCH_WAITS;
         if (step->route == MG_ROUTE_DIRECT) {
-            self->largest_direct = mg_max(self->largest_direct, step->bytes);
+            if (step->role == MG_RECV || !step->post.mapped)
+                self->largest_direct = mg_max(self->largest_direct, step->bytes);
+            if (step->actions == MG_START)
+                self->head.flags |= MG_LAUNCH_OPENS;
             self->head.posts += (step->actions & MG_START) != 0;
             continue;
         }
@@ -108,10 +114,21 @@ static bool choose_fast_pairs(const mg_context *context, draft *self)
     return true;
 }
 
+/* Where many ranks share a GPU, they fill it with the usual number. */
+uint32_t mg_launch_most_half_blocks(const mg_context *context)
+{
+    const uint32_t slices = context->peers.config.slices;
+    return (uint32_t)mg_min(slices > MG_FEWEST_SHARED_BLOCKS ? 2 * slices : slices,
+                            context->device->max_blocks);
+}
+
 /* No pair has more slices than there are blocks, so a block has at most one slice of each. */
 static void deal_slices(const mg_context *context, draft *self, uint64_t wanted)
 {
-    const uint32_t blocks = (uint32_t)mg_max(1, mg_min(wanted, context->peers.config.slices));
+    const uint32_t most = self->head.kernel == MG_KERNEL_PAIRS_LAYOUT
+                              ? mg_launch_most_half_blocks(context)
+                              : context->peers.config.slices;
+    const uint32_t blocks = (uint32_t)mg_max(1, mg_min(wanted, most));
     uint32_t block = 0;
     self->head.blocks = (uint16_t)blocks;
     for (mg_step *step = self->steps; step < self->end; step++) {
@@ -121,46 +138,64 @@ static void deal_slices(const mg_context *context, draft *self, uint64_t wanted)
     }
 }
 
-/* Whether the launch only starts a send, a receive or both in that order, and waits for its
- * receive. Its peers are named, and all are on this node or none is. */
-static bool is_plain(const draft *self)
+/* Whether the launch only has a blocking send, a blocking receive or both in that order, and no
+ * other direct call is open. Its peers are named, and all are on this node or none is. */
+static bool is_plain(const mg_context *context, const draft *self)
 {
     const uint32_t count = self->head.count;
     const mg_step *first = self->steps, *last = self->end - 1;
-    if (self->head.posts != count || count > 2 || first->internode != last->internode ||
+    if (self->head.posts != count || count > 2 || context->counts.open || first->post.behind ||
+        first->internode != last->internode ||
         (count == 2 && (first->role == MG_RECV || last->role != MG_RECV)))
         return false;
-    return last->role != MG_RECV || (last->peer != MG_ANY && last->actions & MG_WAIT);
+    return last->peer != MG_ANY && !(self->head.flags & MG_LAUNCH_OPENS);
+}
+
+/* Returns the kernel for a plain launch, or the general one if there is none for it. */
+static enum mg_kernel choose_plain(const mg_context *context, const draft *self)
+{
+    const mg_step *first = self->steps;
+    const uint64_t largest = mg_max(first->bytes, self->end[-1].bytes);
+    if (largest <= MG_EAGER_BYTES && self->internode)
+        return context->peers.net->counted ? MG_KERNEL_EAGER_COUNTED : MG_KERNEL_GENERAL;
+    if (largest <= MG_EAGER_BYTES)
+        return largest <= (uint64_t)context->device->width * LL_BYTES_PER_THREAD && !self->layouts
+                   ? MG_KERNEL_EAGER_SMALL
+                   : MG_KERNEL_EAGER;
+    const bool is_staged = first->role == MG_RECV ? !first->post.may_get : !first->post.mapped;
+    return is_staged && self->head.count == 1 && !self->internode && !self->layouts
+               ? MG_KERNEL_RNDV
+               : MG_KERNEL_GENERAL;
 }
 
 static void choose_led(const mg_context *context, draft *self)
 {
-    const mg_call_counts *counts = &context->counts;
-    const bool waits = self->head.flags & MG_LAUNCH_WAITS;
-    const uint64_t largest = mg_max(self->largest_direct, waits ? counts->largest_open : 0);
+    const bool waits = self->head.flags & MG_LAUNCH_WAITS, plain = is_plain(context, self);
+    self->head.kernel = waits && context->settings.stats ? MG_KERNEL_GENERAL_STATS
+                        : plain                          ? choose_plain(context, self)
+                                                         : MG_KERNEL_GENERAL;
+    const bool batches =
+        self->head.kernel == MG_KERNEL_GENERAL && mg_batch_suits(self->steps, self->head.count);
+    const uint64_t largest = mg_max(self->largest_direct, waits ? context->counts.largest_open : 0);
     const bool large = largest > MG_EAGER_BYTES;
-    const bool plain = is_plain(self), local = plain && !self->internode;
-    self->narrow = plain && self->internode && !counts->open;
+    self->narrow = plain && self->internode;
     const uint32_t rndv_slices =
         !waits || !large ? 1
         : self->narrow   ? mg_slices_for(largest, MG_NET_SLICE_BYTES, MG_NET_SLICES)
                        : mg_slices_for(largest, MG_SLICE_BYTES, context->peers.config.rndv_slices);
-    deal_slices(context, self, mg_max(self->slices, rndv_slices));
+    self->head.flags |= MG_LAUNCH_LED;
     self->bytes += largest;
+    self->needs_no_help = batches && rndv_slices == 1;
+    if (batches) {
+        self->threads = mg_batch_arrange(self->steps, &self->head, rndv_slices,
+                                         mg_launch_most_half_blocks(context));
+        return;
+    }
+    deal_slices(context, self, mg_max(self->slices, rndv_slices));
+    const uint64_t eager = mg_max(largest, mg_min(self->steps->bytes, MG_EAGER_BYTES));
     self->threads =
         mg_max(self->threads, large ? largest / rndv_slices / COPY_BYTES_PER_THREAD
-                                    : (largest + LL_BYTES_PER_THREAD - 1) / LL_BYTES_PER_THREAD);
-    self->head.flags |= MG_LAUNCH_LED;
-    if (local && !large)
-        self->head.kernel = self->threads <= context->device->width && !self->layouts
-                                ? MG_KERNEL_EAGER_SMALL
-                                : MG_KERNEL_EAGER;
-    else if (plain && !large && context->peers.net->counted)
-        self->head.kernel = MG_KERNEL_EAGER_COUNTED;
-    else if (local && waits && self->head.count == 1 && !counts->open && !self->layouts)
-        self->head.kernel = MG_KERNEL_RNDV;
-    else
-        self->head.kernel = MG_KERNEL_GENERAL;
+                                    : (eager + LL_BYTES_PER_THREAD - 1) / LL_BYTES_PER_THREAD);
 }
 
 static mg_launch_head complete(const mg_context *context, mg_launch_head head, uint64_t threads,
@@ -192,12 +227,12 @@ mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], u
         self.head.kernel = self.layouts ? MG_KERNEL_PAIRS_LAYOUT : MG_KERNEL_PAIRS;
         deal_slices(context, &self, self.slices);
     }
-    if (timed)
-        self.head.kernel = MG_KERNEL_GENERAL_STATS;
     /* No block of a wide launch may take more than half of an SM's registers. */
     if (traits[self.head.kernel].blocks_per_sm == 1 && self.head.blocks > 1 && !self.narrow)
         self.threads = mg_min(self.threads, MG_MAX_THREADS / 2);
-    return complete(context, self.head, self.threads, self.bytes);
+    mg_launch_head head = complete(context, self.head, self.threads, self.bytes);
+    head.linger_ns = self.needs_no_help ? 0 : head.linger_ns;
+    return head;
 }
 
 mg_launch_head mg_launch_head_of(const mg_context *context, enum mg_kernel kernel, uint32_t blocks,
@@ -219,11 +254,22 @@ mg_launch_head mg_launch_for_items(const mg_context *context, enum mg_kernel ker
                              (uint32_t)mg_min((items + threads - 1) / threads, most), threads, 0);
 }
 
-int mg_launch_enqueue(mg_context *context, const mg_launch *launch)
+static int hand_over(mg_context *context, mg_device *device, const mg_launch *launch)
 {
     MG_COUNT_UP(context->counts.launches);
     context->counts.last_kernel = launch->head.kernel;
-    return context->device->ops->launch(context->device, launch);
+    return device->ops->launch(device, launch);
+}
+
+int mg_launch_enqueue(mg_context *context, const mg_launch *launch)
+{
+    return hand_over(context, context->device, launch);
+}
+
+int mg_launch_beside(mg_context *context, mg_device *beside, mg_launch *launch)
+{
+    launch->head.flags |= MG_LAUNCH_BESIDE;
+    return hand_over(context, beside, launch);
 }
 
 int mg_launch_with(mg_context *context, const mg_launch_head *head, const void *argument,

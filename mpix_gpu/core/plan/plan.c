@@ -8,9 +8,9 @@
 
 enum { BOTH = MG_START | MG_WAIT };
 
-int mg_plan_init(mg_plan *plan, mg_context *context, mg_copy_engines *copy_engines, size_t room)
+int mg_plan_init(mg_plan *plan, mg_context *context, mg_side_streams *side_streams, size_t room)
 {
-    *plan = (mg_plan){.context = context, .copy_engines = copy_engines, .entries = plan->few};
+    *plan = (mg_plan){.context = context, .side_streams = side_streams, .entries = plan->few};
     if (room > sizeof plan->few / sizeof *plan->few)
         plan->entries = malloc(room * sizeof *plan->entries);
     return plan->entries ? MPI_SUCCESS : MG_NO_MEMORY();
@@ -20,6 +20,7 @@ void mg_plan_add(mg_plan *plan, const mg_step *step, mg_pair *pair)
 {
     plan->entries[plan->count++] = (mg_plan_entry){*step, pair};
     plan->has_wait_flags |= pair && step->pair.my_wait_flag;
+    plan->mapped_bytes += step->route == MG_ROUTE_MAPPED ? step->bytes : 0;
     plan->uses_copy_engine |= pair && pair->end->by_copy_engine;
     plan->uses_network |= plan->context->peers.by_rank[step->peer] != plan->context->peers.node;
 }
@@ -45,15 +46,19 @@ static mg_launch_head next_launch(const mg_plan *plan, unsigned actions, uint32_
                                   mg_step steps[], bool stored)
 {
     uint16_t count = 0;
-    for (; *at < plan->count && (stored || count < MG_MAX_STEPS); ++*at) {
+    for (; *at < plan->count && (stored || count < plan->context->device->max_steps); ++*at) {
         const mg_plan_entry *entry = &plan->entries[*at];
         const bool idle = start_is_idle(&entry->step);
         if (actions == MG_START && (idle || (entry->pair && entry->pair->end->by_copy_engine)))
             continue;
         steps[count] = entry->step;
-        steps[count++].actions = (uint8_t)(idle ? actions | MG_START : actions);
+        steps[count++].actions = (uint8_t)(entry->step.actions ? entry->step.actions
+                                           : idle              ? actions | MG_START
+                                                               : actions);
     }
-    return mg_launch_for_steps(plan->context, steps, count, stored);
+    mg_launch_head head = mg_launch_for_steps(plan->context, steps, count, stored);
+    head.serial = plan->serial;
+    return head;
 }
 
 static int store_launches(mg_plan *plan, const mg_table *table, mg_step steps[])
@@ -92,7 +97,7 @@ int mg_plan_store(mg_plan *plan, char *const fields[], uint32_t field_count)
 
 static int keep_launches(const mg_plan *plan, unsigned actions, struct mg_plan_launches *launches)
 {
-    if (!(launches->all = malloc((plan->count / MG_MAX_STEPS + 1) * sizeof *launches->all)))
+    if (!(launches->all = malloc((plan->count / MG_SOME_STEPS + 1) * sizeof *launches->all)))
         return MG_NO_MEMORY();
     for (uint32_t at = 0; at < plan->count;) {
         mg_launch *launch = &launches->all[launches->count];
@@ -133,7 +138,7 @@ void mg_plan_expect(const mg_plan *plan, unsigned actions, bool captured)
     for (const mg_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         mg_transport *transport = plan->context->peers.by_rank[entry->step.peer];
         const mg_transport_ops *ops = transport->ops;
-        if (!entry->pair && ops->expect_direct && actions & MG_START)
+        if (!entry->pair && !entry->step.actions && ops->expect_direct && actions & MG_START)
             ops->expect_direct(transport, &entry->step, captured);
         if (entry->pair && ops->expect_pair &&
             actions & (entry->pair->receives ? MG_WAIT : MG_START))
@@ -151,7 +156,7 @@ static int check_ready_sends(const mg_plan *plan)
         if (pair && pair->receives == (i < plan->count) && mg_pair_is_ready(pair))
             launch.steps[launch.head.carried++] = pair->step;
         launch.head.count = launch.head.carried;
-        if (launch.head.count == MG_MAX_STEPS || (launch.head.count && i + 1 == 2 * plan->count)) {
+        if (launch.head.count == MG_SOME_STEPS || (launch.head.count && i + 1 == 2 * plan->count)) {
             MG_TRY(mg_launch_enqueue(plan->context, &launch));
             launch.head.carried = 0;
         }
@@ -184,8 +189,51 @@ static int for_copy_engines(const mg_plan *plan, mg_copy_engine_action *action)
 {
     for (uint32_t i = 0; plan->uses_copy_engine && i < plan->count; i++)
         if (plan->entries[i].pair && plan->entries[i].pair->end->by_copy_engine)
-            MG_TRY(action(plan->copy_engines, plan->entries[i].pair));
+            MG_TRY(action(plan->side_streams, plan->entries[i].pair));
     return MPI_SUCCESS;
+}
+
+/* A kernel's wait would not join the side stream. */
+static bool can_start_beside(const mg_plan *plan)
+{
+    bool can = plan->side_streams && !plan->has_wait_flags && !plan->uses_copy_engine &&
+               !plan->uses_network && !plan->context->peers.config.checks;
+    for (uint32_t i = 0; can && i < plan->count; i++)
+        can = !plan->entries[i].pair->has_device_request;
+    return can;
+}
+
+/* The start of large pairs copies, and would hold up the kernels behind it. It touches nothing but
+ * the pairs. */
+static int start_large_pairs(mg_plan *plan)
+{
+    mg_device *beside;
+    MG_TRY(mg_overlap_fork(plan->side_streams, &beside));
+    if (!beside)
+        MG_TRY(enqueue_launches(plan, MG_START));
+    mg_launch launch;
+    for (uint32_t at = 0; beside && at < plan->count;) {
+        launch.head = next_launch(plan, MG_START, &at, launch.steps, false);
+        if (launch.head.count)
+            MG_TRY(mg_launch_beside(plan->context, beside, &launch));
+    }
+    for (uint32_t i = 0; beside && i < plan->count; i++)
+        plan->entries[i].pair->started_beside = true;
+    mg_overlap_note_start(plan->side_streams);
+    return MPI_SUCCESS;
+}
+
+static int join_large_starts(mg_plan *plan)
+{
+    bool joins = false;
+    for (uint32_t i = 0; i < plan->count; i++) {
+        mg_pair *pair = plan->entries[i].pair;
+        if (pair && pair->started_beside) {
+            joins = true;
+            pair->started_beside = false;
+        }
+    }
+    return joins ? mg_overlap_join(plan->side_streams) : MPI_SUCCESS;
 }
 
 static int run_launches(mg_plan *plan, unsigned actions)
@@ -193,6 +241,10 @@ static int run_launches(mg_plan *plan, unsigned actions)
     mg_device *device = plan->context->device;
     if (plan->uses_network)
         mg_plan_expect(plan, actions, device->ops->is_capturing(device));
+    if (actions == MG_START && plan->mapped_bytes >= MG_OVERLAP_BYTES && can_start_beside(plan))
+        return start_large_pairs(plan);
+    if (actions == MG_WAIT && plan->side_streams && plan->side_streams->overlap)
+        MG_TRY(join_large_starts(plan));
     if (actions == MG_WAIT && plan->has_wait_flags)
         MG_TRY(await_wait_flags(plan));
     MG_TRY(
@@ -209,7 +261,8 @@ int mg_plan_run(mg_plan *plan, unsigned actions)
     if (actions & MG_START && plan->context->peers.config.checks)
         MG_TRY(check_ready_sends(plan));
     /* All starts come before any wait, so both go into one launch only if that has room for all. */
-    if (actions == BOTH && (plan->has_wait_flags || (!plan->table && plan->count > MG_MAX_STEPS))) {
+    if (actions == BOTH && (plan->has_wait_flags ||
+                            (!plan->table && plan->count > plan->context->device->max_steps))) {
         MG_TRY(run_launches(plan, MG_START));
         actions = MG_WAIT;
     }

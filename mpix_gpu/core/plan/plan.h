@@ -10,15 +10,18 @@
 #include "core/plan/copy_engine.h"
 
 typedef struct mg_plan_entry {
-    mg_step step;
+    mg_step step;  /* if it has actions, they hold in the place of the run's, and its transport has
+                      been told */
     mg_pair *pair; /* null for a direct call */
 } mg_plan_entry;
 
 typedef struct mg_plan {
     mg_context *context;
-    mg_copy_engines *copy_engines; /* null if no entry can use one */
+    mg_side_streams *side_streams; /* null if no entry can use one */
     mg_plan_entry *entries;
     uint32_t count;
+    uint64_t serial;       /* for its launch's head, if entries are deferred starts */
+    uint64_t mapped_bytes; /* of the pairs on that route */
     bool is_kept;
     /* Whether any entry does so. */
     bool has_wait_flags, uses_copy_engine, uses_network;
@@ -37,7 +40,7 @@ typedef struct mg_plan {
 } mg_plan;
 
 /* Makes room for so many entries. mg_plan_destroy must follow, whatever the result. */
-int mg_plan_init(mg_plan *plan, mg_context *context, mg_copy_engines *copy_engines, size_t room);
+int mg_plan_init(mg_plan *plan, mg_context *context, mg_side_streams *side_streams, size_t room);
 /* A pair must be matched, and outlive the plan's runs. */
 void mg_plan_add(mg_plan *plan, const mg_step *step, mg_pair *pair);
 /* Keeps and stores a complete plan. Each run reads the addresses in `fields` anew. */

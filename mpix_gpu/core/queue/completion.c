@@ -34,7 +34,8 @@ static int conclude(mg_queue *queue, int status)
         if (!queue->context.health.reported)
             mg_peers_fail_streams(&queue->context.peers);
         /* The program can enqueue no wait now, and may free the buffers. */
-        mg_copy_engines_drain(&queue->p2p.copy_engines);
+        mg_side_streams_drain(&queue->p2p.side_streams);
+        mg_background_drain(&queue->p2p.background);
     }
     status = report_truncations(queue);
     if (status == MPI_SUCCESS)
@@ -61,6 +62,7 @@ static bool is_order_confirmed(mg_queue *queue)
 static int await_stream(mg_queue *queue)
 {
     mg_captures_sweep(&queue->context.mem.captures);
+    MG_TRY(mg_starts_launch(&queue->p2p.starts));
     MG_TRY(mg_requests_sweep(&queue->p2p, true));
     const int status = mg_host_await_stream(&queue->context);
     for (mg_host_wait wait = mg_host_wait_begin();
@@ -80,7 +82,8 @@ int mg_queue_test(mg_queue *queue, bool *done)
 {
     MG_TRY(refuse_capture(queue));
     mg_captures_sweep(&queue->context.mem.captures);
-    int status = mg_requests_sweep(&queue->p2p, false);
+    int status = mg_starts_launch(&queue->p2p.starts);
+    MG_THEN(status, mg_requests_sweep(&queue->p2p, false));
     MG_THEN(status, queue->context.device->ops->is_idle(queue->context.device, done));
     *done = *done && is_order_confirmed(queue);
     *done |= status != MPI_SUCCESS;
@@ -99,8 +102,9 @@ void mg_queue_unmark(mg_queue *queue)
 
 int mg_queue_mark(mg_queue *queue)
 {
-    mg_marker marker;
+    mg_marker marker = {0};
     MG_TRY(refuse_capture(queue));
+    MG_TRY(mg_starts_launch(&queue->p2p.starts));
     MG_TRY(queue->context.device->ops->mark(queue->context.device, &marker));
     mg_queue_unmark(queue);
     queue->mark = marker;

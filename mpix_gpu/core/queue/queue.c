@@ -38,7 +38,8 @@ static int create_device_state(mg_queue *queue)
     context->dev = (mg_device_state *)queue->device_state.address;
     MG_TRY(
         mg_tables_init(&context->mem.tables, &context->mem.captures, &queue->device_state, bytes));
-    mg_device_state_head head = {.report = (mg_report *)queue->report.address,
+    mg_device_state_head head = {.fins = peers->fins,
+                                 .report = (mg_report *)queue->report.address,
                                  .net = peers->net ? peers->net->status : NULL,
                                  .timeout_ns = context->timeout_ns,
                                  .local_channels = peers->node->channels,
@@ -114,6 +115,15 @@ static int gather_world_ranks(mg_context *context, mg_bootstrap *bootstrap)
     return mg_bootstrap_allgather(bootstrap, &world_rank, sizeof world_rank, all);
 }
 
+/* The service thread's work. That thread never calls MPI. */
+static uint64_t serve(void *argument)
+{
+    enum { BUSY_NS = 500000, IDLE_NS = 50000000 };
+    mg_queue *queue = argument;
+    const uint64_t for_matcher = mg_matcher_advance(&queue->matcher) ? BUSY_NS : IDLE_NS;
+    return mg_min(for_matcher, mg_background_serve(&queue->p2p.background));
+}
+
 static int start(mg_queue *queue)
 {
     mg_context *context = &queue->context;
@@ -140,12 +150,13 @@ static int start(mg_queue *queue)
     MG_TRY(mg_p2p_init(&queue->p2p, context, &queue->matcher));
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     MG_TRY(mg_watchdog_start(queue));
-    return mg_ctrl_thread_start(&queue->matcher.service, "mpix-gpu-serve");
+    queue->service = (mg_ctrl_thread){&context->peers, MG_LINE_SERVICE, serve, .context = queue};
+    return mg_ctrl_thread_start(&queue->service, "mpix-gpu-serve");
 }
 
 static void stop_threads(mg_queue *queue)
 {
-    mg_ctrl_thread_stop(&queue->matcher.service);
+    mg_ctrl_thread_stop(&queue->service);
     mg_watchdog_stop(&queue->watchdog);
     mg_peers_stop(&queue->context.peers);
 }
@@ -155,7 +166,7 @@ static void tear_down(mg_queue *queue)
 {
     mg_context *context = &queue->context;
     mg_device *device = context->device;
-    mg_copy_engines_drain(&queue->p2p.copy_engines);
+    mg_side_streams_drain(&queue->p2p.side_streams);
     stop_threads(queue);
     mg_queue_unmark(queue);
     if (queue->handle)
@@ -273,7 +284,7 @@ static void abandon(mg_queue *queue)
     }
     /* Only the watchdog can release a stream that waits for a wait flag, or has yet to. */
     if (queue->context.peers.config.has_wait_flags)
-        mg_ctrl_thread_stop(&queue->matcher.service);
+        mg_ctrl_thread_stop(&queue->service);
     else
         stop_threads(queue);
     mg_handle_destroy(queue->handle);
@@ -291,7 +302,8 @@ void mg_queues_end(void)
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
 {
     const mg_context *context = &queue->context;
-    char blocks[16], bytes[24];
+    char blocks[16], bytes[24], launches[24];
+    snprintf(launches, sizeof launches, "%" PRIu64, (uint64_t)context->counts.launches);
     snprintf(blocks, sizeof blocks, "%u", context->peers.config.slices);
     snprintf(bytes, sizeof bytes, "%" PRIu64,
              (queue->device_state.host ? 0 : queue->device_state.name.bytes) +
@@ -303,6 +315,7 @@ int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
     MPI_Info_set(*info, "blocks", blocks);
     MPI_Info_set(*info, "device", context->device->identity.name);
     MPI_Info_set(*info, "device_memory", bytes);
+    MPI_Info_set(*info, "launches", launches);
     if (context->counts.launches)
         MPI_Info_set(*info, "last_kernel", mg_kernel_name(context->counts.last_kernel));
     return MPI_SUCCESS;

@@ -52,6 +52,7 @@ typedef struct mg_channel {
     mg_channel_signals *signals_out, *signals_in;
     char *staging_out, *staging_in;
     uint64_t *failure_out;    /* this rank's word in the peer's mg_launch_head.failures */
+    uint64_t *fins_out;       /* the peer's mg_device_state_head.fins */
     uint64_t *wait_flags_out; /* the peer's, or null; word MG_WAIT_FLAGS counts those in use */
     uint64_t *fifo_doorbell, *credit_doorbell; /* the NIC's; may be null */
     uint32_t chunk_bytes;                      /* a slice has staging for two chunks */
@@ -73,7 +74,7 @@ typedef struct mg_channel {
     mg_rndv_job sending, receiving;
 
     /* LL messages from the leader to the other blocks. */
-    uint64_t cts_in[MG_LL_MSG_WORDS];  /* the job of rndv_in */
+    __attribute__((aligned(16))) uint64_t cts_in[MG_LL_MSG_WORDS]; /* the job of rndv_in */
     uint64_t cts_out[MG_LL_MSG_WORDS]; /* the job of rndv_out, if the channel is inter-node */
 
     /* Only the leader uses these. */
@@ -81,6 +82,7 @@ typedef struct mg_channel {
     uint32_t awaiting_cts;       /* inter-node sends whose RTS has gone */
     uint32_t early_cts_send;     /* the one of them that looks for an early CTS, or 0 */
     uint64_t early_cts_position; /* of its RTS in the FIFO */
+    uint64_t padding[14];
 
     mg_rndv rndv_out, rndv_in;
 } mg_channel;

@@ -80,6 +80,12 @@ MG_FN uint32_t mg_fifo_words(bool counted, uint64_t eager_bytes)
            2 * (((uint32_t)(counted ? (eager_bytes + 1) / 2 : eager_bytes) + 7) / 8);
 }
 
+/* The data that a send of a batch puts into the FIFO. */
+MG_FN uint64_t mg_batch_eager_bytes(const mg_step *step)
+{
+    return step->post.mapped ? 0 : step->bytes;
+}
+
 /* Whether a pair on the node takes the LL route, where a message may have this many slices. */
 MG_FN bool mg_fits_ll(uint64_t bytes, uint32_t slices)
 {

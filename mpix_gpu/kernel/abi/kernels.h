@@ -21,6 +21,10 @@
     X(EAGER_COUNTED, eager_counted, MG_FEW_STEPS, 1)                                               \
     /* One large blocking send or receive on the node, without a layout. */                        \
     X(RNDV, rndv, MG_FEW_STEPS, 2)                                                                 \
+    /* Many direct calls on the node, side by side. */                                             \
+    X(BATCH, batch, MG_MAX_STEPS, 1)                                                               \
+    /* Open direct calls, from outside the queue's stream. */                                      \
+    X(BACKGROUND, background, MG_SOME_STEPS, 1)                                                    \
     /* Any steps, and the same with MPIX_GPU_STATS. */                                             \
     X(GENERAL, general, MG_MAX_STEPS, 1)                                                           \
     X(GENERAL_STATS, general_stats, MG_MAX_STEPS, 1)                                               \
@@ -31,8 +35,8 @@
     X(DIRECT_READ, direct_read, MG_FEW_STEPS, 2)                                                   \
     /* These never wait for a peer. */                                                             \
     X(REDUCE_LOCAL, reduce_local, MG_FEW_STEPS, 2)                                                 \
-    X(HALO_MERGE, halo_merge, MG_MAX_STEPS, 2)                                                     \
-    X(READY_CHECK, ready_check, MG_MAX_STEPS, 2)                                                   \
+    X(HALO_MERGE, halo_merge, MG_SOME_STEPS, 2)                                                    \
+    X(READY_CHECK, ready_check, MG_SOME_STEPS, 2)                                                  \
     X(COPY_ENGINE, copy_engine, MG_FEW_STEPS, 2)
 
 #define MG_KERNEL_ENUMERATOR(NAME, name, steps, blocks) MG_KERNEL_##NAME,

@@ -9,6 +9,8 @@ enum mg_launch_flag {
     MG_LAUNCH_PAIRS = 2,      /* some steps are persistent */
     MG_LAUNCH_WAIT_FLAGS = 4, /* it starts pairs that have wait flags */
     MG_LAUNCH_LED = 8,        /* block 0 is the leader from the start */
+    MG_LAUNCH_OPENS = 16,     /* it starts a direct call that it does not wait for */
+    MG_LAUNCH_BESIDE = 32,    /* it runs in a side stream */
 };
 
 typedef struct mg_launch_head {
@@ -21,12 +23,14 @@ typedef struct mg_launch_head {
     };
     /* With a block for each slice, this has a bit for the first block of each step. */
     uint64_t first_blocks[MG_MAX_BLOCKS / 64];
+    uint64_t serial; /* of the last deferred start, for the steps that are such */
     uint16_t blocks, threads;
     uint16_t count;  /* of steps */
     uint8_t carried; /* the size of what follows the head, in steps */
     uint8_t kernel, flags;
     uint8_t reduction;
-    uint8_t posts; /* the first this many steps start direct calls */
+    uint8_t posts;           /* the first this many steps start direct calls */
+    uint8_t sends, receives; /* in a batch, the sends that it starts are followed by all receives */
 } mg_launch_head;
 
 typedef struct mg_launch {

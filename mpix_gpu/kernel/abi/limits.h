@@ -8,8 +8,9 @@
 enum {
     MG_MAX_BLOCKS = 128, /* of one launch, and so the most slices of one message */
     MG_MAX_THREADS = 512,
-    MG_MAX_STEPS = 44, /* of one launch, because kernel arguments are limited to 4 KiB */
-    MG_FEW_STEPS = 4,  /* a kernel with at most this many has a short argument and starts sooner */
+    MG_MAX_STEPS = 64,  /* of one launch */
+    MG_SOME_STEPS = 44, /* the most where a kernel's argument is limited to 4 KiB */
+    MG_FEW_STEPS = 4,   /* a kernel with at most this many has a short argument and starts sooner */
     MG_MAX_FIELDS = 256,
     MG_WAIT_FLAGS = 16384,
 
@@ -37,7 +38,9 @@ enum {
 
     MG_MAX_REQUESTS = 16384,         /* Isend and Irecv requests not yet waited for */
     MG_MAX_CAPTURED_REQUESTS = 4096, /* the same, inside a capture */
-    MG_MAX_UNEXPECTED = 4096,
-    MG_MAX_UNEXPECTED_CELLS = 288, /* unexpected eager messages larger than MG_INLINE_BYTES */
-    MG_INLINE_BYTES = 256,
+    /* The store takes so many unexpected messages and bytes in any case. It takes more only to get
+     * at a message that a receive may be waiting for. */
+    MG_USUAL_UNEXPECTED = 4096,
+    MG_USUAL_STORE_BYTES = 10 << 20,
+    MG_MAX_UNEXPECTED = 65536,
 };

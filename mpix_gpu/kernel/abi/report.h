@@ -8,7 +8,8 @@ enum mg_fault {
     MG_FAULT_TIMEOUT,
     MG_FAULT_PEER,
     MG_FAULT_EARLY_SEND,
-    MG_FAULT_MISMATCH
+    MG_FAULT_MISMATCH,
+    MG_FAULT_STORE_FULL
 };
 
 /* What a kernel is waiting for. */
@@ -22,7 +23,6 @@ typedef struct mg_wait_record {
     uint64_t team_call;      /* a node collective's ordinal */
     uint64_t unexpected;     /* messages from a receive's source */
     uint64_t unexpected_tag; /* of the first of them */
-    uint64_t store_full;     /* there is no room for another unexpected message */
 } mg_wait_record;
 
 /* A GPU's clock runs on while the job is suspended, and only the host knows for how long that was.
@@ -36,6 +36,12 @@ typedef struct mg_report {
     uint64_t truncations; /* the host clears it when the stream is idle */
     uint64_t fault;
     mg_wait_record waiting, truncation /* the first */, failure;
+
+    uint64_t posted; /* the serial of the last deferred start that a kernel has taken on */
+    uint64_t open;   /* 0, or while direct calls are open a time at which they were new or moved */
+    /* The store of unexpected messages asks for its n-th slab. The host gives it, or 0 bytes. */
+    uint64_t slabs_asked, slabs_given;
+    uint64_t slab, slab_bytes;
 } mg_report;
 
 /* One peer's figures under MPIX_GPU_STATS. Local peers come first, then the others in the order of

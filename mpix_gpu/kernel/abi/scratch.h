@@ -41,8 +41,23 @@ typedef struct mg_ll_msg {
     uint64_t word[3];
 } mg_ll_msg;
 
+enum mg_search_stage { MG_SEARCHING, MG_FOUND, MG_TAKEN, MG_NOT_FOUND };
+
+/* How a receive of a batch stands in its FIFO. */
+typedef struct mg_search {
+    mg_ll_msg header;
+    uint32_t offset; /* in words, from the FIFO's first message */
+    uint8_t passed, passed_with_tag;
+    uint8_t stage;
+} mg_search;
+
 typedef struct mg_scratch {
     union {
+        struct {
+            mg_launch launch;
+            mg_search searches[MG_MAX_STEPS];
+            uint8_t ready[MG_MAX_STEPS]; /* the steps whose data the block moves next */
+        } batch;
         mg_task tasks[MG_MAX_TASKS];
         uint64_t units[MG_TINY_UNITS][2];
     };

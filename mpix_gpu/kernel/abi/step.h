@@ -80,12 +80,23 @@ typedef struct mg_pairing {
 } mg_pairing;
 
 typedef struct mg_posting {
-    uint64_t *record;    /* takes the status, as an LL message whose flag is `seq`; may be null */
+    union {
+        uint64_t
+            *record;  /* takes a receive's status, as an LL message with flag `seq`; may be null */
+        char *mapped; /* a send's buffer as its receiver has it mapped, or null */
+    };
     uint64_t *delivered; /* takes the number of bytes received; may be null */
     uint32_t seq;
     uint32_t transfer; /* an index into mg_device_state.transfers */
     uint64_t *fifo;    /* the channel's, repeated here to save the fast kernels a load */
     uint64_t ordinal;  /* among the host's sends to the peer, or its receives; only for reports */
+    /* A deferred start's serial is the launch's, plus 1, minus this. It is 0 for any other step. */
+    uint8_t behind;
+    bool may_get; /* it is a large receive, and its peer has buffers that this rank has mapped */
+    /* In a batch, these describe the steps that have the same channel and direction. */
+    uint8_t siblings; /* how many there are */
+    uint8_t earlier;  /* the sends before this one, or the receives before it with the same tag */
+    uint32_t offset;  /* the FIFO words that those sends take */
 } mg_posting;
 
 /* A step holds no round and no position in a FIFO, so a graph can replay it. */

@@ -8,6 +8,7 @@
  * mg_sync, mg_any          a barrier that orders the group's accesses; the second also takes a vote
  * mg_await_stream          waits for earlier work in the stream; until then a kernel may read only
  *                          its argument and the tables that it names
+ * mg_argument_word         a word of the kernel's argument, where each thread wants another
  * mg_relax                 backs off after this many polls
  * mg_now                   nanoseconds
  * mg_copy                  the group copies bytes, and sees what a signal has announced
@@ -29,7 +30,8 @@
  * Atomics work only on this rank's own memory, because a link between GPUs need not have any. The
  * acq_rel ones follow all that the group wrote before its last barrier.
  * mg_increment_relaxed, mg_fetch_add_relaxed, mg_exchange_relaxed, mg_or_acq_rel,
- * mg_increment_acq_rel, mg_increment_shared (in scratch memory), mg_increment_wrap_relaxed (to 0) */
+ * mg_increment_acq_rel, mg_increment_shared (in scratch memory), mg_increment_wrap_relaxed (to 0),
+ * mg_fetch_add_acquire, mg_fetch_or_acquire, mg_and_relaxed */
 /* clang-format on */
 #pragma once
 

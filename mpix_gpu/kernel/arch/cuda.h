@@ -165,3 +165,36 @@ MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
 {
     asm volatile("red.relaxed.gpu.global.inc.u32 [%0], %1;" ::"l"(counter), "r"(last) : "memory");
 }
+
+MG_FN uint64_t mg_fetch_add_acquire(uint64_t *word, uint64_t value)
+{
+    uint64_t before;
+    asm volatile("atom.acquire.gpu.global.add.u64 %0, [%1], %2;"
+                 : "=l"(before)
+                 : "l"(word), "l"(value)
+                 : "memory");
+    return before;
+}
+
+MG_FN uint64_t mg_fetch_or_acquire(uint64_t *word, uint64_t bits)
+{
+    uint64_t before;
+    asm volatile("atom.acquire.gpu.global.or.b64 %0, [%1], %2;"
+                 : "=l"(before)
+                 : "l"(word), "l"(bits)
+                 : "memory");
+    return before;
+}
+
+MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
+{
+    asm volatile("red.relaxed.gpu.global.and.b64 [%0], %1;" ::"l"(word), "l"(bits) : "memory");
+}
+
+/* The constant cache would serve the threads of a warp one by one, and each miss by itself. */
+MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+{
+    uint64_t word;
+    asm("ld.u64 %0, [%1];" : "=l"(word) : "l"((const uint64_t *)launch + index));
+    return word;
+}

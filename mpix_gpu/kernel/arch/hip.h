@@ -136,3 +136,23 @@ MG_FN void mg_increment_wrap_relaxed(uint32_t *counter, uint32_t last)
 {
     __builtin_amdgcn_atomic_inc32(counter, last, __ATOMIC_RELAXED, "agent");
 }
+
+MG_FN uint64_t mg_fetch_add_acquire(uint64_t *word, uint64_t value)
+{
+    return __hip_atomic_fetch_add(word, value, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+MG_FN uint64_t mg_fetch_or_acquire(uint64_t *word, uint64_t bits)
+{
+    return __hip_atomic_fetch_or(word, bits, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
+{
+    __hip_atomic_fetch_and(word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+{
+    return ((const uint64_t *)launch)[index];
+}

@@ -252,3 +252,23 @@ MG_FN uint32_t mg_increment_shared(uint32_t *counter)
 {
     return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 }
+
+MG_FN uint64_t mg_fetch_add_acquire(uint64_t *word, uint64_t value)
+{
+    return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
+}
+
+MG_FN uint64_t mg_fetch_or_acquire(uint64_t *word, uint64_t bits)
+{
+    return __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL);
+}
+
+MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
+{
+    __atomic_fetch_and(word, bits, __ATOMIC_ACQ_REL);
+}
+
+MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+{
+    return mg_load_user((const char *)launch + index * sizeof(uint64_t));
+}

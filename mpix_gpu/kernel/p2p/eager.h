@@ -5,9 +5,14 @@
 
 #include "kernel/p2p/early_cts.h"
 #include "kernel/p2p/fifo.h"
+#include "kernel/p2p/get.h"
+#include "kernel/p2p/store.h"
 
 enum mg_news { MG_NEWS_MESSAGE = 1, MG_NEWS_ROOM = 2 };
 enum mg_push { MG_PUSH_FULL, MG_PUSH_EAGER, MG_PUSH_RTS };
+/* What becomes of a message that matches no receive, if no receive may be waiting for a later one.
+ */
+enum mg_intake { MG_LEAVE_UNEXPECTED, MG_STORE_UNEXPECTED, MG_STORE_AND_GROW };
 
 MG_FN mg_conn mg_channel_conn_in(const mg_channel *channel)
 {
@@ -25,9 +30,10 @@ MG_FN bool mg_fifo_peek(const mg_channel *channel, mg_ll_msg *header)
            arrived >= mg_fifo_words(true, mg_header_origin(header) ? 0 : header->word[1]);
 }
 
-/* Writes a message into the peer's FIFO. A barrier must follow. */
+/* Writes a message into the peer's FIFO. `mapped` is as in mg_posting. A barrier must follow. */
 MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_channel *channel,
-                                mg_view data, uint64_t bytes, int32_t tag, uint32_t transfer)
+                                mg_view data, uint64_t bytes, int32_t tag, uint32_t transfer,
+                                uint64_t mapped)
 {
     if (mg_fifo_room(channel) < mg_fifo_best_room(bytes)) {
         mg_sync(group);
@@ -47,8 +53,10 @@ MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_fifo_cursor(conn.buffer.words, sent), tag, eager ? 0 : transfer, bytes,
-                      eager ? 0 : mg_rndv_name(dev, transfer, data));
-        channel->large += !eager;
+                      eager    ? 0
+                      : mapped ? mapped | MG_IS_MAPPED
+                               : mg_rndv_name(dev, transfer, data));
+        channel->large += !eager && !mapped;
         if (channel->internode && !eager)
             mg_cts_await(channel, transfer, sent);
         mg_fifo_commit(channel, conn, sent, eager ? bytes : 0);
@@ -68,6 +76,7 @@ MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pen
     transfer->layout = step->layout;
     transfer->capacity = step->bytes;
     transfer->length = 0;
+    transfer->origin_buffer = step->role == MG_RECV ? 0 : (uintptr_t)step->post.mapped;
     transfer->channel = mg_step_source(step);
     transfer->tag = step->tag;
     transfer->pending = pending;
@@ -80,7 +89,7 @@ MG_COLD void mg_outbox_flush(mg_thread_group group, mg_device_state *dev, mg_cha
         const uint32_t index = channel->outbox.head;
         mg_transfer *send = &dev->transfers[index];
         push = mg_fifo_push(group, dev, channel, mg_transfer_view(send), send->capacity, send->tag,
-                            index);
+                            index, send->origin_buffer);
         if (push != MG_PUSH_FULL && mg_thread(group) == 0) {
             mg_list_pop(dev, &channel->outbox);
             send->pending = push != MG_PUSH_EAGER;
@@ -100,7 +109,8 @@ MG_FN bool mg_post_send(mg_thread_group group, mg_device_state *dev, const mg_st
     if (channel->outbox.head)
         mg_sync(group);
     else
-        push = mg_fifo_push(group, dev, channel, mg_step_view(step), step->bytes, step->tag, index);
+        push = mg_fifo_push(group, dev, channel, mg_step_view(step), step->bytes, step->tag, index,
+                            (uintptr_t)step->post.mapped);
     if (mg_thread(group) == 0) {
         mg_net_find_channel(dev, step);
         mg_transfer_init(&dev->transfers[index], step, push != MG_PUSH_EAGER);
@@ -116,8 +126,14 @@ MG_FN bool mg_post_send(mg_thread_group group, mg_device_state *dev, const mg_st
 /* The receive has been matched. It has its data if the message was eager. */
 MG_FN void mg_receive_matched(mg_device_state *dev, uint32_t index, int32_t peer, bool eager)
 {
-    if (eager) {
-        dev->transfers[index].pending = false;
+    mg_transfer *receive = &dev->transfers[index];
+    if (eager || receive->pending == MG_HAS_DATA) {
+        receive->pending = false;
+        return;
+    }
+    if (receive->origin_buffer & MG_IS_MAPPED) {
+        mg_list_append(dev, &dev->waiting_gets, index);
+        dev->head.has_gets = true;
         return;
     }
     mg_channel *channel = mg_channel_at(dev, (uint32_t)peer);
@@ -157,6 +173,7 @@ MG_FN void mg_post_receive(mg_thread_group group, mg_device_state *dev, const mg
         group, mg_conn_plain(message->buffer),
         mg_view_range_of(step->buffer, step->layout, 0, mg_min(message->capacity, step->bytes)), 1,
         NULL);
+    mg_sync(group);
     if (mg_thread(group) == 0) {
         receive->channel = message->channel;
         receive->tag = message->tag;
@@ -170,9 +187,9 @@ MG_FN void mg_post_receive(mg_thread_group group, mg_device_state *dev, const mg
 }
 
 /* Takes the FIFO's first message into its receive, or else into the store of unexpected messages.
- * It stays in the FIFO if the store is full or some of its data has not arrived. */
+ * It stays in the FIFO if the store does not take it, or if some of its data has not arrived. */
 MG_FN bool mg_fifo_take(mg_thread_group group, mg_device_state *dev, uint32_t peer,
-                        const mg_ll_msg *header)
+                        const mg_ll_msg *header, enum mg_intake intake)
 {
     mg_channel *channel = mg_channel_at(dev, peer);
     const int32_t tag = mg_header_tag(header);
@@ -186,8 +203,10 @@ MG_FN bool mg_fifo_take(mg_thread_group group, mg_device_state *dev, uint32_t pe
         index = channel->arriving;
         if (!index)
             index = mg_match_queue_take(dev, MG_POSTED_RECEIVES, (int32_t)peer, tag);
-        if (!index)
-            index = mg_store_take(dev, eager_bytes);
+        const bool is_in_the_way =
+            !index && !mg_match_queue_lacks(dev, MG_POSTED_RECEIVES, (int32_t)peer);
+        if (!index && (is_in_the_way || intake != MG_LEAVE_UNEXPECTED))
+            index = mg_store_take(dev, eager_bytes, is_in_the_way || intake == MG_STORE_AND_GROW);
     }
     index = (uint32_t)mg_broadcast(group, index);
     if (!index)
@@ -241,7 +260,7 @@ MG_FN unsigned mg_channel_poll(mg_device_state *dev, mg_channel *channel, mg_ll_
 
 /* One pass over all channels, which takes at most one message from each. MG_PENDING means that a
  * rendezvous is under way, so the pipelines need a pass too. */
-MG_FN unsigned mg_fifos_advance(mg_thread_group group, mg_device_state *dev)
+MG_FN unsigned mg_fifos_advance(mg_thread_group group, mg_device_state *dev, enum mg_intake intake)
 {
     mg_scratch *scratch = mg_shared(group);
     const uint32_t channels = mg_group_channels(group, dev);
@@ -260,7 +279,7 @@ MG_FN unsigned mg_fifos_advance(mg_thread_group group, mg_device_state *dev)
             continue;
         for (uint32_t i = 0; i < count; i++) {
             if (scratch->news[i] & MG_NEWS_MESSAGE &&
-                mg_fifo_take(group, dev, base + i, &scratch->headers[i]))
+                mg_fifo_take(group, dev, base + i, &scratch->headers[i], intake))
                 found |= MG_MOVED;
             if (scratch->news[i] & MG_NEWS_ROOM) {
                 mg_outbox_flush(group, dev, mg_channel_at(dev, base + i));

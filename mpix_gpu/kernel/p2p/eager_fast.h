@@ -7,6 +7,7 @@
 
 #include "kernel/abi/kernels.h"
 #include "kernel/p2p/eager.h"
+#include "kernel/p2p/lock.h"
 #include "kernel/p2p/status.h"
 
 enum mg_outcome { MG_DECLINED, MG_COMPLETE, MG_IN_RNDV };
@@ -24,11 +25,11 @@ MG_FN mg_view_range mg_eager_range(const mg_step *step, uint64_t bytes, enum mg_
 MG_FN bool mg_eager_is_hindered(mg_device_state *dev, const mg_step *step, bool counted)
 {
     const mg_channel *channel = mg_channel_at(dev, step->channel);
-    const uint64_t failed = mg_load_relaxed(&dev->head.failed);
+    const uint64_t hindered = mg_load_relaxed(&dev->head.failed) | !mg_lock_is_clear(dev);
     if (!counted)
-        return failed;
+        return hindered;
     const uint64_t known = dev->head.local_channels + mg_load_relaxed(&dev->head.net_channels);
-    return failed | channel->outbox.head | channel->large | (step->channel >= known) |
+    return hindered | channel->outbox.head | channel->large | (step->channel >= known) |
            (step->bytes > channel->eager_bytes);
 }
 
@@ -152,7 +153,7 @@ MG_FN enum mg_outcome mg_eager_fast_receive(mg_thread_group group, const mg_laun
              mg_conn_get(group, conn, mg_eager_range(step, length, kernel), depth, &batch));
         if (mg_any(group, missed))
             continue;
-        if (!fits || !(eager || may_send_cts))
+        if (!fits || !(eager || (may_send_cts && !(header.word[2] & MG_IS_MAPPED))))
             break;
         if (mg_thread(group) == 0) {
             if (eager)

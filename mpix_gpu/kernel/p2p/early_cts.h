@@ -7,19 +7,6 @@
 
 #include "kernel/p2p/rndv.h"
 
-/* True if the queue has at most MG_SHORT_SEARCH entries, and none can match this channel. */
-MG_FN bool mg_match_queue_lacks(const mg_device_state *dev, enum mg_match_queue which,
-                                int32_t channel)
-{
-    uint32_t index = dev->head.match_queues[which].head;
-    for (uint32_t passed = 0; index && passed < MG_SHORT_SEARCH; passed++) {
-        if (mg_matches(dev->transfers[index].channel, channel))
-            return false;
-        index = dev->transfers[index].next;
-    }
-    return !index;
-}
-
 /* For a receive that is about to be posted. It sends one only if nothing else can take the
  * channel's next message, or take the pipeline before that message comes. */
 MG_FN void mg_send_early_cts(mg_device_state *dev, mg_channel *channel, const mg_step *step)

@@ -1,5 +1,4 @@
-/* The queues of posted receives and unexpected messages, and the store that holds the data of those
- * messages. One thread of the leader uses them. */
+/* The queues of posted receives and unexpected messages. One thread of the leader uses them. */
 #pragma once
 
 #include "kernel/p2p/match_index.h"
@@ -45,52 +44,15 @@ MG_FN uint32_t mg_match_queue_take(mg_device_state *dev, enum mg_match_queue whi
     return 0;
 }
 
-MG_FN bool mg_free_list_is_empty(const mg_free_list *list, uint32_t size)
+/* True if the queue has at most MG_MAX_STEPS entries, and none can match this channel. */
+MG_FN bool mg_match_queue_lacks(const mg_device_state *dev, enum mg_match_queue which,
+                                int32_t channel)
 {
-    return !list->returned && list->issued == size;
-}
-
-MG_FN uint32_t mg_free_list_take(mg_free_list *list, const uint32_t *next)
-{
-    uint32_t number = list->returned;
-    if (!number)
-        return ++list->issued;
-    list->returned = next[number - 1];
-    return number;
-}
-
-MG_FN void mg_free_list_give(mg_free_list *list, uint32_t *next, uint32_t number)
-{
-    next[number - 1] = list->returned;
-    list->returned = number;
-}
-
-MG_FN bool mg_store_is_full(const mg_device_state *dev, uint64_t bytes)
-{
-    return mg_free_list_is_empty(&dev->head.entries, MG_MAX_UNEXPECTED) ||
-           (bytes > MG_INLINE_BYTES &&
-            mg_free_list_is_empty(&dev->head.cells, MG_MAX_UNEXPECTED_CELLS));
-}
-
-/* An entry for an unexpected message, with room for `bytes` of data; 0 if the store is full. */
-MG_FN uint32_t mg_store_take(mg_device_state *dev, uint64_t bytes)
-{
-    if (mg_store_is_full(dev, bytes))
-        return 0;
-    const uint32_t number = mg_free_list_take(&dev->head.entries, dev->next_entry) - 1;
-    mg_transfer *entry = &dev->transfers[MG_FIRST_UNEXPECTED + number];
-    entry->capacity = bytes;
-    entry->buffer = bytes > MG_INLINE_BYTES
-                        ? dev->cell_data[mg_free_list_take(&dev->head.cells, dev->next_cell) - 1]
-                        : dev->inline_data[number];
-    return MG_FIRST_UNEXPECTED + number;
-}
-
-MG_FN void mg_store_give(mg_device_state *dev, uint32_t index)
-{
-    const mg_transfer *entry = &dev->transfers[index];
-    if (entry->capacity > MG_INLINE_BYTES)
-        mg_free_list_give(&dev->head.cells, dev->next_cell,
-                          (uint32_t)((entry->buffer - dev->cell_data[0]) / MG_EAGER_BYTES) + 1);
-    mg_free_list_give(&dev->head.entries, dev->next_entry, index - MG_FIRST_UNEXPECTED + 1);
+    uint32_t index = dev->head.match_queues[which].head;
+    for (uint32_t passed = 0; index && passed < MG_MAX_STEPS; passed++) {
+        if (mg_matches(dev->transfers[index].channel, channel))
+            return false;
+        index = dev->transfers[index].next;
+    }
+    return !index;
 }

@@ -1,6 +1,6 @@
-/* The rendezvous of a large direct message. Neither side can map the other's buffer without its
- * CPU, so the data flows through a pipeline at the receiver, which has two chunks for each slice.
- * The receiver answers one RTS at a time with a CTS, which every block reads for itself. */
+/* The rendezvous of a large direct message whose buffer the receiver has not mapped. The data flows
+ * through a pipeline at the receiver, which has two chunks for each slice. The receiver answers one
+ * RTS at a time with a CTS, which every block reads for itself. */
 #pragma once
 
 #include "kernel/p2p/channels.h"

@@ -2,11 +2,13 @@
  * is a block for each slice that the message can have. */
 #pragma once
 
+#include "kernel/p2p/lock.h"
 #include "kernel/p2p/rndv.h"
 #include "kernel/p2p/status.h"
 
 /* The block moves its own slice of the step's pipeline, and looks at nothing else. Returns whether
- * its part is over: the slice has finished, or the leader has dismissed the block. */
+ * its part is over: the slice has finished, or the leader has dismissed the block. It gives up when
+ * another block has taken the lock. */
 MG_FN bool mg_rndv_fast_move(mg_thread_group group, const mg_launch *launch, const mg_step *step)
 {
     mg_device_state *dev = launch->head.dev;
@@ -17,6 +19,8 @@ MG_FN bool mg_rndv_fast_move(mg_thread_group group, const mg_launch *launch, con
              mg_relax(polls++)) {
             uint32_t ends = 0;
             const uint32_t gone = mg_load_relaxed32(&dev->grid.gone);
+            if (!mg_lock_is_clear(dev))
+                break;
             added = mg_rndv_slice_advance(group, dev, channel, step->role != MG_RECV,
                                           mg_block_index(group), false, &ends);
             over = gone >= MG_DISMISSED || ends == step->post.transfer;

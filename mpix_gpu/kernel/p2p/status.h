@@ -10,6 +10,12 @@ MG_FN const mg_transfer *mg_step_transfer(const mg_launch *launch, const mg_step
     return &launch->head.dev->transfers[step->post.transfer];
 }
 
+/* A launch that waits may also start direct calls that it does not wait for. */
+MG_FN bool mg_step_awaits_transfer(const mg_step *step)
+{
+    return step->route == MG_ROUTE_DIRECT && step->actions & MG_WAIT;
+}
+
 /* For any step. Once a direct receive has matched, its transfer knows the channel of a wildcard. */
 MG_FN int32_t mg_step_channel(const mg_launch *launch, const mg_step *step)
 {
@@ -55,7 +61,6 @@ MG_FN mg_wait_record mg_transfer_record(const mg_launch *launch, const mg_step *
     record.length = transfer->length;
     record.capacity = step->bytes;
     record.number = step->post.ordinal;
-    record.store_full = mg_store_is_full(dev, MG_EAGER_BYTES);
     for (uint32_t index = dev->head.match_queues[MG_UNEXPECTED_MESSAGES].head;
          index && step->role == MG_RECV; index = dev->transfers[index].next)
         if (mg_matches(transfer->channel, dev->transfers[index].channel) && !record.unexpected++)
@@ -65,7 +70,7 @@ MG_FN mg_wait_record mg_transfer_record(const mg_launch *launch, const mg_step *
 
 MG_FN bool mg_step_is_truncated(const mg_launch *launch, const mg_step *step)
 {
-    return step->route == MG_ROUTE_DIRECT && mg_step_transfer(launch, step)->length > step->bytes;
+    return mg_step_awaits_transfer(step) && mg_step_transfer(launch, step)->length > step->bytes;
 }
 
 MG_COLD void mg_report_truncations(const mg_launch *launch)
@@ -98,7 +103,7 @@ MG_FN void mg_report_statuses(mg_thread_group group, const mg_launch *launch)
     bool truncated = false;
     for (uint32_t i = mg_thread(group); i < launch->head.count; i += mg_threads(group)) {
         const mg_step *step = &mg_launch_steps(launch)[i];
-        if (step->route != MG_ROUTE_DIRECT || step->role != MG_RECV)
+        if (!mg_step_awaits_transfer(step) || step->role != MG_RECV)
             continue;
         const mg_transfer *receive = mg_step_transfer(launch, step);
         truncated |= mg_step_is_truncated(launch, step);

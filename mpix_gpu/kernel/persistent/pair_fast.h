@@ -5,6 +5,8 @@
 
 #include "kernel/persistent/pair.h"
 
+enum { MG_SETTLING_POLLS = 16 };
+
 MG_FN const mg_step *mg_block_step(mg_thread_group group, const mg_launch *launch,
                                    const mg_step *steps)
 {
@@ -38,7 +40,10 @@ MG_FN bool mg_mapped_pairs_fast(mg_thread_group group, const mg_launch *launch)
         pass.slice = slice;
         for (uint32_t polls = 0; !failed && pass.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
             found = mg_mapped_advance(&pass, peer_failed);
-            if (found != MG_PENDING || polls == most_polls)
+            /* Beside the stream, a sender looks for a start that has just missed its own. */
+            const bool looks = launch->head.flags & MG_LAUNCH_BESIDE && sends &&
+                               pass.stage == MG_STAGE_OPEN && polls < MG_SETTLING_POLLS;
+            if ((found != MG_PENDING && !looks) || polls == most_polls)
                 break;
             pass.seen = mg_conn_poll(conn);
             peer_failed = mg_load_relaxed(&launch->head.failures[step->channel]);

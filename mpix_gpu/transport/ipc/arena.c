@@ -21,17 +21,22 @@ typedef struct names {
     mg_region_name arena, wait_flags, mailbox;
 } names;
 
-/* The words of failures follow the last peer's area. */
+/* The words of FINs follow the last peer's area, and then those of failures. */
 static uint64_t peer_area_offset(const mg_ipc *node, int peer)
 {
     return (uint64_t)peer *
            (sizeof(peer_area) + 2 * node->config->chunk_bytes * node->config->rndv_slices);
 }
 
-static uint64_t team_offset(const mg_ipc *node)
+static uint64_t failures_offset(const mg_ipc *node)
 {
     return peer_area_offset(node, node->size) +
-           mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
+           mg_round_up(MG_FIRST_UNEXPECTED * sizeof(uint64_t), PAGE_BYTES);
+}
+
+static uint64_t team_offset(const mg_ipc *node)
+{
+    return failures_offset(node) + mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
 }
 
 static mg_team lay_out_team(const mg_ipc *node)
@@ -166,6 +171,11 @@ static peer_area *peer_area_between(const mg_ipc *node, int from, int to)
 
 uint64_t *mg_ipc_failures(const mg_ipc *node, int peer)
 {
+    return (uint64_t *)(node->peers[peer].arena.address + failures_offset(node));
+}
+
+uint64_t *mg_ipc_fins(const mg_ipc *node, int peer)
+{
     return (uint64_t *)(node->peers[peer].arena.address + peer_area_offset(node, node->size));
 }
 
@@ -180,6 +190,7 @@ void mg_ipc_channel(const mg_ipc *node, int peer, mg_channel *channel)
     channel->signals_out = &out->signals;
     channel->staging_out = (char *)(out + 1);
     channel->failure_out = mg_ipc_failures(node, peer) + node->rank;
+    channel->fins_out = mg_ipc_fins(node, peer);
     channel->wait_flags_out =
         node->config->wait_flags ? (uint64_t *)node->peers[peer].wait_flags.address : NULL;
     channel->chunk_bytes = (uint32_t)node->config->chunk_bytes;

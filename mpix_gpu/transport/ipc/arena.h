@@ -37,6 +37,7 @@ mg_team mg_ipc_team(const mg_ipc *node);
 char *mg_ipc_team_area(const mg_ipc *node, int member);
 /* The words of a rank in which its peers say that they have failed. */
 uint64_t *mg_ipc_failures(const mg_ipc *node, int peer);
+uint64_t *mg_ipc_fins(const mg_ipc *node, int peer);
 
 /* Whether the other ranks can map this region. */
 bool mg_ipc_can_share(const mg_ipc *node, const mg_region_name *region);

@@ -1,0 +1,75 @@
+/* The lock on the state of direct calls. Kernels of the queue's stream run one at a time, so they
+ * need it only against a background kernel (kernel/background.h). That enters only while a direct
+ * call is open or a deferred start is due, and holds the lock for one pass at a time.
+ *
+ * Every block of a led launch takes it, and in another launch the leader does. The last block to
+ * leave gives it back (kernel/grid.h). The eager and rendezvous kernels only check that all its
+ * bits are clear. */
+#pragma once
+
+#include "kernel/p2p/channels.h"
+
+MG_FN bool mg_lock_is_clear(const mg_device_state *dev)
+{
+    return mg_load_relaxed(&dev->head.lock) % (1U << MG_LOCK_BITS) == 0;
+}
+
+/* Returns the lock's word. It changes next in the leader's mg_lock_update. */
+MG_FN uint64_t mg_lock_take(mg_thread_group group, const mg_launch *launch)
+{
+    mg_device_state_head *head = &launch->head.dev->head;
+    uint64_t held = 0;
+    if (mg_thread(group) == 0) {
+        held = mg_fetch_or_acquire(&head->lock, MG_LOCK_STREAM);
+        for (uint32_t polls = 0; MG_RARELY(held & MG_LOCK_BACKGROUND); mg_relax(polls++))
+            held = mg_load_acquire(&head->lock);
+    }
+    held = mg_broadcast(group, held);
+    /* The host hears of it now, since the kernel's end would wait for the store. */
+    if (launch->head.serial > held >> MG_LOCK_BITS && mg_block_index(group) == 0 &&
+        mg_thread(group) == mg_threads(group) - 1)
+        mg_store_relaxed(&head->report->posted, launch->head.serial);
+    return held;
+}
+
+/* A deferred start may be in several launches. The first that runs posts it. */
+MG_FN bool mg_step_is_posted(const mg_launch *launch, const mg_step *step, uint64_t held)
+{
+    return step->post.behind && launch->head.serial + 1 - step->post.behind <= held >> MG_LOCK_BITS;
+}
+
+/* This thread's vote on whether a send is stuck, or a matched receive is incomplete. */
+MG_FN bool mg_transfers_need_work(mg_thread_group group, mg_device_state *dev)
+{
+    const uint32_t channels = mg_group_channels(group, dev);
+    bool found = dev->head.has_gets;
+    for (uint32_t i = mg_thread(group); i < channels; i += mg_threads(group)) {
+        const mg_channel *channel = mg_channel_at(dev, i);
+        found |= (channel->large | channel->outbox.head | channel->arriving) != 0;
+    }
+    return found;
+}
+
+MG_FN bool mg_calls_are_open(mg_thread_group group, const mg_launch *launch, uint64_t held)
+{
+    mg_device_state *dev = launch->head.dev;
+    if (!(held & MG_LOCK_OPEN) && !(launch->head.flags & MG_LAUNCH_OPENS))
+        return false;
+    mg_sync(group);
+    return mg_any(group, mg_transfers_need_work(group, dev) |
+                             (dev->head.match_queues[MG_POSTED_RECEIVES].head != 0));
+}
+
+/* One thread of the holder says how it leaves the state. */
+MG_FN void mg_lock_update(mg_device_state *dev, uint64_t held, uint64_t posted, bool open)
+{
+    const uint64_t before = held & ~(uint64_t)(MG_LOCK_STREAM | MG_LOCK_BACKGROUND);
+    const uint64_t after =
+        mg_max(posted, held >> MG_LOCK_BITS) << MG_LOCK_BITS | (open ? MG_LOCK_OPEN : 0);
+    if ((before ^ after) & MG_LOCK_OPEN)
+        mg_store_relaxed(&dev->head.report->open, open ? mg_now() : 0);
+    if (open)
+        mg_fence_system();
+    if (before != after)
+        mg_fetch_add_acquire(&dev->head.lock, after - before);
+}
