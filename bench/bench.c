@@ -7,7 +7,10 @@
 #include "harness/queue-info.h"
 #include "host.h"
 #include "messages.h"
+#include "nccl-calls.h"
+#include "pending.h"
 #include "pingpong.h"
+#include "scalar.h"
 
 /* One block moves all of it. */
 enum { MOST_KERNEL_BYTES = 1 << 20 };
@@ -49,6 +52,21 @@ static void choose_modes(options *chosen, bool speaks)
         if (why_not && speaks)
             printf("# no %s rows: %s\n", mode_names[mode], why_not);
     }
+}
+
+/* Collective. Returns false if NCCL was asked for by name, and cannot be used. */
+static bool choose_nccl(options *chosen, const harness *stream, bool speaks)
+{
+    const bool wanted = chosen->modes[MODE_NCCL] || chosen->modes[MODE_NCCL_GRAPH];
+    const char *why_not = wanted ? nccl_open(stream) : NULL;
+    if (!why_not)
+        return true;
+    chosen->modes[MODE_NCCL] = chosen->modes[MODE_NCCL_GRAPH] = false;
+    if (speaks && chosen->modes_named)
+        fprintf(stderr, "mpix-gpu-bench: cannot use NCCL: %s\n", why_not);
+    else if (speaks)
+        printf("# no nccl rows: %s\n", why_not);
+    return !chosen->modes_named;
 }
 
 static void print_path(const harness *stream, int peer)
@@ -93,6 +111,8 @@ static bool introduce(bench *self, const harness *stream, MPI_Comm comm, int siz
     if (self->rank == 0)
         print_path(stream, size - 1);
     choose_modes(&self->chosen, self->rank == 0);
+    if (!choose_nccl(&self->chosen, stream, self->rank == 0))
+        return false;
     int good = self->rank != 0 || table_open(&self->rows, self->chosen.csv, self->chosen.benchmark,
                                              harness_kind_name(self->chosen.kind));
     MPI_Bcast(&good, 1, MPI_INT, 0, comm);
@@ -224,22 +244,42 @@ static bool run_halos(bench *self)
     return true;
 }
 
-/* For the collectives and the messages. */
+static summary measure(const options *chosen, harness *stream, enum pattern call, size_t *bytes,
+                       enum mode mode, int *steps)
+{
+    if (chosen->benchmark == BENCH_MESSAGES)
+        return messages_measure(stream, call, *bytes, mode, chosen->samples, steps);
+    if (chosen->benchmark == BENCH_PENDING)
+        return pending_measure(stream, call, bytes, mode, chosen->samples, steps);
+    if (pattern_is_scalar(call))
+        return scalar_measure(stream, call, mode, chosen->samples, steps);
+    return collective_measure(stream, call, bytes, mode, chosen->samples, steps);
+}
+
 static void run_size(bench *self, harness *stream, enum pattern call, size_t bytes)
 {
-    const bool messages = self->chosen.benchmark == BENCH_MESSAGES;
     double baseline = 0;
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!self->chosen.modes[mode] || (messages && !messages_have_mode(call, mode)))
+        if (!self->chosen.modes[mode] || !options_case_has_mode(call, mode))
             continue;
         int steps = self->chosen.trips;
-        const summary time =
-            messages ? messages_measure(stream, call, bytes, mode, self->chosen.samples, &steps)
-                     : collective_measure(stream, call, &bytes, mode, self->chosen.samples, &steps);
+        const summary time = measure(&self->chosen, stream, call, &bytes, mode, &steps);
+        /* A wait of the MPI's own leaves the GPU alone, so there it equals no wait. */
+        if (self->chosen.benchmark == BENCH_PENDING && mode == MODE_NONE)
+            baseline = time.median;
         if (self->rank == 0)
             table_collective_row(&self->rows, pattern_names[call], self->size, bytes,
                                  mode_names[mode], steps, time, compare(&baseline, mode, time));
     }
+}
+
+static void run_case(bench *self, harness *stream, enum pattern call)
+{
+    if (pattern_is_scalar(call))
+        run_size(self, stream, call, sizeof(double));
+    else
+        for (int i = 0; i < self->chosen.size_count; i++)
+            run_size(self, stream, call, self->chosen.sizes[i]);
 }
 
 static bool run_on_all(bench *self)
@@ -249,8 +289,9 @@ static bool run_on_all(bench *self)
         return false;
     const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
     for (enum pattern call = 0; good && call < PATTERNS; call++)
-        for (int i = 0; self->chosen.patterns[call] && i < self->chosen.size_count; i++)
-            run_size(self, &stream, call, self->chosen.sizes[i]);
+        if (self->chosen.patterns[call])
+            run_case(self, &stream, call);
+    nccl_close();
     harness_close(&stream);
     return good;
 }
@@ -262,6 +303,7 @@ static bool run_chosen(bench *self)
         return run_halos(self);
     case BENCH_COLLECTIVES:
     case BENCH_MESSAGES:
+    case BENCH_PENDING:
         return run_on_all(self);
     default:
         return run_on_first(self, 2, PATTERNS);

@@ -2,6 +2,8 @@
  * have to wait for. */
 #include "collectives.h"
 
+#include "doubles.h"
+#include "nccl-calls.h"
 #include "timing.h"
 
 typedef struct row {
@@ -51,6 +53,17 @@ static void call_queue(const row *self)
             self->in, count, MPI_BYTE, self->out, count, MPI_BYTE, queue);
 }
 
+static void call_nccl(const row *self)
+{
+    if (reduces(self))
+        nccl_allreduce(self->in, self->out, self->piece, operation(self));
+    else if (self->call == PATTERN_BCAST)
+        nccl_bcast(self->rank ? self->out : self->in, self->piece, 0);
+    else
+        (self->call == PATTERN_ALLGATHER ? nccl_allgather : nccl_alltoall)(self->in, self->out,
+                                                                           self->piece);
+}
+
 static bool receives(const row *self)
 {
     return self->call != PATTERN_BCAST || self->rank;
@@ -72,7 +85,9 @@ static void enqueue_steps(void *context, int steps)
     const row *self = context;
     for (int step = 0; step < steps; step++) {
         harness_step(self->stream, self->spare, self->spare);
-        if (self->mode >= MODE_DIRECT)
+        if (mode_is_nccl(self->mode))
+            call_nccl(self);
+        else if (self->mode >= MODE_DIRECT)
             call_queue(self);
         else if (self->mode != MODE_COPY)
             call_from_host(self);
@@ -81,36 +96,14 @@ static void enqueue_steps(void *context, int steps)
     }
 }
 
-/* Writes rank + i into the i-th double of `in`, or else counts the wrong results in `out`. */
-static size_t visit_doubles(const row *self, bool writes)
-{
-    double *values = (double *)harness_alloc(self->stream, HARNESS_PINNED, self->piece);
-    const double ranks = self->size;
-    size_t wrong = 0;
-    if (!writes)
-        harness_copy(self->stream, (char *)values, self->out, self->piece);
-    harness_sync(self->stream);
-    for (size_t i = 0; i < self->piece / sizeof(double); i++)
-        if (writes)
-            values[i] = self->rank + (double)i;
-        else if (self->call == PATTERN_MAXIMUM)
-            wrong += values[i] != ranks - 1 + (double)i;
-        else
-            wrong += values[i] != ranks * ((ranks - 1) / 2 + (double)i);
-    if (writes)
-        harness_copy(self->stream, self->in, (char *)values, self->piece);
-    harness_sync(self->stream);
-    harness_free(self->stream, HARNESS_PINNED, (char *)values);
-    return wrong;
-}
-
 static void verify(const row *self)
 {
     const bool numbers = reduces(self);
     for (size_t at = 0; !numbers && receives(self) && at < self->out_bytes; at += self->piece)
         harness_check(self->stream, self->out + at, self->piece, at / self->piece,
                       self->call == PATTERN_ALLTOALL ? (size_t)self->rank * self->piece : 0);
-    if (numbers ? visit_doubles(self, false) : harness_mismatches(self->stream))
+    if (numbers ? doubles_count_wrong(self->stream, self->out, self->piece, operation(self))
+                : harness_mismatches(self->stream))
         harness_die("mpix-gpu-bench: the %s is wrong on rank %d in mode %s",
                     pattern_names[self->call], self->rank, mode_names[self->mode]);
 }
@@ -131,10 +124,13 @@ static void prepare(row *self, size_t bytes)
         self->staged_in = harness_alloc(self->stream, HARNESS_PINNED, self->in_bytes);
         self->staged_out = harness_alloc(self->stream, HARNESS_PINNED, self->out_bytes);
     }
+    /* NCCL connects at a first call, which should not be in a capture. */
+    if (self->mode == MODE_NCCL_GRAPH)
+        call_nccl(self);
     harness_fill(self->stream, self->out, self->out_bytes, STALE_SEED);
     harness_fill(self->stream, self->in, self->in_bytes, (uint64_t)self->rank);
     if (reduces(self))
-        visit_doubles(self, true);
+        doubles_fill(self->stream, self->in, self->piece);
 }
 
 summary collective_measure(harness *stream, enum pattern call, size_t *bytes, enum mode mode,
@@ -146,7 +142,7 @@ summary collective_measure(harness *stream, enum pattern call, size_t *bytes, en
     prepare(&self, *bytes);
     *bytes = self.in_bytes;
     const summary time =
-        time_steps(&(timing){stream, MPI_COMM_WORLD, mode == MODE_GRAPH, enqueue_steps, &self},
+        time_steps(&(timing){stream, MPI_COMM_WORLD, mode_captures(mode), enqueue_steps, &self},
                    samples, steps);
     if (mode != MODE_COPY)
         verify(&self);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "nccl-calls.h"
 #include "timing.h"
 
 enum { KERNEL_US = 300, STALE_SEED = 1 << 30 };
@@ -107,6 +108,20 @@ static void run_in_stream(const row *self)
     MPIX_GpuWaitall(2 * self->count, self->requests, MPI_STATUSES_IGNORE);
 }
 
+static void run_nccl(const row *self)
+{
+    if (self->pattern == PATTERN_ALLTOALLV) {
+        nccl_alltoall(self->out, self->in, self->bytes);
+        return;
+    }
+    nccl_group_start();
+    for (int i = 0; i < self->count; i++) {
+        nccl_recv(piece(self, self->in, i), self->bytes, source(self, i));
+        nccl_send(piece(self, self->out, i), self->bytes, destination(self, i));
+    }
+    nccl_group_end();
+}
+
 static void enqueue_steps(void *context, int steps)
 {
     const row *self = context;
@@ -114,6 +129,8 @@ static void enqueue_steps(void *context, int steps)
         harness_step(self->stream, self->spare, self->spare);
         if (self->mode == MODE_NONE)
             compute(self);
+        else if (mode_is_nccl(self->mode))
+            run_nccl(self);
         else
             (self->mode >= MODE_DIRECT ? run_in_stream : run_baseline)(self);
     }
@@ -122,13 +139,6 @@ static void enqueue_steps(void *context, int steps)
 static bool is_persistent(enum mode mode)
 {
     return mode == MODE_PERSISTENT || mode == MODE_EXCHANGE;
-}
-
-bool messages_have_mode(enum pattern pattern, enum mode mode)
-{
-    if (pattern == PATTERN_OVERLAP)
-        return mode != MODE_EXCHANGE;
-    return mode != MODE_NONE && (pattern != PATTERN_ALLTOALLV || !is_persistent(mode));
 }
 
 static void lay_out_alltoallv(row *self)
@@ -159,6 +169,9 @@ static void prepare(row *self)
         (MPIX_GpuRequest *)harness_calloc(2 * (size_t)self->count, sizeof(MPIX_GpuRequest));
     self->plain_requests =
         (MPI_Request *)harness_calloc(2 * (size_t)self->count, sizeof(MPI_Request));
+    /* NCCL connects at a first call, which should not be in a capture. */
+    if (self->mode == MODE_NCCL_GRAPH)
+        run_nccl(self);
     harness_fill(self->stream, self->in, all, STALE_SEED);
     harness_fill(self->stream, self->out, all, (uint64_t)self->rank);
     if (!is_persistent(self->mode))
@@ -208,7 +221,7 @@ summary messages_measure(harness *stream, enum pattern pattern, size_t bytes, en
                                               : self.size;
     prepare(&self);
     const summary time =
-        time_steps(&(timing){stream, MPI_COMM_WORLD, mode == MODE_GRAPH, enqueue_steps, &self},
+        time_steps(&(timing){stream, MPI_COMM_WORLD, mode_captures(mode), enqueue_steps, &self},
                    samples, steps);
     if (mode != MODE_NONE)
         verify(&self);

@@ -5,8 +5,6 @@
 #include "harness/harness.h"
 #include "table.h"
 
-/* Whether the case has rows in that mode. */
-bool messages_have_mode(enum pattern pattern, enum mode mode);
 /* Collective. `bytes` is the size of one message. It chooses the steps of a sample if they are 0.
  */
 summary messages_measure(harness *stream, enum pattern pattern, size_t bytes, enum mode mode,

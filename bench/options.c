@@ -11,14 +11,15 @@
 
 #include "harness/harness.h"
 
-const char *const mode_names[MODES] = {"mpi",   "staged",   "copy", "none",  "direct", "persistent",
-                                       "ready", "exchange", "halo", "graph", "kernel"};
+const char *const mode_names[MODES] = {"mpi",        "staged", "copy",      "none", "direct",
+                                       "persistent", "ready",  "exchange",  "halo", "graph",
+                                       "kernel",     "nccl",   "nccl-graph"};
 const char *const pattern_names[PATTERNS] = {
-    "jacobi", "box",       "gather",   "face",    "cg",       "allreduce",
-    "bcast",  "allgather", "alltoall", "maximum", "latency",  "bandwidth",
-    "put",    "faces",     "cube",     "overlap", "alltoallv"};
-static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo", "collectives", "host",
-                                                        "messages"};
+    "jacobi",    "box",      "gather",  "face",     "cg",        "allreduce", "bcast",
+    "allgather", "alltoall", "maximum", "to-stack", "to-pinned", "latency",   "bandwidth",
+    "put",       "faces",    "cube",    "overlap",  "alltoallv", "receive",   "sum"};
+static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo",     "collectives",
+                                                        "host",     "messages", "pending"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
 static const char usage[] =
@@ -26,6 +27,7 @@ static const char usage[] =
     "       mpiexec -n N mpix-gpu-bench halo [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench collectives [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench messages [OPTION]...\n"
+    "       mpiexec -n N mpix-gpu-bench pending [OPTION]...\n"
     "       mpiexec -n 2 mpix-gpu-bench host [OPTION]...\n"
     "\n"
     "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
@@ -37,6 +39,8 @@ static const char usage[] =
     "\n"
     "All check the data. The spread is half of the range of the samples. The speed-up is\n"
     "over the faster baseline. On a GPU, the mode mpi needs a GPU-aware MPI.\n"
+    "The nccl modes are no baselines. They need a CUDA GPU and a libnccl.so.2 of 2.30 or later,\n"
+    "and NCCL_MULTI_RANK_GPU_ENABLE=1 in the environment if ranks share a GPU.\n"
     "\n"
     "pingpong times a message and one tiny kernel a hop, between ranks 0 and 1.\n"
     "  --min SIZE      the smallest size, such as 16, 32K or 1MiB (default 1)\n"
@@ -78,15 +82,20 @@ static const char usage[] =
     "\n"
     "collectives times one tiny kernel and one collective a step.\n"
     "  --cases LIST    allreduce (a sum of doubles), bcast, allgather, alltoall (default: these\n"
-    "                  four), or maximum (the allreduce with MPI_MAX)\n"
+    "                  four), maximum (the allreduce with MPI_MAX), or the two below\n"
     "  --sizes LIST    of a rank's send buffer (default: 8,8K,1M, and 64M on a GPU)\n"
     "  --steps N       as for halo\n"
+    "Cases of one size, with no copy or graph modes:\n"
+    "  to-stack    a sum of one double into a variable on the host's stack, and a stream sync\n"
+    "  to-pinned   the same into pinned host memory\n"
     "Modes:\n"
     "  mpi         baseline: stream sync and the MPI's collective\n"
     "  staged      baseline: the same through pinned host memory\n"
     "  copy        limit: each rank copies as many bytes as it receives, with no message\n"
     "  direct      the MPIX_Gpu call\n"
     "  graph       the same, captured into one graph; on a GPU only\n"
+    "  nccl        NCCL's collective, or for alltoall a group of ncclSend and ncclRecv\n"
+    "  nccl-graph  the same, captured into one graph\n"
     "\n"
     "messages times one tiny kernel and some messages each way a step.\n"
     "  --cases LIST    some of the cases below (default: all)\n"
@@ -105,6 +114,19 @@ static const char usage[] =
     "  persistent  MPIX_GpuStartall and MPIX_GpuWaitall\n"
     "  exchange    MPIX_GpuExchange\n"
     "  graph       the mode direct, captured into one graph; on a GPU only\n"
+    "  nccl        a group of ncclSend and ncclRecv; not for overlap\n"
+    "  nccl-graph  the same, captured into one graph\n"
+    "\n"
+    "pending times a kernel that fills rank 0's GPU from another stream, while the queue waits\n"
+    "for ranks that come only after it. On a host queue, the program's thread computes.\n"
+    "  --cases LIST    receive (from rank 1) or sum (an allreduce of doubles) (default: both)\n"
+    "  --sizes LIST    of the buffer (default: 8,1M, and 64M on a GPU)\n"
+    "  --steps N       kernels a sample, beside one wait (default 4)\n"
+    "Modes:\n"
+    "  none        baseline: the kernel with nothing pending\n"
+    "  direct      MPIX_GpuRecv or MPIX_GpuAllreduce\n"
+    "  persistent  MPIX_GpuStart and MPIX_GpuWait; for receive only\n"
+    "  nccl        ncclRecv or ncclAllReduce\n"
     "\n"
     "host times the MPI's own calls on host memory, between ranks 0 and 1. It has no modes.\n"
     "  --cases LIST    some of the cases below (default: all)\n"
@@ -236,6 +258,11 @@ static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
     if (benchmark == BENCH_HOST)
         return false;
+    if (benchmark == BENCH_PENDING)
+        return mode == MODE_NONE || mode == MODE_DIRECT || mode == MODE_PERSISTENT ||
+               mode == MODE_NCCL;
+    if (mode_is_nccl(mode))
+        return benchmark == BENCH_MESSAGES || benchmark == BENCH_COLLECTIVES;
     if (benchmark == BENCH_MESSAGES)
         return mode != MODE_COPY && mode != MODE_READY && mode != MODE_HALO && mode != MODE_KERNEL;
     if (benchmark == BENCH_COLLECTIVES)
@@ -243,6 +270,26 @@ static bool has_mode(enum benchmark benchmark, enum mode mode)
     return benchmark == BENCH_HALO
                ? mode != MODE_PERSISTENT && mode != MODE_READY && mode != MODE_KERNEL
                : mode != MODE_NONE && mode != MODE_HALO;
+}
+
+bool options_case_has_mode(enum pattern pattern, enum mode mode)
+{
+    switch (pattern) {
+    case PATTERN_TO_STACK:
+    case PATTERN_TO_PINNED:
+        return mode != MODE_COPY && !mode_captures(mode);
+    case PATTERN_FACES:
+    case PATTERN_CUBE:
+        return mode != MODE_NONE;
+    case PATTERN_OVERLAP:
+        return mode != MODE_EXCHANGE && !mode_is_nccl(mode);
+    case PATTERN_ALLTOALLV:
+        return mode != MODE_NONE && mode != MODE_PERSISTENT && mode != MODE_EXCHANGE;
+    case PATTERN_SUM:
+        return mode != MODE_PERSISTENT;
+    default:
+        return true;
+    }
 }
 
 static bool is_any(const bool flags[], int count)
@@ -267,7 +314,9 @@ static enum benchmark benchmark_of(enum pattern pattern)
         return BENCH_HALO;
     if (pattern < PATTERN_LATENCY)
         return BENCH_COLLECTIVES;
-    return pattern < PATTERN_FACES ? BENCH_HOST : BENCH_MESSAGES;
+    if (pattern < PATTERN_FACES)
+        return BENCH_HOST;
+    return pattern < PATTERN_RECEIVE ? BENCH_MESSAGES : BENCH_PENDING;
 }
 
 /* Null where they depend on the case, or on --min and --max. */
@@ -280,6 +329,8 @@ static const char *usual_sizes(const options *chosen)
         return "8,4K,1M";
     case BENCH_MESSAGES:
         return "2K,32K,512K";
+    case BENCH_PENDING:
+        return chosen->kind == MPIX_GPU_STREAM_HOST ? "8,1M" : "8,1M,64M";
     default:
         return NULL;
     }
@@ -294,7 +345,8 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
                    belongs = benchmark_of(pattern) == chosen->benchmark;
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
-        chosen->patterns[pattern] |= !given && belongs && pattern != PATTERN_MAXIMUM;
+        chosen->patterns[pattern] |=
+            !given && belongs && pattern != PATTERN_MAXIMUM && !pattern_is_scalar(pattern);
         for (int i = 0; of_halo && chosen->patterns[pattern] && i < chosen->size_count; i++)
             if (chosen->sizes[i] > longest)
                 return REFUSE("--sizes has %zu, but the case %s takes sides up to %zu",
@@ -306,11 +358,11 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
 /* Fills in what was not given. */
 static enum parse_result complete(bool speaks, range span, options *chosen)
 {
-    const bool given = is_any(chosen->modes, MODES);
+    chosen->modes_named = is_any(chosen->modes, MODES);
     for (enum mode mode = 0; mode < MODES; mode++) {
         if (chosen->modes[mode] && !has_mode(chosen->benchmark, mode))
             return REFUSE("the mode %s belongs to another benchmark", mode_names[mode]);
-        chosen->modes[mode] |= !given && has_mode(chosen->benchmark, mode);
+        chosen->modes[mode] |= !chosen->modes_named && has_mode(chosen->benchmark, mode);
     }
     if (span.least > span.most)
         return REFUSE("--min is above --max");
@@ -343,7 +395,8 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
         {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    static const char *const foreign_keys[BENCHMARKS] = {"epw", "lut", "lutw", "lutwbg", "lutw"};
+    static const char *const foreign_keys[BENCHMARKS] = {"epw",    "lut",  "lutw",
+                                                         "lutwbg", "lutw", "lutwg"};
     const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
@@ -362,7 +415,7 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
     const int named =
         optind == argc - 1 ? find_name(argv[optind], benchmark_names, BENCHMARKS) : -1;
     if (named < 0)
-        return REFUSE("name one benchmark: pingpong, halo, collectives, messages or host");
+        return REFUSE("name one benchmark: pingpong, halo, collectives, messages, pending or host");
     chosen->benchmark = (enum benchmark)named;
     if (foreign[named])
         return REFUSE("--%s belongs to another benchmark", foreign[named]);

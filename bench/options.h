@@ -18,6 +18,8 @@ enum mode {
     MODE_HALO,
     MODE_GRAPH,
     MODE_KERNEL,
+    MODE_NCCL,
+    MODE_NCCL_GRAPH,
     MODES,
 };
 
@@ -27,6 +29,7 @@ enum benchmark {
     BENCH_COLLECTIVES,
     BENCH_HOST,
     BENCH_MESSAGES,
+    BENCH_PENDING,
     BENCHMARKS
 };
 
@@ -42,6 +45,8 @@ enum pattern {
     PATTERN_ALLGATHER,
     PATTERN_ALLTOALL,
     PATTERN_MAXIMUM,
+    PATTERN_TO_STACK,
+    PATTERN_TO_PINNED,
     PATTERN_LATENCY,
     PATTERN_BANDWIDTH,
     PATTERN_PUT,
@@ -49,6 +54,8 @@ enum pattern {
     PATTERN_CUBE,
     PATTERN_OVERLAP,
     PATTERN_ALLTOALLV,
+    PATTERN_RECEIVE,
+    PATTERN_SUM,
     PATTERNS,
 };
 
@@ -67,6 +74,21 @@ static inline bool pattern_is_flat(enum pattern pattern)
     return pattern == PATTERN_JACOBI || pattern == PATTERN_CG;
 }
 
+static inline bool pattern_is_scalar(enum pattern pattern)
+{
+    return pattern == PATTERN_TO_STACK || pattern == PATTERN_TO_PINNED;
+}
+
+static inline bool mode_is_nccl(enum mode mode)
+{
+    return mode == MODE_NCCL || mode == MODE_NCCL_GRAPH;
+}
+
+static inline bool mode_captures(enum mode mode)
+{
+    return mode == MODE_GRAPH || mode == MODE_NCCL_GRAPH;
+}
+
 enum { MOST_SIZES = 64, MOST_SAMPLES = 1000 };
 
 typedef struct options {
@@ -75,6 +97,7 @@ typedef struct options {
     size_t sizes[MOST_SIZES];
     int size_count;
     bool modes[MODES], patterns[PATTERNS];
+    bool modes_named;
     enum scaling scaling;
     int trips; /* or steps; 0 chooses for each row */
     int samples;
@@ -86,6 +109,8 @@ enum parse_result { PARSE_RUN = -1, PARSE_HELPED = 0, PARSE_FAILED = 2 };
 
 /* Only the rank that `speaks` prints. */
 enum parse_result options_parse(int argc, char **argv, bool speaks, options *chosen);
+/* Whether the case has rows in that mode, which is one of its benchmark's. Not for halos. */
+bool options_case_has_mode(enum pattern pattern, enum mode mode);
 /* The sizes that were given, or else the case's usual ones. Returns their number. */
 int options_sides(const options *chosen, enum pattern pattern, size_t sides[]);
 

@@ -34,13 +34,15 @@ bool table_open(table *self, const char *csv_path, enum benchmark benchmark, con
         "backend,case,scaling,ranks,side,mode,steps,median_us,min_us,max_us,speedup\n",
         "backend,collective,ranks,send_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
         "case,bytes,mode,steps,median_us,min_us,max_us,gb_per_s\n",
-        "backend,case,ranks,message_bytes,mode,steps,median_us,min_us,max_us,speedup\n"};
+        "backend,case,ranks,message_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
+        "backend,case,ranks,pending_bytes,mode,steps,median_us,min_us,max_us,speedup\n"};
     if (self->csv)
         fputs(headings[benchmark], self->csv);
     if (benchmark == BENCH_HOST)
         printf("%-9s %9s  %-10s %12s %8s %10s\n", "case", "size", "mode", "each, us", "spread",
                "GB/s");
-    else if (benchmark == BENCH_COLLECTIVES || benchmark == BENCH_MESSAGES)
+    else if (benchmark == BENCH_COLLECTIVES || benchmark == BENCH_MESSAGES ||
+             benchmark == BENCH_PENDING)
         printf("%-9s %5s %9s  %-10s %12s %8s %9s\n", "case", "ranks", "size", "mode", "a step, us",
                "spread", "speed-up");
     else if (benchmark == BENCH_HALO)

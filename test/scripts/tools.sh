@@ -109,6 +109,65 @@ the_messages_run_in_every_mode_on_a_gpu() {
     check_message_rows gpu staged,direct,persistent,exchange,graph
 }
 
+# Usage: check_scalar_rows BACKEND MODES  The steps take the term's raised byte past 255.
+check_scalar_rows() {
+    expect 0 '^to-pinned +2 +8 B +direct .*%.*x' "$mpiexec" -n 2 bench/mpix-gpu-bench collectives \
+        --backend "$1" --cases to-stack,to-pinned --modes "copy,graph,$2" --sizes 100,20K --steps 130 \
+        --samples 1 --csv "$scratch/all.csv"
+    check_table to-stack 8 "$2" 'collective to-stack to-pinned'
+}
+
+a_sum_reaches_the_hosts_variable_from_a_host_queue() {
+    check_scalar_rows host mpi,staged,direct
+}
+
+a_sum_reaches_the_hosts_variable_from_a_gpu() {
+    need_gpu
+    check_scalar_rows gpu staged,direct
+}
+
+# Usage: check_pending_rows BACKEND
+check_pending_rows() {
+    expect 0 '^sum +3 +1 MiB +direct .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench pending --backend "$1" \
+        --modes none,direct,persistent --sizes 100,1M --steps 1 --samples 2 --csv "$scratch/all.csv"
+    check_table receive 100 none,direct,persistent 'case receive sum'
+    check_table sum 104 none,direct 'case receive sum'
+}
+
+work_runs_beside_a_pending_wait_on_the_host() {
+    check_pending_rows host
+    expect 2 'needs two ranks' bench/mpix-gpu-bench pending
+    expect 2 'mode graph belongs to another' bench/mpix-gpu-bench pending --modes graph
+    expect 2 'case sum belongs to another' bench/mpix-gpu-bench messages --cases sum
+}
+
+work_runs_beside_a_pending_wait_on_a_gpu() {
+    need_gpu
+    check_pending_rows gpu
+}
+
+nccl_is_left_out_on_the_host_and_refused_by_name() {
+    local sums=("$mpiexec" -n 2 bench/mpix-gpu-bench collectives --backend host --cases allreduce
+        --sizes 8 --steps 2 --samples 1 --csv "$scratch/all.csv")
+    expect 0 '^# no nccl rows: it needs a CUDA GPU' "${sums[@]}"
+    check_table allreduce 8 mpi,staged,copy,direct 'collective allreduce'
+    expect 1 'cannot use NCCL: it needs a CUDA GPU' "${sums[@]}" --modes direct,nccl-graph
+    expect 2 'mode nccl belongs to another' bench/mpix-gpu-bench pingpong --modes nccl
+    expect 2 'mode nccl-graph belongs to another' bench/mpix-gpu-bench halo --modes nccl-graph
+}
+
+nccl_runs_beside_the_library_on_a_gpu() {
+    local run=("$mpiexec" -n 2 bench/mpix-gpu-bench --backend gpu --sizes 40K --steps 2 --samples 1
+        --csv "$scratch/all.csv")
+    need_gpu
+    expect 0 '^allreduce .* direct' "${run[@]}" collectives --cases allreduce
+    ! grep '^# no nccl rows' "$scratch/output" || skip "no NCCL"
+    grep -E '^allreduce .* nccl-graph .*%.*x' "$scratch/output"
+    expect 0 '^cube .* nccl .*%.*x' "${run[@]}" messages --modes staged,nccl,nccl-graph
+    check_table alltoallv 40960 staged,nccl,nccl-graph 'case faces cube overlap alltoallv'
+    expect 0 '^sum .* nccl .*%.*x' "${run[@]}" pending --modes none,nccl
+}
+
 the_halo_benchmark_refuses_bad_options() {
     expect 2 '--cases is "heat"' bench/mpix-gpu-bench halo --cases heat
     expect 2 '--scaling is "up"' bench/mpix-gpu-bench halo --scaling up
@@ -238,6 +297,9 @@ run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mod
     the_halo_benchmark_refuses_bad_options the_host_benchmark_runs_every_case \
     the_messages_run_in_every_mode_on_the_host the_messages_run_in_every_mode_on_a_gpu \
     the_collectives_run_in_every_mode_on_the_host the_collectives_run_in_every_mode_on_a_gpu \
+    a_sum_reaches_the_hosts_variable_from_a_host_queue a_sum_reaches_the_hosts_variable_from_a_gpu \
+    work_runs_beside_a_pending_wait_on_the_host work_runs_beside_a_pending_wait_on_a_gpu \
+    nccl_is_left_out_on_the_host_and_refused_by_name nccl_runs_beside_the_library_on_a_gpu \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
     roctx_sees_a_range_for_each_call nvtx_sees_a_range_for_each_call \
