@@ -11,6 +11,9 @@ static int check_comm(MPI_Comm comm)
     int inter = 0;
     if (!mg_mpi_is_running())
         return MG_FAIL(MPI_ERR_OTHER, "MPI is not initialised");
+    if (mg_is_forked_child())
+        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                       "a forked child cannot make a queue, since it lacks the library's threads");
     if (comm == MPI_COMM_NULL)
         return MG_FAIL(MPI_ERR_COMM, "the communicator is MPI_COMM_NULL");
     if (MPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter)

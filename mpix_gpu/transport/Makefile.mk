@@ -5,6 +5,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/counters.h \
     mpix_gpu/transport/ipc/arena.c \
     mpix_gpu/transport/ipc/arena.h \
+    mpix_gpu/transport/ipc/ctrl_thread.c \
+    mpix_gpu/transport/ipc/ctrl_thread.h \
     mpix_gpu/transport/ipc/ipc.c \
     mpix_gpu/transport/ipc/mailbox.c \
     mpix_gpu/transport/ipc/mailbox.h \
@@ -12,6 +14,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ipc/mapping.h \
     mpix_gpu/transport/ipc/pair.c \
     mpix_gpu/transport/ipc/pair.h \
+    mpix_gpu/transport/ipc/process.c \
+    mpix_gpu/transport/ipc/process.h \
     mpix_gpu/transport/node_map.c \
     mpix_gpu/transport/node_map.h \
     mpix_gpu/transport/peers.c \

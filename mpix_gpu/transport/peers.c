@@ -4,9 +4,6 @@
 #include <stdlib.h>
 
 #include "transport/ipc/arena.h"
-#include "util/thread.h"
-
-#define FULL_MAILBOX_NS UINT64_C(500000)
 
 static mg_ipc *ipc_of(const mg_peers *peers)
 {
@@ -88,34 +85,9 @@ void mg_peers_make_room(const mg_peers *peers)
 }
 
 /* The network wakes a thread through the node's mailbox too, so it has one place to sleep. */
-static void *serve_line(void *argument)
+int mg_peers_add_client(mg_peers *peers, mg_ctrl_client *client)
 {
-    mg_ctrl_thread *self = argument;
-    mg_mailbox *mailbox = ipc_of(self->peers)->mailbox;
-    for (;;) {
-        const uint32_t wakeups = mg_mailbox_wakeups(mailbox, self->line);
-        if (self->stopping)
-            return NULL;
-        const uint64_t most_ns = self->serve(self->context);
-        mg_mailbox_sleep(mailbox, self->line, wakeups,
-                         mg_mailbox_flush(mailbox, self->line) ? most_ns : FULL_MAILBOX_NS);
-    }
-}
-
-int mg_ctrl_thread_start(mg_ctrl_thread *self, const char *name)
-{
-    MG_TRY(mg_thread_start(&self->thread, name, serve_line, self));
-    self->running = true;
-    return MPI_SUCCESS;
-}
-
-void mg_ctrl_thread_stop(mg_ctrl_thread *self)
-{
-    if (!self->running)
-        return;
-    self->stopping = true;
-    mg_peers_wake(self->peers, self->line);
-    pthread_join(self->thread, NULL);
+    return mg_ctrl_client_add(client, ipc_of(peers)->mailbox);
 }
 
 int mg_peers_send(mg_peers *peers, enum mg_ctrl_line line, int rank, const void *msg,

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "transport/ipc/ctrl_thread.h"
 #include "transport/transport.h"
 
 typedef struct mg_peers {
@@ -27,21 +28,8 @@ void mg_peers_close(mg_peers *peers);
 /* Before a match. It unmaps what peers have freed, if that has reached half of a limit. */
 void mg_peers_make_room(const mg_peers *peers);
 
-/* A thread that serves one line of control messages. It calls `serve` whenever one has come, and at
- * the latest after the nanoseconds that `serve` has returned. */
-typedef struct mg_ctrl_thread {
-    mg_peers *peers;
-    enum mg_ctrl_line line;
-    uint64_t (*serve)(void *context);
-    void *context;
-    pthread_t thread;
-    bool running;
-    atomic_bool stopping;
-} mg_ctrl_thread;
-
-int mg_ctrl_thread_start(mg_ctrl_thread *self, const char *name);
-/* Does nothing unless it runs. */
-void mg_ctrl_thread_stop(mg_ctrl_thread *self);
+/* Has the process's thread of the client's line serve it, until mg_ctrl_client_remove. */
+int mg_peers_add_client(mg_peers *peers, mg_ctrl_client *client);
 
 /* Any thread may call the rest. The next five work as the transports' operations do. */
 int mg_peers_send(mg_peers *peers, enum mg_ctrl_line line, int rank, const void *msg,
@@ -54,7 +42,7 @@ int mg_peers_check(mg_peers *peers);
 /* A lost peer may have done its part just before it went, and that may be this long on its way. */
 #define MG_LAST_MESSAGE_NS (2 * MG_NS_PER_SECOND)
 
-/* Wakes this rank's thread of that line. */
+/* Gives this queue's client of that line a turn. */
 void mg_peers_wake(const mg_peers *peers, enum mg_ctrl_line line);
 /* Does for the host what mg_fail does for a kernel: it tells the streams on this node. */
 int mg_peers_fail_streams(const mg_peers *peers);

@@ -365,26 +365,41 @@ static int release_retired(mg_matcher *matcher)
 
 /* Releases go first, so that a peer drops the old buffers before it hears of new ones. New matches
  * go last, so that none takes an offer that had been withdrawn by the time of its match call. */
-static int advance(mg_matcher *matcher)
+static int advance(mg_matcher *matcher, uint64_t most_msgs, bool *has_more)
 {
     MG_TRY(release_retired(matcher));
     mg_service_msg msg;
-    for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &msg, sizeof msg);)
+    for (int peer; mg_peers_receive(matcher->peers, MG_LINE_SERVICE, &peer, &msg, sizeof msg);) {
         MG_TRY(on_msg(matcher, peer, &msg));
+        *has_more = --most_msgs == 0;
+        if (*has_more)
+            return MPI_SUCCESS;
+    }
     while (!TAILQ_EMPTY(&matcher->queued))
         MG_TRY(begin_queued(matcher, TAILQ_FIRST(&matcher->queued)));
     return MPI_SUCCESS;
 }
 
-bool mg_matcher_advance(mg_matcher *matcher)
+static bool lock_and_advance(mg_matcher *matcher, uint64_t most_msgs)
 {
+    bool busy = false;
     pthread_mutex_lock(&matcher->lock);
-    const int status = advance(matcher);
-    const bool busy = !TAILQ_EMPTY(&matcher->retiring);
+    const int status = advance(matcher, most_msgs, &busy);
+    busy |= !TAILQ_EMPTY(&matcher->retiring);
     pthread_mutex_unlock(&matcher->lock);
     if (status != MPI_SUCCESS)
         mg_health_fail(matcher->context, mg_message());
     return busy;
+}
+
+bool mg_matcher_advance(mg_matcher *matcher)
+{
+    return lock_and_advance(matcher, UINT64_MAX);
+}
+
+bool mg_matcher_serve(mg_matcher *matcher)
+{
+    return lock_and_advance(matcher, MG_MSGS_PER_TURN);
 }
 
 /* A freed inter-node pair keeps its signals until the peer has freed its side too. That may never

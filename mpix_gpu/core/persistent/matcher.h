@@ -47,6 +47,8 @@ int mg_matcher_retire(mg_matcher *matcher, mg_pair *pair);
 /* Does the service thread's work, on any thread. Returns whether some is left that no control
  * message will wake it for. An error fails the queue. */
 bool mg_matcher_advance(mg_matcher *matcher);
+/* The same for one turn of the service thread, which has other queues too. */
+bool mg_matcher_serve(mg_matcher *matcher);
 
 /* Under the lock. Start `cursor` at 0; null is the end. */
 mg_pair *mg_matcher_next_pair(const mg_matcher *matcher, size_t *cursor);

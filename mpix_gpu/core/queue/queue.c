@@ -120,7 +120,7 @@ static uint64_t serve(void *argument)
 {
     enum { BUSY_NS = 500000, IDLE_NS = 50000000 };
     mg_queue *queue = argument;
-    const uint64_t for_matcher = mg_matcher_advance(&queue->matcher) ? BUSY_NS : IDLE_NS;
+    const uint64_t for_matcher = mg_matcher_serve(&queue->matcher) ? BUSY_NS : IDLE_NS;
     return mg_min(for_matcher, mg_background_serve(&queue->p2p.background));
 }
 
@@ -150,13 +150,13 @@ static int start(mg_queue *queue)
     MG_TRY(mg_p2p_init(&queue->p2p, context, &queue->matcher));
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     MG_TRY(mg_watchdog_start(queue));
-    queue->service = (mg_ctrl_thread){&context->peers, MG_LINE_SERVICE, serve, .context = queue};
-    return mg_ctrl_thread_start(&queue->service, "mpix-gpu-serve");
+    queue->service = (mg_ctrl_client){MG_LINE_SERVICE, serve, .context = queue};
+    return mg_peers_add_client(&context->peers, &queue->service);
 }
 
 static void stop_threads(mg_queue *queue)
 {
-    mg_ctrl_thread_stop(&queue->service);
+    mg_ctrl_client_remove(&queue->service);
     mg_watchdog_stop(&queue->watchdog);
     mg_peers_stop(&queue->context.peers);
 }
@@ -284,7 +284,7 @@ static void abandon(mg_queue *queue)
     }
     /* Only the watchdog can release a stream that waits for a wait flag, or has yet to. */
     if (queue->context.peers.config.has_wait_flags)
-        mg_ctrl_thread_stop(&queue->service);
+        mg_ctrl_client_remove(&queue->service);
     else
         stop_threads(queue);
     mg_handle_destroy(queue->handle);

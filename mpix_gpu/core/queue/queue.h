@@ -15,7 +15,7 @@ typedef struct mg_queue {
     mg_p2p p2p;
     mg_halos halos;
     mg_colls colls;
-    mg_ctrl_thread service;
+    mg_ctrl_client service;
     mg_watchdog watchdog;
     mg_unreported unreported;
     mg_stats stats;

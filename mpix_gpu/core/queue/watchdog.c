@@ -144,11 +144,13 @@ static void make_round(mg_queue *queue, uint64_t now)
     queue->watchdog.watched_at = now;
 }
 
-static void take_messages(mg_queue *queue)
+/* Returns whether it has taken all. */
+static bool take_messages(mg_queue *queue)
 {
     mg_watchdog_msg msg;
-    for (int peer;
-         mg_peers_receive(&queue->context.peers, MG_LINE_WATCH, &peer, &msg, sizeof msg);) {
+    for (int taken = 0, peer; taken < MG_MSGS_PER_TURN; taken++) {
+        if (!mg_peers_receive(&queue->context.peers, MG_LINE_WATCH, &peer, &msg, sizeof msg))
+            return true;
         if (msg.kind == MG_ANSWER) {
             mg_stall_query_receive(&queue->context.queries, &msg);
         } else if (msg.kind == MG_SIGNATURE) {
@@ -161,22 +163,27 @@ static void take_messages(mg_queue *queue)
             mg_watchdog_send(&queue->context.peers, peer, &reply);
         }
     }
+    return false;
 }
 
 static uint64_t serve(void *argument)
 {
+    /* All queues have their rounds together, so that the thread wakes once for them. */
+    static uint64_t round_at;
     mg_queue *queue = argument;
-    take_messages(queue);
+    const bool has_taken_all = take_messages(queue);
     const uint64_t now = mg_clock_ns();
-    if (now - queue->watchdog.watched_at >= WATCH_NS)
+    if (now - round_at >= WATCH_NS)
+        round_at = now;
+    if (queue->watchdog.watched_at < round_at)
         make_round(queue, now);
-    return queue->watchdog.watched_at + WATCH_NS - now;
+    return has_taken_all ? round_at + WATCH_NS - now : 0;
 }
 
 int mg_watchdog_start(mg_queue *queue)
 {
     mg_watchdog *self = &queue->watchdog;
-    self->thread = (mg_ctrl_thread){&queue->context.peers, MG_LINE_WATCH, serve, .context = queue};
+    self->client = (mg_ctrl_client){MG_LINE_WATCH, serve, .context = queue};
     self->number = queue->context.number;
     self->own_state = (mg_stall_reply){.kind = queue->context.device->identity.kind,
                                        .loads_lazily = queue->context.device->loads_lazily,
@@ -186,12 +193,12 @@ int mg_watchdog_start(mg_queue *queue)
         if (!self->clear_wait_flags)
             return MG_NO_MEMORY();
     }
-    return mg_ctrl_thread_start(&self->thread, "mpix-gpu-watch");
+    return mg_peers_add_client(&queue->context.peers, &self->client);
 }
 
 void mg_watchdog_stop(mg_watchdog *self)
 {
-    mg_ctrl_thread_stop(&self->thread);
+    mg_ctrl_client_remove(&self->client);
     tell_process(self, false);
     free(self->clear_wait_flags);
 }

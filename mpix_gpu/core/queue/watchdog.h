@@ -1,6 +1,6 @@
-/* A queue's watchdog thread. It looks for dead peers and long waits, and answers the other ranks'
- * watchdogs. It calls neither MPI nor the GPU's driver, which can block for as long as a stall
- * lasts. */
+/* A queue's part in the watchdog thread. It looks for dead peers and long waits, and answers the
+ * other ranks' watchdogs. It calls neither MPI nor the GPU's driver, which can block for as long as
+ * a stall lasts. */
 #pragma once
 
 #include "core/diag/stall_query.h"
@@ -8,7 +8,7 @@
 struct mg_queue;
 
 typedef struct mg_watchdog {
-    mg_ctrl_thread thread;
+    mg_ctrl_client client;
     mg_stall_reply own_state;  /* the part that is the same for every peer */
     uint64_t launches, pauses; /* the counts at the last round */
     uint64_t watched_at, launched_at, stream_seen_at, wait_flags_checked_at;

@@ -18,7 +18,8 @@ typedef struct peer_area {
 } peer_area;
 
 typedef struct names {
-    mg_region_name arena, wait_flags, mailbox;
+    mg_region_name arena, wait_flags;
+    mg_mailbox_name mailbox;
 } names;
 
 /* The words of FINs follow the last peer's area, and then those of failures. */

@@ -1,20 +1,13 @@
 /* Each rank has a segment of shared memory, with a box for each sender and line. */
 #include "transport/ipc/mailbox.h"
 
-#include <errno.h>
-#include <linux/futex.h>
-#include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "util/error.h"
-#include "util/pause.h"
 
 enum { BOX_MSGS = 64 };
 
@@ -41,6 +34,7 @@ struct mg_mailbox {
     pthread_mutex_t locks[MG_LINES]; /* for sending; they need not be destroyed */
     struct {
         mg_region segment;
+        mg_process *process;
         STAILQ_HEAD(, held_msg) held[MG_LINES];
     } peers[];
 };
@@ -50,7 +44,7 @@ static mailbox_segment *segment_of(const mg_mailbox *mailbox, int peer)
     return (mailbox_segment *)mailbox->peers[peer].segment.host;
 }
 
-int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_region_name *name)
+int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name)
 {
     mg_mailbox *self = calloc(1, sizeof *self + (size_t)size * sizeof *self->peers);
     if (!self)
@@ -62,22 +56,31 @@ int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_region_name *
         for (int peer = 0; peer < size; peer++)
             STAILQ_INIT(&self->peers[peer].held[line]);
     }
-    const int status = mg_segment_create(
-        MG_MEMORY_SHARED, sizeof(mailbox_segment) + (size_t)size * MG_LINES * sizeof(box),
-        &self->peers[rank].segment);
+    int status = mg_segment_create(MG_MEMORY_SHARED,
+                                   sizeof(mailbox_segment) + (size_t)size * MG_LINES * sizeof(box),
+                                   &self->peers[rank].segment);
+    MG_THEN(status, mg_process_acquire(NULL, &self->peers[rank].process));
     if (status != MPI_SUCCESS) {
-        free(self);
+        mg_mailbox_destroy(self);
         return status;
     }
-    *name = self->peers[rank].segment.name;
+    *name = (mg_mailbox_name){self->peers[rank].segment.name,
+                              *mg_process_name(self->peers[rank].process)};
     *mailbox = self;
     return MPI_SUCCESS;
 }
 
-int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_region_name *name)
+int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *name)
 {
-    return peer == mailbox->rank ? MPI_SUCCESS
-                                 : mg_segment_open(name, &mailbox->peers[peer].segment);
+    if (peer == mailbox->rank)
+        return MPI_SUCCESS;
+    MG_TRY(mg_segment_open(&name->segment, &mailbox->peers[peer].segment));
+    return mg_process_acquire(&name->process, &mailbox->peers[peer].process);
+}
+
+mg_process *mg_mailbox_own_process(const mg_mailbox *mailbox)
+{
+    return mailbox->peers[mailbox->rank].process;
 }
 
 static void drop_first_held(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer)
@@ -94,14 +97,16 @@ void mg_mailbox_destroy(mg_mailbox *mailbox)
             while (!STAILQ_EMPTY(&mailbox->peers[peer].held[line]))
                 drop_first_held(mailbox, line, peer);
         mg_segment_close(&mailbox->peers[peer].segment);
+        mg_process_release(mailbox->peers[peer].process);
     }
     free(mailbox);
 }
 
-static void wake(mailbox_segment *owner, enum mg_ctrl_line line)
+/* The count comes first, so that the thread finds which of its mailboxes has woken it. */
+static void wake(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer)
 {
-    owner->wakeups[line]++;
-    syscall(SYS_futex, &owner->wakeups[line], FUTEX_WAKE, 1, NULL, NULL, 0);
+    segment_of(mailbox, peer)->wakeups[line]++;
+    mg_process_wake(mailbox->peers[peer].process, line);
 }
 
 static bool deliver(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
@@ -113,7 +118,7 @@ static bool deliver(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const
         return false;
     memcpy(to->msgs[written % BOX_MSGS], msg, bytes);
     to->written = written + 1;
-    wake(segment_of(mailbox, peer), line);
+    wake(mailbox, line, peer);
     return true;
 }
 
@@ -174,17 +179,9 @@ uint32_t mg_mailbox_wakeups(const mg_mailbox *mailbox, enum mg_ctrl_line line)
     return segment_of(mailbox, mailbox->rank)->wakeups[line];
 }
 
-void mg_mailbox_sleep(mg_mailbox *mailbox, enum mg_ctrl_line line, uint32_t seen, uint64_t most_ns)
-{
-    const struct timespec most = {(time_t)(most_ns / MG_NS_PER_SECOND),
-                                  (long)(most_ns % MG_NS_PER_SECOND)};
-    syscall(SYS_futex, &segment_of(mailbox, mailbox->rank)->wakeups[line], FUTEX_WAIT, seen, &most,
-            NULL, 0);
-}
-
 void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line)
 {
-    wake(segment_of(mailbox, mailbox->rank), line);
+    wake(mailbox, line, mailbox->rank);
 }
 
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
@@ -197,25 +194,10 @@ bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)
     return segment_of(mailbox, peer)->flags & flags;
 }
 
-/* Signal 0 only asks, but finds a process until its parent has waited for it. */
-static bool has_ended(pid_t pid)
-{
-    struct pollfd process = {.fd = -1, .events = POLLIN};
-#ifdef SYS_pidfd_open
-    process.fd = (int)syscall(SYS_pidfd_open, pid, 0);
-#endif
-    if (process.fd < 0)
-        return kill(pid, 0) && errno == ESRCH;
-    const bool ended = poll(&process, 1, 0) == 1;
-    close(process.fd);
-    return ended;
-}
-
 enum mg_presence mg_mailbox_presence(const mg_mailbox *mailbox, int peer)
 {
     /* In this order, since a rank may leave and then end. */
-    const bool ended =
-        peer != mailbox->rank && has_ended(mailbox->peers[peer].segment.name.file.pid);
+    const bool ended = mg_process_has_ended(mailbox->peers[peer].process);
     return segment_of(mailbox, peer)->flags & MG_MAILBOX_LEFT ? MG_LEFT
            : ended                                            ? MG_DEAD
                                                               : MG_PRESENT;

@@ -3,13 +3,19 @@
  * functions. */
 #pragma once
 
-#include "transport/config.h"
+#include "transport/ipc/process.h"
 
 typedef struct mg_mailbox mg_mailbox;
 
-int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_region_name *name);
-int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_region_name *name);
+/* What a peer needs to connect. It is sent as plain bytes. */
+typedef struct mg_mailbox_name {
+    mg_region_name segment, process;
+} mg_mailbox_name;
+
+int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name);
+int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *name);
 void mg_mailbox_destroy(mg_mailbox *mailbox);
+mg_process *mg_mailbox_own_process(const mg_mailbox *mailbox);
 
 /* Messages to one peer arrive in order. Those that find its box full wait for mg_mailbox_flush. */
 int mg_mailbox_send(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
@@ -20,9 +26,8 @@ bool mg_mailbox_flush(mg_mailbox *mailbox, enum mg_ctrl_line line);
 bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, void *msg,
                         uint32_t bytes);
 
-/* A sleep ends when a message or a wake has come since `seen` was read. */
+/* A message or a wake raises this count, and then wakes the process's thread of that line. */
 uint32_t mg_mailbox_wakeups(const mg_mailbox *mailbox, enum mg_ctrl_line line);
-void mg_mailbox_sleep(mg_mailbox *mailbox, enum mg_ctrl_line line, uint32_t seen, uint64_t most_ns);
 void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line);
 
 /* What a rank shows to the others. A flag is never cleared. */
