@@ -27,7 +27,7 @@ test_suite_SOURCES += test/cases/batches.c test/cases/progress.c \
     test/cases/pairing.c test/cases/pending-waits.c test/cases/persistent.c test/cases/process.c \
     test/cases/queues.c test/cases/random.c test/cases/request-import.c test/cases/scale.c \
     test/cases/soak.c test/cases/stalls.c test/cases/stats.c test/cases/streams.c \
-    test/cases/timeouts.c test/cases/kernels.c
+    test/cases/timeouts.c test/cases/kernels.c test/cases/further-queues.c
 test/cases/suite-device-calls.$(OBJEXT): include/mpix_gpu_device.h
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test -I$(srcdir)/test/support
 test_suite_LDADD = $(test_kernels) harness/libharness.la -lcmocka -ldl -lm

@@ -19,23 +19,51 @@ extern const group direct_group, batches_group, progress_group, matching_group, 
     coll_reductions_group, coll_progress_group, coll_ipc_cache_group, coll_errors_group,
     device_calls_group, copy_engines_group, binding_calls_group, kernels_group, stalls_group,
     check_mode_group, stats_group, limits_group, process_group, leaks_group, allocations_group,
-    pending_waits_group, soak_group, multinode_group, gpu_runtime_group;
+    pending_waits_group, further_queues_group, soak_group, multinode_group, gpu_runtime_group;
 /* The groups from `stalls` on run only when they are named. */
-static const group *const groups[] = {
-    &direct_group,         &matching_group,        &batches_group,
-    &progress_group,       &persistent_group,      &pairing_group,
-    &request_import_group, &queues_group,          &errors_group,
-    &timeouts_group,       &memory_group,          &graphs_group,
-    &streams_group,        &cpu_free_group,        &random_group,
-    &scale_group,          &network_group,         &datatypes_group,
-    &grids_group,          &meshes_group,          &halo_errors_group,
-    &coll_movement_group,  &coll_reductions_group, &coll_progress_group,
-    &coll_ipc_cache_group, &coll_errors_group,     &device_calls_group,
-    &copy_engines_group,   &binding_calls_group,   &kernels_group,
-    &stalls_group,         &check_mode_group,      &stats_group,
-    &limits_group,         &process_group,         &leaks_group,
-    &allocations_group,    &pending_waits_group,   &soak_group,
-    &multinode_group,      &gpu_runtime_group,     NULL};
+static const group *const groups[] = {&direct_group,
+                                      &matching_group,
+                                      &batches_group,
+                                      &progress_group,
+                                      &persistent_group,
+                                      &pairing_group,
+                                      &request_import_group,
+                                      &queues_group,
+                                      &further_queues_group,
+                                      &errors_group,
+                                      &timeouts_group,
+                                      &memory_group,
+                                      &graphs_group,
+                                      &streams_group,
+                                      &cpu_free_group,
+                                      &random_group,
+                                      &scale_group,
+                                      &network_group,
+                                      &datatypes_group,
+                                      &grids_group,
+                                      &meshes_group,
+                                      &halo_errors_group,
+                                      &coll_movement_group,
+                                      &coll_reductions_group,
+                                      &coll_progress_group,
+                                      &coll_ipc_cache_group,
+                                      &coll_errors_group,
+                                      &device_calls_group,
+                                      &copy_engines_group,
+                                      &binding_calls_group,
+                                      &kernels_group,
+                                      &stalls_group,
+                                      &check_mode_group,
+                                      &stats_group,
+                                      &limits_group,
+                                      &process_group,
+                                      &leaks_group,
+                                      &allocations_group,
+                                      &pending_waits_group,
+                                      &soak_group,
+                                      &multinode_group,
+                                      &gpu_runtime_group,
+                                      NULL};
 
 /* Returns the cases of one group that the filter matches, which may be none. The caller frees them.
  */
@@ -143,8 +171,14 @@ int main(int argc, char **argv)
     if (rank != 0 && !freopen("/dev/null", "w", stdout))
         harness_die("cannot open /dev/null");
     const bool available = !on_gpu() || harness_best_kind() == kind;
+    harness first = {0};
+    const bool keeps_first = available && has_first_queue();
+    if (keeps_first)
+        OK(harness_open(&first, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
     const int failed =
         for_each_group(argc - 2, argv + 2, &stalls_group, available ? run_cases : skip_cases);
+    if (keeps_first)
+        harness_close(&first);
     barrier();
     MPI_Finalize();
     return failed != 0;

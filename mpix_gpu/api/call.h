@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/queue/completion.h"
+#include "core/queue/setup.h"
 #include "mpix_gpu.h"
 #include "util/thread.h"
 

@@ -23,6 +23,7 @@ static int run(const char *name, MPIX_GpuQueue handle, mg_collective *call)
     MG_TRACE(name);
     mg_queue *queue;
     int status = mg_check_queue(handle, &queue);
+    MG_THEN(status, mg_queue_require_setup(queue));
     MG_THEN(status, mg_begin_call(queue));
     MG_THEN(status, mg_collective_run(&queue->colls, call));
     MG_THEN(status, mg_end_call(queue));

@@ -9,6 +9,7 @@ static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *sp
     mg_queue *queue;
     mg_halo *made = NULL;
     int status = mg_check_queue(handle, &queue);
+    MG_THEN(status, mg_queue_require_setup(queue));
     MG_THEN(status, mg_halo_create(&queue->halos, spec,
                                    halo ? check(spec) : mg_check_pointer(halo, "halo"), &made));
     if (status == MPI_SUCCESS && halo)

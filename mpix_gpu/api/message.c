@@ -22,6 +22,7 @@ static int block(mg_queue *queue, int count, const message given[], MPI_Status *
     for (int i = 0; i < count; i++)
         MG_TRY(check(queue, &given[i], &specs[i]));
     MG_TRY(mg_check_status(&status, MPI_STATUS_IGNORE));
+    MG_TRY(mg_queue_require_setup(queue));
     MG_TRY(mg_begin_p2p_call(queue));
     MG_TRY(mg_enqueue_blocking(&queue->p2p, count, specs, status));
     return mg_end_call(queue);
@@ -44,6 +45,7 @@ static int make_request(mg_queue *queue, const message *given, bool persistent,
     mg_request *request;
     MG_TRY(check(queue, given, &spec));
     MG_TRY(mg_check_pointer(handle, "request"));
+    MG_TRY(mg_queue_require_setup(queue));
     MG_TRY(mg_begin_p2p_call(queue));
     MG_TRY(mg_request_create(&queue->p2p, &spec, persistent, &request));
     const int result = persistent ? MPI_SUCCESS : mg_request_start_direct(request);

@@ -181,6 +181,7 @@ int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[])
     for (int i = 0; status == MPI_SUCCESS && i < count; i++)
         if (peers[i] != MPI_PROC_NULL)
             status = mg_check_rank(self, peers[i], "peer");
+    MG_THEN(status, mg_queue_require_setup(self));
     MG_THEN(status, mg_begin_call(self));
     MG_THEN(status, mg_queue_connect(self, count, peers));
     return mg_raise(self, __func__, status);

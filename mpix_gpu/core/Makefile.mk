@@ -96,6 +96,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/queue/queue.h \
     mpix_gpu/core/queue/registry.c \
     mpix_gpu/core/queue/registry.h \
+    mpix_gpu/core/queue/setup.c \
+    mpix_gpu/core/queue/setup.h \
     mpix_gpu/core/queue/stall_reply.c \
     mpix_gpu/core/queue/stall_reply.h \
     mpix_gpu/core/queue/teardown.c \

@@ -8,6 +8,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ipc/ctrl_thread.c \
     mpix_gpu/transport/ipc/ctrl_thread.h \
     mpix_gpu/transport/ipc/ipc.c \
+    mpix_gpu/transport/ipc/known_peers.c \
+    mpix_gpu/transport/ipc/known_peers.h \
     mpix_gpu/transport/ipc/mailbox.c \
     mpix_gpu/transport/ipc/mailbox.h \
     mpix_gpu/transport/ipc/mapping.c \
@@ -16,6 +18,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ipc/pair.h \
     mpix_gpu/transport/ipc/process.c \
     mpix_gpu/transport/ipc/process.h \
+    mpix_gpu/transport/ipc/setup.c \
+    mpix_gpu/transport/ipc/setup.h \
     mpix_gpu/transport/node_map.c \
     mpix_gpu/transport/node_map.h \
     mpix_gpu/transport/peers.c \

@@ -21,6 +21,7 @@ typedef struct mg_config {
     uint64_t copy_engine_bytes; /* a copy engine moves messages of this size or more */
     bool takes_turns;           /* some ranks share a GPU without MPS */
     bool has_network;           /* the queue spans nodes, or a setting asks for the network */
+    bool is_lazy;               /* it takes its device memory at its first use (ipc/setup.h) */
     bool checks;                /* some rank has MPIX_GPU_CHECK */
     uint64_t first_round;       /* where all counters start: 0, unless a rank has MPIX_GPU_WRAP */
     bool has_gpu, has_host;     /* among the ranks' streams */

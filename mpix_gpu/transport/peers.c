@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "transport/ipc/arena.h"
+#include "transport/ipc/setup.h"
 
 static mg_ipc *ipc_of(const mg_peers *peers)
 {
@@ -25,6 +25,19 @@ static int open_net(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
 #endif
 }
 
+static int choose_transports(mg_peers *peers)
+{
+    mg_transport **all =
+        (mg_transport **)calloc((size_t)peers->config.size + 1, sizeof(mg_transport *));
+    if (!all)
+        return MG_NO_MEMORY();
+    peers->by_rank = all - MG_ANY;
+    peers->by_rank[MG_ANY] = peers->net ? peers->net : peers->node;
+    for (int rank = 0; rank < peers->config.size; rank++)
+        peers->by_rank[rank] = peers->config.local_index[rank] < 0 ? peers->net : peers->node;
+    return MPI_SUCCESS;
+}
+
 int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
                   const mg_settings *settings)
 {
@@ -32,8 +45,14 @@ int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
     if (peers->config.has_network)
         MG_TRY(open_net(peers, bootstrap, device, settings));
     MG_TRY(mg_ipc_open(bootstrap, device, settings, &peers->config, &peers->node));
-    peers->fins = mg_ipc_fins(ipc_of(peers), ipc_of(peers)->rank);
-    return MPI_SUCCESS;
+    const mg_ipc *node = ipc_of(peers);
+    peers->wait_flags = (uint64_t *)node->peers[node->rank].wait_flags.host;
+    return mg_bootstrap_agree(bootstrap, choose_transports(peers));
+}
+
+uint64_t *mg_peers_fins(const mg_peers *peers)
+{
+    return mg_ipc_fins(ipc_of(peers), ipc_of(peers)->rank);
 }
 
 static void wake(void *peers, enum mg_ctrl_line line)
@@ -44,22 +63,31 @@ static void wake(void *peers, enum mg_ctrl_line line)
 int mg_peers_start(mg_peers *peers, mg_device_state *dev)
 {
     mg_ipc *node = ipc_of(peers);
-    const struct mg_local_peer *own = &node->peers[node->rank];
-    mg_transport **all =
-        (mg_transport **)calloc((size_t)peers->config.size + 1, sizeof(mg_transport *));
-    if (!all)
-        return MG_NO_MEMORY();
-    peers->by_rank = all - MG_ANY;
-    peers->by_rank[MG_ANY] = peers->net ? peers->net : peers->node;
-    for (int rank = 0; rank < peers->config.size; rank++)
-        peers->by_rank[rank] = peers->config.local_index[rank] < 0 ? peers->net : peers->node;
     peers->failures = mg_ipc_failures(node, node->rank);
-    peers->wait_flags = (uint64_t *)own->wait_flags.host;
-    peers->device_bytes = own->arena.host ? 0 : own->arena.name.bytes;
-
     const mg_transport_owner owner = {dev, &node->pool, wake, peers};
     MG_TRY(peers->node->ops->start(peers->node, &owner));
-    return peers->net ? peers->net->ops->start(peers->net, &owner) : MPI_SUCCESS;
+    if (peers->net)
+        MG_TRY(peers->net->ops->start(peers->net, &owner));
+    /* mg_peers_fail_streams does these two in the other order, so one of us tells the streams. */
+    peers->has_started = true;
+    return mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_FAILED)
+               ? mg_peers_fail_streams(peers)
+               : MPI_SUCCESS;
+}
+
+void mg_peers_ask_for_setup(mg_peers *peers)
+{
+    mg_ipc_setup_ask(ipc_of(peers));
+}
+
+int mg_peers_advance_setup(mg_peers *peers, int (*write_state)(void *), void *context, bool *done)
+{
+    return mg_ipc_setup_advance(ipc_of(peers), write_state, context, done);
+}
+
+int mg_peers_find_awaited(const mg_peers *peers, int *rank)
+{
+    return mg_ipc_setup_find_awaited(ipc_of(peers), rank);
 }
 
 void mg_peers_stop(mg_peers *peers)
@@ -135,6 +163,9 @@ int mg_peers_fail_streams(const mg_peers *peers)
     static const uint64_t failed = 1;
     mg_device *device = node->device;
     bool settled;
+    mg_mailbox_set(node->mailbox, MG_MAILBOX_FAILED);
+    if (!peers->has_started)
+        return MPI_SUCCESS;
     for (int peer = 0; peer < node->size; peer++)
         MG_TRY(device->ops->write(device, mg_ipc_failures(node, peer) + node->rank, &failed,
                                   sizeof failed));
@@ -158,6 +189,11 @@ bool mg_peers_any_gave_up(const mg_peers *peers)
     for (int peer = 0; peer < peers->config.local_count; peer++)
         any |= mg_mailbox_has(ipc_of(peers)->mailbox, peer, MG_MAILBOX_GAVE_UP);
     return any;
+}
+
+uint64_t mg_peers_device_bytes(const mg_peers *peers)
+{
+    return ipc_of(peers)->device_bytes;
 }
 
 const char *mg_peers_path(const mg_peers *peers, int rank)

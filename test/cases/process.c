@@ -32,12 +32,15 @@ static struct rlimit limit_files(rlim_t bytes)
 
 TEST(a_limit_on_the_size_of_files_is_named)
 {
-    NEED(!on_gpu() && !has_network());
-    MPIX_GpuQueue other;
+    NEED(!on_gpu() && !has_network() && !has_first_queue());
     char *memory;
+    OK(MPIX_GpuQueue_free(&QUEUE));
     const struct rlimit usual = limit_files(5 * MIB);
-    FAILS(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &other), MPI_ERR_NO_MEM,
+    FAILS(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &QUEUE), MPI_ERR_NO_MEM,
           "ulimit -f");
+    setrlimit(RLIMIT_FSIZE, &usual);
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &QUEUE));
+    limit_files(5 * MIB);
     FAILS(MPIX_GpuAlloc_mem(6 * MIB, QUEUE, &memory), MPI_ERR_NO_MEM, "ulimit -f");
     for (int i = 0; i < 4; i++)
         memset(buffer(2 * MIB), 1, 2 * MIB);
@@ -63,11 +66,14 @@ TEST(a_forked_child_has_a_copy_of_allocations_and_may_free_all)
     MPIX_GpuHalo halo = ring_halo_create();
     int *memory = (int *)buffer(sizeof *memory), status;
     int written[2];
+    MPIX_GpuQueue other;
     *memory = 7;
     assert_int_equal(pipe(written), 0);
     const pid_t child = fork();
     if (!child) {
         _exit(read(written[0], &status, 1) != 1 || (*memory)++ != 7 ||
+              MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &other) !=
+                  MPI_ERR_UNSUPPORTED_OPERATION ||
               MPIX_GpuRequest_free(&link.requests[0]) || MPIX_GpuHalo_free(&halo) ||
               MPIX_GpuFree_mem(memory, QUEUE) || MPIX_GpuQueue_free(&QUEUE));
     }

@@ -270,7 +270,8 @@ TEST(freeing_a_queue_frees_all_that_it_holds)
                         &status));
     OK(MPIX_GpuQueue_free(&QUEUE));
     EXPECT_STATUS(&status, previous, 0, 0);
-    assert_int_equal(count_segments(), 0);
+    if (!has_first_queue())
+        assert_int_equal(count_segments(), 0);
     FAILS(MPIX_GpuStart(&link.requests[0]), MPI_ERR_REQUEST, "freed");
 }
 

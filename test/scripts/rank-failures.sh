@@ -5,15 +5,16 @@
 
 mpiexec=$PWD/src/layer/mpiexec
 
-# Usage: lose_a_peer BACKEND
+# Usage: lose_a_peer BACKEND [unused]
 lose_a_peer() {
+    local output=$scratch/survivor-$1${2-}
     # The shells keep the launcher from ending the survivor early.
     # shellcheck disable=SC2016
     MPIX_GPU_TIMEOUT=0 timeout 60 "$mpiexec" -n 2 sh -c \
-        'test/dead-peer "$0" >>"$1"; until grep -q freed "$1"; do sleep 0.1; done' \
-        "$1" "$scratch/survivor-$1" || true
-    grep 'MPI_ERR_OTHER: .*rank 1 has died' "$scratch/survivor-$1"
-    grep freed "$scratch/survivor-$1"
+        'test/dead-peer "$@" >>"$0"; until grep -q freed "$0"; do sleep 0.1; done' \
+        "$output" "$@" || true
+    grep 'MPI_ERR_OTHER: .*rank 1 has died' "$output"
+    grep freed "$output"
 }
 
 a_dead_peer_releases_the_host_stream() {
@@ -23,6 +24,10 @@ a_dead_peer_releases_the_host_stream() {
 a_dead_peer_releases_the_gpu_stream() {
     need_gpu
     lose_a_peer gpu
+}
+
+a_dead_peer_fails_the_first_use_of_a_further_queue() {
+    lose_a_peer host unused
 }
 
 # Usage: end_with_an_unreported_error BACKEND  The programs would sleep for longer than `expect` lets them.
@@ -95,5 +100,6 @@ the_survivors_of_a_random_kill_end_by_themselves() {
 }
 
 run_cases a_dead_peer_releases_the_host_stream a_dead_peer_releases_the_gpu_stream \
+    a_dead_peer_fails_the_first_use_of_a_further_queue \
     an_error_that_no_call_returns_ends_the_job an_error_that_no_call_returns_ends_a_gpu_job \
     a_job_that_its_launcher_ends_leaves_nothing the_survivors_of_a_random_kill_end_by_themselves

@@ -201,6 +201,11 @@ uint64_t setting(const char *name, uint64_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+bool has_first_queue(void)
+{
+    return setting("TEST_FURTHER_QUEUE", 0);
+}
+
 int rounds(int wanted)
 {
     const bool slow = on_gpu() ? info_is(QUEUE, rank, "wait", "stream")

@@ -105,6 +105,9 @@ enum harness_memory last_memory(void);
 bool is_inter_node(int peer);
 /* Whether the network leads to any rank. The answer is the same on all ranks. */
 bool has_network(void);
+/* TEST_FURTHER_QUEUE=1 keeps an idle queue open, so that the cases' are set up at their first use.
+ */
+bool has_first_queue(void);
 /* A number from the environment, or else the usual one. */
 uint64_t setting(const char *name, uint64_t usual);
 /* Returns fewer rounds than wanted where every hop costs a time slice. */

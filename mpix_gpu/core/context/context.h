@@ -24,7 +24,7 @@ typedef struct mg_context {
     mg_settings settings;
     uint64_t timeout_ns, stall_ns; /* 0 and UINT64_MAX mean never */
     mg_device *device;
-    mg_device_state *dev; /* for the stream */
+    mg_device_state *dev; /* for the stream; null until the queue is set up */
     mg_report *report;    /* for the host */
     mg_peers peers;
     mg_mem mem;

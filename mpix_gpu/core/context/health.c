@@ -42,7 +42,9 @@ void mg_health_abandon(mg_context *context, const char *cause)
     if (context->device->identity.kind != MPIX_GPU_STREAM_HOST)
         return;
     mg_peers_fail_streams(&context->peers);
-    __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
+    /* Until then nothing has been launched, and no call will launch on a failed queue. */
+    if (context->peers.has_started)
+        __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
 }
 
 void mg_health_abort(mg_context *context)

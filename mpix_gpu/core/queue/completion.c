@@ -28,7 +28,8 @@ static int conclude(mg_queue *queue, int status)
     const bool failed = mg_health_failure(&queue->context);
     mg_statuses_deliver(&queue->p2p.statuses, failed);
     mg_ipc_cache_review(&queue->matcher.cache);
-    mg_tables_reclaim(&queue->context.mem.tables);
+    if (mg_queue_is_set_up(queue))
+        mg_tables_reclaim(&queue->context.mem.tables);
     queue->context.device->ops->collect(queue->context.device);
     if (failed) {
         if (!queue->context.health.reported)

@@ -8,12 +8,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/coll/team.h"
 #include "core/context/host_wait.h"
 #include "core/p2p/request_check.h"
 #include "core/plan/launch.h"
 #include "core/queue/completion.h"
 #include "core/queue/registry.h"
+#include "core/queue/setup.h"
 #include "core/queue/teardown.h"
 #include "util/handle.h"
 #include "util/log.h"
@@ -21,32 +21,6 @@
 static uint64_t nanoseconds(double seconds)
 {
     return seconds > 0 ? (uint64_t)(seconds * (double)MG_NS_PER_SECOND) + 1 : 0;
-}
-
-static int create_device_state(mg_queue *queue)
-{
-    mg_context *context = &queue->context;
-    mg_device *device = context->device;
-    mg_peers *peers = &context->peers;
-    const uint64_t channels = peers->node->channels + (peers->net ? peers->net->channels : 0);
-    const uint64_t bytes =
-        mg_round_up(sizeof(mg_device_state) + channels * sizeof(mg_channel), MG_PIECE_ALIGN);
-    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, sizeof(mg_report), &queue->report));
-    MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, bytes + MG_FIRST_TABLES_BYTES,
-                               &queue->device_state));
-    context->report = (mg_report *)queue->report.host;
-    context->dev = (mg_device_state *)queue->device_state.address;
-    MG_TRY(
-        mg_tables_init(&context->mem.tables, &context->mem.captures, &queue->device_state, bytes));
-    mg_device_state_head head = {.fins = peers->fins,
-                                 .report = (mg_report *)queue->report.address,
-                                 .net = peers->net ? peers->net->status : NULL,
-                                 .timeout_ns = context->timeout_ns,
-                                 .local_channels = peers->node->channels,
-                                 .rndv_slices = peers->config.rndv_slices};
-    MG_TRY(mg_stats_create(&queue->stats, context, &head));
-    MG_TRY(mg_device_write(device, &context->dev->head, &head, sizeof head));
-    return mg_peers_start(peers, context->dev);
 }
 
 static void give_name(mg_context *context, MPI_Comm comm)
@@ -120,6 +94,10 @@ static uint64_t serve(void *argument)
 {
     enum { BUSY_NS = 500000, IDLE_NS = 50000000 };
     mg_queue *queue = argument;
+    if (!mg_queue_is_set_up(queue))
+        mg_queue_advance_setup(queue);
+    if (!mg_queue_is_set_up(queue))
+        return UINT64_MAX;
     const uint64_t for_matcher = mg_matcher_serve(&queue->matcher) ? BUSY_NS : IDLE_NS;
     return mg_min(for_matcher, mg_background_serve(&queue->p2p.background));
 }
@@ -139,14 +117,16 @@ static int start(mg_queue *queue)
     context->queries = (mg_stall_queries){&context->peers, context->name, context->timeout_ns,
                                           context->stall_ns, .lock = PTHREAD_MUTEX_INITIALIZER};
     mg_host_bounces_init(&context->mem.bounces, &context->mem.captures);
-    MG_TRY(create_device_state(queue));
+    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, sizeof(mg_report), &queue->report));
+    context->report = (mg_report *)queue->report.host;
 
     mg_matcher_init(&queue->matcher, context);
     queue->order = (mg_order){context, .lock = PTHREAD_MUTEX_INITIALIZER};
     queue->halos = (mg_halos){context, &queue->matcher, .order = &queue->order};
     queue->colls = (mg_colls){&queue->p2p, .order = &queue->order};
     mg_pool_init(&queue->colls.workspace, device, MG_MEMORY_DEVICE, MG_POOL_KEEPS);
-    MG_TRY(mg_team_init(&queue->colls.team, context));
+    if (!context->peers.config.is_lazy)
+        MG_TRY(mg_queue_set_up_now(queue));
     MG_TRY(mg_p2p_init(&queue->p2p, context, &queue->matcher));
     MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
     MG_TRY(mg_watchdog_start(queue));
@@ -306,8 +286,7 @@ int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
     snprintf(launches, sizeof launches, "%" PRIu64, (uint64_t)context->counts.launches);
     snprintf(blocks, sizeof blocks, "%u", context->peers.config.slices);
     snprintf(bytes, sizeof bytes, "%" PRIu64,
-             (queue->device_state.host ? 0 : queue->device_state.name.bytes) +
-                 context->peers.device_bytes);
+             queue->device_bytes + mg_peers_device_bytes(&context->peers));
     if (MPI_Info_create(info) != MPI_SUCCESS)
         return MG_NO_MEMORY();
     mg_peers_describe(&context->peers, peer, *info);

@@ -25,7 +25,11 @@ typedef struct mg_queue {
     MPI_Comm teardown_comm; /* with a network: a duplicate that only the teardown uses */
     int tag_limit;
     mg_region device_state, report;
-    mg_marker mark; /* the program's, until the stream has been seen to pass it */
+    /* Until all ranks have set the queue up, the service thread owns the device state, the tables,
+     * the team and the statistics. */
+    atomic_bool is_set_up;
+    _Atomic uint64_t device_bytes; /* of the device state */
+    mg_marker mark;                /* the program's, until the stream has been seen to pass it */
     bool has_mark;
     uint64_t truncations_before_call;
 } mg_queue;
@@ -33,6 +37,11 @@ typedef struct mg_queue {
 static inline mg_queue *mg_queue_of(mg_context *context)
 {
     return (mg_queue *)context;
+}
+
+static inline bool mg_queue_is_set_up(const mg_queue *queue)
+{
+    return atomic_load_explicit(&queue->is_set_up, memory_order_acquire);
 }
 
 /* Collective: if one rank fails, or has failed so far, all do. */

@@ -12,7 +12,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void log_end(const mg_queue *queue, bool is_freed)
 {
-    mg_stats_print(&queue->stats, &queue->context);
+    if (mg_queue_is_set_up(queue))
+        mg_stats_print(&queue->stats, &queue->context);
     mg_request_check_leftovers(&queue->p2p, mg_halos_count(&queue->halos, false), is_freed);
 }
 

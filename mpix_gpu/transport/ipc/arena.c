@@ -1,10 +1,6 @@
 /* Lays out the arenas, and maps each rank's into the others. */
 #include "transport/ipc/arena.h"
 
-#include <stdlib.h>
-
-#include "util/log.h"
-
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
 enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10 };
 
@@ -16,11 +12,6 @@ typedef struct peer_area {
         char page[PAGE_BYTES];
     };
 } peer_area;
-
-typedef struct names {
-    mg_region_name arena, wait_flags;
-    mg_mailbox_name mailbox;
-} names;
 
 /* The words of FINs follow the last peer's area, and then those of failures. */
 static uint64_t peer_area_offset(const mg_ipc *node, int peer)
@@ -67,102 +58,33 @@ static uint64_t arena_bytes(const mg_ipc *node)
     return mg_round_up(pool_offset(node) + FIRST_POOL_BYTES, ARENA_ALIGN);
 }
 
-static void release_arenas(mg_ipc *node)
+int mg_arena_create(mg_ipc *node)
+{
+    mg_region *own = &node->peers[node->rank].arena;
+    MG_TRY(node->device->ops->create(node->device, node->config->memory, arena_bytes(node), own));
+    node->device_bytes = own->host ? 0 : own->name.bytes;
+    mg_mailbox_setup_record(node->mailbox, node->rank)->arena = own->name;
+    mg_pool_init(&node->pool, node->device, node->config->memory, MG_POOL_CLEARS);
+    return mg_pool_lend(&node->pool, own, pool_offset(node), arena_bytes(node) - pool_offset(node));
+}
+
+int mg_arenas_import(mg_ipc *node)
 {
     for (int peer = 0; peer < node->size; peer++)
-        node->device->ops->release(node->device, &node->peers[peer].arena);
-}
-
-/* Gives each rank all the names, unless any has an error. */
-static int exchange(mg_bootstrap *bootstrap, int status, const names *mine, names *all)
-{
-    MG_TRY(mg_bootstrap_agree(bootstrap, status));
-    return mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, all);
-}
-
-static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, names *all)
-{
-    mg_device *device = node->device;
-    mg_region *wait_flags = &node->peers[node->rank].wait_flags;
-    names mine = {0};
-    int status = mg_mailbox_create(node->rank, node->size, &node->mailbox, &mine.mailbox);
-    if (status == MPI_SUCCESS && node->config->has_wait_flags)
-        status = device->ops->create(device, MG_MEMORY_SHARED,
-                                     (MG_WAIT_FLAGS + 1) * sizeof(uint64_t), wait_flags);
-    mine.wait_flags = wait_flags->name;
-    MG_TRY(exchange(bootstrap, status, &mine, all));
-    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++) {
-        status =
-            mg_mailbox_connect(node->mailbox, peer, &all[node->config->local_ranks[peer]].mailbox);
-        if (status == MPI_SUCCESS && node->config->has_wait_flags && peer != node->rank)
-            status = device->ops->import(device, &all[node->config->local_ranks[peer]].wait_flags,
-                                         &node->peers[peer].wait_flags);
-    }
-    return mg_bootstrap_agree(bootstrap, status);
-}
-
-static int open_arenas(mg_ipc *node, mg_bootstrap *bootstrap, names *all, bool *created)
-{
-    mg_device *device = node->device;
-    mg_region *own = &node->peers[node->rank].arena;
-    int status = device->ops->create(device, node->config->memory, arena_bytes(node), own);
-    const names mine = {.arena = own->name};
-    MG_TRY(exchange(bootstrap, status, &mine, all));
-    *created = true;
-    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
         if (peer != node->rank)
-            status = device->ops->import(device, &all[node->config->local_ranks[peer]].arena,
-                                         &node->peers[peer].arena);
-    return mg_bootstrap_agree(bootstrap, status);
+            MG_TRY(node->device->ops->import(node->device,
+                                             &mg_mailbox_setup_record(node->mailbox, peer)->arena,
+                                             &node->peers[peer].arena));
+    return MPI_SUCCESS;
 }
 
-static int open_regions(mg_ipc *node, mg_bootstrap *bootstrap, names *all)
-{
-    bool created = false;
-    MG_TRY(open_host_side(node, bootstrap, all));
-    const int status = open_arenas(node, bootstrap, all, &created);
-    if (status == MPI_SUCCESS || !created || node->config->memory == MG_MEMORY_SHARED)
-        return status;
-
-    /* The imports can fail, as between two GPUs without peer access. */
-    if (node->config->rank == 0)
-        mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
-    release_arenas(node);
-    node->config->memory = MG_MEMORY_SHARED;
-    return open_arenas(node, bootstrap, all, &created);
-}
-
-int mg_arenas_open(mg_ipc *node, mg_bootstrap *bootstrap)
-{
-    node->peers = calloc((size_t)node->size, sizeof *node->peers);
-    names *all = calloc((size_t)node->config->size, sizeof *all);
-    int status = mg_bootstrap_agree(bootstrap, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
-    MG_THEN(status, open_regions(node, bootstrap, all));
-    free(all);
-    MG_TRY(status);
-
-    if (node->config->has_wait_flags)
-        mg_ranges_give(&node->free_wait_flags, 0, MG_WAIT_FLAGS);
-    mg_pool_init(&node->pool, node->device, node->config->memory, MG_POOL_CLEARS);
-    const uint64_t first = pool_offset(node);
-    return mg_bootstrap_agree(bootstrap, mg_pool_lend(&node->pool, &node->peers[node->rank].arena,
-                                                      first, arena_bytes(node) - first));
-}
-
-void mg_arenas_close(mg_ipc *node)
+void mg_arenas_release(mg_ipc *node)
 {
     if (node->pool.device)
         mg_pool_destroy(&node->pool);
-    mg_ranges_destroy(&node->free_wait_flags);
-    mg_map_destroy(&node->mappings.table);
-    if (node->peers) {
-        release_arenas(node);
-        for (int peer = 0; peer < node->size; peer++)
-            node->device->ops->release(node->device, &node->peers[peer].wait_flags);
-    }
-    if (node->mailbox)
-        mg_mailbox_destroy(node->mailbox);
-    free(node->peers);
+    for (int peer = 0; peer < node->size; peer++)
+        node->device->ops->release(node->device, &node->peers[peer].arena);
+    node->device_bytes = 0;
 }
 
 static peer_area *peer_area_between(const mg_ipc *node, int from, int to)

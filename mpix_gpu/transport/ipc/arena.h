@@ -9,26 +9,41 @@
 #include "transport/transport.h"
 #include "util/ranges.h"
 
+/* Tells devices apart. It is sent as plain bytes. */
+typedef struct mg_device_id {
+    char uuid[16];
+    int32_t kind;
+} mg_device_id;
+
 typedef struct mg_ipc {
     mg_transport transport;
     mg_device *device;
     int rank, size;
     mg_config *config;
     struct mg_local_peer {
+        mg_device_id device;
         mg_region arena;
         mg_region wait_flags; /* only if the configuration has them */
         uint64_t *fifo_out, *fifo_in;
     } * peers;
     mg_mailbox *mailbox;
+    _Atomic uint64_t device_bytes; /* of this rank's arena */
+    /* For known_peers.h. */
+    enum mg_memory preferred_memory; /* the configuration's, before any fall-back */
+    LIST_ENTRY(mg_ipc) link;
+    bool is_listed;
     /* One thread at a time uses these. */
     mg_pool pool;
     mg_mappings mappings;
     mg_ranges free_wait_flags;
 } mg_ipc;
 
-/* Collective. All ranks succeed or all fail, and mg_arenas_close must follow either way. */
-int mg_arenas_open(mg_ipc *node, mg_bootstrap *bootstrap);
-void mg_arenas_close(mg_ipc *node);
+/* Creates this rank's arena, and puts its name into the mailbox. */
+int mg_arena_create(mg_ipc *node);
+/* Maps the peers' arenas, once all have created theirs. */
+int mg_arenas_import(mg_ipc *node);
+/* Undoes as much of those two as was done. */
+void mg_arenas_release(mg_ipc *node);
 
 /* Fills in the constant part of the channel to a peer. */
 void mg_ipc_channel(const mg_ipc *node, int peer, mg_channel *channel);

@@ -109,6 +109,8 @@ void mg_ctrl_client_remove(mg_ctrl_client *client)
     const bool was_last = TAILQ_EMPTY(&self->clients);
     const pthread_t id = self->id;
     pthread_mutex_unlock(&self->lock);
+    if (client->line == MG_LINE_SERVICE)
+        mg_mailbox_set(client->mailbox, MG_MAILBOX_UNSERVED);
     if (was_last) {
         mg_mailbox_wake(client->mailbox, client->line);
         pthread_join(id, NULL);

@@ -4,6 +4,7 @@
 #include "mpix_gpu.h"
 #include "transport/counters.h"
 #include "transport/ipc/pair.h"
+#include "transport/ipc/setup.h"
 
 static int ipc_start(mg_transport *self, const mg_transport_owner *owner)
 {
@@ -22,7 +23,7 @@ static int ipc_start(mg_transport *self, const mg_transport_owner *owner)
 
 static void ipc_close(mg_transport *self)
 {
-    mg_arenas_close((mg_ipc *)self);
+    mg_ipc_disconnect((mg_ipc *)self);
     free(self);
 }
 
@@ -121,7 +122,7 @@ int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
                                   .most = (uint64_t)settings->max_mappings,
                                   .most_deferred_bytes = (uint64_t)settings->max_lent << 20}};
     *transport = &node->transport;
-    MG_TRY(mg_arenas_open(node, bootstrap));
+    MG_TRY(mg_ipc_connect(node, bootstrap));
     node->transport.path = config->memory == MG_MEMORY_DEVICE ? "ipc" : "shm";
     return MPI_SUCCESS;
 }

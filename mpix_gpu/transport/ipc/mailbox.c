@@ -20,6 +20,7 @@ typedef struct box {
 typedef struct mailbox_segment {
     _Atomic uint32_t wakeups[MG_LINES];
     _Atomic uint32_t flags;
+    mg_setup_record setup;
     box from[][MG_LINES];
 } mailbox_segment;
 
@@ -76,6 +77,11 @@ int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *nam
         return MPI_SUCCESS;
     MG_TRY(mg_segment_open(&name->segment, &mailbox->peers[peer].segment));
     return mg_process_acquire(&name->process, &mailbox->peers[peer].process);
+}
+
+mg_process *mg_mailbox_process(const mg_mailbox *mailbox, int peer)
+{
+    return mailbox->peers[peer].process;
 }
 
 mg_process *mg_mailbox_own_process(const mg_mailbox *mailbox)
@@ -184,6 +190,12 @@ void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line)
     wake(mailbox, line, mailbox->rank);
 }
 
+void mg_mailbox_wake_all(mg_mailbox *mailbox, enum mg_ctrl_line line)
+{
+    for (int peer = 0; peer < mailbox->size; peer++)
+        wake(mailbox, line, peer);
+}
+
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
 {
     segment_of(mailbox, mailbox->rank)->flags |= flag;
@@ -192,6 +204,17 @@ void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)
 {
     return segment_of(mailbox, peer)->flags & flags;
+}
+
+mg_setup_record *mg_mailbox_setup_record(const mg_mailbox *mailbox, int peer)
+{
+    return &segment_of(mailbox, peer)->setup;
+}
+
+bool mg_mailbox_is_served(const mg_mailbox *mailbox, int peer)
+{
+    return !mg_mailbox_has(mailbox, peer, MG_MAILBOX_UNSERVED) &&
+           !mg_process_has_ended(mailbox->peers[peer].process);
 }
 
 enum mg_presence mg_mailbox_presence(const mg_mailbox *mailbox, int peer)

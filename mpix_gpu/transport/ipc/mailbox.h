@@ -15,6 +15,7 @@ typedef struct mg_mailbox_name {
 int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name);
 int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *name);
 void mg_mailbox_destroy(mg_mailbox *mailbox);
+mg_process *mg_mailbox_process(const mg_mailbox *mailbox, int peer);
 mg_process *mg_mailbox_own_process(const mg_mailbox *mailbox);
 
 /* Messages to one peer arrive in order. Those that find its box full wait for mg_mailbox_flush. */
@@ -29,15 +30,33 @@ bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, v
 /* A message or a wake raises this count, and then wakes the process's thread of that line. */
 uint32_t mg_mailbox_wakeups(const mg_mailbox *mailbox, enum mg_ctrl_line line);
 void mg_mailbox_wake(mg_mailbox *mailbox, enum mg_ctrl_line line);
+void mg_mailbox_wake_all(mg_mailbox *mailbox, enum mg_ctrl_line line);
 
 /* What a rank shows to the others. A flag is never cleared. */
 enum mg_mailbox_flag {
     MG_MAILBOX_LEFT = 1, /* its stream has stopped using the other ranks' memory */
     MG_MAILBOX_FAILED = 2,
-    MG_MAILBOX_GAVE_UP = 4, /* it has left one of MPI's collectives unfinished */
+    MG_MAILBOX_GAVE_UP = 4,  /* it has left one of MPI's collectives unfinished */
+    MG_MAILBOX_UNSERVED = 8, /* its service thread is done with the queue */
+    /* The stages of a lazy queue (setup.h). */
+    MG_MAILBOX_WANTS_SETUP = 16,
+    MG_MAILBOX_HAS_ARENA = 32,
+    MG_MAILBOX_SET_UP = 64,
+    MG_MAILBOX_SETUP_FAILED = 128,
 };
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag);
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags);
+
+/* What a rank shows of its set-up. It writes a field before the flag that announces it. */
+typedef struct mg_setup_record {
+    mg_region_name arena;
+    int error_class;
+    char cause[MG_MESSAGE_BYTES];
+} mg_setup_record;
+mg_setup_record *mg_mailbox_setup_record(const mg_mailbox *mailbox, int peer);
+
+/* Whether a rank's service thread still works for the queue, as it does while the rank leaves. */
+bool mg_mailbox_is_served(const mg_mailbox *mailbox, int peer);
 
 enum mg_presence { MG_PRESENT, MG_LEFT, MG_DEAD };
 enum mg_presence mg_mailbox_presence(const mg_mailbox *mailbox, int peer);

@@ -1,0 +1,188 @@
+/* Takes the steps of the set-up, at a queue's creation or at its first use. */
+#include "transport/ipc/setup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/ipc/known_peers.h"
+#include "util/log.h"
+
+typedef struct rank_info {
+    mg_mailbox_name mailbox;
+    mg_region_name wait_flags;
+    mg_device_id device;
+} rank_info;
+
+static int connect_peer(mg_ipc *node, int peer, const rank_info *info)
+{
+    node->peers[peer].device = info->device;
+    MG_TRY(mg_mailbox_connect(node->mailbox, peer, &info->mailbox));
+    if (!node->config->has_wait_flags || peer == node->rank)
+        return MPI_SUCCESS;
+    return node->device->ops->import(node->device, &info->wait_flags,
+                                     &node->peers[peer].wait_flags);
+}
+
+static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
+{
+    mg_device *device = node->device;
+    mg_region *wait_flags = &node->peers[node->rank].wait_flags;
+    rank_info mine = {.device.kind = device->identity.kind};
+    memcpy(mine.device.uuid, device->identity.uuid, sizeof mine.device.uuid);
+    int status = mg_mailbox_create(node->rank, node->size, &node->mailbox, &mine.mailbox);
+    if (status == MPI_SUCCESS && node->config->has_wait_flags) {
+        status = device->ops->create(device, MG_MEMORY_SHARED,
+                                     (MG_WAIT_FLAGS + 1) * sizeof(uint64_t), wait_flags);
+        mg_ranges_give(&node->free_wait_flags, 0, MG_WAIT_FLAGS);
+    }
+    mine.wait_flags = wait_flags->name;
+    MG_TRY(mg_bootstrap_agree(bootstrap, status));
+    MG_TRY(mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, all));
+    for (int peer = 0; peer < node->size && status == MPI_SUCCESS; peer++)
+        status = connect_peer(node, peer, &all[node->config->local_ranks[peer]]);
+    return mg_bootstrap_agree(bootstrap, status);
+}
+
+static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
+{
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node)));
+    const int status = mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
+    if (status == MPI_SUCCESS || node->config->memory == MG_MEMORY_SHARED)
+        return status;
+
+    /* The imports can fail, as between two GPUs without peer access. */
+    if (node->config->rank == 0)
+        mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
+    mg_arenas_release(node);
+    node->config->memory = MG_MEMORY_SHARED;
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node)));
+    return mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
+}
+
+int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap)
+{
+    mg_config *config = node->config;
+    node->peers = calloc((size_t)node->size, sizeof *node->peers);
+    rank_info *all = calloc((size_t)config->size, sizeof *all);
+    int status = mg_bootstrap_agree(bootstrap, node->peers && all ? MPI_SUCCESS : MG_NO_MEMORY());
+    MG_THEN(status, open_host_side(node, bootstrap, all));
+    free(all);
+    MG_TRY(status);
+
+    node->preferred_memory = config->memory;
+    int way = config->has_network ? MG_WAY_UNKNOWN : (int)mg_known_peers_find(node);
+    MG_TRY(mg_bootstrap_min(bootstrap, &way));
+    config->is_lazy = way != MG_WAY_UNKNOWN;
+    if (config->is_lazy)
+        config->memory = way == MG_WAY_IPC ? MG_MEMORY_DEVICE : MG_MEMORY_SHARED;
+    else
+        MG_TRY(set_up_now(node, bootstrap));
+    mg_known_peers_add(node);
+    return MPI_SUCCESS;
+}
+
+void mg_ipc_disconnect(mg_ipc *node)
+{
+    mg_known_peers_remove(node);
+    mg_ranges_destroy(&node->free_wait_flags);
+    mg_map_destroy(&node->mappings.table);
+    if (node->peers) {
+        mg_arenas_release(node);
+        for (int peer = 0; peer < node->size; peer++)
+            node->device->ops->release(node->device, &node->peers[peer].wait_flags);
+    }
+    if (node->mailbox)
+        mg_mailbox_destroy(node->mailbox);
+    free(node->peers);
+}
+
+/* Returns the first peer that has the flag, or lacks it, or else -1. */
+static int find_peer(const mg_ipc *node, enum mg_mailbox_flag flag, bool has)
+{
+    for (int peer = 0; peer < node->size; peer++)
+        if (mg_mailbox_has(node->mailbox, peer, flag) == has)
+            return peer;
+    return -1;
+}
+
+static bool any_has(const mg_ipc *node, enum mg_mailbox_flag flag)
+{
+    return find_peer(node, flag, true) >= 0;
+}
+
+static bool all_have(const mg_ipc *node, enum mg_mailbox_flag flag)
+{
+    return find_peer(node, flag, false) < 0;
+}
+
+static void publish(mg_ipc *node, enum mg_mailbox_flag flag)
+{
+    mg_mailbox_set(node->mailbox, flag);
+    mg_mailbox_wake_all(node->mailbox, MG_LINE_SERVICE);
+}
+
+void mg_ipc_setup_ask(mg_ipc *node)
+{
+    publish(node, MG_MAILBOX_WANTS_SETUP);
+}
+
+static int take_due_steps(mg_ipc *node, int (*write_state)(void *), void *context)
+{
+    if (!mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_HAS_ARENA) &&
+        any_has(node, MG_MAILBOX_WANTS_SETUP)) {
+        MG_TRY(mg_arena_create(node));
+        publish(node, MG_MAILBOX_HAS_ARENA);
+    }
+    if (!mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_SET_UP) &&
+        all_have(node, MG_MAILBOX_HAS_ARENA)) {
+        MG_TRY(mg_arenas_import(node));
+        MG_TRY(write_state(context));
+        publish(node, MG_MAILBOX_SET_UP);
+    }
+    return MPI_SUCCESS;
+}
+
+int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context, bool *done)
+{
+    const int status = any_has(node, MG_MAILBOX_SETUP_FAILED)
+                           ? MPI_SUCCESS
+                           : take_due_steps(node, write_state, context);
+    if (status != MPI_SUCCESS) {
+        mg_setup_record *own = mg_mailbox_setup_record(node->mailbox, node->rank);
+        own->error_class = status;
+        snprintf(own->cause, sizeof own->cause, "%s", mg_message());
+        publish(node, MG_MAILBOX_SETUP_FAILED);
+    }
+    /* A rank may write to a peer only when that has given its counters their first values. */
+    *done = all_have(node, MG_MAILBOX_SET_UP);
+    const int failed = find_peer(node, MG_MAILBOX_SETUP_FAILED, true);
+    if (failed < 0)
+        return MPI_SUCCESS;
+    const mg_setup_record *record = mg_mailbox_setup_record(node->mailbox, failed);
+    return MG_FAIL(record->error_class, "rank %d could not set it up at its first use: %s",
+                   node->config->local_ranks[failed], record->cause);
+}
+
+static int check_takes_part(const mg_ipc *node, int peer)
+{
+    /* In this order, since a rank may do its part and then go. A failure has a better cause. */
+    if (mg_mailbox_is_served(node->mailbox, peer) ||
+        mg_mailbox_has(node->mailbox, peer, MG_MAILBOX_SET_UP) ||
+        any_has(node, MG_MAILBOX_SETUP_FAILED))
+        return MPI_SUCCESS;
+    const int rank = node->config->local_ranks[peer];
+    return mg_mailbox_has(node->mailbox, peer, MG_MAILBOX_LEFT)
+               ? MG_FAIL(MPI_ERR_OTHER, "rank %d has freed it before its first use", rank)
+               : MG_FAIL(MPI_ERR_OTHER, "the process of rank %d has died", rank);
+}
+
+int mg_ipc_setup_find_awaited(const mg_ipc *node, int *rank)
+{
+    for (int peer = 0; peer < node->size; peer++)
+        MG_TRY(check_takes_part(node, peer));
+    int peer = find_peer(node, MG_MAILBOX_HAS_ARENA, false);
+    if (peer < 0)
+        peer = find_peer(node, MG_MAILBOX_SET_UP, false);
+    *rank = node->config->local_ranks[peer < 0 ? node->rank : peer];
+    return MPI_SUCCESS;
+}

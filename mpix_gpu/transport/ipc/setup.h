@@ -1,0 +1,20 @@
+/* How the ranks of a node come to have each other's arenas. Each creates its own, imports the
+ * others', and then writes its device state.
+ *
+ * A queue takes those steps at its creation, with an agreement through MPI after each. A lazy queue
+ * takes them in its ranks' service threads when any rank asks, with a flag in the mailbox after
+ * each. A queue is lazy if it has no network and all ranks know how to map (known_peers.h), so a
+ * lazy set-up never has to agree on a fall-back. */
+#pragma once
+
+#include "transport/ipc/arena.h"
+
+/* Collective. Connects the mailboxes and, unless the queue is lazy, maps the arenas. All ranks
+ * succeed or all fail, and mg_ipc_disconnect must follow either way. */
+int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap);
+void mg_ipc_disconnect(mg_ipc *node);
+
+/* For a lazy queue. peers.h describes them. */
+void mg_ipc_setup_ask(mg_ipc *node);
+int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context, bool *done);
+int mg_ipc_setup_find_awaited(const mg_ipc *node, int *rank);
