@@ -14,6 +14,9 @@
  * operation does its work and returns MPI_ERR_TRUNCATE. If the handler is fatal and no call has
  * returned such an error within a second, the process ends.
  *
+ * The first call that sends, receives, makes a request or a halo, or is a collective may block the
+ * host to set up a lazy queue: see MPIX_GpuQueue_create.
+ *
  * A call is local unless it says that it is collective. One thread at a time may use a queue and
  * its requests and halos. Argument arrays are copied before a call returns, and a datatype may be
  * freed then. */
@@ -53,8 +56,13 @@ const char *MPIX_GpuLast_error(void);
  * must live while the queue uses it, or NULL for a HOST queue, whose stream is a thread. Stream 0
  * is the legacy or the per-thread default stream, as the calling file is compiled. `info` may hold
  * settings. Errors: MPI_ERR_ARG for a bad kind, stream or environment variable; MPI_ERR_INFO_VALUE;
- * MPI_ERR_UNSUPPORTED_OPERATION for a back end or transport that this build or machine lacks;
- * MPI_ERR_NO_MEM. */
+ * MPI_ERR_UNSUPPORTED_OPERATION for a back end or transport that this build or machine lacks, and
+ * in a forked child; MPI_ERR_NO_MEM.
+ *
+ * A queue is lazy if it uses no network, and its ranks already share an open queue on the same
+ * devices. It then takes its device memory on all ranks when one of them first uses it. That call
+ * waits for the peers' library threads, but not for their programs. If any rank lacks the memory,
+ * the queue fails on all with MPI_ERR_NO_MEM. */
 int MPIX_GpuQueue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info,
                          MPIX_GpuQueue *queue);
 
@@ -92,15 +100,16 @@ int MPIX_GpuQueue_abort(MPIX_GpuQueue queue, const char *reason);
 /* Runs fn(arg) on the host, in stream order. `fn` must not call MPI, CUDA or this library. */
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg);
 
-/* Connects to peers on other nodes before their first use; peers on this node need no connection.
- * The call is not collective, and waits only for the peers' library threads. Errors: MPI_ERR_RANK;
- * MPI_ERR_NO_MEM if this rank or the peer has reached `max_peers`; MPI_ERR_OTHER after the
- * timeout. */
+/* Sets up a lazy queue, and connects to peers on other nodes, before their first use. Peers on this
+ * node need not be listed, and `count` may be 0. The call is not collective, and waits only for the
+ * peers' library threads. Errors: MPI_ERR_RANK; MPI_ERR_NO_MEM if this rank or the peer has reached
+ * `max_peers`, or if any rank lacks the memory; MPI_ERR_OTHER after the timeout. */
 int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
  * `transport`, `cpu_free`, `wait`, `blocks`, `device`, `device_memory`, `launches` and
- * `last_kernel`. A queue that uses the network has more. Errors: MPI_ERR_RANK. */
+ * `last_kernel`. A queue that uses the network has more. `device_memory` is the bytes that the
+ * set-up has taken, and 0 until a lazy queue is used. Errors: MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
 /* Allocates zeroed memory that the queue's peers can map, so that persistent requests move it with

@@ -181,7 +181,7 @@ class Queue(PointToPoint, Collectives, Halos):
                 raise
 
     def connect(self, peers: Sequence[int]) -> None:
-        """Sets up peers on other nodes ahead of their first use."""
+        """Sets up a lazy queue, and peers on other nodes, ahead of their first use."""
         _core.Queue_connect(self._state, len(peers), pack("i", peers))
 
     def Get_info(self, peer: int) -> dict[str, str]:
