@@ -219,6 +219,8 @@ TEST(a_stopped_peer_is_named)
 {
     NEED(!has_network() && !on_gpu());
     watch_closely();
+    /* A stopped peer could not take part in a lazy queue's set-up. */
+    OK(MPIX_GpuQueue_connect(QUEUE, 0, NULL));
     int pid = getpid();
     MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
     await_report();
