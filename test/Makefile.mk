@@ -1,5 +1,6 @@
 EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/yield.c test/programs/finalize.c \
-    test/model/direct.pml test/model/pair.pml test/scripts/bindings.sh test/scripts/counts.sh \
+    test/model/direct.pml test/model/pair.pml test/model/progress.pml \
+    test/scripts/bindings.sh test/scripts/counts.sh \
     test/scripts/runner.sh test/scripts/examples.sh test/scripts/install.sh test/scripts/models.sh \
     test/scripts/multinode.sh test/scripts/parallel.sh test/scripts/patched.sh test/scripts/pool.sh \
     test/scripts/python.sh test/scripts/rank-failures.sh test/scripts/release.sh test/scripts/tap.sh \

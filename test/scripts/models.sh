@@ -20,8 +20,22 @@ prove() {
     [[ $(<output) != *'Search not completed'* ]]
 }
 
-direct_calls_are_sound() {
+direct_calls_are_sound_on_both_routes() {
     prove direct
+    prove direct -DABORT
+    prove direct -DMAPPED
+    prove direct -DMAPPED -DABORT
+}
+
+a_wait_completes_wherever_the_peer_is() {
+    prove progress
+    prove progress -DLONG_RUN
+    prove progress -DABORT
+}
+
+# The model excuses this one fault of the code, and says so.
+a_background_kernel_tells_of_its_failure_too_late() {
+    optimise=-O1 search 'pan:1: assertion violated \(\(message>returned' progress -DABORT -DSHOW_LATE_FAILURE
 }
 
 pairs_are_sound_on_both_routes() {
@@ -31,7 +45,7 @@ pairs_are_sound_on_both_routes() {
 
 planted_deadlocks_are_found() {
     search 'pan:1: invalid end state' direct -DBUG_CREDIT_NOT_REFRESHED
-    search 'pan:1: invalid end state' direct -DBUG_FAILURE_NOT_TOLD
+    search 'pan:1: invalid end state' direct -DABORT -DBUG_FAILURE_NOT_TOLD
     search 'pan:1: invalid end state' pair -DBUG_SENDER_NEVER_YIELDS
 }
 
@@ -49,5 +63,31 @@ planted_overtaking_is_found() {
     search 'pan:1: assertion violated' direct -DBUG_EARLY_CTS_PAST_AN_UNEXPECTED
 }
 
-run_cases direct_calls_are_sound pairs_are_sound_on_both_routes planted_deadlocks_are_found \
+planted_lack_of_progress_is_found() {
+    search 'pan:1: invalid end state' direct -DBUG_STORE_NEVER_GROWS
+    search 'pan:1: invalid end state' progress -DBUG_LARGE_RECEIVE_NOT_MARKED
+    search 'pan:1: invalid end state' progress -DBUG_OUTBOX_NOT_OPEN
+    search 'pan:1: invalid end state' progress -DLONG_RUN -DBUG_REST_OF_RUN_FORGOTTEN
+    search 'pan:1: invalid end state' progress -DLONG_RUN -DBUG_DEFERRED_RECEIVES_GET_NO_ROOM
+}
+
+planted_faults_of_the_lock_are_found() {
+    search 'pan:1: assertion violated \(i==\(last_posted' progress -DBUG_POSTED_NOT_COUNTED
+    search 'pan:1: assertion violated \(i<=passed' progress -DBUG_MARKER_NOT_TESTED
+    search 'pan:1: assertion violated \(holders' progress -DBUG_STREAM_PASSES_LOCK
+    search 'pan:1: assertion violated \(holders' progress -DBUG_BACKGROUND_ENTERS_UNASKED
+}
+
+planted_uses_of_a_returned_buffer_are_found() {
+    search 'pan:1: assertion violated +!\(torn' direct -DMAPPED -DBUG_FIN_BEFORE_COPY
+    search 'pan:1: assertion violated +!\(torn' direct -DMAPPED -DABORT -DBUG_SENDER_TESTED_BEFORE_COPY
+    search 'pan:1: assertion violated +!\(torn' direct -DMAPPED -DBUG_GET_REPEATED_AFTER_FIN
+    search 'pan:1: assertion violated \(get>returned' progress -DABORT -DBUG_GET_NOT_AWAITED
+    search 'pan:1: assertion violated \(get>returned' progress -DABORT -DBUG_BACKGROUND_NOT_DRAINED
+}
+
+run_cases direct_calls_are_sound_on_both_routes pairs_are_sound_on_both_routes \
+    a_wait_completes_wherever_the_peer_is a_background_kernel_tells_of_its_failure_too_late \
+    planted_deadlocks_are_found planted_lack_of_progress_is_found \
+    planted_faults_of_the_lock_are_found planted_uses_of_a_returned_buffer_are_found \
     planted_loss_is_found planted_overtaking_is_found
