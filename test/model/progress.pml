@@ -193,6 +193,12 @@ inline move_slice() {
 #else
 #define GET_CAN_END (!get || unclaimed || finished)
 #endif
+/* It also tells the peers, which a background kernel that has failed may not have done yet. */
+#ifdef BUG_PEERS_TOLD_LATE
+#define TELL_PEERS skip
+#else
+#define TELL_PEERS told = true
+#endif
 #ifdef BUG_STREAM_PASSES_LOCK
 #define BACKGROUND_HAS_LEFT true
 #else
@@ -214,7 +220,7 @@ inline run_kernel(waits) {
         fi
     };
     do
-    :: atomic { stops && GET_CAN_END -> unclaimed = false; get = 0; LEAVE; stops = false; break }
+    :: atomic { stops && GET_CAN_END -> TELL_PEERS; unclaimed = false; get = 0; LEAVE; stops = false; break }
     :: atomic {
         !stops && (!waits || !AWAITED) ->
         update_lock(last, ((lock_open || !waits) && CALLS_ARE_OPEN));
@@ -271,7 +277,7 @@ end:
 #define HAS_PASSED(start) (start <= passed)
 #endif
 
-/* mg_starts_find_due. The launch has the starts after `seen` up to `due`, of a run that ends at
+/* mg_start_log_find_due. The launch has the starts after `seen` up to `due`, of a run that ends at
  * `last`. That is 0 if there is no such run. */
 inline find_due() {
     last = seen;
@@ -445,14 +451,6 @@ end:
     od
 }
 
-/* A known fault of the code: a background kernel has set `failed` but has not told the peers yet. The
- * stream sees that and goes on, and the destination takes a reused buffer for the message. */
-#ifdef SHOW_LATE_FAILURE
-#define IS_EXCUSED false
-#else
-#define IS_EXCUSED (failed && background_runs)
-#endif
-
 /* Its get is one step here, and two in direct.pml. */
 active proctype destination() {
     byte message;
@@ -469,7 +467,7 @@ end:
     }
     :: atomic {
         message && !told ->
-        assert(message > returned || IS_EXCUSED);
+        assert(message > returned);
         ADD(fins_in, message);
         ADD(received, message);
         message = 0

@@ -33,11 +33,6 @@ a_wait_completes_wherever_the_peer_is() {
     prove progress -DABORT
 }
 
-# The model excuses this one fault of the code, and says so.
-a_background_kernel_tells_of_its_failure_too_late() {
-    optimise=-O1 search 'pan:1: assertion violated \(\(message>returned' progress -DABORT -DSHOW_LATE_FAILURE
-}
-
 pairs_are_sound_on_both_routes() {
     prove pair
     prove pair -DBUFFERED
@@ -84,10 +79,11 @@ planted_uses_of_a_returned_buffer_are_found() {
     search 'pan:1: assertion violated +!\(torn' direct -DMAPPED -DBUG_GET_REPEATED_AFTER_FIN
     search 'pan:1: assertion violated \(get>returned' progress -DABORT -DBUG_GET_NOT_AWAITED
     search 'pan:1: assertion violated \(get>returned' progress -DABORT -DBUG_BACKGROUND_NOT_DRAINED
+    optimise=-O1 search 'pan:1: assertion violated \(message>returned' progress -DABORT -DBUG_PEERS_TOLD_LATE
 }
 
 run_cases direct_calls_are_sound_on_both_routes pairs_are_sound_on_both_routes \
-    a_wait_completes_wherever_the_peer_is a_background_kernel_tells_of_its_failure_too_late \
+    a_wait_completes_wherever_the_peer_is \
     planted_deadlocks_are_found planted_lack_of_progress_is_found \
     planted_faults_of_the_lock_are_found planted_uses_of_a_returned_buffer_are_found \
     planted_loss_is_found planted_overtaking_is_found

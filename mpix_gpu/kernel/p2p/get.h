@@ -121,9 +121,11 @@ MG_FN unsigned mg_gets_schedule(mg_thread_group group, mg_device_state *dev)
 }
 
 /* For the leader of a queue that has failed. The stream must not go on while a background kernel is
- * still writing a buffer. */
+ * still writing a buffer, or has failed the queue and not yet told the peers. */
 MG_COLD void mg_gets_cancel(mg_thread_group group, mg_device_state *dev)
 {
+    if (mg_thread(group) == 0)
+        mg_tell_peers_of_failure(dev);
     for (uint32_t i = mg_thread(group); i < MG_GETS; i += mg_threads(group)) {
         mg_get *get = &dev->gets[i];
         if (!get->transfer)

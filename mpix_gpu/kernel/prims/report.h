@@ -27,6 +27,12 @@ MG_FN bool mg_has_failed(const mg_launch *launch)
     return mg_load_relaxed(&launch->head.dev->head.failed);
 }
 
+MG_FN void mg_tell_peers_of_failure(mg_device_state *dev)
+{
+    for (uint32_t peer = 0; peer < dev->head.local_channels; peer++)
+        mg_store_seq_cst(mg_channel_at(dev, peer)->failure_out, 1);
+}
+
 /* Fails the queue. The record is null if the host has asked for that. The peers on the node are
  * told here, before the stream goes on and reuses buffers that they may take to be open. The host
  * tells the peers on other nodes. */
@@ -39,6 +45,5 @@ MG_FN void mg_fail(const mg_launch *launch, const mg_wait_record *record, enum m
         mg_wait_record_store(&dev->head.report->failure, record);
         mg_store_release(&dev->head.report->fault, fault);
     }
-    for (uint32_t peer = 0; peer < dev->head.local_channels; peer++)
-        mg_store_seq_cst(mg_channel_at(dev, peer)->failure_out, 1);
+    mg_tell_peers_of_failure(dev);
 }
