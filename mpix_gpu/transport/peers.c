@@ -90,6 +90,16 @@ int mg_peers_find_awaited(const mg_peers *peers, int *rank)
     return mg_ipc_setup_find_awaited(ipc_of(peers), rank);
 }
 
+bool mg_peers_setup_is_due(const mg_peers *peers)
+{
+    return peers->config.is_lazy && mg_ipc_setup_is_due(ipc_of(peers));
+}
+
+int mg_peers_postpone_setup(mg_peers *peers)
+{
+    return mg_ipc_setup_postpone(ipc_of(peers));
+}
+
 void mg_peers_stop(mg_peers *peers)
 {
     if (peers->net)

@@ -37,6 +37,10 @@ void mg_peers_ask_for_setup(mg_peers *peers);
 int mg_peers_advance_setup(mg_peers *peers, int (*write_state)(void *), void *context, bool *done);
 /* Names a rank that the set-up waits for, or fails if one has gone without doing its part. */
 int mg_peers_find_awaited(const mg_peers *peers, int *rank);
+/* For the watchdog. The first says that this rank has steps to take. The second lets the others go
+ * on without those. */
+bool mg_peers_setup_is_due(const mg_peers *peers);
+int mg_peers_postpone_setup(mg_peers *peers);
 
 /* Has the process's thread of the client's line serve it, until mg_ctrl_client_remove. */
 int mg_peers_add_client(mg_peers *peers, mg_ctrl_client *client);

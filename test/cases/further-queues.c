@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collective-buffers.h"
 #include "footprint.h"
 #include "log.h"
 
@@ -257,6 +258,38 @@ TEST(the_first_use_needs_nothing_of_peers_that_wait_for_another_queue)
         EXPECT_STATUS(&status, 0, 4, 0);
 }
 
+/* Rank 1's free waits for its stream, and that for a message which rank 0 sends only afterwards. */
+TEST(the_first_use_passes_a_peer_whose_free_blocks_the_driver)
+{
+    NEED(on_gpu() && !has_network() && !getenv("MPIX_GPU_WRAP"));
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 300 * KIB, 0);
+    char *freed = harness_alloc(stream, HARNESS_NATIVE, 8 * MIB);
+    MPIX_GpuQueue first = use_further_queue(NULL, NULL);
+    if (rank == 0) {
+        usleep(300000);
+        harness_fill(stream, link.out, KIB, 7);
+        OK(MPIX_GpuSend(link.out, KIB, MPI_BYTE, 1, 0, QUEUE));
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 1, 0, first));
+    }
+    if (rank == 1)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 0, 0, first, MPI_STATUS_IGNORE));
+    harness_free(stream, HARNESS_NATIVE, freed);
+    if (rank == 1) {
+        OK(MPIX_GpuRecv(link.in.data, KIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+        harness_check(stream, link.in.data, KIB, 7, 0);
+    }
+    EXPECT_DATA();
+    link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 300 * KIB, 0);
+    ring_fill(&link, 0);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    ring_check(&link, 0);
+    const sums vector = sums_create(sum_counts[1]);
+    OK(sum_up(&vector));
+    expect_sums(&vector);
+    EXPECT_DATA();
+    OK(MPIX_GpuQueue_free(&first));
+}
+
 TEST(peers_that_are_freeing_the_queue_still_set_it_up)
 {
     MPI_Status status;
@@ -439,6 +472,7 @@ GROUP(further_queues, CASE(fifty_take_no_thread_and_no_memory_until_one_is_used)
       CASE(the_first_use_can_be_captured),
       CASE(one_ranks_connect_sets_up_all_while_they_are_in_plain_mpi),
       CASE(the_first_use_needs_nothing_of_peers_that_wait_for_another_queue),
+      CASE(the_first_use_passes_a_peer_whose_free_blocks_the_driver),
       CASE(peers_that_are_freeing_the_queue_still_set_it_up),
       CASE(a_peer_that_has_gone_fails_the_first_use),
       CASE(an_abort_of_an_unused_queue_reaches_those_that_use_it_later),

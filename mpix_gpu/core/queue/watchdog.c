@@ -11,6 +11,7 @@
 #define LONG_WAIT_NS (WATCH_NS / 2)
 #define FRESH_NS (4 * WATCH_NS)
 #define WAIT_FLAG_CHECK_NS MG_NS_PER_SECOND
+#define BLOCKED_ROUNDS (2 * MG_NS_PER_SECOND / WATCH_NS)
 
 /* The watchdogs of the process whose streams wait. */
 static LIST_HEAD(, mg_watchdog) waiting;
@@ -130,10 +131,21 @@ static void watch_wait_flags(mg_queue *queue, uint64_t now, bool failed)
     }
 }
 
+/* A set-up that stands still beside a waiting stream is taken to be blocked behind it. */
+static int watch_setup(mg_queue *queue)
+{
+    mg_watchdog *self = &queue->watchdog;
+    const bool stands = self->own_state.other_queue && mg_peers_setup_is_due(&queue->context.peers);
+    self->blocked_rounds = stands ? self->blocked_rounds + 1 : 0;
+    return self->blocked_rounds == BLOCKED_ROUNDS ? mg_peers_postpone_setup(&queue->context.peers)
+                                                  : MPI_SUCCESS;
+}
+
 static void make_round(mg_queue *queue, uint64_t now)
 {
     watch_clock(&queue->watchdog, now);
-    const int status = mg_peers_check(&queue->context.peers);
+    int status = mg_peers_check(&queue->context.peers);
+    MG_THEN(status, watch_setup(queue));
     if (status != MPI_SUCCESS)
         mg_health_fail_as(&queue->context, status, mg_message());
     mg_order_watch(&queue->order, now);

@@ -12,6 +12,7 @@ typedef struct mg_watchdog {
     mg_stall_reply own_state;  /* the part that is the same for every peer */
     uint64_t launches, pauses; /* the counts at the last round */
     uint64_t watched_at, launched_at, stream_seen_at, wait_flags_checked_at;
+    uint32_t blocked_rounds; /* in a row, in which the set-up was due and another queue waited */
     uint64_t resumed_at, suspended_ns;
     uint64_t *clear_wait_flags; /* as they were at the last check */
     uint32_t number;            /* the queue's */

@@ -58,24 +58,44 @@ static uint64_t arena_bytes(const mg_ipc *node)
     return mg_round_up(pool_offset(node) + FIRST_POOL_BYTES, ARENA_ALIGN);
 }
 
-int mg_arena_create(mg_ipc *node)
+static bool name_arena(mg_ipc *node, const mg_region *arena)
+{
+    if (atomic_exchange(&node->is_arena_named, true))
+        return false;
+    mg_mailbox_setup_record(node->mailbox, node->rank)->arena = arena->name;
+    return true;
+}
+
+int mg_arena_create(mg_ipc *node, bool *created)
 {
     mg_region *own = &node->peers[node->rank].arena;
     MG_TRY(node->device->ops->create(node->device, node->config->memory, arena_bytes(node), own));
+    *created = name_arena(node, own);
+    if (!*created)
+        node->device->ops->release(node->device, own);
     node->device_bytes = own->host ? 0 : own->name.bytes;
-    mg_mailbox_setup_record(node->mailbox, node->rank)->arena = own->name;
-    mg_pool_init(&node->pool, node->device, node->config->memory, MG_POOL_CLEARS);
-    return mg_pool_lend(&node->pool, own, pool_offset(node), arena_bytes(node) - pool_offset(node));
+    return MPI_SUCCESS;
+}
+
+int mg_arena_create_on_host(mg_ipc *node, bool *created)
+{
+    MG_TRY(mg_segment_create(MG_MEMORY_SHARED, arena_bytes(node), &node->host_arena));
+    *created = name_arena(node, &node->host_arena);
+    if (!*created)
+        mg_segment_close(&node->host_arena);
+    return MPI_SUCCESS;
 }
 
 int mg_arenas_import(mg_ipc *node)
 {
     for (int peer = 0; peer < node->size; peer++)
-        if (peer != node->rank)
+        if (!node->peers[peer].arena.address)
             MG_TRY(node->device->ops->import(node->device,
                                              &mg_mailbox_setup_record(node->mailbox, peer)->arena,
                                              &node->peers[peer].arena));
-    return MPI_SUCCESS;
+    mg_pool_init(&node->pool, node->device, node->config->memory, MG_POOL_CLEARS);
+    return mg_pool_lend(&node->pool, &node->peers[node->rank].arena, pool_offset(node),
+                        arena_bytes(node) - pool_offset(node));
 }
 
 void mg_arenas_release(mg_ipc *node)
@@ -84,7 +104,9 @@ void mg_arenas_release(mg_ipc *node)
         mg_pool_destroy(&node->pool);
     for (int peer = 0; peer < node->size; peer++)
         node->device->ops->release(node->device, &node->peers[peer].arena);
+    mg_segment_close(&node->host_arena);
     node->device_bytes = 0;
+    node->is_arena_named = false;
 }
 
 static peer_area *peer_area_between(const mg_ipc *node, int from, int to)

@@ -4,6 +4,8 @@
  * and shared host memory otherwise. Here a peer is known by its index among the local ranks. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "transport/ipc/mailbox.h"
 #include "transport/ipc/mapping.h"
 #include "transport/transport.h"
@@ -28,6 +30,8 @@ typedef struct mg_ipc {
     } * peers;
     mg_mailbox *mailbox;
     _Atomic uint64_t device_bytes; /* of this rank's arena */
+    atomic_bool is_arena_named;    /* by the thread that has come first */
+    mg_region host_arena;          /* from mg_arena_create_on_host */
     /* For known_peers.h. */
     enum mg_memory preferred_memory; /* the configuration's, before any fall-back */
     LIST_ENTRY(mg_ipc) link;
@@ -38,11 +42,13 @@ typedef struct mg_ipc {
     mg_ranges free_wait_flags;
 } mg_ipc;
 
-/* Creates this rank's arena, and puts its name into the mailbox. */
-int mg_arena_create(mg_ipc *node);
-/* Maps the peers' arenas, once all have created theirs. */
+/* These two create this rank's arena, put its name into the mailbox, and set `created`. They may
+ * run at once, and only the first to finish does so. The second does not call the GPU's driver. */
+int mg_arena_create(mg_ipc *node, bool *created);
+int mg_arena_create_on_host(mg_ipc *node, bool *created);
+/* Maps the arenas, once all ranks have created theirs. */
 int mg_arenas_import(mg_ipc *node);
-/* Undoes as much of those two as was done. */
+/* Undoes as much of those as was done. */
 void mg_arenas_release(mg_ipc *node);
 
 /* Fills in the constant part of the channel to a peer. */

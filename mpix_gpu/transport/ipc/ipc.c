@@ -81,7 +81,7 @@ static int ipc_check(mg_transport *self)
         if (mg_mailbox_presence(node->mailbox, peer) == MG_DEAD)
             return MG_FAIL(MPI_ERR_OTHER, "the process of rank %d has died",
                            node->config->local_ranks[peer]);
-    return MPI_SUCCESS;
+    return mg_ipc_setup_check(node);
 }
 
 static void ipc_describe(mg_transport *self, int rank, MPI_Info info)

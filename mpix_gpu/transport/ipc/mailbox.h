@@ -43,6 +43,7 @@ enum mg_mailbox_flag {
     MG_MAILBOX_HAS_ARENA = 32,
     MG_MAILBOX_SET_UP = 64,
     MG_MAILBOX_SETUP_FAILED = 128,
+    MG_MAILBOX_SETS_UP_LATER = 256, /* its driver is blocked, so the others go on without it */
 };
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag);
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags);

@@ -45,7 +45,8 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
 
 static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
 {
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node)));
+    bool created;
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node, &created)));
     const int status = mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
     if (status == MPI_SUCCESS || node->config->memory == MG_MEMORY_SHARED)
         return status;
@@ -55,7 +56,7 @@ static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
         mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
     mg_arenas_release(node);
     node->config->memory = MG_MEMORY_SHARED;
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node)));
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node, &created)));
     return mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
 }
 
@@ -96,11 +97,11 @@ void mg_ipc_disconnect(mg_ipc *node)
     free(node->peers);
 }
 
-/* Returns the first peer that has the flag, or lacks it, or else -1. */
-static int find_peer(const mg_ipc *node, enum mg_mailbox_flag flag, bool has)
+/* Returns the first peer that has one of the flags, or has none, or else -1. */
+static int find_peer(const mg_ipc *node, unsigned flags, bool has)
 {
     for (int peer = 0; peer < node->size; peer++)
-        if (mg_mailbox_has(node->mailbox, peer, flag) == has)
+        if (mg_mailbox_has(node->mailbox, peer, flags) == has)
             return peer;
     return -1;
 }
@@ -110,9 +111,9 @@ static bool any_has(const mg_ipc *node, enum mg_mailbox_flag flag)
     return find_peer(node, flag, true) >= 0;
 }
 
-static bool all_have(const mg_ipc *node, enum mg_mailbox_flag flag)
+static bool all_have(const mg_ipc *node, unsigned flags)
 {
-    return find_peer(node, flag, false) < 0;
+    return find_peer(node, flags, false) < 0;
 }
 
 static void publish(mg_ipc *node, enum mg_mailbox_flag flag)
@@ -128,11 +129,11 @@ void mg_ipc_setup_ask(mg_ipc *node)
 
 static int take_due_steps(mg_ipc *node, int (*write_state)(void *), void *context)
 {
-    if (!mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_HAS_ARENA) &&
-        any_has(node, MG_MAILBOX_WANTS_SETUP)) {
-        MG_TRY(mg_arena_create(node));
+    bool created = false;
+    if (!node->is_arena_named && any_has(node, MG_MAILBOX_WANTS_SETUP))
+        MG_TRY(mg_arena_create(node, &created));
+    if (created)
         publish(node, MG_MAILBOX_HAS_ARENA);
-    }
     if (!mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_SET_UP) &&
         all_have(node, MG_MAILBOX_HAS_ARENA)) {
         MG_TRY(mg_arenas_import(node));
@@ -153,8 +154,40 @@ int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context
         snprintf(own->cause, sizeof own->cause, "%s", mg_message());
         publish(node, MG_MAILBOX_SETUP_FAILED);
     }
-    /* A rank may write to a peer only when that has given its counters their first values. */
-    *done = all_have(node, MG_MAILBOX_SET_UP);
+    *done = mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_SET_UP) &&
+            all_have(node, MG_MAILBOX_SET_UP | MG_MAILBOX_SETS_UP_LATER);
+    return mg_ipc_setup_check(node);
+}
+
+bool mg_ipc_setup_is_due(const mg_ipc *node)
+{
+    return !mg_mailbox_has(node->mailbox, node->rank,
+                           MG_MAILBOX_SET_UP | MG_MAILBOX_SETUP_FAILED |
+                               MG_MAILBOX_SETS_UP_LATER) &&
+           any_has(node, MG_MAILBOX_WANTS_SETUP);
+}
+
+/* Under MPIX_GPU_WRAP a peer may write only when this rank has given its counters their values. */
+int mg_ipc_setup_postpone(mg_ipc *node)
+{
+    bool created = false;
+    if (node->config->first_round)
+        return MPI_SUCCESS;
+    if (!node->is_arena_named)
+        MG_TRY(mg_arena_create_on_host(node, &created));
+    if (created) {
+        publish(node, MG_MAILBOX_HAS_ARENA);
+        mg_log(MG_LOG_WARN,
+               "a queue's first use found this rank's GPU driver blocked behind a wait, so small "
+               "messages to it go through host memory, which is slower; MPIX_GpuQueue_connect sets "
+               "a queue up in advance");
+    }
+    publish(node, MG_MAILBOX_SETS_UP_LATER);
+    return MPI_SUCCESS;
+}
+
+int mg_ipc_setup_check(const mg_ipc *node)
+{
     const int failed = find_peer(node, MG_MAILBOX_SETUP_FAILED, true);
     if (failed < 0)
         return MPI_SUCCESS;

@@ -4,7 +4,11 @@
  * A queue takes those steps at its creation, with an agreement through MPI after each. A lazy queue
  * takes them in its ranks' service threads when any rank asks, with a flag in the mailbox after
  * each. A queue is lazy if it has no network and all ranks know how to map (known_peers.h), so a
- * lazy set-up never has to agree on a fall-back. */
+ * lazy set-up never has to agree on a fall-back.
+ *
+ * cudaFree blocks the driver until the process's streams have stopped waiting, and they may be
+ * waiting for the rank that has asked. The blocked rank's watchdog then postpones its steps. The
+ * others need only its arena, and the watchdog can make one in host memory. */
 #pragma once
 
 #include "transport/ipc/arena.h"
@@ -18,3 +22,7 @@ void mg_ipc_disconnect(mg_ipc *node);
 void mg_ipc_setup_ask(mg_ipc *node);
 int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context, bool *done);
 int mg_ipc_setup_find_awaited(const mg_ipc *node, int *rank);
+bool mg_ipc_setup_is_due(const mg_ipc *node);
+int mg_ipc_setup_postpone(mg_ipc *node);
+/* Returns the error of a rank whose step has failed. */
+int mg_ipc_setup_check(const mg_ipc *node);
