@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "util/log.h"
+#include "util/pause.h"
 
-enum { HEADER_BYTES = 64 };
+enum { HEADER_BYTES = 64, SMALL_BYTES = 4 << 10, SHORT_WAIT_NS = 200000, MOST_MISSES = 8 };
 
 typedef struct mg_host_bounce_copy {
     mg_span span; /* it holds the layout */
@@ -80,13 +81,41 @@ static void run_copy(void *argument)
         free_copy(copy);
 }
 
+/* Each wait that is in vain doubles the calls until the next. */
+static int await_stream_briefly(mg_host_bounces *bounces, bool *passed)
+{
+    mg_device *device = bounces->pool.device;
+    mg_marker marker = {0};
+    if (bounces->skips) {
+        bounces->skips--;
+        return MPI_SUCCESS;
+    }
+    MG_TRY(device->ops->mark(device, &marker));
+    int status = MPI_SUCCESS;
+    for (const uint64_t end = mg_clock_ns() + SHORT_WAIT_NS;
+         status == MPI_SUCCESS && !*passed && mg_clock_ns() < end;)
+        status = device->ops->has_passed(device, marker, passed);
+    device->ops->unmark(device, marker);
+    bounces->misses = *passed ? 0 : (uint32_t)mg_min(bounces->misses + 1, MOST_MISSES);
+    bounces->skips = (1U << bounces->misses) / 2;
+    return status;
+}
+
 static int enqueue(mg_host_bounces *bounces, mg_host_bounce_copy wanted)
 {
     mg_device *device = bounces->pool.device;
+    const bool captured = device->ops->is_capturing(device);
+    bool passed = false;
+    if (!captured && wanted.span.bytes <= SMALL_BYTES)
+        MG_TRY(await_stream_briefly(bounces, &passed));
+    if (passed) {
+        run_copy(&wanted);
+        return MPI_SUCCESS;
+    }
     mg_host_bounce_copy *copy = malloc(sizeof *copy);
     if (!copy)
         return MG_NO_MEMORY();
-    wanted.once = !device->ops->is_capturing(device);
+    wanted.once = !captured;
     *copy = wanted;
     mg_layout_table_hold(wanted.span.layout_table);
     int status = device->ops->call(device, run_copy, copy);

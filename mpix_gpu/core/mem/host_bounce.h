@@ -1,5 +1,8 @@
 /* Bounce buffers for host memory that the stream cannot access, such as malloc's on a GPU queue. A
- * host function copies between the two in stream order, so these buffers are not CPU-free. */
+ * host function copies between the two in stream order, so these buffers are not CPU-free.
+ *
+ * A host function takes longer than most small calls. So for a small copy the caller waits a moment
+ * for the stream, and if that gets there the caller copies. */
 #pragma once
 
 #include "backend/pool.h"
@@ -10,6 +13,7 @@ typedef struct mg_host_bounces {
     mg_pool pool;
     mg_captures *captures;
     bool logged;
+    uint32_t misses, skips; /* short waits for the stream that were in vain, and to be left out */
 } mg_host_bounces;
 
 typedef struct mg_host_bounce {
