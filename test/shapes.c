@@ -85,17 +85,16 @@ static void offsets_past_4_gib_are_found(void **state)
 
 /* Addresses from 1 GiB on, in allocations of 1 MiB that lie end to end: on a GPU, on a GPU, pinned,
  * on a GPU, and pinned. It answers as the CUDA back end does. */
-static int locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                  char **address)
+static int locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location)
 {
     (void)device;
     const uint64_t at = (uintptr_t)buffer - (1 << 30), which = at >> 20;
     const bool fits = (at + bytes - 1) >> 20 == which, pinned = which == 2 || which == 4;
-    *address = which > 4 ? NULL : (char *)buffer;
-    *reach = which > 4 || (pinned && !fits) ? MG_REACH_HOST
-             : pinned                       ? MG_REACH_BOTH
-                                            : MG_REACH_PEERS;
-    return *reach == MG_REACH_PEERS && !fits ? MPI_ERR_BUFFER : MPI_SUCCESS;
+    location->address = which > 4 ? NULL : (char *)buffer;
+    location->reach = which > 4 || (pinned && !fits) ? MG_REACH_HOST
+                      : pinned                       ? MG_REACH_BOTH
+                                                     : MG_REACH_PEERS;
+    return location->reach == MG_REACH_PEERS && !fits ? MPI_ERR_BUFFER : MPI_SUCCESS;
 }
 
 /* In KiB. Returns the reach, or -1. */
@@ -103,16 +102,15 @@ static int reach_of(int first, int length, int gap, bool derived)
 {
     MPI_Datatype type;
     mg_span span;
-    enum mg_reach reach;
-    char *address;
+    mg_location location;
     MPI_Type_vector(2, length << 9, (length << 9) + (gap << 10), MPI_BYTE, &type);
     assert_int_equal(mg_datatype_span(mg_pointer((1 << 30) + ((uintptr_t)first << 10)),
                                       derived ? 1 : length << 10, derived ? type : MPI_BYTE, &span),
                      MPI_SUCCESS);
-    const int status = mg_span_locate(&(mg_device){.ops = &(mg_device_ops){.locate = locate}},
-                                      &span, &reach, &address);
+    const int status =
+        mg_span_locate(&(mg_device){.ops = &(mg_device_ops){.locate = locate}}, &span, &location);
     MPI_Type_free(&type);
-    return status == MPI_SUCCESS ? (int)reach : -1;
+    return status == MPI_SUCCESS ? (int)location.reach : -1;
 }
 
 static void a_derived_type_may_cross_allocations_that_touch(void **state)

@@ -24,6 +24,19 @@ enum mg_reach {
     MG_REACH_PEERS,  /* the stream can, and export_buffer may succeed */
 };
 
+/* One allocation of a GPU's memory that peers can map. */
+typedef struct mg_allocation {
+    const char *start;
+    uint64_t bytes;
+    uint64_t id; /* as from `identify` */
+} mg_allocation;
+
+typedef struct mg_location {
+    enum mg_reach reach;
+    char *address;            /* for the stream; null if that cannot access even the first byte */
+    mg_allocation allocation; /* all zero unless the buffer lies in one */
+} mg_location;
+
 /* A point in the stream. */
 typedef union mg_marker {
     void *event;
@@ -87,9 +100,7 @@ typedef struct mg_device_ops {
     int (*background_is_idle)(mg_device *device, bool *idle);
     int (*has_passed)(mg_device *device, mg_marker marker, bool *passed);
     void (*unmark)(mg_device *device, mg_marker marker);
-    /* `address` is set to null if the stream cannot access even the first byte. */
-    int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                  char **address);
+    int (*locate)(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location);
     /* Returns an ID for the allocation that holds this byte, or 0 if there is none. Where the back
      * end can tell, a later allocation at the same address has another ID. */
     uint64_t (*identify)(mg_device *device, const void *buffer);

@@ -66,6 +66,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/p2p/request_table.c \
     mpix_gpu/core/p2p/request_table.h \
     mpix_gpu/core/p2p/statuses.c \
+    mpix_gpu/core/p2p/start_log.c \
+    mpix_gpu/core/p2p/start_log.h \
     mpix_gpu/core/p2p/starts.c mpix_gpu/core/p2p/starts.h \
     mpix_gpu/core/p2p/background.c mpix_gpu/core/p2p/background.h \
     mpix_gpu/core/plan/batch.c mpix_gpu/core/plan/batch.h \
@@ -86,6 +88,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/plan/copy_engine.h \
     mpix_gpu/core/plan/device_request.c \
     mpix_gpu/core/plan/device_request.h \
+    mpix_gpu/core/plan/enqueue.c \
+    mpix_gpu/core/plan/enqueue.h \
     mpix_gpu/core/plan/launch.c \
     mpix_gpu/core/plan/launch.h \
     mpix_gpu/core/plan/plan.c \

@@ -53,7 +53,7 @@ MG_FN unsigned mg_background_pass(mg_thread_group group, const mg_launch *launch
         if (moved && open)
             mg_store_relaxed(&dev->head.report->open, mg_now());
         mg_lock_update(dev, held, posted, open);
-        mg_fence_system();
+        mg_fence_device();
         mg_and_relaxed(&dev->head.lock, ~(uint64_t)MG_LOCK_BACKGROUND);
     }
     return MG_PENDING | moved;

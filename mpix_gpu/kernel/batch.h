@@ -12,6 +12,8 @@
 
 /* A search goes no further, since the sender may be waiting for room. */
 enum { MG_SEARCH_WORDS = MG_FIFO_WORDS - MG_EAGER_BYTES / 2 };
+/* A large block's first warp takes the lock while the others copy the launch. */
+enum { MG_LOCK_THREADS = 32 };
 
 MG_FN unsigned mg_batch_receive_actions(const mg_launch *launch)
 {
@@ -218,7 +220,9 @@ MG_FN bool mg_batch_receive(mg_thread_group group, const mg_launch *launch)
 MG_FN void mg_batch_commit_sends(mg_thread_group group, const mg_launch *launch)
 {
     mg_device_state *dev = launch->head.dev;
-    for (uint32_t i = mg_thread(group); i < launch->head.sends; i += mg_threads(group)) {
+    /* The last threads do this, while the first commit the receives. */
+    for (uint32_t i = mg_threads(group) - 1 - mg_thread(group); i < launch->head.sends;
+         i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         mg_channel *channel = mg_channel_at(dev, step->channel);
         mg_transfer_init(&dev->transfers[step->post.transfer], step, step->post.mapped);
@@ -288,10 +292,11 @@ MG_COLD void mg_batch_fall_back(mg_thread_group group, const mg_launch *launch, 
         dev->batch_slices[i] = 0;
     }
     /* Without large messages the helpers have gone at once, and their slices are the leader's. */
-    for (uint32_t block = 1;
-         mg_thread(group) == 0 && !launch->head.linger_ns && block < launch->head.blocks; block++) {
-        uint64_t *left = &dev->grid.left_blocks[block / 64];
-        mg_store_relaxed(left, mg_load_relaxed(left) | UINT64_C(1) << block % 64);
+    for (uint32_t i = mg_thread(group); !launch->head.linger_ns && i < MG_MAX_BLOCKS / 64;
+         i += mg_threads(group)) {
+        const uint64_t blocks = mg_bytes_from(launch->head.blocks, (uint64_t)64 * i, 64);
+        const uint64_t all = blocks ? UINT64_MAX >> (64 - blocks) : 0;
+        mg_store_relaxed(&dev->grid.left_blocks[i], i ? all : all - 1);
     }
     mg_sync(group);
     if (launch->head.flags & MG_LAUNCH_WAITS) {
@@ -343,7 +348,12 @@ MG_FN bool mg_batch_count_votes(const mg_launch *launch)
 /* Whether the launch's sends are complete, within the quick polls. */
 MG_FN bool mg_batch_await_sends(mg_thread_group group, const mg_launch *launch, uint32_t most_polls)
 {
-    mg_sync(group);
+    bool may_be_pending = false;
+    for (uint32_t i = mg_thread(group); i < launch->head.count; i += mg_threads(group))
+        may_be_pending |= launch->steps[i].role != MG_RECV &&
+                          (i >= launch->head.sends || launch->steps[i].post.mapped);
+    if (!mg_any(group, may_be_pending))
+        return true;
     for (uint32_t polls = 0; mg_transfers_pending(group, launch); mg_relax(polls++))
         if (polls == most_polls)
             return false;
@@ -386,19 +396,21 @@ MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint6
 }
 
 /* Each thread reads steps of its own, so the block keeps a copy of the launch until it falls back.
- */
+ * A barrier must follow. */
 MG_FN const mg_launch *mg_batch_copy_launch(mg_thread_group group, const mg_launch *argument)
 {
     char *copy = (char *)&mg_shared(group)->batch.launch;
-    const uint32_t words =
-        (uint32_t)((sizeof(mg_launch_head) + argument->head.count * sizeof(mg_step)) /
-                   MG_WORD_BYTES);
-    for (uint32_t i = mg_thread(group); i < words; i += mg_threads(group)) {
-        const uint64_t word = mg_argument_word(argument, i);
-        memcpy(__builtin_assume_aligned(copy + (size_t)i * MG_WORD_BYTES, MG_WORD_BYTES), &word,
-               sizeof word);
-    }
-    mg_tasks_init(group);
+    const char *given = (const char *)mg_argument_in_memory(argument);
+    const size_t bytes = sizeof(mg_launch_head) + argument->head.count * sizeof(mg_step);
+    const uint32_t spared =
+        mg_threads(group) >= 4 * MG_LOCK_THREADS ? (uint32_t)MG_LOCK_THREADS : 0;
+    for (size_t at = (size_t)(mg_thread(group) - spared) * MG_WORD_BYTES;
+         mg_thread(group) >= spared && at < bytes;
+         at += (size_t)(mg_threads(group) - spared) * MG_WORD_BYTES)
+        memcpy(__builtin_assume_aligned(copy + at, MG_WORD_BYTES),
+               __builtin_assume_aligned(given + at, MG_WORD_BYTES), MG_WORD_BYTES);
+    if (mg_thread(group) == 0)
+        mg_shared(group)->task_count = 0;
     return &mg_shared(group)->batch.launch;
 }
 

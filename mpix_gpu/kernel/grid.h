@@ -4,7 +4,10 @@
  * only one block, the leader, waits without limit. The others, its helpers, linger for a while and
  * then leave their slices to it. No block depends on another being resident. In a led launch the
  * leader is block 0. In any other it is the first block whose wait gets long, and most need none.
- */
+ *
+ * One block would be slow to move a large message, so such a wait is launched twice. The helpers of
+ * the first launch leave as soon as the wait gets long. When the data is there, the leader suspends
+ * the wait, and the second launch resumes it with all blocks. As a rule that one ends at once. */
 #pragma once
 
 #include "kernel/arch/arch.h"
@@ -53,6 +56,8 @@ MG_FN void mg_grid_leave(mg_thread_group group, const mg_launch *launch, bool le
     mg_and_relaxed(&launch->head.dev->head.lock, ~(uint64_t)MG_LOCK_STREAM);
     if (!last)
         return;
+    if (launch->head.flags & MG_LAUNCH_RESUMES)
+        grid->suspended = false;
     mg_store_relaxed(&grid->has_leader, 0);
     mg_increment_wrap_relaxed(&grid->gone, 0);
     for (uint32_t i = 0; i < MG_MAX_BLOCKS / 64; i++)

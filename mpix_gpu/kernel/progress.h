@@ -31,7 +31,7 @@ typedef struct mg_progress {
     mg_waiter waiter;
     unsigned mode;
     /* Only for the leader. */
-    bool alone, adopts, dismissed;
+    bool alone, adopts, dismissed, suspends;
     bool in_rndv; /* some channel has a rendezvous under way */
     uint32_t passes;
     uint64_t timed_at;
@@ -93,11 +93,24 @@ MG_FN bool mg_transfers_pending(mg_thread_group group, const mg_launch *launch)
     return mg_any(group, pending);
 }
 
+/* For a leader that has found work for the helpers that have left. It waits for the others to leave
+ * too, since they may be in the middle of their slices. */
+MG_FN unsigned mg_leader_suspend(mg_thread_group group, mg_progress *self)
+{
+    const mg_launch *launch = self->waiter.launch;
+    if (self->mode & MG_LED && !self->dismissed)
+        mg_grid_dismiss(group, launch);
+    self->dismissed = self->suspends = true;
+    return mg_grid_adopt(group, launch) ? 0 : MG_PENDING | MG_MOVED;
+}
+
 MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
 {
     mg_progress *self = (mg_progress *)waiter;
     const mg_launch *launch = waiter->launch;
     const bool team = self->mode & MG_FOR_TEAM, led = self->mode & MG_LED;
+    if (MG_RARELY(self->suspends))
+        return mg_leader_suspend(group, self);
     if (self->mode & MG_WITH_STATS)
         self->timed_at = mg_traffic_time(group, launch, self->timed_at);
     unsigned found = mg_block_advance(group, launch, mg_block_index(group), self->mode);
@@ -114,8 +127,14 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
         for (uint32_t i = 0; i < MG_MAX_BLOCKS / 64; i++)
             self->adopts |= mg_shared(group)->left_blocks[i] != 0;
     }
-    if (self->adopts)
+    mg_device_state *dev = launch->head.dev;
+    const bool only_watches = self->adopts && launch->head.flags & MG_LAUNCH_SUSPENDS;
+    if (only_watches) {
+        if (own_done || found & MG_MOVED || (!team && (self->in_rndv || dev->head.has_gets)))
+            return mg_leader_suspend(group, self);
+    } else if (self->adopts) {
         found |= mg_left_blocks_advance(group, launch, self->mode, self->in_rndv);
+    }
     if (own_done && !(found & MG_PENDING)) {
         if (self->alone)
             return 0;
@@ -124,7 +143,6 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
             waiter->since = 0;
     }
 
-    mg_device_state *dev = launch->head.dev;
     const bool spares_store =
         launch->head.kernel == MG_KERNEL_BATCH && self->passes <= MG_PASSES_WITHOUT_STORE;
     unsigned large =
@@ -133,7 +151,7 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
         mg_fifos_advance(group, dev, spares_store ? MG_LEAVE_UNEXPECTED : MG_STORE_UNEXPECTED);
     self->in_rndv = fifos & MG_PENDING;
     large |= mg_gets_schedule(group, dev);
-    if (dev->head.has_gets)
+    if (dev->head.has_gets && (team || !only_watches))
         large |= mg_gets_advance(group, launch);
     return MG_PENDING | found | (team ? 0 : large) |
            ((large | fifos) & MG_MOVED ? (unsigned)MG_BUSY : 0);
@@ -229,14 +247,17 @@ MG_FN void mg_lead(mg_thread_group group, const mg_launch *launch, unsigned mode
 {
     /* A send that has found an early CTS has data to move at once. */
     const bool in_rndv = launch->head.posts && launch->steps[0].internode;
-    mg_progress self = {{launch, 0}, mode, launch->head.blocks == 1, false, false, in_rndv, 0, 0};
+    mg_progress self = {{launch, 0}, mode, launch->head.blocks == 1, false, false, false, in_rndv,
+                        0,           0};
     if (mg_thread(group) == 0)
         memset(mg_shared(group)->left_blocks, 0, sizeof mg_shared(group)->left_blocks);
     if (mg_wait(group, &self.waiter, mg_leader_pass, mg_leader_check) == MG_WAIT_FAIL) {
         mg_gets_cancel(group, launch->head.dev);
         return;
     }
-    if (!(mode & MG_FOR_TEAM))
+    if (self.suspends && mg_thread(group) == 0)
+        launch->head.dev->grid.suspended = true;
+    if (!self.suspends && !(mode & MG_FOR_TEAM))
         mg_report_statuses(group, launch);
     mg_leader_leave(group, launch, held);
 }
@@ -262,13 +283,14 @@ MG_FN enum mg_wait_result mg_helper_check(mg_thread_group group, const mg_waiter
     (void)group;
     if (!(head->flags & MG_LAUNCH_LED) && !mg_exchange_relaxed(&head->dev->grid.has_leader, 1))
         return MG_WAIT_LEAD;
-    return waited_ns > head->linger_ns ? MG_WAIT_LEAVE : MG_WAIT_CONTINUE;
+    return waited_ns > head->linger_ns || head->flags & MG_LAUNCH_SUSPENDS ? MG_WAIT_LEAVE
+                                                                           : MG_WAIT_CONTINUE;
 }
 
 /* Any other block waits for its own slices. Returns whether it has become the leader. */
 MG_FN bool mg_help(mg_thread_group group, const mg_launch *launch, unsigned mode)
 {
-    mg_progress self = {{launch, 0}, mode, false, false, false, false, 0, 0};
+    mg_progress self = {{launch, 0}, mode, false, false, false, false, false, 0, 0};
     const enum mg_wait_result result =
         mg_wait(group, &self.waiter, mg_helper_pass, mg_helper_check);
     /* The leader may still need this block's slices of the pipelines, and so may a background

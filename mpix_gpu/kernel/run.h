@@ -54,20 +54,28 @@ MG_ENTRY(pairs_layout, mg_finish(group, launch, mg_pairs_begin(group, launch, tr
 MG_FN bool mg_team_begin(mg_thread_group group, const mg_launch *launch, enum mg_kernel kernel)
 {
     const uint32_t block = mg_block_index(group);
-    mg_await_stream(launch);
     const unsigned found = kernel == MG_KERNEL_ONESHOT
                                ? mg_oneshot_advance(group, launch, true, MG_QUICK_POLLS)
-                           : kernel == MG_KERNEL_BULK
-                               ? mg_bulk_advance(group, launch, block, true, MG_QUICK_POLLS)
-                               : mg_direct_read_advance(group, launch, block, true, MG_QUICK_POLLS);
+                           : kernel == MG_KERNEL_DIRECT_READ
+                               ? mg_direct_read_advance(group, launch, block, true, MG_QUICK_POLLS)
+                               : mg_bulk_advance(group, launch, block, true, MG_QUICK_POLLS,
+                                                 kernel == MG_KERNEL_BULK_ALIGNED);
     return !(found & MG_PENDING);
 }
 
+MG_FN void mg_team_run(mg_thread_group group, const mg_launch *launch, enum mg_kernel kernel)
+{
+    const bool resumes = kernel != MG_KERNEL_ONESHOT && launch->head.flags & MG_LAUNCH_RESUMES;
+    mg_await_stream(launch);
+    if (!resumes || launch->head.dev->grid.suspended)
+        mg_finish(group, launch, !resumes && mg_team_begin(group, launch, kernel), true);
+}
+
 MG_ENTRY(tiny, mg_finish(group, launch, mg_tiny(group, launch), true))
-MG_ENTRY(oneshot, mg_finish(group, launch, mg_team_begin(group, launch, MG_KERNEL_ONESHOT), true))
-MG_ENTRY(bulk, mg_finish(group, launch, mg_team_begin(group, launch, MG_KERNEL_BULK), true))
-MG_ENTRY(direct_read,
-         mg_finish(group, launch, mg_team_begin(group, launch, MG_KERNEL_DIRECT_READ), true))
+MG_ENTRY(oneshot, mg_team_run(group, launch, MG_KERNEL_ONESHOT))
+MG_ENTRY(bulk_aligned, mg_team_run(group, launch, MG_KERNEL_BULK_ALIGNED))
+MG_ENTRY(bulk, mg_team_run(group, launch, MG_KERNEL_BULK))
+MG_ENTRY(direct_read, mg_team_run(group, launch, MG_KERNEL_DIRECT_READ))
 
 /* A led launch, of which a fast path has posted the steps before `first`. */
 MG_FN void mg_general_from(mg_thread_group group, const mg_launch *launch, uint32_t first,
@@ -88,7 +96,8 @@ MG_FN void mg_general_from(mg_thread_group group, const mg_launch *launch, uint3
         return;
     }
     if (head->flags & MG_LAUNCH_PAIRS)
-        mg_pairs_advance_cold(group, launch, mg_block_index(group), true);
+        mg_pairs_advance_cold(group, launch, mg_block_index(group),
+                              !(head->flags & MG_LAUNCH_RESUMES));
     if (leads)
         mg_lead(group, launch, mode, held);
     else
@@ -102,8 +111,10 @@ MG_COLD void mg_general_cold(mg_thread_group group, const mg_launch *launch, uin
 
 MG_FN void mg_run_general(mg_thread_group group, const mg_launch *launch)
 {
+    const bool resumes = launch->head.flags & MG_LAUNCH_RESUMES;
     mg_await_stream(launch);
-    mg_general_from(group, launch, 0, MG_LED);
+    if (!resumes || launch->head.dev->grid.suspended)
+        mg_general_from(group, launch, resumes ? launch->head.posts : 0, MG_LED);
 }
 
 MG_FN void mg_run_general_stats(mg_thread_group group, const mg_launch *launch)

@@ -14,13 +14,13 @@ _Static_assert(sizeof(void *) == sizeof(uint64_t), "handles need 64 bits");
 typedef struct entry {
     _Atomic uintptr_t handle; /* 0 while the entry is free */
     void *object;
+    uintptr_t generation;
     uint32_t next_free;
 } entry;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry *_Atomic pages[PAGES];
 static uint32_t first_free, issued; /* index 0 is never issued */
-static uintptr_t generation;
 
 static entry *entry_at(uintptr_t handle)
 {
@@ -44,19 +44,23 @@ static uint32_t take_index(void)
     return entry_at(index) ? ++issued : 0;
 }
 
+static void *issue(uintptr_t kind_and_index)
+{
+    entry *own = entry_at(kind_and_index);
+    const uintptr_t value = ++own->generation << (KIND_BITS + INDEX_BITS) | kind_and_index;
+    atomic_store_explicit(&own->handle, value, memory_order_release);
+    return (void *)value; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
+}
+
 int mg_handle_create(enum mg_handle_kind kind, void *object, void **handle)
 {
     pthread_mutex_lock(&lock);
     const uint32_t index = take_index();
-    const uintptr_t value = (++generation << KIND_BITS | kind) << INDEX_BITS | index;
-    if (index) {
-        entry_at(index)->object = object;
-        entry_at(index)->handle = value;
-    }
     pthread_mutex_unlock(&lock);
     if (!index)
         return MG_FAIL(MPI_ERR_NO_MEM, "no room for another handle");
-    *handle = (void *)value; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
+    entry_at(index)->object = object;
+    *handle = issue((uintptr_t)kind << INDEX_BITS | index);
     return MPI_SUCCESS;
 }
 
@@ -69,11 +73,21 @@ void *mg_handle_find(enum mg_handle_kind kind, const void *handle)
     return found && found->handle == value ? found->object : NULL;
 }
 
+void mg_handle_revoke(const void *handle)
+{
+    atomic_store_explicit(&entry_at((uintptr_t)handle)->handle, 0, memory_order_relaxed);
+}
+
+void *mg_handle_reissue(const void *revoked)
+{
+    return issue((uintptr_t)revoked % (1 << (KIND_BITS + INDEX_BITS)));
+}
+
 void mg_handle_destroy(const void *handle)
 {
     entry *found = entry_at((uintptr_t)handle);
     pthread_mutex_lock(&lock);
-    atomic_store_explicit(&found->handle, 0, memory_order_relaxed);
+    mg_handle_revoke(handle);
     found->object = NULL;
     found->next_free = first_free;
     first_free = (uintptr_t)handle % (1 << INDEX_BITS);

@@ -8,3 +8,7 @@ int mg_handle_create(enum mg_handle_kind kind, void *object, void **handle);
 /* Returns null unless the handle is a live one of this kind. */
 void *mg_handle_find(enum mg_handle_kind kind, const void *handle);
 void mg_handle_destroy(const void *handle);
+/* These two take no lock. The first makes a handle invalid, but keeps its entry and its object. The
+ * second returns another handle for them. */
+void mg_handle_revoke(const void *handle);
+void *mg_handle_reissue(const void *revoked);

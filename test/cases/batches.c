@@ -107,6 +107,19 @@ TEST(starts_and_their_wait_are_one_launch)
     assert_int_equal(fewest, 1);
 }
 
+TEST(a_later_start_of_a_run_is_refused_past_the_end_of_the_allocation)
+{
+    NEED_GPU();
+    char *data = buffer(2 * MIB);
+    MPIX_GpuRequest requests[2];
+    OK(MPIX_GpuIrecv(data, 8, MPI_BYTE, previous, 0, QUEUE, &requests[0]));
+    FAILS(MPIX_GpuIsend(data + 2 * MIB - 8, 9, MPI_BYTE, next, 0, QUEUE, &requests[1]),
+          MPI_ERR_BUFFER, "its allocation ends after 8");
+    OK(MPIX_GpuIsend(data + 2 * MIB - 8, 8, MPI_BYTE, next, 0, QUEUE, &requests[1]));
+    OK(MPIX_GpuWaitall(2, requests, MPI_STATUSES_IGNORE));
+    OK(MPIX_GpuQueue_wait(QUEUE));
+}
+
 /* Messages with one tag stay in their order. Any other two receives may change places. */
 static void shuffle_receives(pattern *self, uint64_t *seed)
 {
@@ -368,7 +381,52 @@ TEST(messages_that_move_beside_a_kernel_are_whole_after_their_wait)
     EXPECT_DATA();
 }
 
+/* Rank 1 waits long enough for its helpers to leave, or else not at all. */
+static void send_late(const ring *link, size_t room, int round)
+{
+    const size_t bytes = link->in.bytes;
+    MPI_Status status;
+    ring_fill(link, round);
+    guarded_poison(&link->in);
+    OK(MPIX_GpuQueue_wait(QUEUE));
+    barrier();
+    harness_delay(stream, rank == 0 && round % 2 == 0 ? 30000 : 0);
+    const long before = launches();
+    if (rank == 0)
+        OK(MPIX_GpuSend(link->out, (MPI_Count)bytes, MPI_BYTE, 1, round, QUEUE));
+    if (rank != 1)
+        return;
+    OK(MPIX_GpuRecv(link->in.data, (MPI_Count)room, MPI_BYTE, round % 4 < 2 ? 0 : MPI_ANY_SOURCE,
+                    round, QUEUE, &status));
+    assert_int_equal(launches() - before, 2);
+    if (room < bytes) {
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_TRUNCATE, "has room for");
+        guarded_check(&link->in, room, 0);
+        return;
+    }
+    ring_check(link, round);
+    EXPECT_DATA();
+    EXPECT_STATUS(&status, 0, round, bytes);
+}
+
+TEST(a_large_wait_resumes_when_its_message_comes)
+{
+    NEED_GETS();
+    if (!on_gpu())
+        reopen_with("blocks", "4");
+    const ring mapped = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 17 * MIB, 0);
+    const ring staged = ring_create(HARNESS_PINNED, HARNESS_NATIVE, 17 * MIB, 0);
+    await_mapping(&mapped);
+    for (int round = 0; round < 4; round++) {
+        send_late(&mapped, 17 * MIB, round);
+        send_late(&staged, 17 * MIB, round);
+    }
+    send_late(&mapped, 16 * MIB + 1, 0);
+    EXPECT_DATA();
+}
+
 GROUP(batches, CASE(starts_and_their_wait_are_one_launch),
+      CASE(a_later_start_of_a_run_is_refused_past_the_end_of_the_allocation),
       CASE(random_runs_match_as_single_calls_do),
       CASE(runs_replay_with_and_without_kernels_among_them),
       CASE(a_captured_start_does_not_pass_a_kernel),
@@ -377,4 +435,5 @@ GROUP(batches, CASE(starts_and_their_wait_are_one_launch),
       CASE(a_get_takes_any_alignment_and_any_receive_type),
       CASE(a_truncated_get_writes_nothing_past_its_buffer),
       CASE(a_freed_buffers_mapping_is_not_used_again),
+      CASE(a_large_wait_resumes_when_its_message_comes),
       CASE(messages_that_move_beside_a_kernel_are_whole_after_their_wait));

@@ -40,6 +40,31 @@ TEST(a_late_rank_finds_every_slice_served)
     }
 }
 
+/* The first launch of each call gives up its helpers. From its third use the allgather reads in
+ * place. */
+TEST(a_large_collective_resumes_when_the_last_rank_comes)
+{
+    const size_t piece = 16 * MIB / (size_t)size + 16;
+    if (!on_gpu())
+        reopen_with("blocks", "4");
+    const sums vector = sums_create(4 * MIB);
+    char *own = buffer(piece), *all = buffer(piece * (size_t)size);
+    for (int round = 0; round < 4; round++) {
+        harness_fill(stream, vector.out, vector.count * sizeof(int), (uint64_t)round);
+        harness_delay(stream, rank == round % size ? 30000 : 0);
+        OK(sum_up(&vector));
+        harness_fill(stream, own, piece, (uint64_t)(round * size + rank));
+        harness_delay(stream, rank == round % size ? 30000 : 0);
+        OK(MPIX_GpuAllgather(own, (MPI_Count)piece, MPI_BYTE, all, (MPI_Count)piece, MPI_BYTE,
+                             QUEUE));
+        for (int from = 0; from < size; from++)
+            harness_check(stream, all + (size_t)from * piece, piece,
+                          (uint64_t)(round * size + from), 0);
+        EXPECT_DATA();
+        expect_sums(&vector);
+    }
+}
+
 TEST(a_fast_root_cannot_overrun_the_others)
 {
     enum { BYTES = 9000 };
@@ -176,8 +201,9 @@ TEST(an_allreduce_needs_no_cpu)
 }
 
 GROUP(coll_progress, CASE(no_stream_leaves_a_barrier_before_all_have_entered),
-      CASE(a_late_rank_finds_every_slice_served), CASE(a_fast_root_cannot_overrun_the_others),
-      CASE(no_wildcard_takes_a_collectives_messages),
+      CASE(a_late_rank_finds_every_slice_served),
+      CASE(a_large_collective_resumes_when_the_last_rank_comes),
+      CASE(a_fast_root_cannot_overrun_the_others), CASE(no_wildcard_takes_a_collectives_messages),
       CASE(ranks_that_run_ahead_leave_the_unexpected_queue_to_the_program),
       CASE(a_collective_advances_a_large_message), CASE(collectives_replay),
       CASE(an_allreduce_needs_no_cpu));

@@ -121,6 +121,31 @@ TEST(a_message_moves_while_its_stream_waits_for_another_queue)
     OK(MPIX_GpuQueue_free(&other));
 }
 
+/* Rank 0's free waits for the answer to its send, and keeps its other threads from launching. */
+TEST(a_small_send_leaves_while_a_free_waits_for_another_queue)
+{
+    NEED_GPU();
+    MPIX_GpuQueue other;
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, MPI_INFO_NULL, &other));
+    OK(MPIX_GpuBarrier(other));
+    const ring link = {buffer(8), guarded_create(HARNESS_NATIVE, 8, 0), {NULL}};
+    char *freed = harness_alloc(stream, HARNESS_NATIVE, 8 * MIB);
+    MPIX_GpuRequest request = MPIX_GPU_REQUEST_NULL;
+    ring_fill(&link, 0);
+    start(&link, &request);
+    if (rank == 0)
+        OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, other, MPI_STATUS_IGNORE));
+    if (rank == 1) {
+        OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+        OK(MPIX_GpuSend(NULL, 0, MPI_BYTE, 0, 0, other));
+        ring_check(&link, 0);
+    }
+    harness_free(stream, HARNESS_NATIVE, freed);
+    OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+    EXPECT_DATA();
+    OK(MPIX_GpuQueue_free(&other));
+}
+
 /* Rank 1 gathers only after its receive, and with two ranks rank 0's gather waits for that. */
 static void send_ahead_of(MPIX_GpuHalo *halo, void *field, void *graph)
 {
@@ -219,6 +244,7 @@ GROUP(progress, CASE(a_wait_completes_wherever_the_peer_is),
       CASE(a_wait_for_a_staged_message_completes_wherever_the_peer_is),
       CASE(small_messages_move_while_either_side_is_away),
       CASE(a_message_moves_while_its_stream_waits_for_another_queue),
+      CASE(a_small_send_leaves_while_a_free_waits_for_another_queue),
       CASE(a_start_is_not_held_up_by_a_later_halo_that_is_freed),
       CASE(a_start_is_not_held_up_by_a_later_graph),
       CASE(a_collective_passes_sixteen_thousand_unmatched_messages),

@@ -85,8 +85,7 @@ bool mg_cuda_watch_graph(mg_device *device, void (*ended)(void *), void *argumen
 CUresult mg_cuda_query_result(CUresult result, bool *yes);
 
 /* memory.c */
-int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                   char **address);
+int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location);
 int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
 uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);

@@ -5,6 +5,8 @@
 
 #include "backend/cuda/context.h"
 
+enum { FIRST_DEVICE_ID = 2 }; /* 0 is for no memory, and 1 for the host's */
+
 typedef struct allocation {
     unsigned int type, exportable;
     unsigned long long id;
@@ -30,8 +32,7 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
                         "looking up a buffer");
 }
 
-int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                   char **address)
+int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location)
 {
     const mg_cuda *self = (mg_cuda *)device;
     allocation found, last;
@@ -39,14 +40,13 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
     const uint64_t room = found.bytes - ((uintptr_t)buffer - (uintptr_t)found.start);
     if (!found.type && mg_gpu_is_capturing(device) && !mg_host_can_read(buffer)) {
         /* An allocation of the graph being captured has an address, but no memory yet. */
-        *reach = MG_REACH_STREAM;
-        *address = (char *)buffer;
+        *location = (mg_location){MG_REACH_STREAM, .address = (char *)buffer};
         return MPI_SUCCESS;
     }
     if (found.type != CU_MEMORYTYPE_DEVICE) {
         /* Pinning may cover only the start of a buffer. */
-        *reach = found.address && bytes <= room ? MG_REACH_BOTH : MG_REACH_HOST;
-        *address = found.address;
+        *location = (mg_location){found.address && bytes <= room ? MG_REACH_BOTH : MG_REACH_HOST,
+                                  .address = found.address};
         return MPI_SUCCESS;
     }
     if (!found.address)
@@ -61,9 +61,12 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, enum m
                        "the buffer %p needs %" PRIu64
                        " bytes, but its allocation ends after %" PRIu64,
                        buffer, bytes, room);
-    *reach = !found.exportable || found.context == self->base.place.context ? MG_REACH_PEERS
-                                                                            : MG_REACH_STREAM;
-    *address = found.address;
+    const bool is_own = found.context == self->base.place.context;
+    *location = (mg_location){!found.exportable || is_own ? MG_REACH_PEERS : MG_REACH_STREAM,
+                              .address = found.address};
+    if (found.exportable && is_own && found.address == buffer)
+        location->allocation =
+            (mg_allocation){found.start, found.bytes, found.id + FIRST_DEVICE_ID};
     return MPI_SUCCESS;
 }
 
@@ -73,7 +76,7 @@ uint64_t mg_cuda_identify(mg_device *device, const void *buffer)
     allocation found;
     if (describe((mg_cuda *)device, buffer, &found) != MPI_SUCCESS)
         return 0;
-    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + 2
+    return found.type == CU_MEMORYTYPE_DEVICE ? found.id + FIRST_DEVICE_ID
                                               : found.type || mg_host_can_read(buffer);
 }
 

@@ -9,6 +9,11 @@ static bool is_per_thread(const mg_gpu *self)
     return self->device.varies_by_thread;
 }
 
+static bool has_tail(const mg_gpu *self)
+{
+    return self->outside.state != MG_TAIL_NONE || self->inside.state != MG_TAIL_NONE;
+}
+
 static int record_tail(mg_gpu *self, mg_gpu_tail *tail, void *stream, uint64_t capture)
 {
     MG_TRY(self->calls->record(self, stream, &tail->event));
@@ -53,7 +58,7 @@ static int join_outside(mg_gpu *self)
  * outside it, since the program orders its runs. */
 static int join(mg_gpu *self)
 {
-    if (self->outside.state == MG_TAIL_NONE && self->inside.state == MG_TAIL_NONE)
+    if (!has_tail(self))
         return MPI_SUCCESS;
     const uint64_t capture = self->calls->find_capture(self, self->stream);
     if (capture == MG_NO_CAPTURE)
@@ -156,8 +161,11 @@ int mg_gpu_follow(mg_device *device, mg_device *other)
 int mg_gpu_mark(mg_device *device, mg_marker *marker)
 {
     mg_gpu *self = (mg_gpu *)device;
-    mg_gpu_defer_collection();
-    int status = mg_gpu_enqueue_end(self, join(self));
+    int status = MPI_SUCCESS;
+    if (has_tail(self) || is_per_thread(self)) {
+        mg_gpu_defer_collection();
+        status = mg_gpu_enqueue_end(self, join(self));
+    }
     MG_THEN(status, self->calls->record(self, self->stream, &marker->event));
     if (status != MPI_SUCCESS) {
         destroy_event(self, marker->event);

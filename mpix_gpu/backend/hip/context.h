@@ -33,8 +33,7 @@ void mg_hip_unmark(mg_device *device, mg_marker marker);
 bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 
 /* memory.c */
-int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                  char **address);
+int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location);
 uint64_t mg_hip_identify(mg_device *device, const void *buffer);
 int mg_hip_allocate(mg_gpu *self, uint64_t bytes, mg_region *region);
 int mg_hip_pin(mg_gpu *self, mg_region *region);

@@ -33,8 +33,7 @@ static allocation describe(const void *pointer)
                         attributes.device, attributes.hostPointer != NULL, attributes.isManaged};
 }
 
-static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, enum mg_reach *reach,
-                  char **address)
+static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, mg_location *location)
 {
     const allocation found = describe(buffer);
     /* Memory that the program maps itself may continue in another allocation. */
@@ -42,33 +41,31 @@ static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, enum m
         found.address && bytes > found.room ? describe(buffer + bytes - 1) : found;
     const bool whole = bytes <= found.room ||
                        (last.address == found.address + bytes - 1 && last.host == found.host);
-    *address = found.address;
-    *reach = !found.address || (found.host && !whole) ? MG_REACH_HOST
-             : found.host || found.managed            ? MG_REACH_BOTH
-                                                      : MG_REACH_STREAM;
-    if (*reach != MG_REACH_HOST && !whole)
+    const enum mg_reach reach = !found.address || (found.host && !whole) ? MG_REACH_HOST
+                                : found.host || found.managed            ? MG_REACH_BOTH
+                                                                         : MG_REACH_STREAM;
+    *location = (mg_location){reach, .address = found.address};
+    if (reach != MG_REACH_HOST && !whole)
         return MG_FAIL(MPI_ERR_BUFFER,
                        "the buffer %p needs %" PRIu64
                        " bytes, but its allocation ends after %" PRIu64,
                        (const void *)buffer, bytes, found.room);
-    if (*reach == MG_REACH_STREAM && found.ordinal != self->base.place.ordinal)
+    if (reach == MG_REACH_STREAM && found.ordinal != self->base.place.ordinal)
         return MG_FAIL(MPI_ERR_BUFFER, "the buffer %p is on GPU %d, but the queue is on GPU %d",
                        (const void *)buffer, found.ordinal, self->base.place.ordinal);
     return MPI_SUCCESS;
 }
 
-int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                  char **address)
+int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location)
 {
     const mg_hip *self = (mg_hip *)device;
     const mg_hip_guard guard = mg_hip_enter(self->base.place, false);
-    const int status = locate(self, buffer, bytes, reach, address);
+    const int status = locate(self, buffer, bytes, location);
     mg_hip_leave(guard, hipSuccess, NULL);
-    if (status == MPI_SUCCESS && !*address && mg_gpu_is_capturing(device) &&
+    if (status == MPI_SUCCESS && !location->address && mg_gpu_is_capturing(device) &&
         !mg_host_can_read(buffer)) {
         /* An allocation of the graph being captured has an address, but no memory yet. */
-        *reach = MG_REACH_STREAM;
-        *address = (char *)buffer;
+        *location = (mg_location){MG_REACH_STREAM, .address = (char *)buffer};
     }
     return status;
 }

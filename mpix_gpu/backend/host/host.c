@@ -188,12 +188,10 @@ static void host_close(mg_device *device)
     free(self);
 }
 
-static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, enum mg_reach *reach,
-                       char **address)
+static int host_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location)
 {
     (void)device, (void)bytes;
-    *reach = MG_REACH_BOTH;
-    *address = (char *)buffer;
+    *location = (mg_location){MG_REACH_BOTH, .address = (char *)buffer};
     return MPI_SUCCESS;
 }
 

@@ -105,12 +105,11 @@ static int locate(const mg_collective *call, bool in)
     const bool varies = call->pattern->varies && (in ? call->sends : call->receives);
     for (int i = 0; i < (varies ? count_pieces(call, in) : 1); i++) {
         mg_span span;
-        enum mg_reach reach;
-        char *address;
+        mg_location location;
         MG_TRY(varies ? mg_pieces_one(in ? &call->in : &call->out, i, &span)
                       : mg_collective_span(call, in, &span));
         if (span.bytes)
-            MG_TRY(mg_span_locate(call->context->device, &span, &reach, &address));
+            MG_TRY(mg_span_locate(call->context->device, &span, &location));
     }
     return MPI_SUCCESS;
 }

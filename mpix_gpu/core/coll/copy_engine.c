@@ -17,12 +17,13 @@ static int team_barrier(const mg_collective *call)
  * thread. Any other span goes through a workspace. */
 static int find_run(mg_collective *call, const mg_span *span, mg_span *run, bool *is_staged)
 {
-    enum mg_reach reach;
+    mg_location location;
     *run = (mg_span){.bytes = span->bytes};
-    MG_TRY(mg_span_locate(call->context->device, span, &reach, &run->start));
+    MG_TRY(mg_span_locate(call->context->device, span, &location));
+    run->start = location.address;
     *is_staged =
-        span->layout_table ||
-        (reach < MG_REACH_STREAM && call->context->device->identity.kind != MPIX_GPU_STREAM_HOST);
+        span->layout_table || (location.reach < MG_REACH_STREAM &&
+                               call->context->device->identity.kind != MPIX_GPU_STREAM_HOST);
     return *is_staged ? mg_collective_workspace(call, span->bytes, run) : MPI_SUCCESS;
 }
 

@@ -21,6 +21,15 @@ static int set_aside(mg_collective *call, mg_span *aside)
     return mg_round_run(&round);
 }
 
+/* Both ranks come to the same answer. */
+static bool is_mutual(const mg_collective *call, int peer)
+{
+    const mg_pattern *pattern = call->pattern;
+    return !pattern->from_root && !pattern->to_root &&
+           mg_pieces_bytes(&call->in, pattern->spreads ? peer : 0) &&
+           mg_pieces_bytes(&call->out, pattern->gathers ? peer : 0);
+}
+
 int mg_collective_pairwise(mg_collective *call)
 {
     const mg_pattern *pattern = call->pattern;
@@ -32,6 +41,7 @@ int mg_collective_pairwise(mg_collective *call)
     for (int turn = call->in_place; turn < call->size; turn++) {
         const int to = (call->rank + turn) % call->size;
         const int from = (call->rank + call->size - turn) % call->size;
+        round.is_mutual = is_mutual(call, to);
         if (aside.start) {
             const uint64_t bytes = mg_pieces_bytes(&call->in, to);
             mg_round_add(&round, MG_SEND, to, mg_span_part(aside, offset, bytes));
@@ -39,6 +49,7 @@ int mg_collective_pairwise(mg_collective *call)
         } else if (call->sends && (!pattern->to_root || to == call->root)) {
             mg_round_add_piece(&round, MG_SEND, to, &call->in, pattern->spreads ? to : 0);
         }
+        round.is_mutual = is_mutual(call, from);
         if (call->receives && (!pattern->from_root || from == call->root))
             mg_round_add_piece(&round, MG_RECV, from, &call->out, pattern->gathers ? from : 0);
     }

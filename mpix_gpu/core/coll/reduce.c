@@ -4,7 +4,7 @@
 #include "core/coll/algorithms.h"
 #include "core/coll/round.h"
 #include "core/coll/team.h"
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 
 /* From this size on, recursive halving wins: it takes twice the stages, but moves fewer bytes. */
 enum { HALVING_BYTES = 64 << 10 };

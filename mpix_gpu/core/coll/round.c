@@ -31,12 +31,12 @@ static bool lets_senders_run_ahead(const mg_collective *call)
 
 /* A sender that ran ahead for many calls would fill its receiver's store of unexpected messages,
  * which the program needs too. So it also waits for an empty message that says the receiver has got
- * this far. */
+ * this far, unless data from the receiver says so. */
 void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
 {
     const mg_collective *call = round->call;
     const int tag = mg_collective_tag(call), pace_tag = tag - (1 << MG_SIGNATURE_BITS);
-    const bool paced = lets_senders_run_ahead(call) && peer != call->rank;
+    const bool paced = lets_senders_run_ahead(call) && peer != call->rank && !round->is_mutual;
     if (!span.bytes && call->kind != MG_CALL_BARRIER)
         return;
     if (paced && role == MG_RECV)

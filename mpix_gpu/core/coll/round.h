@@ -9,6 +9,7 @@ typedef struct mg_round {
     const mg_collective *call;
     mg_message_spec *specs;
     int count, room, status;
+    bool is_mutual; /* data goes both ways between this rank and the peer that is added next */
 } mg_round;
 
 /* An empty one is left out, as it is on the other side, unless the call is a barrier. */

@@ -4,13 +4,16 @@
 #include <stdlib.h>
 
 #include "core/coll/algorithms.h"
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 #include "transport/counters.h"
 #include "transport/ipc/arena.h"
 
 enum {
     LEAST_DIRECT_READ_BYTES = 1 << 20,
     LEAST_CHUNK_BYTES = 2 << 10,
+    /* Up to this many bytes of all vectors, a second round costs more than it saves in reading. */
+    ONE_ROUND_BYTES = 4 << 20,
+    ONE_ROUND_HOST_BYTES = 128 << 10,
     UNIT_BYTES = 16,
 };
 
@@ -35,11 +38,20 @@ int mg_team_init(mg_team *team, mg_context *context)
     return mg_slices_start(node->config, context->device, slices + MG_ONESHOT_SLICE, 1);
 }
 
+/* A host and a GPU may round differently, so between them each result is worked out once. */
+static bool reduces_once(const mg_config *config, const mg_team *team)
+{
+    return team->reduces && config->has_gpu && config->has_host;
+}
+
 /* These choices depend only on what all members have in common. */
 static void choose_bulk(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
-    if (team->reduces && !team->spreads) {
+    const uint64_t most_at_once =
+        context->peers.config.memory == MG_MEMORY_DEVICE ? ONE_ROUND_BYTES : ONE_ROUND_HOST_BYTES;
+    if (team->reduces && !team->spreads &&
+        (team->total * team->size > most_at_once || reduces_once(&context->peers.config, team))) {
         team->spreads = team->gathers = team->regathers = true;
         team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
     }
@@ -52,13 +64,17 @@ static void choose_bulk(const mg_context *context, mg_launch *launch)
     launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, (uint32_t)slices);
 }
 
-static uint64_t count_bulk_threads(const mg_context *context, mg_team *team)
+/* Members may differ in their alignment, since both kernels keep the same protocol. */
+static uint64_t count_bulk_threads(const mg_context *context, mg_launch *launch)
 {
+    mg_team *team = &launch->team;
     const uint64_t threads = team->chunk / UNIT_BYTES;
     const uint64_t bits =
         (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
-    team->by_units = threads <= context->device->width && bits % UNIT_BYTES == 0 &&
-                     !team->in_layout && !team->out_layout;
+    const bool aligned = bits % UNIT_BYTES == 0 && !team->in_layout && !team->out_layout;
+    team->by_units = aligned && threads <= context->device->width;
+    if (aligned && (!team->reduces || mg_element_of(team->how) != MG_OTHER_ELEMENT))
+        launch->head.kernel = MG_KERNEL_BULK_ALIGNED;
     return threads;
 }
 
@@ -121,11 +137,10 @@ static int submit(const mg_collective *call, const mg_team_args *args, const mg_
     team->signature = call->signature;
     MG_COUNT_UP(context->counts.team_calls);
     team->ordinal = context->counts.team_calls;
-    /* A host and a GPU may round differently, so between them each result is worked out once. */
-    if (args->piece > MG_ONESHOT_BYTES || (args->reduces && config->has_gpu && config->has_host))
+    if (args->piece > MG_ONESHOT_BYTES || reduces_once(config, team))
         choose_bulk(context, &launch);
     const uint64_t threads = launch.head.kernel == MG_KERNEL_BULK
-                                 ? count_bulk_threads(context, team)
+                                 ? count_bulk_threads(context, &launch)
                                  : count_small_threads(context, &launch);
     if (!args->reduces && args->piece >= LEAST_DIRECT_READ_BYTES && team->size > 1 &&
         team->size <= MG_MAX_DIRECT_READERS)
@@ -133,6 +148,9 @@ static int submit(const mg_collective *call, const mg_team_args *args, const mg_
     launch.head = mg_launch_head_of(context, launch.head.kernel, launch.head.blocks, threads,
                                     team->piece * team->size);
     launch.head.flags = MG_LAUNCH_WAITS;
+    if (launch.head.blocks > 1 &&
+        team->piece * (team->spreads || team->gathers ? team->size : 1) >= MG_SUSPEND_BYTES)
+        launch.head.flags |= MG_LAUNCH_SUSPENDS;
     return mg_launch_with(context, &launch.head, team, sizeof *team);
 }
 

@@ -26,15 +26,14 @@ static int record(search *found, enum mg_reach reach, bool same_address)
 static bool stays_pageable(search *found, const char *start, uint64_t length)
 {
     mg_device *device = found->device;
-    enum mg_reach reach;
-    char *address;
+    mg_location last;
     if (found->host_probes == MAX_HOST_PROBES)
         return true;
     found->host_probes++;
     return length <= HOST_PROBE_BYTES &&
-           device->ops->locate(device, mg_pointer((uintptr_t)start + length - 1), 1, &reach,
-                               &address) == MPI_SUCCESS &&
-           reach == MG_REACH_HOST;
+           device->ops->locate(device, mg_pointer((uintptr_t)start + length - 1), 1, &last) ==
+               MPI_SUCCESS &&
+           last.reach == MG_REACH_HOST;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): as deep as the layout, and 64 halvings for each stride or run */
@@ -67,12 +66,12 @@ static int visit(search *found, const mg_layout *layout, uintptr_t base, uint64_
 {
     const mg_bounds range = mg_layout_bounds(layout, bytes);
     const uint64_t length = (uint64_t)(range.high - range.low);
-    char *start = mg_pointer(base + (uint64_t)range.low), *address;
-    enum mg_reach reach;
-    const int status = found->device->ops->locate(found->device, start, length, &reach, &address);
+    char *start = mg_pointer(base + (uint64_t)range.low);
+    mg_location place;
+    const int status = found->device->ops->locate(found->device, start, length, &place);
     if (status == MPI_SUCCESS &&
-        (reach != MG_REACH_HOST || (!address && stays_pageable(found, start, length))))
-        return record(found, reach, address == start);
+        (place.reach != MG_REACH_HOST || (!place.address && stays_pageable(found, start, length))))
+        return record(found, place.reach, place.address == start);
     if (layout)
         return visit_items(found, layout, base, bytes);
     if (bytes == 1)
@@ -82,16 +81,16 @@ static int visit(search *found, const mg_layout *layout, uintptr_t base, uint64_
 }
 /* NOLINTEND(misc-no-recursion) */
 
-int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach, char **address)
+int mg_span_locate(mg_device *device, const mg_span *span, mg_location *location)
 {
     if (!span->layout_table) {
-        const int status = device->ops->locate(device, span->start, span->bytes, reach, address);
-        if (!span->derived || (status == MPI_SUCCESS && *reach != MG_REACH_HOST))
+        const int status = device->ops->locate(device, span->start, span->bytes, location);
+        if (!span->derived || (status == MPI_SUCCESS && location->reach != MG_REACH_HOST))
             return status;
     }
     search found = {.device = device};
     MG_TRY(visit(&found, mg_span_layout(span), (uintptr_t)span->start, span->bytes));
-    *reach = found.host_only ? MG_REACH_HOST : MG_REACH_STREAM;
-    *address = span->start;
+    *location =
+        (mg_location){found.host_only ? MG_REACH_HOST : MG_REACH_STREAM, .address = span->start};
     return MPI_SUCCESS;
 }

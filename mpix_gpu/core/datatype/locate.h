@@ -5,4 +5,4 @@
 #include "core/datatype/datatype.h"
 
 /* Works as the device's `locate` does. Only contiguous data can be MG_REACH_PEERS. */
-int mg_span_locate(mg_device *device, const mg_span *span, enum mg_reach *reach, char **address);
+int mg_span_locate(mg_device *device, const mg_span *span, mg_location *location);

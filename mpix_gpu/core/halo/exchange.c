@@ -5,7 +5,7 @@
 #include "core/datatype/number.h"
 #include "core/halo/halo.h"
 #include "core/plan/device_request.h"
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 #include "mpix_gpu.h"
 
 static int locate(mg_halo *halo, uint32_t index, char *field)
@@ -14,14 +14,14 @@ static int locate(mg_halo *halo, uint32_t index, char *field)
     const uint64_t bytes = (uint64_t)(halo->range.high - halo->range.low);
     if (!field)
         return MG_FAIL(MPI_ERR_BUFFER, "it is null");
-    char *first = field + halo->range.low, *address;
-    enum mg_reach reach;
-    MG_TRY(context->device->ops->locate(context->device, first, bytes, &reach, &address));
+    char *first = field + halo->range.low;
+    mg_location location;
+    MG_TRY(context->device->ops->locate(context->device, first, bytes, &location));
     mg_host_bounce *bounce = &halo->bounces[index];
-    if (reach == MG_REACH_HOST && !bounce->piece.slab)
+    if (location.reach == MG_REACH_HOST && !bounce->piece.slab)
         MG_TRY(mg_host_bounce_create(&context->mem.bounces, first, bytes, true, bounce));
-    bounce->original = reach == MG_REACH_HOST ? first : NULL;
-    address = bounce->original ? mg_host_bounce_address(bounce) : address;
+    bounce->original = location.reach == MG_REACH_HOST ? first : NULL;
+    const char *address = bounce->original ? mg_host_bounce_address(bounce) : location.address;
     halo->fields[index] = mg_pointer((uintptr_t)address - (uint64_t)halo->range.low);
     return MPI_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/halo/halo.h"
+#include "core/plan/launch.h"
 
 enum { PAIRS_OF_A_LINK = 2 * MG_FLOWS };
 
@@ -19,22 +20,22 @@ static uint64_t longer_message(const mg_halo_pattern *pattern, uint32_t link)
 
 /* Whether all messages take the LL route, and have a block for each slice. That is the quickest
  * way. */
-static bool has_blocks_enough(const mg_config *config, const mg_halo_pattern *pattern,
+static bool has_blocks_enough(const mg_context *context, const mg_halo_pattern *pattern,
                               uint64_t slice_bytes)
 {
     uint64_t slices = 0;
     for (uint32_t i = 0; i < pattern->link_count; i++) {
-        if (!mg_fits_ll(longer_message(pattern, i), config->slices))
+        if (!mg_fits_ll(longer_message(pattern, i), context->peers.config.slices))
             return false;
         slices += mg_slices_for(longer_message(pattern, i), slice_bytes, MG_MAX_BLOCKS);
     }
-    return slices <= config->slices;
+    return 2 * slices <= mg_min(mg_launch_most_ll_blocks(context), MG_MAX_BLOCKS);
 }
 
-static uint64_t choose_slice_bytes(const mg_config *config, const mg_halo_pattern *pattern)
+static uint64_t choose_slice_bytes(const mg_context *context, const mg_halo_pattern *pattern)
 {
     for (uint64_t bytes = MG_LL_SLICE_BYTES; bytes <= MG_SLICE_BYTES; bytes *= 2)
-        if (has_blocks_enough(config, pattern, bytes))
+        if (has_blocks_enough(context, pattern, bytes))
             return bytes;
     /* Otherwise each message is spread over many blocks, since a strided face takes an SM far
      * longer than a contiguous one. But no slice is shorter than what a block moves at once, if
@@ -42,7 +43,8 @@ static uint64_t choose_slice_bytes(const mg_config *config, const mg_halo_patter
     uint64_t total = 0;
     for (uint32_t i = 0; i < pattern->link_count; i++)
         total += longer_message(pattern, i);
-    return total / config->slices > MG_LL_SLICE_BYTES ? 2 * MG_LL_SLICE_BYTES : MG_LL_SLICE_BYTES;
+    return total / context->peers.config.slices > MG_LL_SLICE_BYTES ? 2 * MG_LL_SLICE_BYTES
+                                                                    : MG_LL_SLICE_BYTES;
 }
 
 static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t slice_bytes,
@@ -72,7 +74,7 @@ int mg_halo_create_pairs(mg_halo *halo)
         (mg_pair **)calloc((size_t)pattern->link_count * PAIRS_OF_A_LINK + 1, sizeof(mg_pair *));
     if (!halo->link_pairs || !halo->pairs)
         return MG_NO_MEMORY();
-    const uint64_t slice_bytes = choose_slice_bytes(&halo->context->peers.config, pattern);
+    const uint64_t slice_bytes = choose_slice_bytes(halo->context, pattern);
     for (uint32_t i = 0; i < pattern->link_count; i++) {
         MG_TRY(create_pairs(halo, &pattern->links[i], true, slice_bytes, halo->link_pairs[i].out));
         MG_TRY(create_pairs(halo, &pattern->links[i], false, 0, halo->link_pairs[i].in));

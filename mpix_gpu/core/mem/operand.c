@@ -9,10 +9,11 @@ int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operan
     if (!span->bytes)
         return MPI_SUCCESS;
     mg_device *device = mem->captures.device;
-    MG_TRY(span->derived || span->layout_table
-               ? mg_span_locate(device, span, &operand->reach, &operand->view.base)
-               : device->ops->locate(device, span->start, span->bytes, &operand->reach,
-                                     &operand->view.base));
+    mg_location location;
+    MG_TRY(mg_span_locate(device, span, &location));
+    operand->reach = location.reach;
+    operand->allocation = location.allocation;
+    operand->view.base = location.address;
     if (operand->reach == MG_REACH_HOST) {
         MG_TRY(mg_host_bounce_create(&mem->bounces, span->start, span->bytes, false,
                                      &operand->bounce));
@@ -25,6 +26,16 @@ int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operan
     MG_TRY(mg_table_of_layout(&mem->tables, span->layout_table, persistent, &table));
     operand->view.layout = mg_layout_at(table, span->ref);
     return MPI_SUCCESS;
+}
+
+void mg_operand_open_within(const mg_allocation *allocation, const mg_span *span,
+                            mg_operand *operand)
+{
+    operand->span = *span;
+    operand->view = (mg_view){span->start, NULL};
+    operand->bounce = (mg_host_bounce){0};
+    operand->reach = MG_REACH_PEERS;
+    operand->allocation = *allocation;
 }
 
 void mg_operand_close(mg_mem *mem, mg_operand *operand)

@@ -16,9 +16,13 @@ typedef struct mg_operand {
     mg_view view;
     mg_host_bounce bounce;
     enum mg_reach reach;
+    mg_allocation allocation; /* as in mg_location */
 } mg_operand;
 
 /* Enqueues nothing. An empty span has an empty view. */
 int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operand *operand);
+/* The same without asking the driver, for a span that has no layout and lies in that allocation. */
+void mg_operand_open_within(const mg_allocation *allocation, const mg_span *span,
+                            mg_operand *operand);
 /* Its last use must be enqueued. Does nothing to one that is all zero. */
 void mg_operand_close(mg_mem *mem, mg_operand *operand);

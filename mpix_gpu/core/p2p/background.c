@@ -13,16 +13,16 @@ enum {
     FIRST_SLAB_BYTES = 16 << 20, /* each is twice the one before */
 };
 
-void mg_background_init(mg_background *background, mg_starts *starts)
+void mg_background_init(mg_background *background, mg_start_log *log)
 {
-    background->starts = starts;
+    background->log = log;
     pthread_mutex_init(&background->lock, NULL);
 }
 
 /* Without memory the store is at its limit. */
 static void give_slab(mg_background *self)
 {
-    mg_context *context = self->starts->context;
+    mg_context *context = self->log->context;
     mg_report *report = context->report;
     const uint64_t asked = __atomic_load_n(&report->slabs_asked, __ATOMIC_ACQUIRE);
     if (asked == report->slabs_given)
@@ -39,7 +39,7 @@ static void give_slab(mg_background *self)
 
 static int launch_kernel(mg_background *self, bool is_open)
 {
-    mg_context *context = self->starts->context;
+    mg_context *context = self->log->context;
     mg_device *device = context->device;
     bool idle;
     MG_TRY(device->ops->background_is_idle(device, &idle));
@@ -49,20 +49,20 @@ static int launch_kernel(mg_background *self, bool is_open)
     launch.head = mg_launch_head_of(context, MG_KERNEL_BACKGROUND, 1, MG_MAX_THREADS / 2, 0);
     launch.head.flags = MG_LAUNCH_BESIDE;
     launch.head.linger_ns = LINGER_NS;
-    MG_TRY(mg_starts_find_due(self->starts, &launch));
+    MG_TRY(mg_start_log_find_due(self->log, &launch));
     return is_open || launch.head.serial ? device->ops->launch_in_background(device, &launch)
                                          : MPI_SUCCESS;
 }
 
 uint64_t mg_background_serve(mg_background *self)
 {
-    mg_starts *starts = self->starts;
-    const mg_report *report = starts->context->report;
-    const uint64_t now = mg_clock_ns(), serial = starts->serial;
+    mg_start_log *log = self->log;
+    const mg_report *report = log->context->report;
+    const uint64_t now = mg_clock_ns(), serial = log->serial;
     give_slab(self);
     if (now < self->next_at && (serial == self->serial || self->next_at - now <= FIRST_INTERVAL_NS))
         return self->next_at - now;
-    const uint64_t posted = __atomic_load_n(&report->posted, __ATOMIC_ACQUIRE);
+    const uint64_t posted = mg_start_log_posted(log);
     const uint64_t open = __atomic_load_n(&report->open, __ATOMIC_ACQUIRE);
     const bool changed = serial != self->serial || posted != self->posted || open != self->open;
     const bool stays_open = open && open == self->open;
@@ -70,7 +70,7 @@ uint64_t mg_background_serve(mg_background *self)
     if (stands) {
         pthread_mutex_lock(&self->lock);
         if (launch_kernel(self, stays_open) != MPI_SUCCESS)
-            mg_health_fail(starts->context, mg_message());
+            mg_health_fail(log->context, mg_message());
         pthread_mutex_unlock(&self->lock);
     }
     self->changed_at = changed ? now : self->changed_at;
@@ -78,7 +78,7 @@ uint64_t mg_background_serve(mg_background *self)
     self->interval_ns = is_quiet             ? QUIET_NS
                         : stands && !changed ? mg_min(2 * self->interval_ns, LONGEST_INTERVAL_NS)
                                              : FIRST_INTERVAL_NS;
-    starts->is_watched = self->interval_ns == FIRST_INTERVAL_NS;
+    log->is_watched = self->interval_ns == FIRST_INTERVAL_NS;
     self->serial = serial;
     self->posted = posted;
     self->open = open;
@@ -88,7 +88,7 @@ uint64_t mg_background_serve(mg_background *self)
 
 void mg_background_drain(mg_background *background)
 {
-    mg_context *context = background->starts->context;
+    mg_context *context = background->log->context;
     bool idle = false;
     pthread_mutex_lock(&background->lock);
     for (uint32_t polls = 0;
@@ -100,7 +100,7 @@ void mg_background_drain(mg_background *background)
 
 void mg_background_destroy(mg_background *background)
 {
-    mg_device *device = background->starts->context->device;
+    mg_device *device = background->log->context->device;
     mg_background_drain(background);
     for (int i = 0; i < MG_STORE_SLABS; i++)
         device->ops->release(device, &background->slabs[i]);

@@ -43,7 +43,11 @@ int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, m
     step->bytes = spec->span.bytes;
     if (spec->span.layout_table)
         mg_layout_table_hold(spec->span.layout_table);
-    MG_TRY(mg_operand_open(&p2p->context->mem, &spec->span, persistent, &request->buffer));
+    const mg_allocation *known = mg_starts_find_allocation(&p2p->starts, &spec->span);
+    if (known)
+        mg_operand_open_within(known, &spec->span, &request->buffer);
+    else
+        MG_TRY(mg_operand_open(&p2p->context->mem, &spec->span, persistent, &request->buffer));
     step->buffer = request->buffer.view.base;
     step->layout = request->buffer.view.layout;
     if (!persistent && step->bytes > MG_SMALL_BYTES)
@@ -221,7 +225,8 @@ int mg_request_start_direct(mg_request *request)
     mg_p2p *p2p = request->p2p;
     int status = begin(request);
     if (!request->no_peer)
-        MG_THEN(status, mg_starts_add(&p2p->starts, &request->step, request->captured));
+        MG_THEN(status, mg_starts_add(&p2p->starts, &request->step, &request->buffer.allocation,
+                                      request->captured));
     return mg_health_check_launches(p2p->context, status);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/p2p/background.h"
+#include "core/p2p/starts.h"
 #include "core/p2p/statuses.h"
 #include "core/persistent/matcher.h"
 #include "core/plan/cache.h"
@@ -38,6 +39,8 @@ typedef struct mg_p2p {
     struct mg_requests abandoned; /* freed, but the stream must still be told something */
     /* The persistent ones among those, and how many the last sweep has left. */
     uint32_t abandoned_pairs, unfinished_pairs;
+    struct mg_requests spares; /* ended, and kept with their revoked handles for the next ones */
+    uint32_t spare_count;
     bool sweep_due;                 /* a graph has ended, and may have held some */
     uint64_t visits;                /* marks the requests of one call's array */
     mg_transfer_numbers numbers[2]; /* outside a capture, and inside one */

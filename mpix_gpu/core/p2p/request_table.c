@@ -9,7 +9,7 @@
 #include "core/plan/device_request.h"
 #include "util/handle.h"
 
-enum { FIRST_PAIR_SWEEP = 16 };
+enum { FIRST_PAIR_SWEEP = 16, MOST_SPARES = 256 };
 
 static const struct {
     uint32_t first, count;
@@ -24,9 +24,10 @@ int mg_p2p_init(mg_p2p *p2p, mg_context *context, mg_matcher *matcher)
     p2p->matcher = matcher;
     mg_statuses_init(&p2p->statuses, context->device, (uint32_t)context->peers.config.first_round);
     mg_starts_init(&p2p->starts, context, &p2p->side_streams);
-    mg_background_init(&p2p->background, &p2p->starts);
+    mg_background_init(&p2p->background, &p2p->starts.log);
     TAILQ_INIT(&p2p->requests);
     TAILQ_INIT(&p2p->abandoned);
+    TAILQ_INIT(&p2p->spares);
     for (int i = 0; i < 2; i++)
         if (!(p2p->numbers[i].returned = malloc(number_ranges[i].count * sizeof(uint16_t))))
             return MG_NO_MEMORY();
@@ -86,17 +87,44 @@ static int create_pair(mg_request *request)
                                   step->layout ? MG_LL_SLICE_BYTES : 0, &request->pair);
 }
 
+static int allocate(mg_p2p *p2p, mg_request **request, void **handle)
+{
+    if ((*request = TAILQ_FIRST(&p2p->spares))) {
+        TAILQ_REMOVE(&p2p->spares, *request, link);
+        p2p->spare_count--;
+        *handle = mg_handle_reissue((*request)->handle);
+        return MPI_SUCCESS;
+    }
+    *request = malloc(sizeof **request);
+    const int status =
+        *request ? mg_handle_create(MG_HANDLE_REQUEST, *request, handle) : MG_NO_MEMORY();
+    if (status != MPI_SUCCESS)
+        free(*request);
+    return status;
+}
+
+static void deallocate(mg_request *request)
+{
+    mg_handle_destroy(request->handle);
+    free(request);
+}
+
 static void destroy(mg_request *request)
 {
-    mg_device *device = request->p2p->context->device;
-    if (request->handle)
-        mg_handle_destroy(request->handle);
+    mg_p2p *p2p = request->p2p;
+    mg_device *device = p2p->context->device;
     if (request->exported.by_descriptor)
         device->ops->unexport(device, &request->exported);
     if (!request->persistent && request->step.post.transfer)
         give_number(request);
     mg_request_end(request);
-    free(request);
+    if (p2p->spare_count == MOST_SPARES) {
+        deallocate(request);
+        return;
+    }
+    mg_handle_revoke(request->handle);
+    TAILQ_INSERT_HEAD(&p2p->spares, request, link);
+    p2p->spare_count++;
 }
 
 static int finish(struct mg_requests *list, mg_request *request)
@@ -166,11 +194,11 @@ static int prepare(mg_request *request, bool persistent)
 int mg_request_create(mg_p2p *p2p, const mg_message_spec *spec, bool persistent,
                       mg_request **request)
 {
-    mg_request *self = malloc(sizeof *self);
-    if (!self)
-        return MG_NO_MEMORY();
+    mg_request *self;
+    void *handle;
+    MG_TRY(allocate(p2p, &self, &handle));
     int status = mg_request_init(p2p, spec, persistent, self);
-    MG_THEN(status, mg_handle_create(MG_HANDLE_REQUEST, self, &self->handle));
+    self->handle = handle;
     MG_THEN(status, prepare(self, persistent));
     if (status != MPI_SUCCESS) {
         destroy(self);
@@ -229,8 +257,7 @@ int mg_request_free(mg_request *request)
     if (!request->active && !request->in_graph)
         return finish(&p2p->requests, request);
     p2p->abandoned_pairs += request->persistent;
-    mg_handle_destroy(request->handle);
-    request->handle = NULL;
+    mg_handle_revoke(request->handle);
     TAILQ_REMOVE(&p2p->requests, request, link);
     TAILQ_INSERT_TAIL(&p2p->abandoned, request, link);
     /* No wait will come to launch its start. */
@@ -265,9 +292,13 @@ void mg_p2p_destroy(mg_p2p *p2p)
 {
     if (p2p->context)
         mg_background_destroy(&p2p->background);
-    mg_starts_destroy(&p2p->starts);
+    mg_start_log_destroy(&p2p->starts.log);
     destroy_all(TAILQ_FIRST(&p2p->requests));
     destroy_all(TAILQ_FIRST(&p2p->abandoned));
+    for (mg_request *each = TAILQ_FIRST(&p2p->spares), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        deallocate(each);
+    }
     mg_plan_cache_clear(&p2p->plans);
     mg_side_streams_destroy(&p2p->side_streams);
     mg_statuses_destroy(&p2p->statuses);

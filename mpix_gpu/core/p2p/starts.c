@@ -1,10 +1,10 @@
 /* Collects starts into runs, and decides when a run is launched. */
 #include "core/p2p/starts.h"
 
-#include <stdlib.h>
+#include <string.h>
 
-#include "core/context/host_wait.h"
-#include "core/plan/launch.h"
+#include "core/context/health.h"
+#include "core/plan/enqueue.h"
 
 enum {
     RUNS_REMEMBERED = 1024,
@@ -18,20 +18,7 @@ void mg_starts_init(mg_starts *starts, mg_context *context, mg_side_streams *sid
 {
     starts->context = context;
     starts->side_streams = side_streams;
-    pthread_mutex_init(&starts->lock, NULL);
-}
-
-void mg_starts_destroy(mg_starts *starts)
-{
-    for (uint32_t i = 0; starts->log && i < MG_START_LOG; i++)
-        if (starts->log[i].marker.event)
-            starts->context->device->ops->unmark(starts->context->device, starts->log[i].marker);
-    free(starts->log);
-}
-
-static uint64_t last_posted(const mg_starts *starts)
-{
-    return __atomic_load_n(&starts->context->report->posted, __ATOMIC_ACQUIRE);
+    mg_start_log_init(&starts->log, context);
 }
 
 static mg_capture_point find_point(const mg_starts *starts)
@@ -58,25 +45,28 @@ static int count_graph(mg_starts *starts, uint64_t capture)
 
 static void end_run(mg_starts *starts)
 {
-    starts->count = 0;
-    starts->large_bytes = 0;
+    starts->count = starts->allocation_count = 0;
     starts->node = (mg_capture_point){0, NULL};
 }
 
-static mg_step step_of_run(const mg_starts *starts, uint32_t index)
+static uint8_t count_behind(const mg_starts *starts, uint32_t index)
 {
-    mg_step step = starts->run[index];
-    step.post.behind = starts->node.capture ? 0 : (uint8_t)(starts->count - index);
-    return step;
+    return starts->node.capture ? 0 : (uint8_t)(starts->count - index);
+}
+
+static void copy_run(const mg_starts *starts, mg_step steps[])
+{
+    memcpy(steps, starts->run, starts->count * sizeof *steps);
+    for (uint32_t i = 0; i < starts->count; i++)
+        steps[i].post.behind = count_behind(starts, i);
 }
 
 static void describe_run(const mg_starts *starts, mg_launch *launch)
 {
-    for (uint32_t i = 0; i < starts->count; i++)
-        launch->steps[i] = step_of_run(starts, i);
+    copy_run(starts, launch->steps);
     launch->head =
         mg_launch_for_steps(starts->context, launch->steps, (uint16_t)starts->count, false);
-    launch->head.serial = starts->node.capture ? 0 : starts->serial;
+    launch->head.serial = starts->node.capture ? 0 : starts->log.serial;
 }
 
 /* Afterwards the run is only kept if it is captured and its launch is still the last. A run from
@@ -100,62 +90,16 @@ static int catch_up(mg_starts *starts, mg_capture_point point)
 
 static void end_calls_in_a_row(mg_starts *starts)
 {
-    if (starts->position && starts->launch_after && ++starts->runs % RUNS_REMEMBERED == 0)
-        starts->launch_after = 0;
+    if (starts->position && starts->log.launch_after && ++starts->runs % RUNS_REMEMBERED == 0)
+        starts->log.launch_after = 0;
     starts->position = 0;
+    starts->send_bytes = starts->get_bytes = 0;
 }
 
 int mg_starts_launch(mg_starts *starts)
 {
-    const mg_capture_point point = find_point(starts);
     end_calls_in_a_row(starts);
-    MG_TRY(catch_up(starts, point));
-    return count_graph(starts, point.capture);
-}
-
-static int overlap(mg_starts *starts, uint64_t bytes)
-{
-    mg_context *context = starts->context;
-    mg_device *beside;
-    MG_TRY(mg_overlap_fork(starts->side_streams, &beside));
-    if (!beside)
-        return MPI_SUCCESS;
-    mg_launch launch;
-    launch.head = mg_launch_head_of(context, MG_KERNEL_BACKGROUND,
-                                    context->peers.config.rndv_slices, MG_MAX_THREADS / 2, 0);
-    launch.head.linger_ns = OVERLAP_LINGER_NS + bytes / OVERLAP_BYTES_PER_NS;
-    return mg_launch_beside(context, beside, &launch);
-}
-
-/* Only a send or a large receive can hold a peer up by itself. For the others, the run's first
- * marker lets a background kernel make room in the FIFOs. But another thread's launch follows this
- * thread's default stream only up to the last marker. */
-static int write_log(mg_starts *starts, const mg_step *step)
-{
-    mg_context *context = starts->context;
-    const uint64_t serial = starts->serial + 1;
-    if (!starts->log && !(starts->log = calloc(MG_START_LOG, sizeof *starts->log)))
-        return MG_NO_MEMORY();
-    for (uint32_t polls = 0; serial > last_posted(starts) + MG_START_LOG; polls++) {
-        MG_TRY(mg_health_report(context));
-        mg_host_pause(context, polls);
-    }
-    mg_deferred_start *entry = &starts->log[serial % MG_START_LOG];
-    pthread_mutex_lock(&starts->lock);
-    entry->step = *step;
-    entry->position = (uint8_t)(starts->position % 64);
-    entry->begins_run = !starts->count;
-    entry->is_marked = entry->begins_run || context->device->varies_by_thread ||
-                       step->role != MG_RECV || step->bytes > MG_SMALL_BYTES;
-    const int status = entry->is_marked
-                           ? context->device->ops->mark(context->device, &entry->marker)
-                           : MPI_SUCCESS;
-    if (status == MPI_SUCCESS)
-        atomic_store_explicit(&starts->serial, serial, memory_order_relaxed);
-    pthread_mutex_unlock(&starts->lock);
-    if (!starts->is_watched && !atomic_exchange(&starts->is_watched, true))
-        mg_peers_wake(&context->peers, MG_LINE_SERVICE);
-    return status;
+    return starts->count ? catch_up(starts, find_point(starts)) : MPI_SUCCESS;
 }
 
 static int capture_start(mg_starts *starts, const mg_step *step)
@@ -183,43 +127,99 @@ static int capture_start(mg_starts *starts, const mg_step *step)
     return MPI_SUCCESS;
 }
 
-static bool has_large_receive(const mg_starts *starts)
+/* A background kernel gets the large messages. It posts the run too, so that no launch holds up the
+ * program's next kernel. The run stays deferred, and the serial says which launch has come first.
+ */
+static int get_beside(mg_starts *starts, uint64_t bytes)
 {
-    for (uint32_t i = 0; i < starts->count; i++)
-        if (starts->run[i].post.may_get)
-            return true;
-    return false;
+    mg_context *context = starts->context;
+    mg_device *beside;
+    MG_TRY(mg_overlap_fork(starts->side_streams, &beside));
+    if (!beside)
+        return MPI_SUCCESS;
+    mg_launch launch;
+    launch.head = mg_launch_head_of(context, MG_KERNEL_BACKGROUND,
+                                    context->peers.config.rndv_slices, MG_MAX_THREADS / 2, 0);
+    launch.head.linger_ns = OVERLAP_LINGER_NS + bytes / OVERLAP_BYTES_PER_NS;
+    launch.head.serial = starts->count ? starts->log.serial : 0;
+    launch.head.count = launch.head.carried = launch.head.posts = (uint8_t)starts->count;
+    copy_run(starts, launch.steps);
+    return mg_launch_beside(context, beside, &launch);
 }
 
-static int defer_start(mg_starts *starts, const mg_step *step)
+/* A send's RTS must not wait behind an earlier background kernel, which may be waiting for a
+ * peer's. */
+static int overlap(mg_starts *starts)
+{
+    const uint64_t get_bytes = starts->get_bytes;
+    if (starts->send_bytes || starts->count > MG_SOME_STEPS)
+        MG_TRY(catch_up(starts, (mg_capture_point){0, NULL}));
+    starts->send_bytes = starts->get_bytes = 0;
+    return get_bytes ? get_beside(starts, get_bytes) : MPI_SUCCESS;
+}
+
+const mg_allocation *mg_starts_find_allocation(const mg_starts *starts, const mg_span *span)
+{
+    if (span->layout_table || !span->bytes)
+        return NULL;
+    for (uint32_t i = 0; i < starts->allocation_count; i++) {
+        const mg_allocation *each = &starts->allocations[i];
+        const uint64_t offset = (uintptr_t)span->start - (uintptr_t)each->start;
+        if (offset < each->bytes && span->bytes <= each->bytes - offset)
+            return mg_start_log_posted(&starts->log) + starts->count <= starts->log.serial ? each
+                                                                                           : NULL;
+    }
+    return NULL;
+}
+
+static void note_allocation(mg_starts *starts, const mg_allocation *allocation)
+{
+    for (uint32_t i = 0; i < starts->allocation_count; i++)
+        if (starts->allocations[i].id == allocation->id)
+            return;
+    if (allocation->id && starts->allocation_count < MG_RUN_ALLOCATIONS)
+        starts->allocations[starts->allocation_count++] = *allocation;
+}
+
+static bool may_hold_up_a_free(const mg_starts *starts, const mg_step *step)
+{
+    return step->role != MG_RECV && step->bytes <= MG_EAGER_BYTES &&
+           mg_launch_shares_driver(starts->context);
+}
+
+static int defer_start(mg_starts *starts, const mg_step *step, const mg_allocation *allocation)
 {
     if (starts->node.capture)
         end_run(starts);
-    MG_TRY(write_log(starts, step));
-    starts->run[starts->count++] = *step;
+    MG_TRY(mg_start_log_add(&starts->log, step, !starts->count, starts->position));
+    starts->run[starts->count] = *step;
+    starts->run[starts->count++].actions = MG_START;
+    note_allocation(starts, allocation);
     if (step->role == MG_RECV ? step->post.may_get : step->post.mapped != NULL)
-        starts->large_bytes += step->bytes;
-    const uint64_t bytes = starts->large_bytes;
-    const bool overlaps = bytes >= MG_OVERLAP_BYTES && mg_overlap_pays(starts->side_streams);
-    const bool gets = overlaps && has_large_receive(starts);
-    const bool is_due = starts->graphs || starts->launch_after >> starts->position++ % 64 & 1;
-    if (overlaps || is_due || starts->count == starts->context->device->max_steps)
+        *(step->role == MG_RECV ? &starts->get_bytes : &starts->send_bytes) += step->bytes;
+    const bool is_large = starts->send_bytes + starts->get_bytes >= MG_OVERLAP_BYTES;
+    const bool is_due = starts->graphs || starts->log.launch_after >> starts->position++ % 64 & 1 ||
+                        may_hold_up_a_free(starts, step);
+    if (is_due || starts->count == starts->context->device->max_steps)
         MG_TRY(catch_up(starts, (mg_capture_point){0, NULL}));
-    if (gets)
-        MG_TRY(overlap(starts, bytes));
-    if (bytes >= MG_OVERLAP_BYTES || starts->side_streams->started_at)
+    if (is_large && mg_overlap_pays(starts->side_streams))
+        MG_TRY(overlap(starts));
+    if (is_large || starts->side_streams->started_at)
         mg_overlap_note_start(starts->side_streams);
     return MPI_SUCCESS;
 }
 
-int mg_starts_add(mg_starts *starts, const mg_step *step, bool captured)
+int mg_starts_add(mg_starts *starts, const mg_step *step, const mg_allocation *allocation,
+                  bool captured)
 {
     mg_transport *transport = starts->context->peers.by_rank[step->peer];
-    mg_step start = *step;
-    start.actions = MG_START;
     if (transport->ops->expect_direct)
         transport->ops->expect_direct(transport, step, captured);
-    return captured ? capture_start(starts, &start) : defer_start(starts, &start);
+    if (!captured)
+        return defer_start(starts, step, allocation);
+    mg_step start = *step;
+    start.actions = MG_START;
+    return capture_start(starts, &start);
 }
 
 /* Makes one plan of the run and the call's entries, if a batch could run that. A wait for a start
@@ -228,8 +228,8 @@ static bool merge(const mg_starts *starts, const mg_plan *plan, unsigned actions
 {
     unsigned receive_actions = 0; /* a bit for each combination */
     for (uint32_t i = 0; i < starts->count; i++) {
-        const mg_step step = step_of_run(starts, i);
-        mg_plan_add(merged, &step, NULL);
+        mg_plan_add(merged, &starts->run[i], NULL);
+        merged->entries[i].step.post.behind = count_behind(starts, i);
     }
     /* The entries of a wait are in the order of their starts, and so those of the run come last. */
     uint32_t others = plan->count;
@@ -251,7 +251,7 @@ static bool merge(const mg_starts *starts, const mg_plan *plan, unsigned actions
          entry++)
         if (entry->step.role == MG_RECV)
             receive_actions |= 1U << (entry->step.actions ? entry->step.actions : actions);
-    merged->serial = starts->node.capture ? 0 : starts->serial;
+    merged->serial = starts->node.capture ? 0 : starts->log.serial;
     return !(receive_actions & (receive_actions - 1));
 }
 
@@ -286,38 +286,4 @@ int mg_starts_run_with(mg_starts *starts, mg_plan *plan, unsigned actions)
         MG_TRY(catch_up(starts, point));
     }
     return mg_plan_run(plan, actions);
-}
-
-int mg_starts_find_due(mg_starts *starts, mg_launch *launch)
-{
-    mg_device *device = starts->context->device;
-    int status = MPI_SUCCESS;
-    pthread_mutex_lock(&starts->lock);
-    const mg_deferred_start *log = starts->log;
-    const uint64_t posted = last_posted(starts);
-    uint64_t last = posted, due = posted;
-    /* The rest of a run is due to be posted by a kernel that is behind its first marker. */
-    bool passed = true,
-         has_begun = posted < starts->serial && !log[(posted + 1) % MG_START_LOG].begins_run;
-    while (last < starts->serial &&
-           (last == posted || !log[(last + 1) % MG_START_LOG].begins_run)) {
-        const mg_deferred_start *entry = &log[++last % MG_START_LOG];
-        if (!entry->is_marked || !passed || due - posted >= MG_SOME_STEPS)
-            continue;
-        MG_THEN(status, device->ops->has_passed(device, entry->marker, &passed));
-        due = passed && status == MPI_SUCCESS ? last : due;
-    }
-    due = mg_min(due, posted + MG_SOME_STEPS);
-    if (has_begun || due > posted) {
-        launch->head.serial = last;
-        launch->head.count = launch->head.carried = launch->head.posts = (uint8_t)(due - posted);
-        starts->launch_after |= UINT64_C(1) << log[last % MG_START_LOG].position;
-    }
-    for (uint64_t serial = posted + 1; serial <= due; serial++) {
-        mg_step *step = &launch->steps[serial - posted - 1];
-        *step = log[serial % MG_START_LOG].step;
-        step->post.behind = (uint8_t)(last + 1 - serial);
-    }
-    pthread_mutex_unlock(&starts->lock);
-    return status;
 }

@@ -12,11 +12,12 @@ static mg_ipc *ipc_of(const mg_ipc_cache *cache)
     return (mg_ipc *)cache->context->peers.node;
 }
 
-static uint64_t take_fingerprint(const mg_ipc_cache *cache, const char *address)
+/* `known_id` is the allocation's, or 0. */
+static uint64_t take_fingerprint(const mg_ipc_cache *cache, const char *address, uint64_t known_id)
 {
     mg_device *device = cache->context->device;
     const mg_region *region = mg_allocation_find(&cache->context->allocations, address);
-    return region ? ~region->name.id : device->ops->identify(device, address);
+    return region ? ~region->name.id : known_id ? known_id : device->ops->identify(device, address);
 }
 
 /* A message gives the entry's index as its tag. If one is lost, the calls only stay staged. */
@@ -37,7 +38,7 @@ void mg_ipc_cache_review(mg_ipc_cache *cache)
 {
     mg_ipc_cache_entry *lent = cache->lent;
     for (mg_ipc_cache_entry *entry = lent; entry < lent + MG_IPC_CACHE_ENTRIES; entry++) {
-        if (!entry->id || take_fingerprint(cache, entry->start) == entry->fingerprint ||
+        if (!entry->id || take_fingerprint(cache, entry->start, 0) == entry->fingerprint ||
             mg_health_failure(cache->context))
             continue;
         pthread_mutex_lock(cache->lock);
@@ -118,7 +119,7 @@ static const mg_ipc_cache_entry *use(mg_ipc_cache *cache, const mg_operand *buff
     if (buffer->reach != MG_REACH_PEERS &&
         !mg_allocation_find(&cache->context->allocations, address))
         return NULL;
-    const uint64_t fingerprint = take_fingerprint(cache, address);
+    const uint64_t fingerprint = take_fingerprint(cache, address, buffer->allocation.id);
     mg_ipc_cache_entry *entry = cache->lent, *end = entry + MG_IPC_CACHE_ENTRIES;
     while (entry < end && !(entry->start && entry->fingerprint == fingerprint))
         entry++;

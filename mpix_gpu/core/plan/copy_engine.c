@@ -1,7 +1,7 @@
 /* Puts the copies into side streams, and orders those with the queue's stream. */
 #include "core/plan/copy_engine.h"
 
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 
 static mg_launch launch_for(const mg_context *context, const mg_pair *pair, unsigned actions)
 {

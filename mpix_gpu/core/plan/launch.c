@@ -1,8 +1,6 @@
 /* Takes the fastest kernel of kernel/abi/kernels.h that can run a launch's steps. */
 #include "core/plan/launch.h"
 
-#include <string.h>
-
 #include "core/plan/batch.h"
 
 enum {
@@ -13,6 +11,7 @@ enum {
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
     LINGER_NS = 20000000,
     LINGER_NS_PER_BYTE = 4,
+    PEER_COPIES_LINGER_NS = 2000000,
 };
 
 #define TRAITS(NAME, name, steps, blocks) {#name, blocks},
@@ -30,6 +29,7 @@ typedef struct draft {
     bool internode;
     bool narrow;        /* only inter-node pipelines have work, and they have few slices */
     bool needs_no_help; /* it is a batch whose helpers may leave when they have voted */
+    bool peer_copies;   /* each step is mapped, and a peer that starts later does its copy */
     bool layouts;       /* or stored steps, which the same kernels read */
     mg_launch_head head;
 } draft;
@@ -46,6 +46,8 @@ static void survey(draft *self)
         self->routes |= 1U << step->route;
         self->internode |= step->internode;
         self->layouts |= step->layout != NULL;
+        self->peer_copies &= step->route == MG_ROUTE_MAPPED && !step->pair.my_wait_flag &&
+                             (step->role == MG_RECV || step->actions == MG_WAIT);
         if (step->actions & MG_WAIT)
             self->head.flags |= MG_LAUNCH_WAITS;
         if (step->route == MG_ROUTE_DIRECT) {
@@ -85,17 +87,23 @@ static uint16_t threads_for(const mg_device *device, uint64_t wanted)
     return (uint16_t)mg_min(mg_round_up(mg_max(wanted, 1), device->warp), device->threads);
 }
 
+/* About half of them receive. More could keep the senders of other ranks off a shared GPU. */
+uint32_t mg_launch_most_ll_blocks(const mg_context *context)
+{
+    const uint32_t slices = context->peers.config.slices;
+    return (slices > MG_FEWEST_SHARED_BLOCKS ? 3 : 2) * slices;
+}
+
 /* The fast kernels have a block for each slice. A host queue's only block takes the steps in turn.
  */
 static bool choose_fast_pairs(const mg_context *context, draft *self)
 {
     const mg_device *device = context->device;
-    /* Beside the blocks that send, as many again may be there to receive. More could keep the
-     * senders of other ranks off a shared GPU. */
-    const uint64_t most = 2 * (uint64_t)context->peers.config.slices, blocks = self->slices;
+    const uint64_t most = mg_launch_most_ll_blocks(context), blocks = self->slices;
     const bool ll = self->routes == 1U << MG_ROUTE_LL &&
                     blocks * threads_for(device, self->threads) <= most * MG_MAX_THREADS;
-    const bool mapped = self->routes == 1U << MG_ROUTE_MAPPED && blocks <= most;
+    const bool mapped = self->routes == 1U << MG_ROUTE_MAPPED &&
+                        blocks <= 2 * (uint64_t)context->peers.config.slices;
     const bool in_turn = ll && device->max_blocks == 1 && device->width > device->threads;
     if (!(ll || mapped) || self->internode || self->head.flags & MG_LAUNCH_WAIT_FLAGS ||
         (blocks > device->max_blocks && !in_turn))
@@ -125,9 +133,11 @@ uint32_t mg_launch_most_half_blocks(const mg_context *context)
 /* No pair has more slices than there are blocks, so a block has at most one slice of each. */
 static void deal_slices(const mg_context *context, draft *self, uint64_t wanted)
 {
-    const uint32_t most = self->head.kernel == MG_KERNEL_PAIRS_LAYOUT
-                              ? mg_launch_most_half_blocks(context)
-                              : context->peers.config.slices;
+    const uint32_t usual = context->peers.config.slices;
+    const uint32_t most =
+        self->head.kernel == MG_KERNEL_PAIRS_LAYOUT && wanted > 2 * (uint64_t)usual
+            ? mg_launch_most_half_blocks(context)
+            : usual;
     const uint32_t blocks = (uint32_t)mg_max(1, mg_min(wanted, most));
     uint32_t block = 0;
     self->head.blocks = (uint16_t)blocks;
@@ -174,8 +184,6 @@ static void choose_led(const mg_context *context, draft *self)
     self->head.kernel = waits && context->settings.stats ? MG_KERNEL_GENERAL_STATS
                         : plain                          ? choose_plain(context, self)
                                                          : MG_KERNEL_GENERAL;
-    const bool batches =
-        self->head.kernel == MG_KERNEL_GENERAL && mg_batch_suits(self->steps, self->head.count);
     const uint64_t largest = mg_max(self->largest_direct, waits ? context->counts.largest_open : 0);
     const bool large = largest > MG_EAGER_BYTES;
     self->narrow = plain && self->internode;
@@ -185,6 +193,12 @@ static void choose_led(const mg_context *context, draft *self)
                        : mg_slices_for(largest, MG_SLICE_BYTES, context->peers.config.rndv_slices);
     self->head.flags |= MG_LAUNCH_LED;
     self->bytes += largest;
+    if (rndv_slices > 1 && largest >= MG_SUSPEND_BYTES && !context->settings.stats)
+        self->head.flags |= MG_LAUNCH_SUSPENDS;
+    /* A large receive that has started earlier has probably had its data beside the stream. */
+    const bool has_moved = !self->head.posts && self->head.flags & MG_LAUNCH_SUSPENDS;
+    const bool batches = self->head.kernel == MG_KERNEL_GENERAL && !has_moved &&
+                         mg_batch_suits(self->steps, self->head.count);
     self->needs_no_help = batches && rndv_slices == 1;
     if (batches) {
         self->threads = mg_batch_arrange(self->steps, &self->head, rndv_slices,
@@ -213,7 +227,7 @@ static mg_launch_head complete(const mg_context *context, mg_launch_head head, u
 mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], uint16_t count,
                                    bool stored)
 {
-    draft self = {steps, steps + count, .layouts = stored,
+    draft self = {steps, steps + count, .peer_copies = true, .layouts = stored,
                   .head = {.count = count, .carried = stored ? 0 : (uint8_t)count}};
     if (!count)
         return self.head;
@@ -231,7 +245,8 @@ mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], u
     if (traits[self.head.kernel].blocks_per_sm == 1 && self.head.blocks > 1 && !self.narrow)
         self.threads = mg_min(self.threads, MG_MAX_THREADS / 2);
     mg_launch_head head = complete(context, self.head, self.threads, self.bytes);
-    head.linger_ns = self.needs_no_help ? 0 : head.linger_ns;
+    if (self.needs_no_help || self.peer_copies)
+        head.linger_ns = mg_min(head.linger_ns, self.peer_copies ? PEER_COPIES_LINGER_NS : 0);
     return head;
 }
 
@@ -252,34 +267,4 @@ mg_launch_head mg_launch_for_items(const mg_context *context, enum mg_kernel ker
                               : (uint64_t)device->identity.processors * ITEM_BLOCKS_PER_SM;
     return mg_launch_head_of(context, kernel,
                              (uint32_t)mg_min((items + threads - 1) / threads, most), threads, 0);
-}
-
-static int hand_over(mg_context *context, mg_device *device, const mg_launch *launch)
-{
-    MG_COUNT_UP(context->counts.launches);
-    context->counts.last_kernel = launch->head.kernel;
-    return device->ops->launch(device, launch);
-}
-
-int mg_launch_enqueue(mg_context *context, const mg_launch *launch)
-{
-    return hand_over(context, context->device, launch);
-}
-
-int mg_launch_beside(mg_context *context, mg_device *beside, mg_launch *launch)
-{
-    launch->head.flags |= MG_LAUNCH_BESIDE;
-    return hand_over(context, beside, launch);
-}
-
-int mg_launch_with(mg_context *context, const mg_launch_head *head, const void *argument,
-                   size_t bytes)
-{
-    if (!head->blocks)
-        return MPI_SUCCESS;
-    mg_launch launch;
-    launch.head = *head;
-    launch.head.carried = (uint8_t)((bytes + sizeof(mg_step) - 1) / sizeof(mg_step));
-    memcpy(launch.steps, argument, bytes);
-    return mg_launch_enqueue(context, &launch);
 }

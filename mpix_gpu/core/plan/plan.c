@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 
 enum { BOTH = MG_START | MG_WAIT };
 
@@ -18,7 +18,8 @@ int mg_plan_init(mg_plan *plan, mg_context *context, mg_side_streams *side_strea
 
 void mg_plan_add(mg_plan *plan, const mg_step *step, mg_pair *pair)
 {
-    plan->entries[plan->count++] = (mg_plan_entry){*step, pair};
+    plan->entries[plan->count].step = *step;
+    plan->entries[plan->count++].pair = pair;
     plan->has_wait_flags |= pair && step->pair.my_wait_flag;
     plan->mapped_bytes += step->route == MG_ROUTE_MAPPED ? step->bytes : 0;
     plan->uses_copy_engine |= pair && pair->end->by_copy_engine;

@@ -10,7 +10,7 @@
 
 #include "core/context/host_wait.h"
 #include "core/p2p/request_check.h"
-#include "core/plan/launch.h"
+#include "core/plan/enqueue.h"
 #include "core/queue/completion.h"
 #include "core/queue/registry.h"
 #include "core/queue/setup.h"
@@ -153,6 +153,7 @@ static void tear_down(mg_queue *queue)
         mg_handle_destroy(queue->handle);
     mg_captures_destroy(&context->mem.captures);
     mg_p2p_destroy(&queue->p2p);
+    mg_launch_forget(context);
     mg_halos_destroy(&queue->halos);
     mg_tables_destroy(&context->mem.tables);
     mg_matcher_destroy(&queue->matcher);

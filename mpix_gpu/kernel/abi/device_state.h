@@ -82,7 +82,8 @@ typedef struct mg_grid_state {
     uint64_t left_blocks[MG_MAX_BLOCKS / 64]; /* those that have left their work to the leader */
     uint32_t gone; /* blocks that have ended; MG_DISMISSED shares the word, and so needs no fence */
     uint32_t votes; /* in a batch: 1 for each helper that is done, and MG_DISMISSED if it gave up */
-    uint32_t padding[24];
+    uint32_t suspended; /* the launch has left the rest of its wait to the next */
+    uint32_t padding[23];
 } mg_grid_state;
 
 typedef struct mg_device_state_head {

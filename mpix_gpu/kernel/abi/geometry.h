@@ -128,6 +128,19 @@ MG_FN mg_slice *mg_slices_snapshot(const mg_step *step)
     return step->pair.mine + step->slices;
 }
 
+/* The element types for which a loop is compiled apart, with MPI_SUM, MPI_MIN and MPI_MAX inlined.
+ * Any other type or operation makes a call for each unit. */
+enum mg_element { MG_DOUBLE, MG_FLOAT, MG_INT64, MG_INT32, MG_OTHER_ELEMENT };
+
+MG_FN enum mg_element mg_element_of(mg_arithmetic how)
+{
+    if (how.reduction > MG_MAX || how.number.bytes < sizeof(uint32_t))
+        return MG_OTHER_ELEMENT;
+    if (how.number.kind >= MG_REAL)
+        return how.number.bytes == sizeof(double) ? MG_DOUBLE : MG_FLOAT;
+    return how.number.bytes == sizeof(uint64_t) ? MG_INT64 : MG_INT32;
+}
+
 MG_FN uint64_t mg_state(uint64_t round, unsigned stage)
 {
     return round << MG_STAGE_BITS | stage;

@@ -31,6 +31,7 @@
     /* Node collectives, from the smallest to the largest. */                                      \
     X(TINY, tiny, MG_FEW_STEPS, 1)                                                                 \
     X(ONESHOT, oneshot, MG_FEW_STEPS, 1)                                                           \
+    X(BULK_ALIGNED, bulk_aligned, MG_FEW_STEPS, 2)                                                 \
     X(BULK, bulk, MG_FEW_STEPS, 2)                                                                 \
     X(DIRECT_READ, direct_read, MG_FEW_STEPS, 2)                                                   \
     /* These never wait for a peer. */                                                             \

@@ -11,6 +11,9 @@ enum mg_launch_flag {
     MG_LAUNCH_LED = 8,        /* block 0 is the leader from the start */
     MG_LAUNCH_OPENS = 16,     /* it starts a direct call that it does not wait for */
     MG_LAUNCH_BESIDE = 32,    /* it runs in a side stream */
+    /* The first and the second launch of a large wait (kernel/grid.h). */
+    MG_LAUNCH_SUSPENDS = 64,
+    MG_LAUNCH_RESUMES = 128,
 };
 
 typedef struct mg_launch_head {

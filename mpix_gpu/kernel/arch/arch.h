@@ -8,10 +8,11 @@
  * mg_sync, mg_any          a barrier that orders the group's accesses; the second also takes a vote
  * mg_await_stream          waits for earlier work in the stream; until then a kernel may read only
  *                          its argument and the tables that it names
- * mg_argument_word         a word of the kernel's argument, where each thread wants another
+ * mg_argument_in_memory    the kernel's argument, for threads that each read another part of it
  * mg_relax                 backs off after this many polls
  * mg_now                   nanoseconds
  * mg_copy                  the group copies bytes, and sees what a signal has announced
+ * mg_copy_aligned          the same without a call, for multiples of 16 at such addresses
  * mg_turns                 how many items each thread takes where a GPU has a thread for each
  *
  * mg_load_relaxed(32)      later loads see what the word announces if they are mg_copy's,
@@ -26,6 +27,7 @@
  * mg_store_vec, mg_load_vec            two words, each atomic by itself, in no order
  * mg_store_user(32), mg_load_user(32)  8 or 4 aligned bytes of a user's buffer, of any type
  * mg_fence_system          orders a thread's plain accesses with signals, as a kernel's end does
+ * mg_fence_device          the same, but only for this rank's other kernels
  *
  * Atomics work only on this rank's own memory, because a link between GPUs need not have any. The
  * acq_rel ones follow all that the group wrote before its last barrier.

@@ -192,9 +192,8 @@ MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
 }
 
 /* The constant cache would serve the threads of a warp one by one, and each miss by itself. */
-MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
 {
-    uint64_t word;
-    asm("ld.u64 %0, [%1];" : "=l"(word) : "l"((const uint64_t *)launch + index));
-    return word;
+    asm("mov.u64 %0, %0;" : "+l"(launch));
+    return launch;
 }

@@ -36,6 +36,11 @@ MG_FN void mg_fence_system(void)
     __threadfence_system();
 }
 
+MG_FN void mg_fence_device(void)
+{
+    __threadfence();
+}
+
 MG_FN void mg_relax(uint32_t polls)
 {
     if (polls > MG_QUICK_POLLS)
@@ -112,6 +117,12 @@ MG_FN void mg_copy(mg_thread_group group, char *to, const char *from, uint64_t b
         mg_copy_unaligned(group, to, from, bytes);
     else
         mg_copy_units(group, (uint4 *)to, (const uint4 *)from, bytes / 16);
+}
+
+MG_FN void mg_copy_aligned(mg_thread_group group, char *to, const char *from, uint64_t bytes)
+{
+    mg_acquire_for_copy();
+    mg_copy_units(group, (uint4 *)to, (const uint4 *)from, bytes / 16);
 }
 
 MG_FN uint64_t mg_load_racy(const uint64_t *word)

@@ -152,7 +152,7 @@ MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
     __hip_atomic_fetch_and(word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
-MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
 {
-    return ((const uint64_t *)launch)[index];
+    return launch;
 }

@@ -121,6 +121,16 @@ MG_FN void mg_copy(mg_thread_group group, char *to, const char *from, uint64_t b
         memcpy(to + offset, from + offset, mg_min(share, bytes - offset));
 }
 
+MG_FN void mg_fence_device(void)
+{
+    mg_fence_system();
+}
+
+MG_FN void mg_copy_aligned(mg_thread_group group, char *to, const char *from, uint64_t bytes)
+{
+    mg_copy(group, to, from, bytes);
+}
+
 MG_FN uint64_t mg_load_relaxed(const uint64_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
@@ -268,7 +278,7 @@ MG_FN void mg_and_relaxed(uint64_t *word, uint64_t bits)
     __atomic_fetch_and(word, bits, __ATOMIC_ACQ_REL);
 }
 
-MG_FN uint64_t mg_argument_word(const mg_launch *launch, uint32_t index)
+MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
 {
-    return mg_load_user((const char *)launch + index * sizeof(uint64_t));
+    return launch;
 }

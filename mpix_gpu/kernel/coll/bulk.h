@@ -2,8 +2,13 @@
  * round a slice fills its outbox and signals the other members, and they get their share from
  * there. So data that goes to all is written once, and the outboxes need not grow with the team.
  *
- * An allreduce or a reduce takes two rounds for each chunk. In the first, each member gets one
- * piece of every vector and reduces it. In the second, the results are gathered. */
+ * A long allreduce or reduce takes two rounds for each chunk. In the first, each member gets one
+ * piece of every vector and reduces it. In the second, the results are gathered. For a short one,
+ * each member gets the whole vectors in one round.
+ *
+ * `aligned` is a constant. It promises whole, aligned units with no layout, and an element type
+ * that is compiled apart. The code then makes no call. A call would make the compiler keep the
+ * loop's state in memory, which each round's fence drops from the cache. */
 #pragma once
 
 #include "kernel/coll/team.h"
@@ -118,7 +123,7 @@ MG_FN void mg_pad_unit(mg_thread_group group, char *outbox, uint32_t bytes)
 }
 
 MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_round at_round,
-                        bool puts)
+                        bool puts, bool aligned)
 {
     if (team->by_units) {
         for (uint32_t i = 0; i < mg_turns(group, team->chunk / MG_UNIT_BYTES); i++)
@@ -131,6 +136,12 @@ MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_roun
         const mg_bulk_copy copy = mg_bulk_copy_for(team, at_round, turn, puts);
         if (!copy.user.bytes)
             continue;
+        if (aligned) {
+            char *user = mg_view_range_start(copy.user);
+            mg_copy_aligned(group, puts ? copy.plain : user, puts ? user : copy.plain,
+                            copy.user.bytes);
+            continue;
+        }
         if (MG_RARELY(puts && team->reduces && copy.user.bytes % MG_UNIT_BYTES))
             mg_pad_unit(group, copy.plain, (uint32_t)copy.user.bytes);
         mg_conn_move(group, mg_conn_plain(copy.plain), copy.user, puts, 1, NULL);
@@ -139,23 +150,28 @@ MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_roun
 
 /* Reduces this member's piece of all vectors, in the members' order. */
 MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const mg_team *team,
-                          mg_bulk_round at_round)
+                          mg_bulk_round at_round, bool aligned)
 {
+    if ((aligned && element == MG_OTHER_ELEMENT) ||
+        !(team->regathers || mg_team_receives(team, team->rank)))
+        return;
     const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
+    const uint32_t share = team->spreads ? team->rank : 0;
     const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
     const char *own = mg_view_range_start(mg_team_source(team, team->rank, at_round.offset, 0));
     char *out = mg_view_range_start(mg_team_target(team, team->rank, at_round.offset, 0));
     for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
          at += mg_threads(group) * MG_UNIT_BYTES) {
-        const mg_vec mine = mg_unit_load(own + at, bytes - at);
+        const mg_vec mine = aligned ? mg_load_vec((const uint64_t *)(own + at))
+                                    : mg_unit_load(own + at, bytes - at);
         mg_vec result = {0, 0};
         for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
             mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
                 if (first + i < team->size && first + i != team->rank)
-                    units[i] = mg_load_vec(
-                        (uint64_t *)(mg_outbox(team, first + i, at_round, team->rank) + at));
+                    units[i] =
+                        mg_load_vec((uint64_t *)(mg_outbox(team, first + i, at_round, share) + at));
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = first + i == team->rank ? mine : units[i];
@@ -165,20 +181,24 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
         }
         if (team->regathers)
             mg_store_vec((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
-        if (mg_team_receives(team, team->rank))
+        if (mg_team_receives(team, team->rank) && aligned)
+            mg_store_vec((uint64_t *)(out + at), result);
+        else if (mg_team_receives(team, team->rank))
             mg_unit_store(out + at, bytes - at, result);
     }
 }
 
-/* Returns whether this thread is missing a signal of the round. */
-MG_FN bool mg_bulk_poll(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round)
+/* Returns whether this thread is missing a signal of the round. The aligned kernel leaves the
+ * report of a mismatch to its long wait. */
+MG_FN bool mg_bulk_poll(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round,
+                        bool aligned)
 {
     const mg_team *team = &launch->team;
     const uint64_t wanted = mg_bulk_signal_value(team, at_round.round);
     bool missed = false;
     for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group)) {
         const uint64_t signal = mg_conn_poll(mg_bulk_conn(team, at_round, from));
-        if (MG_RARELY(signal != wanted && (signal ^ wanted) >> MG_SIGNATURE_BITS == 0))
+        if (!aligned && MG_RARELY(signal != wanted && (signal ^ wanted) >> MG_SIGNATURE_BITS == 0))
             mg_team_fail(launch, at_round.slice, from, MG_FAULT_MISMATCH);
         missed |= signal != wanted;
     }
@@ -186,10 +206,10 @@ MG_FN bool mg_bulk_poll(mg_thread_group group, const mg_launch *launch, mg_bulk_
 }
 
 MG_FN bool mg_bulk_await(mg_thread_group group, const mg_launch *launch, mg_bulk_round at_round,
-                         uint32_t polls)
+                         uint32_t polls, bool aligned)
 {
     for (uint32_t i = 0; i < polls; mg_relax(i++))
-        if (!mg_any(group, mg_bulk_poll(group, launch, at_round)))
+        if (!mg_any(group, mg_bulk_poll(group, launch, at_round, aligned)))
             return true;
     return false;
 }
@@ -207,7 +227,7 @@ MG_FN void mg_bulk_signal_all(mg_thread_group group, const mg_team *team, mg_bul
 /* Takes a slice through its rounds. Its state has the last round that it has signalled. The first
  * pass begins the call. A pass ends when it has polled a round's signals `polls` times in vain. */
 MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, uint32_t slice,
-                               bool first_pass, uint32_t polls)
+                               bool first_pass, uint32_t polls, bool aligned)
 {
     const mg_team *team = &launch->team;
     mg_slice *slice_state = mg_team_slice(team, slice);
@@ -222,21 +242,21 @@ MG_FN unsigned mg_bulk_advance(mg_thread_group group, const mg_launch *launch, u
                                   (done ? (done - 1) >> team->regathers : 0) * stride};
     unsigned found = 0;
     for (;; done++, found = MG_MOVED) {
-        if (done && !mg_bulk_await(group, launch, at_round, polls)) {
+        if (done && !mg_bulk_await(group, launch, at_round, polls, aligned)) {
             found |= MG_PENDING;
             break;
         }
         const bool midway = team->regathers && done % 2;
         if (done && team->reduces && (midway || !team->regathers))
-            MG_WITH_ELEMENT(team->how, mg_bulk_reduce, group, team, at_round);
+            MG_WITH_ELEMENT(team->how, mg_bulk_reduce, group, team, at_round, aligned);
         else if (done)
-            mg_bulk_move(group, team, at_round, false);
+            mg_bulk_move(group, team, at_round, false, aligned);
         at_round.offset += done && !midway ? stride : 0;
         if (at_round.offset >= team->piece)
             break;
         at_round.round++;
         if (!midway && mg_team_sends(team, team->rank))
-            mg_bulk_move(group, team, at_round, true);
+            mg_bulk_move(group, team, at_round, true, aligned);
         mg_bulk_signal_all(group, team, at_round, true);
     }
     if (mg_thread(group) == 0) {

@@ -11,7 +11,7 @@ enum mg_direct_read_phase { MG_DIRECT_READ_REFUSED, MG_DIRECT_READ_OFFERED, MG_D
 MG_COLD unsigned mg_bulk_advance_cold(mg_thread_group group, const mg_launch *launch,
                                       uint32_t slice, bool first_pass, uint32_t polls)
 {
-    return mg_bulk_advance(group, launch, slice, first_pass, polls);
+    return mg_bulk_advance(group, launch, slice, first_pass, polls, false);
 }
 
 MG_FN uint64_t *mg_direct_read_word(const mg_team *team, uint32_t owner, mg_bulk_round at_round,
@@ -77,7 +77,7 @@ MG_FN unsigned mg_direct_read_advance(mg_thread_group group, const mg_launch *la
         mg_bulk_signal_all(group, team, at_round, true);
     }
     unsigned found = 0;
-    bool received = mg_bulk_await(group, launch, at_round, polls);
+    bool received = mg_bulk_await(group, launch, at_round, polls, false);
     if (received && phase == MG_DIRECT_READ_OFFERED) {
         found = MG_MOVED;
         phase = mg_direct_read_is_refused(group, team, at_round) ? MG_DIRECT_READ_REFUSED
@@ -87,7 +87,7 @@ MG_FN unsigned mg_direct_read_advance(mg_thread_group group, const mg_launch *la
         mg_direct_read_pull(group, launch, at_round);
         at_round.round++;
         mg_bulk_signal_all(group, team, at_round, false);
-        received = mg_bulk_await(group, launch, at_round, polls);
+        received = mg_bulk_await(group, launch, at_round, polls, false);
     }
     if (mg_thread(group) == 0) {
         slice_state->phase = phase;

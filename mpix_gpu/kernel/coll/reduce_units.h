@@ -5,19 +5,6 @@
 #include "kernel/prims/ll.h"
 #include "kernel/prims/reduce.h"
 
-/* The element types for which a loop is compiled apart, with MPI_SUM, MPI_MIN and MPI_MAX inlined.
- * Any other type or operation makes a call for each unit. */
-enum mg_element { MG_DOUBLE, MG_FLOAT, MG_INT64, MG_INT32, MG_OTHER_ELEMENT };
-
-MG_FN enum mg_element mg_element_of(mg_arithmetic how)
-{
-    if (how.reduction > MG_MAX || how.number.bytes < sizeof(uint32_t))
-        return MG_OTHER_ELEMENT;
-    if (how.number.kind >= MG_REAL)
-        return how.number.bytes == sizeof(double) ? MG_DOUBLE : MG_FLOAT;
-    return how.number.bytes == sizeof(uint64_t) ? MG_INT64 : MG_INT32;
-}
-
 /* Calls `loop` with the element type as a constant first argument. */
 #define MG_WITH_ELEMENT(how, loop, ...)                                                            \
     (mg_element_of(how) == MG_DOUBLE  ? loop(MG_DOUBLE, __VA_ARGS__)                               \

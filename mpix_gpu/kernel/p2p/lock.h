@@ -69,7 +69,7 @@ MG_FN void mg_lock_update(mg_device_state *dev, uint64_t held, uint64_t posted, 
     if ((before ^ after) & MG_LOCK_OPEN)
         mg_store_relaxed(&dev->head.report->open, open ? mg_now() : 0);
     if (open)
-        mg_fence_system();
+        mg_fence_device();
     if (before != after)
         mg_fetch_add_acquire(&dev->head.lock, after - before);
 }

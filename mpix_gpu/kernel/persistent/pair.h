@@ -72,8 +72,8 @@ MG_FN unsigned mg_pairs_advance(mg_thread_group group, const mg_launch *launch, 
                                 bool first_pass, bool layouts)
 {
     if (!layouts)
-        return mg_steps_advance(group, launch, launch->steps, launch->head.count, block, first_pass,
-                                0);
+        return mg_steps_advance(group, launch, mg_argument_in_memory(launch)->steps,
+                                launch->head.count, block, first_pass, 0);
     unsigned found = 0;
     for (uint32_t first = 0; first < launch->head.count; first += MG_MAX_TASKS)
         found |= mg_steps_advance(group, launch, mg_launch_steps(launch) + first,
