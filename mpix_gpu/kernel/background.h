@@ -17,8 +17,8 @@ MG_FN uint64_t mg_background_try_lock(const mg_launch *launch)
     const uint64_t word = mg_fetch_or_acquire(lock, MG_LOCK_BACKGROUND);
     if (word & MG_LOCK_BACKGROUND)
         return MG_LOCK_STREAM;
-    /* While a deferred start is due, the stream's next kernel is the one that has it, and that
-     * locks. */
+    /* While a deferred start is due, the stream's next kernel with direct calls is the one that has
+     * it, and that locks. */
     if (!(word & MG_LOCK_STREAM) &&
         (word & MG_LOCK_OPEN || word >> MG_LOCK_BITS < launch->head.serial))
         return word;
@@ -33,13 +33,16 @@ MG_FN unsigned mg_background_pass(mg_thread_group group, const mg_launch *launch
     mg_device_state *dev = head->dev;
     const uint64_t held =
         mg_broadcast(group, mg_thread(group) ? 0 : mg_background_try_lock(launch));
-    if (held & MG_LOCK_STREAM)
+    const uint64_t own =
+        head->count ? head->serial + 1 - launch->steps[head->count - 1].post.behind : 0;
+    if (held & MG_LOCK_STREAM) {
+        if (own && mg_thread(group) == 0)
+            mg_store_relaxed(&dev->refused_serial, own);
         return 0;
+    }
     if (mg_thread(group) == 0)
         mg_net_find_channels(dev);
     mg_post_steps(group, launch, 0, held);
-    const uint64_t own =
-        head->count ? head->serial + 1 - launch->steps[head->count - 1].post.behind : 0;
     const uint64_t posted = mg_max(own, held >> MG_LOCK_BITS);
     /* Receives that are still deferred may be waiting for any message. */
     const unsigned fifos = mg_fifos_advance(

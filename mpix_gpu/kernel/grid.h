@@ -6,8 +6,9 @@
  * leader is block 0. In any other it is the first block whose wait gets long, and most need none.
  *
  * One block would be slow to move a large message, so such a wait is launched twice. The helpers of
- * the first launch leave as soon as the wait gets long. When the data is there, the leader suspends
- * the wait, and the second launch resumes it with all blocks. As a rule that one ends at once. */
+ * the first launch leave as soon as the wait gets long. As soon as any slice or message can move,
+ * the leader suspends the wait, and the second launch resumes it with all blocks. As a rule that
+ * one ends at once. */
 #pragma once
 
 #include "kernel/arch/arch.h"

@@ -74,6 +74,8 @@ MG_FN unsigned mg_left_blocks_advance(mg_thread_group group, const mg_launch *la
         if (!mg_has_block(mg_shared(group)->left_blocks, block))
             continue;
         found |= mg_block_advance(group, launch, block, mode);
+        if (found & MG_MOVED && launch->head.flags & MG_LAUNCH_SUSPENDS)
+            break;
         if (mode & MG_LED && in_rndv)
             found |= mg_rndv_advance_cold(group, launch->head.dev, block, launch->head.blocks);
     }
@@ -130,7 +132,8 @@ MG_FN unsigned mg_leader_pass(mg_thread_group group, mg_waiter *waiter)
     mg_device_state *dev = launch->head.dev;
     const bool only_watches = self->adopts && launch->head.flags & MG_LAUNCH_SUSPENDS;
     if (only_watches) {
-        if (own_done || found & MG_MOVED || (!team && (self->in_rndv || dev->head.has_gets)))
+        if (own_done || found & MG_MOVED || (!team && (self->in_rndv || dev->head.has_gets)) ||
+            mg_left_blocks_advance(group, launch, self->mode, false) & MG_MOVED)
             return mg_leader_suspend(group, self);
     } else if (self->adopts) {
         found |= mg_left_blocks_advance(group, launch, self->mode, self->in_rndv);
@@ -219,6 +222,8 @@ MG_FN enum mg_wait_result mg_leader_check(mg_thread_group group, const mg_waiter
     for (uint32_t i = 0; i < MG_MAX_BLOCKS / 64; i++)
         blocks[i] = mg_shared(group)->left_blocks[i] | (uint64_t)(own / 64 == i) << own % 64;
     mg_net_find_channels(launch->head.dev);
+    if (!(((const mg_progress *)waiter)->mode & MG_LED))
+        mg_lock_yield(launch->head.dev);
     return ((const mg_progress *)waiter)->mode & MG_FOR_TEAM
                ? mg_node_coll_report(launch, blocks, waited_ns)
                : mg_steps_report(launch, blocks, waited_ns);
@@ -255,6 +260,8 @@ MG_FN void mg_lead(mg_thread_group group, const mg_launch *launch, unsigned mode
         mg_gets_cancel(group, launch->head.dev);
         return;
     }
+    if (!(mode & MG_LED))
+        held = mg_broadcast(group, mg_load_relaxed(&launch->head.dev->head.lock));
     if (self.suspends && mg_thread(group) == 0)
         launch->head.dev->grid.suspended = true;
     if (!self.suspends && !(mode & MG_FOR_TEAM))

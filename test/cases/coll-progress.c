@@ -65,6 +65,40 @@ TEST(a_large_collective_resumes_when_the_last_rank_comes)
     }
 }
 
+/* Only the blocks that have left can copy the send, which rank 1 needs before it answers. */
+TEST(a_suspended_wait_watches_the_slices_of_its_helpers)
+{
+    NEED(size > 1);
+    if (!on_gpu())
+        reopen_with("blocks", "4");
+    const size_t bytes = on_gpu() ? 200 * KIB : 40 * KIB;
+    char *large = buffer(16 * MIB), *data = buffer(bytes);
+    MPIX_GpuRequest open, pairs[2];
+    if (rank > 1)
+        return;
+    if (rank == 0) {
+        OK(MPIX_GpuRecv_init(NULL, 0, MPI_BYTE, 1, 1, QUEUE, &pairs[0]));
+        OK(MPIX_GpuSend_init(data, bytes, MPI_BYTE, 1, 2, QUEUE, &pairs[1]));
+    } else {
+        OK(MPIX_GpuSend_init(NULL, 0, MPI_BYTE, 0, 1, QUEUE, &pairs[0]));
+        OK(MPIX_GpuRecv_init(data, bytes, MPI_BYTE, 0, 2, QUEUE, &pairs[1]));
+    }
+    OK(MPIX_GpuMatchall(2, pairs));
+    harness_fill(stream, data, bytes, (uint64_t)rank);
+    if (rank == 0) {
+        OK(MPIX_GpuIrecv(large, 16 * MIB, MPI_BYTE, 1, 3, QUEUE, &open));
+        OK(MPIX_GpuExchange(2, pairs, MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuWait(&open, MPI_STATUS_IGNORE));
+    } else {
+        harness_delay(stream, 50000);
+        OK(MPIX_GpuExchange(1, &pairs[1], MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuExchange(1, &pairs[0], MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuSend(large, 8, MPI_BYTE, 0, 3, QUEUE));
+    }
+    harness_check(stream, data, bytes, 0, 0);
+    EXPECT_DATA();
+}
+
 TEST(a_fast_root_cannot_overrun_the_others)
 {
     enum { BYTES = 9000 };
@@ -203,6 +237,7 @@ TEST(an_allreduce_needs_no_cpu)
 GROUP(coll_progress, CASE(no_stream_leaves_a_barrier_before_all_have_entered),
       CASE(a_late_rank_finds_every_slice_served),
       CASE(a_large_collective_resumes_when_the_last_rank_comes),
+      CASE(a_suspended_wait_watches_the_slices_of_its_helpers),
       CASE(a_fast_root_cannot_overrun_the_others), CASE(no_wildcard_takes_a_collectives_messages),
       CASE(ranks_that_run_ahead_leave_the_unexpected_queue_to_the_program),
       CASE(a_collective_advances_a_large_message), CASE(collectives_replay),

@@ -98,8 +98,14 @@ static void end_calls_in_a_row(mg_starts *starts)
 
 int mg_starts_launch(mg_starts *starts)
 {
+    const mg_context *context = starts->context;
+    const bool waits_are_led = context->settings.stats || context->counts.open_large;
     end_calls_in_a_row(starts);
-    return starts->count ? catch_up(starts, find_point(starts)) : MPI_SUCCESS;
+    if (!starts->count && !waits_are_led)
+        return MPI_SUCCESS;
+    const mg_capture_point point = find_point(starts);
+    MG_TRY(catch_up(starts, point));
+    return count_graph(starts, point.capture);
 }
 
 static int capture_start(mg_starts *starts, const mg_step *step)

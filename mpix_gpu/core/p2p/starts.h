@@ -37,7 +37,8 @@ typedef struct mg_starts {
     uint64_t send_bytes, get_bytes;
 
     /* A graph with direct calls could overtake a deferred start, so none is deferred while one
-     * exists. Other graphs are not counted: watching a graph's end slows each fence in it. */
+     * exists. Watching a graph's end slows each fence in it, so graphs without a led launch are
+     * not counted. Those yield to the service thread (mg_lock_yield). */
     uint32_t graphs;
     uint64_t capture; /* of the last of them */
 } mg_starts;

@@ -117,7 +117,8 @@ typedef struct mg_device_state {
     char first_slab[MG_USUAL_STORE_BYTES];
     mg_store store;
     mg_list waiting_gets;
-    uint64_t padding[15];
+    uint64_t refused_serial; /* of a due start whose background kernel has found the lock taken */
+    uint64_t padding[14];
     mg_transfer transfers[MG_TRANSFERS + MG_TRANSFERS % 2];
     uint64_t
         rndv_layouts[(MG_FIRST_UNEXPECTED + 15) / 16 * 16]; /* by transfer, for the other blocks */

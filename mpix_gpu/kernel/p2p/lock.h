@@ -14,17 +14,40 @@ MG_FN bool mg_lock_is_clear(const mg_device_state *dev)
     return mg_load_relaxed(&dev->head.lock) % (1U << MG_LOCK_BITS) == 0;
 }
 
-/* Returns the lock's word. It changes next in the leader's mg_lock_update. */
+/* The service thread tries again within this time. */
+#define MG_LONGEST_YIELD_NS UINT64_C(20000000)
+
+/* One thread takes it for the stream, and returns its word. */
+MG_FN uint64_t mg_lock_acquire(mg_device_state_head *head)
+{
+    uint64_t held = mg_fetch_or_acquire(&head->lock, MG_LOCK_STREAM);
+    for (uint32_t polls = 0; MG_RARELY(held & MG_LOCK_BACKGROUND); mg_relax(polls++))
+        held = mg_load_acquire(&head->lock);
+    return held;
+}
+
+/* A graph's launch may have overtaken a deferred start that it needs. So in a long wait, one thread
+ * of a leader without direct calls lets a background kernel post the starts that it has been
+ * refused for. */
+MG_COLD void mg_lock_yield(mg_device_state *dev)
+{
+    mg_device_state_head *head = &dev->head;
+    const uint64_t refused = mg_load_relaxed(&dev->refused_serial), began = mg_now();
+    if (mg_load_relaxed(&head->lock) >> MG_LOCK_BITS >= refused)
+        return;
+    mg_fence_device();
+    mg_and_relaxed(&head->lock, ~(uint64_t)MG_LOCK_STREAM);
+    for (uint32_t polls = 0; mg_load_relaxed(&head->lock) >> MG_LOCK_BITS < refused &&
+                             mg_now() - began < MG_LONGEST_YIELD_NS;)
+        mg_relax(polls++);
+    mg_lock_acquire(head);
+}
+
+/* Returns the lock's word. It changes next in the leader's mg_lock_update or mg_lock_yield. */
 MG_FN uint64_t mg_lock_take(mg_thread_group group, const mg_launch *launch)
 {
     mg_device_state_head *head = &launch->head.dev->head;
-    uint64_t held = 0;
-    if (mg_thread(group) == 0) {
-        held = mg_fetch_or_acquire(&head->lock, MG_LOCK_STREAM);
-        for (uint32_t polls = 0; MG_RARELY(held & MG_LOCK_BACKGROUND); mg_relax(polls++))
-            held = mg_load_acquire(&head->lock);
-    }
-    held = mg_broadcast(group, held);
+    const uint64_t held = mg_broadcast(group, mg_thread(group) ? 0 : mg_lock_acquire(head));
     /* The host hears of it now, since the kernel's end would wait for the store. */
     if (launch->head.serial > held >> MG_LOCK_BITS && mg_block_index(group) == 0 &&
         mg_thread(group) == mg_threads(group) - 1)
