@@ -55,7 +55,7 @@ MG_FN bool mg_team_begin(mg_thread_group group, const mg_launch *launch, enum mg
 {
     const uint32_t block = mg_block_index(group);
     const unsigned found = kernel == MG_KERNEL_ONESHOT
-                               ? mg_oneshot_advance(group, launch, true, MG_QUICK_POLLS)
+                               ? mg_oneshot_advance(group, launch, block, true, MG_QUICK_POLLS)
                            : kernel == MG_KERNEL_DIRECT_READ
                                ? mg_direct_read_advance(group, launch, block, true, MG_QUICK_POLLS)
                                : mg_bulk_advance(group, launch, block, true, MG_QUICK_POLLS,

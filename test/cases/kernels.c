@@ -125,7 +125,7 @@ TEST(node_collectives_take_the_kernel_for_their_size)
         size_t bytes;
         const char *kernel;
     } sizes[] = {
-        {8, "tiny"}, {8 * KIB, "oneshot"}, {64 * KIB, "bulk_aligned"}, {64 * KIB + 4, "bulk"}};
+        {8, "tiny"}, {8 * KIB, "oneshot"}, {512 * KIB, "bulk_aligned"}, {512 * KIB + 4, "bulk"}};
     char *in = buffer(MIB), *out = buffer(MIB * (size_t)size);
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         OK(MPIX_GpuAllreduce(in, out, (MPI_Count)(sizes[i].bytes / sizeof(int)), MPI_INT, MPI_MAX,

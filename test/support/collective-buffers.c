@@ -28,7 +28,7 @@ enum harness_memory draw_memory(uint64_t *own_seed)
                              : (enum harness_memory)draw(own_seed, last_memory() + 1);
 }
 
-const size_t sum_counts[] = {1, 300000};
+const size_t sum_counts[] = {1, 300000, 5000};
 
 sums sums_create(size_t count)
 {

@@ -30,8 +30,8 @@ typedef struct sums {
     char *in, *out;
 } sums;
 
-/* One count takes the algorithm for small messages, and one that for large ones. */
-extern const size_t sum_counts[2];
+/* They take the algorithms for small and for large messages, and several slices of the first. */
+extern const size_t sum_counts[3];
 
 sums sums_create(size_t count);
 /* Enqueues the allreduce, and returns its error. */

@@ -35,23 +35,32 @@ int mg_team_init(mg_team *team, mg_context *context)
     MG_TRY(status);
     mg_slice *slices = (mg_slice *)team->own_area;
     MG_TRY(mg_slices_start(node->config, context->device, slices, MG_MAX_BLOCKS));
-    return mg_slices_start(node->config, context->device, slices + MG_ONESHOT_SLICE, 1);
+    return mg_slices_start(node->config, context->device, slices + MG_FIRST_ONESHOT_SLICE,
+                           team->oneshot_slices);
 }
 
 /* A host and a GPU may round differently, so between them each result is worked out once. */
-static bool reduces_once(const mg_config *config, const mg_team *team)
+static bool reduces_in_one_round(const mg_config *config, const mg_team *team)
 {
-    return team->reduces && config->has_gpu && config->has_host;
+    return !(config->has_gpu && config->has_host) &&
+           team->total * team->size <=
+               (config->memory == MG_MEMORY_DEVICE ? ONE_ROUND_BYTES : ONE_ROUND_HOST_BYTES);
+}
+
+/* Only a reduction gains by several slices, since it loads all members' lines at once. */
+static bool suits_oneshot(const mg_config *config, const mg_team *team)
+{
+    if (!team->reduces)
+        return team->piece <= MG_ONESHOT_BYTES;
+    return team->piece <= (uint64_t)team->oneshot_slices * MG_ONESHOT_BYTES &&
+           reduces_in_one_round(config, team);
 }
 
 /* These choices depend only on what all members have in common. */
 static void choose_bulk(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
-    const uint64_t most_at_once =
-        context->peers.config.memory == MG_MEMORY_DEVICE ? ONE_ROUND_BYTES : ONE_ROUND_HOST_BYTES;
-    if (team->reduces && !team->spreads &&
-        (team->total * team->size > most_at_once || reduces_once(&context->peers.config, team))) {
+    if (team->reduces && !team->spreads && !reduces_in_one_round(&context->peers.config, team)) {
         team->spreads = team->gathers = team->regathers = true;
         team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
     }
@@ -62,6 +71,18 @@ static void choose_bulk(const mg_context *context, mg_launch *launch)
     team->chunk = (uint32_t)mg_min(mg_round_up(fair, unit), most / unit * unit);
     launch->head.kernel = MG_KERNEL_BULK;
     launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, (uint32_t)slices);
+}
+
+static void choose_oneshot(mg_launch *launch)
+{
+    mg_team *team = &launch->team;
+    const bool is_sliced =
+        team->reduces && team->piece * team->size > (uint64_t)MG_TINY_UNITS * UNIT_BYTES;
+    const uint64_t fair =
+        mg_max(mg_bytes_per_slice(team->piece, team->oneshot_slices), LEAST_CHUNK_BYTES);
+    team->chunk = (uint32_t)(is_sliced ? fair : MG_ONESHOT_BYTES);
+    launch->head.kernel = MG_KERNEL_ONESHOT;
+    launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, team->oneshot_slices);
 }
 
 /* Members may differ in their alignment, since both kernels keep the same protocol. */
@@ -81,14 +102,17 @@ static uint64_t count_bulk_threads(const mg_context *context, mg_launch *launch)
 static uint64_t count_small_threads(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
+    if (launch->head.blocks > 1)
+        return mg_min(team->chunk / sizeof(uint64_t), MG_MAX_THREADS / 2);
     while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
         team->unit_shift++;
     const uint64_t units = (uint64_t)team->size << team->unit_shift;
-    if (team->in_layout || team->out_layout ||
-        units > mg_min(MG_TINY_UNITS, context->device->width))
-        return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-    launch->head.kernel = MG_KERNEL_TINY;
-    return units;
+    if (!team->in_layout && !team->out_layout &&
+        units <= mg_min(MG_TINY_UNITS, context->device->width)) {
+        launch->head.kernel = MG_KERNEL_TINY;
+        return units;
+    }
+    return (team->piece + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
 /* A member whose buffer the others have not mapped leaves its addresses null. */
@@ -119,7 +143,6 @@ static int submit(const mg_collective *call, const mg_team_args *args, const mg_
     const mg_config *config = &context->peers.config;
     mg_launch launch;
     mg_team *team = &launch.team;
-    launch.head = (mg_launch_head){.kernel = MG_KERNEL_ONESHOT, .blocks = 1};
     *team = call->colls->team;
     team->in = in->view.base;
     team->in_layout = in->view.layout;
@@ -137,7 +160,9 @@ static int submit(const mg_collective *call, const mg_team_args *args, const mg_
     team->signature = call->signature;
     MG_COUNT_UP(context->counts.team_calls);
     team->ordinal = context->counts.team_calls;
-    if (args->piece > MG_ONESHOT_BYTES || reduces_once(config, team))
+    if (suits_oneshot(config, team))
+        choose_oneshot(&launch);
+    else
         choose_bulk(context, &launch);
     const uint64_t threads = launch.head.kernel == MG_KERNEL_BULK
                                  ? count_bulk_threads(context, &launch)

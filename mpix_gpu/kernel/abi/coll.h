@@ -5,10 +5,10 @@
 #include "kernel/abi/reduce.h"
 
 enum {
-    MG_ONESHOT_BYTES = 8 << 10, /* the largest piece of a one-shot collective */
+    MG_ONESHOT_BYTES = 8 << 10, /* the largest chunk of a one-shot collective */
     MG_INBOX_BYTES = 2 * MG_ONESHOT_BYTES + 128,
-    MG_ONESHOT_SLICE = MG_MAX_BLOCKS, /* it follows the slices of bulk collectives */
-    MG_TINY_UNITS = MG_MAX_THREADS,   /* the most 16-byte units of a tiny one, over all members */
+    MG_FIRST_ONESHOT_SLICE = MG_MAX_BLOCKS, /* it follows the slices of bulk collectives */
+    MG_TINY_UNITS = MG_MAX_THREADS, /* the most 16-byte units of a tiny one, over all members */
     MG_MAX_DIRECT_READERS = 16,
     MG_SIGNATURE_BITS = 24,
 };
@@ -36,6 +36,7 @@ typedef struct mg_team {
     /* These are the same in all of a queue's calls. Each member has an area, which all have mapped.
      * It starts with the member's slices. */
     uint32_t size, rank;
+    uint32_t oneshot_slices; /* the most */
     uint32_t flags_at, inboxes_at, outboxes_at, outbox_bytes;
     char *own_area;
     char *const *areas;

@@ -14,7 +14,7 @@ MG_COLD unsigned mg_node_coll_advance(mg_thread_group group, const mg_launch *la
                                       uint32_t block)
 {
     const unsigned found = mg_node_coll_is_small(launch)
-                               ? mg_oneshot_advance(group, launch, false, 1)
+                               ? mg_oneshot_advance(group, launch, block, false, 1)
                            : launch->head.kernel == MG_KERNEL_DIRECT_READ
                                ? mg_direct_read_advance(group, launch, block, false, 1)
                                : mg_bulk_advance_cold(group, launch, block, false, 1);
@@ -28,16 +28,19 @@ MG_COLD enum mg_wait_result mg_node_coll_report(const mg_launch *launch, const u
 {
     const mg_team *team = &launch->team;
     const bool small = mg_node_coll_is_small(launch);
-    mg_awaited awaited = {team->rank, MG_ONESHOT_SLICE, false, false};
-    for (uint32_t block = 0; !small && block < launch->head.blocks; block++)
+    const uint32_t first = small ? (uint32_t)MG_FIRST_ONESHOT_SLICE : 0;
+    mg_awaited awaited = {team->rank, first, false, false};
+    bool is_pending = false;
+    for (uint32_t block = 0; block < launch->head.blocks; block++)
         if (mg_has_block(blocks, block) &&
-            mg_state_stage(mg_team_slice(team, block)->state) != MG_STAGE_IDLE)
-            awaited.slice = block;
-    for (uint32_t member = 0; (small || awaited.slice != MG_ONESHOT_SLICE) && member < team->size;
-         member++) {
+            mg_state_stage(mg_team_slice(team, first + block)->state) != MG_STAGE_IDLE) {
+            awaited.slice = first + block;
+            is_pending = true;
+        }
+    for (uint32_t member = 0; is_pending && member < team->size; member++) {
         /* In this order, since a member may fail after it has signalled. */
         const bool failed = mg_load_acquire(&launch->head.failures[member]);
-        if (!(small ? mg_oneshot_has_received(team, member)
+        if (!(small ? mg_oneshot_has_received(team, awaited.slice - first, member)
                     : mg_bulk_has_received(team, awaited.slice, member)))
             mg_awaited_note(&awaited, member, failed);
     }

@@ -49,7 +49,7 @@ MG_FN void mg_tiny_load(const mg_team *team, mg_tiny_unit *unit)
 
 MG_FN void mg_tiny_put(const mg_team *team, const mg_tiny_unit *unit, uint64_t round)
 {
-    const mg_cursor out = mg_inbox(team, unit->their_area, team->rank, round);
+    const mg_cursor out = mg_inbox(team, unit->their_area, team->rank, 0, round);
     const uint32_t low = mg_tiny_line(team, unit, false), high = mg_tiny_line(team, unit, true);
     if (unit->sends)
         mg_ll_put(out, low, unit->data.low);
@@ -64,7 +64,7 @@ MG_FN void mg_tiny_put(const mg_team *team, const mg_tiny_unit *unit, uint64_t r
 MG_FN bool mg_tiny_get(mg_thread_group group, const mg_team *team, mg_tiny_unit *unit,
                        uint64_t round)
 {
-    const mg_cursor in = mg_inbox(team, team->own_area, unit->member, round);
+    const mg_cursor in = mg_inbox(team, team->own_area, unit->member, 0, round);
     const uint64_t *low = mg_ll_line(in, unit->receives ? mg_tiny_line(team, unit, false) : 0);
     const uint64_t *high = mg_ll_line(in, unit->receives ? mg_tiny_line(team, unit, true) : 0);
     bool missed = unit->exists;
@@ -107,7 +107,7 @@ MG_FN bool mg_tiny(mg_thread_group group, const mg_launch *launch)
 {
     const mg_team *team = &launch->team;
     const uint32_t turns = mg_turns(group, team->size << team->unit_shift);
-    mg_slice *slice = mg_team_slice(team, MG_ONESHOT_SLICE);
+    mg_slice *slice = mg_oneshot_slice(team, 0);
     mg_tiny_unit units[MG_MAX_TURNS];
     for (uint32_t i = 0; i < turns; i++)
         units[i] = mg_tiny_unit_of(team, mg_thread(group) + i * mg_threads(group));
@@ -121,7 +121,7 @@ MG_FN bool mg_tiny(mg_thread_group group, const mg_launch *launch)
     if (MG_RARELY(mg_any(group, failed)))
         return true;
     if (MG_RARELY(mg_oneshot_scrubs(round)))
-        mg_oneshot_scrub(group, team, round);
+        mg_oneshot_scrub(group, team, 0, round);
     for (uint32_t i = 0; i < turns; i++)
         mg_tiny_put(team, &units[i], round);
     bool missed = false;

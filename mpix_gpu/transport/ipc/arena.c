@@ -2,7 +2,7 @@
 #include "transport/ipc/arena.h"
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
-enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10 };
+enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10, INBOX_PAIRS = 128 };
 
 /* One peer's part of an arena. Its staging area follows. */
 typedef struct peer_area {
@@ -34,16 +34,20 @@ static uint64_t team_offset(const mg_ipc *node)
 static mg_team lay_out_team(const mg_ipc *node)
 {
     const uint64_t slices = node->config->slices, size = (uint64_t)node->size;
-    const uint64_t flags = mg_round_up((MG_ONESHOT_SLICE + 1) * sizeof(mg_slice), PAGE_BYTES);
+    const uint32_t oneshot_slices = mg_slices_for(INBOX_PAIRS, size, (uint32_t)slices);
+    const uint64_t flags =
+        mg_round_up((MG_FIRST_ONESHOT_SLICE + oneshot_slices) * sizeof(mg_slice), PAGE_BYTES);
     const uint64_t inboxes = flags + mg_round_up(2 * slices * size * sizeof(uint64_t), PAGE_BYTES);
     const uint64_t outbox = OUTBOXES_BYTES / 2 / slices / PAGE_BYTES * PAGE_BYTES;
-    return (mg_team){.size = (uint32_t)node->size,
-                     .rank = (uint32_t)node->rank,
-                     .flags_at = (uint32_t)flags,
-                     .inboxes_at = (uint32_t)inboxes,
-                     .outboxes_at =
-                         (uint32_t)(inboxes + mg_round_up(2 * size * MG_INBOX_BYTES, PAGE_BYTES)),
-                     .outbox_bytes = (uint32_t)mg_min(outbox, LARGEST_OUTBOX)};
+    return (mg_team){
+        .size = (uint32_t)node->size,
+        .rank = (uint32_t)node->rank,
+        .oneshot_slices = oneshot_slices,
+        .flags_at = (uint32_t)flags,
+        .inboxes_at = (uint32_t)inboxes,
+        .outboxes_at = (uint32_t)(inboxes + mg_round_up(2 * size * oneshot_slices * MG_INBOX_BYTES,
+                                                        PAGE_BYTES)),
+        .outbox_bytes = (uint32_t)mg_min(outbox, LARGEST_OUTBOX)};
 }
 
 static uint64_t pool_offset(const mg_ipc *node)
