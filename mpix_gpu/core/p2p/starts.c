@@ -139,7 +139,7 @@ static int capture_start(mg_starts *starts, const mg_step *step)
 static int get_beside(mg_starts *starts, uint64_t bytes)
 {
     mg_context *context = starts->context;
-    mg_device *beside;
+    mg_side_stream *beside;
     MG_TRY(mg_overlap_fork(starts->side_streams, &beside));
     if (!beside)
         return MPI_SUCCESS;
@@ -150,7 +150,7 @@ static int get_beside(mg_starts *starts, uint64_t bytes)
     launch.head.serial = starts->count ? starts->log.serial : 0;
     launch.head.count = launch.head.carried = launch.head.posts = (uint8_t)starts->count;
     copy_run(starts, launch.steps);
-    return mg_launch_beside(context, beside, &launch);
+    return mg_launch_beside(context, beside->device, &launch);
 }
 
 /* A send's RTS must not wait behind an earlier background kernel, which may be waiting for a

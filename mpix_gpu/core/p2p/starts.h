@@ -12,7 +12,9 @@
  * once.
  *
  * In a capture every start is launched at once. But while nothing has been captured behind that
- * launch, later starts join it, and a wait takes its steps over. */
+ * launch, later starts join it, and a wait takes its steps over. No background kernel is captured:
+ * the driver may run the branches of a graph in turn, and that kernel would then hold up the
+ * others. */
 #pragma once
 
 #include "core/p2p/start_log.h"

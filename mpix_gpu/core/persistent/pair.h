@@ -32,7 +32,8 @@ typedef struct mg_pair {
     struct mg_side_stream *side_stream;
     atomic_bool in_graph;
     bool has_device_request;
-    bool started_beside; /* in the side stream, which the stream has not waited for since */
+    /* Its start is in that stream, which the queue's has not waited for since. */
+    const struct mg_side_stream *started_beside;
 
     mg_side mine, theirs;
     mg_pair_end *end; /* the transport's part, or null */

@@ -208,7 +208,7 @@ static bool can_start_beside(const mg_plan *plan)
  * the pairs. */
 static int start_large_pairs(mg_plan *plan)
 {
-    mg_device *beside;
+    mg_side_stream *beside;
     MG_TRY(mg_overlap_fork(plan->side_streams, &beside));
     if (!beside)
         MG_TRY(enqueue_launches(plan, MG_START));
@@ -216,25 +216,27 @@ static int start_large_pairs(mg_plan *plan)
     for (uint32_t at = 0; beside && at < plan->count;) {
         launch.head = next_launch(plan, MG_START, &at, launch.steps, false);
         if (launch.head.count)
-            MG_TRY(mg_launch_beside(plan->context, beside, &launch));
+            MG_TRY(mg_launch_beside(plan->context, beside->device, &launch));
     }
     for (uint32_t i = 0; beside && i < plan->count; i++)
-        plan->entries[i].pair->started_beside = true;
+        plan->entries[i].pair->started_beside = beside;
     mg_overlap_note_start(plan->side_streams);
     return MPI_SUCCESS;
 }
 
 static int join_large_starts(mg_plan *plan)
 {
-    bool joins = false;
+    const mg_side_stream *joined = NULL;
     for (uint32_t i = 0; i < plan->count; i++) {
         mg_pair *pair = plan->entries[i].pair;
-        if (pair && pair->started_beside) {
-            joins = true;
-            pair->started_beside = false;
-        }
+        if (!pair || !pair->started_beside)
+            continue;
+        if (pair->started_beside != joined)
+            MG_TRY(mg_overlap_join(plan->side_streams, pair->started_beside));
+        joined = pair->started_beside;
+        pair->started_beside = NULL;
     }
-    return joins ? mg_overlap_join(plan->side_streams) : MPI_SUCCESS;
+    return MPI_SUCCESS;
 }
 
 static int run_launches(mg_plan *plan, unsigned actions)
@@ -244,7 +246,7 @@ static int run_launches(mg_plan *plan, unsigned actions)
         mg_plan_expect(plan, actions, device->ops->is_capturing(device));
     if (actions == MG_START && plan->mapped_bytes >= MG_OVERLAP_BYTES && can_start_beside(plan))
         return start_large_pairs(plan);
-    if (actions == MG_WAIT && plan->side_streams && plan->side_streams->overlap)
+    if (actions == MG_WAIT && plan->side_streams && plan->mapped_bytes)
         MG_TRY(join_large_starts(plan));
     if (actions == MG_WAIT && plan->has_wait_flags)
         MG_TRY(await_wait_flags(plan));

@@ -46,21 +46,28 @@ bool mg_overlap_pays(const mg_side_streams *streams)
 {
     mg_device *device = streams->context->device;
     return !streams->waits_at_once && device->ops->open_beside &&
-           !streams->context->peers.config.takes_turns && !device->ops->is_capturing(device);
+           !streams->context->peers.config.takes_turns;
 }
 
-int mg_overlap_fork(mg_side_streams *streams, mg_device **beside)
+int mg_overlap_fork(mg_side_streams *streams, mg_side_stream **beside)
 {
     mg_device *device = streams->context->device;
+    const bool captured = device->ops->is_capturing(device);
+    mg_side_stream **own = captured ? &streams->captured_overlap : &streams->overlap;
     *beside = NULL;
     if (!mg_overlap_pays(streams))
         return MPI_SUCCESS;
-    if (!streams->overlap)
-        MG_TRY(mg_side_stream_take(streams, false, &streams->overlap));
-    if (!streams->overlap)
+    if (!*own)
+        MG_TRY(mg_side_stream_take(streams, false, own));
+    if (!*own)
         return MPI_SUCCESS;
-    *beside = streams->overlap->device;
-    return device->ops->follow(*beside, device);
+    mg_device *side = (*own)->device;
+    const uint64_t capture = captured ? side->ops->find_capture_point(side).capture : 0;
+    /* It stays in a capture until that ends, and the program may have begun another meanwhile. */
+    if (capture && capture != device->ops->find_capture_point(device).capture)
+        return MPI_SUCCESS;
+    *beside = *own;
+    return side->ops->follow(side, device);
 }
 
 static void await_idle(mg_context *context, mg_device *beside)
@@ -71,12 +78,12 @@ static void await_idle(mg_context *context, mg_device *beside)
 }
 
 /* A graph cannot depend on work outside it, so in a capture the host waits instead. */
-int mg_overlap_join(mg_side_streams *streams)
+int mg_overlap_join(mg_side_streams *streams, const mg_side_stream *beside)
 {
     mg_device *device = streams->context->device;
-    if (!device->ops->is_capturing(device))
-        return device->ops->follow(device, streams->overlap->device);
-    await_idle(streams->context, streams->overlap->device);
+    if (beside == streams->captured_overlap || !device->ops->is_capturing(device))
+        return device->ops->follow(device, beside->device);
+    await_idle(streams->context, beside->device);
     return MPI_SUCCESS;
 }
 

@@ -1,5 +1,5 @@
 /* The library's streams beside a queue's own. One of them moves large messages while the program's
- * kernels run, and copy engines have the others. */
+ * kernels run, another does so in captures, and copy engines have the others. */
 #pragma once
 
 #include "core/context/context.h"
@@ -15,7 +15,7 @@ typedef struct mg_side_stream {
 typedef struct mg_side_streams {
     mg_context *context;
     SLIST_HEAD(, mg_side_stream) all;
-    mg_side_stream *overlap;
+    mg_side_stream *overlap, *captured_overlap;
     uint64_t started_at; /* when the last large start returned, until the next wait */
     bool waits_at_once;  /* the program enqueued nothing between those two */
 } mg_side_streams;
@@ -28,12 +28,12 @@ int mg_side_stream_take(mg_side_streams *streams, bool may_block, mg_side_stream
  * second ahead of any wait. */
 void mg_overlap_note_start(mg_side_streams *streams);
 void mg_overlap_note_wait(mg_side_streams *streams);
-/* It does not in a capture: graphs that forked were several times slower. */
 bool mg_overlap_pays(const mg_side_streams *streams);
 /* Gives a side stream whose later work follows all that is in the queue's, or null. */
-int mg_overlap_fork(mg_side_streams *streams, mg_device **beside);
-/* The queue's stream waits for that stream. */
-int mg_overlap_join(mg_side_streams *streams);
+int mg_overlap_fork(mg_side_streams *streams, mg_side_stream **beside);
+/* The queue's stream waits for that stream. A capture that has forked must do this before it ends.
+ */
+int mg_overlap_join(mg_side_streams *streams, const mg_side_stream *beside);
 
 /* Waits for the side streams. After a failure, only the watchdog can release a copy engine's. */
 void mg_side_streams_drain(mg_side_streams *streams);
