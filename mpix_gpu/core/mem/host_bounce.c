@@ -7,7 +7,7 @@
 #include "util/log.h"
 #include "util/pause.h"
 
-enum { HEADER_BYTES = 64, SMALL_BYTES = 4 << 10, SHORT_WAIT_NS = 200000, MOST_MISSES = 8 };
+enum { HEADER_BYTES = 64, SMALL_BYTES = 4 << 10, SHORT_WAIT_NS = 1000000, MOST_MISSES = 8 };
 
 typedef struct mg_host_bounce_copy {
     mg_span span; /* it holds the layout */
@@ -81,7 +81,8 @@ static void run_copy(void *argument)
         free_copy(copy);
 }
 
-/* Each wait that is in vain doubles the calls until the next. */
+/* The wait outlasts the host functions of peers, which would otherwise keep each other on that way.
+ * Each one that is in vain doubles the calls until the next. */
 static int await_stream_briefly(mg_host_bounces *bounces, bool *passed)
 {
     mg_device *device = bounces->pool.device;

@@ -5,7 +5,8 @@
 
 #include "core/context/host_wait.h"
 
-enum { SHORTEST_LAUNCH_NS = 1500 };
+/* One long gap may only mean that the thread was held up. */
+enum { SHORTEST_LAUNCH_NS = 2000, GAPS_BEFORE_FORK = 2 };
 
 int mg_side_stream_take(mg_side_streams *streams, bool may_block, mg_side_stream **taken)
 {
@@ -37,8 +38,10 @@ void mg_overlap_note_start(mg_side_streams *streams)
 
 void mg_overlap_note_wait(mg_side_streams *streams)
 {
-    if (streams->started_at)
-        streams->waits_at_once = mg_clock_ns() - streams->started_at < SHORTEST_LAUNCH_NS;
+    if (streams->started_at && mg_clock_ns() - streams->started_at < SHORTEST_LAUNCH_NS)
+        streams->waits_at_once = GAPS_BEFORE_FORK;
+    else if (streams->started_at && streams->waits_at_once)
+        streams->waits_at_once--;
     streams->started_at = 0;
 }
 

@@ -16,15 +16,15 @@ typedef struct mg_side_streams {
     mg_context *context;
     SLIST_HEAD(, mg_side_stream) all;
     mg_side_stream *overlap, *captured_overlap;
-    uint64_t started_at; /* when the last large start returned, until the next wait */
-    bool waits_at_once;  /* the program enqueued nothing between those two */
+    uint64_t started_at;    /* when the last large start returned, until the next wait */
+    uint32_t waits_at_once; /* not 0 if the program has lately enqueued nothing between those two */
 } mg_side_streams;
 
 /* `taken` stays null if there is none to be had without blocking. */
 int mg_side_stream_take(mg_side_streams *streams, bool may_block, mg_side_stream **taken);
 
 /* A fork and a join cost time, which is wasted if the wait follows the start at once. A program is
- * taken to do what it did last time. The first call comes at the end of a large start, and the
+ * taken to do what it has done lately. The first call comes at the end of a large start, and the
  * second ahead of any wait. */
 void mg_overlap_note_start(mg_side_streams *streams);
 void mg_overlap_note_wait(mg_side_streams *streams);
