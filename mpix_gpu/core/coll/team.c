@@ -15,6 +15,7 @@ enum {
     ONE_ROUND_BYTES = 4 << 20,
     ONE_ROUND_HOST_BYTES = 128 << 10,
     UNIT_BYTES = 16,
+    ONESHOT_SLICE_BYTES = MG_MAX_THREADS / 2 * UNIT_BYTES, /* what a block reduces at once */
 };
 
 int mg_team_init(mg_team *team, mg_context *context)
@@ -52,7 +53,8 @@ static bool suits_oneshot(const mg_config *config, const mg_team *team)
 {
     if (!team->reduces)
         return team->piece <= MG_ONESHOT_BYTES;
-    return team->piece <= (uint64_t)team->oneshot_slices * MG_ONESHOT_BYTES &&
+    return team->piece <=
+               mg_max(MG_ONESHOT_BYTES, (uint64_t)team->oneshot_slices * ONESHOT_SLICE_BYTES) &&
            reduces_in_one_round(config, team);
 }
 

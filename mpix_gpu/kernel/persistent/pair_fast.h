@@ -51,16 +51,15 @@ MG_FN bool mg_mapped_pairs_fast(mg_thread_group group, const mg_launch *launch)
         *state = mg_slice_pass_state(&pass);
         round = pass.round;
     }
-    if (!mg_any(group, found == MG_MOVED))
-        return !mg_any(group, found == MG_PENDING);
-    mg_copy_stripes(group, sends ? other : own, sends ? own : other, bytes, step->pair.slice_bytes,
-                    step->slices * step->pair.slice_bytes);
-    mg_sync(group);
-    if (decides)
+    if (mg_any(group, found == MG_MOVED))
+        mg_copy_stripes(group, sends ? other : own, sends ? own : other, bytes,
+                        step->pair.slice_bytes, step->slices * step->pair.slice_bytes);
+    const bool done = !mg_any(group, found == MG_PENDING);
+    if (found == MG_MOVED)
         mg_conn_signal(conn, 0, mg_state(round, MG_STAGE_MOVED), sends);
-    if (decides && !sends)
+    if (found == MG_MOVED && !sends)
         mg_mapped_confirm(launch, step);
-    return true;
+    return done;
 }
 
 /* LL messages are small, and 32-bit sums are fewer instructions. */
