@@ -154,10 +154,12 @@ MG_FN void mg_run_rndv(mg_thread_group group, const mg_launch *launch)
                                     : step->role == MG_RECV
                                         ? mg_eager_fast_receive(group, launch, step, MG_KERNEL_RNDV)
                                         : mg_eager_fast_send(group, launch, step, MG_KERNEL_RNDV);
-    if (MG_RARELY(
-            outcome == MG_DECLINED ||
-            (outcome == MG_IN_RNDV && !(mg_rndv_fast_move(group, launch, step) &&
-                                        (!leads || mg_rndv_fast_finish(group, launch, step)))))) {
+    const bool is_mapped = step->role != MG_RECV && step->post.mapped;
+    const bool done = outcome != MG_IN_RNDV ? outcome == MG_COMPLETE
+                      : is_mapped           ? mg_rndv_fast_await_fin(group, launch, step)
+                                            : mg_rndv_fast_move(group, launch, step) &&
+                                        (!leads || mg_rndv_fast_finish(group, launch, step));
+    if (MG_RARELY(!done)) {
         mg_general_cold(group, launch, outcome != MG_DECLINED);
         return;
     }

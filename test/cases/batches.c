@@ -289,6 +289,27 @@ TEST(a_get_is_not_repeated_once_its_sender_has_gone_on)
     }
 }
 
+/* In odd rounds the receiver is so late that the sender's fast path gives up. */
+TEST(a_blocking_send_from_a_mapped_buffer_ends_only_after_the_get)
+{
+    NEED_GETS();
+    const ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 300 * KIB, 0);
+    await_mapping(&link);
+    for (int round = 0; round < 6; round++) {
+        if (rank == 0) {
+            ring_fill(&link, round);
+            OK(MPIX_GpuSend(link.out, 300 * KIB, MPI_BYTE, 1, 0, QUEUE));
+            assert_string_equal(info_get(QUEUE, rank, "last_kernel").text, "rndv");
+            ring_fill(&link, OLD_SEED);
+        } else if (rank == 1) {
+            harness_delay(stream, round % 2 ? 10000 : 0);
+            OK(MPIX_GpuRecv(link.in.data, 300 * KIB, MPI_BYTE, 0, 0, QUEUE, MPI_STATUS_IGNORE));
+            ring_check(&link, round);
+        }
+    }
+    EXPECT_DATA();
+}
+
 TEST(a_get_takes_any_alignment_and_any_receive_type)
 {
     NEED_GETS();
@@ -432,6 +453,7 @@ GROUP(batches, CASE(starts_and_their_wait_are_one_launch),
       CASE(a_captured_start_does_not_pass_a_kernel),
       CASE(a_graph_does_not_overtake_an_earlier_start),
       CASE(a_get_is_not_repeated_once_its_sender_has_gone_on),
+      CASE(a_blocking_send_from_a_mapped_buffer_ends_only_after_the_get),
       CASE(a_get_takes_any_alignment_and_any_receive_type),
       CASE(a_truncated_get_writes_nothing_past_its_buffer),
       CASE(a_freed_buffers_mapping_is_not_used_again),

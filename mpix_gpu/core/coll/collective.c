@@ -61,7 +61,11 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
     call->node_map =
         needs_host_arithmetic(call) ? mg_node_map_flat(config->size) : config->node_map;
     mg_algorithm *const chosen = choose(call);
-    if (chosen != mg_collective_in_team || config->checks)
+    /* These two find a bad buffer themselves before they enqueue anything. */
+    const bool is_one_stage =
+        chosen == mg_collective_in_team ||
+        (chosen == mg_collective_pairwise && !call->in_place && call->node_map.nodes == 1);
+    if (!is_one_stage || config->checks)
         MG_TRY(mg_collective_locate(call));
     if (config->checks)
         MG_TRY(mg_health_check_launches(context, check_order(call)));

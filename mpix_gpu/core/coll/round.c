@@ -10,7 +10,7 @@ static void append(mg_round *round, mg_message_spec spec)
     if (round->status != MPI_SUCCESS)
         return;
     if (round->count == round->room) {
-        const int room = 2 * round->room + 4;
+        const int room = 2 * round->room + 16;
         mg_message_spec *grown = realloc(round->specs, (size_t)room * sizeof *grown);
         if (!grown) {
             round->status = MG_NO_MEMORY();
@@ -41,7 +41,7 @@ void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
         return;
     if (paced && role == MG_RECV)
         append(round, (mg_message_spec){.role = MG_SEND, .peer = peer, .tag = pace_tag});
-    append(round, (mg_message_spec){span, role, peer, tag});
+    append(round, (mg_message_spec){span, role, peer, .tag = tag});
     if (paced && role == MG_SEND)
         append(round, (mg_message_spec){.role = MG_RECV, .peer = peer, .tag = pace_tag});
 }
@@ -60,12 +60,24 @@ void mg_round_copy(mg_round *round, mg_span to, mg_span from)
     mg_round_add(round, MG_RECV, round->call->rank, to);
 }
 
-static int run_as_requests(mg_p2p *p2p, int count, const mg_message_spec specs[])
+/* As a rule the sends are from one allocation, and the receives into another. */
+static int create_requests(mg_p2p *p2p, int count, mg_message_spec specs[], mg_request *requests[])
+{
+    mg_allocation last[2] = {{0}};
+    for (int i = 0; i < count; i++) {
+        mg_allocation *known = &last[specs[i].role == MG_RECV];
+        specs[i].allocation = mg_span_is_within(&specs[i].span, known) ? known : NULL;
+        MG_TRY(mg_request_create(p2p, &specs[i], false, &requests[i]));
+        if (requests[i]->buffer.allocation.id)
+            *known = requests[i]->buffer.allocation;
+    }
+    return MPI_SUCCESS;
+}
+
+static int run_as_requests(mg_p2p *p2p, int count, mg_message_spec specs[])
 {
     mg_request **requests = (mg_request **)calloc((size_t)count, sizeof(mg_request *));
-    int status = requests ? MPI_SUCCESS : MG_NO_MEMORY();
-    for (int i = 0; status == MPI_SUCCESS && i < count; i++)
-        status = mg_request_create(p2p, &specs[i], false, &requests[i]);
+    int status = requests ? create_requests(p2p, count, specs, requests) : MG_NO_MEMORY();
     MG_THEN(status, mg_requests_enqueue(p2p, count, requests, MG_START | MG_WAIT, NULL));
     for (int i = 0; requests && i < count && requests[i]; i++) {
         requests[i]->active = false;
@@ -78,7 +90,7 @@ static int run_as_requests(mg_p2p *p2p, int count, const mg_message_spec specs[]
 int mg_round_run(mg_round *round)
 {
     mg_p2p *p2p = round->call->colls->p2p;
-    const mg_message_spec *specs = round->specs;
+    mg_message_spec *specs = round->specs;
     const int count = round->count;
     int status = round->status;
     if (status == MPI_SUCCESS && count)

@@ -21,7 +21,14 @@ typedef struct mg_operand {
 
 /* Enqueues nothing. An empty span has an empty view. */
 int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operand *operand);
-/* The same without asking the driver, for a span that has no layout and lies in that allocation. */
+/* Whether a span has no layout, and lies in that allocation. */
+static inline bool mg_span_is_within(const mg_span *span, const mg_allocation *allocation)
+{
+    const uint64_t offset = (uintptr_t)span->start - (uintptr_t)allocation->start;
+    return !span->layout_table && span->bytes && offset < allocation->bytes &&
+           span->bytes <= allocation->bytes - offset;
+}
+/* mg_operand_open for such a span, without asking the driver. */
 void mg_operand_open_within(const mg_allocation *allocation, const mg_span *span,
                             mg_operand *operand);
 /* Its last use must be enqueued. Does nothing to one that is all zero. */

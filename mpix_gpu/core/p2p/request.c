@@ -43,7 +43,8 @@ int mg_request_init(mg_p2p *p2p, const mg_message_spec *spec, bool persistent, m
     step->bytes = spec->span.bytes;
     if (spec->span.layout_table)
         mg_layout_table_hold(spec->span.layout_table);
-    const mg_allocation *known = mg_starts_find_allocation(&p2p->starts, &spec->span);
+    const mg_allocation *known =
+        spec->allocation ? spec->allocation : mg_starts_find_allocation(&p2p->starts, &spec->span);
     if (known)
         mg_operand_open_within(known, &spec->span, &request->buffer);
     else

@@ -12,7 +12,8 @@
 typedef struct mg_message_spec {
     mg_span span;
     enum mg_role role;
-    int peer, tag; /* MPI's values */
+    int peer, tag;                   /* MPI's values */
+    const mg_allocation *allocation; /* that holds the span, if the caller knows */
 } mg_message_spec;
 
 /* The numbers of the device state's transfers. They are used again in the host's order, which is

@@ -166,15 +166,11 @@ static int overlap(mg_starts *starts)
 
 const mg_allocation *mg_starts_find_allocation(const mg_starts *starts, const mg_span *span)
 {
-    if (span->layout_table || !span->bytes)
-        return NULL;
-    for (uint32_t i = 0; i < starts->allocation_count; i++) {
-        const mg_allocation *each = &starts->allocations[i];
-        const uint64_t offset = (uintptr_t)span->start - (uintptr_t)each->start;
-        if (offset < each->bytes && span->bytes <= each->bytes - offset)
+    for (const mg_allocation *each = starts->allocations;
+         each < starts->allocations + starts->allocation_count; each++)
+        if (mg_span_is_within(span, each))
             return mg_start_log_posted(&starts->log) + starts->count <= starts->log.serial ? each
                                                                                            : NULL;
-    }
     return NULL;
 }
 

@@ -172,8 +172,7 @@ static enum mg_kernel choose_plain(const mg_context *context, const draft *self)
         return largest <= (uint64_t)context->device->width * LL_BYTES_PER_THREAD && !self->layouts
                    ? MG_KERNEL_EAGER_SMALL
                    : MG_KERNEL_EAGER;
-    const bool is_staged = first->role == MG_RECV ? !first->post.may_get : !first->post.mapped;
-    return is_staged && self->head.count == 1 && !self->internode && !self->layouts
+    return !first->post.may_get && self->head.count == 1 && !self->internode && !self->layouts
                ? MG_KERNEL_RNDV
                : MG_KERNEL_GENERAL;
 }

@@ -19,7 +19,7 @@
     X(EAGER_SMALL, eager_small, MG_FEW_STEPS, 1)                                                   \
     X(EAGER, eager, MG_FEW_STEPS, 1)                                                               \
     X(EAGER_COUNTED, eager_counted, MG_FEW_STEPS, 1)                                               \
-    /* One large blocking send or receive on the node, without a layout. */                        \
+    /* One large blocking send, or staged receive, on the node and without a layout. */            \
     X(RNDV, rndv, MG_FEW_STEPS, 2)                                                                 \
     /* Many direct calls on the node, side by side. */                                             \
     X(BATCH, batch, MG_MAX_STEPS, 1)                                                               \

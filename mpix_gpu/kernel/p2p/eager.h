@@ -30,7 +30,13 @@ MG_FN bool mg_fifo_peek(const mg_channel *channel, mg_ll_msg *header)
            arrived >= mg_fifo_words(true, mg_header_origin(header) ? 0 : header->word[1]);
 }
 
-/* Writes a message into the peer's FIFO. `mapped` is as in mg_posting. A barrier must follow. */
+/* What an RTS calls its buffer. `mapped` is as in mg_posting. */
+MG_FN uint64_t mg_rts_name(mg_device_state *dev, uint32_t transfer, mg_view data, uint64_t mapped)
+{
+    return mapped ? mapped | MG_IS_MAPPED : mg_rndv_name(dev, transfer, data);
+}
+
+/* Writes a message into the peer's FIFO. A barrier must follow. */
 MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_channel *channel,
                                 mg_view data, uint64_t bytes, int32_t tag, uint32_t transfer,
                                 uint64_t mapped)
@@ -53,9 +59,7 @@ MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_fifo_cursor(conn.buffer.words, sent), tag, eager ? 0 : transfer, bytes,
-                      eager    ? 0
-                      : mapped ? mapped | MG_IS_MAPPED
-                               : mg_rndv_name(dev, transfer, data));
+                      eager ? 0 : mg_rts_name(dev, transfer, data, mapped));
         channel->large += !eager && !mapped;
         if (channel->internode && !eager)
             mg_cts_await(channel, transfer, sent);

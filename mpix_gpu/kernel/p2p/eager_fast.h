@@ -53,13 +53,15 @@ MG_FN enum mg_outcome mg_eager_fast_send(mg_thread_group group, const mg_launch 
     if (data.bytes)
         mg_conn_put(group, conn, data, depth, &batch);
     if (mg_thread(group) == 0)
-        mg_header_put(mg_fifo_cursor(fifo, sent), step->tag, large ? step->post.transfer : 0,
-                      step->bytes, large ? mg_rndv_name(dev, step->post.transfer, data.view) : 0);
+        mg_header_put(
+            mg_fifo_cursor(fifo, sent), step->tag, large ? step->post.transfer : 0, step->bytes,
+            large ? mg_rts_name(dev, step->post.transfer, data.view, (uintptr_t)step->post.mapped)
+                  : 0);
     mg_sync(group);
     if (mg_thread(group) == 0) {
         mg_fifo_commit(channel, conn, sent, data.bytes);
         mg_transfer_init(&dev->transfers[step->post.transfer], step, large);
-        if (large)
+        if (large && !step->post.mapped)
             channel->large++;
         /* This comes after the message, and in good time for a later one. */
         if (MG_RARELY(room < MG_FIFO_WORDS * 3 / 4))

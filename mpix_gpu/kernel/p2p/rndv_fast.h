@@ -2,6 +2,7 @@
  * is a block for each slice that the message can have. */
 #pragma once
 
+#include "kernel/p2p/get.h"
 #include "kernel/p2p/lock.h"
 #include "kernel/p2p/rndv.h"
 #include "kernel/p2p/status.h"
@@ -30,6 +31,17 @@ MG_FN bool mg_rndv_fast_move(mg_thread_group group, const mg_launch *launch, con
         if (over || !moved)
             return over;
     }
+}
+
+/* All that is left of a send from a mapped buffer. Returns whether its FIN has come. */
+MG_FN bool mg_rndv_fast_await_fin(mg_thread_group group, const mg_launch *launch,
+                                  const mg_step *step)
+{
+    bool done = false;
+    for (uint32_t polls = 0; mg_thread(group) == 0 && !done && polls < MG_QUICK_POLLS;
+         mg_relax(polls++))
+        done = mg_take_fin(launch->head.dev, step->post.transfer);
+    return mg_any(group, done);
 }
 
 /* The leader polls for the other slices to finish. Returns whether they have. */
