@@ -53,13 +53,13 @@ TEST(a_large_collective_resumes_when_the_last_rank_comes)
         harness_fill(stream, vector.out, vector.count * sizeof(int), (uint64_t)round);
         harness_delay(stream, rank == round % size ? 30000 : 0);
         OK(sum_up(&vector));
-        harness_fill(stream, own, piece, (uint64_t)(round * size + rank));
+        harness_fill(stream, own, piece, (uint64_t)round * size + rank);
         harness_delay(stream, rank == round % size ? 30000 : 0);
         OK(MPIX_GpuAllgather(own, (MPI_Count)piece, MPI_BYTE, all, (MPI_Count)piece, MPI_BYTE,
                              QUEUE));
         for (int from = 0; from < size; from++)
-            harness_check(stream, all + (size_t)from * piece, piece,
-                          (uint64_t)(round * size + from), 0);
+            harness_check(stream, all + (size_t)from * piece, piece, (uint64_t)round * size + from,
+                          0);
         EXPECT_DATA();
         expect_sums(&vector);
     }
