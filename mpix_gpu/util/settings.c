@@ -53,7 +53,7 @@ static const setting table[] = {
     {"MPIX_GPU_MAX_MAPPINGS", "max_mappings", FIELD(max_mappings), COUNT, 1000000000, NULL, "4096",
      "most of its peers' allocations that a queue maps; more are staged"},
     {"MPIX_GPU_MAX_LENT", "max_lent", FIELD(max_lent), COUNT, 1000000000, NULL, "1024",
-     "most MiB of allocations that peers keep mapped for large collectives; 0 stages all"},
+     "most MiB of allocations that peers keep mapped for large transfers; 0 stages all"},
     {"MPIX_GPU_PROVIDER", "provider", FIELD(provider), TEXT, 0, NULL, "",
      "libfabric's provider, such as cxi or tcp; empty chooses"},
     {"MPIX_GPU_NIC", "nic", FIELD(nic), TEXT, 0, NULL, "",

@@ -70,7 +70,7 @@ static bool name_arena(mg_ipc *node, const mg_region *arena)
     return true;
 }
 
-int mg_arena_create(mg_ipc *node, bool *created)
+int mg_ipc_arena_create(mg_ipc *node, bool *created)
 {
     mg_region *own = &node->peers[node->rank].arena;
     MG_TRY(node->device->ops->create(node->device, node->config->memory, arena_bytes(node), own));
@@ -81,7 +81,7 @@ int mg_arena_create(mg_ipc *node, bool *created)
     return MPI_SUCCESS;
 }
 
-int mg_arena_create_on_host(mg_ipc *node, bool *created)
+int mg_ipc_arena_create_on_host(mg_ipc *node, bool *created)
 {
     MG_TRY(mg_segment_create(MG_MEMORY_SHARED, arena_bytes(node), &node->host_arena));
     *created = name_arena(node, &node->host_arena);
@@ -90,7 +90,7 @@ int mg_arena_create_on_host(mg_ipc *node, bool *created)
     return MPI_SUCCESS;
 }
 
-int mg_arenas_import(mg_ipc *node)
+int mg_ipc_arenas_import(mg_ipc *node)
 {
     for (int peer = 0; peer < node->size; peer++)
         if (!node->peers[peer].arena.address)
@@ -102,7 +102,7 @@ int mg_arenas_import(mg_ipc *node)
                         arena_bytes(node) - pool_offset(node));
 }
 
-void mg_arenas_release(mg_ipc *node)
+void mg_ipc_arenas_release(mg_ipc *node)
 {
     if (node->pool.device)
         mg_pool_destroy(&node->pool);

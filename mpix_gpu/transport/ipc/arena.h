@@ -31,7 +31,7 @@ typedef struct mg_ipc {
     mg_mailbox *mailbox;
     _Atomic uint64_t device_bytes; /* of this rank's arena */
     atomic_bool is_arena_named;    /* by the thread that has come first */
-    mg_region host_arena;          /* from mg_arena_create_on_host */
+    mg_region host_arena;          /* from mg_ipc_arena_create_on_host */
     /* For known_peers.h. */
     enum mg_memory preferred_memory; /* the configuration's, before any fall-back */
     LIST_ENTRY(mg_ipc) link;
@@ -44,12 +44,12 @@ typedef struct mg_ipc {
 
 /* These two create this rank's arena, put its name into the mailbox, and set `created`. They may
  * run at once, and only the first to finish does so. The second does not call the GPU's driver. */
-int mg_arena_create(mg_ipc *node, bool *created);
-int mg_arena_create_on_host(mg_ipc *node, bool *created);
+int mg_ipc_arena_create(mg_ipc *node, bool *created);
+int mg_ipc_arena_create_on_host(mg_ipc *node, bool *created);
 /* Maps the arenas, once all ranks have created theirs. */
-int mg_arenas_import(mg_ipc *node);
+int mg_ipc_arenas_import(mg_ipc *node);
 /* Undoes as much of those as was done. */
-void mg_arenas_release(mg_ipc *node);
+void mg_ipc_arenas_release(mg_ipc *node);
 
 /* Fills in the constant part of the channel to a peer. */
 void mg_ipc_channel(const mg_ipc *node, int peer, mg_channel *channel);

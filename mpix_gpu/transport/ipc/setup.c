@@ -46,18 +46,18 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
 static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
 {
     bool created;
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node, &created)));
-    const int status = mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
+    const int status = mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
     if (status == MPI_SUCCESS || node->config->memory == MG_MEMORY_SHARED)
         return status;
 
     /* The imports can fail, as between two GPUs without peer access. */
     if (node->config->rank == 0)
         mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
-    mg_arenas_release(node);
+    mg_ipc_arenas_release(node);
     node->config->memory = MG_MEMORY_SHARED;
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_arena_create(node, &created)));
-    return mg_bootstrap_agree(bootstrap, mg_arenas_import(node));
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
+    return mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
 }
 
 int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap)
@@ -88,7 +88,7 @@ void mg_ipc_disconnect(mg_ipc *node)
     mg_ranges_destroy(&node->free_wait_flags);
     mg_map_destroy(&node->mappings.table);
     if (node->peers) {
-        mg_arenas_release(node);
+        mg_ipc_arenas_release(node);
         for (int peer = 0; peer < node->size; peer++)
             node->device->ops->release(node->device, &node->peers[peer].wait_flags);
     }
@@ -131,12 +131,12 @@ static int take_due_steps(mg_ipc *node, int (*write_state)(void *), void *contex
 {
     bool created = false;
     if (!node->is_arena_named && any_has(node, MG_MAILBOX_WANTS_SETUP))
-        MG_TRY(mg_arena_create(node, &created));
+        MG_TRY(mg_ipc_arena_create(node, &created));
     if (created)
         publish(node, MG_MAILBOX_HAS_ARENA);
     if (!mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_SET_UP) &&
         all_have(node, MG_MAILBOX_HAS_ARENA)) {
-        MG_TRY(mg_arenas_import(node));
+        MG_TRY(mg_ipc_arenas_import(node));
         MG_TRY(write_state(context));
         publish(node, MG_MAILBOX_SET_UP);
     }
@@ -174,7 +174,7 @@ int mg_ipc_setup_postpone(mg_ipc *node)
     if (node->config->first_round)
         return MPI_SUCCESS;
     if (!node->is_arena_named)
-        MG_TRY(mg_arena_create_on_host(node, &created));
+        MG_TRY(mg_ipc_arena_create_on_host(node, &created));
     if (created) {
         publish(node, MG_MAILBOX_HAS_ARENA);
         mg_log(MG_LOG_WARN,
