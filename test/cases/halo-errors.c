@@ -239,6 +239,8 @@ TEST(a_rank_without_memory_fails_the_creation_on_all)
     char *data = buffer_of(HARNESS_PAGEABLE, MIB);
     struct rlimit usual;
     int made = 0;
+    /* A lazy queue must have its first memory before the limit falls. */
+    OK(MPIX_GpuQueue_connect(QUEUE, 0, NULL));
     getrlimit(RLIMIT_FSIZE, &usual);
     void (*handler)(int) = signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){rank ? usual.rlim_cur : MIB, usual.rlim_max});
