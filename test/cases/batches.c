@@ -71,7 +71,7 @@ static void check(const pattern *self, int round)
 
 static long launches(void)
 {
-    return strtol(info_get(QUEUE, rank, "launches").text, NULL, 10);
+    return (long)info_number(QUEUE, rank, "launches");
 }
 
 static bool has_batches(void)

@@ -105,10 +105,7 @@ char *buffer_of(enum harness_memory memory, size_t bytes)
 
 void *host_memory(size_t bytes)
 {
-    void *memory = calloc(1, bytes + 1);
-    if (!memory)
-        harness_die("cannot get %zu bytes", bytes);
-    return memory;
+    return harness_calloc(1, bytes + 1);
 }
 
 void copy_now(void *to, const void *from, size_t bytes)
