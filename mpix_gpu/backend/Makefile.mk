@@ -36,9 +36,9 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/cuda/events.c \
     mpix_gpu/backend/cuda/memory.c \
     mpix_gpu/backend/cuda/nvtx.c \
+    mpix_gpu/backend/cuda/shared.c \
     mpix_gpu/backend/cuda/stream.c \
     mpix_gpu/backend/cuda/upload.c \
-    mpix_gpu/backend/cuda/shared.c \
     mpix_gpu/backend/cuda/vmm.c
 endif
 

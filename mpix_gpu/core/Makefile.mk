@@ -59,19 +59,19 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/mem/operand.h \
     mpix_gpu/core/mem/tables.c \
     mpix_gpu/core/mem/tables.h \
+    mpix_gpu/core/p2p/background.c \
+    mpix_gpu/core/p2p/background.h \
     mpix_gpu/core/p2p/request.c \
     mpix_gpu/core/p2p/request.h \
     mpix_gpu/core/p2p/request_check.c \
     mpix_gpu/core/p2p/request_check.h \
     mpix_gpu/core/p2p/request_table.c \
     mpix_gpu/core/p2p/request_table.h \
-    mpix_gpu/core/p2p/statuses.c \
     mpix_gpu/core/p2p/start_log.c \
     mpix_gpu/core/p2p/start_log.h \
-    mpix_gpu/core/p2p/starts.c mpix_gpu/core/p2p/starts.h \
-    mpix_gpu/core/p2p/background.c mpix_gpu/core/p2p/background.h \
-    mpix_gpu/core/plan/batch.c mpix_gpu/core/plan/batch.h \
-    mpix_gpu/core/plan/side_streams.c mpix_gpu/core/plan/side_streams.h \
+    mpix_gpu/core/p2p/starts.c \
+    mpix_gpu/core/p2p/starts.h \
+    mpix_gpu/core/p2p/statuses.c \
     mpix_gpu/core/p2p/statuses.h \
     mpix_gpu/core/persistent/ipc_cache.c \
     mpix_gpu/core/persistent/ipc_cache.h \
@@ -82,6 +82,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/persistent/pair.c \
     mpix_gpu/core/persistent/pair.h \
     mpix_gpu/core/persistent/service_msg.h \
+    mpix_gpu/core/plan/batch.c \
+    mpix_gpu/core/plan/batch.h \
     mpix_gpu/core/plan/cache.c \
     mpix_gpu/core/plan/cache.h \
     mpix_gpu/core/plan/copy_engine.c \
@@ -94,6 +96,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/plan/launch.h \
     mpix_gpu/core/plan/plan.c \
     mpix_gpu/core/plan/plan.h \
+    mpix_gpu/core/plan/side_streams.c \
+    mpix_gpu/core/plan/side_streams.h \
     mpix_gpu/core/queue/completion.c \
     mpix_gpu/core/queue/completion.h \
     mpix_gpu/core/queue/queue.c \

@@ -22,6 +22,8 @@ kernel_headers = \
     mpix_gpu/kernel/arch/hip.h \
     mpix_gpu/kernel/arch/host.h \
     mpix_gpu/kernel/arch/user_group.h \
+    mpix_gpu/kernel/background.h \
+    mpix_gpu/kernel/batch.h \
     mpix_gpu/kernel/coll/bulk.h \
     mpix_gpu/kernel/coll/direct_read.h \
     mpix_gpu/kernel/coll/node_coll.h \
@@ -30,18 +32,20 @@ kernel_headers = \
     mpix_gpu/kernel/coll/reduce_units.h \
     mpix_gpu/kernel/coll/team.h \
     mpix_gpu/kernel/coll/tiny.h \
-    mpix_gpu/kernel/grid.h mpix_gpu/kernel/background.h mpix_gpu/kernel/batch.h \
-    mpix_gpu/kernel/p2p/get.h mpix_gpu/kernel/p2p/lock.h mpix_gpu/kernel/p2p/store.h \
+    mpix_gpu/kernel/grid.h \
     mpix_gpu/kernel/p2p/channels.h \
     mpix_gpu/kernel/p2p/eager.h \
     mpix_gpu/kernel/p2p/eager_fast.h \
     mpix_gpu/kernel/p2p/early_cts.h \
     mpix_gpu/kernel/p2p/fifo.h \
+    mpix_gpu/kernel/p2p/get.h \
+    mpix_gpu/kernel/p2p/lock.h \
     mpix_gpu/kernel/p2p/match_index.h \
     mpix_gpu/kernel/p2p/matching.h \
     mpix_gpu/kernel/p2p/rndv.h \
     mpix_gpu/kernel/p2p/rndv_fast.h \
     mpix_gpu/kernel/p2p/status.h \
+    mpix_gpu/kernel/p2p/store.h \
     mpix_gpu/kernel/persistent/buffered.h \
     mpix_gpu/kernel/persistent/copy_engine.h \
     mpix_gpu/kernel/persistent/device_request.h \
