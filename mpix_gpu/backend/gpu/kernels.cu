@@ -18,6 +18,8 @@ static_assert(sizeof(arguments<MG_SOME_STEPS>) <= 4096 &&
               "a medium argument has room for the fields");
 static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps),
               "a team is a short argument");
+static_assert(sizeof(arguments<MG_PLAIN_STEPS>) < sizeof(arguments<MG_FEW_STEPS>),
+              "a blocking call's argument is shorter still");
 
 /* HIP's second bound counts the wavefronts of one of a compute unit's four SIMDs. It reads the
  * argument where it lies, since taking its address would give every thread a copy. */
@@ -53,7 +55,7 @@ constexpr int fewer(int a, int b)
 } // namespace
 
 #define SYMBOLS(NAME, name, steps, blocks)                                                         \
-    {(const void *)mpix_gpu_##name<MG_FEW_STEPS>,                                                  \
+    {(const void *)mpix_gpu_##name<fewer(steps, MG_FEW_STEPS)>,                                    \
      (const void *)mpix_gpu_##name<fewer(steps, MG_SOME_STEPS)>,                                   \
      (const void *)mpix_gpu_##name<fewer(steps, LONGEST)>},
 

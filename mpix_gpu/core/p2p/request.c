@@ -231,11 +231,25 @@ int mg_request_start_direct(mg_request *request)
     return mg_health_check_launches(p2p->context, status);
 }
 
+/* Its plan is too small to need memory. Only the last request can be a receive. */
+static int run_blocking(mg_p2p *p2p, int count, mg_request requests[])
+{
+    mg_plan plan;
+    MG_TRY(mg_plan_init(&plan, p2p->context, NULL, 2));
+    for (int i = 0; i < count; i++) {
+        MG_TRY(begin(&requests[i]));
+        if (!requests[i].no_peer)
+            mg_plan_add(&plan, &requests[i].step, NULL);
+    }
+    if (plan.count)
+        MG_TRY(mg_starts_run_with(&p2p->starts, &plan, MG_START | MG_WAIT));
+    return end_wait(&requests[count - 1]);
+}
+
 int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], MPI_Status *status)
 {
     assert(count == 1 || count == 2);
     mg_request requests[2];
-    mg_request *const both[2] = {&requests[0], &requests[1]};
     int made = 0, result = MPI_SUCCESS;
     for (; made < count && result == MPI_SUCCESS; made++) {
         mg_request *request = &requests[made];
@@ -246,7 +260,8 @@ int mg_enqueue_blocking(mg_p2p *p2p, int count, const mg_message_spec specs[], M
     }
     if (result == MPI_SUCCESS && status && !is_capturing(p2p))
         result = note_status(p2p, &requests[count - 1], MG_START | MG_WAIT, status);
-    MG_THEN(result, mg_requests_enqueue(p2p, count, both, MG_START | MG_WAIT, NULL));
+    if (result == MPI_SUCCESS && (result = run_blocking(p2p, count, requests)) != MPI_SUCCESS)
+        result = mg_health_check_launches(p2p->context, result);
     while (made--)
         mg_request_end(&requests[made]);
     return result;

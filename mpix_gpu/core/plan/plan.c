@@ -3,6 +3,7 @@
 #include "core/plan/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/plan/enqueue.h"
 
@@ -10,7 +11,10 @@ enum { BOTH = MG_START | MG_WAIT };
 
 int mg_plan_init(mg_plan *plan, mg_context *context, mg_side_streams *side_streams, size_t room)
 {
-    *plan = (mg_plan){.context = context, .side_streams = side_streams, .entries = plan->few};
+    memset(plan, 0, offsetof(mg_plan, few));
+    plan->context = context;
+    plan->side_streams = side_streams;
+    plan->entries = plan->few;
     if (room > sizeof plan->few / sizeof *plan->few)
         plan->entries = malloc(room * sizeof *plan->entries);
     return plan->entries ? MPI_SUCCESS : MG_NO_MEMORY();

@@ -36,7 +36,7 @@ typedef struct mg_plan {
     mg_table *table;
     char *const *fields;
     uint32_t field_count;
-    mg_plan_entry few[2];
+    mg_plan_entry few[2]; /* last, and not cleared */
 } mg_plan;
 
 /* Makes room for so many entries. mg_plan_destroy must follow, whatever the result. */

@@ -16,11 +16,11 @@
     X(PAIRS_LAYOUT, pairs_layout, MG_MAX_STEPS, 1)                                                 \
     /* One eager send, one blocking receive, or both: with a thread for each LL line, of any eager \
      * size or layout, and through a counted FIFO. */                                              \
-    X(EAGER_SMALL, eager_small, MG_FEW_STEPS, 1)                                                   \
-    X(EAGER, eager, MG_FEW_STEPS, 1)                                                               \
-    X(EAGER_COUNTED, eager_counted, MG_FEW_STEPS, 1)                                               \
+    X(EAGER_SMALL, eager_small, MG_PLAIN_STEPS, 1)                                                 \
+    X(EAGER, eager, MG_PLAIN_STEPS, 1)                                                             \
+    X(EAGER_COUNTED, eager_counted, MG_PLAIN_STEPS, 1)                                             \
     /* One large blocking send, or staged receive, on the node and without a layout. */            \
-    X(RNDV, rndv, MG_FEW_STEPS, 2)                                                                 \
+    X(RNDV, rndv, MG_PLAIN_STEPS, 2)                                                               \
     /* Many direct calls on the node, side by side. */                                             \
     X(BATCH, batch, MG_MAX_STEPS, 1)                                                               \
     /* Open direct calls, from outside the queue's stream. */                                      \

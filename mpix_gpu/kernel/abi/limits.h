@@ -11,6 +11,7 @@ enum {
     MG_MAX_STEPS = 64,  /* of one launch */
     MG_SOME_STEPS = 44, /* the most where a kernel's argument is limited to 4 KiB */
     MG_FEW_STEPS = 4,   /* a kernel with at most this many has a short argument and starts sooner */
+    MG_PLAIN_STEPS = 2, /* a blocking send and receive, whose kernels have the shortest argument */
     MG_MAX_FIELDS = 256,
     MG_WAIT_FLAGS = 16384,
 
