@@ -31,6 +31,7 @@ EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh docs main
 
 include mpix_gpu/Makefile.mk
 include src/layer/Makefile.mk
+include src/mpich/Makefile.mk
 include src/cxl/Makefile.mk
 include bindings/Makefile.mk
 include harness/Makefile.mk

@@ -37,7 +37,11 @@ static bool mpi_takes_device_buffers(int kind)
 static const char *obstacle(const options *chosen, enum mode mode)
 {
     const bool gpu = chosen->kind != MPIX_GPU_STREAM_HOST;
-    if (mode == MODE_GRAPH && !gpu)
+#ifndef MG_GRAFT
+    if (mode == MODE_ENQUEUE)
+        return "it needs the patched MPICH";
+#endif
+    if ((mode == MODE_GRAPH || mode == MODE_ENQUEUE) && !gpu)
         return "it needs a GPU";
     if (mode == MODE_MPI && gpu && !chosen->gpu_aware && !mpi_takes_device_buffers(chosen->kind))
         return "the MPI is not GPU-aware";

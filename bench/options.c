@@ -11,9 +11,9 @@
 
 #include "harness/harness.h"
 
-const char *const mode_names[MODES] = {"mpi",        "staged", "copy",      "none", "direct",
-                                       "persistent", "ready",  "exchange",  "halo", "graph",
-                                       "kernel",     "nccl",   "nccl-graph"};
+const char *const mode_names[MODES] = {"mpi",     "staged",     "copy",  "none",      "direct",
+                                       "enqueue", "persistent", "ready", "exchange",  "halo",
+                                       "graph",   "kernel",     "nccl",  "nccl-graph"};
 const char *const pattern_names[PATTERNS] = {
     "jacobi",    "box",      "gather",  "face",     "cg",        "allreduce", "bcast",
     "allgather", "alltoall", "maximum", "to-stack", "to-pinned", "latency",   "bandwidth",
@@ -52,6 +52,7 @@ static const char usage[] =
     "  staged      baseline: the same through pinned host memory\n"
     "  copy        limit: the kernel and one copy within rank 0, with no message\n"
     "  direct      MPIX_GpuSend and MPIX_GpuRecv\n"
+    "  enqueue     MPIX_Send_enqueue and MPIX_Recv_enqueue; on a GPU, in the patched MPICH\n"
     "  persistent  MPIX_GpuStartall and MPIX_GpuWaitall\n"
     "  ready       the same with ready sends\n"
     "  exchange    MPIX_GpuExchange\n"
@@ -258,6 +259,8 @@ static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
     if (benchmark == BENCH_HOST)
         return false;
+    if (mode == MODE_ENQUEUE)
+        return benchmark == BENCH_PINGPONG;
     if (benchmark == BENCH_PENDING)
         return mode == MODE_NONE || mode == MODE_DIRECT || mode == MODE_PERSISTENT ||
                mode == MODE_NCCL;

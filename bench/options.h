@@ -12,6 +12,7 @@ enum mode {
     MODE_COPY,
     MODE_NONE,
     MODE_DIRECT,
+    MODE_ENQUEUE,
     MODE_PERSISTENT,
     MODE_READY,
     MODE_EXCHANGE,

@@ -14,10 +14,28 @@ typedef struct row {
     int trips;
     char *staging;
     MPIX_GpuRequest requests[2];
+    MPI_Comm stream_comm;
     void *graph;
     user_kernel kernel;
     unsigned hops; /* so far */
 } row;
+
+#ifdef MG_GRAFT
+static void open_stream_comm(row *self)
+{
+    const harness *stream = self->setup.stream;
+    MPIX_Stream given;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "type",
+                 stream->kind == MPIX_GPU_STREAM_CUDA ? "cudaStream_t" : "hipStream_t");
+    MPIX_Info_set_hex(info, "value", (const void *)&stream->stream, sizeof stream->stream);
+    MPIX_Stream_create(info, &given);
+    MPIX_Stream_comm_create(self->setup.comm, given, &self->stream_comm);
+    MPIX_Stream_free(&given);
+    MPI_Info_free(&info);
+}
+#endif
 
 static void send_one(const row *self)
 {
@@ -27,6 +45,13 @@ static void send_one(const row *self)
                      setup->stream->queue);
         return;
     }
+#ifdef MG_GRAFT
+    if (self->mode == MODE_ENQUEUE) {
+        MPIX_Send_enqueue(setup->out, (int)setup->bytes, MPI_BYTE, !setup->rank, 0,
+                          self->stream_comm);
+        return;
+    }
+#endif
     if (self->staging)
         harness_copy(setup->stream, self->staging, setup->out, setup->bytes);
     harness_sync(setup->stream);
@@ -42,6 +67,13 @@ static void receive_one(const row *self)
                      setup->stream->queue, MPI_STATUS_IGNORE);
         return;
     }
+#ifdef MG_GRAFT
+    if (self->mode == MODE_ENQUEUE) {
+        MPIX_Recv_enqueue(setup->in, (int)setup->bytes, MPI_BYTE, !setup->rank, 0,
+                          self->stream_comm, MPI_STATUS_IGNORE);
+        return;
+    }
+#endif
     MPI_Recv(self->staging ? self->staging : setup->in, (int)setup->bytes, MPI_BYTE, !setup->rank,
              0, setup->comm, MPI_STATUS_IGNORE);
     if (self->staging)
@@ -204,6 +236,10 @@ summary pingpong_measure(const pingpong *setup, enum mode mode, int samples, int
         self.staging = harness_alloc(setup->stream, HARNESS_PINNED, setup->bytes);
     if (mode >= MODE_PERSISTENT)
         pair_up(&self);
+#ifdef MG_GRAFT
+    if (mode == MODE_ENQUEUE)
+        open_stream_comm(&self);
+#endif
 
     double times[MOST_SAMPLES];
     if (!*trips)
@@ -217,6 +253,8 @@ summary pingpong_measure(const pingpong *setup, enum mode mode, int samples, int
     set_trips(&self, 0);
     for (int i = 0; mode >= MODE_PERSISTENT && i < 2; i++)
         MPIX_GpuRequest_free(&self.requests[i]);
+    if (mode == MODE_ENQUEUE)
+        MPI_Comm_free(&self.stream_comm);
     if (self.kernel.answer)
         harness_free(setup->stream, HARNESS_PINNED, (char *)self.kernel.answer);
     if (self.staging)

@@ -1,4 +1,4 @@
-EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/yield.c test/programs/finalize.c \
+EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/programs/finalize.c \
     test/model/direct.pml test/model/pair.pml test/model/progress.pml \
     test/scripts/bindings.sh test/scripts/counts.sh \
     test/scripts/runner.sh test/scripts/examples.sh test/scripts/install.sh test/scripts/models.sh \
@@ -29,6 +29,14 @@ test_suite_SOURCES += test/cases/batches.c test/cases/progress.c \
     test/cases/queues.c test/cases/random.c test/cases/request-import.c test/cases/scale.c \
     test/cases/soak.c test/cases/stalls.c test/cases/stats.c test/cases/streams.c \
     test/cases/timeouts.c test/cases/kernels.c test/cases/further-queues.c
+if GRAFT
+test_suite_SOURCES += test/cases/plain-collectives.c test/cases/plain-messages.c \
+    test/cases/plain-windows.c test/cases/stream-comms.c test/support/device-memory.c \
+    test/support/device-memory.h
+check_LTLIBRARIES += test/yield.la
+test_yield_la_SOURCES = test/yield.c
+test_yield_la_LDFLAGS = -module -avoid-version -rpath /nowhere -Wl,--as-needed
+endif
 test/cases/suite-device-calls.$(OBJEXT): include/mpix_gpu_device.h
 test_suite_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test -I$(srcdir)/test/support
 test_suite_LDADD = $(test_kernels) harness/libharness.la -lcmocka -ldl -lm

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support.h"
+#include "device-memory.h"
 
 extern const group direct_group, batches_group, progress_group, matching_group, persistent_group,
     pairing_group, request_import_group, queues_group, errors_group, timeouts_group, memory_group,
@@ -20,6 +20,8 @@ extern const group direct_group, batches_group, progress_group, matching_group, 
     device_calls_group, copy_engines_group, binding_calls_group, kernels_group, stalls_group,
     check_mode_group, stats_group, limits_group, process_group, leaks_group, allocations_group,
     pending_waits_group, further_queues_group, soak_group, multinode_group, gpu_runtime_group;
+extern const group plain_messages_group, plain_collectives_group, plain_windows_group,
+    stream_comms_group;
 /* The groups from `stalls` on run only when they are named. */
 static const group *const groups[] = {&direct_group,
                                       &matching_group,
@@ -63,6 +65,12 @@ static const group *const groups[] = {&direct_group,
                                       &soak_group,
                                       &multinode_group,
                                       &gpu_runtime_group,
+#ifdef MG_GRAFT
+                                      &plain_messages_group,
+                                      &plain_collectives_group,
+                                      &plain_windows_group,
+                                      &stream_comms_group,
+#endif
                                       NULL};
 
 /* Returns the cases of one group that the filter matches, which may be none. The caller frees them.
@@ -154,6 +162,10 @@ int main(int argc, char **argv)
     if (argc > 2 && for_each_group(argc - 2, argv + 2, NULL, ignore_cases))
         return EXIT_FAILURE;
 
+#ifdef MG_GRAFT
+    if (argc > 1 && !strcmp(argv[1], "host"))
+        device_memory_declare();
+#endif
     int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

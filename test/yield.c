@@ -1,5 +1,6 @@
-/* Preloaded by maint/compare-mpich. MPICH polls without yielding, so with more ranks than cores
- * each hop takes a time slice. Over tcp its polls come here, and one that finds nothing gives way.
+/* Preloaded by maint/compare-mpich, and by the tests of MPICH's plain calls. MPICH polls without
+ * yielding, so with more ranks than cores each hop takes a time slice. Over tcp its polls come
+ * here, and one that finds nothing gives way.
  */
 #include <poll.h>
 #include <sched.h>

@@ -7,6 +7,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/host/threads.c \
     mpix_gpu/backend/host/threads.h \
     mpix_gpu/backend/open.c \
+    mpix_gpu/backend/owner.h \
     mpix_gpu/backend/pool.c \
     mpix_gpu/backend/pool.h \
     mpix_gpu/backend/region.h \
@@ -36,6 +37,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/cuda/events.c \
     mpix_gpu/backend/cuda/memory.c \
     mpix_gpu/backend/cuda/nvtx.c \
+    mpix_gpu/backend/cuda/owner.c \
     mpix_gpu/backend/cuda/shared.c \
     mpix_gpu/backend/cuda/stream.c \
     mpix_gpu/backend/cuda/upload.c \
@@ -48,6 +50,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/hip/context.h \
     mpix_gpu/backend/hip/events.c \
     mpix_gpu/backend/hip/memory.c \
+    mpix_gpu/backend/hip/owner.c \
     mpix_gpu/backend/hip/stream.c
 endif
 

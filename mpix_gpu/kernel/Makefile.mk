@@ -46,6 +46,7 @@ kernel_headers = \
     mpix_gpu/kernel/p2p/rndv_fast.h \
     mpix_gpu/kernel/p2p/status.h \
     mpix_gpu/kernel/p2p/store.h \
+    mpix_gpu/kernel/pack.h \
     mpix_gpu/kernel/persistent/buffered.h \
     mpix_gpu/kernel/persistent/copy_engine.h \
     mpix_gpu/kernel/persistent/device_request.h \

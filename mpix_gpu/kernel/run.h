@@ -7,6 +7,7 @@
 #include "kernel/coll/tiny.h"
 #include "kernel/p2p/eager_fast.h"
 #include "kernel/p2p/rndv_fast.h"
+#include "kernel/pack.h"
 #include "kernel/persistent/copy_engine.h"
 #include "kernel/persistent/halo_merge.h"
 #include "kernel/persistent/pair_fast.h"

@@ -46,7 +46,6 @@ else
 has_fortran = FALSE
 endif
 
-EXTRA_DIST += src/mpich
 EXTRA_DIST += src/layer/compile.in src/layer/mpiexec.in src/layer/mpix-gpu.pc.in \
     src/layer/mpix-gpu-fortran.pc.in src/layer/MPIXGpuConfig.cmake.in \
     src/layer/MPIXGpuConfigVersion.cmake.in src/layer/modulefile.in

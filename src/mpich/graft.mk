@@ -3,34 +3,41 @@
 #   mg_project   this project's source
 #   mg_build     its build directory, configured with --enable-graft
 
-mg_objects = mg_join.lo $(mg_build)/libmpix_gpu.la
+mg_library = $(mg_build)/libmpix_gpu.la
 mg_exports = $(mg_project)/src/mpich/exports.map
 
-mg_join.lo: $(addprefix $(mg_project)/,src/mpich/join.c src/mpich/versions.h mpix_gpu/api/join.h)
-	$(LTCOMPILE) -I$(mg_project)/mpix_gpu -c -o $@ $<
+# These files see MPICH's internals, and are compiled with its flags.
+mg_inside := join insides gpu/one_sided gpu/packing gpu/reductions gpu/rendezvous gpu/start gpu/types
+mg_inside_objects := $(mg_inside:%=mg/%.lo)
 
-# Where our objects replace a public call and use mg_stock_NAME, libmpi gets a copy of MPICH's
-# object in which the original call is renamed to that.
-mg_stood_in := $(sort $(shell nm -u $(mg_build)/.libs/libmpix_gpu.a | sed -n 's/.* mg_stock_//p'))
-ifneq ($(mg_stood_in),)
-mg_bindings := $(filter src/binding/c/rma/% src/binding/c/%-barrier.lo %c_binding.lo,$(lib_libmpi_la_OBJECTS))
+$(mg_inside_objects): mg/%.lo: $(mg_project)/src/mpich/%.c $(mg_library) $(mg_project)/src/mpich/versions.h
+	@mkdir -p $(@D)
+	$(LTCOMPILE) -Werror=implicit-function-declaration -Werror=incompatible-pointer-types \
+	    $(addprefix -I$(mg_project)/,mpix_gpu mpix_gpu/include src) -c -o $@ $<
+
+# The linker sends MPICH's calls of an internal function to our __wrap_NAME.
+mg_wrapped := $(sort $(shell sed -n 's/^[a-z]* __wrap_\([A-Za-z_]*\).*/\1/p' $(mg_inside:%=$(mg_project)/src/mpich/%.c)))
+
+# Where our objects replace a public call (stand_in.h), libmpi gets a copy of MPICH's object in which
+# the original call is renamed.
+mg_stood_in := $(sort $(shell nm --defined-only $(mg_build)/.libs/libmpix_gpu.a | sed -n 's/.* T P\(MPIX\?_\)/\1/p'))
+mg_renames := $(foreach name,$(mg_stood_in),--redefine-sym $(name)=mg_stock_alias_$(name) \
+    --redefine-sym P$(name)=mg_stock_$(patsubst MPI_%,%,$(patsubst MPIX_%,%,$(name))))
+mg_bindings := $(filter $(addprefix src/binding/c/,rma/% pt2pt/% comm/% %-barrier.lo %-allreduce.lo \
+    %-comm_disconnect.lo %-request_free.lo) %c_binding.lo, \
+    $(lib_libmpi_la_OBJECTS))
 mg_copies := $(mg_bindings:.lo=.mg.lo)
 lib_libmpi_la_OBJECTS := $(filter-out $(mg_bindings),$(lib_libmpi_la_OBJECTS))
-mg_objects += mg_insides.lo $(mg_copies)
 
-$(mg_copies): %.mg.lo: %.lo $(mg_build)/libmpix_gpu.la
+$(mg_copies): %.mg.lo: %.lo $(mg_library)
 	@for object in $(@D)/.libs/$(*F) $(basename $(wildcard $*.o)); do \
-	    objcopy $(foreach name,$(mg_stood_in),--redefine-sym PMPI_$(name)=mg_stock_$(name) \
-	        --redefine-sym MPI_$(name)=mg_stock_alias_$(name)) $$object.o $$object.mg.o || exit; \
+	    objcopy $(mg_renames) $$object.o $$object.mg.o || exit; \
 	done
 	@sed "s/\.o'$$/.mg.o'/" $< >$@
 
-mg_insides.lo: $(addprefix $(mg_project)/src/mpich/,insides.c insides.h versions.h)
-	$(LTCOMPILE) -I$(mg_project)/mpix_gpu -c -o $@ $<
-endif
-
+mg_objects = $(mg_inside_objects) $(mg_library) $(mg_copies)
 lib/libmpi.la: $(mg_objects) $(mg_exports)
-lib_libmpi_la_LIBADD += $(mg_objects) -Wl,--version-script=$(mg_exports)
+lib_libmpi_la_LIBADD += $(mg_objects) -Wl,--version-script=$(mg_exports) $(mg_wrapped:%=-Wl,--wrap=%)
 
 .PHONY: mg_graft
 mg_graft: lib/libmpi.la

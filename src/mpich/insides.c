@@ -3,6 +3,7 @@
 
 #include "insides.h"
 #include "util/error.h"
+#include "util/log.h"
 
 MPI_Comm mg_mpich_relabel(MPI_Win window, int flavor, int model)
 {
@@ -17,6 +18,36 @@ int mg_mpich_error(int error_class, const char *call)
 {
     return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, call, 0, error_class, "**fail",
                                 "%s", mg_message());
+}
+
+int mg_mpich_require(int status)
+{
+    if (status != MPI_SUCCESS) {
+        mg_log_fatal(mg_message());
+        MPID_Abort(NULL, MPI_SUCCESS, status, mg_message());
+    }
+    return status;
+}
+
+bool mg_mpich_decode_hex(const char *text, void *value, size_t bytes)
+{
+#ifdef MPIX_STREAM_NULL
+    return MPIR_Info_decode_hex(text, value, (int)bytes) == MPI_SUCCESS;
+#else
+    if (strlen(text) != 2 * bytes || text[strspn(text, "0123456789abcdefABCDEF")])
+        return false;
+    for (size_t i = 0; i < bytes; i++)
+        sscanf(text + 2 * i, "%2hhx", (unsigned char *)value + i);
+    return true;
+#endif
+}
+
+MPI_Datatype mg_mpich_internal_type(MPI_Datatype type)
+{
+#ifdef MPIR_DATATYPE_REPLACE_BUILTIN
+    MPIR_DATATYPE_REPLACE_BUILTIN(type);
+#endif
+    return type;
 }
 
 bool mg_mpich_is_on_gpu(const void *address)

@@ -1,4 +1,4 @@
-/* The MPICH internals that windows in the CXL pool need. */
+/* The MPICH internals that files which are compiled without its flags need. */
 #ifndef MG_MPICH_INSIDES_H
 #define MG_MPICH_INSIDES_H
 
@@ -11,7 +11,13 @@
 MPI_Comm mg_mpich_relabel(MPI_Win window, int flavor, int model);
 /* Returns an error code of that class, with the thread's message. */
 int mg_mpich_error(int error_class, const char *call);
+/* Ends the job with the thread's message, unless `status` is MPI_SUCCESS, which it returns. */
+int mg_mpich_require(int status);
 bool mg_mpich_is_on_gpu(const void *address);
+/* Reads what MPIX_Info_set_hex has written. Returns false if that is not so many bytes. */
+bool mg_mpich_decode_hex(const char *text, void *value, size_t bytes);
+/* Returns the handle by which MPICH's internal functions know a valid type. */
+MPI_Datatype mg_mpich_internal_type(MPI_Datatype type);
 
 /* True if any count of this type is contiguous. */
 bool mg_mpich_is_run(MPI_Datatype type);

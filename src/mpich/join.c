@@ -1,5 +1,5 @@
 /* api/join.h for the patched MPICH.
- * Only this file and insides.c see MPICH's internals. They are compiled with MPICH's flags. */
+ * graft.mk compiles it with MPICH's flags. */
 #include "versions.h"
 
 #include "api/join.h"

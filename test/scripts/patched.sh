@@ -4,12 +4,13 @@
 . "$(dirname "$0")/tap.sh"
 
 work=$PWD/..
-[[ -e $work/stock.done ]] || {
+[[ -e $work/base.done ]] || {
     echo 'ok 1 # SKIP this is the layer'
     exit
 }
 install_here
-stock=$work/stock$root
+# MPICH as it is before the graft.
+stock=$work/base$root
 
 the_patch_level_is_shown() {
     expect 0 'mpix-gpu [0-9]+\.[0-9]+' "$bin/mpichversion"
@@ -33,9 +34,10 @@ a_second_session_works_as_the_first() {
 
 nothing_of_mpich_is_missing() {
     names() {
-        nm -D --defined-only "$1/lib/libmpi.so" | awk '$3 !~ /^MPIX_Gpu/ { print $3 }' | sort
+        nm -D --defined-only "$1/lib/libmpi.so" | awk '{ print $3 }' | sort
     }
-    diff <(names "$stock") <(names "$root")
+    [[ -z $(comm -23 <(names "$stock") <(names "$root")) ]]
+    [[ $(comm -13 <(names "$stock") <(names "$root") | grep -Evc '^P?MPIX_') == 0 ]]
     [[ $(readelf -d "$stock/lib/libmpi.so" | grep SONAME) == "$(readelf -d "$lib/libmpi.so" | grep SONAME)" ]]
 }
 
@@ -80,6 +82,7 @@ bad_options_are_refused_at_once() {
     mkdir download
     echo spoilt >download/mpich_4.0.2.orig.tar.xz
     expect 1 'checksum .* is wrong' "$source_dir/maint/get-mpich" download
+    expect 1 'but not "4"' "$source_dir/maint/get-mpich" download 4
 }
 
 run_cases the_patch_level_is_shown queues_end_with_mpi a_second_session_works_as_the_first \

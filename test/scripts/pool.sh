@@ -114,7 +114,7 @@ the_flushes_compile_for_aarch64() {
 
 # The installed library finds the installed provider.
 need_patched() {
-    [[ -e ../stock.done ]] || skip "this is the layer"
+    [[ -e ../base.done ]] || skip "this is the layer"
     unset FI_PROVIDER_PATH
     TEST_MPIEXEC=$(sed -n 's/^prefix = //p' Makefile)/bin/mpiexec
     export TEST_MPIEXEC FI_PROVIDER=cxlpool

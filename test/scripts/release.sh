@@ -40,6 +40,6 @@ a_clone_installs_and_runs() {
     install_and_run "$scratch/clone"
 }
 
-[[ ! -e $build_dir/../stock.done ]] || exec echo 'ok 1 # SKIP this is a patched MPICH'
+[[ ! -e $build_dir/../base.done ]] || exec echo 'ok 1 # SKIP this is a patched MPICH'
 (($#)) || set -- the_tarball_holds_all_that_git_does the_tarball_installs_and_runs a_clone_installs_and_runs
 run_cases "$@"

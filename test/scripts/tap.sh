@@ -30,7 +30,7 @@ skip() {
 # installed already.
 install_here() {
     unset LD_LIBRARY_PATH
-    if [[ -e ../stock.done ]]; then
+    if [[ -e ../base.done ]]; then
         patched=$(sed -n 's/^prefix = //p' Makefile)
         root=$patched library=libmpi.so
     else

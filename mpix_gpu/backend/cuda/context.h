@@ -73,6 +73,10 @@ static inline int mg_cuda_leave(mg_cuda_guard guard, CUresult result, const char
         mg_entered != MPI_SUCCESS ? mg_entered : mg_cuda_leave(mg_guard, call, doing);             \
     })
 
+/* stream.c */
+int mg_cuda_open_in(CUcontext context, void *stream, const mg_settings *settings,
+                    mg_device **device);
+
 /* events.c */
 int mg_cuda_stream_create(mg_gpu_place place, int priority, void **stream);
 void mg_cuda_stream_destroy(mg_gpu_place place, void *stream);

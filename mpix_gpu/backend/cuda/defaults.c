@@ -16,11 +16,10 @@
 
 enum { USUAL_QUEUES = 8, MPS_QUEUES = 2, MOST_QUEUES = 32, MOST_RANKS_FOR_USUAL_QUEUES = 8 };
 
-/* True if this loaded object refers to MPIX_GpuQueue_create, and is not one of MPI's libraries. */
-static int names_queue_create(struct dl_phdr_info *object, size_t size, void *unused)
+/* True if this loaded object refers to the call, and is not one of MPI's libraries. */
+static int names_call(struct dl_phdr_info *object, size_t size, void *call)
 {
-    static const char call[] = "MPIX_GpuQueue_create";
-    (void)size, (void)unused;
+    (void)size;
     const char *slash = strrchr(object->dlpi_name, '/');
     if (slash && !strncmp(slash, "/libmpi", strlen("/libmpi")))
         return false;
@@ -64,10 +63,19 @@ static long count_local_ranks(void)
     return 0;
 }
 
+static bool may_make_queues(void)
+{
+#ifdef MG_GRAFT
+    if (dl_iterate_phdr(names_call, "MPIX_Stream_comm_create"))
+        return true;
+#endif
+    return dl_iterate_phdr(names_call, "MPIX_GpuQueue_create");
+}
+
 /* A program that never makes a queue keeps CUDA's defaults, even if its MPI has our calls. */
 static __attribute__((constructor)) void choose_defaults(void)
 {
-    if (!dl_iterate_phdr(names_queue_create, NULL) || has_driver_started())
+    if (!may_make_queues() || has_driver_started())
         return;
     setenv("CUDA_MODULE_LOADING", "EAGER", false);
     const long ranks = count_local_ranks();

@@ -13,6 +13,7 @@
     X(cuDeviceGetName)                                                                             \
     X(cuDeviceGetPCIBusId)                                                                         \
     X(cuDeviceGetUuid)                                                                             \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy)                                                                              \
     X(cuEventQuery)                                                                                \

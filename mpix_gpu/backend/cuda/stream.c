@@ -260,12 +260,10 @@ static int prepare(mg_cuda *self)
     return mg_cuda_shared_acquire(self);
 }
 
-int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
+int mg_cuda_open_in(CUcontext context, void *stream, const mg_settings *settings,
+                    mg_device **device)
 {
-    CUcontext context;
     mg_gpu_place place;
-    MG_TRY(mg_driver_load());
-    MG_TRY(find_context(stream, &context));
     MG_TRY(
         mg_driver_check(mg_driver.cuCtxGetId(context, &place.context_id), "identifying the GPU"));
     place.context = context;
@@ -282,4 +280,12 @@ int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
     else
         cuda_close(&self->base.device);
     return status;
+}
+
+int mg_cuda_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    CUcontext context;
+    MG_TRY(mg_driver_load());
+    MG_TRY(find_context(stream, &context));
+    return mg_cuda_open_in(context, stream, settings, device);
 }

@@ -16,8 +16,9 @@ static_assert(sizeof(arguments<MG_MAX_STEPS>) == sizeof(mg_launch), "a launch is
 static_assert(sizeof(arguments<MG_SOME_STEPS>) <= 4096 &&
                   sizeof(mg_launch::fields) <= sizeof(arguments<MG_SOME_STEPS>::steps),
               "a medium argument has room for the fields");
-static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps),
-              "a team is a short argument");
+static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps) &&
+                  sizeof(mg_combination) <= sizeof(arguments<MG_FEW_STEPS>::steps),
+              "a team or a combination is a short argument");
 static_assert(sizeof(arguments<MG_PLAIN_STEPS>) < sizeof(arguments<MG_FEW_STEPS>),
               "a blocking call's argument is shorter still");
 

@@ -26,13 +26,18 @@ int mg_hip_leave(mg_hip_guard guard, hipError_t result, const char *doing);
 /* Turns a query's hipErrorNotReady into success with `yes` false. */
 hipError_t mg_hip_query_result(hipError_t result, bool *yes);
 
+/* stream.c */
+int mg_hip_open_on(mg_gpu_place place, void *stream, const mg_settings *settings,
+                   mg_device **device);
+
 /* events.c */
 extern const mg_gpu_calls mg_hip_calls;
 int mg_hip_has_passed(mg_device *device, mg_marker marker, bool *passed);
 void mg_hip_unmark(mg_device *device, mg_marker marker);
 bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument);
 
-/* memory.c */
+/* memory.c. The ordinal is as from mg_gpu_find_owner. */
+int mg_hip_find_ordinal(const void *address);
 int mg_hip_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location);
 uint64_t mg_hip_identify(mg_device *device, const void *buffer);
 int mg_hip_allocate(mg_gpu *self, uint64_t bytes, mg_region *region);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "backend/hip/context.h"
+#include "backend/owner.h"
 
 typedef struct allocation {
     char *address; /* null for memory that HIP does not know */
@@ -31,6 +32,12 @@ static allocation describe(const void *pointer)
     const uint64_t offset = (uintptr_t)attributes.devicePointer - (uintptr_t)start;
     return (allocation){attributes.devicePointer, offset < bytes ? bytes - offset : 1,
                         attributes.device, attributes.hostPointer != NULL, attributes.isManaged};
+}
+
+int mg_hip_find_ordinal(const void *address)
+{
+    const allocation found = describe(address);
+    return found.address && (found.managed || !found.host) ? found.ordinal : MG_NO_OWNER;
 }
 
 static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, mg_location *location)

@@ -206,10 +206,9 @@ static hipError_t create_side_stream(hipStream_t *side)
                                 : result;
 }
 
-int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
+int mg_hip_open_on(mg_gpu_place place, void *stream, const mg_settings *settings,
+                   mg_device **device)
 {
-    mg_gpu_place place;
-    MG_TRY(find_place(stream, &place));
     mg_hip *self = calloc(1, sizeof *self);
     if (!self)
         return MG_NO_MEMORY();
@@ -237,4 +236,11 @@ int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
     mg_gpu_register(&self->base);
     *device = &self->base.device;
     return MPI_SUCCESS;
+}
+
+int mg_hip_open(void *stream, const mg_settings *settings, mg_device **device)
+{
+    mg_gpu_place place;
+    MG_TRY(find_place(stream, &place));
+    return mg_hip_open_on(place, stream, settings, device);
 }

@@ -31,8 +31,12 @@ static int leader_in_place(const leader_group *self, int place)
 static int reduce_inbox(const leader_group *self, part where, bool is_lower)
 {
     char *own = self->sum.start + where.offset, *theirs = self->inbox.start + where.offset;
-    const mg_combination job = {own, is_lower ? own : theirs, is_lower ? theirs : own, where.bytes,
-                                self->call->how};
+    const mg_combination job = {.in = {is_lower ? own : theirs, is_lower ? theirs : own},
+                                .out = {own},
+                                .inputs = 2,
+                                .outputs = 1,
+                                .bytes = where.bytes,
+                                .how = self->call->how};
     if (!where.bytes)
         return MPI_SUCCESS;
     if (self->call->user_defined)

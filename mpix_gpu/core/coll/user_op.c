@@ -18,10 +18,10 @@ static int apply(const mg_collective *call, const mg_combination *job, uint64_t 
     MPI_Datatype type = call->in.type;
     MPI_Comm comm = call->context->comm;
     int positions[3] = {0};
-    if (MPI_Unpack(job->one + offset, bytes, &positions[0], laid_out[0], count, type, comm) ||
-        MPI_Unpack(job->other + offset, bytes, &positions[1], laid_out[1], count, type, comm) ||
+    if (MPI_Unpack(job->in[0] + offset, bytes, &positions[0], laid_out[0], count, type, comm) ||
+        MPI_Unpack(job->in[1] + offset, bytes, &positions[1], laid_out[1], count, type, comm) ||
         MPI_Reduce_local(laid_out[0], laid_out[1], count, type, call->op) ||
-        MPI_Pack(laid_out[1], count, type, job->out + offset, bytes, &positions[2], comm))
+        MPI_Pack(laid_out[1], count, type, job->out[0] + offset, bytes, &positions[2], comm))
         return MG_FAIL(MPI_ERR_OP, "MPI cannot apply the operation to the datatype");
     return MPI_SUCCESS;
 }

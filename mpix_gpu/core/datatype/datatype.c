@@ -20,14 +20,7 @@ static int decode_layout(MPI_Datatype type, mg_layout_table **layout_table)
     mg_layout_builder builder = {0};
     mg_number number;
     const mg_layout_ref one = mg_type_decode(&builder, type, &number);
-    const mg_layout_ref many = mg_layout_repeat(&builder, one, 2, mg_type_extent(type));
-    const int status = mg_layout_table_create(&builder, layout_table);
-    mg_layout_builder_destroy(&builder);
-    if (status == MPI_SUCCESS) {
-        (*layout_table)->one = one;
-        (*layout_table)->many = many;
-    }
-    return status;
+    return mg_layout_table_of_type(&builder, one, mg_type_extent(type), layout_table);
 }
 
 static int find_layout(MPI_Datatype type, mg_layout_table **layout_table)

@@ -18,6 +18,19 @@ int mg_layout_table_create(mg_layout_builder *builder, mg_layout_table **layout_
     return MPI_SUCCESS;
 }
 
+int mg_layout_table_of_type(mg_layout_builder *builder, mg_layout_ref one, int64_t extent,
+                            mg_layout_table **layout_table)
+{
+    const mg_layout_ref many = mg_layout_repeat(builder, one, 2, extent);
+    const int status = mg_layout_table_create(builder, layout_table);
+    mg_layout_builder_destroy(builder);
+    if (status == MPI_SUCCESS) {
+        (*layout_table)->one = one;
+        (*layout_table)->many = many;
+    }
+    return status;
+}
+
 mg_layout_table *mg_layout_table_hold(mg_layout_table *layout_table)
 {
     if (layout_table)

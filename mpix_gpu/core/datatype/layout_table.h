@@ -15,6 +15,9 @@ typedef struct mg_layout_table {
 
 /* Takes the table from the builder, or returns the builder's error. The caller gets a reference. */
 int mg_layout_table_create(mg_layout_builder *builder, mg_layout_table **layout_table);
+/* The same for a datatype, one element of which is `one`. It destroys the builder. */
+int mg_layout_table_of_type(mg_layout_builder *builder, mg_layout_ref one, int64_t extent,
+                            mg_layout_table **layout_table);
 /* These two accept null. */
 mg_layout_table *mg_layout_table_hold(mg_layout_table *layout_table);
 void mg_layout_table_drop(mg_layout_table *layout_table);

@@ -62,21 +62,32 @@ uint64_t *mg_host_bounce_length(const mg_host_bounce *bounce)
     return (uint64_t *)bounce->piece.address;
 }
 
+/* `other` has the range's bytes packed, or else each at its distance from `mirrored`. */
+static void copy_runs(mg_view_range range, char *other, const char *mirrored, bool writes_range)
+{
+    for (uint64_t done = 0, run; done < range.bytes; done += run) {
+        const mg_contig contig = mg_locate(range.view, range.offset + done);
+        char *own = mg_pointer(contig.address);
+        char *twin = other + (mirrored ? contig.address - (uintptr_t)mirrored : done);
+        run = mg_min(contig.run, range.bytes - done);
+        memcpy(writes_range ? own : twin, writes_range ? twin : own, run);
+    }
+}
+
+void mg_host_copy_range(mg_view_range range, char *packed, bool unpacks)
+{
+    copy_runs(range, packed, NULL, unpacks);
+}
+
 static void run_copy(void *argument)
 {
     mg_host_bounce_copy *copy = argument;
     const mg_host_bounce *bounce = &copy->bounce;
-    const mg_view view = {copy->span.start, mg_span_layout(&copy->span)};
     const uint64_t bytes =
         mg_min(copy->span.bytes, copy->measured ? *(uint64_t *)bounce->piece.host : UINT64_MAX);
-    for (uint64_t done = 0, run; done < bytes; done += run) {
-        const mg_contig contig = mg_locate(view, done);
-        char *own = mg_pointer(contig.address);
-        char *other = bounce->piece.host + HEADER_BYTES +
-                      (bounce->mirrors ? contig.address - (uintptr_t)bounce->original : done);
-        run = mg_min(contig.run, bytes - done);
-        memcpy(copy->drains ? own : other, copy->drains ? other : own, run);
-    }
+    copy_runs(mg_view_range_of(copy->span.start, mg_span_layout(&copy->span), 0, bytes),
+              bounce->piece.host + HEADER_BYTES, bounce->mirrors ? bounce->original : NULL,
+              copy->drains);
     if (copy->once)
         free_copy(copy);
 }

@@ -22,6 +22,9 @@ typedef struct mg_host_bounce {
     bool mirrors; /* each byte lies where it does in the original; otherwise they are packed */
 } mg_host_bounce;
 
+/* Packs or unpacks host memory, at once. */
+void mg_host_copy_range(mg_view_range range, char *packed, bool unpacks);
+
 void mg_host_bounces_init(mg_host_bounces *bounces, mg_captures *captures);
 void mg_host_bounces_destroy(mg_host_bounces *bounces);
 

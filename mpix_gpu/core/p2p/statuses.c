@@ -1,6 +1,7 @@
 /* Keeps an entry for each status, and a record in host memory that the stream writes. */
 #include "core/p2p/statuses.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "kernel/prims/ll.h"
@@ -33,33 +34,33 @@ void mg_statuses_destroy(mg_statuses *statuses)
 }
 
 /* Every byte has its high bit set, so that no small number or text that a program stores there
- * leaves the pattern whole. It differs by address and by queue, so neither a copy of a status nor
- * one that another queue has taken over passes for it. */
-static inline __attribute__((always_inline)) uint32_t pattern_at(const mg_statuses *statuses,
+ * leaves the pattern whole. It differs by address and by writer, so neither a copy of a status nor
+ * one that another writer has taken over passes for it. */
+static inline __attribute__((always_inline)) uint32_t pattern_at(const void *writer,
                                                                  const status_word *word)
 {
-    return (uint32_t)(((uintptr_t)word ^ (uintptr_t)statuses << 1) * UINT64_C(0x9e3779b97f4a7c15) >>
+    return (uint32_t)(((uintptr_t)word ^ (uintptr_t)writer << 1) * UINT64_C(0x9e3779b97f4a7c15) >>
                       32) |
            0x80808080U;
 }
 
-static void write_pattern(const mg_statuses *statuses, MPI_Status *status)
+static void write_pattern(const void *writer, MPI_Status *status)
 {
     status_word *words = (status_word *)status;
     for (size_t i = 0; i < STATUS_WORDS; i++)
-        words[i] = pattern_at(statuses, &words[i]);
+        words[i] = pattern_at(writer, &words[i]);
 }
 
 /* It makes no call between the check and the write, since that call's frame could lie on the
  * status. The memory may have been freed, which the sanitizers would object to. */
 static __attribute__((noinline, no_sanitize("address", "thread"))) void
-replace_pattern(const mg_statuses *statuses, MPI_Status *status, const MPI_Status *outcome)
+replace_pattern(const void *writer, MPI_Status *status, const MPI_Status *outcome)
 {
     status_word *words = (status_word *)status;
     if ((uintptr_t)__builtin_frame_address(0) - (uintptr_t)status < OWN_FRAME_BYTES)
         return;
     for (size_t i = 0; i < STATUS_WORDS; i++)
-        if (words[i] != pattern_at(statuses, &words[i]))
+        if (words[i] != pattern_at(writer, &words[i]))
             return;
     for (size_t i = 0; i < STATUS_WORDS; i++)
         words[i] = ((const status_word *)outcome)[i];
@@ -143,11 +144,18 @@ void mg_status_write(MPI_Status *status, mg_envelope envelope, int error)
     MPI_Status_set_elements_x(status, MPI_BYTE, (MPI_Count)envelope.bytes);
 }
 
-static int read_record(const mg_statuses *statuses, size_t at, mg_envelope *envelope)
+/* Returns null if the entry has none. */
+static const char *record_of(const mg_statuses *statuses, size_t at)
 {
-    const char *record = statuses->pages[at / PAGE_RECORDS].host + at % PAGE_RECORDS * RECORD_BYTES;
+    return statuses->entries[at].seq
+               ? statuses->pages[at / PAGE_RECORDS].host + at % PAGE_RECORDS * RECORD_BYTES
+               : NULL;
+}
+
+static int read_record(const char *record, uint32_t seq, mg_envelope *envelope)
+{
     mg_ll_msg msg;
-    if (!mg_ll_msg_get(mg_cursor_flat(record, statuses->entries[at].seq), &msg))
+    if (!mg_ll_msg_get(mg_cursor_flat(record, seq), &msg))
         return MPI_ERR_OTHER;
     const uint64_t length = msg.word[1], capacity = msg.word[2];
     *envelope = (mg_envelope){(int)(uint32_t)msg.word[0], (int)(msg.word[0] >> 32),
@@ -155,19 +163,69 @@ static int read_record(const mg_statuses *statuses, size_t at, mg_envelope *enve
     return length > capacity ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }
 
+static void deliver(const void *writer, struct mg_status_entry entry, const char *record,
+                    bool failed, uintptr_t *known_page)
+{
+    const int error = record   ? read_record(record, entry.seq, &entry.envelope)
+                      : failed ? MPI_ERR_OTHER
+                               : MPI_SUCCESS;
+    MPI_Status outcome = {0};
+    mg_status_write(&outcome, entry.envelope, error);
+    if (is_mapped(entry.status, known_page))
+        replace_pattern(writer, entry.status, &outcome);
+}
+
 void mg_statuses_deliver(mg_statuses *statuses, bool failed)
 {
     uintptr_t known_page = 0;
     for (size_t at = 0; at < statuses->count; at++) {
-        struct mg_status_entry *entry = &statuses->entries[at];
-        const int error = entry->seq ? read_record(statuses, at, &entry->envelope)
-                          : failed   ? MPI_ERR_OTHER
-                                     : MPI_SUCCESS;
-        MPI_Status outcome = {0};
-        mg_status_write(&outcome, entry->envelope, error);
-        if (is_mapped(entry->status, &known_page))
-            replace_pattern(statuses, entry->status, &outcome);
-        mg_map_remove(&statuses->index, (uintptr_t)entry->status);
+        deliver(statuses, statuses->entries[at], record_of(statuses, at), failed, &known_page);
+        mg_map_remove(&statuses->index, (uintptr_t)statuses->entries[at].status);
     }
     statuses->count = 0;
+}
+
+/* A host function's statuses. It is their writer, until a later call names one of them again. */
+typedef struct delivery {
+    int count;
+    struct {
+        struct mg_status_entry entry;
+        const char *record;
+    } all[];
+} delivery;
+
+/* Keeps an earlier delivery from writing over a later one's pattern. */
+static pthread_mutex_t delivery_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void run_delivery(void *argument)
+{
+    delivery *self = argument;
+    uintptr_t known_page = 0;
+    pthread_mutex_lock(&delivery_lock);
+    for (int i = 0; i < self->count; i++)
+        deliver(self, self->all[i].entry, self->all[i].record, false, &known_page);
+    pthread_mutex_unlock(&delivery_lock);
+    free(self);
+}
+
+int mg_statuses_deliver_in_stream(mg_statuses *statuses, int count, MPI_Status wanted[])
+{
+    delivery *self = malloc(sizeof *self + (size_t)count * sizeof *self->all);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->count = 0;
+    pthread_mutex_lock(&delivery_lock);
+    for (int i = 0; i < count; i++) {
+        const mg_value *known = mg_map_find(&statuses->index, (uintptr_t)&wanted[i]);
+        if (!known)
+            continue;
+        self->all[self->count].entry = statuses->entries[known->number];
+        self->all[self->count++].record = record_of(statuses, known->number);
+        write_pattern(self, &wanted[i]);
+    }
+    pthread_mutex_unlock(&delivery_lock);
+    const int status = statuses->device->ops->call(statuses->device, run_delivery, self);
+    if (status != MPI_SUCCESS)
+        free(self);
+    return status;
 }

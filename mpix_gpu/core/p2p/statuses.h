@@ -35,5 +35,7 @@ int mg_statuses_promise(mg_statuses *statuses, MPI_Status *status, mg_envelope e
 int mg_statuses_expect(mg_statuses *statuses, MPI_Status *status, mg_posting *posting);
 /* Writes them all. The stream must have passed their calls. */
 void mg_statuses_deliver(mg_statuses *statuses, bool failed);
+/* Has a host function write these, which the queue's last call has named. */
+int mg_statuses_deliver_in_stream(mg_statuses *statuses, int count, MPI_Status wanted[]);
 
 void mg_status_write(MPI_Status *status, mg_envelope envelope, int error);

@@ -36,6 +36,7 @@
     X(DIRECT_READ, direct_read, MG_FEW_STEPS, 2)                                                   \
     /* These never wait for a peer. */                                                             \
     X(REDUCE_LOCAL, reduce_local, MG_FEW_STEPS, 2)                                                 \
+    X(PACK, pack, MG_FEW_STEPS, 2)                                                                 \
     X(HALO_MERGE, halo_merge, MG_SOME_STEPS, 2)                                                    \
     X(READY_CHECK, ready_check, MG_SOME_STEPS, 2)                                                  \
     X(COPY_ENGINE, copy_engine, MG_FEW_STEPS, 2)

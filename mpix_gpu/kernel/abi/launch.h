@@ -36,6 +36,17 @@ typedef struct mg_launch_head {
     uint8_t sends, receives; /* in a batch, the sends that it starts are followed by all receives */
 } mg_launch_head;
 
+/* Each block takes `block_bytes`, a multiple of 8. `packed` is aligned to 8 bytes, and has room for
+ * a whole last word. */
+typedef struct mg_packing {
+    char *base;
+    const struct mg_layout *layout;
+    uint64_t offset, bytes;
+    char *packed;
+    uint64_t block_bytes;
+    bool unpacks;
+} mg_packing;
+
 typedef struct mg_launch {
     mg_launch_head head;
     union {
@@ -43,5 +54,6 @@ typedef struct mg_launch {
         char *fields[MG_MAX_FIELDS]; /* a halo's arrays */
         mg_team team;
         mg_combination combination;
+        mg_packing packing;
     };
 } mg_launch;

@@ -32,10 +32,13 @@ typedef struct mg_arithmetic {
     mg_number index; /* the second half of an element, for MG_MINLOC and MG_MAXLOC */
 } mg_arithmetic;
 
-/* Two vectors of one rank are reduced into one, which may be either of them. */
+enum { MG_MAX_VECTORS = 16 };
+
+/* Two or more vectors are reduced in order. Each output takes the result, and may be an input. */
 typedef struct mg_combination {
-    char *out;
-    const char *one, *other;
+    const char *in[MG_MAX_VECTORS];
+    char *out[MG_MAX_VECTORS];
+    uint32_t inputs, outputs;
     uint64_t bytes;
     mg_arithmetic how;
 } mg_combination;

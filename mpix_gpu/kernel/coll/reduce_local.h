@@ -1,4 +1,4 @@
-/* The kernel that reduces two vectors of one rank into one, which may be either of them. */
+/* The kernel that reduces vectors which it can reach, and waits for no peer. */
 #pragma once
 
 #include "kernel/coll/reduce_units.h"
@@ -35,11 +35,16 @@ MG_FN void mg_reduce_long_vector(const mg_combination *job, uint64_t thread, uin
     const bool halves = mg_reduces_halves(job->how);
     const uint32_t bytes = (halves ? 2 : 1) * sizeof(long double);
     for (uint64_t at = thread * bytes; at < job->bytes; at += threads * bytes) {
-        if (halves)
-            mg_reduce_long_halves(job->how, job->out + at, job->one + at, job->other + at);
-        else
-            mg_reduce_long_double(job->how.reduction, job->out + at, job->one + at, job->other + at,
-                                  bytes);
+        char result[2 * sizeof(long double)];
+        memcpy(result, job->in[0] + at, bytes);
+        for (uint32_t i = 1; i < job->inputs; i++) {
+            if (halves)
+                mg_reduce_long_halves(job->how, result, result, job->in[i] + at);
+            else
+                mg_reduce_long_double(job->how.reduction, result, result, job->in[i] + at, bytes);
+        }
+        for (uint32_t i = 0; i < job->outputs; i++)
+            memcpy(job->out[i] + at, result, bytes);
     }
 }
 #endif
@@ -49,9 +54,11 @@ MG_FN void mg_reduce_vector(enum mg_element element, const mg_combination *job, 
 {
     for (uint64_t at = thread * MG_UNIT_BYTES; at < job->bytes; at += threads * MG_UNIT_BYTES) {
         const uint64_t left = job->bytes - at;
-        mg_unit_store(job->out + at, left,
-                      mg_reduce_unit(element, job->how, mg_unit_load(job->one + at, left),
-                                     mg_unit_load(job->other + at, left)));
+        mg_vec result = mg_unit_load(job->in[0] + at, left);
+        for (uint32_t i = 1; i < job->inputs; i++)
+            result = mg_reduce_unit(element, job->how, result, mg_unit_load(job->in[i] + at, left));
+        for (uint32_t i = 0; i < job->outputs; i++)
+            mg_unit_store(job->out[i] + at, left, result);
     }
 }
 
@@ -61,7 +68,8 @@ MG_FN void mg_run_reduce_local(mg_thread_group group, const mg_launch *launch)
     const uint64_t threads = (uint64_t)launch->head.blocks * mg_threads(group);
     const uint64_t thread = (uint64_t)mg_block_index(group) * mg_threads(group) + mg_thread(group);
     mg_await_stream(launch);
-    if (mg_has_failed(launch))
+    /* A reduction for a plain MPI call has no queue. */
+    if (launch->head.dev && mg_has_failed(launch))
         return;
 #ifndef MG_ON_GPU
     if (job->how.number.bytes > sizeof(uint64_t)) {

@@ -22,16 +22,14 @@ static int finish(mg_pooled *window, const char *call, MPI_Request *request,
     return code;
 }
 
-#define LIST(...) __VA_ARGS__
-
 /* `arguments` has RANK for the target. The rest are mg_access's fields after the displacement. */
 #define RANK (window ? MPI_PROC_NULL : target_rank)
 #define ACCESS(name, parameters, arguments, request, ...)                                          \
     MG_STAND_IN(name)                                                                              \
-    int PMPI_##name(LIST parameters)                                                               \
+    int PMPI_##name(MG_LIST parameters)                                                            \
     {                                                                                              \
         mg_pooled *window = mg_pooled_find(win);                                                   \
-        const int code = mg_stock_##name(LIST arguments);                                          \
+        const int code = mg_stock_##name(MG_LIST arguments);                                       \
         return !window || code != MPI_SUCCESS                                                      \
                    ? code                                                                          \
                    : finish(window, "MPI_" #name, request,                                         \
@@ -71,10 +69,10 @@ static int finish(mg_pooled *window, const char *call, MPI_Request *request,
 
 FOUR(Put, Rput, PUT_OF, PLAIN, TARGET, .source = BUFFER(ORIGIN))
 FOUR(Get, Rget, GET_OF, PLAIN, TARGET, .result = BUFFER(ORIGIN))
-FOUR(Accumulate, Raccumulate, ACCUMULATE_OF, LIST(PLAIN, op), TARGET, UNLESS_NO_OP(ORIGIN),
+FOUR(Accumulate, Raccumulate, ACCUMULATE_OF, MG_LIST(PLAIN, op), TARGET, UNLESS_NO_OP(ORIGIN),
      .op = op)
 FOUR(Get_accumulate, Rget_accumulate, GET_ACCUMULATE_OF,
-     LIST(ORIGIN, RESULT, RANK, target_disp, TARGET, op), TARGET, UNLESS_NO_OP(ORIGIN),
+     MG_LIST(ORIGIN, RESULT, RANK, target_disp, TARGET, op), TARGET, UNLESS_NO_OP(ORIGIN),
      BUFFER(RESULT), .op = op)
 
 ACCESS(Fetch_and_op,

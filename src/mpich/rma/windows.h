@@ -9,11 +9,7 @@
 #include <stdatomic.h>
 
 #include "cxl/window.h"
-
-/* Declares MPICH's own call as mg_stock_NAME, and makes MPI_NAME an alias of our PMPI_NAME. */
-#define MG_STAND_IN(name)                                                                          \
-    extern __typeof__(PMPI_##name) mg_stock_##name;                                                \
-    extern __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)));
+#include "mpich/stand_in.h"
 
 enum mg_locking { MG_UNLOCKED, MG_LOCKED_NOCHECK, MG_LOCKED_BY_TICKET };
 
