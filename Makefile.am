@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -Iinclude -I$(srcdir)/mpix_gpu -I$(srcdir)/mpix_gpu/include -I$(srcdir)/src \
     $(FABRIC_CPPFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fno-semantic-interposition $(WARNING_CFLAGS)
 if WITH_CUDA
 AM_CPPFLAGS += -DMG_WITH_GPU -DMG_WITH_CUDA -DMG_GPU_ARCHS='"$(CUDA_ARCHS)"' $(CUDA_CPPFLAGS)
 gpu_libs = $(CUDA_LIBS)

@@ -6,6 +6,8 @@ include_HEADERS += src/mpich/streams/mpix_stream.h
 libmpix_gpu_la_SOURCES += \
     src/mpich/gpu/copier.c \
     src/mpich/gpu/copier.h \
+    src/mpich/gpu/copy_stream.c \
+    src/mpich/gpu/copy_stream.h \
     src/mpich/gpu/declared.c \
     src/mpich/gpu/declared.h \
     src/mpich/gpu/lending.c \

@@ -41,13 +41,15 @@ typedef struct mg_cuda_guard {
 static inline int mg_cuda_enter(mg_gpu_place place, bool relax, mg_cuda_guard *guard)
 {
     unsigned long long id;
-    CUcontext current = NULL;
-    if (mg_driver.cuCtxGetId(place.context, &id) != CUDA_SUCCESS || id != place.context_id)
+    /* As a rule it is current, which its ID shows in one call. */
+    const bool is_current =
+        mg_driver.cuCtxGetId(NULL, &id) == CUDA_SUCCESS && id == place.context_id;
+    if (!is_current &&
+        (mg_driver.cuCtxGetId(place.context, &id) != CUDA_SUCCESS || id != place.context_id))
         return MG_FAIL(MPI_ERR_OTHER,
                        "the queue's CUDA context is gone: free the queue before cudaDeviceReset");
     *guard = (mg_cuda_guard){false, relax, CU_STREAM_CAPTURE_MODE_RELAXED};
-    mg_driver.cuCtxGetCurrent(&current);
-    if (current != place.context)
+    if (!is_current)
         guard->pushed = mg_driver.cuCtxPushCurrent(place.context) == CUDA_SUCCESS;
     if (relax)
         mg_driver.cuThreadExchangeStreamCaptureMode(&guard->mode);

@@ -36,15 +36,29 @@ typedef struct mg_launch_head {
     uint8_t sends, receives; /* in a batch, the sends that it starts are followed by all receives */
 } mg_launch_head;
 
-/* Each block takes `block_bytes`, a multiple of 8. `packed` is aligned to 8 bytes, and has room for
- * a whole last word. */
-typedef struct mg_packing {
+/* Moves a range of a buffer to contiguous memory, or from there. */
+typedef struct mg_pack_job {
     char *base;
     const struct mg_layout *layout;
     uint64_t offset, bytes;
     char *packed;
-    uint64_t block_bytes;
     bool unpacks;
+} mg_pack_job;
+
+/* It lies in host memory. */
+typedef struct mg_pack_mailbox {
+    uint64_t job[2][MG_LL_MSG_WORDS];
+    uint64_t host_padding[4];
+    /* The serials of the last job that the kernel has done, and of the one that it has ended
+     * before. */
+    uint64_t done, refused;
+} mg_pack_mailbox;
+
+typedef struct mg_packing {
+    mg_pack_job job;
+    uint64_t block_bytes;     /* with several blocks, a multiple of 8 */
+    mg_pack_mailbox *mailbox; /* null unless the kernel lingers */
+    uint64_t serial;          /* of this job */
 } mg_packing;
 
 typedef struct mg_launch {

@@ -6,17 +6,8 @@
 #include <stdlib.h>
 
 #include "core/mem/host_bounce.h"
-#include "util/pause.h"
 
-enum {
-    BOUNCE_BYTES = 1 << 20,
-    TABLES_BYTES = 2 << 20,
-    WORD_BYTES = 8,
-    UNIT_BYTES = 16,
-    BLOCK_THREADS = 256,
-    BLOCK_BYTES = 4 * WORD_BYTES * BLOCK_THREADS, /* the least that a block packs */
-    BLOCKS_PER_SM = 4,
-};
+enum { BOUNCE_BYTES = 1 << 20, TABLES_BYTES = 2 << 20, WORD_BYTES = 8 };
 
 /* A side whose memory has been found. */
 typedef struct place {
@@ -46,8 +37,8 @@ static int do_nothing(void *unused)
 
 bool mg_copier_is_alive(const mg_copier *copier)
 {
-    return copier->device &&
-           copier->device->ops->within(copier->device, do_nothing, NULL) == MPI_SUCCESS;
+    return copier->stream.device && copier->stream.device->ops->within(
+                                        copier->stream.device, do_nothing, NULL) == MPI_SUCCESS;
 }
 
 static void forget_tables(mg_copier *self)
@@ -65,18 +56,18 @@ static void forget_tables(mg_copier *self)
 static void close_copier(mg_copier *self)
 {
     forget_tables(self);
-    self->device->ops->release(self->device, &self->tables);
-    self->device->ops->release(self->device, &self->bounce);
-    self->device->ops->close(self->device);
-    self->device = NULL;
+    self->stream.device->ops->release(self->stream.device, &self->tables);
+    self->stream.device->ops->release(self->stream.device, &self->bounce);
+    mg_copy_stream_close(&self->stream);
 }
 
 static int open_copier(const void *address, mg_copier *self)
 {
     MG_TRY(mg_settings_read(MPI_INFO_NULL, &self->settings));
-    MG_TRY(mg_memory_open_owner(address, &self->settings, &self->device));
-    const int status =
-        self->device->ops->create(self->device, MG_MEMORY_HOST, BOUNCE_BYTES, &self->bounce);
+    mg_device *device;
+    MG_TRY(mg_memory_open_owner(address, &self->settings, &device));
+    int status = mg_copy_stream_open(&self->stream, device, self->settings.timeout);
+    MG_THEN(status, device->ops->create(device, MG_MEMORY_HOST, BOUNCE_BYTES, &self->bounce));
     if (status != MPI_SUCCESS)
         close_copier(self);
     return status;
@@ -86,7 +77,7 @@ static mg_copier *find_open(int owner)
 {
     mg_copier *each;
     LIST_FOREACH (each, &copiers, link) {
-        if (!each->device || (owner != MG_NO_OWNER && each->owner != owner))
+        if (!each->stream.device || (owner != MG_NO_OWNER && each->owner != owner))
             continue;
         if (mg_copier_is_alive(each))
             break;
@@ -116,29 +107,18 @@ int mg_copier_find(const void *address, mg_copier **copier)
     return find_for_owner(mg_memory_find_owner(address), address, copier);
 }
 
-static int await_stream(const mg_copier *self)
-{
-    mg_stopwatch waited = {0};
-    const double limit_ns = self->settings.timeout * MG_NS_PER_SECOND;
-    bool idle = false;
-    for (uint32_t polls = 0; !idle; mg_pause(polls++)) {
-        MG_TRY(self->device->ops->is_idle(self->device, &idle));
-        if (!idle && limit_ns && (double)mg_stopwatch_read(&waited) > limit_ns)
-            return MG_FAIL(MPI_ERR_OTHER, "the GPU has not run a copy within MPIX_GPU_TIMEOUT");
-    }
-    return MPI_SUCCESS;
-}
-
 /* The weak reference keeps another table from getting this one's address. */
 static int upload_table(mg_copier *self, mg_layout_table *table, const char **address)
 {
-    mg_device *device = self->device;
+    mg_device *device = self->stream.device;
     const mg_value *known = mg_map_find(&self->table_places, (uintptr_t)table);
     if (known) {
         *address = known->pointer;
         return MPI_SUCCESS;
     }
     char *free_part = self->tables.address + self->table_bytes;
+    /* A kernel that lingers may have cached an earlier table. */
+    MG_TRY(mg_copy_stream_drain(&self->stream));
     MG_TRY(mg_device_write(device, free_part, table->words, table->bytes));
     MG_TRY(mg_map_add(&self->table_places, (uintptr_t)table, (mg_value){.pointer = free_part}));
     mg_layout_table_hold_weakly(table);
@@ -162,9 +142,9 @@ static int make_room_for_tables(mg_copier *self, const mg_copy_side *to, const m
     const uint64_t bytes = missing_table_bytes(self, to) + missing_table_bytes(self, from);
     if (2 * bytes <= self->tables.name.bytes)
         return MPI_SUCCESS;
-    self->device->ops->release(self->device, &self->tables);
-    return self->device->ops->create(self->device, MG_MEMORY_DEVICE,
-                                     mg_max(4 * bytes, TABLES_BYTES), &self->tables);
+    self->stream.device->ops->release(self->stream.device, &self->tables);
+    return self->stream.device->ops->create(self->stream.device, MG_MEMORY_DEVICE,
+                                            mg_max(4 * bytes, TABLES_BYTES), &self->tables);
 }
 
 /* The first and the last address of a span. */
@@ -195,15 +175,32 @@ static int locate_run(const mg_copier *self, mg_contig run, bool *on_device, uin
     mg_location location = {.address = mg_pointer(run.address)};
     *on_device = mg_is_device_memory(location.address);
     if (*on_device)
-        MG_TRY(
-            self->device->ops->locate(self->device, mg_pointer(run.address), run.run, &location));
+        MG_TRY(self->stream.device->ops->locate(self->stream.device, mg_pointer(run.address),
+                                                run.run, &location));
     *shift = (uintptr_t)location.address - run.address;
     return MPI_SUCCESS;
 }
 
+/* Two blocks of a datatype may fill adjacent allocations, and so make one run. Returns the bytes in
+ * the first, or all if no device memory follows them. */
+static uint64_t find_first_allocation(const mg_copier *self, mg_contig run)
+{
+    mg_contig within = {run.address, 1};
+    bool on_device;
+    uintptr_t shift;
+    for (uint64_t beyond = run.run; within.run + 1 < beyond;) {
+        const mg_contig tried = {run.address, within.run + (beyond - within.run) / 2};
+        if (locate_run(self, tried, &on_device, &shift) == MPI_SUCCESS)
+            within = tried;
+        else
+            beyond = tried.run;
+    }
+    return mg_is_device_memory(mg_pointer(run.address + within.run)) ? within.run : run.run;
+}
+
 /* Shortens the range to its first runs that lie in memory of one kind. MPICH's gathers join the
  * program's buffer and one of their own in a datatype. */
-static int locate_runs(const mg_copier *self, place *found, uintptr_t *shift)
+static int locate_runs(const mg_copier *self, bool is_derived, place *found, uintptr_t *shift)
 {
     mg_view_range *range = &found->range;
     for (uint64_t done = 0; done < range->bytes;) {
@@ -211,7 +208,13 @@ static int locate_runs(const mg_copier *self, place *found, uintptr_t *shift)
         bool on_device;
         uintptr_t own_shift;
         run.run = mg_min(run.run, range->bytes - done);
-        MG_TRY(locate_run(self, run, &on_device, &own_shift));
+        int status = locate_run(self, run, &on_device, &own_shift);
+        if (status != MPI_SUCCESS && is_derived) {
+            run.run = find_first_allocation(self, run);
+            range->bytes = done + run.run;
+            status = locate_run(self, run, &on_device, &own_shift);
+        }
+        MG_TRY(status);
         if (done && (on_device != found->on_device || own_shift != *shift)) {
             range->bytes = done;
             break;
@@ -238,7 +241,7 @@ static int find_place(const mg_copier *self, const mg_copy_side *side, uint64_t 
     const mg_contig whole = {(uintptr_t)all.low, (uint64_t)(all.high - all.low) + 1};
     if (!span->layout_table || locate_run(self, whole, &found->on_device, &shift) != MPI_SUCCESS ||
         !found->on_device)
-        MG_TRY(locate_runs(self, found, &shift));
+        MG_TRY(locate_runs(self, span->derived, found, &shift));
     found->range.view.base = mg_pointer((uintptr_t)span->start + shift);
     return MPI_SUCCESS;
 }
@@ -251,36 +254,6 @@ static int find_layout(mg_copier *self, const mg_span *span, place *found)
     MG_TRY(upload_table(self, span->layout_table, &table));
     found->range.view.layout = mg_layout_at(table, span->ref);
     return MPI_SUCCESS;
-}
-
-static int launch(mg_copier *self, enum mg_kernel kernel, uint32_t blocks, mg_launch *given,
-                  size_t argument_bytes)
-{
-    mg_device *device = self->device;
-    given->head = (mg_launch_head){
-        .kernel = (uint8_t)kernel,
-        .blocks = (uint16_t)blocks,
-        .threads = (uint16_t)mg_min(BLOCK_THREADS, device->threads),
-        .carried = (uint8_t)((argument_bytes + sizeof(mg_step) - 1) / sizeof(mg_step))};
-    MG_TRY(device->ops->launch(device, given));
-    return await_stream(self);
-}
-
-static uint32_t count_blocks(const mg_device *device, uint64_t bytes, uint64_t block_bytes)
-{
-    return (uint32_t)mg_min((bytes + block_bytes - 1) / block_bytes,
-                            device->copy_blocks
-                                ? device->copy_blocks
-                                : (uint64_t)device->identity.processors * BLOCKS_PER_SM);
-}
-
-int mg_copier_reduce(mg_copier *copier, const mg_combination *job)
-{
-    mg_launch reduction;
-    reduction.combination = *job;
-    return launch(copier, MG_KERNEL_REDUCE_LOCAL,
-                  count_blocks(copier->device, job->bytes, (uint64_t)UNIT_BYTES * BLOCK_THREADS),
-                  &reduction, sizeof *job);
 }
 
 static char *address_of(const place *contiguous)
@@ -299,25 +272,14 @@ static bool can_copy_on_device(const place *to, const place *from)
                                         (to->is_padded || to->range.bytes % WORD_BYTES == 0));
 }
 
-static int copy_on_device(mg_copier *self, const place *to, const place *from)
+static int copy_on_device(mg_copier *self, const place *to, const place *from, bool crosses_bus)
 {
-    const uint64_t bytes = to->range.bytes;
     const bool unpacks = to->range.view.layout != NULL;
-    if (!unpacks && !from->range.view.layout) {
-        MG_TRY(self->device->ops->copy(self->device, address_of(to), address_of(from), bytes));
-        return await_stream(self);
-    }
-    const uint32_t blocks = count_blocks(self->device, bytes, BLOCK_BYTES);
-    mg_launch packing;
     const mg_view_range *user = unpacks ? &to->range : &from->range;
-    packing.packing = (mg_packing){user->view.base,
-                                   user->view.layout,
-                                   user->offset,
-                                   bytes,
-                                   address_of(unpacks ? from : to),
-                                   mg_round_up((bytes + blocks - 1) / blocks, WORD_BYTES),
-                                   unpacks};
-    return launch(self, MG_KERNEL_PACK, blocks, &packing, sizeof packing.packing);
+    return mg_copy_stream_move(&self->stream,
+                               (mg_pack_job){user->view.base, user->view.layout, user->offset,
+                                             user->bytes, address_of(unpacks ? from : to), unpacks},
+                               crosses_bus);
 }
 
 /* Moves the next part of a side into the bounce buffer, or out of it. */
@@ -326,7 +288,7 @@ static int move_part(mg_copier *self, place *side, uint64_t bytes, bool fills)
     const place bounce = {mg_view_range_of(self->bounce.address, NULL, 0, bytes), true, true};
     side->range.bytes = bytes;
     if (side->on_device)
-        MG_TRY(fills ? copy_on_device(self, &bounce, side) : copy_on_device(self, side, &bounce));
+        MG_TRY(copy_on_device(self, fills ? &bounce : side, fills ? side : &bounce, true));
     else
         mg_host_copy_range(side->range, self->bounce.host, !fills);
     side->range.offset += bytes;
@@ -337,7 +299,7 @@ static int copy_places(mg_copier *self, place *to, place *from, uint64_t bytes)
 {
     to->range.bytes = from->range.bytes = bytes;
     if (can_copy_on_device(to, from))
-        return copy_on_device(self, to, from);
+        return copy_on_device(self, to, from, false);
     for (uint64_t done = 0; done < bytes; done += BOUNCE_BYTES) {
         const uint64_t part = mg_min(bytes - done, BOUNCE_BYTES);
         MG_TRY(move_part(self, from, part, true));

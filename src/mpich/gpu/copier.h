@@ -6,13 +6,14 @@
 #include <sys/queue.h>
 
 #include "core/datatype/datatype.h"
+#include "mpich/gpu/copy_stream.h"
 #include "mpich/gpu/memory.h"
 
 /* There is one for each GPU whose memory a plain call has had. */
 typedef struct mg_copier {
     LIST_ENTRY(mg_copier) link;
     int owner;
-    mg_device *device;
+    mg_copy_stream stream; /* its device is null once the copier is closed */
     mg_settings settings;
     mg_region bounce; /* pinned */
     /* Layout tables lie one after the other, until the region is full. */
@@ -44,8 +45,6 @@ bool mg_copier_is_alive(const mg_copier *copier);
 
 /* Each side is host memory, or on the copier's GPU. */
 int mg_copier_copy(mg_copier *copier, mg_copy_side to, mg_copy_side from, uint64_t bytes);
-/* The addresses are the stream's. */
-int mg_copier_reduce(mg_copier *copier, const mg_combination *job);
 
 static inline mg_copy_side mg_contiguous_side(const void *start, uint64_t bytes, bool is_mapped)
 {

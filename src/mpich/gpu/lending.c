@@ -36,7 +36,7 @@ static void drop_if_freed(lent_allocation *entry)
 {
     if (!entry->copier)
         return;
-    mg_device *device = entry->copier->device;
+    mg_device *device = entry->copier->stream.device;
     if (mg_copier_is_alive(entry->copier) &&
         (entry->staging.address ||
          device->ops->identify(device, entry->allocation.start) == entry->allocation.id))
@@ -101,8 +101,9 @@ static lent_allocation *find_or_add(mg_copier *copier, const mg_allocation *allo
     mg_remote remote;
     lent_allocation *entry =
         is_due(allocation->id) ? find_free_entry(copier, allocation->bytes) : NULL;
-    if (!entry || copier->device->ops->export_buffer(copier->device, allocation->start,
-                                                     allocation->bytes, &remote) != MPI_SUCCESS)
+    if (!entry ||
+        copier->stream.device->ops->export_buffer(copier->stream.device, allocation->start,
+                                                  allocation->bytes, &remote) != MPI_SUCCESS)
         return NULL;
     *entry = (lent_allocation){copier, *allocation, .name = remote.region};
     return entry;
@@ -112,7 +113,8 @@ bool mg_lend_buffer(mg_copier *copier, const char *start, uint64_t bytes, mg_loa
 {
     mg_location location;
     if (!copier->settings.ipc ||
-        copier->device->ops->locate(copier->device, start, bytes, &location) != MPI_SUCCESS ||
+        copier->stream.device->ops->locate(copier->stream.device, start, bytes, &location) !=
+            MPI_SUCCESS ||
         !location.allocation.id)
         return false;
     const lent_allocation *entry = find_or_add(copier, &location.allocation);
@@ -128,9 +130,10 @@ static lent_allocation *find_staging(mg_copier *copier)
             return entry;
     mg_region region;
     lent_allocation *entry = find_free_entry(copier, 0);
-    if (!entry || copier->device->ops->create(
-                      copier->device, copier->settings.ipc ? MG_MEMORY_DEVICE : MG_MEMORY_SHARED,
-                      STAGING_BYTES, &region) != MPI_SUCCESS)
+    if (!entry || copier->stream.device->ops->create(copier->stream.device,
+                                                     copier->settings.ipc ? MG_MEMORY_DEVICE
+                                                                          : MG_MEMORY_SHARED,
+                                                     STAGING_BYTES, &region) != MPI_SUCCESS)
         return NULL;
     *entry = (lent_allocation){copier, .name = region.name, .staging = region};
     mg_ranges_give(&entry->free_staging, 0, STAGING_BYTES);
@@ -178,8 +181,9 @@ static borrower *find_borrower(mg_copier *copier)
     borrower *self = find_or_allocate(&borrowers, (uintptr_t)copier, sizeof *self);
     if (self && !self->copier)
         *self = (borrower){
-            copier, .mappings = {copier->device, .most = (uint64_t)copier->settings.max_mappings,
-                                 .most_deferred_bytes = (uint64_t)copier->settings.max_lent << 20}};
+            copier,
+            .mappings = {copier->stream.device, .most = (uint64_t)copier->settings.max_mappings,
+                         .most_deferred_bytes = (uint64_t)copier->settings.max_lent << 20}};
     return self;
 }
 
@@ -189,6 +193,8 @@ static void drop_unlisted(borrower *self, borrowed *kept, const uint64_t lent_id
         if (kept->ids[i] && kept->ids[i] != lent_ids[i]) {
             kept->ids[i] = 0;
             mg_mapping_release(&self->mappings, &kept->mappings[i]);
+            /* Nothing is unmapped while a stream is busy. */
+            mg_copy_stream_drain(&self->copier->stream);
             mg_mappings_make_room(&self->mappings);
         }
 }

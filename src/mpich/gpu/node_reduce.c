@@ -126,7 +126,8 @@ static int run_round(reduce_round *self, bool *has_run)
         return MPI_SUCCESS;
 
     mg_copiers_lock();
-    int status = self->job.bytes ? mg_copier_reduce(self->copier, &self->job) : MPI_SUCCESS;
+    int status =
+        self->job.bytes ? mg_copy_stream_reduce(&self->copier->stream, &self->job) : MPI_SUCCESS;
     mg_copiers_unlock();
     bool is_right = status == MPI_SUCCESS;
     MG_TRY(agree(whole, &is_right));

@@ -52,11 +52,12 @@ static int reduce_on_device(const void *in, void *inout, mg_combination *job)
     mg_copier *copier;
     mg_location places[2];
     MG_TRY(mg_copier_find(inout, &copier));
-    MG_TRY(copier->device->ops->locate(copier->device, in, job->bytes, &places[0]));
-    MG_TRY(copier->device->ops->locate(copier->device, inout, job->bytes, &places[1]));
+    MG_TRY(copier->stream.device->ops->locate(copier->stream.device, in, job->bytes, &places[0]));
+    MG_TRY(
+        copier->stream.device->ops->locate(copier->stream.device, inout, job->bytes, &places[1]));
     job->in[0] = places[0].address;
     job->in[1] = job->out[0] = places[1].address;
-    return mg_copier_reduce(copier, job);
+    return mg_copy_stream_reduce(&copier->stream, job);
 }
 
 static int finish_with_mirrors(int status, int code, mg_mirror *in, mg_mirror *inout,

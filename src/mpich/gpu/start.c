@@ -86,7 +86,7 @@ MG_WRAP(MPIDI_GPU_get_ipc_attr);
 int __wrap_MPIDI_GPU_get_ipc_attr(const void *buffer, int rank, MPIR_Comm *comm,
                                   MPIDI_IPCI_ipc_attr_t *way)
 {
-    way->threshold.send_lmt_sz = MPIR_AINT_MAX;
+    way->threshold.send_lmt_sz = MPICH_NUMVERSION < 40200000 ? MPIR_AINT_MAX : -1;
 #else
 int __wrap_MPIDI_GPU_get_ipc_attr(const void *buffer, MPI_Aint count, MPI_Datatype type, int rank,
                                   MPIR_Comm *comm, MPIDI_IPCI_ipc_attr_t *way)

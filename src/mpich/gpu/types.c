@@ -104,6 +104,7 @@ int mg_typed_span(const void *buffer, MPI_Aint count, MPI_Datatype type, uint64_
         offset = span->ref.offset;
     }
     span->start = mg_pointer((uintptr_t)buffer + (uint64_t)offset);
+    span->derived = !HANDLE_IS_BUILTIN(type);
     span->bytes = elements * (uint64_t)size;
     return MPI_SUCCESS;
 }
