@@ -23,9 +23,9 @@ mg_wrapped := $(sort $(shell sed -n 's/^[a-z]* __wrap_\([A-Za-z_]*\).*/\1/p' $(m
 mg_stood_in := $(sort $(shell nm --defined-only $(mg_build)/.libs/libmpix_gpu.a | sed -n 's/.* T P\(MPIX\?_\)/\1/p'))
 mg_renames := $(foreach name,$(mg_stood_in),--redefine-sym $(name)=mg_stock_alias_$(name) \
     --redefine-sym P$(name)=mg_stock_$(patsubst MPI_%,%,$(patsubst MPIX_%,%,$(name))))
-mg_bindings := $(filter $(addprefix src/binding/c/,rma/% pt2pt/% comm/% %-barrier.lo %-allreduce.lo \
-    %-comm_disconnect.lo %-request_free.lo) %c_binding.lo, \
-    $(lib_libmpi_la_OBJECTS))
+mg_candidates := $(foreach object,$(filter src/binding/c/%,$(lib_libmpi_la_OBJECTS)),$(dir $(object)).libs/$(notdir $(object:.lo=.o)))
+mg_bindings := $(sort $(shell nm -A --defined-only $(mg_candidates) | grep -w $(mg_stood_in:%=-e P%) | \
+    sed 's,\.libs/\(.*\)\.o:.*,\1.lo,'))
 mg_copies := $(mg_bindings:.lo=.mg.lo)
 lib_libmpi_la_OBJECTS := $(filter-out $(mg_bindings),$(lib_libmpi_la_OBJECTS))
 

@@ -49,4 +49,23 @@ static inline int mg_mpl_is_device(const void *address, const MPL_pointer_attr_t
 #define MPL_gpu_attr_is_dev(known) mg_mpl_is_device(NULL, known)
 #define MPL_gpu_attr_is_strict_dev(known) mg_mpl_is_device(NULL, known)
 
+/* From 4.3 on, MPICH keeps device memory from the kernel's copies (CMA, XPMEM) only if it has its
+ * GPU IPC. So it is told that it has, and start.c answers for that. */
+#if defined MPICHCONF_H_INCLUDED && !defined MPIDI_CH4_SHM_ENABLE_GPU
+#define MPIDI_CH4_SHM_ENABLE_GPU 1
+#pragma weak MPIDI_GPUI_global
+#pragma weak MPL_gpu_ipc_handle_is_valid
+#define MG_DO_NOTHING(call)                                                                        \
+    MG_UNTIL_GRAFT int call;                                                                       \
+    MG_UNTIL_GRAFT int call                                                                        \
+    {                                                                                              \
+        return 0;                                                                                  \
+    }
+struct MPIR_Comm;
+MG_DO_NOTHING(MPIDI_GPU_init_local(void))
+MG_DO_NOTHING(MPIDI_GPU_init_world(void))
+MG_DO_NOTHING(MPIDI_GPU_comm_bootstrap(struct MPIR_Comm *comm))
+MG_DO_NOTHING(MPIDI_GPU_mpi_finalize_hook(void))
+#endif
+
 #endif
