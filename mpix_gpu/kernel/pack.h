@@ -1,13 +1,17 @@
 /* The kernel that packs, unpacks or copies a part of one buffer. It belongs to no queue.
  *
  * A launch takes several times as long as a small copy, and such copies come in bursts. So a launch
- * of one block may linger, and take further jobs from the host. It ends by itself, within
- * microseconds of the last job. */
+ * of one block may linger, and take further jobs from the host. It ends by itself, and soon, since
+ * the program may synchronise with the device. */
 #pragma once
 
 #include "kernel/prims/layout_copy.h"
 
-enum { MG_PACK_LINGER_NS = 20000, MG_PACK_LIFETIME_NS = 500000 };
+enum {
+    MG_PACK_GRACE_NS = 8000, /* after the last job, or the host's last poll in an MPI call */
+    MG_PACK_IDLE_NS = 60000, /* after the last job, at most */
+    MG_PACK_LIFETIME_NS = 1000000,
+};
 
 MG_FN void mg_pack_part(mg_thread_group group, mg_pack_job job)
 {
@@ -24,37 +28,59 @@ MG_FN void mg_pack_part(mg_thread_group group, mg_pack_job job)
         mg_layout_pack(group, user, packed);
 }
 
-/* A job travels as two LL messages. One with no bytes ends the kernel. */
-MG_FN mg_cursor mg_pack_job_cursor(const mg_pack_mailbox *mailbox, uint32_t half, uint64_t serial)
+/* A job travels in the LL format. One with no bytes ends the kernel. */
+MG_FN mg_cursor mg_pack_job_cursor(const mg_pack_mailbox *mailbox, uint64_t serial)
 {
-    return mg_cursor_flat(mailbox->job[half], (uint32_t)(serial % UINT32_MAX) + 1);
+    return mg_cursor_flat(mailbox->job, (uint32_t)(serial % UINT32_MAX) + 1);
 }
 
 MG_FN void mg_pack_job_put(mg_pack_mailbox *mailbox, uint64_t serial, mg_pack_job job)
 {
-    mg_ll_msg_put(mg_pack_job_cursor(mailbox, 0, serial), (uintptr_t)job.base,
-                  (uintptr_t)job.layout, (uintptr_t)job.packed);
-    mg_ll_msg_put(mg_pack_job_cursor(mailbox, 1, serial), job.offset, job.bytes, job.unpacks);
+    const uint64_t words[MG_PACK_JOB_LINES] = {
+        (uintptr_t)job.base, (uintptr_t)job.layout, job.offset,
+        job.bytes,           (uintptr_t)job.packed, job.unpacks};
+    for (uint32_t line = 0; line < MG_PACK_JOB_LINES; line++)
+        mg_ll_put(mg_pack_job_cursor(mailbox, serial), line, words[line]);
 }
 
+/* Each thread loads one line, so a poll crosses the bus once. The line after the job's has the
+ * host's count of polls. */
 MG_FN mg_pack_job mg_pack_job_await(mg_thread_group group, const mg_pack_mailbox *mailbox,
                                     uint64_t serial, uint64_t began)
 {
-    mg_ll_msg places = {{0}}, sizes = {{0}};
-    bool is_here = false;
-    const uint64_t until = mg_min(mg_now() + MG_PACK_LINGER_NS, began + MG_PACK_LIFETIME_NS);
-    for (uint32_t polls = 0; mg_thread(group) == 0 && !is_here && mg_now() < until;
-         mg_relax(polls++)) {
-        is_here = mg_ll_msg_get(mg_pack_job_cursor(mailbox, 0, serial), &places);
-        is_here &= mg_ll_msg_get(mg_pack_job_cursor(mailbox, 1, serial), &sizes);
+    const mg_cursor cursor = mg_pack_job_cursor(mailbox, serial);
+    const uint64_t latest = mg_min(mg_now() + MG_PACK_IDLE_NS, began + MG_PACK_LIFETIME_NS);
+    uint64_t(*words)[2] = mg_shared(group)->units;
+    uint64_t host_polls = UINT64_MAX, until = 0;
+    mg_pack_job job = {NULL, NULL, 0, 0, NULL, false};
+    for (uint32_t polls = 0;; mg_relax(polls++)) {
+        bool is_missing = false, is_over = false;
+        for (uint32_t i = mg_thread(group); i <= MG_PACK_JOB_LINES; i += mg_threads(group)) {
+            const mg_vec line = mg_load_vec(mg_ll_line(cursor, i));
+            words[i][0] = mg_ll_data(line);
+            if (i < MG_PACK_JOB_LINES) {
+                is_missing |= !mg_ll_has_flag(line, cursor.flag);
+                continue;
+            }
+            const uint64_t now = mg_now();
+            until = line.low == host_polls ? until : mg_min(now + MG_PACK_GRACE_NS, latest);
+            host_polls = line.low;
+            is_over = now >= until;
+        }
+        if (!mg_any(group, is_missing))
+            break;
+        if (mg_any(group, is_over))
+            return job;
     }
-    mg_pack_job job;
-    job.base = mg_pointer(mg_broadcast(group, places.word[0]));
-    job.layout = (const mg_layout *)mg_pointer(mg_broadcast(group, places.word[1]));
-    job.packed = mg_pointer(mg_broadcast(group, places.word[2]));
-    job.offset = mg_broadcast(group, sizes.word[0]);
-    job.bytes = mg_broadcast(group, is_here ? sizes.word[1] : 0);
-    job.unpacks = mg_broadcast(group, sizes.word[2]);
+    job.base = mg_pointer(words[0][0]);
+    job.layout = (const mg_layout *)mg_pointer(words[1][0]);
+    job.offset = words[2][0];
+    job.bytes = words[3][0];
+    job.packed = mg_pointer(words[4][0]);
+    job.unpacks = words[5][0];
+    /* Some loads of a layout's copy are cached, and the memory may have changed since the last. */
+    if (job.layout)
+        mg_fence_device();
     return job;
 }
 

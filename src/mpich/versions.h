@@ -7,6 +7,13 @@
 /* Declares an internal function's wrapper, and the function itself as the wrapper calls it. */
 #define MG_WRAP(name) extern __typeof__(name) __wrap_##name, __real_##name
 
+/* From 4.3 on, the progress hooks' first parameter is a VCI. */
+#if MPICH_NUMVERSION >= 40300000
+#define MG_VCI(first) first,
+#else
+#define MG_VCI(first)
+#endif
+
 /* From 4.1 on, the datatype engine's functions end with flags. */
 #ifdef MPIR_TYPEREP_FLAG_NONE
 #define MG_FLAGS_PARAMETER , uint32_t flags

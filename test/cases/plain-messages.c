@@ -321,8 +321,10 @@ static char *ints_of(int count, int value)
 TEST(a_truncated_or_cancelled_receive_writes_nothing_beyond_its_buffer)
 {
     NEED(!getenv("MPIR_CVAR_NOLOCAL"));
-    for (int count = 16; count <= 1 << 18; count *= 128) {
-        char *out = ints_of(count, 7), *in = ints_of(count, -1);
+    for (int turn = 0; turn < 6; turn++) {
+        const int count = 16 << 7 * (turn / 2);
+        const enum harness_memory source = turn % 2 ? HARNESS_PAGEABLE : HARNESS_NATIVE;
+        char *out = device_alloc(source, (size_t)count * sizeof(int)), *in = ints_of(count, -1);
         MPI_Request request;
         MPI_Status status;
         int cancelled;
@@ -338,7 +340,7 @@ TEST(a_truncated_or_cancelled_receive_writes_nothing_beyond_its_buffer)
                          MPI_ERR_TRUNCATE);
         harness_await(&request, MPI_STATUS_IGNORE);
         expect_ints(in + (size_t)count / 2 * sizeof(int), count / 2, -1);
-        device_free(HARNESS_NATIVE, out);
+        device_free(source, out);
         device_free(HARNESS_NATIVE, in);
     }
 }
@@ -358,6 +360,30 @@ TEST(only_what_a_message_touches_must_lie_in_the_allocation)
     expect_ints(in, 8, previous);
     device_free(HARNESS_NATIVE, out);
     device_free(HARNESS_NATIVE, in);
+}
+
+/* One kernel may do all of these copies, and must not keep what it has read. */
+TEST(a_burst_of_small_copies_reads_the_newest_values)
+{
+    enum { COUNT = 8 };
+    char *strided = ints_of(2 * COUNT, -1);
+    MPI_Datatype type;
+    MPI_Type_vector(COUNT, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int turn = 0; turn < 300; turn++) {
+        int values[2 * COUNT], packed[COUNT];
+        for (int i = 0; i < 2 * COUNT; i++)
+            values[i] = turn + i;
+        device_copy(strided, values, sizeof values);
+        for (int repeat = 0; repeat < 3; repeat++) {
+            int position = 0;
+            OK(MPI_Pack(strided, 1, type, packed, sizeof packed, &position, WORLD));
+            for (int i = 0; i < COUNT; i++)
+                assert_int_equal(packed[i], turn + 2 * i);
+        }
+    }
+    MPI_Type_free(&type);
+    device_free(HARNESS_NATIVE, strided);
 }
 
 /* There are more of them than a rank lends at once. */
@@ -418,4 +444,5 @@ GROUP(plain_messages, CASE(plain_calls_end_behind_a_pending_receive_of_a_queue),
       CASE(packing_gives_what_host_memory_does), CASE(a_message_in_several_parts_arrives_whole),
       CASE(a_truncated_or_cancelled_receive_writes_nothing_beyond_its_buffer),
       CASE(only_what_a_message_touches_must_lie_in_the_allocation),
+      CASE(a_burst_of_small_copies_reads_the_newest_values),
       CASE(a_new_allocation_is_never_served_from_a_freed_one));

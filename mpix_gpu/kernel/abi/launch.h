@@ -45,10 +45,12 @@ typedef struct mg_pack_job {
     bool unpacks;
 } mg_pack_job;
 
+enum { MG_PACK_JOB_LINES = 6 };
+
 /* It lies in host memory. */
 typedef struct mg_pack_mailbox {
-    uint64_t job[2][MG_LL_MSG_WORDS];
-    uint64_t host_padding[4];
+    uint64_t job[2 * MG_PACK_JOB_LINES];
+    uint64_t host_polls, host_padding[3];
     /* The serials of the last job that the kernel has done, and of the one that it has ended
      * before. */
     uint64_t done, refused;

@@ -18,6 +18,7 @@ typedef struct place {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mg_copier) copiers;
+atomic_bool mg_copiers_may_linger;
 
 void mg_copiers_lock(void)
 {
@@ -27,6 +28,18 @@ void mg_copiers_lock(void)
 void mg_copiers_unlock(void)
 {
     pthread_mutex_unlock(&lock);
+}
+
+void mg_copiers_keep_awake(void)
+{
+    mg_copier *each;
+    bool any_lingers = false;
+    if (pthread_mutex_trylock(&lock))
+        return;
+    LIST_FOREACH (each, &copiers, link)
+        any_lingers |= each->stream.device && mg_copy_stream_keep_awake(&each->stream);
+    atomic_store_explicit(&mg_copiers_may_linger, any_lingers, memory_order_relaxed);
+    mg_copiers_unlock();
 }
 
 static int do_nothing(void *unused)
@@ -117,8 +130,6 @@ static int upload_table(mg_copier *self, mg_layout_table *table, const char **ad
         return MPI_SUCCESS;
     }
     char *free_part = self->tables.address + self->table_bytes;
-    /* A kernel that lingers may have cached an earlier table. */
-    MG_TRY(mg_copy_stream_drain(&self->stream));
     MG_TRY(mg_device_write(device, free_part, table->words, table->bytes));
     MG_TRY(mg_map_add(&self->table_places, (uintptr_t)table, (mg_value){.pointer = free_part}));
     mg_layout_table_hold_weakly(table);
@@ -276,6 +287,7 @@ static int copy_on_device(mg_copier *self, const place *to, const place *from, b
 {
     const bool unpacks = to->range.view.layout != NULL;
     const mg_view_range *user = unpacks ? &to->range : &from->range;
+    atomic_store_explicit(&mg_copiers_may_linger, true, memory_order_relaxed);
     return mg_copy_stream_move(&self->stream,
                                (mg_pack_job){user->view.base, user->view.layout, user->offset,
                                              user->bytes, address_of(unpacks ? from : to), unpacks},

@@ -5,6 +5,8 @@
 
 #include <sys/queue.h>
 
+#include <stdatomic.h>
+
 #include "core/datatype/datatype.h"
 #include "mpich/gpu/copy_stream.h"
 #include "mpich/gpu/memory.h"
@@ -34,6 +36,9 @@ typedef struct mg_copy_side {
 int mg_copy(mg_copy_side to, mg_copy_side from, uint64_t bytes);
 /* MPI_ERR_BUFFER if it leaves an allocation of device memory. */
 int mg_check_span(const mg_span *span);
+/* MPI's progress engine calls this while the flag is set (mg_copy_stream_keep_awake). */
+extern atomic_bool mg_copiers_may_linger;
+void mg_copiers_keep_awake(void);
 /* All that follows needs the lock, and so does lending.h. */
 void mg_copiers_lock(void);
 void mg_copiers_unlock(void);

@@ -1,4 +1,4 @@
-/* A small job goes to one block, which lingers for the next. A large one is a launch or a copy. */
+/* A small job may go to one block, which lingers for the next. Any other is a launch or a copy. */
 #include "mpich/gpu/copy_stream.h"
 
 #include "kernel/pack.h"
@@ -9,6 +9,9 @@ enum {
     SMALL_BUS_BYTES = 32 << 10,
     SMALL_DEVICE_BYTES = 256 << 10,
     SMALL_LAYOUT_BYTES = 16 << 10,
+
+    PAYING_JOBS = 2,
+    MOST_BACKOFF = 62,
 
     BLOCK_THREADS = 256,
     BLOCK_BYTES = 4 * MG_WORD_BYTES * BLOCK_THREADS, /* the least that a block packs */
@@ -126,31 +129,64 @@ static int await_small(mg_copy_stream *self, bool *is_done)
     }
 }
 
-static int move_small(mg_copy_stream *self, mg_pack_job job)
+/* A launch takes longer than the driver's copy, and pays only if further jobs follow. After one
+ * that has not paid, twice as many jobs as before go without. */
+static bool should_launch(mg_copy_stream *self)
 {
-    bool is_done = false;
+    if (self->launched) {
+        const bool has_paid =
+            mg_load_acquire(&mailbox_of(self)->done) >= self->launched + PAYING_JOBS;
+        self->backoff = has_paid ? 0 : (uint32_t)mg_min(2 * self->backoff + 2, MOST_BACKOFF);
+        self->jobs_to_skip = self->backoff;
+        self->launched = 0;
+    }
+    if (!self->jobs_to_skip)
+        return true;
+    self->jobs_to_skip--;
+    return false;
+}
+
+static int try_small(mg_copy_stream *self, mg_pack_job job, bool *is_done)
+{
     if (self->may_linger) {
         __atomic_thread_fence(__ATOMIC_RELEASE); /* the data in host memory before the job */
         mg_pack_job_put(mailbox_of(self), ++self->serial, job);
-        MG_TRY(await_small(self, &is_done));
+        MG_TRY(await_small(self, is_done));
+        self->may_linger = *is_done;
     }
-    if (is_done)
+    if (*is_done || !should_launch(self))
         return MPI_SUCCESS;
     mg_launch packing;
+    self->launched = ++self->serial;
     packing.packing =
-        (mg_packing){job, job.bytes, (mg_pack_mailbox *)self->mailbox.address, ++self->serial};
+        (mg_packing){job, job.bytes, (mg_pack_mailbox *)self->mailbox.address, self->serial};
     self->may_linger = true;
     MG_TRY(launch(self, MG_KERNEL_PACK, 1, MG_MAX_THREADS, &packing, sizeof packing.packing));
-    return await_small(self, &is_done);
+    return await_small(self, is_done);
+}
+
+bool mg_copy_stream_keep_awake(mg_copy_stream *stream)
+{
+    mg_pack_mailbox *mailbox = mailbox_of(stream);
+    if (stream->may_linger && mg_load_acquire(&mailbox->refused) > stream->serial) {
+        stream->serial++;
+        stream->may_linger = false;
+    }
+    if (stream->may_linger)
+        mg_store_relaxed(&mailbox->host_polls, mailbox->host_polls + 1);
+    return stream->may_linger;
 }
 
 int mg_copy_stream_move(mg_copy_stream *stream, mg_pack_job job, bool crosses_bus)
 {
     mg_device *device = stream->device;
+    bool is_done = false;
     if (job.bytes <= (job.layout    ? SMALL_LAYOUT_BYTES
                       : crosses_bus ? SMALL_BUS_BYTES
                                     : SMALL_DEVICE_BYTES))
-        return move_small(stream, job);
+        MG_TRY(try_small(stream, job, &is_done));
+    if (is_done)
+        return MPI_SUCCESS;
     dismiss(stream);
     if (job.layout) {
         const uint32_t blocks = count_blocks(device, job.bytes, BLOCK_BYTES);

@@ -8,7 +8,9 @@ typedef struct mg_copy_stream {
     mg_device *device;
     double timeout; /* seconds, or 0 */
     mg_region mailbox;
-    uint64_t serial; /* of the last small job */
+    uint64_t serial;   /* of the last small job */
+    uint64_t launched; /* the serial of the kernel's first job, until the next launch is weighed */
+    uint32_t backoff, jobs_to_skip;
     bool may_linger;
 } mg_copy_stream;
 
@@ -22,3 +24,5 @@ int mg_copy_stream_move(mg_copy_stream *stream, mg_pack_job job, bool crosses_bu
 int mg_copy_stream_reduce(mg_copy_stream *stream, const mg_combination *job);
 /* Ends a kernel that lingers, and waits for that. */
 int mg_copy_stream_drain(mg_copy_stream *stream);
+/* Tells a kernel that lingers that the host is in an MPI call. Returns whether there is one. */
+bool mg_copy_stream_keep_awake(mg_copy_stream *stream);

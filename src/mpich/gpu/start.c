@@ -1,5 +1,6 @@
-/* Wraps MPICH's start, and what it asks of a GPU's runtime. Its temporary buffers stay in pageable
- * memory, since pinning and freeing would make a context and wait for the program's kernels. */
+/* Wraps MPICH's start and polls, and what it asks of a GPU's runtime. Its temporary buffers stay in
+ * pageable memory, since pinning and freeing would make a context and wait for the program's
+ * kernels. */
 #include "mpich/versions.h"
 
 #include "mpich/gpu/lending.h"
@@ -10,6 +11,7 @@
 #include "util/log.h"
 
 MG_WRAP(MPID_Init);
+MG_WRAP(MPIR_Progress_hook_exec_all);
 MG_WRAP(MPL_gpu_query_support);
 MG_WRAP(MPL_gpu_malloc);
 MG_WRAP(MPL_gpu_free);
@@ -47,6 +49,13 @@ int __wrap_MPID_Init(int required, int *provided)
     mg_rendezvous_start();
     MPIR_Add_finalize(end, NULL, MPIR_FINALIZE_CALLBACK_DEFAULT_PRIO);
     return MPI_SUCCESS;
+}
+
+int __wrap_MPIR_Progress_hook_exec_all(MG_VCI(int vci) int *made_progress)
+{
+    if (atomic_load_explicit(&mg_copiers_may_linger, memory_order_relaxed))
+        mg_copiers_keep_awake();
+    return __real_MPIR_Progress_hook_exec_all(MG_VCI(vci) made_progress);
 }
 
 int __wrap_MPL_gpu_query_support(MPL_gpu_type_t *type)
