@@ -67,28 +67,33 @@ static bool is_too_much(MPI_Count count, int64_t unit)
            bytes < -MG_LAYOUT_REACH;
 }
 
-/* This saves most messages a call of MPI. */
-static bool is_common(MPI_Datatype type)
+/* This saves most messages three calls of MPI. Any other type gets 0. */
+static MPI_Count size_if_common(MPI_Datatype type)
 {
-    return type == MPI_DOUBLE || type == MPI_BYTE || type == MPI_FLOAT || type == MPI_INT ||
-           type == MPI_CHAR;
+    return type == MPI_BYTE || type == MPI_CHAR ? 1
+           : type == MPI_DOUBLE                 ? (MPI_Count)sizeof(double)
+           : type == MPI_FLOAT                  ? (MPI_Count)sizeof(float)
+           : type == MPI_INT                    ? (MPI_Count)sizeof(int)
+                                                : 0;
 }
 
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span)
 {
     enum { FIRST_PAGE_BYTES = 4096 };
-    MPI_Count size, extent;
+    MPI_Count size = size_if_common(type), extent = size;
+    const bool is_common = size;
     if (count < 0)
         return MG_FAIL(MPI_ERR_COUNT, "the count is %lld, but must not be negative",
                        (long long)count);
-    MG_TRY(measure(type, &size, &extent));
+    if (!is_common)
+        MG_TRY(measure(type, &size, &extent));
     *span = (mg_span){0};
     if (count == 0 || size == 0)
         return MPI_SUCCESS;
     if (is_too_much(count, size) || is_too_much(count, extent))
         return MG_FAIL(MPI_ERR_COUNT, "%lld elements of %lld bytes are more than memory can hold",
                        (long long)count, (long long)size);
-    if (size != extent || !(is_common(type) || mg_type_is_predefined(type))) {
+    if (size != extent || !(is_common || mg_type_is_predefined(type))) {
         mg_layout_table *layout_table;
         pthread_mutex_lock(&cache_lock);
         const int status = find_layout(type, &layout_table);
