@@ -5,7 +5,10 @@
  * the sends before it. A receive looks for its own message among the FIFO's first, which can only
  * be those that the batch's receives will take. Then the helpers vote, and the leader commits it
  * all. If anything else has turned up, or a peer is slow, the leader goes on as in the general
- * kernel. That finds the same matches, and takes their data once more. */
+ * kernel. That finds the same matches, and takes their data once more.
+ *
+ * A batch that must poll anyway also takes the receives that it only starts, since programs often
+ * wait for the sends first, or for one request at a time. */
 #pragma once
 
 #include "kernel/progress.h"
@@ -15,9 +18,19 @@ enum { MG_SEARCH_WORDS = MG_FIFO_WORDS - MG_EAGER_BYTES / 2 };
 /* A large block's first warp takes the lock while the others copy the launch. */
 enum { MG_LOCK_THREADS = 32 };
 
-MG_FN unsigned mg_batch_receive_actions(const mg_launch *launch)
+/* Once it has all that it waits for, a batch polls this often for the other receives. */
+enum { MG_SPARE_POLLS = 8 };
+
+/* What is left to do for the receives: nothing, if an earlier launch has completed them all. */
+MG_FN unsigned mg_batch_receive_actions(mg_thread_group group, const mg_launch *launch)
 {
-    return launch->head.receives ? launch->steps[launch->head.sends].actions : 0;
+    const uint32_t first = launch->head.sends, end = first + launch->head.receives;
+    bool pending = false;
+    if (launch->head.receive_actions != MG_WAIT)
+        return launch->head.receive_actions;
+    for (uint32_t i = first + mg_thread(group); i < end; i += mg_threads(group))
+        pending |= mg_step_transfer(launch, &launch->steps[i])->pending != 0;
+    return mg_any(group, pending) ? MG_WAIT : 0;
 }
 
 /* The transfer of the receive after this one, or 0. */
@@ -28,11 +41,11 @@ MG_FN uint32_t mg_batch_next_receive(const mg_launch *launch, uint32_t i)
 }
 
 /* All blocks come to the same answer, since the state changes only after their votes. */
-MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, uint64_t held)
+MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, unsigned actions,
+                            uint64_t held)
 {
     mg_device_state *dev = launch->head.dev;
     const uint32_t sends = launch->head.sends;
-    const unsigned actions = mg_batch_receive_actions(launch);
     bool hindered = actions & MG_START && dev->head.match_queues[MG_UNEXPECTED_MESSAGES].head;
     /* Nothing else may be open while the batch polls, since a peer could be waiting for that. */
     if (actions == (MG_START | MG_WAIT))
@@ -50,7 +63,8 @@ MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, uint
                         (mg_fifo_room(channel) <
                          step->post.offset + mg_fifo_best_room(mg_batch_eager_bytes(step)));
         else if (actions == MG_WAIT)
-            hindered |= mg_step_transfer(launch, step)->next != mg_batch_next_receive(launch, i);
+            hindered |= (mg_step_transfer(launch, step)->next != mg_batch_next_receive(launch, i)) |
+                        (mg_step_transfer(launch, step)->pending == MG_HAS_DATA);
     }
     return !mg_any(group, hindered);
 }
@@ -179,6 +193,22 @@ MG_FN unsigned mg_batch_look(mg_thread_group group, const mg_launch *launch, uin
     return search->stage;
 }
 
+/* Whether a call that the batch has started, and waits for, is still incomplete. */
+MG_FN bool mg_batch_must_poll(mg_thread_group group, const mg_launch *launch)
+{
+    const uint32_t sends = launch->head.sends;
+    bool pending = false;
+    for (uint32_t i = mg_thread(group); i < sends + launch->head.receives; i += mg_threads(group)) {
+        const mg_step *step = &launch->steps[i];
+        if (step->actions & MG_WAIT)
+            pending |= i < sends
+                           ? step->post.mapped &&
+                                 !mg_load_relaxed(&launch->head.dev->head.fins[step->post.transfer])
+                           : mg_shared(group)->batch.searches[i].stage != MG_TAKEN;
+    }
+    return mg_any(group, pending);
+}
+
 /* The leader finds every message, and a helper those of which it has a slice. Returns whether the
  * block has done so and has moved its slices. */
 MG_FN bool mg_batch_receive(mg_thread_group group, const mg_launch *launch)
@@ -192,7 +222,8 @@ MG_FN bool mg_batch_receive(mg_thread_group group, const mg_launch *launch)
         const mg_search search = {{{0, 0, 0}}, 0, 0, 0, (uint8_t)(looks ? MG_SEARCHING : MG_TAKEN)};
         scratch->batch.searches[i] = search;
     }
-    for (uint32_t polls = 0; polls < MG_QUICK_POLLS; mg_relax(polls++)) {
+    for (uint32_t polls = 0, spare = 0; polls < MG_QUICK_POLLS && spare < MG_SPARE_POLLS;
+         mg_relax(polls++)) {
         const bool given_up = block && mg_thread(group) == mg_threads(group) - 1 &&
                               mg_load_relaxed(&launch->head.dev->grid.has_leader);
         unsigned stages = 0; /* a bit for each */
@@ -213,6 +244,8 @@ MG_FN bool mg_batch_receive(mg_thread_group group, const mg_launch *launch)
             return true;
         if (ready)
             mg_tasks_init(group);
+        if (!block && launch->head.flags & MG_LAUNCH_OPENS)
+            spare += !mg_batch_must_poll(group, launch);
     }
     return false;
 }
@@ -360,8 +393,8 @@ MG_FN bool mg_batch_await_sends(mg_thread_group group, const mg_launch *launch, 
     return true;
 }
 
-MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint64_t held, bool runs,
-                         bool done)
+MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint64_t held,
+                         unsigned actions, bool runs, bool done)
 {
     const mg_launch *launch = &mg_shared(group)->batch.launch;
     const mg_launch_head *head = &launch->head;
@@ -374,9 +407,9 @@ MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint6
         return;
     if (runs)
         mg_batch_commit_sends(group, launch);
-    if (done && mg_batch_receive_actions(launch) & MG_WAIT)
+    if (done && actions & MG_WAIT)
         mg_batch_complete_receives(group, launch);
-    else if (done)
+    else if (done && actions)
         mg_batch_post_receives(group, launch);
     /* If receives are open, a peer may need one of them before it gets to this rank's sends. */
     const bool open = done && mg_calls_are_open(group, launch, held);
@@ -389,6 +422,8 @@ MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint6
         mg_batch_fall_back(group, argument, done ? head->posts : runs ? head->sends : 0, held);
         return;
     }
+    if (actions != head->receive_actions)
+        mg_report_statuses(group, argument);
     mg_grid_dismiss(group, launch);
     if (mg_thread(group) == 0)
         mg_lock_update(head->dev, held, head->serial, open);
@@ -422,13 +457,13 @@ MG_FN void mg_run_batch(mg_thread_group group, const mg_launch *argument)
     const uint64_t held = mg_lock_take(group, argument);
     if (mg_stops_for_failure(group, argument, failed))
         return;
-    const bool runs = mg_batch_can_run(group, launch, held);
+    const unsigned actions = mg_batch_receive_actions(group, launch);
+    const bool runs = mg_batch_can_run(group, launch, actions, held);
     if (runs)
         mg_batch_send(group, launch);
-    const bool done =
-        runs && (!(mg_batch_receive_actions(launch) & MG_WAIT) || mg_batch_receive(group, launch));
+    const bool done = runs && (!(actions & MG_WAIT) || mg_batch_receive(group, launch));
     if (mg_block_index(group))
         mg_batch_help(group, argument, done);
     else
-        mg_batch_lead(group, argument, held, runs, done);
+        mg_batch_lead(group, argument, held, actions, runs, done);
 }

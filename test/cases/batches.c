@@ -63,6 +63,18 @@ static void finish(pattern *self)
     OK(MPIX_GpuWaitall(2 * self->count, self->requests, self->statuses));
 }
 
+/* Some receives one by one or none, then the sends, whose buffers are used again, then the rest. */
+static void finish_in_parts(pattern *self, uint64_t *seed)
+{
+    const int first = draw(seed, 2) ? (int)draw(seed, (uint64_t)self->count + 1) : 0;
+    for (int i = 0; i < first; i++)
+        OK(MPIX_GpuWait(&self->requests[i], &self->statuses[i]));
+    OK(MPIX_GpuWaitall(self->count, self->requests + self->count, MPI_STATUSES_IGNORE));
+    for (int i = 0; i < self->count; i++)
+        harness_fill(stream, self->out[i], self->bytes[i], OLD_SEED);
+    OK(MPIX_GpuWaitall(self->count - first, self->requests + first, self->statuses + first));
+}
+
 static void check(const pattern *self, int round)
 {
     for (int i = 0; i < self->count; i++)
@@ -152,15 +164,18 @@ TEST(random_runs_match_as_single_calls_do)
     pattern all;
     for (int program = 0; program < rounds(8); program++) {
         draw_pattern(&all, &seed);
-        for (int round = 0; round < 6; round++) {
+        for (int round = 0; round < 10; round++) {
             fill(&all, round);
             /* A rank is late, or the starts have a launch of their own. */
-            if (round == 3 && rank == program % size)
+            if (round % 5 == 3 && rank == program % size)
                 harness_delay(stream, 3000);
             start(&all);
-            if (round == 4)
+            if (round % 5 == 4)
                 OK(MPIX_GpuQueue_mark(QUEUE));
-            finish(&all);
+            if (round < 5)
+                finish(&all);
+            else
+                finish_in_parts(&all, &seed);
             check(&all, round);
             if (round % 2 == 0)
                 continue;
@@ -281,6 +296,36 @@ TEST(a_get_is_not_repeated_once_its_sender_has_gone_on)
             usleep(5000);
             OK(MPIX_GpuIrecv(link.in.data, 300 * KIB, MPI_BYTE, 0, 0, QUEUE, &requests[0]));
             OK(MPIX_GpuIrecv(second.data, 300 * KIB, MPI_BYTE, 0, 0, QUEUE, &requests[1]));
+            OK(MPIX_GpuWaitall(2, requests, MPI_STATUSES_IGNORE));
+            harness_check(stream, link.in.data, 300 * KIB, round, 0);
+            harness_check(stream, second.data, 300 * KIB, round + 1, 0);
+        }
+        EXPECT_DATA();
+    }
+}
+
+/* Rank 1's wait for its send also gets the first message, and gives up on the second. */
+TEST(a_get_before_its_wait_is_not_repeated)
+{
+    NEED_GETS();
+    NEED(size == 2);
+    const ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 300 * KIB, 0);
+    const guarded second = guarded_create(HARNESS_NATIVE, 300 * KIB, 0);
+    MPIX_GpuRequest requests[3];
+    await_mapping(&link);
+    for (uint64_t round = 0; round < 10; round += 2) {
+        harness_fill(stream, link.out, 300 * KIB, round);
+        if (rank == 0) {
+            OK(MPIX_GpuSend(link.out, 300 * KIB, MPI_BYTE, 1, 0, QUEUE));
+            OK(MPIX_GpuRecv(link.in.data, 300 * KIB, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+            harness_fill(stream, link.out, 300 * KIB, round + 1);
+            harness_delay(stream, 20000);
+            OK(MPIX_GpuSend(link.out, 300 * KIB, MPI_BYTE, 1, 0, QUEUE));
+        } else {
+            usleep(5000);
+            OK(MPIX_GpuIrecv(link.in.data, 300 * KIB, MPI_BYTE, 0, 0, QUEUE, &requests[0]));
+            OK(MPIX_GpuIrecv(second.data, 300 * KIB, MPI_BYTE, 0, 0, QUEUE, &requests[1]));
+            OK(MPIX_GpuSend(link.out, 300 * KIB, MPI_BYTE, 0, 0, QUEUE));
             OK(MPIX_GpuWaitall(2, requests, MPI_STATUSES_IGNORE));
             harness_check(stream, link.in.data, 300 * KIB, round, 0);
             harness_check(stream, second.data, 300 * KIB, round + 1, 0);
@@ -453,6 +498,7 @@ GROUP(batches, CASE(starts_and_their_wait_are_one_launch),
       CASE(a_captured_start_does_not_pass_a_kernel),
       CASE(a_graph_does_not_overtake_an_earlier_start),
       CASE(a_get_is_not_repeated_once_its_sender_has_gone_on),
+      CASE(a_get_before_its_wait_is_not_repeated),
       CASE(a_blocking_send_from_a_mapped_buffer_ends_only_after_the_get),
       CASE(a_get_takes_any_alignment_and_any_receive_type),
       CASE(a_truncated_get_writes_nothing_past_its_buffer),

@@ -228,7 +228,7 @@ int mg_starts_add(mg_starts *starts, const mg_step *step, const mg_allocation *a
  * of the run becomes part of that start's step. */
 static bool merge(const mg_starts *starts, const mg_plan *plan, unsigned actions, mg_plan *merged)
 {
-    unsigned receive_actions = 0; /* a bit for each combination */
+    unsigned starts_receives = 0; /* a bit for yes, and one for no */
     for (uint32_t i = 0; i < starts->count; i++) {
         mg_plan_add(merged, &starts->run[i], NULL);
         merged->entries[i].step.post.behind = count_behind(starts, i);
@@ -252,9 +252,10 @@ static bool merge(const mg_starts *starts, const mg_plan *plan, unsigned actions
     for (const mg_plan_entry *entry = merged->entries; entry < merged->entries + merged->count;
          entry++)
         if (entry->step.role == MG_RECV)
-            receive_actions |= 1U << (entry->step.actions ? entry->step.actions : actions);
+            starts_receives |=
+                1U << ((entry->step.actions ? entry->step.actions : actions) & MG_START);
     merged->serial = starts->node.capture ? 0 : starts->log.serial;
-    return !(receive_actions & (receive_actions - 1));
+    return starts_receives != 3;
 }
 
 /* The captured launch is left with nothing to do, and does not become the wait: an event that was

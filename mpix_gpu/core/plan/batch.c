@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "core/plan/side_streams.h"
+
 enum { MOST_CHANNELS = 256, GET_SLICE_BYTES = 32 << 10, BYTES_PER_THREAD = 8 };
 enum { THREADS_PER_STEP = 4 }; /* for the copy of the launch that each block makes */
 
@@ -16,19 +18,34 @@ static enum part part_of(const mg_step *step)
                                       : OTHER_SENDS;
 }
 
+enum { UNSUITED = 4 };
+
+/* Returns the one thing that a batch can do for all of the receives, or UNSUITED. */
+static unsigned choose_receive_actions(const mg_step steps[], uint32_t count)
+{
+    unsigned any = 0, all = MG_START | MG_WAIT;
+    uint64_t unawaited_bytes = 0;
+    bool polls = false;
+    for (const mg_step *step = steps; step < steps + count; step++) {
+        const bool receives = step->role == MG_RECV;
+        polls |= step->actions == (MG_START | MG_WAIT) && (receives || step->post.mapped);
+        any |= receives ? step->actions : 0;
+        all &= receives ? step->actions : all;
+        unawaited_bytes += receives && step->actions == MG_START ? step->bytes : 0;
+    }
+    if (any && all == MG_START && polls && unawaited_bytes < MG_OVERLAP_BYTES)
+        return MG_START | MG_WAIT;
+    return !any || any == all ? any : UNSUITED;
+}
+
 bool mg_batch_suits(const mg_step steps[], uint32_t count)
 {
-    unsigned receive_actions = 0;
-    for (const mg_step *step = steps; step < steps + count; step++) {
+    for (const mg_step *step = steps; step < steps + count; step++)
         if (step->route != MG_ROUTE_DIRECT || step->internode || step->channel >= MOST_CHANNELS ||
-            step->peer == MG_ANY || step->tag == MG_ANY)
+            step->peer == MG_ANY || step->tag == MG_ANY ||
+            (step->role != MG_RECV && mg_batch_eager_bytes(step) > MG_EAGER_BYTES))
             return false;
-        if (step->role != MG_RECV ? mg_batch_eager_bytes(step) > MG_EAGER_BYTES
-                                  : receive_actions && step->actions != receive_actions)
-            return false;
-        receive_actions = step->role == MG_RECV ? step->actions : receive_actions;
-    }
-    return true;
+    return choose_receive_actions(steps, count) != UNSUITED;
 }
 
 /* The steps of a part keep their order, which is that of matching. */
@@ -70,7 +87,7 @@ static void describe_siblings(mg_step steps[], uint32_t count)
 }
 
 /* The large receives share the blocks by their sizes. Returns the slices of all. */
-static uint32_t cut_receives(mg_step steps[], uint32_t count, uint32_t most_blocks)
+static uint32_t cut_receives(mg_step steps[], uint32_t count, bool takes, uint32_t most_blocks)
 {
     double total = 0;
     uint32_t slices = 0;
@@ -80,9 +97,7 @@ static uint32_t cut_receives(mg_step steps[], uint32_t count, uint32_t most_bloc
         const uint32_t share = step->bytes > MG_SMALL_BYTES
                                    ? (uint32_t)((double)step->bytes / total * most_blocks)
                                    : 1;
-        step->slices = step->actions & MG_WAIT
-                           ? (uint8_t)mg_slices_for(step->bytes, GET_SLICE_BYTES, share)
-                           : 0;
+        step->slices = takes ? (uint8_t)mg_slices_for(step->bytes, GET_SLICE_BYTES, share) : 0;
         slices += step->slices;
     }
     return slices;
@@ -91,6 +106,8 @@ static uint32_t cut_receives(mg_step steps[], uint32_t count, uint32_t most_bloc
 uint64_t mg_batch_arrange(mg_step steps[], mg_launch_head *head, uint32_t least_blocks,
                           uint32_t most_blocks)
 {
+    head->receive_actions = (uint8_t)choose_receive_actions(steps, head->count);
+    const bool takes = head->receive_actions & MG_WAIT;
     put_in_order(steps, head);
     mg_step *receives = steps + head->sends, *end = receives + head->receives;
     describe_siblings(steps, head->sends);
@@ -98,13 +115,13 @@ uint64_t mg_batch_arrange(mg_step steps[], mg_launch_head *head, uint32_t least_
     uint32_t puts = 0;
     uint64_t largest = 0;
     for (const mg_step *step = steps; step < end; step++) {
-        const uint64_t bytes = step < receives           ? mg_batch_eager_bytes(step)
-                               : step->actions & MG_WAIT ? step->bytes
-                                                         : 0;
+        const uint64_t bytes = step < receives ? mg_batch_eager_bytes(step)
+                               : takes         ? step->bytes
+                                               : 0;
         puts += step < receives && bytes;
         largest = mg_max(largest, bytes);
     }
-    const uint32_t slices = cut_receives(receives, head->receives, most_blocks);
+    const uint32_t slices = cut_receives(receives, head->receives, takes, most_blocks);
     const uint32_t blocks =
         mg_slices_for(mg_max(least_blocks, mg_max(puts, slices)), 1, most_blocks);
     head->kernel = MG_KERNEL_BATCH;

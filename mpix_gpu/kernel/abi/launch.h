@@ -34,6 +34,7 @@ typedef struct mg_launch_head {
     uint8_t reduction;
     uint8_t posts;           /* the first this many steps start direct calls */
     uint8_t sends, receives; /* in a batch, the sends that it starts are followed by all receives */
+    uint8_t receive_actions; /* what a batch does for each of those */
 } mg_launch_head;
 
 /* Moves a range of a buffer to contiguous memory, or from there. */
