@@ -7,7 +7,7 @@
 mkdir "$scratch/build"
 ln -s "$PWD"/{bench,src,test} "$scratch/build"
 cd "$scratch/build" || exit
-unset TEST_GROUPS TEST_REQUIRE
+unset TEST_GROUPS TEST_REPEAT_GROUPS TEST_REQUIRE
 export TEST_RANKS=2 CUDA_VISIBLE_DEVICES='' HIP_VISIBLE_DEVICES=-1
 suite=(src/layer/mpiexec -n 2 test/suite)
 run=$source_dir/test/run
