@@ -7,7 +7,8 @@ mg_library = $(mg_build)/libmpix_gpu.la
 mg_exports = $(mg_project)/src/mpich/exports.map
 
 # These files see MPICH's internals, and are compiled with its flags.
-mg_inside := join insides gpu/one_sided gpu/packing gpu/reductions gpu/rendezvous gpu/start gpu/types
+mg_inside := join insides gpu/one_sided gpu/packing gpu/reductions gpu/rendezvous gpu/single_copy \
+    gpu/start gpu/types
 mg_inside_objects := $(mg_inside:%=mg/%.lo)
 
 $(mg_inside_objects): mg/%.lo: $(mg_project)/src/mpich/%.c $(mg_library) $(mg_project)/src/mpich/versions.h

@@ -362,6 +362,28 @@ TEST(only_what_a_message_touches_must_lie_in_the_allocation)
     device_free(HARNESS_NATIVE, in);
 }
 
+/* The type's description is too long for one of MPICH's headers. */
+TEST(a_message_from_the_host_fills_an_irregular_type)
+{
+    enum { COUNT = 20000 };
+    int *places = host_memory(COUNT * sizeof(int)), *seen = host_memory(3 * sizeof(int) * COUNT);
+    char *in = ints_of(3 * COUNT, -1);
+    MPI_Datatype type;
+    for (int i = 0; i < COUNT; i++)
+        places[i] = 3 * i + i * i % 7 % 2;
+    MPI_Type_create_indexed_block(COUNT, 1, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    OK(MPI_Sendrecv(places, COUNT, MPI_INT, next, TAG, in, 1, type, previous, TAG, WORLD,
+                    MPI_STATUS_IGNORE));
+    device_copy(seen, in, 3 * sizeof(int) * COUNT);
+    for (int i = 0; i < 3 * COUNT; i++)
+        assert_int_equal(seen[i], places[i / 3] == i ? i : -1);
+    MPI_Type_free(&type);
+    device_free(HARNESS_NATIVE, in);
+    free(places);
+    free(seen);
+}
+
 /* One kernel may do all of these copies, and must not keep what it has read. */
 TEST(a_burst_of_small_copies_reads_the_newest_values)
 {
@@ -444,5 +466,6 @@ GROUP(plain_messages, CASE(plain_calls_end_behind_a_pending_receive_of_a_queue),
       CASE(packing_gives_what_host_memory_does), CASE(a_message_in_several_parts_arrives_whole),
       CASE(a_truncated_or_cancelled_receive_writes_nothing_beyond_its_buffer),
       CASE(only_what_a_message_touches_must_lie_in_the_allocation),
+      CASE(a_message_from_the_host_fills_an_irregular_type),
       CASE(a_burst_of_small_copies_reads_the_newest_values),
       CASE(a_new_allocation_is_never_served_from_a_freed_one));

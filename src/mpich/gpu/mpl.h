@@ -50,7 +50,7 @@ static inline int mg_mpl_is_device(const void *address, const MPL_pointer_attr_t
 #define MPL_gpu_attr_is_strict_dev(known) mg_mpl_is_device(NULL, known)
 
 /* From 4.3 on, MPICH keeps device memory from the kernel's copies (CMA, XPMEM) only if it has its
- * GPU IPC. So it is told that it has, and start.c answers for that. */
+ * GPU IPC. So it is told that it has, and single_copy.c answers for that. */
 #if defined MPICHCONF_H_INCLUDED && !defined MPIDI_CH4_SHM_ENABLE_GPU
 #define MPIDI_CH4_SHM_ENABLE_GPU 1
 #pragma weak MPIDI_GPUI_global

@@ -6,7 +6,6 @@
 #include "mpich/gpu/lending.h"
 #include "mpich/gpu/one_sided.h"
 #include "mpich/gpu/rendezvous.h"
-#include "mpich/gpu/types.h"
 #include "mpix_gpu.h"
 #include "util/log.h"
 
@@ -88,35 +87,3 @@ int __wrap_MPL_gpu_unregister_host(const void *start)
     mg_memory_remove_host_range(start);
     return MPL_SUCCESS;
 }
-
-/* MPICH's own GPU IPC stays out, for windows too. rendezvous.h takes its place. */
-MG_WRAP(MPIDI_GPU_get_ipc_attr);
-#if MPICH_NUMVERSION < 40300000
-int __wrap_MPIDI_GPU_get_ipc_attr(const void *buffer, int rank, MPIR_Comm *comm,
-                                  MPIDI_IPCI_ipc_attr_t *way)
-{
-    way->threshold.send_lmt_sz = MPICH_NUMVERSION < 40200000 ? MPIR_AINT_MAX : -1;
-    way->ipc_type = MPIDI_IPCI_TYPE__NONE;
-    return MPI_SUCCESS;
-}
-#else
-int __wrap_MPIDI_GPU_get_ipc_attr(const void *buffer, MPI_Aint count, MPI_Datatype type, int rank,
-                                  MPIR_Comm *comm, MPIDI_IPCI_ipc_attr_t *way)
-{
-    const bool is_device = mg_may_have_device() && mg_typed_is_on_device(buffer, count, type);
-    way->ipc_type = is_device ? MPIDI_IPCI_TYPE__SKIP : MPIDI_IPCI_TYPE__NONE;
-    return MPI_SUCCESS;
-}
-#endif
-
-#if defined MPIDI_CH4_SHM_ENABLE_CMA && MPICH_NUMVERSION >= 50000000
-MG_WRAP(MPIDI_CMA_copy_data);
-/* MPICH would abort at a message that is too long for a device's buffer. */
-int __wrap_MPIDI_CMA_copy_data(MPIDI_IPC_hdr *header, MPIR_Request *receive, MPI_Aint bytes,
-                               bool to_device)
-{
-    if (to_device)
-        bytes = MPIR_STATUS_GET_COUNT(receive->status);
-    return __real_MPIDI_CMA_copy_data(header, receive, bytes, to_device);
-}
-#endif
