@@ -21,6 +21,9 @@ MG_WRAP(MPIR_Typerep_pack_external);
 MG_WRAP(MPIR_Typerep_unpack_external);
 MG_WRAP(MPIR_Localcopy);
 
+/* Above the second, the engine may pack with stores that pass the cache. */
+enum { FEW_BYTES = 16 << 10, FEW_PACKED_BYTES = 256 };
+
 static uint64_t bytes_of(MPI_Aint count, MPI_Datatype type)
 {
     MPI_Aint size;
@@ -32,6 +35,18 @@ static bool has_device(const void *buffer, MPI_Aint count, MPI_Datatype type, co
 {
     return mg_may_have_device() && count > 0 &&
            (mg_typed_is_on_device(buffer, count, type) || mg_is_device_memory(packed));
+}
+
+/* The engine's questions about GPUs would add a tenth to a small message in host memory. So
+ * a few whole numbers of a predefined type go past it. This returns their bytes, or else 0. */
+static inline MPI_Aint count_few_bytes(MPI_Aint count, MPI_Datatype type, MPI_Aint offset,
+                                       MPI_Aint most)
+{
+    if (!HANDLE_IS_BUILTIN(type))
+        return 0;
+    const MPI_Aint size = MPIR_Datatype_get_basic_size(type), left = count * size - offset;
+    const MPI_Aint bytes = MPL_MIN(left, most);
+    return bytes > 0 && bytes <= FEW_BYTES && (bytes == left || bytes % size == 0) ? bytes : 0;
 }
 
 static int finish_at_once(MPIR_Typerep_req *request, int code)
@@ -65,11 +80,22 @@ static bool copies_on_device(const void *to, const void *from, MPI_Aint bytes)
            (mg_is_device_memory(to) || mg_is_device_memory(from));
 }
 
-int __wrap_MPIR_Typerep_copy(void *to, const void *from, MPI_Aint bytes MG_FLAGS_PARAMETER)
+static __attribute__((noinline)) int copy_anywhere(void *to, const void *from,
+                                                   MPI_Aint bytes MG_FLAGS_PARAMETER)
 {
     return copies_on_device(to, from, bytes)
                ? copy(to, from, bytes)
                : __real_MPIR_Typerep_copy(to, from, bytes MG_FLAGS(flags));
+}
+
+int __wrap_MPIR_Typerep_copy(void *to, const void *from, MPI_Aint bytes MG_FLAGS_PARAMETER)
+{
+    if (mg_may_have_device())
+        return copy_anywhere(to, from, bytes MG_FLAGS(flags));
+    if (bytes <= 0 || bytes > FEW_PACKED_BYTES)
+        return __real_MPIR_Typerep_copy(to, from, bytes MG_FLAGS(flags));
+    memcpy(to, from, (size_t)bytes);
+    return MPI_SUCCESS;
 }
 
 int __wrap_MPIR_Typerep_icopy(void *to, const void *from, MPI_Aint bytes,
@@ -127,13 +153,29 @@ static int pack(const void *buffer, MPI_Aint count, MPI_Datatype type, MPI_Aint 
     return mg_mpich_require(status);
 }
 
-int __wrap_MPIR_Typerep_pack(const void *buffer, MPI_Aint count, MPI_Datatype type, MPI_Aint offset,
-                             void *packed, MPI_Aint most, MPI_Aint *taken MG_FLAGS_PARAMETER)
+static __attribute__((noinline)) int pack_anywhere(const void *buffer, MPI_Aint count,
+                                                   MPI_Datatype type, MPI_Aint offset, void *packed,
+                                                   MPI_Aint most,
+                                                   MPI_Aint *taken MG_FLAGS_PARAMETER)
 {
     return has_device(buffer, count, type, packed)
                ? pack(buffer, count, type, offset, packed, most, taken)
                : __real_MPIR_Typerep_pack(buffer, count, type, offset, packed, most,
                                           taken MG_FLAGS(flags));
+}
+
+int __wrap_MPIR_Typerep_pack(const void *buffer, MPI_Aint count, MPI_Datatype type, MPI_Aint offset,
+                             void *packed, MPI_Aint most, MPI_Aint *taken MG_FLAGS_PARAMETER)
+{
+    if (mg_may_have_device())
+        return pack_anywhere(buffer, count, type, offset, packed, most, taken MG_FLAGS(flags));
+    const MPI_Aint bytes = count_few_bytes(count, type, offset, most);
+    if (!bytes || bytes > FEW_PACKED_BYTES)
+        return __real_MPIR_Typerep_pack(buffer, count, type, offset, packed, most,
+                                        taken MG_FLAGS(flags));
+    *taken = bytes;
+    memcpy(packed, (const char *)buffer + offset, (size_t)bytes);
+    return MPI_SUCCESS;
 }
 
 int __wrap_MPIR_Typerep_ipack(const void *buffer, MPI_Aint count, MPI_Datatype type,
@@ -158,14 +200,30 @@ static int unpack(const void *packed, MPI_Aint most, void *buffer, MPI_Aint coun
     return mg_mpich_error(status, __func__);
 }
 
-int __wrap_MPIR_Typerep_unpack(const void *packed, MPI_Aint most, void *buffer, MPI_Aint count,
-                               MPI_Datatype type, MPI_Aint offset,
-                               MPI_Aint *taken MG_FLAGS_PARAMETER)
+static __attribute__((noinline)) int unpack_anywhere(const void *packed, MPI_Aint most,
+                                                     void *buffer, MPI_Aint count,
+                                                     MPI_Datatype type, MPI_Aint offset,
+                                                     MPI_Aint *taken MG_FLAGS_PARAMETER)
 {
     return has_device(buffer, count, type, packed)
                ? unpack(packed, most, buffer, count, type, offset, taken)
                : __real_MPIR_Typerep_unpack(packed, most, buffer, count, type, offset,
                                             taken MG_FLAGS(flags));
+}
+
+int __wrap_MPIR_Typerep_unpack(const void *packed, MPI_Aint most, void *buffer, MPI_Aint count,
+                               MPI_Datatype type, MPI_Aint offset,
+                               MPI_Aint *taken MG_FLAGS_PARAMETER)
+{
+    if (mg_may_have_device())
+        return unpack_anywhere(packed, most, buffer, count, type, offset, taken MG_FLAGS(flags));
+    const MPI_Aint bytes = count_few_bytes(count, type, offset, most);
+    if (!bytes)
+        return __real_MPIR_Typerep_unpack(packed, most, buffer, count, type, offset,
+                                          taken MG_FLAGS(flags));
+    *taken = bytes;
+    memcpy((char *)buffer + offset, packed, (size_t)bytes);
+    return MPI_SUCCESS;
 }
 
 int __wrap_MPIR_Typerep_iunpack(const void *packed, MPI_Aint most, void *buffer, MPI_Aint count,
