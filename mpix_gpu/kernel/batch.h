@@ -63,8 +63,8 @@ MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, unsi
                         (mg_fifo_room(channel) <
                          step->post.offset + mg_fifo_best_room(mg_batch_eager_bytes(step)));
         else if (actions == MG_WAIT)
-            hindered |= (mg_step_transfer(launch, step)->next != mg_batch_next_receive(launch, i)) |
-                        (mg_step_transfer(launch, step)->pending == MG_HAS_DATA);
+            hindered |= mg_step_transfer(launch, step)->next != mg_batch_next_receive(launch, i) ||
+                        mg_step_transfer(launch, step)->pending == MG_HAS_DATA;
     }
     return !mg_any(group, hindered);
 }

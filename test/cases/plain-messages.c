@@ -25,7 +25,7 @@ static typed random_data(trial *self)
             type,
             trial_size(self, is_plain ? MOST_BYTES / bytes : 8 * MOST_BYTES / (int)one.room + 1),
             skew);
-        if (data.room <= 16 * MOST_BYTES && !typed_overlaps(&data))
+        if (data.room <= (size_t)16 * MOST_BYTES && !typed_overlaps(&data))
             return data;
         MPI_Type_free(&type);
     }

@@ -97,7 +97,9 @@ char *trial_buffer(trial *self, size_t bytes)
     const size_t ints = bytes / sizeof(int) + 1;
     int *content = host_memory(ints * sizeof(int));
     for (size_t i = 0; i < ints; i++)
-        content[i] = (int)((i * 2654435761U >> 7) + (size_t)(rank * 31 + self->count * 17)) % 100U;
+        content[i] =
+            (int)((uint32_t)((i * 2654435761U >> 7) + (size_t)(rank * 31 + self->count * 17)) %
+                  100U);
     made->bytes = bytes + !bytes;
     made->memory =
         self->on_device ? kinds[draw(&self->placement, COUNT_OF(kinds))] : HARNESS_PAGEABLE;

@@ -210,7 +210,7 @@ bool mg_borrow(mg_copier *copier, int lender, const mg_loan *loan, mg_mapping **
     borrowed *kept =
         self ? find_or_allocate(&self->lenders, (uint64_t)lender + 1, sizeof *kept) : NULL;
     if (!kept || !loan->remote.region.id)
-        return false;
+        return false; /* NOLINT(clang-analyzer-unix.Malloc): the maps hold both */
     const bool is_programs = !loan->staged_bytes;
     drop_unlisted(self, kept, loan->lent_ids);
     if (!kept->ids[loan->entry]) {
