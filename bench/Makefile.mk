@@ -1,7 +1,8 @@
 bin_PROGRAMS += bench/mpix-gpu-bench bench/mpix-gpu-info
-dist_bin_SCRIPTS = bench/mpix-gpu-plot
+dist_bin_SCRIPTS = bench/mpix-gpu-plot bench/mpix-gpu-report
 EXTRA_DIST += bench/plain-pingpong.c bench/plain-gpu.cu bench/petsc-ghost.c bench/overlap.cu \
-    bench/nvshmem-allreduce.cu bench/python-calls.c bench/python-calls.py bench/python-stencil.py
+    bench/nvshmem-allreduce.cu bench/python-calls.c bench/python-calls.py bench/python-stencil.py \
+    bench/mpix-gpu-model
 
 # Only libtool's objects have a rule for .cu files, so these are a library.
 noinst_LTLIBRARIES += bench/libkernels.la
@@ -19,5 +20,10 @@ bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench
     bench/nccl-calls.c bench/nccl-calls.h bench/pending.c bench/pending.h bench/scalar.c bench/scalar.h
 bench_mpix_gpu_bench_LDADD = bench/libkernels.la harness/libharness.la -ldl
 
-bench_mpix_gpu_info_SOURCES = bench/info.c bench/selftest.c bench/selftest.h
+bench_mpix_gpu_info_SOURCES = bench/info.c bench/selftest.c bench/selftest.h bench/proof-file.c bench/proof-file.h
 bench_mpix_gpu_info_LDADD = harness/libharness.la mpix_gpu/libutil.la
+
+check_PROGRAMS += bench/model-traffic
+bench_model_traffic_SOURCES = bench/model-traffic.c
+bench_model_traffic_LDADD = harness/libharness.la
+bench_model_traffic_LDFLAGS = -no-install

@@ -157,7 +157,7 @@ static bool run_pingpong(bench *self, MPI_Comm pair)
     const bool good = introduce(self, &stream, pair, 2);
     for (int i = 0; good && i < self->chosen.size_count; i++)
         run_pingpong_size(
-            self, &(pingpong){&stream, pair, self->rank, self->chosen.sizes[i], NULL, NULL});
+            self, &(pingpong){&stream, pair, self->rank != 0, self->chosen.sizes[i], NULL, NULL});
     harness_close(&stream);
     return good;
 }
@@ -214,15 +214,17 @@ static bool run_host(bench *self, MPI_Comm pair)
     return good;
 }
 
-/* The others wait for the first `size` ranks. */
+/* The others wait for the first `size` ranks, or for the first and the last. */
 static bool run_on_first(bench *self, int size, enum pattern pattern)
 {
     bool good = true;
     MPI_Comm ranks;
-    MPI_Comm_split(MPI_COMM_WORLD, self->rank < size, self->rank, &ranks);
-    if (self->rank < size && self->chosen.benchmark == BENCH_HALO)
+    const bool takes_part =
+        self->chosen.across ? !self->rank || self->rank == self->size - 1 : self->rank < size;
+    MPI_Comm_split(MPI_COMM_WORLD, takes_part, self->rank, &ranks);
+    if (takes_part && self->chosen.benchmark == BENCH_HALO)
         run_halo_case(self, ranks, size, pattern);
-    else if (self->rank < size)
+    else if (takes_part)
         good = (self->chosen.benchmark == BENCH_HOST ? run_host : run_pingpong)(self, ranks);
     MPI_Comm_free(&ranks);
     harness_barrier(MPI_COMM_WORLD);

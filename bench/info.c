@@ -97,9 +97,10 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
             info_get(queue, rank, "device").text, info_get(queue, rank, "wait").text,
             info_get(queue, rank, "blocks").text, info_number(queue, rank, "device_memory") >> 20);
     if (*info_get(queue, rank, "provider").text)
-        fprintf(text, "    network: provider=%s nic=%s hmem=%s slots=%s\n",
+        fprintf(text, "    network: provider=%s nic=%s hmem=%s slots=%s zero_copy=%s ordered=%s\n",
                 info_get(queue, rank, "provider").text, info_get(queue, rank, "nic").text,
-                info_get(queue, rank, "hmem").text, info_get(queue, rank, "slots").text);
+                info_get(queue, rank, "hmem").text, info_get(queue, rank, "slots").text,
+                info_get(queue, rank, "zero_copy").text, info_get(queue, rank, "ordered").text);
     for (int first = 0, last; first < size; first = last + 1) {
         const info_value path = info_get(queue, first, "transport");
         for (last = first;

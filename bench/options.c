@@ -43,6 +43,7 @@ static const char usage[] =
     "and NCCL_MULTI_RANK_GPU_ENABLE=1 in the environment if ranks share a GPU.\n"
     "\n"
     "pingpong times a message and one tiny kernel a hop, between ranks 0 and 1.\n"
+    "  --across        between the first rank and the last instead\n"
     "  --min SIZE      the smallest size, such as 16, 32K or 1MiB (default 1)\n"
     "  --max SIZE      the largest; sizes rise by a factor of 4 (default 1G)\n"
     "  --sizes LIST    these sizes instead, such as 16,32K,1M\n"
@@ -242,6 +243,9 @@ static const char *apply(int key, const char *value, range *span, options *chose
     case 'n':
         return parse_count(value, MOST_SAMPLES, &chosen->samples) ? NULL
                                                                   : "a number from 1 to 1000";
+    case 'A':
+        chosen->across = true;
+        return NULL;
     case 'g':
         chosen->gpu_aware = true;
         return NULL;
@@ -388,18 +392,25 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
 
 enum parse_result options_parse(int argc, char **argv, bool speaks, options *chosen)
 {
-    static const struct option known[] = {
-        {"backend", required_argument, NULL, 'b'}, {"min", required_argument, NULL, 'l'},
-        {"max", required_argument, NULL, 'u'},     {"sizes", required_argument, NULL, 's'},
-        {"modes", required_argument, NULL, 'm'},   {"trips", required_argument, NULL, 't'},
-        {"steps", required_argument, NULL, 'e'},   {"cases", required_argument, NULL, 'p'},
-        {"scaling", required_argument, NULL, 'w'}, {"samples", required_argument, NULL, 'n'},
-        {"gpu-aware", no_argument, NULL, 'g'},     {"csv", required_argument, NULL, 'c'},
-        {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
+                                          {"min", required_argument, NULL, 'l'},
+                                          {"max", required_argument, NULL, 'u'},
+                                          {"sizes", required_argument, NULL, 's'},
+                                          {"modes", required_argument, NULL, 'm'},
+                                          {"trips", required_argument, NULL, 't'},
+                                          {"steps", required_argument, NULL, 'e'},
+                                          {"cases", required_argument, NULL, 'p'},
+                                          {"scaling", required_argument, NULL, 'w'},
+                                          {"samples", required_argument, NULL, 'n'},
+                                          {"gpu-aware", no_argument, NULL, 'g'},
+                                          {"csv", required_argument, NULL, 'c'},
+                                          {"across", no_argument, NULL, 'A'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    static const char *const foreign_keys[BENCHMARKS] = {"epw",    "lut",  "lutw",
-                                                         "lutwbg", "lutw", "lutwg"};
+    static const char *const foreign_keys[BENCHMARKS] = {"epw",     "lutA",  "lutwA",
+                                                         "lutwbgA", "lutwA", "lutwgA"};
     const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {

@@ -103,6 +103,7 @@ typedef struct options {
     int trips; /* or steps; 0 chooses for each row */
     int samples;
     bool gpu_aware;
+    bool across; /* the ping-pong is between the first rank and the last */
     const char *csv;
 } options;
 

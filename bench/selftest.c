@@ -6,8 +6,12 @@
 
 #include "harness/harness.h"
 #include "harness/queue-info.h"
+#include "proof-file.h"
 
-enum { LARGEST = 4 << 20, LOADS = 5, BATCH = 20, LIMIT_MS = 3000, DELAY_US = 50000 };
+enum { ORDER_ROUNDS = 400 }; /* the least for each size, however short the self-test is */
+enum { LARGEST = 4 << 20, LOADS = 7, BATCH = 20, LIMIT_MS = 3000, DELAY_US = 50000 };
+/* Both are too long for LL. Zero copy needs a multiple of 4. */
+enum { ZERO_COPY_BYTES = 128 << 10, STAGED_BYTES = ZERO_COPY_BYTES + 1 };
 enum { RECEIVE, SEND };
 
 /* From the best to the worst. After the last, the queue is of no more use. */
@@ -24,7 +28,7 @@ typedef struct trial {
     double seconds; /* of each load */
     char *out, *in;
     MPIX_GpuRequest requests[2];
-    uint64_t round;
+    uint64_t round, least_rounds; /* of each size under load */
     bool slingshot, defers;
 } trial;
 
@@ -170,6 +174,7 @@ static finding run_under_load(trial *self, int smaller, int larger, enum style s
     for (int half = 0; half < 2 && all_say(found.result == HOLDS); half++) {
         const int bytes = half ? larger : smaller;
         const double end = MPI_Wtime() + self->seconds / 2;
+        const uint64_t last_round = self->round + self->least_rounds;
         void *graph = NULL;
         found = result_of(style == DIRECT ? MPI_SUCCESS : pair_up(self, bytes));
         if (!all_say(found.result == HOLDS))
@@ -181,7 +186,7 @@ static finding run_under_load(trial *self, int smaller, int larger, enum style s
         }
         do
             found = check_data(self, enqueue_batch(self, bytes, style, graph));
-        while (all_say(found.result == HOLDS && MPI_Wtime() < end));
+        while (all_say(found.result == HOLDS && (MPI_Wtime() < end || self->round < last_round)));
         if (graph)
             harness_graph_free(&self->stream, graph);
     }
@@ -190,12 +195,19 @@ static finding run_under_load(trial *self, int smaller, int larger, enum style s
 
 static finding keep_words_whole(trial *self)
 {
-    return run_under_load(self, 24, 16 << 10, PERSISTENT);
+    return run_under_load(self, 24, 96 << 10, PERSISTENT);
 }
 
 static finding signal_after_data(trial *self)
 {
-    return run_under_load(self, 17 << 10, LARGEST, PERSISTENT);
+    return run_under_load(self, STAGED_BYTES, LARGEST - 1, PERSISTENT);
+}
+
+static finding write_in_place(trial *self)
+{
+    return info_is(self->stream.queue, self->to, "zero_copy", "true")
+               ? run_under_load(self, ZERO_COPY_BYTES, LARGEST, PERSISTENT)
+               : say(UNUSED, "zero copy is off");
 }
 
 static finding carry_small_direct(trial *self)
@@ -227,6 +239,7 @@ static const struct assumption {
      read_in_time},
     {"8-byte words arrive whole", keep_words_whole},
     {"data is visible before its signal", signal_after_data},
+    {"the NIC writes from one of the program's buffers to another", write_in_place},
     {"entries of many lengths fire by their thresholds", carry_small_direct},
     {"a thread's writes and signals arrive", carry_large_direct},
     {"entries that are queued behind a running graph fire", replay_graphs},
@@ -254,30 +267,71 @@ static enum result report(int rank, const char *text, finding mine)
     return (enum result)worst.result;
 }
 
+static finding open_trial(trial *self, int kind, const char *ordered)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "ordered", ordered);
+    const finding opened = result_of(harness_open(&self->stream, kind, MPI_COMM_WORLD, info));
+    MPI_Info_free(&info);
+    if (opened.result != HOLDS)
+        return opened;
+    self->requests[RECEIVE] = self->requests[SEND] = MPIX_GPU_REQUEST_NULL;
+    self->out = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
+    self->in = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
+    return opened;
+}
+
+static void close_trial(trial *self)
+{
+    MPIX_GpuQueue_free(&self->stream.queue);
+    harness_free(&self->stream, HARNESS_NATIVE, self->out);
+    harness_free(&self->stream, HARNESS_NATIVE, self->in);
+    harness_close(&self->stream);
+}
+
+/* The other checks have used the safe protocol, so a failure here only rules the faster one out. */
+static finding prove_order(trial *self, int kind)
+{
+    finding found = open_trial(self, kind, "on");
+    if (found.result != HOLDS)
+        return say(UNUSED, found.detail);
+    const uint64_t key = strtoull(ask(self, "order_key").text, NULL, 10), first = self->round;
+    self->least_rounds = ORDER_ROUNDS;
+    const bool holds =
+        all_say(run_under_load(self, STAGED_BYTES, ZERO_COPY_BYTES, PERSISTENT).result == HOLDS);
+    close_trial(self);
+    found = say(holds ? HOLDS : UNUSED, "");
+    if (self->rank == 0)
+        proof_file_update(key, holds, self->round - first, found.detail, sizeof found.detail);
+    return found;
+}
+
 static bool try_all(trial *self)
 {
     enum result worst = UNUSED;
     self->slingshot = info_is(self->stream.queue, self->to, "provider", "cxi");
     self->defers = info_is(self->stream.queue, self->to, "transport", "dwq");
-    self->out = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
-    self->in = harness_alloc(&self->stream, HARNESS_NATIVE, LARGEST);
     for (size_t i = 0; i < sizeof assumptions / sizeof *assumptions && worst != FAILS; i++) {
         const enum result result =
             report(self->rank, assumptions[i].text, assumptions[i].try(self));
         worst = result > worst ? result : worst;
     }
-    MPIX_GpuQueue_free(&self->stream.queue);
-    harness_free(&self->stream, HARNESS_NATIVE, self->out);
-    harness_free(&self->stream, HARNESS_NATIVE, self->in);
-    harness_close(&self->stream);
+    const int kind = self->stream.kind;
+    const bool can_order =
+        worst != FAILS && all_say(self->slingshot && self->defers &&
+                                  info_is_inter_node(self->stream.queue, self->to));
+    close_trial(self);
+    if (can_order)
+        report(self->rank, "a signal right behind its data lands after it",
+               prove_order(self, kind));
     return worst < SLOWS;
 }
 
 bool selftest(int kind, double seconds)
 {
     int size;
-    trial self = {.seconds = seconds / LOADS,
-                  .requests = {MPIX_GPU_REQUEST_NULL, MPIX_GPU_REQUEST_NULL}};
+    trial self = {.seconds = seconds / LOADS};
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     /* Launchers fill one node after another. */
@@ -288,8 +342,7 @@ bool selftest(int kind, double seconds)
         setenv("MPIX_GPU_TIMEOUT", "10", 1);
     if (self.rank == 0)
         puts("\nSelf-test");
-    const finding opened =
-        result_of(harness_open(&self.stream, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    const finding opened = open_trial(&self, kind, "off");
     const bool good = report(self.rank, "a queue can be made", opened) == HOLDS && try_all(&self);
     if (self.rank == 0)
         puts(good ? "The self-test has passed." : "The self-test has FAILED.");

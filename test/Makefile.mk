@@ -28,7 +28,8 @@ test_suite_SOURCES += test/cases/batches.c test/cases/progress.c \
     test/cases/pairing.c test/cases/pending-waits.c test/cases/persistent.c test/cases/process.c \
     test/cases/queues.c test/cases/random.c test/cases/request-import.c test/cases/scale.c \
     test/cases/soak.c test/cases/stalls.c test/cases/stats.c test/cases/streams.c \
-    test/cases/timeouts.c test/cases/kernels.c test/cases/further-queues.c
+    test/cases/timeouts.c test/cases/kernels.c test/cases/further-queues.c \
+    test/cases/net-plans.c test/cases/zero-copy.c test/support/checked.c test/support/checked.h
 if GRAFT
 test_suite_SOURCES += test/cases/plain-collectives.c test/cases/plain-messages.c \
     test/cases/plain-windows.c test/cases/stream-comms.c test/support/device-memory.c \
@@ -96,7 +97,8 @@ if WITH_LIBFABRIC
 check_LTLIBRARIES += test/checker/checker.la
 test_checker_checker_la_SOURCES = test/checker/checker.c test/checker/checker.h \
     test/checker/counters.c test/checker/endpoints.c test/checker/gpu.c \
-    test/checker/objects.h test/checker/work.c
+    test/checker/objects.h test/checker/wire.c test/checker/work.c mpix_gpu/transport/ofi/nic/sockets.c
+test_checker_checker_la_CPPFLAGS = $(AM_CPPFLAGS)
 test_checker_checker_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
     -export-symbols-regex '^(fi_|checker$$)'
 test_checker_checker_la_LIBADD = -ldl

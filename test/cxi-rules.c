@@ -101,8 +101,9 @@ static int open_endpoint(void **state)
     const mg_region region = {.host = (char *)words, .name.bytes = sizeof words};
     trigger = new_counter();
     done = new_counter();
-    return mg_endpoint_open(&endpoint, nic) ||
-           mg_endpoint_register(&endpoint, NULL, &region, &memory) || insert_own_address(&endpoint);
+    return mg_endpoint_open(&endpoint, nic, false) ||
+           mg_endpoint_register(&endpoint, NULL, &region, NULL, &memory) ||
+           insert_own_address(&endpoint);
 }
 
 static int close_endpoint(void **state)
@@ -160,7 +161,7 @@ TEST(memory_must_be_bound_and_enabled)
     make(0, FI_OP_WRITE)->to.key = fi_mr_key(unbound);
     expect_refusal(submit(samples), "bound and enabled");
     expect_refusal(fi_mr_enable(unbound), "before it is bound");
-    expect_refusal(fi_mr_bind(unbound, &done->fid, FI_REMOTE_WRITE), "visible");
+    expect_refusal(fi_mr_bind(unbound, &done->fid, FI_REMOTE_WRITE), "FI_RMA_EVENT");
     assert_int_equal(fi_close(&unbound->fid), 0);
     expect_refusal(fi_close(&endpoint.fid->fid), "closed before");
 }
@@ -179,7 +180,7 @@ TEST(requests_and_slots_run_out)
         assert_int_equal(submit(make(i, FI_OP_WRITE)), 0);
     assert_int_equal(submit(make(TX_SIZE, FI_OP_WRITE)), -FI_EAGAIN);
     mg_endpoint second = {0};
-    assert_false(mg_endpoint_open(&second, nic) || insert_own_address(&second));
+    assert_false(mg_endpoint_open(&second, nic, false) || insert_own_address(&second));
     for (int i = TX_SIZE; i <= SLOTS; i++) {
         make(i, FI_OP_WRITE)->write.ep = second.fid;
         if (i < SLOTS)

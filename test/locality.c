@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "transport/ofi/nic/locality.h"
 
@@ -74,6 +76,20 @@ TEST(the_nearest_nic_is_chosen_and_equal_ones_are_taken_in_turn)
     }
 }
 
+TEST(an_adapters_address_comes_from_sysfs)
+{
+    char folder[] = "/tmp/mpix-gpu-XXXXXX", bus_id[MG_PCI_BYTES] = "";
+    assert_non_null(mkdtemp(folder));
+    assert_false(chdir(folder) || mkdir("0000:3b:00.1", S_IRWXU) || mkdir("mlx5_1", S_IRWXU) ||
+                 symlink("../0000:3b:00.1", "mlx5_1/device"));
+    mg_adapter_bus_id(folder, "mlx5_0", bus_id);
+    assert_string_equal(bus_id, "");
+    mg_adapter_bus_id(folder, "mlx5_1", bus_id);
+    assert_string_equal(bus_id, "0000:3b:00.1");
+    assert_false(unlink("mlx5_1/device") || rmdir("mlx5_1") || rmdir("0000:3b:00.1") ||
+                 rmdir(folder));
+}
+
 TEST(the_launcher_says_how_many_may_share_it)
 {
     clearenv();
@@ -88,6 +104,7 @@ int main(void)
 {
     const struct CMUnitTest cases[] = {
         cmocka_unit_test(the_nearest_nic_is_chosen_and_equal_ones_are_taken_in_turn),
+        cmocka_unit_test(an_adapters_address_comes_from_sysfs),
         cmocka_unit_test(the_launcher_says_how_many_may_share_it)};
     cmocka_set_message_output(CM_OUTPUT_TAP);
     return cmocka_run_group_tests(cases, NULL, NULL);

@@ -57,3 +57,5 @@ uint64_t mg_segment_file_limit(void);
 /* These tell whether the address is mapped in this process, and whether it is readable. */
 bool mg_host_has_page(const void *address);
 bool mg_host_can_read(const void *address);
+/* Whether a page is memory, and not a device's registers. It reads neither. */
+bool mg_host_is_memory(void *page);

@@ -147,3 +147,10 @@ bool mg_host_can_read(const void *address)
     const struct iovec to = {&byte, 1}, from = {(void *)address, 1};
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
 }
+
+/* Linux refuses to populate a mapping of I/O memory. Before 5.14 it refuses any. */
+bool mg_host_is_memory(void *page)
+{
+    enum { POPULATE_READ = 22 };
+    return madvise(page, 1, POPULATE_READ) == 0;
+}

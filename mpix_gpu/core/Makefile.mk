@@ -8,6 +8,10 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/coll/collective.h \
     mpix_gpu/core/coll/copy_engine.c \
     mpix_gpu/core/coll/internode.c \
+    mpix_gpu/core/coll/lanes.c \
+    mpix_gpu/core/coll/lanes.h \
+    mpix_gpu/core/coll/net_round.c \
+    mpix_gpu/core/coll/net_round.h \
     mpix_gpu/core/coll/pairwise.c \
     mpix_gpu/core/coll/pieces.c \
     mpix_gpu/core/coll/pieces.h \

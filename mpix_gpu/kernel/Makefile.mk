@@ -56,6 +56,7 @@ kernel_headers = \
     mpix_gpu/kernel/persistent/pair_fast.h \
     mpix_gpu/kernel/persistent/ready_check.h \
     mpix_gpu/kernel/persistent/slice.h \
+    mpix_gpu/kernel/persistent/zero_copy.h \
     mpix_gpu/kernel/prims/conn.h \
     mpix_gpu/kernel/prims/layout_copy.h \
     mpix_gpu/kernel/prims/layout_word.h \

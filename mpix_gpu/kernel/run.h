@@ -187,3 +187,6 @@ MG_FN void mg_run_ready_check(mg_thread_group group, const mg_launch *launch)
     for (uint32_t i = 0; i < launch->head.count; i++)
         mg_check_start(launch, &launch->steps[i]);
 }
+
+/* Adds 1 through its step's doorbell, which the transport tries before it relies on any. */
+MG_ENTRY(doorbell, if (mg_thread(group) == 0) mg_store_release(launch->steps[0].pair.doorbell, 1))

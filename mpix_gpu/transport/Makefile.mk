@@ -46,15 +46,21 @@ mpix_gpu_libnic_la_SOURCES = \
 
 libmpix_gpu_la_LIBADD += mpix_gpu/libnic.la
 libmpix_gpu_la_SOURCES += \
+    mpix_gpu/transport/ofi/chain.c \
+    mpix_gpu/transport/ofi/chain.h \
     mpix_gpu/transport/ofi/channel.c \
     mpix_gpu/transport/ofi/channel.h \
     mpix_gpu/transport/ofi/ctrl.c \
     mpix_gpu/transport/ofi/ctrl.h \
     mpix_gpu/transport/ofi/deferred.c \
     mpix_gpu/transport/ofi/deferred.h \
+    mpix_gpu/transport/ofi/doorbell.c \
+    mpix_gpu/transport/ofi/doorbell.h \
     mpix_gpu/transport/ofi/memory.c \
     mpix_gpu/transport/ofi/memory.h \
     mpix_gpu/transport/ofi/ofi.c \
+    mpix_gpu/transport/ofi/order.c \
+    mpix_gpu/transport/ofi/order.h \
     mpix_gpu/transport/ofi/pair.c \
     mpix_gpu/transport/ofi/pair.h \
     mpix_gpu/transport/ofi/peer.c \
@@ -70,5 +76,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ofi/status.c \
     mpix_gpu/transport/ofi/status.h \
     mpix_gpu/transport/ofi/work_request.c \
-    mpix_gpu/transport/ofi/work_request.h
+    mpix_gpu/transport/ofi/work_request.h \
+    mpix_gpu/transport/ofi/zero_copy.c \
+    mpix_gpu/transport/ofi/zero_copy.h
 endif

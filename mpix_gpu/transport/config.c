@@ -2,6 +2,7 @@
  * settings. */
 #include "transport/config.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,6 +29,7 @@ typedef struct rank_info {
     place place;
     char uuid[16];
     int32_t kind, transport, wait, ipc, check, wrap, max_peers, copy_engine;
+    uint64_t cores; /* a hash of its affinity mask */
 } rank_info;
 
 static uint64_t find_namespace(const char *path)
@@ -46,6 +48,19 @@ static place find_place(void)
         fclose(file);
     return (place){mg_hash_text(boot), find_namespace("/proc/self/ns/pid"),
                    find_namespace("/proc/self/ns/net")};
+}
+
+static uint64_t hash_cores(int *count)
+{
+    cpu_set_t cores;
+    uint64_t hash = 0;
+    *count = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    if (sched_getaffinity(0, sizeof cores, &cores))
+        return hash;
+    *count = CPU_COUNT(&cores);
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        hash = (hash + (CPU_ISSET(core, &cores) != 0)) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash;
 }
 
 /* Half of the processors saturate the memory, and leave the rest to the program and to the peer. */
@@ -83,6 +98,7 @@ static uint32_t find_local_ranks(const rank_info *infos, mg_config *config)
         config->loopback &= same_machine && each->place.network == mine->place.network;
         config->machine_index += same_machine && each < mine;
         config->machine_size += same_machine;
+        config->core_sharers += same_machine && each->cores == mine->cores;
         sharers += same_machine && !memcmp(each->uuid, mine->uuid, sizeof mine->uuid);
         const bool local =
             forced ? each == mine : !memcmp(&each->place, &mine->place, sizeof(place));
@@ -156,11 +172,17 @@ int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_s
 {
     MPI_Comm_rank(bootstrap->comm, &config->rank);
     MPI_Comm_size(bootstrap->comm, &config->size);
-    rank_info mine = {find_place(),          "",
-                      device->identity.kind, settings->transport,
-                      settings->wait,        settings->ipc,
-                      settings->check,       settings->wrap,
-                      settings->max_peers,   settings->copy_engine};
+    rank_info mine = {find_place(),
+                      "",
+                      device->identity.kind,
+                      settings->transport,
+                      settings->wait,
+                      settings->ipc,
+                      settings->check,
+                      settings->wrap,
+                      settings->max_peers,
+                      settings->copy_engine,
+                      hash_cores(&config->cores)};
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     rank_info *infos = calloc((size_t)config->size, sizeof *infos);

@@ -37,6 +37,7 @@ typedef struct mg_config {
     uint64_t chunk_bytes;          /* of their rendezvous pipelines */
     uint64_t machine;              /* the same number for the ranks under one Linux kernel */
     int machine_index, machine_size;
+    int cores, core_sharers; /* that this rank may run on, and the ranks that have the same ones */
 } mg_config;
 
 /* Collective. All ranks succeed or all fail, and mg_config_destroy must follow either way. */

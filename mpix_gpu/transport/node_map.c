@@ -39,7 +39,7 @@ int mg_node_map_create(const void *keys, size_t key_bytes, size_t stride, int si
     if (!node_of)
         return MG_NO_MEMORY();
     int *ranks = node_of + size;
-    *node_map = (mg_node_map){0, node_of, ranks, ranks + size};
+    *node_map = (mg_node_map){0, node_of, ranks, ranks + size, size};
     for (int rank = 0; rank < size; rank++)
         ranks[rank] = rank;
     qsort_r(ranks, (size_t)size, sizeof *ranks, by_key, &array);
@@ -54,6 +54,9 @@ int mg_node_map_create(const void *keys, size_t key_bytes, size_t stride, int si
         node_of[ranks[place]] = node_map->nodes - 1;
     }
     node_map->starts[node_map->nodes] = size;
+    for (const int *start = node_map->starts; start < node_map->starts + node_map->nodes; start++)
+        node_map->fewest =
+            start[1] - *start < node_map->fewest ? start[1] - *start : node_map->fewest;
     return MPI_SUCCESS;
 }
 

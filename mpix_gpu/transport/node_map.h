@@ -11,6 +11,7 @@ typedef struct mg_node_map {
     int *node_of; /* by rank; it owns the memory of the others too */
     int *ranks;   /* by place */
     int *starts;  /* by node, and one for the end */
+    int fewest;   /* ranks that any node has */
 } mg_node_map;
 
 /* Ranks whose keys have the same bytes share a node. The keys are `stride` bytes apart. */
@@ -20,7 +21,7 @@ void mg_node_map_destroy(mg_node_map *node_map);
 
 static inline mg_node_map mg_node_map_flat(int size)
 {
-    return (mg_node_map){.nodes = size};
+    return (mg_node_map){.nodes = size, .fewest = 1};
 }
 
 static inline int mg_node_map_node(const mg_node_map *node_map, int rank)

@@ -14,7 +14,19 @@ typedef struct mg_net_address {
     uint64_t data, data_key;
     uint64_t page, page_key;
     uint64_t signal; /* a word of the page */
+    /* A flagged receiver's first flag word. A zero-copy sender's word for the CTS, through which
+     * the NIC adds to its trigger counter. */
+    uint64_t word, word_key;
 } mg_net_address;
+
+/* How a pair will be used, if it is a halo's. */
+typedef struct mg_pair_usage {
+    /* The pairs with the same number here, other than 0, go in one direction and always start and
+     * end together. All are matched before any is used. */
+    uint32_t group;
+    bool mutual;      /* a pair in the other direction starts and ends with it */
+    bool shares_link; /* so much goes with it that its bytes cost more than its latency */
+} mg_pair_usage;
 
 /* What one side of a persistent pair tells the other about itself. It is sent as plain bytes. */
 typedef struct mg_side {
@@ -23,8 +35,9 @@ typedef struct mg_side {
     uint64_t starts;      /* in a release */
     uint64_t slice_bytes; /* a sender's choice, or 0 for the usual */
     int32_t tag;
-    int32_t error;        /* that has failed its match */
-    bool ready;           /* it is a ready send */
+    int32_t error; /* that has failed its match */
+    bool ready;    /* it is a ready send */
+    mg_pair_usage usage;
     mg_remote buffer;     /* in no memory if peers cannot map it */
     char *buffer_address; /* null if it has a layout */
 
@@ -32,9 +45,13 @@ typedef struct mg_side {
     uint16_t route;
     bool at_limit;     /* its error is that the queue has MG_MAX_NET_PAIRS inter-node pairs */
     int32_t wait_flag; /* or -1 */
-    mg_remote slices;  /* a receiver's bounce buffers follow them */
-    char *slices_address;
-    mg_net_address net;
+    union {
+        struct {
+            mg_remote slices; /* a receiver's bounce buffers follow them */
+            char *slices_address;
+        };
+        mg_net_address net;
+    };
 } mg_side;
 
 typedef struct mg_transport mg_transport;
@@ -79,16 +96,20 @@ typedef struct mg_transport_ops {
     /* Optional. The thread that uses the queue is about to launch the start of a direct call. */
     void (*expect_direct)(mg_transport *self, const mg_step *step, bool captured);
 
+    /* Optional. Lets the NIC reach an allocation, for direct calls. */
+    int (*register_buffer)(mg_transport *self, const char *start, uint64_t bytes, void **token);
+    void (*deregister_buffer)(mg_transport *self, void *token);
+
     /* One thread at a time opens, joins, releases and closes pairs. The step has its size and
      * slices. `sender` is null at the sender; the receiver chooses the route. If `end` is set, it
      * must be closed whatever the result. */
     int (*open_pair)(mg_transport *self, mg_step *step, mg_side *mine, const mg_side *sender,
                      mg_pair_end **end);
     /* Completes the step. A sender that cannot map the receiver's buffer changes its route instead.
-     */
+     * The stream may use a collective's inter-node pair before this, whose step it leaves alone. */
     int (*join_pair)(mg_pair_end *end, mg_step *step, const mg_side *theirs);
     /* Optional. As expect_direct, for a send's start or a receive's wait. */
-    void (*expect_pair)(mg_pair_end *end, bool captured);
+    void (*expect_pair)(mg_pair_end *end, const mg_step *step, bool captured);
     /* Optional. After its last use. Call it again until it says that nothing more goes to the peer.
      */
     bool (*finish_pair)(mg_pair_end *end);
@@ -119,10 +140,11 @@ typedef struct mg_transport_ops {
 
 struct mg_transport {
     const mg_transport_ops *ops;
-    const char *path;            /* its name in reports */
-    uint32_t channels;           /* the most for direct calls */
-    bool counted;                /* as in each of those */
-    const mg_net_status *status; /* the network's, for the stream */
+    const char *path;         /* its name in reports */
+    uint32_t channels;        /* the most for direct calls */
+    bool counted;             /* as in each of those */
+    uint64_t zero_copy_bytes; /* the least for which register_buffer pays, or UINT64_MAX */
+    mg_net_status *status;    /* the network's, for the stream */
 };
 
 /* Collective. All ranks succeed or all fail. If the transport is set, it must be closed either way.

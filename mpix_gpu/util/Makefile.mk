@@ -20,6 +20,8 @@ mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/bootstrap.h \
     mpix_gpu/util/handle.c \
     mpix_gpu/util/handle.h \
+    mpix_gpu/util/proof.c \
+    mpix_gpu/util/proof.h \
     mpix_gpu/util/ranges.c \
     mpix_gpu/util/ranges.h \
     mpix_gpu/util/settings.c \

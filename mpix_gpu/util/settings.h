@@ -8,7 +8,7 @@
 
 enum mg_transport_choice { MG_TRANSPORT_AUTO, MG_TRANSPORT_DWQ, MG_TRANSPORT_PROXY };
 enum mg_wait_choice { MG_WAIT_AUTO, MG_WAIT_SPIN, MG_WAIT_STREAM };
-enum mg_hmem_choice { MG_HMEM_AUTO, MG_HMEM_OFF, MG_HMEM_ON };
+enum mg_switch_choice { MG_AUTO, MG_OFF, MG_ON };
 
 enum { MG_TEXT_BYTES = 256 };
 
@@ -16,7 +16,7 @@ typedef struct mg_settings {
     int transport, log, wait, ipc;
     int check, stats, wrap;
     int blocks, threads; /* 0 leaves them to the back end */
-    int max_peers, max_mappings, slots, hmem;
+    int max_peers, max_mappings, slots, hmem, ordered, zero_copy;
     int max_lent;          /* MiB */
     int copy_engine;       /* bytes; 0 is never */
     double timeout, stall; /* seconds */

@@ -88,6 +88,24 @@ TEST(a_signal_without_its_data_is_not_believed)
     run_until_it_fails(50, false);
 }
 
+TEST(a_zero_copy_flag_without_its_data_is_not_believed)
+{
+    reopen_with("timeout", "2");
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
+    int status = MPI_SUCCESS;
+    for (int round = 0; round < MOST_ROUNDS && status == MPI_SUCCESS; round++) {
+        ring_fill(&link, round);
+        OK_UNLESS_FAILED(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+        if ((status = MPIX_GpuQueue_wait(QUEUE)) != MPI_SUCCESS)
+            break;
+        ring_check(&link, round);
+        EXPECT_DATA();
+    }
+    FAILS(status, MPI_ERR_OTHER, "rank");
+    fprintf(stderr, "# rank %d: %s\n", rank, MPIX_GpuLast_error());
+    OK(MPIX_GpuQueue_free(&QUEUE));
+}
+
 /* Two neighbours, by a halo and by direct calls. Rank 0 prints the most that any rank holds. */
 TEST(print_the_footprint)
 {
@@ -116,4 +134,5 @@ TEST(print_the_footprint)
 
 GROUP(multinode, CASE(a_halo_mixes_intra_node_and_inter_node_neighbours),
       CASE(a_cut_link_fails_small_halos), CASE(a_cut_link_fails_large_halos),
-      CASE(a_signal_without_its_data_is_not_believed), CASE(print_the_footprint));
+      CASE(a_signal_without_its_data_is_not_believed),
+      CASE(a_zero_copy_flag_without_its_data_is_not_believed), CASE(print_the_footprint));

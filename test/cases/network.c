@@ -1,68 +1,10 @@
 /* What only the network has: work requests, trigger slots, counters, and a pool of peers. */
-#include <dlfcn.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "checker/checker.h"
-#include "grid.h"
-
-enum { ROOMY_SLOTS = 200 };
-
-static bool all_are_inter_node(void)
-{
-    return getenv("MPIX_GPU_TRANSPORT") && has_network();
-}
-
-static long long number(const char *key)
-{
-    return info_number(QUEUE, next, key);
-}
-
-/* Returns null unless the checker stands in for a NIC that has slots for all that these cases
- * enqueue. */
-static checker_controls *find_checker(void)
-{
-    if (!all_are_inter_node() || !info_is(QUEUE, next, "doorbells", "true") ||
-        number("slots") < ROOMY_SLOTS || getenv("CHECKER_FAULT"))
-        return NULL;
-    return dlsym(dlopen(getenv("MPIX_GPU_LIBFABRIC"), RTLD_NOW), "checker");
-}
-
-static void connect_all(void)
-{
-    for (int peer = 0; peer < size; peer++)
-        OK(MPIX_GpuQueue_connect(QUEUE, 1, &peer));
-}
-
-/* The streams must finish while no thread of the library gets through to libfabric. */
-static void run_frozen(void (*enqueue)(void *), void *context)
-{
-    checker_controls *controls = find_checker();
-    EXPECT_DATA();
-    hold_stream();
-    enqueue(context);
-    barrier();
-    controls->frozen = true;
-    barrier();
-    const long long run = number("entries_run");
-    release_stream();
-    EXPECT_DATA();
-    barrier();
-    assert_int_equal(number("entries_run"), run);
-    controls->frozen = false;
-}
-
-static void exchange_rounds(void *link)
-{
-    for (int round = 0; round < 8; round++) {
-        ring_fill(link, round);
-        OK(MPIX_GpuStartall(2, ((ring *)link)->requests));
-        OK(MPIX_GpuWaitall(2, ((ring *)link)->requests, MPI_STATUSES_IGNORE));
-        ring_check(link, round);
-    }
-}
+#include "checked.h"
 
 TEST(the_nic_alone_carries_persistent_messages)
 {
@@ -97,36 +39,11 @@ TEST(the_nic_alone_carries_small_direct_messages)
     }
 }
 
-static void gather_rounds(void *context)
-{
-    const grid *self = context;
-    for (int round = 0; round < 4; round++)
-        OK(MPIX_GpuHalo_gather(self->halo, self->fields));
-}
-
-TEST(the_nic_alone_carries_halos)
-{
-    NEED(find_checker());
-    reopen_as_grid(2, 3, MPI_INFO_NULL);
-    for (int width = 1; width <= 60; width *= 60) {
-        grid self = grid_create(grid_cube(200, width));
-        grid_fill(&self, 0);
-        run_frozen(gather_rounds, &self);
-        grid_check(&self, 0, MPI_OP_NULL);
-        grid_destroy(&self);
-    }
-}
-
-static long long count_entries(void)
-{
-    return number("entries_deferred") + number("entries_run");
-}
-
 TEST(a_small_message_takes_two_work_requests_at_most)
 {
-    /* Only the sockets provider needs a third: it has neither atomic 8-byte writes nor completion
-     * data. */
-    NEED(all_are_inter_node() && !info_is(QUEUE, next, "provider", "sockets"));
+    /* Without whole words, a write needs a signal of its own on sockets, and in GPU memory. */
+    NEED(all_are_inter_node() && !info_is(QUEUE, next, "provider", "sockets") &&
+         (info_is(QUEUE, next, "provider", "cxi") || info_is(QUEUE, next, "hmem", "false")));
     connect_all();
     for (size_t bytes = 16; bytes <= 16 * KIB; bytes *= 1024) {
         ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, 0);
@@ -182,23 +99,66 @@ TEST(a_doorbell_gets_exactly_what_has_been_released)
     connect_all();
     ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 1000, 0);
     const unsigned long missed = controls->missed;
+    const long long abandoned = number("slots_used"); /* by queues that have failed */
     for (int round = 0; round < 4; round++) {
         OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
         OK(MPIX_GpuSendrecv(link.out, 100 * (MPI_Count)round, MPI_BYTE, next, 0, link.in.data, 1000,
                             MPI_BYTE, previous, 0, QUEUE, MPI_STATUS_IGNORE));
         EXPECT_DATA();
         /* A credit that was queued ahead of its use keeps its slot. */
-        while (number("slots_used") > 1 + (size > 2))
+        while (number("slots_used") > abandoned + 1 + (size > 2))
             usleep(200);
         barrier();
         assert_int_equal(controls->missed, missed);
     }
 }
 
+TEST(no_counter_is_read_for_a_message)
+{
+    const checker_controls *controls = find_checker();
+    NEED(controls);
+    const unsigned long reads = controls->counter_reads;
+    for (size_t bytes = 16; bytes <= 2 * MIB; bytes = bytes * 256 + 1) {
+        ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, 0);
+        exchange_rounds(&link);
+        EXPECT_DATA();
+    }
+    assert_int_equal(controls->counter_reads, reads);
+}
+
+/* A later pin could be blocked behind a wait for the very message that needs it. */
+TEST(the_provider_pins_nothing_once_the_queue_is_made)
+{
+    const checker_controls *controls = find_any_checker();
+    NEED(controls);
+    const unsigned long pins = controls->pins;
+    connect_all();
+    assert_int_equal(controls->pins, info_is(QUEUE, next, "provider", "cxi") ? 0 : pins);
+}
+
+/* Rank 1 sends only when rank 0 has freed the other queue. */
+TEST(a_queue_is_freed_while_another_ones_kernel_waits)
+{
+    NEED(all_are_inter_node() && on_gpu());
+    harness other;
+    char *data = buffer(8);
+    OK(harness_open(&other, kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    connect_all();
+    if (rank == 0)
+        OK(MPIX_GpuRecv(data, 8, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
+    OK(MPIX_GpuQueue_free(&other.queue));
+    barrier();
+    if (rank == 1)
+        OK(MPIX_GpuSend(data, 8, MPI_BYTE, 0, 0, QUEUE));
+    EXPECT_DATA();
+    barrier();
+    harness_close(&other);
+}
+
 TEST(a_graph_finds_its_work_requests_queued)
 {
     NEED(on_gpu() && find_checker());
-    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 64 * KIB, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 100 * KIB + 1, 0);
     harness_capture(stream);
     OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
     void *graph = harness_capture_end(stream);
@@ -276,7 +236,7 @@ static int count_connections(bool small)
 TEST(the_sockets_provider_gets_buffers_that_cannot_stall)
 {
     NEED(all_are_inter_node() && !on_gpu() &&
-         (info_is(QUEUE, next, "provider", "sockets") || getenv("MPIX_GPU_LIBFABRIC")));
+         (info_is(QUEUE, next, "provider", "sockets") || info_is(QUEUE, next, "provider", "cxi")));
     barrier();
     const int small = count_connections(true), large = count_connections(false);
     barrier();
@@ -382,10 +342,12 @@ TEST(an_unusable_setting_is_named)
 }
 
 GROUP(network, CASE(the_nic_alone_carries_persistent_messages),
-      CASE(the_nic_alone_carries_small_direct_messages), CASE(the_nic_alone_carries_halos),
+      CASE(the_nic_alone_carries_small_direct_messages),
       CASE(a_small_message_takes_two_work_requests_at_most),
       CASE(a_large_message_to_a_waiting_receive_needs_no_cts),
-      CASE(a_doorbell_gets_exactly_what_has_been_released),
+      CASE(a_doorbell_gets_exactly_what_has_been_released), CASE(no_counter_is_read_for_a_message),
+      CASE(the_provider_pins_nothing_once_the_queue_is_made),
+      CASE(a_queue_is_freed_while_another_ones_kernel_waits),
       CASE(a_graph_finds_its_work_requests_queued), CASE(counters_and_registrations_are_used_again),
       CASE(a_message_of_several_parts_arrives),
       CASE(the_sockets_provider_gets_buffers_that_cannot_stall),

@@ -12,7 +12,8 @@
 enum {
     NIC_SLEEP_US = 300,
     MAX_HELD = 1024,
-    MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
+    CXI_MR_MODES = FI_MR_ENDPOINT | FI_MR_ALLOCATED,
+    VERBS_MR_MODES = FI_MR_LOCAL | FI_MR_ALLOCATED,
     FIRST_STANDARD_KEY = 100
 };
 
@@ -29,7 +30,7 @@ typedef struct domain {
     const struct fi_ops_domain *real;
     const struct fi_ops_mr *mr;
     struct fi_info *info; /* the sockets provider's */
-    bool hmem;
+    bool hmem, uses_descriptors;
 } domain;
 
 checker_controls checker;
@@ -37,11 +38,9 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 /* LeakSanitizer crashes on the thread-local storage that a module gets by default. */
 static _Thread_local int depth __attribute__((tls_model("initial-exec")));
 
-static struct {
-    struct fid *domain;
-    struct fi_deferred_work *work;
-} held[MAX_HELD];
+static struct fi_deferred_work *held[MAX_HELD];
 static atomic_int held_count;
+static char real_fabric[64];
 
 static void *find_real(const char *name)
 {
@@ -84,6 +83,20 @@ bool has_fault(const char *name)
     return fault && !strcmp(fault, name);
 }
 
+bool is_verbs(void)
+{
+    const char *provider = getenv("CHECKER_PROVIDER");
+    return provider && !strcmp(provider, "verbs");
+}
+
+void *allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    if (!memory)
+        abort();
+    return memory;
+}
+
 long setting(const char *name, long fallback)
 {
     const char *text = getenv(name);
@@ -92,9 +105,7 @@ long setting(const char *name, long fallback)
 
 void *wrap_object(struct fid *object, size_t bytes)
 {
-    wrapper *self = calloc(1, bytes);
-    if (!self)
-        abort();
+    wrapper *self = allocate(bytes);
     *self = (wrapper){*object->ops, object->ops};
     self->own.close = close_object;
     object->ops = &self->own;
@@ -118,7 +129,7 @@ static void *emulate_nic(void *unused)
         depth++;
         for (int i = 0, count = checker.holding ? 0 : atomic_exchange(&held_count, 0); i < count;
              i++)
-            if (queue_work(held[i].domain, held[i].work))
+            if (queue_work(held[i]))
                 abort();
         poll_doorbells();
         progress_queues();
@@ -148,26 +159,35 @@ static int get_depth(struct fid *object, size_t *slots)
     return 0;
 }
 
+static int use_descriptors(struct fid *object, bool enable)
+{
+    STATE_OF(domain, object)->uses_descriptors = enable;
+    return 0;
+}
+
 static int domain_extensions(struct fid *object, const char *name, uint64_t flags, void **ops,
                              void *context)
 {
-    static mg_cxi_domain_ops extensions = {.get_depth = get_depth};
+    static mg_cxi_domain_ops extensions = {.use_descriptors = use_descriptors,
+                                           .get_depth = get_depth};
     (void)object, (void)flags, (void)context;
     *ops = &extensions;
-    return strcmp(name, "dom_ops_v6") ? -FI_EINVAL : 0;
+    return strcmp(name, "dom_ops_v3") != 0 && strcmp(name, "dom_ops_v5") != 0 ? -FI_EINVAL : 0;
 }
 
 static int domain_control(struct fid *object, int command, void *argument)
 {
+    (void)object;
+    if (is_verbs())
+        return -FI_ENOSYS;
     if (command != FI_QUEUE_WORK)
         return refuse(FI_EINVAL, "work cannot be cancelled, and a flush stops the whole domain");
     if (checker.holding && held_count < MAX_HELD) {
-        held[held_count].domain = object;
-        held[held_count++].work = argument;
+        held[held_count++] = argument;
         return 0;
     }
     enter();
-    return leave(queue_work(object, argument));
+    return leave(queue_work(argument));
 }
 
 static int domain_counter(struct fid_domain *object, struct fi_cntr_attr *attributes,
@@ -190,10 +210,11 @@ static int domain_endpoint(struct fid_domain *object, struct fi_info *info, stru
                            void *context)
 {
     const domain *self = STATE_OF(domain, object);
-    (void)info;
+    if (!is_verbs() && info->caps & FI_HMEM && !self->uses_descriptors)
+        return refuse(FI_EINVAL, "without descriptors, each write asks the GPU's driver");
     enter();
     const int result = self->real->endpoint(object, self->info, made, context);
-    return leave(open_endpoint(result, *made));
+    return leave(open_endpoint(result, *made, info));
 }
 
 static int domain_register(struct fid *object, const struct fi_mr_attr *attributes, uint64_t flags,
@@ -203,7 +224,7 @@ static int domain_register(struct fid *object, const struct fi_mr_attr *attribut
     const bool on_gpu = attributes->iface != FI_HMEM_SYSTEM;
     if (on_gpu && !self->hmem)
         return refuse(FI_EINVAL, "GPU memory needs FI_HMEM");
-    if (on_gpu && !(attributes->iface == FI_HMEM_CUDA && setting("CHECKER_CUDA", 0)))
+    if (on_gpu && !(attributes->iface == FI_HMEM_CUDA && uses_cuda()))
         return -FI_ENOSYS;
     if (attributes->requested_key < FIRST_STANDARD_KEY || attributes->requested_key > UINT32_MAX)
         return refuse(FI_EINVAL, "a standard region's key has 32 bits, and is not below 100");
@@ -213,23 +234,42 @@ static int domain_register(struct fid *object, const struct fi_mr_attr *attribut
     plain.mr_iov = &memory;
     plain.iface = FI_HMEM_SYSTEM;
     bounce_buffer *bounce = on_gpu ? bounce_create(&memory) : NULL;
-    const int result = self->mr->regattr(object, &plain, flags, made);
-    return leave(open_registration(result, *made, bounce));
+    const int result = self->mr->regattr(object, &plain, 0, made);
+    return leave(open_registration(result, *made, bounce, flags));
 }
 
-static void rename_provider(struct fi_info *info, const char *name)
+static void set_name(char **name, const char *text)
 {
-    free(info->fabric_attr->prov_name);
-    info->fabric_attr->prov_name = strdup(name);
+    free(*name);
+    *name = strdup(text);
+}
+
+static const char *real_nic(void)
+{
+    return getenv("TEST_NODES") ? "test0" : "lo";
 }
 
 static struct fi_info *as_sockets(const struct fi_info *info)
 {
     struct fi_info *copy = REAL(fi_dupinfo)(info);
-    rename_provider(copy, "sockets");
+    set_name(&copy->fabric_attr->prov_name, "sockets");
+    if (is_verbs() && copy->domain_attr->name) {
+        set_name(&copy->domain_attr->name, real_nic());
+        set_name(&copy->fabric_attr->name, real_fabric);
+    }
     copy->caps &= ~FI_HMEM;
+    copy->rx_attr->caps &= ~FI_HMEM;
     copy->domain_attr->mr_mode = 0;
     return copy;
+}
+
+static int domain_close(struct fid *object)
+{
+    struct fi_info *info = STATE_OF(domain, object)->info;
+    const int result = close_object(object);
+    if (!result)
+        REAL(fi_freeinfo)(info);
+    return result;
 }
 
 static int fabric_domain(struct fid_fabric *object, struct fi_info *info, struct fid_domain **made,
@@ -245,6 +285,7 @@ static int fabric_domain(struct fid_fabric *object, struct fi_info *info, struct
     domain *self = wrap_object(&(*made)->fid, sizeof *self);
     self->info = real;
     self->hmem = info->caps & FI_HMEM;
+    self->wrapper.own.close = domain_close;
     self->wrapper.own.control = domain_control;
     self->wrapper.own.ops_open = domain_extensions;
     self->own = *(self->real = (*made)->ops);
@@ -262,6 +303,7 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void 
 {
     struct fi_fabric_attr real = *attributes;
     real.prov_name = "sockets";
+    real.name = is_verbs() ? real_fabric : real.name;
     const int result = REAL(fi_fabric)(&real, made, context);
     if (result)
         return result;
@@ -272,15 +314,35 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void 
     return 0;
 }
 
-/* The only NIC is the loopback interface, unless the ranks are in namespaces of their own. */
+/* A node of an InfiniBand cluster, whose first adapter is for storage. */
+static struct fi_info *list_adapters(struct fi_info *real)
+{
+    static const char *const names[][2] = {{"mlx5_0", "IB-0xfec0000000000001"},
+                                           {"mlx5_1", "IB-0xfe80000000000000"},
+                                           {"mlx5_1-xrc", "IB-0xfe80000000000000"},
+                                           {"mlx5_2", "IB-0xfe80000000000000"}};
+    struct fi_info *first = NULL;
+    for (size_t i = sizeof names / sizeof *names; i--;) {
+        struct fi_info *each = REAL(fi_dupinfo)(real);
+        set_name(&each->domain_attr->name, names[i][0]);
+        set_name(&each->fabric_attr->name, names[i][1]);
+        each->next = first;
+        first = each;
+    }
+    snprintf(real_fabric, sizeof real_fabric, "%s", real->fabric_attr->name);
+    REAL(fi_freeinfo)(real);
+    return first;
+}
+
+/* The only real NIC is the loopback interface, unless the ranks are in namespaces of their own. */
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                const struct fi_info *hints, struct fi_info **found)
 {
-    const char *wanted = hints->fabric_attr->prov_name,
-               *nic = getenv("TEST_NODES") ? "test0" : "lo";
-    if ((wanted && strcmp(wanted, "cxi") != 0) ||
-        (hints->domain_attr->mr_mode & MR_MODES) != MR_MODES ||
-        (hints->caps & FI_HMEM && has_fault("no-hmem")))
+    const char *wanted = hints->fabric_attr->prov_name, *nic = real_nic();
+    const int mr_modes = is_verbs() ? VERBS_MR_MODES : CXI_MR_MODES;
+    if ((wanted && strcmp(wanted, is_verbs() ? "verbs" : "cxi") != 0) ||
+        (hints->domain_attr->mr_mode & mr_modes) != mr_modes ||
+        (is_verbs() && hints->caps & FI_TRIGGER) || (hints->caps & FI_HMEM && has_fault("no-hmem")))
         return -FI_ENODATA;
     struct fi_info *real = as_sockets(hints);
     const int result = REAL(fi_getinfo)(version, node, service, flags, real, found);
@@ -293,11 +355,20 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     REAL(fi_freeinfo)(all);
     if (!*found)
         return -FI_ENODATA;
-    rename_provider(*found, "cxi");
+    set_name(&(*found)->fabric_attr->prov_name, is_verbs() ? "verbs;ofi_rxm" : "cxi");
     (*found)->caps |= hints->caps & FI_HMEM;
-    (*found)->domain_attr->mr_mode = MR_MODES;
+    (*found)->domain_attr->mr_mode = mr_modes;
+    (*found)->domain_attr->cq_data_size = sizeof(uint32_t);
+    (*found)->rx_attr->caps |= hints->caps & FI_HMEM;
+    (*found)->tx_attr->msg_order = (*found)->rx_attr->msg_order = FI_ORDER_SAS;
     (*found)->tx_attr->size = TX_SIZE;
+    *found = is_verbs() ? list_adapters(*found) : *found;
     return 0;
+}
+
+uint32_t fi_version(void)
+{
+    return REAL(fi_version)();
 }
 
 void fi_freeinfo(struct fi_info *info)

@@ -1,9 +1,13 @@
-/* A mock of libfabric (set MPIX_GPU_LIBFABRIC) that presents the sockets provider as cxi.
+/* A mock of libfabric (set MPIX_GPU_LIBFABRIC) that presents the sockets provider as cxi or verbs.
  *
- * It has cxi's doorbells and its small pool of trigger slots, and a thread that emulates the NIC,
- * whose writes overtake each other. Anything that cxi would refuse, hang on or crash on ends the
- * process with a message.
+ * As cxi it has doorbells, a small pool of trigger slots, and a thread that emulates the NIC, whose
+ * writes overtake each other unless an endpoint asks for their order. A counter's read takes time,
+ * and gives the value of the read before. As verbs it lists several adapters, has 32 bits of
+ * completion data, and with FI_HMEM a write lands long after its completion, unless a read follows.
+ * Both pin buffers of their own where the real ones do. Anything that those would refuse, hang on
+ * or crash on ends the process with a message.
  *
+ *   CHECKER_PROVIDER  cxi (the default) or verbs
  *   CHECKER_SLOTS     the NIC's trigger slots (default 2040)
  *   CHECKER_POOL      a file through which the processes share them
  *   CHECKER_COUNTERS  the most that a process can open (default 2048)
@@ -12,10 +16,12 @@
  *                     deaf         stores to the doorbells are lost
  *                     early        writes are triggered as soon as they are queued
  *                     lost-write   the fifth deferred write fails, but still triggers its signal
+ *                     late-data    a write's last word lands first, unless the endpoint is ordered
+ *                     unordered    the same even if it is
  *                     no-hmem      there is no FI_HMEM
  *
- * It offers FI_HMEM, but registers GPU memory only with CHECKER_CUDA=1. Unlike a NIC's DMA, its
- * copies then need the driver, which a program can block.
+ * It offers FI_HMEM, but registers and pins through the GPU's driver only with CHECKER_CUDA=1.
+ * Unlike a NIC's DMA, its copies then need the driver, which a program can block.
  */
 #ifndef CHECKER_CHECKER_H
 #define CHECKER_CHECKER_H
@@ -30,6 +36,7 @@ typedef struct checker_controls {
     const char *_Atomic violation;
     atomic_bool holding; /* one thread's deferred work is only recorded until this is cleared */
     _Atomic unsigned long missed; /* the sum of the doorbell stores that were overwritten unseen */
+    _Atomic unsigned long counter_reads, pins;
 } checker_controls;
 
 extern checker_controls checker;

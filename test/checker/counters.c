@@ -8,7 +8,7 @@
 #include "objects.h"
 #include "transport/ofi/nic/nic.h"
 
-enum { NIC_COUNTERS = 2048 };
+enum { NIC_COUNTERS = 2048, READ_US = 2 };
 
 static LIST_HEAD(, counter) counters;
 static long open_counters;
@@ -19,8 +19,9 @@ static long open_counters;
 static void poll_doorbell(counter *self, bool in_use)
 {
     const mg_counter *theirs = in_use ? self->fid->fid.context : NULL;
+    const bool follows = theirs && theirs->count_rung && self->has_seen_store;
     const uint64_t least =
-        !theirs ? 0 : theirs->base + (self->has_seen_store ? mg_counter_followed(theirs) : 0);
+        (theirs ? theirs->rung : 0) + (follows ? theirs->count_rung(theirs->user) : 0);
     uint64_t stored = __atomic_load_n(self->doorbell, __ATOMIC_RELAXED);
     stored = stored ? __atomic_exchange_n(self->doorbell, 0, __ATOMIC_ACQ_REL) : 0;
     if (stored > MG_CXI_COUNTER_MAX)
@@ -28,8 +29,8 @@ static void poll_doorbell(counter *self, bool in_use)
     if ((!stored && !least) || has_fault("deaf"))
         return;
     self->has_seen_store |= stored != 0;
-    const uint64_t value = self->real->read(self->fid) + stored,
-                   missed = least > value ? least - value : 0;
+    const uint64_t missed = least > self->rung + stored ? least - self->rung - stored : 0;
+    self->rung += stored + missed;
     checker.missed += missed;
     if (stored + missed)
         self->real->add(self->fid, stored + missed);
@@ -43,26 +44,24 @@ void poll_doorbells(void)
     sweep_work();
 }
 
+/* On cxi a read is a command to the NIC, and before libfabric 2.3 it does not await the answer. */
 static uint64_t counter_read(struct fid_cntr *fid)
 {
-    const counter *self = STATE_OF(counter, fid);
+    counter *self = STATE_OF(counter, fid);
     enter();
-    const uint64_t value = self->real->read(fid);
-    /* The caller will treat the slots of finished work as free, so they must be freed first. */
-    sweep_work();
-    const uint64_t successes = value - self->errors;
+    checker.counter_reads++;
+    usleep(READ_US);
+    poll_doorbell(self, true);
+    const uint64_t previous = self->written_back;
+    self->written_back = self->real->read(fid) - self->errors;
     leave(0);
-    return successes;
+    return previous;
 }
 
 static uint64_t counter_read_errors(struct fid_cntr *fid)
 {
-    counter *self = STATE_OF(counter, fid);
-    enter();
-    poll_doorbell(self, true);
-    const uint64_t errors = self->real->readerr(fid) + self->errors;
-    leave(0);
-    return errors;
+    counter_read(fid);
+    return STATE_OF(counter, fid)->errors;
 }
 
 static int counter_add(struct fid_cntr *fid, uint64_t value)

@@ -7,7 +7,7 @@
 
 #include "objects.h"
 
-enum { NON_BLOCKING = 1, CAPTURE_RELAXED = 2 };
+enum { NON_BLOCKING = 1, CAPTURE_RELAXED = 2, POOL_BYTES = 1 << 16 };
 
 struct bounce_buffer {
     char *device, *host;
@@ -17,6 +17,11 @@ struct bounce_buffer {
 };
 
 static LIST_HEAD(, bounce_buffer) bounce_buffers;
+
+bool uses_cuda(void)
+{
+    return setting("CHECKER_CUDA", 0);
+}
 
 /* The driver's calls take pointers and words, and return 0 or an error. */
 static void call(const char *name, void *a, const void *b, size_t c, void *d)
@@ -90,15 +95,22 @@ static bounce_buffer *find(const void *address, bool on_device)
 
 bool is_gpu_memory(const struct iovec *from)
 {
-    return find(from->iov_base, true) && need_context();
+    return find(from->iov_base, true);
 }
 
-struct iovec bounce_read(struct iovec from)
+void need_context_for(const struct iovec *from)
+{
+    if (is_gpu_memory(from))
+        need_context();
+}
+
+void read_memory(char *to, struct iovec from)
 {
     bounce_buffer *self = find(from.iov_base, true);
-    char *host = self->host + ((char *)from.iov_base - self->device);
-    copy(self, host, from.iov_base, from.iov_len);
-    return (struct iovec){host, from.iov_len};
+    if (self)
+        copy(self, to, from.iov_base, from.iov_len);
+    else
+        memcpy(to, from.iov_base, from.iov_len);
 }
 
 void bounce_write(const char *arrived, size_t bytes)
@@ -106,4 +118,23 @@ void bounce_write(const char *arrived, size_t bytes)
     bounce_buffer *self = find(arrived, false);
     if (self)
         copy(self, self->device + (arrived - self->host), arrived, bytes);
+}
+
+void *pin_pool(void)
+{
+    void *pool = aligned_alloc(POOL_BYTES, POOL_BYTES);
+    checker.pins++;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is passed in a register */
+    const void *bytes = (const void *)(uintptr_t)POOL_BYTES;
+    if (uses_cuda() && need_context())
+        call("cuMemHostRegister_v2", pool, bytes, 0, NULL);
+    return pool;
+}
+
+/* It waits for the process's kernels. */
+void unpin_pool(void *pool)
+{
+    if (pool && uses_cuda() && need_context())
+        call("cuMemHostUnregister", pool, NULL, 0, NULL);
+    free(pool);
 }

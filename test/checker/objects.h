@@ -10,7 +10,7 @@
 #include "checker.h"
 #include "transport/ofi/nic/cxi.h"
 
-enum { TX_SIZE = 1024, KEPT_COMPLETIONS = 512 };
+enum { TX_SIZE = 1024, ADDRESS_BYTES = 128, MOST_PEERS = 1024, PINNED_POOLS = 2 };
 
 typedef struct bounce_buffer bounce_buffer;
 
@@ -30,7 +30,9 @@ typedef struct counter {
     uint64_t *doorbell;
     bool has_seen_store;
     bool counts_undelivered; /* a write that does not ask for delivery completes on it */
+    uint64_t sweep, value;   /* as that sweep has read it */
     uint64_t last_threshold, errors, waiting;
+    uint64_t rung, written_back;
     LIST_ENTRY(counter) link;
 } counter;
 
@@ -39,30 +41,53 @@ typedef struct queue {
     struct fi_ops_cq own;
     const struct fi_ops_cq *real;
     struct fid_cq *fid;
-    uint64_t requests, fired; /* an operation holds a request until a read after it fires */
-    uint64_t errors;
-    bool busy;
-    struct fi_cq_data_entry kept[KEPT_COMPLETIONS]; /* read from the provider, in order */
-    size_t kept_count;
+    uint64_t requests;       /* a deferred operation holds one until its completion has been read */
+    bool busy, is_abandoned; /* by its endpoint */
+    STAILQ_HEAD(, completion) kept;
     LIST_ENTRY(queue) link;
 } queue;
 
 typedef struct endpoint {
     wrapper wrapper;
+    struct fid_ep *fid;
+    struct fi_ops_msg own_msg;
     struct fi_ops_rma own_rma;
     struct fi_ops_atomic own_atomic;
+    const struct fi_ops_msg *msg;
     const struct fi_ops_rma *rma;
     const struct fi_ops_atomic *atomic;
     queue *completions;
-    bool enabled, counts_writes;
+    struct fid_av *addresses;
+    bool enabled, counts_writes, counts_regions, ordered, hmem, pins;
+    void *pinned[PINNED_POOLS];
     int registrations;
+    bool enlarged[MOST_PEERS];
 } endpoint;
+
+/* A write, a read or an atomic sum, from when it leaves. */
+typedef struct transfer {
+    endpoint *endpoint;
+    enum fi_op_type kind;
+    fi_addr_t peer;
+    struct iovec local;
+    struct fi_rma_iov to;
+    uint64_t operand, data, flags;
+    void *context;
+    counter *counter; /* counts its completion; may be null */
+    bool is_deferred;
+    /* wire.c's */
+    char *copy;
+    int packets, error;
+    bool reported;
+} transfer;
 
 /* checker.c */
 void enter(void);
 int leave(int result);
 int refuse(int error, const char *rule);
 bool has_fault(const char *name);
+bool is_verbs(void);
+void *allocate(size_t bytes);
 long setting(const char *name, long fallback);
 void *wrap_object(struct fid *object, size_t bytes);
 int close_object(struct fid *object);
@@ -73,20 +98,34 @@ void poll_doorbells(void);
 
 /* endpoints.c */
 int open_queue(int result, struct fid_cq *fid);
-int open_endpoint(int result, struct fid_ep *fid);
-int open_registration(int result, struct fid_mr *fid, bounce_buffer *bounce);
+void keep_completion(queue *self, struct fi_cq_err_entry entry, bool holds_request);
+int open_endpoint(int result, struct fid_ep *fid, const struct fi_info *info);
+int open_registration(int result, struct fid_mr *fid, bounce_buffer *bounce, uint64_t flags);
 void progress_queues(void);
 
-/* gpu.c. The first and the fourth replace GPU memory with its host bounce buffer. */
+/* gpu.c. The second replaces GPU memory with its host bounce buffer. */
+bool uses_cuda(void);
 bounce_buffer *bounce_create(struct iovec *memory);
 void bounce_destroy(bounce_buffer *self);
 bool is_gpu_memory(const struct iovec *from);
-struct iovec bounce_read(struct iovec from);
+void need_context_for(const struct iovec *from);
+void read_memory(char *to, struct iovec from);
 void bounce_write(const char *arrived, size_t bytes);
+void *pin_pool(void);
+void unpin_pool(void *pool);
+
+/* wire.c. wire_complete returns false for a completion that is the caller's. */
+void describe_rma(transfer *it, const struct fi_msg_rma *message);
+void describe_atomic(transfer *it, const struct fi_msg_atomic *message);
+void wire_send(transfer given, bool is_lost);
+void wire_advance(void);
+bool wire_complete(struct fi_cq_err_entry *entry);
+void wire_enlarge(const void *address);
+void wire_forget(const endpoint *closed);
 
 /* work.c */
 size_t count_slots(void);
-int queue_work(struct fid *domain, struct fi_deferred_work *work);
+int queue_work(struct fi_deferred_work *work);
 void sweep_work(void);
 void forget_work(const endpoint *closing);
 

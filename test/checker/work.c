@@ -17,14 +17,13 @@ enum { DEFAULT_SLOTS = 2040, BUSY_EVERY = 37, LOST_WRITE = 5 };
 typedef struct queued_work {
     struct fi_deferred_work *work;
     struct fi_deferred_work seen;
-    endpoint *endpoint; /* null for a counter's operation */
+    endpoint *endpoint;
     long slots;
-    bool lost, from_gpu;
-    struct fid *domain; /* of a write, which the provider gets only when it fires */
-    LIST_ENTRY(queued_work) link;
+    bool lost;
+    TAILQ_ENTRY(queued_work) link;
 } queued_work;
 
-static LIST_HEAD(, queued_work) waiting;
+static TAILQ_HEAD(works, queued_work) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 
 size_t count_slots(void)
 {
@@ -104,13 +103,15 @@ static const char *find_violation(const struct fi_deferred_work *work, const wor
         return "a work request has a flag that deferred work cannot have";
     if (!work->triggering_cntr)
         return "a work request needs a triggering counter";
+    if (work->op_type != FI_OP_WRITE && work->op_type != FI_OP_ATOMIC)
+        return "the checker carries out only writes and atomics";
     const counter *trigger = STATE_OF(counter, work->triggering_cntr);
     if (trigger->counts_undelivered)
         return "what follows a write needs FI_DELIVERY_COMPLETE on that write";
     if (trigger->waiting && work->threshold < trigger->last_threshold)
         return "a counter's thresholds must not fall";
     const queued_work *each;
-    LIST_FOREACH (each, &waiting, link)
+    TAILQ_FOREACH (each, &waiting, link)
         if (each->work == work)
             return "a work request is queued again while it waits";
     return NULL;
@@ -120,69 +121,85 @@ static void remove_work(queued_work *self)
 {
     STATE_OF(counter, self->seen.triggering_cntr)->waiting--;
     *pool() -= self->slots;
-    LIST_REMOVE(self, link);
+    TAILQ_REMOVE(&waiting, self, link);
     free(self);
 }
 
-/* The writes of one sweep leave in reverse order, since a NIC's writes may overtake each other. The
- * provider copies the message during the call, so it can be restored afterwards. */
-static void post_write(const queued_work *self)
+static transfer transfer_of(const queued_work *self)
 {
-    struct fi_op_rma *write = self->work->op.rma, given = *write;
-    const struct iovec from =
-        self->from_gpu ? bounce_read(*write->msg.msg_iov) : *write->msg.msg_iov;
-    write->msg.msg_iov = &from;
-    write->flags |= self->from_gpu ? FI_REMOTE_CQ_DATA : 0;
-    if (STATE_OF(wrapper, self->domain)->real->control(self->domain, FI_QUEUE_WORK, self->work))
-        refuse(FI_EIO, "the provider has refused a write that has fired");
-    *write = given;
+    const struct fi_deferred_work *work = self->work;
+    transfer it = {self->endpoint, work->op_type, .is_deferred = true,
+                   .counter =
+                       work->completion_cntr ? STATE_OF(counter, work->completion_cntr) : NULL};
+    if (work->op_type == FI_OP_WRITE)
+        describe_rma(&it, &work->op.rma->msg);
+    else
+        describe_atomic(&it, &work->op.atomic->msg);
+    return it;
 }
 
+static void fire_if_due(queued_work *self, uint64_t sweep)
+{
+    struct fid_cntr *trigger = self->seen.triggering_cntr;
+    counter *state = STATE_OF(counter, trigger);
+    state->value = state->sweep == sweep ? state->value : state->real->read(trigger);
+    state->sweep = sweep;
+    if (state->value < self->seen.threshold)
+        return;
+    if (self->work->threshold != self->seen.threshold || self->work->triggering_cntr != trigger)
+        refuse(FI_EINVAL, "a work request was changed while it waited");
+    wire_send(transfer_of(self), self->lost);
+    remove_work(self);
+}
+
+/* Without an order, the operations of one sweep leave in reverse. */
 void sweep_work(void)
 {
-    for (queued_work *each = LIST_FIRST(&waiting), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
-        struct fid_cntr *trigger = each->seen.triggering_cntr;
-        if (STATE_OF(counter, trigger)->real->read(trigger) < each->seen.threshold)
-            continue;
-        if (each->work->threshold != each->seen.threshold || each->work->triggering_cntr != trigger)
-            refuse(FI_EINVAL, "a work request was changed while it waited");
-        if (each->domain)
-            post_write(each);
-        if (each->endpoint)
-            each->endpoint->completions->fired++;
-        if (each->lost && each->endpoint) {
-            STATE_OF(counter, each->seen.completion_cntr)->errors++;
-            each->endpoint->completions->errors++;
-            STATE_OF(counter, each->seen.completion_cntr)->real->add(each->seen.completion_cntr, 1);
-        }
-        remove_work(each);
+    static uint64_t sweeps;
+    sweeps++;
+    for (queued_work *each = TAILQ_LAST(&waiting, works), *next; each; each = next) {
+        next = TAILQ_PREV(each, works, link);
+        if (!each->endpoint->ordered)
+            fire_if_due(each, sweeps);
+    }
+    for (queued_work *each = TAILQ_FIRST(&waiting), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->endpoint->ordered)
+            fire_if_due(each, sweeps);
     }
 }
 
 void forget_work(const endpoint *closing)
 {
-    for (queued_work *each = LIST_FIRST(&waiting), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
+    for (queued_work *each = TAILQ_FIRST(&waiting), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
         if (each->endpoint == closing)
             remove_work(each);
     }
 }
 
-static int pass_to_provider(struct fid *domain, struct fi_deferred_work *work, queued_work *self)
+static void inject_faults(queued_work *self)
 {
     static int writes;
-    self->lost = work->op_type == FI_OP_WRITE && ++writes == LOST_WRITE && has_fault("lost-write");
-    if (has_fault("early") && work->op_type == FI_OP_WRITE)
+    struct fi_deferred_work *work = self->work;
+    if (work->op_type != FI_OP_WRITE || work->op.rma->msg.msg_iov->iov_len <= sizeof(uint64_t))
+        return;
+    self->lost = ++writes == LOST_WRITE && has_fault("lost-write");
+    if (has_fault("early"))
         work->threshold = self->seen.threshold = 0;
-    if (work->op_type != FI_OP_WRITE)
-        return STATE_OF(wrapper, domain)->real->control(domain, FI_QUEUE_WORK, work);
-    self->from_gpu = is_gpu_memory(work->op.rma->msg.msg_iov);
-    self->domain = self->lost ? NULL : domain;
-    return 0;
 }
 
-int queue_work(struct fid *domain, struct fi_deferred_work *work)
+static void note_counters(const struct fi_deferred_work *work, uint64_t flags)
+{
+    counter *trigger = STATE_OF(counter, work->triggering_cntr);
+    trigger->waiting++;
+    trigger->last_threshold = work->threshold;
+    if (work->op_type != FI_OP_WRITE || !work->completion_cntr)
+        return;
+    STATE_OF(counter, work->completion_cntr)->counts_undelivered |= !(flags & FI_DELIVERY_COMPLETE);
+}
+
+int queue_work(struct fi_deferred_work *work)
 {
     static unsigned calls;
     const work_summary summary = summarize(work);
@@ -190,32 +207,21 @@ int queue_work(struct fid *domain, struct fi_deferred_work *work)
     const char *violation = find_violation(work, &summary);
     if (violation)
         return refuse(FI_EINVAL, violation);
-    endpoint *sender = summary.endpoint ? STATE_OF(endpoint, summary.endpoint) : NULL;
-    if (sender) {
-        sender->completions->busy |= ++calls % BUSY_EVERY == 0 && has_fault("busy");
-        if (sender->completions->busy || sender->completions->requests == TX_SIZE)
-            return -FI_EAGAIN;
-    }
-    queued_work *self = malloc(sizeof *self);
-    if (!self)
-        abort();
-    *self = (queued_work){work,  *work, sender, summary.flags & MG_CXI_WRITE_BACK ? 2 : 1,
-                          false, false, NULL,   {0}};
-    LIST_INSERT_HEAD(&waiting, self, link);
-    counter *trigger = STATE_OF(counter, work->triggering_cntr);
-    trigger->waiting++;
-    trigger->last_threshold = work->threshold;
-    const int result = atomic_fetch_add(pool(), self->slots) + self->slots > (long)count_slots()
-                           ? refuse(FI_ENOSPC, "the NIC's trigger slots have run out")
-                           : pass_to_provider(domain, work, self);
-    if (result) {
+    endpoint *sender = STATE_OF(endpoint, summary.endpoint);
+    if (work->op_type == FI_OP_WRITE)
+        need_context_for(work->op.rma->msg.msg_iov);
+    sender->completions->busy |= ++calls % BUSY_EVERY == 0 && has_fault("busy");
+    if (sender->completions->busy || sender->completions->requests == TX_SIZE)
+        return -FI_EAGAIN;
+    queued_work *self = allocate(sizeof *self);
+    *self = (queued_work){work, *work, sender, .slots = summary.flags & MG_CXI_WRITE_BACK ? 2 : 1};
+    TAILQ_INSERT_TAIL(&waiting, self, link);
+    note_counters(work, summary.flags);
+    if (atomic_fetch_add(pool(), self->slots) + self->slots > (long)count_slots()) {
         remove_work(self);
-        return result;
+        return refuse(FI_ENOSPC, "the NIC's trigger slots have run out");
     }
-    if (sender)
-        sender->completions->requests++;
-    if (work->op_type == FI_OP_WRITE && work->completion_cntr &&
-        !(summary.flags & FI_DELIVERY_COMPLETE))
-        STATE_OF(counter, work->completion_cntr)->counts_undelivered = true;
+    sender->completions->requests++;
+    inject_faults(self);
     return 0;
 }

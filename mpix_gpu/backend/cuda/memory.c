@@ -170,11 +170,15 @@ int mg_cuda_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
     CUresult result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     if (result != CUDA_SUCCESS) {
         result = mg_driver.cuMemHostRegister(page, bytes, flags | CU_MEMHOSTREGISTER_IOMEMORY);
-        /* The doorbell page of an emulated NIC is plain memory. */
+        /* An emulated NIC's page is plain memory. Where the GPU shares the host's page tables, a
+         * real one would register as such too, and the mapping would not work. */
         if (result == CUDA_SUCCESS ||
-            mg_driver.cuMemHostRegister(page, bytes, flags) == CUDA_SUCCESS)
+            (mg_host_is_memory(page) &&
+             mg_driver.cuMemHostRegister(page, bytes, flags) == CUDA_SUCCESS))
             result = mg_driver.cuMemHostGetDevicePointer(&mapped, doorbell, 0);
     }
     memcpy(address, &mapped, sizeof mapped);
-    return mg_cuda_leave(guard, result, "mapping the NIC's doorbell");
+    return mg_cuda_leave(guard, result,
+                         "mapping the NIC's doorbell, which needs NVIDIA's driver to be loaded "
+                         "with NVreg_RegistryDwords=\"PeerMappingOverride=1;\"");
 }

@@ -171,6 +171,7 @@ static const mg_device_ops cuda_ops = {
     .unexport = mg_cuda_unexport,
     .create = mg_cuda_create,
     .within = cuda_within,
+    .defer = mg_gpu_defer,
     .map_doorbell = mg_cuda_map_doorbell,
     .write = mg_cuda_write,
     .clear = mg_cuda_clear,

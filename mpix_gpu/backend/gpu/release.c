@@ -12,6 +12,8 @@ typedef struct deferred_release {
     mg_gpu_place place;
     int (*release_now)(mg_gpu_place place, const mg_region *region);
     mg_region region;
+    int (*function)(void *); /* if set, it is called instead */
+    void *argument;
 } deferred_release;
 
 /* Launches share this lock, and a collection takes it alone. A launch holds it for as long as the
@@ -61,6 +63,22 @@ void mg_gpu_unregister(mg_gpu *self)
     mg_gpu_collect(&self->device);
 }
 
+static void add_pending(deferred_release *entry)
+{
+    pthread_mutex_lock(&pending_lock);
+    LIST_INSERT_HEAD(&pending, entry, link);
+    pthread_mutex_unlock(&pending_lock);
+}
+
+void mg_gpu_defer(mg_device *device, int (*function)(void *), void *argument)
+{
+    deferred_release *entry = ((mg_gpu *)device)->abandoned ? NULL : malloc(sizeof *entry);
+    if (!entry)
+        return;
+    *entry = (deferred_release){.function = function, .argument = argument};
+    add_pending(entry);
+}
+
 void mg_gpu_release(mg_device *device, mg_region *region)
 {
     const mg_gpu *self = (mg_gpu *)device;
@@ -73,9 +91,7 @@ void mg_gpu_release(mg_device *device, mg_region *region)
                                     .region = *region};
         imports += region->imported;
         imported_bytes += region->imported ? region->name.bytes : 0;
-        pthread_mutex_lock(&pending_lock);
-        LIST_INSERT_HEAD(&pending, entry, link);
-        pthread_mutex_unlock(&pending_lock);
+        add_pending(entry);
     }
     *region = (mg_region){0};
 }
@@ -224,13 +240,15 @@ bool mg_gpu_abandon(mg_device *device)
 
 void mg_gpu_collect(mg_device *device)
 {
-    (void)device;
     if (!take_pending(true) || pthread_rwlock_trywrlock(&collect_lock))
         return;
     for (deferred_release *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry;
          entry = next) {
         next = LIST_NEXT(entry, link);
-        release_now(entry);
+        if (entry->function)
+            device->ops->within(device, entry->function, entry->argument);
+        else
+            release_now(entry);
         discard(entry);
     }
     pthread_rwlock_unlock(&collect_lock);

@@ -11,6 +11,7 @@
 int mg_gpu_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_gpu_import(mg_device *device, const mg_region_name *name, mg_region *region);
 void mg_gpu_release(mg_device *device, mg_region *region);
+void mg_gpu_defer(mg_device *device, int (*function)(void *), void *argument);
 mg_deferred_releases mg_gpu_count_deferred(mg_device *device);
 void mg_gpu_collect(mg_device *device);
 bool mg_gpu_abandon(mg_device *device);

@@ -142,6 +142,7 @@ static const mg_device_ops hip_ops = {
     .identify = mg_hip_identify,
     .create = mg_gpu_create,
     .within = hip_within,
+    .defer = mg_gpu_defer,
     .map_doorbell = mg_hip_map_doorbell,
     .write = mg_hip_write,
     .clear = mg_hip_clear,

@@ -231,6 +231,11 @@ static int host_within(mg_device *device, int (*function)(void *), void *argumen
     return function(argument);
 }
 
+static void host_defer(mg_device *device, int (*function)(void *), void *argument)
+{
+    host_within(device, function, argument);
+}
+
 static int host_map_doorbell(mg_device *device, void *doorbell, uint64_t **address)
 {
     (void)device;
@@ -292,6 +297,7 @@ static const mg_device_ops host_ops = {
     .release = host_release,
     .count_deferred_releases = host_count_deferred,
     .within = host_within,
+    .defer = host_defer,
     .map_doorbell = host_map_doorbell,
     .write = host_write,
     .clear = host_clear,

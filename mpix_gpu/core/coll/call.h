@@ -14,6 +14,8 @@ typedef struct mg_colls {
     mg_order *order;
     mg_team team;      /* the part of the argument that is the same in all node collectives */
     mg_pool workspace; /* of device memory */
+    mg_map net_pairs;  /* net_round.c's, by peer and direction */
+    uint64_t net_rounds;
 } mg_colls;
 
 typedef struct mg_collective {

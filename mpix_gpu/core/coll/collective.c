@@ -2,6 +2,7 @@
 #include "core/coll/collective.h"
 
 #include "core/coll/algorithms.h"
+#include "core/coll/net_round.h"
 
 /* No node collective can compute these. */
 static bool needs_host_arithmetic(const mg_collective *call)
@@ -79,4 +80,10 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
     return launches == context->counts.launches && !config->checks
                ? status
                : mg_health_check_launches(context, status);
+}
+
+void mg_colls_destroy(mg_colls *colls)
+{
+    mg_net_rounds_destroy(colls);
+    mg_pool_destroy(&colls->workspace);
 }

@@ -6,4 +6,5 @@
 #include "core/coll/call.h"
 
 /* An error in the arguments changes nothing. One after the first launch fails the queue. */
+void mg_colls_destroy(mg_colls *colls);
 int mg_collective_run(mg_colls *colls, mg_collective *call);

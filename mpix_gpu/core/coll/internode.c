@@ -1,19 +1,27 @@
-/* Collectives that only move data, across nodes. Each node's first rank leads it, and only leaders
- * use the network: in a number of stages that is the logarithm of the number of nodes. */
+/* Collectives that only move data, across nodes. Each node's first rank leads it. Only leaders use
+ * the network, or lanes in a large broadcast or allgather: in a number of stages that is the
+ * logarithm of the number of nodes. */
 #include "core/coll/algorithms.h"
-#include "core/coll/round.h"
+#include "core/coll/lanes.h"
 #include "core/coll/team.h"
+
+enum { LANE_UNIT_BYTES = 16 };
 
 static int own_node(const mg_collective *call)
 {
     return mg_node_map_node(&call->node_map, call->rank);
 }
 
-/* The leader of the node that comes so many after this one, in a ring. */
-static int leader_at(const mg_collective *call, int distance)
+/* The node that comes so many after this one, in a ring. */
+static int node_at(const mg_collective *call, int distance)
 {
     const int nodes = call->node_map.nodes;
-    return mg_node_map_leader(&call->node_map, (own_node(call) + distance % nodes + nodes) % nodes);
+    return (own_node(call) + distance % nodes + nodes) % nodes;
+}
+
+static int leader_at(const mg_collective *call, int distance)
+{
+    return mg_node_map_leader(&call->node_map, node_at(call, distance));
 }
 
 static bool leads(const mg_collective *call)
@@ -71,21 +79,48 @@ static branch find_branch(const mg_collective *call)
     return self;
 }
 
+static int copy(const mg_collective *call, mg_span to, mg_span from)
+{
+    mg_round round = {.call = call};
+    mg_round_copy(&round, to, from);
+    return mg_round_run(&round);
+}
+
+static int broadcast_in_lane(const mg_lanes *lanes, branch self, mg_span slice)
+{
+    const mg_collective *call = lanes->call;
+    mg_round round = {.call = call};
+    if (self.place)
+        MG_TRY(mg_round_of_one(call, MG_RECV, mg_lanes_peer(lanes, node_at(call, -self.reach)),
+                               slice));
+    for (int child = self.reach / 2; child; child /= 2)
+        if (self.place + child < call->node_map.nodes)
+            mg_round_add(&round, MG_SEND, mg_lanes_peer(lanes, node_at(call, child)), slice);
+    return mg_round_run(&round);
+}
+
 int mg_collective_broadcast(mg_collective *call)
 {
     const branch self = find_branch(call);
-    mg_round round = {.call = call};
+    const mg_lanes lanes = mg_lanes_choose(call, call->piece, LANE_UNIT_BYTES);
     mg_span data;
     MG_TRY(mg_collective_span(call, false, &data));
+    const bool packs = lanes.count > 1 && data.layout_table;
+    mg_span packed = data;
+    if (packs)
+        MG_TRY(mg_collective_workspace(call, data.bytes, &packed));
     if (!self.place)
         MG_TRY(share_with_team(call, call->root, data));
-    if (leads(call) && self.place)
-        MG_TRY(mg_round_of_one(call, MG_RECV, leader_at(call, -self.reach), data));
-    for (int child = self.reach / 2; leads(call) && child; child /= 2)
-        if (self.place + child < call->node_map.nodes)
-            mg_round_add(&round, MG_SEND, leader_at(call, child), data);
-    MG_TRY(mg_round_run(&round));
-    return self.place ? share_with_team(call, leader_at(call, 0), data) : MPI_SUCCESS;
+    if (!self.place && packs)
+        MG_TRY(copy(call, packed, data));
+    if (mg_lanes_carries(&lanes))
+        MG_TRY(broadcast_in_lane(&lanes, self, mg_lanes_slice(&lanes, packed)));
+    if (!self.place)
+        return MPI_SUCCESS;
+    if (lanes.count == 1)
+        return share_with_team(call, leader_at(call, 0), data);
+    MG_TRY(mg_lanes_share(&lanes, packed));
+    return packs ? copy(call, data, packed) : MPI_SUCCESS;
 }
 
 /* The ranks of so many nodes from one on, round the ring. */
@@ -208,26 +243,40 @@ static uint64_t count_bytes(const mg_collective *call, int nodes)
     return bytes;
 }
 
-/* In each stage a leader gets what the one ahead has, and so doubles its own. */
+/* In each stage a node gets what the one ahead has, and so doubles its own. Several lanes need all
+ * of that after each stage, since they cut the next one elsewhere. */
 int mg_collective_allgather(mg_collective *call)
 {
     const int nodes = call->node_map.nodes;
+    const uint64_t total = count_bytes(call, nodes);
+    const mg_lanes lanes = mg_lanes_choose(call, total / (uint64_t)nodes, LANE_UNIT_BYTES);
     mg_round round = {.call = call};
     mg_span own, packed;
     MG_TRY(mg_pieces_one(&call->in, 0, &own));
-    MG_TRY(mg_collective_workspace(call, count_bytes(call, nodes), &packed));
+    MG_TRY(mg_collective_workspace(call, total, &packed));
     add_members(&round, own, packed, MG_SEND);
     MG_TRY(mg_round_run(&round));
-    for (int held = 1; leads(call) && held < nodes; held *= 2) {
+    if (lanes.count > 1)
+        MG_TRY(share_with_team(call, leader_at(call, 0),
+                               mg_span_part(packed, 0, count_bytes(call, 1))));
+    for (int held = 1; held < nodes; held *= 2) {
         const int more = held < nodes - held ? held : nodes - held;
         const uint64_t offset = count_bytes(call, held);
-        mg_round_add(&round, MG_SEND, leader_at(call, -held),
-                     mg_span_part(packed, 0, count_bytes(call, more)));
-        mg_round_add(&round, MG_RECV, leader_at(call, held),
-                     mg_span_part(packed, offset, count_bytes(call, held + more) - offset));
+        const mg_span sent = mg_span_part(packed, 0, count_bytes(call, more));
+        const mg_span received =
+            mg_span_part(packed, offset, count_bytes(call, held + more) - offset);
+        if (mg_lanes_carries(&lanes)) {
+            mg_round_add(&round, MG_SEND, mg_lanes_peer(&lanes, node_at(call, -held)),
+                         mg_lanes_slice(&lanes, sent));
+            mg_round_add(&round, MG_RECV, mg_lanes_peer(&lanes, node_at(call, held)),
+                         mg_lanes_slice(&lanes, received));
+        }
         MG_TRY(mg_round_run(&round));
+        if (lanes.count > 1)
+            MG_TRY(mg_lanes_share(&lanes, received));
     }
-    MG_TRY(share_with_team(call, leader_at(call, 0), packed));
+    if (lanes.count == 1)
+        MG_TRY(share_with_team(call, leader_at(call, 0), packed));
     add_runs(&round, &call->out, call->rank, call->rank, packed, MG_RECV);
     return mg_round_run(&round);
 }

@@ -1,8 +1,8 @@
-/* Reductions across nodes. Each node reduces to its leader, the leaders reduce among themselves so
- * that each has the result, and they hand it on. Lower nodes always stand on the left, and so the
+/* Reductions across nodes. Each node reduces to its lanes, each lane reduces its slice so that all
+ * its ranks have the result, and they hand it on. Lower nodes always stand on the left, and so the
  * bits depend on nothing but the placement and the count. */
 #include "core/coll/algorithms.h"
-#include "core/coll/round.h"
+#include "core/coll/lanes.h"
 #include "core/coll/team.h"
 #include "core/plan/enqueue.h"
 
@@ -10,25 +10,25 @@
 enum { HALVING_BYTES = 64 << 10 };
 enum { UNIT_BYTES = 16 };
 
-/* The leaders that take part in the stages, whose number is a power of two. The first `paired` of
- * them each stand for two nodes. */
-typedef struct leader_group {
+/* The ranks of a lane that take part in the stages, whose number is a power of two. The first
+ * `paired` of them each stand for two nodes. */
+typedef struct lane_group {
     const mg_collective *call;
+    const mg_lanes *lanes;
     mg_span sum, inbox;
     int count, paired, place;
-} leader_group;
+} lane_group;
 
 typedef struct part {
     uint64_t offset, bytes;
 } part;
 
-static int leader_in_place(const leader_group *self, int place)
+static int rank_in_place(const lane_group *self, int place)
 {
-    return mg_node_map_leader(&self->call->node_map,
-                              place < self->paired ? 2 * place : place + self->paired);
+    return mg_lanes_peer(self->lanes, place < self->paired ? 2 * place : place + self->paired);
 }
 
-static int reduce_inbox(const leader_group *self, part where, bool is_lower)
+static int reduce_inbox(const lane_group *self, part where, bool is_lower)
 {
     char *own = self->sum.start + where.offset, *theirs = self->inbox.start + where.offset;
     const mg_combination job = {.in = {is_lower ? own : theirs, is_lower ? theirs : own},
@@ -46,16 +46,16 @@ static int reduce_inbox(const leader_group *self, part where, bool is_lower)
     return mg_launch_with(self->call->context, &head, &job, sizeof job);
 }
 
-static int exchange(const leader_group *self, int bit, part sent, mg_span to, part received)
+static int exchange(const lane_group *self, int bit, part sent, mg_span to, part received)
 {
-    const int partner = leader_in_place(self, self->place ^ bit);
+    const int partner = rank_in_place(self, self->place ^ bit);
     mg_round round = {.call = self->call};
     mg_round_add(&round, MG_SEND, partner, mg_span_part(self->sum, sent.offset, sent.bytes));
     mg_round_add(&round, MG_RECV, partner, mg_span_part(to, received.offset, received.bytes));
     return mg_round_run(&round);
 }
 
-static int reduce_by_doubling(const leader_group *self)
+static int reduce_by_doubling(const lane_group *self)
 {
     const part all = {0, self->sum.bytes};
     for (int bit = 1; bit < self->count; bit *= 2) {
@@ -65,12 +65,11 @@ static int reduce_by_doubling(const leader_group *self)
     return MPI_SUCCESS;
 }
 
-/* Each element is reduced by one leader alone, and then the results are gathered. */
-static int reduce_by_halving(const leader_group *self)
+/* Each element is reduced by one rank alone, and then the results are gathered. */
+static int reduce_by_halving(const lane_group *self)
 {
     enum { MOST_STAGES = 31 };
-    const uint64_t element = self->call->element_bytes,
-                   unit = UNIT_BYTES % element ? element : UNIT_BYTES;
+    const uint64_t unit = self->lanes->unit;
     part kept[MOST_STAGES + 1] = {{0, self->sum.bytes}}, given[MOST_STAGES];
     int stage = 0;
     for (; 1 << stage < self->count; stage++) {
@@ -88,16 +87,16 @@ static int reduce_by_halving(const leader_group *self)
     return MPI_SUCCESS;
 }
 
-static int reduce_among_leaders(mg_collective *call, mg_span sum)
+static int reduce_in_lane(mg_collective *call, const mg_lanes *lanes, mg_span sum)
 {
     const mg_config *config = &call->context->peers.config;
-    const int node = mg_node_map_node(&call->node_map, call->rank);
-    leader_group self = {.call = call, .sum = sum, .count = 1};
+    const int node = lanes->node;
+    lane_group self = {.call = call, .lanes = lanes, .sum = sum, .count = 1};
     while (self.count <= call->node_map.nodes / 2)
         self.count *= 2;
     self.paired = call->node_map.nodes - self.count;
     self.place = node < 2 * self.paired ? node / 2 : node - self.paired;
-    const int twin = node < 2 * self.paired ? mg_node_map_leader(&call->node_map, node ^ 1) : -1;
+    const int twin = node < 2 * self.paired ? mg_lanes_peer(lanes, node ^ 1) : -1;
     if (twin >= 0 && node % 2) {
         MG_TRY(mg_round_of_one(call, MG_SEND, twin, sum));
         return mg_round_of_one(call, MG_RECV, twin, sum);
@@ -113,47 +112,44 @@ static int reduce_among_leaders(mg_collective *call, mg_span sum)
     return twin >= 0 ? mg_round_of_one(call, MG_SEND, twin, sum) : MPI_SUCCESS;
 }
 
-static int distribute(const mg_collective *call, int node, mg_span sum, mg_span out)
+static mg_wanted wanted_by(const mg_collective *call, int rank)
 {
-    const mg_node_map *node_map = &call->node_map;
-    const int first = mg_node_map_start(node_map, node),
-              end = mg_node_map_start(node_map, node + 1);
-    mg_round round = {.call = call};
-    if (call->kind == MG_CALL_ALLREDUCE && end - first > 1)
-        return mg_team_enqueue(
-            call, &(mg_team_args){.receiver = MG_ANY, .piece = call->piece, .in = sum, .out = out});
-    for (int place = first; sum.start && place < end; place++) {
-        const int rank = mg_node_map_rank(node_map, place);
-        if (!call->pattern->to_root || rank == call->root)
-            mg_round_add(&round, MG_SEND, rank,
-                         mg_span_part(sum,
-                                      call->pattern->spreads ? (uint64_t)rank * call->piece : 0,
-                                      call->piece));
-    }
-    mg_round_add(&round, MG_RECV, mg_node_map_rank(node_map, first), out);
-    return mg_round_run(&round);
+    return (mg_wanted){call->pattern->spreads ? (uint64_t)rank * call->piece : 0,
+                       !call->pattern->to_root || rank == call->root ? call->piece : 0};
 }
 
 int mg_collective_reduce(mg_collective *call)
 {
-    const int node = mg_node_map_node(&call->node_map, call->rank);
-    const bool leads = call->rank == mg_node_map_leader(&call->node_map, node);
-    mg_span in, out, sum = {0};
+    const uint64_t element = call->element_bytes;
+    mg_span in, out;
     MG_TRY(mg_collective_span(call, true, &in));
     MG_TRY(mg_collective_span(call, false, &out));
-    if (leads)
+    const mg_lanes lanes =
+        mg_lanes_choose(call, in.bytes, UNIT_BYTES % element ? element : UNIT_BYTES);
+    const bool shares_node = mg_node_map_start(&call->node_map, lanes.node + 1) >
+                             mg_node_map_start(&call->node_map, lanes.node) + 1;
+    const bool has_sum = lanes.count > 1 || mg_lanes_carries(&lanes);
+    mg_span sum = {.bytes = in.bytes};
+    if (has_sum)
         MG_TRY(mg_collective_workspace(call, in.bytes, &sum));
-    if (mg_node_map_start(&call->node_map, node + 1) - mg_node_map_start(&call->node_map, node) >
-        1) {
-        MG_TRY(mg_team_enqueue(
-            call, &(mg_team_args){
-                      .sender = MG_ANY, .reduces = true, .piece = in.bytes, .in = in, .out = sum}));
+    if (shares_node) {
+        MG_TRY(mg_team_enqueue(call, &(mg_team_args){.sender = MG_ANY,
+                                                     .receiver = lanes.count > 1 ? MG_ANY : 0,
+                                                     .reduces = true,
+                                                     .piece = in.bytes,
+                                                     .in = in,
+                                                     .out = has_sum ? sum : (mg_span){0}}));
     } else {
         mg_round round = {.call = call};
         mg_round_copy(&round, sum, in);
         MG_TRY(mg_round_run(&round));
     }
-    if (leads)
-        MG_TRY(reduce_among_leaders(call, sum));
-    return distribute(call, node, sum, out);
+    if (mg_lanes_carries(&lanes))
+        MG_TRY(reduce_in_lane(call, &lanes, mg_lanes_slice(&lanes, sum)));
+    if (call->kind != MG_CALL_ALLREDUCE || !shares_node || lanes.count > 1)
+        return mg_lanes_distribute(&lanes, sum, wanted_by, out);
+    return mg_team_enqueue(call, &(mg_team_args){.receiver = MG_ANY,
+                                                 .piece = call->piece,
+                                                 .in = has_sum ? sum : (mg_span){0},
+                                                 .out = out});
 }

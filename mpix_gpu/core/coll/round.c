@@ -1,8 +1,9 @@
-/* Runs a round as one plan of direct requests. */
+/* Runs a round: first its messages on inter-node pairs, and then the rest as direct requests. */
 #include "core/coll/round.h"
 
 #include <stdlib.h>
 
+#include "core/coll/net_round.h"
 #include "core/p2p/request_table.h"
 
 static void append(mg_round *round, mg_message_spec spec)
@@ -22,6 +23,16 @@ static void append(mg_round *round, mg_message_spec spec)
     round->specs[round->count++] = spec;
 }
 
+/* A pair needs both ends to know the length. Where only those two know it, they may disagree, and a
+ * direct message then tells the receiver. But a queue has channels only for `max_peers`. */
+static bool takes_pair(const mg_collective *call, int peer)
+{
+    const mg_config *config = &call->context->peers.config;
+    const bool only_ends_know = call->pattern->varies && call->kind != MG_CALL_ALLGATHERV;
+    return config->local_index[peer] < 0 &&
+           !(only_ends_know && call->size - 1 <= config->max_peers);
+}
+
 /* In the other calls every rank needs something of every other. */
 static bool lets_senders_run_ahead(const mg_collective *call)
 {
@@ -36,7 +47,8 @@ void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
 {
     const mg_collective *call = round->call;
     const int tag = mg_collective_tag(call), pace_tag = tag - (1 << MG_SIGNATURE_BITS);
-    const bool paced = lets_senders_run_ahead(call) && peer != call->rank && !round->is_mutual;
+    const bool paced = lets_senders_run_ahead(call) && peer != call->rank && !round->is_mutual &&
+                       !takes_pair(call, peer);
     if (!span.bytes && call->kind != MG_CALL_BARRIER)
         return;
     if (paced && role == MG_RECV)
@@ -87,12 +99,30 @@ static int run_as_requests(mg_p2p *p2p, int count, mg_message_spec specs[])
     return status;
 }
 
+/* Leaves the direct messages in the round, in their order. */
+static int run_on_pairs(mg_round *round)
+{
+    if (!round->call->context->peers.net || !round->count)
+        return MPI_SUCCESS;
+    mg_message_spec *remote = malloc((size_t)round->count * sizeof *remote);
+    if (!remote)
+        return MG_NO_MEMORY();
+    const int all = round->count;
+    int count = round->count = 0;
+    for (const mg_message_spec *spec = round->specs; spec < round->specs + all; spec++)
+        *(takes_pair(round->call, spec->peer) ? &remote[count++] : &round->specs[round->count++]) =
+            *spec;
+    const int status = count ? mg_net_round_run(round->call, count, remote) : MPI_SUCCESS;
+    free(remote);
+    return status;
+}
+
 int mg_round_run(mg_round *round)
 {
     mg_p2p *p2p = round->call->colls->p2p;
+    int status = round->status == MPI_SUCCESS ? run_on_pairs(round) : round->status;
     mg_message_spec *specs = round->specs;
     const int count = round->count;
-    int status = round->status;
     if (status == MPI_SUCCESS && count)
         status = count == 1 || (count == 2 && specs[0].role == MG_SEND && specs[1].role == MG_RECV)
                      ? mg_enqueue_blocking(p2p, count, specs, NULL)

@@ -1,5 +1,5 @@
-/* A round: the direct messages of one stage of a collective, which start together and are waited
- * for together. An error is kept until they are run, so a stage reads as a plain list. */
+/* A round: the messages of one stage of a collective, which start together and are waited for
+ * together. An error is kept until they are run, so a stage reads as a plain list. */
 #pragma once
 
 #include "core/coll/call.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sched.h>
 
+#include "kernel/prims/report.h"
 #include "mpix_gpu.h"
 
 enum { WELL, FAILING, FAILED };
@@ -43,6 +44,8 @@ void mg_health_abandon(mg_context *context, const char *cause)
         return;
     mg_peers_fail_streams(&context->peers);
     /* Until then nothing has been launched, and no call will launch on a failed queue. */
+    if (context->peers.net)
+        mg_net_withdraw_sends(context->peers.net->status);
     if (context->peers.has_started)
         __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
 }

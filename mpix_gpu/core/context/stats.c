@@ -10,9 +10,10 @@ int mg_stats_create(mg_stats *stats, const mg_context *context, mg_device_state_
     mg_device *device = context->device;
     if (!context->settings.stats)
         return MPI_SUCCESS;
+    const mg_config *config = &context->peers.config;
     head->wildcard_traffic =
         head->local_channels +
-        (context->peers.net ? mg_min((uint64_t)context->settings.max_peers, MG_MOST_NET_PEERS) : 0);
+        mg_min((uint64_t)(config->size - config->local_count), MG_MOST_NET_PEERS);
     const uint64_t bytes = (head->wildcard_traffic + 1) * sizeof(mg_traffic);
     MG_TRY(device->ops->create(device, MG_MEMORY_DEVICE, bytes, &stats->kept));
     MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, bytes, &stats->shown));

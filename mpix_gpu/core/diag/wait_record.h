@@ -30,7 +30,7 @@ static inline bool mg_wait_record_is_collective(const mg_wait_record *record)
 
 static inline bool mg_wait_record_is_of_team(const mg_wait_record *record)
 {
-    return mg_wait_record_is_collective(record) && !mg_wait_record_is_direct(record);
+    return record->team_call;
 }
 
 /* Whether two records are of the same wait. */

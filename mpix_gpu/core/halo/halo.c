@@ -65,7 +65,10 @@ static int make_pattern(creation *self, const mg_halo_spec *spec, mg_halo_patter
     MG_TRY(spec->grid
                ? mg_grid_pattern(&self->bootstrap, spec->grid, pattern)
                : mg_indexed_pattern(self->halos->context->peers.config.size, spec->lists, pattern));
-    return check_size(pattern);
+    MG_TRY(check_size(pattern));
+    return spec->grid ? mg_halo_pattern_join_remote(pattern,
+                                                    self->halos->context->peers.config.local_index)
+                      : MPI_SUCCESS;
 }
 
 static int allocate(mg_halos *halos, const mg_halo_spec *spec, mg_halo **made)

@@ -17,6 +17,7 @@ typedef struct mg_halos {
     mg_order *order;
     LIST_HEAD(, mg_halo) all;
     uint32_t made;
+    uint32_t groups; /* that have been given out, as in mg_pair_usage */
 } mg_halos;
 
 /* A link's pairs, by flow. They are null for no cells, and the same if both flows are as long. */

@@ -4,7 +4,8 @@
 #include "core/halo/halo.h"
 #include "core/plan/launch.h"
 
-enum { PAIRS_OF_A_LINK = 2 * MG_FLOWS };
+/* A pair serves one flow or both, and sends or receives. Each such kind is a group. */
+enum { PAIRS_OF_A_LINK = 2 * MG_FLOWS, GROUPS = 2 * (MG_FLOWS + 1) };
 
 /* What a link sends or receives in a flow. */
 static mg_layout_ref cells_of(const mg_link *link, enum mg_flow flow, bool sends)
@@ -47,18 +48,31 @@ static uint64_t choose_slice_bytes(const mg_context *context, const mg_halo_patt
                                                                     : MG_LL_SLICE_BYTES;
 }
 
-static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t slice_bytes,
-                        mg_pair *pairs[])
+static uint64_t count_remote_bytes(const mg_context *context, const mg_halo_pattern *pattern)
 {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < pattern->link_count; i++)
+        if (context->peers.config.local_index[pattern->links[i].peer] < 0)
+            bytes += longer_message(pattern, i);
+    return bytes;
+}
+
+static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t slice_bytes,
+                        bool shares_link, mg_pair *pairs[])
+{
+    const bool is_symmetric = link->owned.bytes == link->ghosts.bytes;
     for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++) {
         const mg_step step = {.bytes = cells_of(link, flow, sends).bytes * halo->pattern.fields,
                               .peer = link->peer,
                               .tag = sends ? link->send_tag : link->receive_tag,
                               .role = sends ? MG_SEND : MG_RECV};
-        if (flow == MG_SCATTER && link->owned.bytes == link->ghosts.bytes) {
+        const mg_pair_usage usage = {halo->halos->groups - 2 * (is_symmetric ? MG_FLOWS : flow) -
+                                         sends,
+                                     link->owned.bytes && link->ghosts.bytes, shares_link};
+        if (flow == MG_SCATTER && is_symmetric) {
             pairs[flow] = pairs[MG_GATHER];
         } else if (step.bytes) {
-            MG_TRY(mg_matcher_create_pair(halo->halos->matcher, &step, NULL, slice_bytes,
+            MG_TRY(mg_matcher_create_pair(halo->halos->matcher, &step, NULL, slice_bytes, usage,
                                           &pairs[flow]));
             halo->pairs[halo->pair_count++] = pairs[flow];
         }
@@ -75,9 +89,13 @@ int mg_halo_create_pairs(mg_halo *halo)
     if (!halo->link_pairs || !halo->pairs)
         return MG_NO_MEMORY();
     const uint64_t slice_bytes = choose_slice_bytes(halo->context, pattern);
+    const bool shares_link = count_remote_bytes(halo->context, pattern) > MG_NET_LL_BYTES;
+    halo->halos->groups += GROUPS;
     for (uint32_t i = 0; i < pattern->link_count; i++) {
-        MG_TRY(create_pairs(halo, &pattern->links[i], true, slice_bytes, halo->link_pairs[i].out));
-        MG_TRY(create_pairs(halo, &pattern->links[i], false, 0, halo->link_pairs[i].in));
+        MG_TRY(create_pairs(halo, &pattern->links[i], true, slice_bytes, shares_link,
+                            halo->link_pairs[i].out));
+        MG_TRY(
+            create_pairs(halo, &pattern->links[i], false, 0, shares_link, halo->link_pairs[i].in));
     }
     return MPI_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t links, size_t segments)
 {
@@ -16,6 +17,42 @@ void mg_halo_pattern_destroy(mg_halo_pattern *pattern)
     mg_layout_builder_destroy(&pattern->builder);
     free(pattern->links);
     free(pattern->segments);
+}
+
+/* The peer has the same links in the opposite order. So the owned cells keep theirs, which is that
+ * of the segments too, and the ghosts are turned round. */
+static mg_link join_links_to(mg_halo_pattern *pattern, const mg_link links[], uint32_t count,
+                             int peer)
+{
+    mg_layout_ref owned[MG_MAX_DIRECTIONS], ghosts[MG_MAX_DIRECTIONS];
+    size_t found = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (links[i].peer == peer) {
+            owned[found++] = links[i].owned;
+            ghosts[MG_MAX_DIRECTIONS - found] = links[i].ghosts;
+        }
+    return (mg_link){peer, MG_HALO_TAG, MG_HALO_TAG,
+                     mg_layout_join(&pattern->builder, owned, found),
+                     mg_layout_join(&pattern->builder, ghosts + MG_MAX_DIRECTIONS - found, found)};
+}
+
+int mg_halo_pattern_join_remote(mg_halo_pattern *pattern, const int local_index[])
+{
+    mg_link links[MG_MAX_DIRECTIONS];
+    const uint32_t count = pattern->link_count;
+    memcpy(links, pattern->links, count * sizeof *links);
+    pattern->link_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const bool is_remote = local_index[links[i].peer] < 0;
+        uint32_t at = is_remote ? 0 : pattern->link_count;
+        while (at < pattern->link_count && pattern->links[at].peer != links[i].peer)
+            at++;
+        if (at == pattern->link_count)
+            pattern->links[pattern->link_count++] =
+                is_remote ? join_links_to(pattern, links, count, links[i].peer) : links[i];
+        pattern->segments[i].link = at;
+    }
+    return pattern->builder.status;
 }
 
 typedef struct basics {

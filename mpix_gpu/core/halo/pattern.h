@@ -5,9 +5,10 @@
 #include "core/datatype/datatype.h"
 #include "util/bootstrap.h"
 
-enum { MG_MAX_DIMENSIONS = 4, MG_MAX_LINKS = 32767 };
+enum { MG_MAX_DIMENSIONS = 4, MG_MAX_DIRECTIONS = 3 * 3 * 3 * 3, MG_MAX_LINKS = 32767 };
 
-/* One neighbour. A grid has one for each direction, even where they are the same rank. */
+/* One neighbour. A grid has one for each direction, even where they are the same rank of this node.
+ */
 typedef struct mg_link {
     int peer;
     int send_tag, receive_tag;
@@ -51,6 +52,10 @@ int mg_grid_check(MPI_Comm comm, const mg_grid_spec *grid);
 /* Room for so many links, and for so many segments. */
 int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t links, size_t segments);
 void mg_halo_pattern_destroy(mg_halo_pattern *pattern);
+
+/* Joins a grid's links to each rank on another node, so that one write carries all their cells.
+ * `local_index` is as in mg_config. */
+int mg_halo_pattern_join_remote(mg_halo_pattern *pattern, const int local_index[]);
 
 /* Collective. Each rank's error names a neighbour that sees their exchange otherwise. */
 int mg_halo_pattern_compare(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern);

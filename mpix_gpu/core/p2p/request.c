@@ -12,13 +12,17 @@ static void prepare_get(mg_p2p *p2p, mg_request *request)
 {
     mg_ipc_cache *cache = &p2p->matcher->cache;
     mg_step *step = &request->step;
+    const mg_transport *net = p2p->context->peers.net;
+    if (net == p2p->context->peers.by_rank[step->peer] && step->bytes >= net->zero_copy_bytes)
+        step->post.registered = mg_ipc_cache_register(cache, &request->buffer);
     if (step->role == MG_RECV) {
         step->post.may_get = step->peer == MG_ANY || mg_ipc_cache_has_imports(cache, step->peer);
         return;
     }
     if (!step->layout)
         step->post.mapped = mg_ipc_cache_use_for(cache, &request->buffer, step->peer);
-    if (step->post.mapped || step->bytes <= MG_EAGER_BYTES || p2p->rndv_logged)
+    if (step->post.mapped || step->post.registered || step->bytes <= MG_EAGER_BYTES ||
+        p2p->rndv_logged)
         return;
     p2p->rndv_logged = true;
     mg_log(MG_LOG_INFO,

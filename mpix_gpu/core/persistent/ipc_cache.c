@@ -32,6 +32,13 @@ static void tell(mg_ipc_cache *cache, uint32_t members, enum mg_service_msg_kind
             mg_service_msg_send(peers, peers->config.local_ranks[member], kind, 0, &side);
 }
 
+static void deregister(const mg_ipc_cache *cache, const mg_ipc_cache_entry *entry)
+{
+    mg_transport *net = cache->context->peers.net;
+    if (entry->registration)
+        net->ops->deregister_buffer(net, entry->registration);
+}
+
 /* No peer reads a freed buffer, since its owner's stream has waited for them. After a failure it
  * has not. */
 void mg_ipc_cache_review(mg_ipc_cache *cache)
@@ -41,6 +48,7 @@ void mg_ipc_cache_review(mg_ipc_cache *cache)
         if (!entry->id || take_fingerprint(cache, entry->start, 0) == entry->fingerprint ||
             mg_health_failure(cache->context))
             continue;
+        deregister(cache, entry);
         pthread_mutex_lock(cache->lock);
         tell(cache, entry->offered, MG_IPC_CACHE_EVICT, entry);
         *entry = (mg_ipc_cache_entry){0};
@@ -60,6 +68,7 @@ static mg_ipc_cache_entry *note_first_use(mg_ipc_cache *cache, const char *addre
             entry->fingerprint = fingerprint;
             entry->name = (mg_remote){0};
             entry->is_private = false;
+            entry->registered_bytes = 0;
             return entry;
         }
     }
@@ -70,7 +79,9 @@ static mg_ipc_cache_entry *note_first_use(mg_ipc_cache *cache, const char *addre
 static bool is_within_limit(const mg_ipc_cache *cache, uint64_t bytes)
 {
     for (int index = 0; index < MG_IPC_CACHE_ENTRIES; index++)
-        bytes += cache->lent[index].id ? cache->lent[index].name.region.bytes : 0;
+        bytes += cache->lent[index].registration ? cache->lent[index].registered_bytes
+                 : cache->lent[index].id         ? cache->lent[index].name.region.bytes
+                                                 : 0;
     return bytes <= (uint64_t)cache->context->settings.max_lent << 20;
 }
 
@@ -110,9 +121,8 @@ static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_opera
         mg_pause(polls++);
 }
 
-/* Returns the buffer's entry, if all these other members have mapped it. */
-static const mg_ipc_cache_entry *use(mg_ipc_cache *cache, const mg_operand *buffer,
-                                     uint32_t members)
+/* Returns the buffer's entry if it has been used before, or is being captured. */
+static mg_ipc_cache_entry *find_reused(mg_ipc_cache *cache, const mg_operand *buffer)
 {
     mg_device *device = cache->context->device;
     const char *address = buffer->view.base;
@@ -120,14 +130,43 @@ static const mg_ipc_cache_entry *use(mg_ipc_cache *cache, const mg_operand *buff
         !mg_allocation_find(&cache->context->allocations, address))
         return NULL;
     const uint64_t fingerprint = take_fingerprint(cache, address, buffer->allocation.id);
-    mg_ipc_cache_entry *entry = cache->lent, *end = entry + MG_IPC_CACHE_ENTRIES;
-    while (entry < end && !(entry->start && entry->fingerprint == fingerprint))
-        entry++;
-    if (entry == end) {
-        entry = note_first_use(cache, address, fingerprint);
-        if (!entry || !device->ops->is_capturing(device))
-            return NULL;
-    }
+    for (mg_ipc_cache_entry *entry = cache->lent; entry < cache->lent + MG_IPC_CACHE_ENTRIES;
+         entry++)
+        if (entry->start && entry->fingerprint == fingerprint)
+            return entry;
+    mg_ipc_cache_entry *entry = note_first_use(cache, address, fingerprint);
+    return entry && device->ops->is_capturing(device) ? entry : NULL;
+}
+
+bool mg_ipc_cache_register(mg_ipc_cache *cache, const mg_operand *buffer)
+{
+    mg_transport *net = cache->context->peers.net;
+    const mg_region *region = mg_allocation_find(&cache->context->allocations, buffer->view.base);
+    const mg_allocation whole =
+        region ? (mg_allocation){region->address, region->name.bytes, 0} : buffer->allocation;
+    mg_ipc_cache_entry *entry =
+        mg_span_is_within(&buffer->span, &whole) ? find_reused(cache, buffer) : NULL;
+    if (!entry || entry->registered_bytes || (!entry->id && !is_within_limit(cache, whole.bytes)))
+        return entry && entry->registration;
+    entry->registered_bytes = UINT64_MAX;
+    if (net->ops->register_buffer(net, whole.start, whole.bytes, &entry->registration) !=
+        MPI_SUCCESS)
+        return false;
+    entry->registered_bytes = whole.bytes;
+    pthread_mutex_lock(cache->lock);
+    entry->id = entry->id ? entry->id : ++cache->last_id;
+    pthread_mutex_unlock(cache->lock);
+    return true;
+}
+
+/* Returns the buffer's entry, if all these other members have mapped it. */
+static const mg_ipc_cache_entry *use(mg_ipc_cache *cache, const mg_operand *buffer,
+                                     uint32_t members)
+{
+    const char *address = buffer->view.base;
+    mg_ipc_cache_entry *entry = find_reused(cache, buffer);
+    if (!entry)
+        return NULL;
     if (members & ~entry->offered && !entry->is_private)
         offer(cache, entry, buffer, members);
     const bool fits =
@@ -225,6 +264,8 @@ int mg_ipc_cache_receive(mg_ipc_cache *cache, int rank, const mg_service_msg *ms
 
 void mg_ipc_cache_destroy(mg_ipc_cache *cache)
 {
+    for (int index = 0; index < MG_IPC_CACHE_ENTRIES; index++)
+        deregister(cache, &cache->lent[index]);
     for (int member = 0; member < MG_MAX_DIRECT_READERS; member++)
         for (int index = 0; index < MG_IPC_CACHE_ENTRIES; index++)
             mg_mapping_release(&ipc_of(cache)->mappings, &cache->imported[member][index]);

@@ -2,7 +2,9 @@
  * large direct messages (kernel/p2p/get.h) and collectives (kernel/coll/direct_read.h) in place. A
  * reader maps a buffer in the background once it has been used twice, and calls are staged until it
  * has answered. Only a capture waits for that. An entry is evicted when its allocation is found
- * freed. */
+ * freed.
+ *
+ * The same entries are the registration cache for zero-copy direct messages between nodes. */
 #pragma once
 
 #include "core/context/health.h"
@@ -16,6 +18,8 @@ typedef struct mg_ipc_cache_entry {
     uint64_t id;                            /* 0 until it has been offered */
     mg_remote name;                         /* in no memory until it has been used twice */
     bool is_private;                        /* peers cannot map it */
+    void *registration;                     /* with the network; it gives the entry an id too */
+    uint64_t registered_bytes;              /* UINT64_MAX if the network has refused it */
     uint32_t offered;                       /* a bit for each member */
     _Atomic uint32_t answered;              /* likewise; each is set after its address */
     char *addresses[MG_MAX_DIRECT_READERS]; /* of the start, for each member */
@@ -38,6 +42,8 @@ typedef struct mg_ipc_cache {
 void mg_ipc_cache_use(mg_ipc_cache *cache, const mg_operand *buffer, const char *addresses[]);
 /* Returns one rank's address of the buffer, or null. */
 char *mg_ipc_cache_use_for(mg_ipc_cache *cache, const mg_operand *buffer, int rank);
+/* Whether the NIC can reach the buffer. It is registered at its second use, or in a capture. */
+bool mg_ipc_cache_register(mg_ipc_cache *cache, const mg_operand *buffer);
 /* Whether this rank has mapped any buffer of that one. */
 bool mg_ipc_cache_has_imports(const mg_ipc_cache *cache, int rank);
 /* Evicts the entries of freed allocations. */

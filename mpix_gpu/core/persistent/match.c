@@ -82,7 +82,7 @@ int mg_match_check_startable(mg_matcher *matcher, const mg_pair *pair, bool is_a
         fault = "failed its match";
     else if (state != MG_PAIR_MATCHED)
         fault = "is not matched: call MPIX_GpuMatchall first";
-    else if (pair && pair->partner_released && pair->step.route == MG_ROUTE_MAPPED)
+    else if (pair && pair->partner_released && pair->step.route >= MG_ROUTE_MAPPED)
         fault = "has lost its partner, which was freed";
     if (!fault)
         return MPI_SUCCESS;

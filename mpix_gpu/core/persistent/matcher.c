@@ -129,6 +129,7 @@ static int their_error(const mg_pair *pair)
 static int accept(mg_matcher *matcher, mg_pair *pair)
 {
     int status = pair->theirs.bytes > pair->mine.bytes ? too_small(pair)
+                 : pair->end                           ? MPI_SUCCESS
                                                        : mg_pair_open(pair, matcher->peers);
     MG_THEN(status, mg_pair_join(pair));
     if (status != MPI_SUCCESS)
@@ -329,7 +330,7 @@ static int begin_queued(mg_matcher *matcher, mg_pair *pair)
                                        .age = ++matcher->last_age};
         return search_offers(matcher, pair);
     }
-    const int status = mg_pair_open(pair, matcher->peers);
+    const int status = pair->end ? MPI_SUCCESS : mg_pair_open(pair, matcher->peers);
     /* One that has failed is offered too, or its receive would wait for ever. */
     if (status != MPI_SUCCESS)
         fail(matcher, pair, status);
@@ -421,7 +422,7 @@ static void await_free_net_pair(mg_matcher *matcher)
 }
 
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
-                           uint64_t slice_bytes, mg_pair **pair)
+                           uint64_t slice_bytes, mg_pair_usage usage, mg_pair **pair)
 {
     await_free_net_pair(matcher);
     mg_pair *self = calloc(1, sizeof *self);
@@ -436,6 +437,7 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
                            .slice_bytes = slice_bytes,
                            .tag = step->tag,
                            .ready = step->role == MG_READY_SEND,
+                           .usage = usage,
                            .buffer_address = step->layout ? NULL : step->buffer};
     if (buffer)
         self->mine.buffer = *buffer;
@@ -449,6 +451,18 @@ int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_re
         *pair = self;
     else
         free(self);
+    return status;
+}
+
+int mg_matcher_open_early(mg_matcher *matcher, mg_pair *pair, mg_step *step)
+{
+    pthread_mutex_lock(&matcher->lock);
+    pair->theirs = (mg_side){.bytes = pair->mine.bytes, .tag = pair->mine.tag};
+    const int status = mg_pair_open(pair, matcher->peers);
+    *step = pair->step;
+    pthread_mutex_unlock(&matcher->lock);
+    if (status == MPI_SUCCESS)
+        mg_matcher_begin(matcher, 1, &pair);
     return status;
 }
 

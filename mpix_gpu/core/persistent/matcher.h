@@ -36,9 +36,12 @@ void mg_matcher_init(mg_matcher *matcher, mg_context *context);
 void mg_matcher_destroy(mg_matcher *matcher);
 
 /* For the thread that uses the queue. `step` has the buffer, size, role, peer and tag. `buffer` is
- * null if peers cannot map it. `slice_bytes` is as in mg_side. */
+ * null if peers cannot map it. `slice_bytes` and `usage` are as in mg_side. */
 int mg_matcher_create_pair(mg_matcher *matcher, const mg_step *step, const mg_remote *buffer,
-                           uint64_t slice_bytes, mg_pair **pair);
+                           uint64_t slice_bytes, mg_pair_usage usage, mg_pair **pair);
+/* For a collective's inter-node pair, whose two sides are known to fit. It begins the match, and
+ * gives a step that the stream can use at once. After an error the queue must fail. */
+int mg_matcher_open_early(mg_matcher *matcher, mg_pair *pair, mg_step *step);
 /* Begins the matches that have not begun yet. Entries may be null. */
 void mg_matcher_begin(mg_matcher *matcher, size_t count, mg_pair *const pairs[]);
 /* The matcher takes the pair over. Not during a capture. */

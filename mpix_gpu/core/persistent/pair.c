@@ -54,14 +54,14 @@ int mg_pair_open(mg_pair *pair, mg_peers *peers)
     MG_TRY(status);
     pair->mine.route = step->route;
     if (pair->receives && step->tag > MG_HALO_TAG &&
-        (step->internode || step->route == MG_ROUTE_STAGED))
+        (step->internode ? step->route != MG_ROUTE_ZERO_COPY : step->route == MG_ROUTE_STAGED))
         log_staging(pair);
     return MPI_SUCCESS;
 }
 
 int mg_pair_join(mg_pair *pair)
 {
-    static const char *const routes[] = {"direct", "LL", "staged", "mapped"};
+    static const char *const routes[] = {"direct", "LL", "staged", "mapped", "zero-copy"};
     mg_step *step = &pair->step;
     MG_TRY(pair->end->transport->ops->join_pair(pair->end, step, &pair->theirs));
     mg_log(MG_LOG_DEBUG, "paired with rank %d, tag %d: %" PRIu64 " bytes, %s%s, %d slices",

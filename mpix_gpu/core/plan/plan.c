@@ -137,7 +137,8 @@ static int enqueue_launches(mg_plan *plan, unsigned actions)
     return MPI_SUCCESS;
 }
 
-/* An inter-node send raises its signal at its start, and a receive at its wait. */
+/* An inter-node send raises its signal at its start. So does a zero-copy receive, and any other at
+ * its wait. */
 void mg_plan_expect(const mg_plan *plan, unsigned actions, bool captured)
 {
     for (const mg_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
@@ -146,8 +147,8 @@ void mg_plan_expect(const mg_plan *plan, unsigned actions, bool captured)
         if (!entry->pair && !entry->step.actions && ops->expect_direct && actions & MG_START)
             ops->expect_direct(transport, &entry->step, captured);
         if (entry->pair && ops->expect_pair &&
-            actions & (entry->pair->receives ? MG_WAIT : MG_START))
-            ops->expect_pair(entry->pair->end, captured);
+            actions & (start_is_idle(&entry->step) ? MG_WAIT : MG_START))
+            ops->expect_pair(entry->pair->end, &entry->step, captured);
     }
 }
 

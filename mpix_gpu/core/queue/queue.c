@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/coll/collective.h"
 #include "core/context/host_wait.h"
 #include "core/p2p/request_check.h"
 #include "core/plan/enqueue.h"
@@ -157,7 +158,7 @@ static void tear_down(mg_queue *queue)
     mg_halos_destroy(&queue->halos);
     mg_tables_destroy(&context->mem.tables);
     mg_matcher_destroy(&queue->matcher);
-    mg_pool_destroy(&queue->colls.workspace);
+    mg_colls_destroy(&queue->colls);
     mg_host_bounces_destroy(&context->mem.bounces);
     mg_allocations_destroy(&context->allocations);
     mg_peers_close(&context->peers);
@@ -192,12 +193,10 @@ static void destroy(mg_queue *queue, mg_teardown teardown)
 
 static void log_creation(const mg_context *context)
 {
-    static atomic_flag advised = ATOMIC_FLAG_INIT;
     const mg_config *config = &context->peers.config;
-    if (config->takes_turns && config->rank == 0 && !atomic_flag_test_and_set(&advised))
-        mg_log(MG_LOG_WARN,
-               "ranks share a GPU without MPS, so they take turns and direct calls are "
-               "slow; start MPS with: nvidia-cuda-mps-control -d");
+    if (config->takes_turns && config->rank == 0)
+        MG_WARN_ONCE("ranks share a GPU without MPS, so they take turns and direct calls are "
+                     "slow; start MPS with: nvidia-cuda-mps-control -d");
     mg_log(MG_LOG_INFO, "%s has %d ranks on %s: path %s, %u blocks, %s waits", context->name,
            config->size, context->device->identity.name,
            mg_peers_path(&context->peers, (config->rank + 1) % config->size), config->slices,

@@ -26,7 +26,10 @@ typedef struct mg_channel_signals {
     uint64_t cts_numbers[MG_CTS_KINDS];  /* of the last ones */
     uint64_t rank, number;               /* the peer's rank, and its index in mg_net_status */
     uint64_t lengths[2 * MG_NET_SLICES]; /* of the chunks */
-    uint64_t net_padding[3];
+    /* The stream gives the buffer of a zero-copy receive, and the number of the last zero-copy job
+     * that it has released as the sender. It gets those of the last ones received and sent. */
+    uint64_t zero_copy_buffer, zero_copy_released, zero_copy_done[2];
+    uint64_t net_padding[15];
 } mg_channel_signals;
 
 typedef struct mg_rndv_slice {

@@ -40,7 +40,8 @@ typedef struct mg_transfer {
     uint32_t origin;
     int32_t channel, tag;
     uint32_t next;
-    uint32_t pending; /* 0 if it is complete; may be MG_HAS_DATA */
+    uint32_t pending;    /* 0 if it is complete; may be MG_HAS_DATA */
+    uint32_t registered; /* as in mg_posting */
     const struct mg_layout *layout;
 } mg_transfer;
 
@@ -92,7 +93,7 @@ typedef struct mg_device_state_head {
     /* Constant. */
     uint64_t *fins; /* by transfer: a receiver sets the word when it has got that send's data */
     mg_report *report;
-    const mg_net_status *net; /* null if the queue is on one node */
+    mg_net_status *net; /* null if the queue is on one node */
     uint64_t timeout_ns;
     uint64_t wildcard_traffic; /* an index into `traffic` */
     uint32_t local_channels;   /* they come before the inter-node ones */

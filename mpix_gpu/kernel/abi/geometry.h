@@ -98,12 +98,22 @@ MG_FN uint64_t mg_bounce_bytes(uint32_t route, uint32_t slices, uint64_t slice_b
     return slices * slice_bytes * (route == MG_ROUTE_LL ? 2 : 1);
 }
 
-/* What the network carries of one of an inter-node pair's bounce buffers. LL data ends with the
- * lines of the last slice, which has at least one. Plain data ends with a stamp. */
+/* A collective's pair serves any call, and any length that its buffers hold. */
+MG_FN bool mg_net_is_collective(const mg_step *step)
+{
+    return step->tag <= MG_COLLECTIVE_TAG;
+}
+
+/* What the network carries of one of an inter-node pair's bounce buffers. Plain data ends with a
+ * stamp. LL data ends with the lines of the last slice, which has at least one, but a collective's
+ * is the whole buffer and a stamp. */
 MG_FN uint64_t mg_net_bytes(const mg_step *step)
 {
     if (step->route != MG_ROUTE_LL)
         return mg_round_up(step->bytes, sizeof(uint64_t)) + sizeof(uint64_t);
+    if (mg_net_is_collective(step))
+        return mg_bounce_bytes(step->route, step->slices, step->pair.slice_bytes) +
+               sizeof(uint64_t);
     const uint64_t last = (step->slices - 1U) * step->pair.slice_bytes;
     return 2 * mg_round_up(mg_max(step->bytes, last + 1), sizeof(uint64_t));
 }
@@ -115,7 +125,7 @@ MG_FN uint64_t mg_net_parts(const mg_step *step)
                              : (mg_net_bytes(step) + MG_PART_BYTES - 1) / MG_PART_BYTES;
 }
 
-/* The distance between those two bounce buffers. */
+/* The distance between those two bounce buffers. Its last word is the flag word. */
 MG_FN uint64_t mg_net_stride(const mg_step *step)
 {
     return step->stripes * mg_bounce_bytes(step->route, step->slices, step->pair.slice_bytes) +

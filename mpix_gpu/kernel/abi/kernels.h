@@ -39,6 +39,7 @@
     X(PACK, pack, MG_FEW_STEPS, 2)                                                                 \
     X(HALO_MERGE, halo_merge, MG_SOME_STEPS, 2)                                                    \
     X(READY_CHECK, ready_check, MG_SOME_STEPS, 2)                                                  \
+    X(DOORBELL, doorbell, MG_FEW_STEPS, 2)                                                         \
     X(COPY_ENGINE, copy_engine, MG_FEW_STEPS, 2)
 
 #define MG_KERNEL_ENUMERATOR(NAME, name, steps, blocks) MG_KERNEL_##NAME,

@@ -30,7 +30,8 @@ enum {
 
     /* For peers on other nodes. */
     MG_MOST_NET_PEERS = 32768,
-    MG_NET_SLICES = 4, /* of a rendezvous pipeline */
+    MG_NET_LL_BYTES = 96 << 10, /* the most of a pair, or of a whole halo, that goes as LL */
+    MG_NET_SLICES = 4,          /* of a rendezvous pipeline */
     MG_NET_SLICE_BYTES = 128 << 10,
     MG_NET_CHUNK_BYTES = 256 << 10,
     MG_CREDIT_SHIFT = 13,     /* a FIFO's credit is returned in units of 1 << this words */

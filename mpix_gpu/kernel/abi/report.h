@@ -53,9 +53,12 @@ typedef struct mg_traffic {
     uint64_t timed_at;
 } mg_traffic;
 
-/* The network's thread writes this. It lies in host memory because a write to device memory needs
+/* The network's state for the stream. It lies in host memory because a write to device memory needs
  * the GPU's driver, which can block for as long as the stream waits. */
 typedef struct mg_net_status {
     uint64_t channels; /* that are connected */
+    struct mg_pair_signals *pairs;
+    uint64_t zero_copy_pairs; /* no zero-copy send comes after so many of those */
+    uint64_t stream_failed;   /* only this word is the stream's to write */
     uint64_t failures[MG_MOST_NET_PEERS];
 } mg_net_status;

@@ -14,10 +14,11 @@ enum mg_role { MG_RECV, MG_SEND, MG_READY_SEND };
 enum mg_action { MG_START = 1, MG_WAIT = 2 };
 
 enum mg_route {
-    MG_ROUTE_DIRECT, /* not persistent: the kernel matches the message */
-    MG_ROUTE_LL,     /* persistent, through two bounce buffers with the flag in the data */
-    MG_ROUTE_STAGED, /* persistent, through two bounce buffers with a signal after the data */
-    MG_ROUTE_MAPPED, /* persistent, from one user's buffer straight to the other */
+    MG_ROUTE_DIRECT,    /* not persistent: the kernel matches the message */
+    MG_ROUTE_LL,        /* persistent, through two bounce buffers with the flag in the data */
+    MG_ROUTE_STAGED,    /* persistent, through two bounce buffers with a signal after the data */
+    MG_ROUTE_MAPPED,    /* persistent, from one user's buffer straight to the other */
+    MG_ROUTE_ZERO_COPY, /* the same between nodes, by the NIC */
 };
 
 /* The state of a slice is a round and one of these stages. The mapped route sends the state as its
@@ -54,10 +55,16 @@ typedef struct mg_slice {
 
 /* The counts through which an inter-node pair and the network talk. They lie in host memory. */
 typedef struct mg_pair_signals {
-    uint64_t released; /* stripes that a sender has filled, or rounds that a receiver has emptied */
-    uint64_t own_padding[7];
+    /* Stripes that a sender has filled, or rounds that a receiver has emptied. With zero copy, the
+     * rounds that either has started. */
+    uint64_t released;
+    /* A sender's, for each of its two buffers. */
+    uint64_t flags[2];           /* what the network writes to the receiver's flag word */
+    uint64_t zero_copy_flags[2]; /* the same, but a failure clears them */
+    uint64_t lengths[2];         /* of a collective's data */
+    uint64_t own_padding;
     /* A receiver finds here the parts that have arrived in each bounce buffer. A sender finds its
-     * credits in the first. */
+     * credits in the first and, with zero copy, its delivered rounds in the second. */
     uint64_t signals[2];
     uint64_t network_padding[6];
 } mg_pair_signals;
@@ -92,7 +99,9 @@ typedef struct mg_posting {
     uint64_t ordinal;  /* among the host's sends to the peer, or its receives; only for reports */
     /* A deferred start's serial is the launch's, plus 1, minus this. It is 0 for any other step. */
     uint8_t behind;
-    bool may_get; /* it is a large receive, and its peer has buffers that this rank has mapped */
+    bool
+        may_get : 1; /* it is a large receive, and its peer has buffers that this rank has mapped */
+    bool registered : 1; /* the NIC can reach its buffer */
     /* In a batch, these describe the steps that have the same channel and direction. */
     uint8_t siblings; /* how many there are */
     uint8_t earlier;  /* the sends before this one, or the receives before it with the same tag */
@@ -109,8 +118,9 @@ typedef struct mg_step {
     uint8_t slices;
     uint8_t first_block; /* slice n belongs to block (first_block + n) % blocks */
     uint8_t internode : 1;
-    uint8_t stamped : 1; /* an inter-node receive must see the round's number after its data */
-    uint8_t stripes : 6; /* an inter-node message travels in this many, each cut into the slices */
+    uint8_t flagged : 1; /* an inter-node pair's signal is a flag word that follows the data */
+    uint8_t mutual : 1;  /* it needs no credits, since each round has a pair the other way too */
+    uint8_t stripes : 5; /* an inter-node message travels in this many, each cut into the slices */
     uint16_t channel;    /* an inter-node pair has none, and gives its index in mg_net_status */
     union {
         mg_pairing pair;

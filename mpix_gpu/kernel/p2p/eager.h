@@ -39,7 +39,7 @@ MG_FN uint64_t mg_rts_name(mg_device_state *dev, uint32_t transfer, mg_view data
 /* Writes a message into the peer's FIFO. A barrier must follow. */
 MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_channel *channel,
                                 mg_view data, uint64_t bytes, int32_t tag, uint32_t transfer,
-                                uint64_t mapped)
+                                uint64_t mapped, bool registered)
 {
     if (mg_fifo_room(channel) < mg_fifo_best_room(bytes)) {
         mg_sync(group);
@@ -59,7 +59,9 @@ MG_FN enum mg_push mg_fifo_push(mg_thread_group group, mg_device_state *dev, mg_
     mg_sync(group);
     if (fits && mg_thread(group) == 0) {
         mg_header_put(mg_fifo_cursor(conn.buffer.words, sent), tag, eager ? 0 : transfer, bytes,
-                      eager ? 0 : mg_rts_name(dev, transfer, data, mapped));
+                      eager ? 0
+                            : mg_rts_name(dev, transfer, data, mapped) |
+                                  (registered ? MG_IS_REGISTERED : 0));
         channel->large += !eager && !mapped;
         if (channel->internode && !eager)
             mg_cts_await(channel, transfer, sent);
@@ -84,6 +86,7 @@ MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pen
     transfer->channel = mg_step_source(step);
     transfer->tag = step->tag;
     transfer->pending = pending;
+    transfer->registered = step->post.registered;
 }
 
 MG_COLD void mg_outbox_flush(mg_thread_group group, mg_device_state *dev, mg_channel *channel)
@@ -93,7 +96,7 @@ MG_COLD void mg_outbox_flush(mg_thread_group group, mg_device_state *dev, mg_cha
         const uint32_t index = channel->outbox.head;
         mg_transfer *send = &dev->transfers[index];
         push = mg_fifo_push(group, dev, channel, mg_transfer_view(send), send->capacity, send->tag,
-                            index, send->origin_buffer);
+                            index, send->origin_buffer, send->registered);
         if (push != MG_PUSH_FULL && mg_thread(group) == 0) {
             mg_list_pop(dev, &channel->outbox);
             send->pending = push != MG_PUSH_EAGER;
@@ -114,7 +117,7 @@ MG_FN bool mg_post_send(mg_thread_group group, mg_device_state *dev, const mg_st
         mg_sync(group);
     else
         push = mg_fifo_push(group, dev, channel, mg_step_view(step), step->bytes, step->tag, index,
-                            (uintptr_t)step->post.mapped);
+                            (uintptr_t)step->post.mapped, step->post.registered);
     if (mg_thread(group) == 0) {
         mg_net_find_channel(dev, step);
         mg_transfer_init(&dev->transfers[index], step, push != MG_PUSH_EAGER);

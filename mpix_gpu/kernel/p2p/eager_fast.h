@@ -107,6 +107,7 @@ MG_FN void mg_eager_answer_rts(const mg_launch *launch, const mg_step *step,
                                  mg_header_tag(header),
                                  0,
                                  true,
+                                 false,
                                  NULL};
     mg_rndv_open(dev, channel, their_signals, number, step->post.transfer, &receive);
     dev->transfers[step->post.transfer] = receive;

@@ -48,7 +48,7 @@ MG_FN void mg_cts_fetch(mg_device_state *dev, mg_channel *channel)
     if (has_cts && mg_cts_number(&cts, flag) > last)
         mg_cts_put(channel->cts_out, mg_cts_number(&cts, flag), cts.word[0], cts.word[1],
                    (uint32_t)cts.word[2]);
-    else if (has_early_cts && last && channel->early_cts_send &&
+    else if (has_early_cts && last && channel->early_cts_send && !send->registered &&
              early_cts.word[0] == channel->early_cts_position &&
              mg_matches((int32_t)(uint32_t)early_cts.word[2], send->tag))
         mg_cts_put(channel->cts_out, last + 1,

@@ -1,6 +1,9 @@
 /* The rendezvous of a large direct message whose buffer the receiver has not mapped. The data flows
  * through a pipeline at the receiver, which has two chunks for each slice. The receiver answers one
- * RTS at a time with a CTS, which every block reads for itself. */
+ * RTS at a time with a CTS, which every block reads for itself.
+ *
+ * If both buffers are registered with the network, the job is zero-copy: slice 0 only waits, while
+ * the sender's progress thread writes from one buffer to the other. */
 #pragma once
 
 #include "kernel/p2p/channels.h"
@@ -9,6 +12,7 @@
 
 #define MG_SLICE_FINISHED UINT64_MAX
 #define MG_HAS_LAYOUT (UINT64_C(1) << 63)
+#define MG_IS_REGISTERED (UINT64_C(1) << 61) /* in a CTS: both buffers are */
 
 /* A buffer as an RTS or a CTS names it. Its layout is stored for the blocks that will read the CTS.
  */
@@ -67,19 +71,30 @@ MG_FN uint64_t mg_cts_number(const mg_ll_msg *cts, uint32_t flag)
     return mg_join(flag, (uint32_t)(cts->word[2] >> 32));
 }
 
+/* The bytes that go through the pipeline. */
+MG_FN uint64_t mg_cts_staged_bytes(const mg_ll_msg *cts)
+{
+    return cts->word[0] & MG_IS_REGISTERED ? 0 : cts->word[1];
+}
+
 /* Starts job `number` on a free pipeline. Each side's CTS names that side's buffer and transfer. */
 MG_FN void mg_rndv_open(mg_device_state *dev, mg_channel *channel,
                         mg_channel_signals *their_signals, uint64_t number, uint32_t index,
                         const mg_transfer *receive)
 {
     const uint64_t bytes = mg_min(receive->length, receive->capacity);
-    mg_cts_put(their_signals->cts[MG_CTS], number, receive->origin_buffer, bytes, receive->origin);
-    mg_cts_put(channel->cts_in, number, mg_rndv_name(dev, index, mg_transfer_view(receive)), bytes,
-               index);
+    const uint64_t zero_copy =
+        channel->internode && receive->registered ? receive->origin_buffer & MG_IS_REGISTERED : 0;
+    if (MG_RARELY(zero_copy))
+        mg_store_relaxed(&their_signals->zero_copy_buffer, (uintptr_t)receive->buffer);
+    mg_cts_put(their_signals->cts[MG_CTS], number,
+               (receive->origin_buffer & ~MG_IS_REGISTERED) | zero_copy, bytes, receive->origin);
+    mg_cts_put(channel->cts_in, number,
+               mg_rndv_name(dev, index, mg_transfer_view(receive)) | zero_copy, bytes, index);
     channel->cts_sent = number;
     if (MG_RARELY(channel->internode))
         mg_store_release(&their_signals->cts_numbers[MG_CTS], number);
-    mg_rndv_begin(channel, &channel->receiving, index, bytes);
+    mg_rndv_begin(channel, &channel->receiving, index, zero_copy ? 0 : bytes);
 }
 
 /* The leader gives the pipeline to the next matched receive, if it is free. */
@@ -132,7 +147,7 @@ MG_FN void mg_rndv_begin_send(mg_device_state *dev, mg_channel *channel, const m
 {
     if (channel->sending.transfer)
         mg_rndv_end(dev, channel, &channel->sending);
-    mg_rndv_begin(channel, &channel->sending, (uint32_t)cts->word[2], cts->word[1]);
+    mg_rndv_begin(channel, &channel->sending, (uint32_t)cts->word[2], mg_cts_staged_bytes(cts));
 }
 
 /* Between nodes the signals lie in host memory, where each poll slows all others. A CTS also says
@@ -148,6 +163,20 @@ MG_FN bool mg_rndv_net_may_move(const mg_channel *channel, mg_conn conn, bool se
     mg_acquire_for_stores(channel->signals_in->cts[MG_CTS]);
     mg_acquire_for_stores(channel->signals_in->cts[MG_EARLY_CTS]);
     return true;
+}
+
+/* Slice 0's part in a zero-copy job. The write waits for the sender's stream, which would otherwise
+ * miss a CTS that the next one has replaced. */
+MG_FN void mg_rndv_await_write(mg_channel *channel, bool sends, uint64_t number, bool is_new)
+{
+    mg_rndv *rndv = sends ? &channel->rndv_out : &channel->rndv_in;
+    if (sends && is_new)
+        mg_store_release(&channel->signals_out->zero_copy_released, number);
+    if (rndv->slices[0].offset == MG_SLICE_FINISHED ||
+        mg_load_relaxed(&channel->signals_in->zero_copy_done[sends]) < number)
+        return;
+    rndv->slices[0].offset = MG_SLICE_FINISHED;
+    mg_increment_relaxed(&rndv->finished);
 }
 
 /* Adds the task for a slice's next chunk, if it can move. If that is the slice's last, `ends` is
@@ -175,15 +204,23 @@ MG_FN bool mg_rndv_slice_advance(mg_thread_group group, mg_device_state *dev, mg
     if (!mg_ll_msg_read(mg_cursor_flat(cts_words, 0), &cts, &flag))
         return false;
 
-    const uint64_t number = mg_cts_number(&cts, flag), bytes = cts.word[1];
+    const uint64_t number = mg_cts_number(&cts, flag),
+                   bytes = general ? mg_cts_staged_bytes(&cts) : cts.word[1];
     if (number == 0 || number < job || index >= mg_rndv_slices(channel, bytes) ||
         (!general && cts.word[0] & MG_HAS_LAYOUT))
         return false;
     if (number > job) {
+        /* The next CTS may be the first that a sender hears of a zero-copy job's end. */
+        if (internode && job && reached != MG_SLICE_FINISHED)
+            mg_increment_relaxed(&rndv->finished);
         slice->job = number;
         slice->offset = 0;
         if (sends && index == 0)
             mg_rndv_begin_send(dev, channel, &cts);
+    }
+    if (internode && cts.word[0] & MG_IS_REGISTERED) {
+        mg_rndv_await_write(channel, sends, number, number > job);
+        return false;
     }
     const uint64_t offset = number > job ? 0 : reached;
     if (offset == MG_SLICE_FINISHED ||

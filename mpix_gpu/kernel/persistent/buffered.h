@@ -69,6 +69,9 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
                           : step->internode ? mg_net_has_arrived(step, pass->round, stripe)
                                             : pass->seen >= pass->round))
         return MG_PENDING;
+    if (MG_RARELY(mg_net_is_collective(step)) && !pass->sends && conn.ll &&
+        !mg_net_has_stamp(step, pass->round))
+        return MG_PENDING;
 
     const uint64_t offset = part * step->pair.slice_bytes;
     const uint64_t bytes = mg_bytes_from(step->bytes, offset, step->pair.slice_bytes);
@@ -133,7 +136,8 @@ MG_FN bool mg_buffered_has_credit(const mg_slice_pass *pass, bool internode, boo
 {
     if (!MG_RARELY(internode))
         return pass->seen + 1 >= pass->round;
-    return pass->slice || (has_task ? 0 : mg_conn_poll(mg_step_conn(pass, 0))) + 1 >= pass->round;
+    return pass->slice || pass->step->mutual ||
+           (has_task ? 0 : mg_conn_poll(mg_step_conn(pass, 0))) + 1 >= pass->round;
 }
 
 /* Takes a slice that is not idle as far as it goes without waiting. `own` is null in a general

@@ -3,6 +3,7 @@
 
 #include "kernel/persistent/buffered.h"
 #include "kernel/persistent/mapped.h"
+#include "kernel/persistent/zero_copy.h"
 
 /* One thread takes a slice as far as it goes without waiting. MG_MOVED means that it added a task.
  */
@@ -24,7 +25,9 @@ MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, 
     if (failed || pass.stage == MG_STAGE_IDLE)
         return 0;
     unsigned found;
-    if (step->route != MG_ROUTE_MAPPED)
+    if (MG_RARELY(step->route == MG_ROUTE_ZERO_COPY))
+        found = mg_zero_copy_advance(&pass);
+    else if (step->route != MG_ROUTE_MAPPED)
         found = mg_buffered_advance(group, &pass, NULL);
     else if ((found = mg_mapped_advance(&pass, peer_failed)) == MG_MOVED)
         mg_mapped_add_task(group, &pass);

@@ -1,5 +1,6 @@
 /* What an inter-node pair adds to a buffered one. All its slices share one signal in each
- * direction, and that signal lies in host memory, which a GPU is slow to read. */
+ * direction. A credit lies in host memory, which a GPU is slow to read. So does the signal for
+ * data, unless the pair is flagged: then it is a word behind the data, in the same memory. */
 #pragma once
 
 #include "kernel/prims/conn.h"
@@ -14,14 +15,62 @@ MG_FN uint64_t *mg_net_stamp(const mg_step *step, uint64_t round)
     return (uint64_t *)(mg_net_bounce(step, round) + mg_net_bytes(step)) - 1;
 }
 
+MG_FN uint64_t *mg_net_flag_word(const mg_step *step, uint64_t round)
+{
+    return (uint64_t *)(mg_net_bounce(step, round) + mg_net_stride(step)) - 1;
+}
+
+/* The value of a stamp, and of a flag word. It tells apart the collectives that share a pair. */
+MG_FN uint64_t mg_net_stamp_value(const mg_step *step, uint64_t round)
+{
+    return mg_join((uint32_t)step->tag ^ (uint32_t)step->bytes * 0x9e3779b1U, (uint32_t)round);
+}
+
+MG_FN bool mg_net_has_stamp(const mg_step *step, uint64_t round)
+{
+    return mg_load_relaxed(mg_net_stamp(step, round)) == mg_net_stamp_value(step, round);
+}
+
 /* Stripes arrive in order. A NIC may raise the signal even after a write that has failed, and only
  * the stamp shows that. */
 MG_FN bool mg_net_poll(const mg_step *step, uint64_t round, uint32_t stripe)
 {
     const uint32_t behind = step->stripes - 1U - stripe;
-    const uint64_t parts = mg_load_relaxed(&step->pair.net_signals->signals[round % 2]);
-    const uint64_t stamp = step->stamped ? mg_load_relaxed(mg_net_stamp(step, round)) : round;
-    return parts + behind >= (round + 1) / 2 * mg_net_parts(step) && stamp == round;
+    const uint64_t signal =
+        mg_load_relaxed(step->flagged ? mg_net_flag_word(step, round)
+                                      : &step->pair.net_signals->signals[round % 2]);
+    if ((step->flagged || mg_net_is_collective(step)) && !mg_net_has_stamp(step, round))
+        return false;
+    return step->flagged ? signal == mg_net_stamp_value(step, round)
+                         : signal + behind >= (round + 1) / 2 * mg_net_parts(step);
+}
+
+/* A collective's message may leave LL lines unused. They are written twice in every 2^31 rounds,
+ * once in each buffer, so that no flag gets old enough to come round again. */
+MG_FN void mg_net_refresh_lines(const mg_step *step, uint64_t round)
+{
+    const mg_cursor lines = mg_cursor_flat(mg_net_bounce(step, round), (uint32_t)round);
+    if ((uint32_t)(round + 2) << 1 > 2)
+        return;
+    MG_ROLLED
+    for (uint32_t i = mg_ll_lines_at_least_one(step->bytes);
+         i < step->slices * step->pair.slice_bytes / MG_WORD_BYTES; i++)
+        mg_ll_put(lines, i, 0);
+}
+
+/* For a sender that has filled its buffer. */
+MG_FN void mg_net_seal(const mg_step *step, uint64_t round)
+{
+    mg_pair_signals *signals = step->pair.net_signals;
+    const bool ll = step->route == MG_ROUTE_LL, is_collective = mg_net_is_collective(step);
+    if (!ll || is_collective)
+        mg_store_relaxed(mg_net_stamp(step, round), mg_net_stamp_value(step, round));
+    if (step->flagged)
+        mg_store_relaxed(&signals->flags[round % 2], mg_net_stamp_value(step, round));
+    if (is_collective && ll)
+        mg_net_refresh_lines(step, round);
+    else if (is_collective)
+        mg_store_relaxed(&signals->lengths[round % 2], mg_net_bytes(step));
 }
 
 /* A stripe's number over all rounds, from 1. */
@@ -53,11 +102,11 @@ MG_FN bool mg_net_has_arrived(const mg_step *step, uint64_t round, uint32_t stri
 MG_FN uint64_t mg_net_arrive(const mg_step *step, uint64_t round, uint32_t stripe)
 {
     const bool sends = step->role != MG_RECV, ends = stripe + 1 == step->stripes;
-    if (!(sends || ends) ||
+    if (!(sends || (ends && !step->mutual)) ||
         (step->slices > 1 &&
          mg_increment_acq_rel(&step->pair.mine[stripe].arrivals) + 1 != round * step->slices))
         return 0;
-    if (sends && ends && step->route != MG_ROUTE_LL)
-        mg_store_relaxed(mg_net_stamp(step, round), round);
+    if (sends && ends)
+        mg_net_seal(step, round);
     return sends ? mg_net_number(step, round, stripe) : round;
 }

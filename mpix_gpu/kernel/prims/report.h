@@ -27,8 +27,20 @@ MG_FN bool mg_has_failed(const mg_launch *launch)
     return mg_load_relaxed(&launch->head.dev->head.failed);
 }
 
+/* The NIC may still read the buffers of zero-copy sends, which the program is about to get back.
+ * Without its flag, no receiver believes such data. */
+MG_FN void mg_net_withdraw_sends(mg_net_status *net)
+{
+    MG_ROLLED
+    for (uint64_t i = 2 * mg_load_relaxed(&net->zero_copy_pairs); i--;)
+        mg_store_relaxed(&net->pairs[i / 2].zero_copy_flags[i % 2], 0);
+    mg_store_seq_cst(&net->stream_failed, 1);
+}
+
 MG_FN void mg_tell_peers_of_failure(mg_device_state *dev)
 {
+    if (dev->head.net)
+        mg_net_withdraw_sends(dev->head.net);
     for (uint32_t peer = 0; peer < dev->head.local_channels; peer++)
         mg_store_seq_cst(mg_channel_at(dev, peer)->failure_out, 1);
 }

@@ -32,6 +32,8 @@ static void open_send_queues(mg_channels *self, mg_net_channel *channel, mg_chan
     channel->credits = (mg_send_queue){
         .kind = MG_SEND_QUEUE_CREDITS, .released = &signals->credit, .may_piggyback = true};
     mg_send_queue_open(queues, &channel->credits, NULL, 0, &constants->credit_doorbell);
+    if (self->memory->zero_copy)
+        mg_zero_copy_open(&channel->zero_copy, queues);
     for (size_t i = 0; i < self->slices; i++) {
         channel->chunks[i] = (mg_send_queue){.kind = MG_SEND_QUEUE_ROUNDS,
                                              .released = &signals->filled[i],
@@ -51,6 +53,7 @@ static void open_send_queues(mg_channels *self, mg_net_channel *channel, mg_chan
 static void connect_send_queues(const mg_channels *self, mg_ofi_peer *peer, mg_net_address theirs)
 {
     mg_net_channel *channel = peer->channel;
+    mg_send_queue_connect(&channel->zero_copy.sq, peer, theirs, 0, 0);
     mg_send_queue_connect(&channel->credits, peer, theirs, 0, offsetof(mg_channel_signals, credit));
     for (size_t i = 0; i < self->slices; i++) {
         mg_send_queue_connect(&channel->chunks[i], peer, theirs, slice_offset(i),
@@ -65,6 +68,7 @@ static void destroy(mg_channels *self, mg_net_channel *channel)
 {
     mg_send_queue_close(self->send_queues, &channel->fifo);
     mg_send_queue_close(self->send_queues, &channel->credits);
+    mg_send_queue_close(self->send_queues, &channel->zero_copy.sq);
     for (int i = 0; i < MG_NET_SLICES; i++) {
         mg_send_queue_close(self->send_queues, &channel->chunks[i]);
         mg_send_queue_close(self->send_queues, &channel->chunk_credits[i]);
@@ -147,7 +151,7 @@ static int assign(mg_channels *self, mg_ofi_peer *peer, uint32_t *needed)
 {
     if (peer->channel)
         return MPI_SUCCESS;
-    MG_TRY(mg_ofi_peer_admit(self->peers, peer));
+    MG_TRY(mg_ofi_peer_admit(self->peers, peer, true));
     if (self->assigned == self->capacity)
         return MG_FAIL(MPI_ERR_NO_MEM,
                        "a queue can make direct calls with at most %u peers through the network",
@@ -257,36 +261,66 @@ void mg_channels_expect(mg_channels *self, const mg_step *step, bool captured)
     else if (channel->in_graph || captured)
         channel->in_graph = true;
     else
-        mg_deferred_expect(deferred, &channel->fifo, fifo_words(channel, step->bytes) / 2);
+        mg_deferred_expect(deferred, &channel->fifo, fifo_words(channel, step->bytes) / 2, 0);
 }
 
-/* The stream may write the next CTS during the copy. The peer ignores a torn one, whose flags
- * differ, and the next call sends the new one. */
-bool mg_channels_forward_cts(mg_channels *self)
+/* The stream may write the next CTS during the copy. Then this one is of no more use, and the next
+ * call sends the new one. */
+static bool forward_cts(mg_channels *self, const mg_ofi_peer *peer, enum mg_cts_kind kind)
 {
-    bool sent = false;
-    for (const mg_ofi_peer *each = self->peers->first; each; each = each->next) {
-        mg_net_channel *channel = each->channel;
-        for (uint32_t kind = 0; channel && kind < MG_CTS_KINDS; kind++) {
-            const mg_channel_signals *out = channel->out;
-            const uint64_t number = __atomic_load_n(&out->cts_numbers[kind], __ATOMIC_ACQUIRE);
-            if (number == channel->sent_cts[kind])
-                continue;
-            mg_ctrl_msg msg = {.kind = MG_CTRL_CTS, .cts.kind = kind};
-            for (int i = 0; i < MG_LL_MSG_WORDS; i++)
-                msg.cts.words[i] = __atomic_load_n(&out->cts[kind][i], __ATOMIC_RELAXED);
-            mg_ofi_fail_on_error(self->status, mg_ctrl_send(self->ctrl, each->rank, &msg));
-            channel->sent_cts[kind] = number;
-            sent = true;
-        }
+    mg_net_channel *channel = peer->channel;
+    const mg_channel_signals *out = channel->out;
+    const uint64_t number = __atomic_load_n(&out->cts_numbers[kind], __ATOMIC_ACQUIRE);
+    if (number == channel->sent_cts[kind])
+        return false;
+    channel->sent_cts[kind] = number;
+    mg_ctrl_msg msg = {.kind = MG_CTRL_CTS, .cts.kind = kind};
+    for (int i = 0; i < MG_LL_MSG_WORDS; i++) {
+        msg.cts.words[i] = __atomic_load_n(&out->cts[kind][i], __ATOMIC_RELAXED);
+        if (msg.cts.words[i] >> 32 != (uint32_t)number)
+            return true;
     }
-    return sent;
+    int status = mg_zero_copy_offer(self->memory, out, &msg);
+    MG_THEN(status, mg_ctrl_send(self->ctrl, peer->rank, &msg));
+    mg_ofi_fail_on_error(self->status, status);
+    return true;
 }
 
-void mg_channel_receive_cts(mg_net_channel *channel, const mg_ctrl_msg *msg)
+/* After a failure the program has its buffer back, and may have changed what the write has read. */
+static bool advance_zero_copy(mg_channels *self, const mg_ofi_peer *peer)
 {
-    if (!channel || msg->cts.kind >= MG_CTS_KINDS)
-        return;
+    mg_net_channel *channel = peer->channel;
+    const mg_ctrl_msg fin = {.kind = MG_CTRL_FIN,
+                             .number = mg_zero_copy_advance(&channel->zero_copy, channel->out)};
+    if (fin.number && !self->status->failure_class &&
+        !__atomic_load_n(&self->memory->page->stream_status.stream_failed, __ATOMIC_ACQUIRE)) {
+        mg_ofi_fail_on_error(self->status, mg_ctrl_send(self->ctrl, peer->rank, &fin));
+        __atomic_store_n(&channel->in->zero_copy_done[true], fin.number, __ATOMIC_RELEASE);
+    }
+    return fin.number;
+}
+
+bool mg_channels_advance(mg_channels *self)
+{
+    bool busy = false;
+    for (const mg_ofi_peer *each = self->peers->first; each; each = each->next) {
+        if (!each->channel)
+            continue;
+        busy |= forward_cts(self, each, MG_CTS);
+        busy |= forward_cts(self, each, MG_EARLY_CTS);
+        busy |= each->channel->zero_copy.number && advance_zero_copy(self, each);
+    }
+    return busy;
+}
+
+int mg_channel_receive(mg_channels *self, mg_net_channel *channel, const mg_ctrl_msg *msg)
+{
+    if (channel && msg->kind == MG_CTRL_FIN)
+        __atomic_store_n(&channel->in->zero_copy_done[false], msg->number, __ATOMIC_RELEASE);
+    if (!channel || msg->kind != MG_CTRL_CTS || msg->cts.kind >= MG_CTS_KINDS)
+        return MPI_SUCCESS;
+    MG_TRY(mg_zero_copy_accept(&channel->zero_copy, self->memory, msg));
     for (int i = 0; i < MG_LL_MSG_WORDS; i++)
         __atomic_store_n(&channel->in->cts[msg->cts.kind][i], msg->cts.words[i], __ATOMIC_RELEASE);
+    return MPI_SUCCESS;
 }

@@ -5,13 +5,14 @@
  * queues wait until the peer has sent the address of the other side. */
 #pragma once
 
-#include "transport/ofi/send_queue.h"
+#include "transport/ofi/zero_copy.h"
 
 typedef struct mg_net_channel {
     uint16_t index; /* among the channels of the device state */
     mg_piece piece; /* holds the incoming FIFO and pipeline, and then the outgoing ones */
     mg_channel_signals *in, *out;
     mg_send_queue fifo, credits, chunks[MG_NET_SLICES], chunk_credits[MG_NET_SLICES];
+    mg_zero_copy zero_copy;
     /* The thread that enqueues changes these. */
     atomic_bool used, has_sent; /* a call has used it; one of those was a send */
     atomic_bool in_graph;    /* a graph sends on it, so the host cannot know the FIFO's position */
@@ -57,6 +58,7 @@ void mg_channels_prepare_wildcard(mg_channels *self);
 /* Tells mg_deferred which work requests a direct call will release. */
 void mg_channels_expect(mg_channels *self, const mg_step *step, bool captured);
 
-/* The progress thread calls these two. A CTS travels as a control message, so it arrives whole. */
-bool mg_channels_forward_cts(mg_channels *self);
-void mg_channel_receive_cts(mg_net_channel *channel, const mg_ctrl_msg *msg);
+/* The progress thread calls these two. The first sends each new CTS, as a control message so that
+ * it arrives whole, and advances the zero-copy jobs. The second takes a CTS or a FIN. */
+bool mg_channels_advance(mg_channels *self);
+int mg_channel_receive(mg_channels *self, mg_net_channel *channel, const mg_ctrl_msg *msg);

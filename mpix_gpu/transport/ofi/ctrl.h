@@ -14,6 +14,7 @@ enum mg_ctrl_kind {
     MG_CTRL_REFUSED,       /* the sender has no room for a channel */
     MG_CTRL_UNDELIVERABLE, /* the sender has a message for a channel that was refused */
     MG_CTRL_CTS,           /* `cts` is a clear-to-send of the rendezvous protocol */
+    MG_CTRL_FIN,           /* the zero-copy job `number` has been delivered */
 };
 
 typedef struct mg_ctrl_msg {
@@ -28,8 +29,10 @@ typedef struct mg_ctrl_msg {
         mg_net_address address;
         struct {
             uint64_t words[MG_LL_MSG_WORDS];
+            uint64_t buffer, key; /* for zero copy */
             uint32_t kind;
         } cts;
+        uint64_t number;
     };
 } mg_ctrl_msg;
 

@@ -1,215 +1,152 @@
-/* Queues triggered operations as trigger slots allow, and follows their counters. */
+/* Queues triggered operations as trigger slots allow, and frees them at their completions. */
 #include "transport/ofi/deferred.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-
-#define ERROR_CHECK_NS UINT64_C(10000000)
-
-/* A counter says how many work requests have finished, but not which. So their memory is reused
- * only once all released ones have finished. Until then, a chain holds at most this many. */
-enum { MAX_RETIRED = 1024 };
-
-enum { TRIGGER, FINISHED, DELIVERED, COUNTERS = DELIVERED + 2 };
-
-/* libfabric may use this memory until the work request has finished. */
-typedef struct mg_deferred_wr {
-    struct fi_deferred_work write, signal;
-    mg_wr_args args;
-    uint64_t threshold;
-    bool speculative;
-    STAILQ_ENTRY(mg_deferred_wr) link;
-    SLIST_ENTRY(mg_deferred_wr) free_link;
-} mg_deferred_wr;
-
-typedef struct mg_chain {
-    mg_counter *counters[COUNTERS];
-    uint32_t wr_slots; /* of each work request: 2 for a write with a signal, otherwise 1 */
-    struct mg_chain *next_leaked;
-    /* The lock of mg_deferred guards changes to these. */
-    STAILQ_HEAD(, mg_deferred_wr) queued, retired;
-    uint32_t retired_count;
-    uint64_t completions[COUNTERS]; /* that each counter will have seen in the end */
-    uint64_t last_threshold;
-    _Atomic uint64_t first_threshold; /* among the queued, or UINT64_MAX */
-    _Atomic uint64_t drain_to;
-    bool draining;
-    /* Only the progress thread changes these. */
-    uint64_t relayed; /* what the host has added to the trigger counter */
-    uint64_t finished, checked_at;
-    atomic_bool failed;
-} mg_chain;
 
 /* The sequence numbers that the stream will release together. */
 typedef struct mg_batch {
     mg_send_queue *sq; /* null if that has been closed */
-    uint64_t first, end;
+    uint64_t first, end, bytes;
     STAILQ_ENTRY(mg_batch) link;
 } mg_batch;
 
-int mg_chain_open(mg_deferred *self, mg_send_queue *sq, uint64_t **doorbell)
+void mg_deferred_init(mg_deferred *self, mg_ofi_status *status, const mg_ofi_memory *memory)
 {
-    mg_chain *chain = sq->chain = calloc(1, sizeof *chain);
-    if (!chain)
-        return MG_NO_MEMORY();
-    STAILQ_INIT(&chain->queued);
-    STAILQ_INIT(&chain->retired);
-    chain->first_threshold = UINT64_MAX;
-    chain->wr_slots = sq->signals ? 2 : 1;
-    const int buffers = sq->kind == MG_SEND_QUEUE_FIFO ? 1 : 2;
-    for (int i = 0; i < DELIVERED + (sq->signals ? buffers : 0); i++) {
-        const int status = mg_counter_take(self->memory->endpoint->nic, &chain->counters[i]);
-        if (status != MPI_SUCCESS) {
-            mg_chain_close(self, sq);
-            return status;
-        }
-    }
-    mg_counter *trigger = chain->counters[TRIGGER];
-    mg_device *device = self->memory->device;
-    if (!trigger->doorbell)
-        return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION, "the provider's counters have no doorbell");
-    MG_TRY(device->ops->map_doorbell(device, trigger->doorbell, doorbell));
-    trigger->follows = sq->released;
-    trigger->origin = sq->origin;
-    return MPI_SUCCESS;
+    *self = (mg_deferred){status, memory, .lock = PTHREAD_MUTEX_INITIALIZER};
+    STAILQ_INIT(&self->backlog);
+    TAILQ_INIT(&self->spares);
+    TAILQ_INIT(&self->unsubmitted);
 }
 
-void mg_chain_close(mg_deferred *self, mg_send_queue *sq)
+void mg_deferred_destroy(mg_deferred *self)
 {
-    static mg_chain *_Atomic leaked; /* keeps them reachable, for leak checkers */
+    for (mg_batch *first; (first = STAILQ_FIRST(&self->backlog)); free(first))
+        STAILQ_REMOVE_HEAD(&self->backlog, link);
+    for (mg_triggered_op *each = TAILQ_FIRST(&self->spares), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        free(each);
+    }
+    mg_map_destroy(&self->groups);
+}
+
+static void drop_if_empty(mg_deferred *self, mg_chain *chain, uint32_t group)
+{
+    if (!chain || !LIST_EMPTY(&chain->members))
+        return;
+    if (group && mg_map_find(&self->groups, group))
+        mg_map_remove(&self->groups, group);
+    mg_chain_destroy(chain);
+}
+
+int mg_deferred_attach(mg_deferred *self, mg_send_queue *sq)
+{
+    const mg_value *known = sq->group ? mg_map_find(&self->groups, sq->group) : NULL;
+    mg_chain *chain = known ? known->pointer : NULL;
+    int status = known ? MPI_SUCCESS : mg_chain_create(self->memory, &chain);
+    if (sq->group && !known)
+        MG_THEN(status, mg_map_add(&self->groups, sq->group, (mg_value){.pointer = chain}));
+    pthread_mutex_lock(&self->lock);
+    MG_THEN(status, mg_chain_join(chain, sq));
+    pthread_mutex_unlock(&self->lock);
+    drop_if_empty(self, chain, sq->group);
+    return status;
+}
+
+void mg_deferred_detach(mg_deferred *self, mg_send_queue *sq)
+{
     mg_chain *chain = sq->chain;
     if (!chain)
         return;
     pthread_mutex_lock(&self->lock);
     for (mg_batch *each = STAILQ_FIRST(&self->backlog); each; each = STAILQ_NEXT(each, link))
         each->sq = each->sq == sq ? NULL : each->sq;
+    /* A CTS that a failed peer still had in flight may have been counted, and not been seen. */
+    chain->failed |= sq->cts && self->status->broadcast_state & (MG_FAILED | MG_BROKEN);
+    mg_chain_leave(chain, sq);
     pthread_mutex_unlock(&self->lock);
-    sq->chain = NULL;
-    /* Unfinished work may still be at the NIC, so its memory, slots and counters stay taken. */
-    if (!STAILQ_EMPTY(&chain->queued) || chain->failed) {
-        chain->next_leaked = atomic_exchange(&leaked, chain);
-        return;
+    drop_if_empty(self, chain, sq->group);
+}
+
+static void complete(mg_deferred *self, mg_triggered_op *op, const char *error)
+{
+    if (error) {
+        char cause[MG_MESSAGE_BYTES / 2];
+        snprintf(cause, sizeof cause, "a deferred entry has failed (%s)", error);
+        op->chain->failed = true;
+        mg_ofi_network_error(self->status, op->peer, cause);
     }
-    for (int i = 0; i < COUNTERS; i++)
-        mg_counter_give(self->memory->endpoint->nic, chain->counters[i],
-                        i == TRIGGER ? chain->relayed : chain->completions[i]);
-    free(chain);
+    mg_slots_give(self->memory->endpoint->nic, 1, op->speculative);
+    self->slots_held--;
+    TAILQ_REMOVE(&op->chain->ops, op, link);
+    TAILQ_INSERT_HEAD(&self->spares, op, link);
+    self->spare_count++;
 }
 
-static struct fi_deferred_work work_on(const mg_chain *chain, enum fi_op_type type, int trigger,
-                                       uint64_t threshold, int completion)
+void mg_deferred_complete(mg_deferred *self, void *context, const char *error)
 {
-    return (struct fi_deferred_work){.op_type = type,
-                                     .triggering_cntr = chain->counters[trigger]->fid,
-                                     .threshold = chain->counters[trigger]->base + threshold,
-                                     .completion_cntr = chain->counters[completion]->fid};
+    mg_triggered_op *op = context;
+    pthread_mutex_lock(&self->lock);
+    complete(self, op, error);
+    pthread_mutex_unlock(&self->lock);
 }
 
-/* Fills in the write and the signal, and returns the one that the stream triggers. */
-static struct fi_deferred_work *prepare(const mg_ofi_memory *memory, const mg_send_queue *sq,
-                                        const mg_work_request *wr, mg_deferred_wr *out)
+static int submit_all(void *argument)
 {
-    const mg_chain *chain = sq->chain;
-    const int delivered = DELIVERED + (int)wr->buffer;
-    const uint64_t threshold = wr->threshold - sq->origin;
-    out->write =
-        work_on(chain, FI_OP_WRITE, TRIGGER, threshold, sq->signals ? delivered : FINISHED);
-    out->signal = sq->signals ? work_on(chain, FI_OP_ATOMIC, delivered,
-                                        chain->completions[delivered] + 1, FINISHED)
-                              : work_on(chain, FI_OP_ATOMIC, TRIGGER, threshold, FINISHED);
-    out->write.op.rma = &out->args.write;
-    out->signal.op.atomic = &out->args.signal;
-    mg_wr_args_init(&out->args, sq, wr, &out->write.context, &out->signal.context);
-    out->args.write.ep = out->args.signal.ep = memory->endpoint->fid;
-    /* Without this flag, a completion on cxi says only that the target's NIC has the data. */
-    out->args.write.flags = out->args.signal.flags = FI_DELIVERY_COMPLETE;
-    /* cxi pins the page of each operand, and the signal page is pinned already. */
-    if (wr->amount == 1)
-        out->args.signal_from.addr = &memory->page->one;
-    return wr->bytes ? &out->write : &out->signal;
+    mg_deferred *self = argument;
+    struct fid *domain = &self->memory->endpoint->nic->domain->fid;
+    for (mg_triggered_op *op; (op = TAILQ_FIRST(&self->unsubmitted));) {
+        const int result = fi_control(domain, FI_QUEUE_WORK, &op->work);
+        if (result == -FI_EAGAIN || result == -FI_ENOSPC)
+            break;
+        TAILQ_REMOVE(&self->unsubmitted, op, submit_link);
+        if (result)
+            complete(self, op, mg_libfabric.strerror(-result));
+        else
+            atomic_fetch_add_explicit(&self->queued, 1, memory_order_relaxed);
+    }
+    return MPI_SUCCESS;
 }
 
-typedef struct queue_args {
-    struct fid *domain;
-    struct fi_deferred_work *work;
-} queue_args;
-
-static int queue_work(void *argument)
-{
-    const queue_args *args = argument;
-    return fi_control(args->domain, FI_QUEUE_WORK, args->work);
-}
-
-/* cxi asks the GPU's driver about the source of each write, so the device must be current. */
-static bool submit(mg_deferred *self, const mg_ofi_peer *peer, struct fi_deferred_work *work)
+/* cxi asks the GPU's driver about the source of each write, so the device must be current. Returns
+ * whether no operation is left. */
+static bool submit(mg_deferred *self)
 {
     mg_device *device = self->memory->device;
-    queue_args args = {&self->memory->endpoint->nic->domain->fid, work};
-    const int result = self->memory->hmem && work->op_type == FI_OP_WRITE
-                           ? device->ops->within(device, queue_work, &args)
-                           : queue_work(&args);
-    if (result == 0)
-        atomic_fetch_add_explicit(&self->queued, 1, memory_order_relaxed);
-    else if (result != -FI_EAGAIN && result != -FI_ENOSPC)
-        mg_ofi_network_error(self->status, peer, mg_libfabric.strerror(-result));
-    return result == 0;
+    if (!self->memory->hmem)
+        submit_all(self);
+    else if (!TAILQ_EMPTY(&self->unsubmitted))
+        mg_ofi_fail_on_error(self->status, device->ops->within(device, submit_all, self));
+    return TAILQ_EMPTY(&self->unsubmitted);
 }
 
-static bool retry_signal(mg_deferred *self)
+static bool reserve_spares(mg_deferred *self, uint32_t count)
 {
-    if (self->pending_signal && submit(self, NULL, self->pending_signal))
-        self->pending_signal = NULL;
-    return !self->pending_signal;
+    for (mg_triggered_op *op; self->spare_count < count && (op = malloc(sizeof *op));
+         self->spare_count++)
+        TAILQ_INSERT_HEAD(&self->spares, op, link);
+    return self->spare_count >= count;
 }
 
-/* Returns the head of the free list without removing it, or null if memory has run out. */
-static mg_deferred_wr *first_free(mg_deferred *self)
-{
-    mg_deferred_wr *fresh = SLIST_EMPTY(&self->free_wrs) ? malloc(sizeof *fresh) : NULL;
-    if (fresh)
-        SLIST_INSERT_HEAD(&self->free_wrs, fresh, free_link);
-    return SLIST_FIRST(&self->free_wrs);
-}
-
-static void append(mg_send_queue *sq, mg_deferred_wr *deferred, const mg_work_request *wr)
-{
-    mg_chain *chain = sq->chain;
-    deferred->threshold = chain->last_threshold = wr->threshold;
-    chain->completions[FINISHED]++;
-    chain->completions[DELIVERED + wr->buffer] += sq->signals;
-    if (STAILQ_EMPTY(&chain->queued))
-        chain->first_threshold = wr->threshold;
-    STAILQ_INSERT_TAIL(&chain->queued, deferred, link);
-    atomic_store_explicit(&sq->issued, wr->end, memory_order_release);
-}
-
-/* Queues the next work request, up to `limit`. Returns false if it cannot do so now. */
-static bool extend(mg_deferred *self, mg_send_queue *sq, uint64_t limit, bool speculative)
+/* Queues all that the chain's next count releases. Returns false if it cannot do so now. */
+static bool extend(mg_deferred *self, mg_chain *chain, uint64_t limit, uint64_t bytes,
+                   bool speculative)
 {
     mg_nic *nic = self->memory->endpoint->nic;
-    const mg_chain *chain = sq->chain;
+    const uint32_t count = chain->round_size;
     /* Each operation also holds a place in the transmit queue; half are left to the proxy. */
-    if (chain->draining || chain->retired_count > MAX_RETIRED || !sq->connected ||
-        self->status->failure_class ||
-        self->slots_held + chain->wr_slots > nic->info->tx_attr->size / 2 || !retry_signal(self))
+    if (!mg_chain_can_extend(chain) || self->status->failure_class ||
+        self->slots_held + count > nic->info->tx_attr->size / 2 || !submit(self) ||
+        !reserve_spares(self, count) || !mg_slots_take(nic, count, speculative))
         return false;
-    const mg_work_request wr =
-        mg_send_queue_next(sq, sq->kind == MG_SEND_QUEUE_CREDITS ? sq->issued + 1 : limit);
-    if (wr.end - mg_send_queue_seq(sq, sq->origin) > nic->traits->counter_max / 2 ||
-        !mg_slots_take(nic, chain->wr_slots, speculative))
-        return false;
-    mg_deferred_wr *deferred = first_free(self);
-    if (!deferred || !submit(self, sq->peer, prepare(self->memory, sq, &wr, deferred))) {
-        mg_slots_give(nic, chain->wr_slots, speculative);
-        return false;
+    self->slots_held += count;
+    self->spare_count -= count;
+    for (mg_triggered_op *op = mg_chain_extend(chain, limit, bytes, &self->spares); op;
+         op = TAILQ_NEXT(op, link)) {
+        op->speculative = speculative;
+        TAILQ_INSERT_TAIL(&self->unsubmitted, op, submit_link);
     }
-    SLIST_REMOVE_HEAD(&self->free_wrs, free_link);
-    deferred->speculative = speculative;
-    self->slots_held += chain->wr_slots;
-    append(sq, deferred, &wr);
-    if (sq->signals) {
-        self->pending_signal = &deferred->signal;
-        retry_signal(self);
-    }
+    submit(self);
     return true;
 }
 
@@ -219,7 +156,8 @@ static bool queue_batch(mg_deferred *self, const mg_batch *batch)
     mg_send_queue *sq = batch->sq;
     while (sq && sq->issued < batch->end)
         if ((sq->kind == MG_SEND_QUEUE_FIFO && sq->issued < batch->first) ||
-            !extend(self, sq, batch->end, false))
+            !extend(self, sq->chain, batch->end, sq->issued < batch->first ? 0 : batch->bytes,
+                    false))
             return false;
     return true;
 }
@@ -232,32 +170,31 @@ static void queue_backlog(mg_deferred *self)
     }
 }
 
-void mg_deferred_destroy(mg_deferred *self)
-{
-    for (mg_batch *first; (first = STAILQ_FIRST(&self->backlog)); free(first))
-        STAILQ_REMOVE_HEAD(&self->backlog, link);
-    for (mg_deferred_wr *first; (first = SLIST_FIRST(&self->free_wrs)); free(first))
-        SLIST_REMOVE_HEAD(&self->free_wrs, free_link);
-}
-
-/* Returns whether it has queued a work request. The backlog has priority. */
+/* Returns whether it has queued anything. The backlog has priority. */
 static bool speculate_once(mg_deferred *self, mg_send_queue *sq)
 {
     return STAILQ_EMPTY(&self->backlog) && sq->issued < sq->speculate_until &&
            sq->issued < mg_send_queue_reached(sq) + sq->speculate_ahead &&
-           extend(self, sq, sq->speculate_until, true);
+           extend(self, sq->chain, sq->speculate_until, 0, true);
 }
 
-void mg_deferred_expect(mg_deferred *self, mg_send_queue *sq, uint64_t seqs)
+static bool stands_for_chain(const mg_send_queue *sq)
 {
-    if (!sq->chain)
+    return sq->chain && LIST_FIRST(&sq->chain->members) == sq;
+}
+
+void mg_deferred_expect(mg_deferred *self, mg_send_queue *sq, uint64_t seqs, uint64_t bytes)
+{
+    if (!stands_for_chain(sq))
         return;
     pthread_mutex_lock(&self->lock);
-    /* The replays of a graph release sequence numbers that no call has announced. */
+    /* The replays of a graph release sequence numbers that no call has announced, so these may be
+     * another call's. */
+    const bool is_replayed = sq->speculate_until || sq->is_exact;
     const uint64_t first =
-        sq->speculate_until ? mg_max(sq->expected, mg_send_queue_reached(sq)) : sq->expected;
+        is_replayed ? mg_max(sq->expected, mg_send_queue_reached(sq)) : sq->expected;
     sq->expected = first + seqs;
-    const mg_batch batch = {sq, first, sq->expected, {NULL}};
+    const mg_batch batch = {sq, first, sq->expected, is_replayed ? 0 : bytes, {NULL}};
     queue_backlog(self);
     const bool queued = STAILQ_EMPTY(&self->backlog) && queue_batch(self, &batch);
     /* If there is no memory to remember the batch, the proxy will post its work requests. */
@@ -266,14 +203,14 @@ void mg_deferred_expect(mg_deferred *self, mg_send_queue *sq, uint64_t seqs)
         *waiting = batch;
         STAILQ_INSERT_TAIL(&self->backlog, waiting, link);
     }
-    if ((waiting || self->pending_signal) && !self->needs_refill)
+    if ((waiting || !TAILQ_EMPTY(&self->unsubmitted)) && !self->needs_refill)
         self->needs_refill = true;
     pthread_mutex_unlock(&self->lock);
 }
 
 void mg_deferred_speculate(mg_deferred *self, mg_send_queue *sq, uint64_t limit, uint64_t ahead)
 {
-    if (!sq->chain || limit <= sq->speculate_until)
+    if (!stands_for_chain(sq) || sq->is_exact || limit <= sq->speculate_until)
         return;
     pthread_mutex_lock(&self->lock);
     sq->speculate_until = limit;
@@ -288,7 +225,7 @@ void mg_deferred_speculate(mg_deferred *self, mg_send_queue *sq, uint64_t limit,
 void mg_deferred_refill(mg_deferred *self, const struct mg_send_queue_list *all)
 {
     pthread_mutex_lock(&self->lock);
-    retry_signal(self);
+    submit(self);
     queue_backlog(self);
     bool speculates = false;
     for (bool more = true; more;) {
@@ -299,77 +236,40 @@ void mg_deferred_refill(mg_deferred *self, const struct mg_send_queue_list *all)
             speculates |= sq->issued < sq->speculate_until;
         }
     }
-    self->needs_refill = speculates || !STAILQ_EMPTY(&self->backlog) || self->pending_signal;
+    self->needs_refill =
+        speculates || !STAILQ_EMPTY(&self->backlog) || !TAILQ_EMPTY(&self->unsubmitted);
     pthread_mutex_unlock(&self->lock);
 }
 
-static void retire(mg_deferred *self, const mg_send_queue *sq, uint64_t count)
+static bool has_released_op(const mg_send_queue *sq)
+{
+    const mg_triggered_op *first = TAILQ_FIRST(&sq->chain->ops);
+    return first && first->count <= mg_send_queue_released(sq);
+}
+
+bool mg_deferred_advance(mg_deferred *self, const mg_send_queue *sq, bool *again)
 {
     mg_chain *chain = sq->chain;
-    mg_deferred_wr *first;
-    pthread_mutex_lock(&self->lock);
-    for (; (first = STAILQ_FIRST(&chain->queued)) && chain->finished < count; chain->finished++) {
-        STAILQ_REMOVE_HEAD(&chain->queued, link);
-        mg_slots_give(self->memory->endpoint->nic, chain->wr_slots, first->speculative);
-        self->slots_held -= chain->wr_slots;
-        STAILQ_INSERT_TAIL(&chain->retired, first, link);
-        chain->retired_count++;
-    }
-    chain->first_threshold = first ? first->threshold : UINT64_MAX;
-    const bool idle = !mg_chain_is_due(chain, mg_max(mg_send_queue_released(sq), chain->drain_to));
-    for (; idle && (first = STAILQ_FIRST(&chain->retired)); chain->retired_count--) {
-        STAILQ_REMOVE_HEAD(&chain->retired, link);
-        SLIST_INSERT_HEAD(&self->free_wrs, first, free_link);
-    }
-    pthread_mutex_unlock(&self->lock);
-}
-
-bool mg_chain_check(mg_deferred *self, const mg_send_queue *sq)
-{
-    for (int i = FINISHED; i < COUNTERS && sq->chain->counters[i]; i++)
-        if (fi_cntr_readerr(sq->chain->counters[i]->fid)) {
-            sq->chain->failed = true;
-            mg_ofi_network_error(self->status, sq->peer, "a deferred entry has failed");
-        }
-    return sq->chain->failed;
-}
-
-bool mg_chain_is_due(const mg_chain *chain, uint64_t count)
-{
-    return chain->first_threshold <= count;
-}
-
-bool mg_chain_advance(mg_deferred *self, mg_send_queue *sq, uint64_t now)
-{
-    mg_chain *chain = sq->chain;
-    const mg_counter *trigger = chain->counters[TRIGGER], *counter = chain->counters[FINISHED];
-    /* A drain follows the stream's last release. Reading it first ensures that `count` is final. */
-    const uint64_t drain_to = chain->drain_to, count = mg_send_queue_released(sq);
-    const uint64_t released = mg_max(count, drain_to),
-                   missing = released - (trigger->follows ? count : sq->origin) - chain->relayed;
-    if (!mg_chain_is_due(chain, released))
+    *again = false;
+    if (!chain || (chain->doorbell && !sq->closing) || sq->is_exact)
         return false;
-    const bool relays = missing && !fi_cntr_add(trigger->fid, missing);
-    chain->relayed += relays ? missing : 0;
-
-    const uint64_t finished = fi_cntr_read(counter->fid) - counter->base;
-    const bool retires = finished > chain->finished;
-    if (retires)
-        retire(self, sq, finished);
-    if (now - chain->checked_at > ERROR_CHECK_NS) {
-        chain->checked_at = now;
-        mg_chain_check(self, sq);
-    }
-    return relays || retires;
+    pthread_mutex_lock(&self->lock);
+    const uint32_t finished = chain->finished ? mg_chain_count_finished(chain) : 0;
+    for (uint32_t i = 0; i < finished; i++)
+        complete(self, TAILQ_FIRST(&chain->ops), NULL);
+    const bool relays = mg_chain_relay(chain);
+    *again = has_released_op(sq);
+    pthread_mutex_unlock(&self->lock);
+    return finished || relays;
 }
 
-bool mg_chain_drain(mg_deferred *self, mg_send_queue *sq)
+bool mg_deferred_drain(mg_deferred *self, mg_send_queue *sq)
 {
     mg_chain *chain = sq->chain;
     pthread_mutex_lock(&self->lock);
     chain->draining = true;
-    chain->drain_to = chain->last_threshold;
-    const bool empty = STAILQ_EMPTY(&chain->queued);
+    const bool drained =
+        chain->failed || (sq->is_exact ? !has_released_op(sq) : TAILQ_EMPTY(&chain->ops));
     pthread_mutex_unlock(&self->lock);
-    return empty || chain->failed;
+    return drained;
 }

@@ -10,11 +10,15 @@
 #include "mpix_gpu.h"
 #include "transport/ofi/nic/locality.h"
 #include "transport/ofi/nic/sockets.h"
+#include "transport/ofi/order.h"
 #include "transport/ofi/pair.h"
 #include "transport/ofi/progress.h"
 #include "util/map.h"
 
 enum { MAX_ADDRESS_BYTES = 128 };
+
+/* A shorter direct message gains less by zero copy than by an early CTS, which excludes it. */
+enum { DIRECT_ZERO_COPY_BYTES = MG_NET_SLICES * MG_NET_SLICE_BYTES };
 
 /* The pointers at the start of each module's state are set while opening, and are then constant. */
 typedef struct mg_ofi {
@@ -27,37 +31,62 @@ typedef struct mg_ofi {
     mg_send_queues send_queues;
     mg_channels channels;
     mg_progress progress;
+    uint64_t order_key;
 } mg_ofi;
 
 typedef struct rank_info {
     uint64_t machine, nic;
     char provider[24];
-    uint64_t address_bytes;
+    uint64_t address_bytes, order_key, hmem;
 } rank_info;
+
+/* rxm makes its pools of buffers at its first connection and its first send. Later, the program
+ * could block the driver behind a receive, and the pinning with it. */
+static int send_to_self(mg_ofi *self)
+{
+    MG_TRY(mg_ctrl_send(&self->ctrl, self->status.rank, &(mg_ctrl_msg){.kind = MG_CTRL_STATE}));
+    for (uint32_t polls = 0; self->send_queues.self->unsent && !self->status.failure_class; polls++)
+        mg_pause(polls);
+    return MPI_SUCCESS;
+}
 
 static int ofi_start(mg_transport *net, const mg_transport_owner *owner)
 {
     mg_ofi *self = (mg_ofi *)net;
     self->channels.dev = owner->dev;
-    return mg_progress_start(&self->progress, owner);
+    MG_TRY(mg_progress_start(&self->progress, owner));
+    return mg_endpoint_pins(&self->endpoint) ? send_to_self(self) : MPI_SUCCESS;
 }
 
 static void ofi_stop(mg_transport *net)
 {
-    mg_progress_stop(&((mg_ofi *)net)->progress);
-    mg_endpoint_close(&((mg_ofi *)net)->endpoint);
+    mg_ofi *self = (mg_ofi *)net;
+    mg_progress_stop(&self->progress);
+    if (!mg_endpoint_pins(&self->endpoint))
+        mg_endpoint_close(&self->endpoint);
+}
+
+static int close_endpoint(void *ofi)
+{
+    mg_endpoint_close(&((mg_ofi *)ofi)->endpoint);
+    free(ofi);
+    return MPI_SUCCESS;
 }
 
 static void ofi_close(mg_transport *net)
 {
     mg_ofi *self = (mg_ofi *)net;
+    mg_device *device = self->memory.device;
     ofi_stop(net);
     mg_channels_destroy(&self->channels);
     mg_deferred_destroy(&self->send_queues.deferred);
     mg_ofi_memory_close(&self->memory);
     mg_ctrl_destroy(&self->ctrl);
     mg_ofi_peers_destroy(&self->peers);
-    free(self);
+    if (mg_endpoint_pins(&self->endpoint))
+        device->ops->defer(device, close_endpoint, self);
+    else
+        free(self);
 }
 
 static int ofi_route(mg_transport *net, mg_step *step, bool direct)
@@ -70,7 +99,8 @@ static int ofi_route(mg_transport *net, mg_step *step, bool direct)
     if (!step->internode)
         return MPI_SUCCESS;
     MG_TRY(mg_ofi_peer_find(&self->peers, step->peer, &peer));
-    MG_TRY(direct ? mg_channel_open(&self->channels, peer) : mg_ofi_peer_admit(&self->peers, peer));
+    MG_TRY(direct ? mg_channel_open(&self->channels, peer)
+                  : mg_ofi_peer_admit(&self->peers, peer, !mg_net_is_collective(step)));
     if (direct && !peer->channel->used)
         peer->channel->used = true;
     if (direct && step->role != MG_RECV && !peer->channel->has_sent)
@@ -97,13 +127,25 @@ static void ofi_expect_direct(mg_transport *net, const mg_step *step, bool captu
     mg_ofi_wake(&self->status);
 }
 
+static int ofi_register_buffer(mg_transport *net, const char *start, uint64_t bytes, void **token)
+{
+    mg_registration *registration;
+    MG_TRY(mg_ofi_memory_add_buffer(&((mg_ofi *)net)->memory, start, bytes, &registration));
+    *token = registration;
+    return MPI_SUCCESS;
+}
+
+static void ofi_deregister_buffer(mg_transport *net, void *token)
+{
+    mg_ofi_memory_remove_buffer(&((mg_ofi *)net)->memory, token);
+}
+
 static int ofi_open_pair(mg_transport *net, mg_step *step, mg_side *mine, const mg_side *sender,
                          mg_pair_end **end)
 {
     mg_ofi *self = (mg_ofi *)net;
-    (void)sender;
     return mg_net_pair_open(&self->send_queues, self->peers.by_rank[step->peer],
-                            self->progress.owner.slices, step, mine, end);
+                            self->progress.owner.slices, step, mine, sender, end);
 }
 
 static int ofi_send(mg_transport *net, enum mg_ctrl_line line, int rank, const void *data,
@@ -212,6 +254,9 @@ static void ofi_describe(mg_transport *net, int rank, MPI_Info info)
     set_text(info, "hmem", self->memory.hmem ? "true" : "false");
     if (!self->memory.hmem)
         set_text(info, "hmem_cause", self->memory.hmem_cause);
+    set_text(info, "zero_copy", self->memory.zero_copy ? "true" : "false");
+    set_text(info, "ordered", self->memory.ordered ? "true" : "false");
+    set_number(info, "order_key", self->order_key);
     set_number(info, "slots", dwq ? nic->slots : 0);
     set_number(info, "slots_used", nic->slots_used);
     set_text(info, "doorbells", dwq && !self->send_queues.needs_thread ? "true" : "false");
@@ -230,6 +275,8 @@ static const mg_transport_ops ofi_ops = {
     .route = ofi_route,
     .connect = ofi_connect,
     .expect_direct = ofi_expect_direct,
+    .register_buffer = ofi_register_buffer,
+    .deregister_buffer = ofi_deregister_buffer,
     .open_pair = ofi_open_pair,
     .join_pair = mg_net_pair_join,
     .expect_pair = mg_net_pair_expect,
@@ -261,7 +308,8 @@ static int create(mg_device *device, const mg_settings *settings, const mg_confi
         .status = {config->rank, .broadcast_rank = -1},
         .peers = {status, config, &self->endpoint, .lock = PTHREAD_MUTEX_INITIALIZER},
         .ctrl = {status, peers, &self->endpoint, .lock = PTHREAD_MUTEX_INITIALIZER},
-        .memory = {device, &self->endpoint, .setup_lock = PTHREAD_MUTEX_INITIALIZER},
+        .memory = {device, &self->endpoint, .buffers_lock = PTHREAD_MUTEX_INITIALIZER,
+                   .setup_lock = PTHREAD_MUTEX_INITIALIZER},
         .send_queues = {status, config, memory, .lock = PTHREAD_MUTEX_INITIALIZER},
         .channels = {status, config, peers, &self->ctrl, memory, queues, .capacity = channels,
                      .lock = PTHREAD_MUTEX_INITIALIZER},
@@ -269,28 +317,43 @@ static int create(mg_device *device, const mg_settings *settings, const mg_confi
     *net = &self->net;
     for (int line = 0; line < MG_LINES; line++)
         STAILQ_INIT(&self->ctrl.inboxes[line]);
-    queues->deferred = (mg_deferred){status, memory, .lock = PTHREAD_MUTEX_INITIALIZER};
-    STAILQ_INIT(&queues->deferred.backlog);
+    mg_deferred_init(&queues->deferred, status, memory);
     mg_proxy_init(&queues->proxy, status, memory);
-    peers->max_admitted = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_PEERS);
+    peers->max_counted = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_PEERS);
     peers->by_rank = (mg_ofi_peer * _Atomic *)calloc((size_t)config->size, sizeof *peers->by_rank);
     self->channels.slices = (uint32_t)mg_min(config->rndv_slices, MG_NET_SLICES);
     self->channels.all = (mg_net_channel **)calloc(channels + 1, sizeof(mg_net_channel *));
     return peers->by_rank && self->channels.all ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
-static int open_local(mg_ofi *self, const mg_settings *settings, rank_info *mine, char *address)
+static int open_nic(mg_ofi *self, const mg_settings *settings, int *ordered)
 {
     const mg_config *config = self->peers.config;
-    mg_ofi_memory *memory = &self->memory;
-    mg_nic *nic;
-    MG_TRY(mg_nic_open(settings, config, &memory->device->identity, &nic));
+    const mg_identity *device = &self->memory.device->identity;
+    MG_TRY(mg_nic_open(settings, config, device, &self->endpoint.nic));
+    const mg_nic *nic = self->endpoint.nic;
     self->send_queues.dwq = settings->transport == MG_TRANSPORT_DWQ ||
                             (settings->transport == MG_TRANSPORT_AUTO && nic->traits->doorbells);
     self->net.path = self->send_queues.dwq ? "dwq" : "proxy";
     self->net.counted = !nic->traits->whole_words;
-    MG_TRY(mg_endpoint_open(&self->endpoint, nic));
-    MG_TRY(mg_ofi_memory_open(memory, settings, self->net.channels));
+    self->order_key = mg_order_key(nic, device, config);
+    *ordered = mg_order_is_allowed(nic, settings, config->rank, self->order_key);
+    return MPI_SUCCESS;
+}
+
+static int open_endpoint(void *ofi)
+{
+    mg_ofi *self = ofi;
+    return mg_endpoint_open(&self->endpoint, self->endpoint.nic, self->memory.ordered);
+}
+
+static int open_local(mg_ofi *self, const mg_settings *settings, rank_info *mine, char *address)
+{
+    const mg_config *config = self->peers.config;
+    const mg_nic *nic = self->endpoint.nic;
+    mg_ofi_memory *memory = &self->memory;
+    MG_TRY(memory->device->ops->within(memory->device, open_endpoint, self));
+    MG_TRY(mg_ofi_memory_open(memory, settings, self->net.channels, config->machine_index == 0));
     self->peers.stream_status = &memory->page->stream_status;
     self->net.status = mg_page_address(memory, &memory->page->stream_status);
     self->ctrl.recv_buffers = memory->page->ctrl_recv;
@@ -300,7 +363,9 @@ static int open_local(mg_ofi *self, const mg_settings *settings, rank_info *mine
     MG_TRY(mg_fi_check(fi_getname(&self->endpoint.fid->fid, address, &bytes),
                        "finding its own address"));
     mg_sockets_enlarge(nic, address);
-    *mine = (rank_info){config->machine, mg_hash_text(nic->info->domain_attr->name), "", bytes};
+    *mine = (rank_info){
+        config->machine, mg_hash_text(nic->info->domain_attr->name), "", bytes, self->order_key,
+        memory->hmem};
     snprintf(mine->provider, sizeof mine->provider, "%s", nic->info->fabric_attr->prov_name);
     return MPI_SUCCESS;
 }
@@ -325,21 +390,56 @@ static int compare_ranks(mg_ofi_peers *peers, const mg_settings *settings, const
     return peers->addresses ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
+/* The proof of the order holds only for ranks that are like rank 0, and have the memory that they
+ * asked for. Zero copy needs flags, and a NIC to trigger it or none at all. */
+static void choose_protocols(mg_ofi *self, const mg_settings *settings, const rank_info *infos)
+{
+    const mg_nic *nic = self->endpoint.nic;
+    mg_ofi_memory *memory = &self->memory;
+    memory->flagged = nic->traits->deferred_work;
+    for (const rank_info *each = infos; each < infos + self->peers.config->size; each++) {
+        memory->flagged |= each->hmem;
+        memory->ordered &= settings->ordered == MG_ON || (each->order_key == self->order_key &&
+                                                          each->hmem == self->endpoint.hmem);
+    }
+    memory->zero_copy = settings->zero_copy && memory->flagged &&
+                        nic->traits->deferred_work == nic->traits->doorbells &&
+                        (memory->hmem || memory->device->identity.kind == MPIX_GPU_STREAM_HOST);
+    self->net.zero_copy_bytes = memory->zero_copy ? DIRECT_ZERO_COPY_BYTES : UINT64_MAX;
+}
+
+static int open_together(mg_ofi *self, mg_bootstrap *bootstrap, const mg_settings *settings,
+                         rank_info *infos)
+{
+    rank_info mine;
+    char address[MAX_ADDRESS_BYTES] = "";
+    mg_ofi_peer *own;
+    MG_TRY(mg_bootstrap_agree(bootstrap, open_local(self, settings, &mine, address)));
+    MG_TRY(mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos));
+    MG_TRY(mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos)));
+    choose_protocols(self, settings, infos);
+    if (self->send_queues.dwq)
+        mg_send_queues_probe(&self->send_queues);
+    MG_TRY(mg_bootstrap_allgather(bootstrap, address, (int)self->peers.address_bytes,
+                                  self->peers.addresses));
+    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ofi_peer_find(&self->peers, self->status.rank, &own)));
+    self->send_queues.self = own;
+    return MPI_SUCCESS;
+}
+
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
                 const mg_config *config, mg_transport **net)
 {
-    rank_info mine, *infos = calloc((size_t)config->size, sizeof *infos);
-    char address[MAX_ADDRESS_BYTES] = "";
-    int status = infos ? create(device, settings, config, net) : MG_NO_MEMORY();
+    rank_info *infos = calloc((size_t)config->size, sizeof *infos);
+    int status = infos ? create(device, settings, config, net) : MG_NO_MEMORY(), ordered = false;
     mg_ofi *self = (mg_ofi *)*net;
-    MG_THEN(status, open_local(self, settings, &mine, address));
+    MG_THEN(status, open_nic(self, settings, &ordered));
     status = mg_bootstrap_agree(bootstrap, status);
-    MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos));
-    MG_THEN(status, mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos)));
+    MG_THEN(status, mg_bootstrap_min(bootstrap, &ordered));
+    if (status == MPI_SUCCESS) {
+        self->memory.ordered = ordered;
+        status = open_together(self, bootstrap, settings, infos);
+    }
     free(infos);
-    MG_TRY(status);
-    if (self->send_queues.dwq)
-        mg_send_queues_probe(&self->send_queues);
-    return mg_bootstrap_allgather(bootstrap, address, (int)self->peers.address_bytes,
-                                  self->peers.addresses);
+    return status;
 }

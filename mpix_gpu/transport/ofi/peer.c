@@ -49,22 +49,30 @@ void mg_ofi_peer_add_state(mg_ofi_peers *self, mg_ofi_peer *peer, unsigned state
         __atomic_store_n(&self->stream_status->failures[peer->number], 1, __ATOMIC_RELEASE);
 }
 
-int mg_ofi_peer_admit(mg_ofi_peers *self, mg_ofi_peer *peer)
+int mg_ofi_peer_admit(mg_ofi_peers *self, mg_ofi_peer *peer, bool counts)
 {
     pthread_mutex_lock(&self->lock);
-    if (peer->number < 0 && self->admitted < self->max_admitted) {
+    const bool adds = counts && !peer->is_counted;
+    const bool has_number = peer->number >= 0 || self->admitted < MG_MOST_NET_PEERS;
+    const bool fits = has_number && (!adds || self->counted < self->max_counted);
+    self->counted += fits && adds;
+    peer->is_counted |= fits && adds;
+    if (fits && peer->number < 0) {
         peer->number = self->admitted++;
         self->status->version++;
         mg_ofi_wake(self->status);
         mg_ofi_peer_add_state(self, peer, 0);
     }
     pthread_mutex_unlock(&self->lock);
-    if (peer->number >= 0)
+    if (fits)
         return MPI_SUCCESS;
+    if (!has_number)
+        return MG_FAIL(MPI_ERR_NO_MEM, "a queue can reach at most %d peers through the network",
+                       MG_MOST_NET_PEERS);
     return MG_FAIL(MPI_ERR_NO_MEM,
                    "rank %d would be one more than the %d peers that this queue may reach through "
                    "the network; raise the info key max_peers, or MPIX_GPU_MAX_PEERS",
-                   peer->rank, self->max_admitted);
+                   peer->rank, self->max_counted);
 }
 
 void mg_ofi_network_error(mg_ofi_status *status, const mg_ofi_peer *peer, const char *cause)

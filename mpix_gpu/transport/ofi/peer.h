@@ -10,7 +10,8 @@ typedef struct mg_ofi_peer {
     fi_addr_t address;
     struct mg_ofi_peer *next;
     _Atomic unsigned state; /* the mg_peer_state bits that it has reported */
-    _Atomic int number;     /* its index below `max_peers`, or -1 until it is admitted */
+    _Atomic int number;     /* its index in mg_net_status, or -1 until it is admitted */
+    bool is_counted;        /* towards `max_peers` */
     /* channel.c owns these. */
     struct mg_net_channel *_Atomic channel;
     atomic_bool channel_refused; /* one of the two ranks had no room for a channel */
@@ -34,7 +35,7 @@ typedef struct mg_ofi_peers {
     const mg_config *config;
     mg_endpoint *endpoint;
     mg_net_status *stream_status; /* tells the stream which peers have failed */
-    int max_admitted;
+    int max_counted;
     char *addresses; /* of all ranks' endpoints, `address_bytes` for each */
     size_t address_bytes;
 
@@ -42,13 +43,15 @@ typedef struct mg_ofi_peers {
     mg_ofi_peer *_Atomic *by_rank;
     mg_ofi_peer *_Atomic first;
     _Atomic int admitted;
+    int counted;
 } mg_ofi_peers;
 
 void mg_ofi_peers_destroy(mg_ofi_peers *self);
 /* Creates the peer if it is not in the table. */
 int mg_ofi_peer_find(mg_ofi_peers *self, int rank, mg_ofi_peer **peer);
-/* Counts the peer towards `max_peers`, once. Gives MPI_ERR_NO_MEM if there is no room. */
-int mg_ofi_peer_admit(mg_ofi_peers *self, mg_ofi_peer *peer);
+/* Gives the peer its number and, if it `counts`, counts it towards `max_peers`, once. Gives
+ * MPI_ERR_NO_MEM if there is no room. */
+int mg_ofi_peer_admit(mg_ofi_peers *self, mg_ofi_peer *peer, bool counts);
 void mg_ofi_peer_add_state(mg_ofi_peers *self, mg_ofi_peer *peer, unsigned state);
 
 /* Fails the queue for an error of libfabric, and announces MG_BROKEN. The error is ignored if the

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "util/log.h"
 #include "util/thread.h"
 
 enum {
@@ -44,7 +45,7 @@ static int send_states(mg_progress *self, uint64_t now)
     for (mg_ofi_peer *each = self->peers->first; each; each = each->next) {
         const bool heartbeat = each->number >= 0 && !(each->state & MG_LEAVING) && !each->unsent &&
                                (!each->sent_state_at || now - each->sent_state_at >= HEARTBEAT_NS);
-        if (each->sent_state == bits && !heartbeat)
+        if ((each->sent_state == bits && !heartbeat) || each->rank == self->status->rank)
             continue;
         MG_TRY(mg_ctrl_send(self->ctrl, each->rank, &msg));
         each->sent_state = bits;
@@ -69,8 +70,8 @@ static int dispatch(mg_progress *self, const mg_ctrl_msg *msg)
     MG_TRY(mg_ofi_peer_find(self->peers, msg->from, &peer));
     switch (msg->kind) {
     case MG_CTRL_CTS:
-        mg_channel_receive_cts(peer->channel, msg);
-        return MPI_SUCCESS;
+    case MG_CTRL_FIN:
+        return mg_channel_receive(self->channels, peer->channel, msg);
     case MG_CTRL_STATE:
         mg_ofi_peer_add_state(self->peers, peer, msg->state.bits);
         /* fall through */
@@ -99,9 +100,13 @@ static int dispatch(mg_progress *self, const mg_ctrl_msg *msg)
 /* A context that neither module knows belongs to a triggered operation. */
 static void complete(mg_progress *self, void *context, const char *error)
 {
-    if (!mg_proxy_complete(&self->send_queues->proxy, context, error) &&
-        !mg_ctrl_complete(self->ctrl, context, error) && error)
-        mg_send_queues_report_error(self->send_queues, error);
+    if (mg_proxy_complete(&self->send_queues->proxy, context, error) ||
+        mg_ctrl_complete(self->ctrl, context, error))
+        return;
+    if (context && self->peers->endpoint->nic->traits->doorbells)
+        mg_deferred_complete(&self->send_queues->deferred, context, error);
+    else if (error)
+        mg_ofi_network_error(self->status, NULL, error);
 }
 
 static bool read_completions(mg_progress *self)
@@ -129,11 +134,22 @@ static bool poll_once(mg_progress *self, uint64_t now, bool *ends_scan)
 {
     bool busy = mg_send_queues_advance(self->send_queues, now, ends_scan);
     busy |= read_completions(self);
-    busy |= mg_channels_forward_cts(self->channels);
+    busy |= mg_channels_advance(self->channels);
     send_states_if_due(self, now);
     for (mg_ctrl_msg msg; mg_ctrl_poll(self->ctrl, &msg); busy = true)
         mg_ofi_fail_on_error(self->status, dispatch(self, &msg));
     return mg_ctrl_post(self->ctrl) || busy;
+}
+
+static bool machine_lacks_cores(const mg_config *config)
+{
+    return (long)config->machine_size * SPINNING_THREADS_PER_RANK > sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static bool lacks_cores(const mg_config *config)
+{
+    return config->core_sharers * SPINNING_THREADS_PER_RANK > config->cores ||
+           machine_lacks_cores(config);
 }
 
 /* Neither a GPU nor a NIC can wake the thread, so it polls. It does so at full rate while there is
@@ -141,9 +157,7 @@ static bool poll_once(mg_progress *self, uint64_t now, bool *ends_scan)
 static int poll_until_stopped(void *argument)
 {
     mg_progress *self = argument;
-    const bool oversubscribed =
-        (long)self->peers->config->machine_size * SPINNING_THREADS_PER_RANK >
-        sysconf(_SC_NPROCESSORS_ONLN);
+    const bool oversubscribed = lacks_cores(self->peers->config);
     uint64_t busy_at = mg_clock_ns(), polls = 0;
     while (!self->stopping && !exiting) {
         const uint64_t now = mg_clock_ns(), idle_ns = now - busy_at;
@@ -186,6 +200,13 @@ int mg_progress_start(mg_progress *self, const mg_transport_owner *owner)
     static atomic_flag registered = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&registered))
         atexit(stop_all);
+    const mg_config *config = self->peers->config;
+    if (config->rank == 0 && lacks_cores(config) && !machine_lacks_cores(config))
+        MG_WARN_ONCE(
+            "the network's thread has no core of its own, which makes messages between "
+            "nodes slow: %d rank(s) are bound to %d core(s). Give each rank two or more, as "
+            "with srun -c 2 or mpiexec --bind-to none",
+            config->core_sharers, config->cores);
     self->owner = *owner;
     threads++;
     const int status = mg_thread_start(&self->thread, "mpix-gpu-net", run_thread, self);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "transport/ofi/doorbell.h"
 #include "transport/ofi/piggyback.h"
 #include "util/log.h"
 
@@ -21,26 +22,47 @@ static void need_thread(mg_send_queues *self)
         return;
     snprintf(self->thread_cause, sizeof self->thread_cause, "%s", mg_message());
     self->needs_thread = true;
-    const bool warns =
-        self->memory->endpoint->nic->traits->doorbells && self->config->machine_index == 0;
-    mg_log(warns ? MG_LOG_WARN : MG_LOG_INFO, "messages between nodes need a host thread: %s",
-           mg_message());
+    if (self->memory->endpoint->nic->traits->doorbells && self->config->machine_index == 0)
+        MG_WARN_ONCE("messages between nodes need a host thread: %s", mg_message());
+    else
+        mg_log(MG_LOG_INFO, "messages between nodes need a host thread: %s", mg_message());
 }
 
 void mg_send_queues_probe(mg_send_queues *self)
 {
     const mg_nic *nic = self->memory->endpoint->nic;
-    uint64_t released = 0, *doorbell;
-    mg_send_queue trial = {.kind = MG_SEND_QUEUE_CREDITS, .released = &released};
     if (nic->slots < MIN_SLOTS && nic->depth == UINT64_MAX)
         mg_message_set(
             "the provider does not tell how many trigger slots there are; set MPIX_GPU_SLOTS");
     else if (nic->slots < MIN_SLOTS)
-        mg_message_set("this process's share of the NIC's %d trigger slots is %d", (int)nic->depth,
-                       (int)nic->slots);
-    if (nic->slots < MIN_SLOTS || mg_chain_open(&self->deferred, &trial, &doorbell) != MPI_SUCCESS)
+        mg_message_set("this process's share of the NIC's %d trigger slots is %d; reserve more, as "
+                       "with srun --network=res_tles=1024",
+                       (int)nic->depth, (int)nic->slots);
+    else if (!nic->traits->doorbells)
+        mg_message_set("the provider's counters have no doorbell");
+    /* Relaying a count to cxi would be slower than posting. sockets has its count relayed, since it
+     * is there to test deferred work. */
+    self->defers = nic->slots >= MIN_SLOTS &&
+                   (!nic->traits->doorbells || mg_doorbell_try(self->memory) == MPI_SUCCESS);
+    if (!self->defers || !nic->traits->doorbells)
         need_thread(self);
-    mg_chain_close(&self->deferred, &trial);
+}
+
+/* The operations of one count are queued together, or not at all. */
+static int attach(mg_send_queues *self, mg_send_queue *sq, uint64_t **doorbell)
+{
+    const mg_nic *nic = self->memory->endpoint->nic;
+    const uint64_t slots = mg_min(nic->slots, nic->info->tx_attr->size / 2);
+    MG_TRY(mg_deferred_attach(&self->deferred, sq));
+    sq->chain->self = self->self;
+    *doorbell = sq->chain->doorbell;
+    if (sq->chain->round_size > slots)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "one exchange takes more than this process's %d trigger slots; reserve more, "
+            "as with srun --network=res_tles=1024",
+            (int)slots);
+    return MPI_SUCCESS;
 }
 
 void mg_send_queue_open(mg_send_queues *self, mg_send_queue *sq, const mg_piece *source,
@@ -54,12 +76,12 @@ void mg_send_queue_open(mg_send_queues *self, mg_send_queue *sq, const mg_piece 
     }
     sq->max_amount = MG_SIGNAL_AMOUNT(mg_nic_signal_mask(nic));
     /* A write to GPU memory has no completion data in which to carry a credit. */
-    sq->may_piggyback &= mg_nic_signal_mask(nic) >> MG_PIGGYBACK_SHIFT && !self->memory->hmem;
+    sq->may_piggyback &= mg_nic_signal_mask(nic) >> MG_PIGGYBACK_SHIFT && !self->memory->flagged;
     sq->idle_at = sq->origin = mg_send_queue_released(sq);
     sq->issued = sq->expected = mg_send_queue_reached(sq);
     if (doorbell) {
         *doorbell = NULL;
-        if (self->dwq && nic->slots && mg_chain_open(&self->deferred, sq, doorbell) != MPI_SUCCESS)
+        if (self->defers && attach(self, sq, doorbell) != MPI_SUCCESS)
             need_thread(self);
     }
     pthread_mutex_lock(&self->lock);
@@ -75,9 +97,10 @@ void mg_send_queue_close(mg_send_queues *self, mg_send_queue *sq)
     if (self->cursor == sq)
         self->cursor = LIST_NEXT(sq, link);
     LIST_REMOVE(sq, link);
+    sq->link.le_prev = NULL;
     mg_piggyback_cancel(sq);
     pthread_mutex_unlock(&self->lock);
-    mg_chain_close(&self->deferred, sq);
+    mg_deferred_detach(&self->deferred, sq);
 }
 
 void mg_send_queue_connect(mg_send_queue *sq, mg_ofi_peer *peer, mg_net_address target,
@@ -93,7 +116,7 @@ void mg_send_queue_connect(mg_send_queue *sq, mg_ofi_peer *peer, mg_net_address 
 bool mg_send_queue_finish(mg_send_queues *self, mg_send_queue *sq)
 {
     sq->closing = true;
-    const bool drained = !sq->chain || mg_chain_drain(&self->deferred, sq);
+    const bool drained = !sq->chain || mg_deferred_drain(&self->deferred, sq);
     /* The proxy raises `in_flight` before `issued`, so they are read in the opposite order. */
     return drained &&
            (!sq->connected || (sq->issued >= mg_send_queue_reached(sq) && !sq->in_flight));
@@ -108,18 +131,6 @@ bool mg_send_queues_finish(mg_send_queues *self)
         finished &= mg_send_queue_finish(self, sq);
     pthread_mutex_unlock(&self->lock);
     return finished;
-}
-
-void mg_send_queues_report_error(mg_send_queues *self, const char *error)
-{
-    const mg_send_queue *sq;
-    bool found = false;
-    pthread_mutex_lock(&self->lock);
-    LIST_FOREACH (sq, &self->all, link)
-        found |= sq->connected && sq->chain && mg_chain_check(&self->deferred, sq);
-    pthread_mutex_unlock(&self->lock);
-    if (!found)
-        mg_ofi_network_error(self->status, NULL, error);
 }
 
 /* The lock keeps the thread that enqueues from giving the same work requests to the NIC. */
@@ -149,18 +160,19 @@ static bool advance(mg_send_queues *self, mg_send_queue *sq, uint64_t now)
     const uint64_t released = mg_send_queue_released(sq), reached = mg_send_queue_seq(sq, released);
     if ((released == sq->idle_at && !sq->closing) || !sq->connected)
         return false;
-    /* The work at the NIC comes first, because it is earlier in the sequence. */
-    bool busy = sq->chain && mg_chain_advance(&self->deferred, sq, now);
-    busy |= sq->issued < reached && post_or_hold(self, sq, reached, now);
-    /* A work request joins its chain before `issued` rises, so `issued` is read first. */
-    if (sq->issued >= reached && !(sq->chain && mg_chain_is_due(sq->chain, released)))
+    /* The work at the NIC comes first, because it is earlier in the sequence. The other thread may
+     * queue more meanwhile, so `issued` is read before. */
+    const bool is_issued = sq->issued >= reached;
+    bool again, busy = mg_deferred_advance(&self->deferred, sq, &again);
+    busy |= !is_issued && post_or_hold(self, sq, reached, now);
+    if (sq->chain ? is_issued && !again : sq->issued >= reached)
         sq->idle_at = released;
     return busy;
 }
 
 bool mg_send_queues_advance(mg_send_queues *self, uint64_t now, bool *ends_scan)
 {
-    bool busy = mg_proxy_post_signals(&self->proxy);
+    bool busy = mg_proxy_post_due(&self->proxy);
     pthread_mutex_lock(&self->lock);
     mg_send_queue *sq = self->cursor ? self->cursor : LIST_FIRST(&self->all);
     for (int left = MAX_SCANNED_PER_CALL; sq && left--; sq = LIST_NEXT(sq, link))

@@ -9,6 +9,8 @@ typedef struct mg_send_queues {
     const mg_config *config;
     mg_ofi_memory *memory;
     bool dwq;
+    bool defers;             /* and the process has the slots and the doorbells for that */
+    const mg_ofi_peer *self; /* this rank */
     mg_deferred deferred;
     mg_proxy proxy;
     /* A send queue needs the progress thread although the path is dwq. The cause is written first,
@@ -29,7 +31,7 @@ typedef struct mg_send_queues {
 void mg_send_queues_probe(mg_send_queues *self);
 
 /* Callers of these two hold the set-up lock, and have filled in the constants. Writes come from
- * `offset` in `source`, which is null for credits. If `doorbell` is null, the proxy posts all. */
+ * `offset` in `source`, unless that is null. If `doorbell` is null, the proxy posts all. */
 void mg_send_queue_open(mg_send_queues *self, mg_send_queue *sq, const mg_piece *source,
                         uint64_t offset, uint64_t **doorbell);
 /* It must have finished, or the transport must have stopped. One that is not open is ignored. */
@@ -42,7 +44,5 @@ void mg_send_queue_connect(mg_send_queue *sq, mg_ofi_peer *peer, mg_net_address 
 bool mg_send_queue_finish(mg_send_queues *self, mg_send_queue *sq);
 bool mg_send_queues_finish(mg_send_queues *self);
 
-/* The progress thread calls these two. The first scans part of the list; true if it found work. */
+/* For the progress thread. It scans part of the list, and returns whether it has found work. */
 bool mg_send_queues_advance(mg_send_queues *self, uint64_t now, bool *ends_scan);
-/* Fails the queue for a triggered operation's error. The counters show whose it was. */
-void mg_send_queues_report_error(mg_send_queues *self, const char *error);

@@ -3,7 +3,12 @@
 
 enum { LINE_BYTES = 2 * sizeof(uint64_t), FIFO_LINES = MG_FIFO_WORDS / 2 };
 
-mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit)
+static uint32_t buffer_of(const mg_send_queue *sq)
+{
+    return (uint32_t)((sq->issued / sq->parts + sq->first_buffer) % 2);
+}
+
+mg_work_request mg_send_queue_at(const mg_send_queue *sq, uint64_t limit, uint64_t bytes)
 {
     const uint64_t seq = sq->issued;
     uint64_t offset = 0;
@@ -17,12 +22,9 @@ mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit)
     wr.threshold = wr.end = seq + wr.amount;
     if (sq->kind == MG_SEND_QUEUE_ROUNDS) {
         const uint64_t parts = sq->parts, before = seq % parts * sq->part_bytes;
-        wr.buffer = (uint32_t)((seq / parts + sq->first_buffer) % 2);
-        /* Some NICs cannot write 0 bytes. */
-        const uint64_t bytes =
-            sq->lengths ? mg_max(1, __atomic_load_n(&sq->lengths[wr.buffer], __ATOMIC_RELAXED))
-                        : sq->bytes;
-        wr.bytes = (seq + 1) % parts ? sq->part_bytes : bytes - before;
+        wr.buffer = buffer_of(sq);
+        wr.ends_round = (seq + 1) % parts == 0;
+        wr.bytes = wr.ends_round ? bytes - before : sq->part_bytes;
         offset = wr.buffer * sq->stride + before;
         wr.signal += wr.buffer;
         wr.amount = 1;
@@ -31,25 +33,43 @@ mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit)
     }
     if (wr.bytes) {
         wr.from = sq->from + offset;
+        wr.descriptor = sq->descriptor;
         wr.to = sq->target.data + offset;
+        wr.key = sq->target.data_key;
         wr.amount = sq->signals ? wr.amount : 0;
     }
     return wr;
 }
 
+mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit)
+{
+    /* Some NICs cannot write 0 bytes. */
+    return mg_send_queue_at(
+        sq, limit,
+        sq->lengths ? mg_max(1, __atomic_load_n(&sq->lengths[buffer_of(sq)], __ATOMIC_RELAXED))
+                    : sq->bytes);
+}
+
+mg_work_request mg_send_queue_flag(const mg_send_queue *sq, uint32_t buffer, void *descriptor)
+{
+    return (mg_work_request){(char *)&sq->flags[buffer], descriptor,
+                             sq->target.word + buffer * sq->flag_stride, sq->target.word_key,
+                             .bytes = sizeof(uint64_t)};
+}
+
 void mg_wr_args_init(mg_wr_args *self, const mg_send_queue *sq, const mg_work_request *wr,
-                     void *write_context, void *signal_context)
+                     void *context)
 {
     *self = (mg_wr_args){
         .write.msg = {&self->write_from, &self->descriptor, .iov_count = 1,
                       .addr = sq->peer->address, .rma_iov = &self->write_to, .rma_iov_count = 1,
-                      .context = write_context},
+                      .context = context},
         .write_from = {wr->from, wr->bytes},
-        .descriptor = sq->descriptor,
-        .write_to = {wr->to, wr->bytes, sq->target.data_key},
+        .descriptor = wr->descriptor,
+        .write_to = {wr->to, wr->bytes, wr->key},
         .signal.msg = {&self->signal_from, .iov_count = 1, .addr = sq->peer->address,
                        .rma_iov = &self->signal_to, .rma_iov_count = 1, .datatype = FI_UINT64,
-                       .op = FI_SUM, .context = signal_context},
+                       .op = FI_SUM, .context = context},
         .signal_from = {&self->amount, 1},
         .signal_to = {sq->target.page + wr->signal * sizeof(uint64_t), 1, sq->target.page_key},
         .amount = wr->amount};

@@ -18,9 +18,11 @@ enum mg_send_queue_kind {
 /* A write, a signal, or a write whose delivery is followed by a signal. */
 typedef struct mg_work_request {
     char *from;
-    uint64_t to, bytes;      /* there is no write if `bytes` is 0 */
+    void *descriptor;
+    uint64_t to, key, bytes; /* there is no write if `bytes` is 0 */
     uint64_t signal, amount; /* the index of a word in the signal page, and what is added to it */
     uint32_t buffer;
+    bool ends_round;    /* if the send queue has flags, its flag follows */
     uint64_t threshold; /* the count that releases it */
     uint64_t end;       /* the sequence number after it */
 } mg_work_request;
@@ -39,7 +41,17 @@ typedef struct mg_send_queue {
     const uint64_t *lengths;    /* if set, the stream's length for each buffer replaces `bytes` */
     uint64_t max_amount;        /* of one signal */
     uint32_t first_buffer;
-    bool signals;           /* a signal follows each write */
+    bool signals; /* a signal follows each write */
+    /* Or else, if this is set, a write of one of these two words follows each round. */
+    uint64_t *flags;
+    uint64_t flag_stride; /* between their targets */
+    /* For a zero-copy sender: the receiver's starts, which release a round together with the
+     * stream's, and the word that counts the delivered rounds. */
+    const uint64_t *cts;
+    uint64_t *delivered;
+    /* The program's buffers depend on it, so a work request leaves only if it is released. */
+    bool is_exact;
+    uint32_t group;         /* as in mg_pair_usage */
     bool may_piggyback;     /* its credits may be piggybacked on data */
     struct mg_chain *chain; /* null if the proxy posts all its work requests */
 
@@ -60,6 +72,7 @@ typedef struct mg_send_queue {
     char padding_before[MG_CACHE_LINE];
     _Atomic uint64_t issued; /* the first sequence number that neither NIC nor proxy has taken */
     uint64_t expected, speculate_until, speculate_ahead; /* for deferred.c */
+    LIST_ENTRY(mg_send_queue) chain_link;
     char padding_after[MG_CACHE_LINE];
 } mg_send_queue;
 
@@ -85,7 +98,8 @@ static inline uint64_t mg_send_queue_seq(const mg_send_queue *sq, uint64_t count
 
 static inline uint64_t mg_send_queue_released(const mg_send_queue *sq)
 {
-    return __atomic_load_n(sq->released, __ATOMIC_ACQUIRE);
+    const uint64_t count = __atomic_load_n(sq->released, __ATOMIC_ACQUIRE);
+    return sq->cts ? mg_min(count, __atomic_load_n(sq->cts, __ATOMIC_ACQUIRE)) : count;
 }
 
 /* Returns the first sequence number that the stream has not released. */
@@ -94,7 +108,12 @@ static inline uint64_t mg_send_queue_reached(const mg_send_queue *sq)
     return mg_send_queue_seq(sq, mg_send_queue_released(sq));
 }
 
-/* Returns the work request that starts at `issued`. It ends at `limit` or before. */
+/* Returns the work request that starts at `issued`. It ends at `limit` or before. A round has so
+ * many `bytes`. */
+mg_work_request mg_send_queue_at(const mg_send_queue *sq, uint64_t limit, uint64_t bytes);
+/* The same for one that the stream has released, and so has given its length. */
 mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit);
+/* Returns the write of a buffer's flag. `descriptor` is the signal page's. */
+mg_work_request mg_send_queue_flag(const mg_send_queue *sq, uint32_t buffer, void *descriptor);
 void mg_wr_args_init(mg_wr_args *self, const mg_send_queue *sq, const mg_work_request *wr,
-                     void *write_context, void *signal_context);
+                     void *context);

@@ -7,7 +7,9 @@
 #include <stddef.h>
 
 #define MG_CXI_COUNTER_OPS "cxi_counter_ops"
-#define MG_CXI_DOMAIN_OPS "dom_ops_v6"
+/* Each version of the domain's operations has added one. */
+#define MG_CXI_DESCRIPTOR_OPS "dom_ops_v3"
+#define MG_CXI_DEPTH_OPS "dom_ops_v5"
 #define MG_CXI_WRITE_BACK (UINT64_C(1) << 62)
 #define MG_CXI_COUNTER_MAX ((UINT64_C(1) << 48) - 1)
 
@@ -18,7 +20,10 @@ typedef struct mg_cxi_counter_ops {
 } mg_cxi_counter_ops;
 
 typedef struct mg_cxi_domain_ops {
-    void (*unused[4])(void);
+    void (*first[2])(void);
+    /* Later endpoints then use the caller's descriptors, and do not look each buffer up. */
+    int (*use_descriptors)(struct fid *domain, bool enable);
+    void (*fourth)(void);
     /* Gives the number of trigger slots, which the job step's processes on this NIC share. */
     int (*get_depth)(struct fid *domain, size_t *slots);
 } mg_cxi_domain_ops;
@@ -42,9 +47,8 @@ _Static_assert(MG_CXI_COUNTER_MAX == FI_CXI_CNTR_SUCCESS_MAX, "a counter has 48 
 _Static_assert(MG_CXI_WRITE_BACK == FI_CXI_CNTR_WB, "the flag is the provider's");
 #undef MG_CXI_COUNTER_OPS
 #define MG_CXI_COUNTER_OPS FI_CXI_COUNTER_OPS
-#ifdef FI_CXI_DOM_OPS_6
+#ifdef FI_CXI_DOM_OPS_5
+MG_SAME_MEMBER(mg_cxi_domain_ops, use_descriptors, fi_cxi_dom_ops, enable_hybrid_mr_desc);
 MG_SAME_MEMBER(mg_cxi_domain_ops, get_depth, fi_cxi_dom_ops, get_dwq_depth);
-#undef MG_CXI_DOMAIN_OPS
-#define MG_CXI_DOMAIN_OPS FI_CXI_DOM_OPS_6
 #endif
 #endif

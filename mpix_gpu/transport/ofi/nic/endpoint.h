@@ -11,7 +11,7 @@ typedef struct mg_registration {
     char *start;          /* the local address that the NIC is given */
     uint64_t remote, key; /* the address and the key by which a peer names that start */
     uint64_t bytes;
-    LIST_ENTRY(mg_registration) link;
+    LIST_ENTRY(mg_registration) link, buffer_link; /* the second is for memory.h */
 } mg_registration;
 
 typedef struct mg_endpoint {
@@ -20,18 +20,28 @@ typedef struct mg_endpoint {
     struct fid_av *av;
     struct fid_cq *cq;
     struct fid_cntr *write_counter;
+    bool hmem; /* it can reach GPU memory */
     LIST_HEAD(, mg_registration) registrations;
     _Atomic uint64_t registered, registered_bytes;
 } mg_endpoint;
 
-/* mg_endpoint_close must follow either way. */
-int mg_endpoint_open(mg_endpoint *endpoint, mg_nic *nic);
+/* mg_endpoint_close must follow either way. If it is `ordered`, its writes land in order. */
+int mg_endpoint_open(mg_endpoint *endpoint, mg_nic *nic, bool ordered);
+/* Whether the provider pins buffers of its own through the GPU's driver, when the endpoint is
+ * opened and first used. Closing it then unpins them, and so waits for the process's kernels. */
+static inline bool mg_endpoint_pins(const mg_endpoint *endpoint)
+{
+    return endpoint->nic && endpoint->nic->info->caps & FI_HMEM &&
+           !endpoint->nic->traits->doorbells;
+}
+
 /* No peer can reach its memory after this. Each region must still be deregistered. */
 void mg_endpoint_close(mg_endpoint *endpoint);
 
-/* Only one thread at a time may call these two. */
+/* Only one thread at a time may call these two. Each remote operation on the region adds 1 to the
+ * counter, unless that is null. */
 int mg_endpoint_register(mg_endpoint *endpoint, const mg_identity *device, const mg_region *region,
-                         mg_registration **registration);
+                         const mg_counter *counter, mg_registration **registration);
 void mg_endpoint_deregister(mg_endpoint *endpoint, mg_registration *registration);
 
 /* True if the context of a completion points into this array of operations. */

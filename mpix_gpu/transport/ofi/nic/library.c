@@ -28,16 +28,18 @@ int mg_libfabric_load(const char *path)
     if (mg_libfabric.getinfo)
         return MPI_SUCCESS;
     struct mg_libfabric calls;
+    __typeof__(fi_version) *version;
     void *library = *path ? dlopen(path, RTLD_NOW) : open_default();
     if (!library || !find(library, "fi_getinfo", &calls.getinfo) ||
         !find(library, "fi_freeinfo", &calls.freeinfo) ||
-        !find(library, "fi_dupinfo", &calls.dupinfo) ||
+        !find(library, "fi_dupinfo", &calls.dupinfo) || !find(library, "fi_version", &version) ||
         !find(library, "fi_fabric", &calls.fabric) ||
         !find(library, "fi_strerror", &calls.strerror))
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                        "the network needs libfabric, which cannot be loaded (MPIX_GPU_LIBFABRIC "
                        "names it): %s",
                        dlerror());
+    calls.version = version();
     mg_libfabric = calls;
     return MPI_SUCCESS;
 }

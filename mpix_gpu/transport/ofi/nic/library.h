@@ -7,14 +7,13 @@
 
 #include "util/error.h"
 
-#define MG_FABRIC_VERSION FI_VERSION(1, 15)
-
 extern struct mg_libfabric {
     __typeof__(fi_getinfo) *getinfo;
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
+    uint32_t version; /* of the loaded library */
 } mg_libfabric;
 
 /* Not thread-safe. An empty path means the default. The first library that loads is kept. */

@@ -1,6 +1,8 @@
 /* Reads the machine's topology with hwloc, and the launcher's environment. */
 #include "transport/ofi/nic/locality.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -66,6 +68,14 @@ int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES],
             nearest[ties++] = i;
     }
     return nearest[local_index % ties];
+}
+
+void mg_adapter_bus_id(const char *class_folder, const char *name, char bus_id[MG_PCI_BYTES])
+{
+    char link[PATH_MAX], device[PATH_MAX];
+    snprintf(link, sizeof link, "%s/%s/device", class_folder, name);
+    if (realpath(link, device))
+        snprintf(bus_id, MG_PCI_BYTES, "%.*s", MG_PCI_BYTES - 1, strrchr(device, '/') + 1);
 }
 
 int mg_launched_ranks(void)

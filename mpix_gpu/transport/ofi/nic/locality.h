@@ -9,3 +9,5 @@ int mg_nearest_nic(const char *gpu, int count, const char (*nics)[MG_PCI_BYTES],
 
 /* Returns the most ranks that the launcher has put on a machine, or 0 if it does not say. */
 int mg_launched_ranks(void);
+/* Gives the PCI address of a device in a class of sysfs. It stays as it is if there is none. */
+void mg_adapter_bus_id(const char *class_folder, const char *name, char bus_id[MG_PCI_BYTES]);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "transport/ofi/nic/cxi.h"
+#include "util/thread.h"
 
 enum {
     /* sockets has no limit, but stalls when some thousand operations are triggered together. */
@@ -33,10 +34,39 @@ static uint64_t query_depth(const mg_nic *nic)
     size_t depth;
     if (!nic->traits->doorbells)
         return nic->traits->deferred_work ? SOFTWARE_SLOTS : 0;
-    if (fi_open_ops(&nic->domain->fid, MG_CXI_DOMAIN_OPS, 0, (void **)&ops, NULL) ||
+    if (fi_open_ops(&nic->domain->fid, MG_CXI_DEPTH_OPS, 0, (void **)&ops, NULL) ||
         ops->get_depth(&nic->domain->fid, &depth))
         return UINT64_MAX;
     return depth <= HARDWARE_SLOTS ? depth : 0;
+}
+
+/* Otherwise each of the proxy's writes asks the GPU's driver about its source. */
+static void use_descriptors(const mg_nic *nic)
+{
+    mg_cxi_domain_ops *ops;
+    if (!fi_open_ops(&nic->domain->fid, MG_CXI_DESCRIPTOR_OPS, 0, (void **)&ops, NULL))
+        ops->use_descriptors(&nic->domain->fid, true);
+}
+
+static void close_counters(const mg_counter *first)
+{
+    for (const mg_counter *each = first; each; each = SLIST_NEXT(each, link))
+        fi_close(&each->fid->fid);
+}
+
+/* A cxi domain has a named semaphore, which would outlast the process. The lock stays taken, so
+ * this acts once. */
+static void close_at_exit(void)
+{
+    if (mg_is_forked_child() || pthread_mutex_trylock(&nics_lock))
+        return;
+    for (mg_nic *each = SLIST_FIRST(&nics); each; each = SLIST_NEXT(each, link)) {
+        if (!each->traits->doorbells || each->endpoints)
+            continue;
+        close_counters(SLIST_FIRST(&each->free_counters));
+        close_counters(SLIST_FIRST(&each->retired));
+        fi_close(&each->domain->fid);
+    }
 }
 
 static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
@@ -61,6 +91,10 @@ static int create(const mg_traits *traits, struct fi_info *info, mg_nic **nic)
         return status;
     }
     self->depth = query_depth(self);
+    if (traits->doorbells) {
+        use_descriptors(self);
+        atexit(close_at_exit);
+    }
     SLIST_INSERT_HEAD(&nics, self, link);
     *nic = self;
     return MPI_SUCCESS;
@@ -171,16 +205,26 @@ int mg_counter_take(mg_nic *nic, mg_counter **counter)
     return status;
 }
 
-void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase)
+static void put_back(mg_nic *nic, mg_counter *counter, bool retires)
+{
+    counter->count_rung = NULL;
+    pthread_mutex_lock(&nic->lock);
+    SLIST_INSERT_HEAD(retires ? &nic->retired : &nic->free_counters, counter, link);
+    pthread_mutex_unlock(&nic->lock);
+}
+
+void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase, uint64_t rung)
 {
     if (!counter)
         return;
-    counter->base += increase + mg_counter_followed(counter);
-    counter->follows = NULL;
-    /* Errors count towards thresholds, and wrap-around is undocumented, so both end its use. */
-    const bool retired =
-        counter->base > nic->traits->counter_max / 4 || fi_cntr_readerr(counter->fid);
-    pthread_mutex_lock(&nic->lock);
-    SLIST_INSERT_HEAD(retired ? &nic->retired : &nic->free_counters, counter, link);
-    pthread_mutex_unlock(&nic->lock);
+    counter->base += increase + rung;
+    counter->rung += rung;
+    /* Wrap-around is undocumented. */
+    put_back(nic, counter, counter->base > nic->traits->counter_max / 4);
+}
+
+void mg_counter_retire(mg_nic *nic, mg_counter *counter)
+{
+    if (counter)
+        put_back(nic, counter, true);
 }

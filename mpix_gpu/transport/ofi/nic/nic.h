@@ -1,6 +1,6 @@
 /* Opens a NIC's domain for the whole process, and shares out its trigger slots and counters.
- * A GPU cannot unmap a doorbell while any kernel waits, so the NIC is never closed and its counters
- * are reused. Any thread may call these functions. */
+ * A GPU cannot unmap a doorbell while any kernel waits, so the NIC stays open until the process
+ * ends, and its counters are reused. Any thread may call these functions. */
 #pragma once
 
 #include <pthread.h>
@@ -12,10 +12,12 @@
 
 typedef struct mg_counter {
     struct fid_cntr *fid;
-    uint64_t base;           /* its value when it was taken, since it is never reset */
-    void *doorbell;          /* may be null */
-    const uint64_t *follows; /* the count of the stream that stores to the doorbell */
-    uint64_t origin;         /* the first value of that count */
+    void *doorbell; /* may be null */
+    /* It is never reset. These are its value when it was taken, and the doorbell's part of that. */
+    uint64_t base, rung;
+    /* What the stream has added through the doorbell since. Null unless it is a trigger. */
+    uint64_t (*count_rung)(const void *user);
+    const void *user;
     SLIST_ENTRY(mg_counter) link;
 } mg_counter;
 
@@ -29,6 +31,9 @@ typedef struct mg_nic {
     _Atomic uint64_t slots, slots_used, slots_speculative;
     _Atomic uint64_t max_counters, counters; /* `counters` is the number that are open */
     _Atomic uint64_t last_key;
+    _Atomic uint32_t endpoints;
+    /* A bit for each device whose store to a doorbell has been tried, and has had no effect. */
+    _Atomic uint64_t tried_devices, deaf_devices;
 
     pthread_mutex_t lock; /* guards the two lists, and changes to `slots` and `max_counters` */
     SLIST_HEAD(, mg_counter) free_counters, retired;
@@ -53,13 +58,8 @@ bool mg_slots_take(mg_nic *nic, uint32_t count, bool speculative);
 void mg_slots_give(mg_nic *nic, uint32_t count, bool speculative);
 
 int mg_counter_take(mg_nic *nic, mg_counter **counter);
-
-/* Returns what the stream has added through the doorbell. */
-static inline uint64_t mg_counter_followed(const mg_counter *self)
-{
-    return self->follows ? __atomic_load_n(self->follows, __ATOMIC_ACQUIRE) - self->origin : 0;
-}
-
 /* Takes back a counter, or null, that no queued operation refers to. `increase` is what has been
- * added to it other than through the doorbell. */
-void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase);
+ * added to it other than through the doorbell, and `rung` the rest. */
+void mg_counter_give(mg_nic *nic, mg_counter *counter, uint64_t increase, uint64_t rung);
+/* The same for one whose value is not known. It is not used again. */
+void mg_counter_retire(mg_nic *nic, mg_counter *counter);

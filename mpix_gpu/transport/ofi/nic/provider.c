@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mpix_gpu.h"
 #include "transport/ofi/nic/cxi.h"
 #include "transport/ofi/nic/locality.h"
+#include "util/log.h"
 
 enum { SIGNAL_BYTES = 4 };
 
@@ -13,13 +15,20 @@ enum { SIGNAL_BYTES = 4 };
 static const mg_traits providers[] = {
     {"cxi", .deferred_work = true, .doorbells = true, .whole_words = true, .gpu_direct = true,
      .counter_max = MG_CXI_COUNTER_MAX},
-    {.name = "efa"},
-    {"verbs", .gpu_direct = true},
+    {"efa", .gpu_direct = true, .needs_flush = true, .may_copy = true},
+    {"verbs", .gpu_direct = true, .needs_flush = true},
     {"net", .over_ip = true},
     {"tcp", .over_ip = true},
     {"sockets", .deferred_work = true, .over_ip = true, .counter_max = INT32_MAX},
-    {.name = NULL},
+    {NULL, .needs_flush = true},
 };
+
+/* Under an API before 1.18, efa does not use the adapter's RDMA. */
+static uint32_t choose_version(const mg_traits *traits)
+{
+    return traits->may_copy && mg_libfabric.version >= FI_VERSION(1, 18) ? FI_VERSION(1, 18)
+                                                                         : FI_VERSION(1, 15);
+}
 
 static struct fi_info *get_info(const mg_traits *traits, const char *name, bool hmem)
 {
@@ -27,7 +36,7 @@ static struct fi_info *get_info(const mg_traits *traits, const char *name, bool 
     if (!hints)
         return NULL;
     hints->caps = FI_MSG | FI_RMA | (traits->deferred_work ? FI_ATOMIC | FI_TRIGGER : 0) |
-                  (hmem ? FI_HMEM : 0);
+                  (traits->doorbells ? FI_RMA_EVENT : 0) | (hmem ? FI_HMEM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->ep_attr->max_msg_size = MG_PART_BYTES;
@@ -42,7 +51,7 @@ static struct fi_info *get_info(const mg_traits *traits, const char *name, bool 
     if (!traits->doorbells)
         hints->domain_attr->mr_mode |= FI_MR_PROV_KEY;
     hints->fabric_attr->prov_name = name ? strdup(name) : NULL;
-    if (mg_libfabric.getinfo(MG_FABRIC_VERSION, NULL, NULL, 0, hints, &found))
+    if (mg_libfabric.getinfo(choose_version(traits), NULL, NULL, 0, hints, &found))
         found = NULL;
     mg_libfabric.freeinfo(hints);
     return found;
@@ -53,7 +62,7 @@ static bool is_named(const char *name, const char *text)
     return strcspn(text, ";") == strlen(name) && !strncmp(name, text, strlen(name));
 }
 
-static int find_provider(const mg_settings *settings, const mg_traits **traits,
+static int find_provider(const mg_settings *settings, bool has_gpu, const mg_traits **traits,
                          struct fi_info **all)
 {
     const bool dwq = settings->transport == MG_TRANSPORT_DWQ;
@@ -61,7 +70,7 @@ static int find_provider(const mg_settings *settings, const mg_traits **traits,
     for (const mg_traits *each = providers;; each++) {
         const bool last = !each->name || (wanted && is_named(each->name, wanted));
         const bool hmem =
-            settings->hmem == MG_HMEM_ON || (settings->hmem == MG_HMEM_AUTO && each->gpu_direct);
+            settings->hmem == MG_ON || (settings->hmem == MG_AUTO && has_gpu && each->gpu_direct);
         if ((last || !wanted) && (each->deferred_work || !dwq)) {
             const char *name = wanted ? wanted : each->name;
             *all = hmem ? get_info(each, name, true) : NULL;
@@ -93,12 +102,20 @@ static int score(const struct fi_info *info, const mg_config *config)
     return 2 * (is_loopback(info) == config->loopback) + (info->addr_format != FI_SOCKADDR_IN6);
 }
 
+/* verbs may list each adapter again for XRC, which cannot connect to the usual kind. */
+static bool is_xrc(const struct fi_info *info)
+{
+    const char *suffix = strrchr(info->domain_attr->name, '-');
+    return suffix && !strcmp(suffix, "-xrc");
+}
+
 /* Lists the best fi_info of each domain of the first provider, and returns their number. */
 static int list_nics(struct fi_info *all, const mg_config *config, struct fi_info *nics[])
 {
     int count = 0;
     for (struct fi_info *each = all; each && count < MG_MAX_NICS; each = each->next) {
-        if (strcmp(each->fabric_attr->prov_name, all->fabric_attr->prov_name) != 0)
+        if (strcmp(each->fabric_attr->prov_name, all->fabric_attr->prov_name) != 0 ||
+            (is_xrc(each) && !is_xrc(all)))
             continue;
         int at = 0;
         while (at < count && strcmp(nics[at]->domain_attr->name, each->domain_attr->name) != 0)
@@ -143,24 +160,67 @@ static int find_routable(const mg_config *config, int count, struct fi_info *nic
     return MPI_SUCCESS;
 }
 
+static uint64_t speed_of(const struct fi_info *info)
+{
+    const struct fi_link_attr *link = info->nic ? info->nic->link_attr : NULL;
+    return link && link->state != FI_LINK_DOWN ? link->speed : 0;
+}
+
+/* A node may have adapters for storage or Ethernet too. This keeps the fastest, and of those the
+ * ones on the fabric that has the most. Returns their number. */
+static int keep_main_fabric(int count, struct fi_info *nics[])
+{
+    const struct fi_info *best = nics[0];
+    int most = 0, kept = 0;
+    for (int i = 0; i < count; i++) {
+        int alike = 0;
+        for (int k = 0; k < count; k++)
+            alike += speed_of(nics[k]) == speed_of(nics[i]) &&
+                     !strcmp(nics[k]->fabric_attr->name, nics[i]->fabric_attr->name);
+        if (speed_of(nics[i]) > speed_of(best) ||
+            (speed_of(nics[i]) == speed_of(best) && alike > most)) {
+            best = nics[i];
+            most = alike;
+        }
+    }
+    for (int i = 0; i < count; i++)
+        if (speed_of(nics[i]) == speed_of(best) &&
+            !strcmp(nics[i]->fabric_attr->name, best->fabric_attr->name))
+            nics[kept++] = nics[i];
+    return kept;
+}
+
 static int find_nearest(const mg_identity *device, int local_index, int count,
                         struct fi_info *nics[])
 {
     char bus_ids[MG_MAX_NICS][MG_PCI_BYTES] = {""};
+    count = keep_main_fabric(count, nics);
     for (int i = 0; i < count; i++) {
         const struct fi_bus_attr *bus = nics[i]->nic ? nics[i]->nic->bus_attr : NULL;
         if (bus && bus->bus_type == FI_BUS_PCI)
             snprintf(bus_ids[i], sizeof bus_ids[i], "%04x:%02x:%02x.%x", bus->attr.pci.domain_id,
                      bus->attr.pci.bus_id, bus->attr.pci.device_id, bus->attr.pci.function_id);
+        else
+            mg_adapter_bus_id("/sys/class/infiniband", nics[i]->domain_attr->name, bus_ids[i]);
     }
     return mg_nearest_nic(device->pci, count, (const char(*)[MG_PCI_BYTES])bus_ids, local_index);
+}
+
+static void warn_of_ip(const struct fi_info *info)
+{
+    const char *filter = getenv("FI_PROVIDER");
+    MG_WARN_ONCE(
+        "messages between nodes go over IP, on %s, since libfabric offers no cxi, efa or "
+        "verbs%s%.64s. Load the site's libfabric, or set MPIX_GPU_PROVIDER=tcp if there is "
+        "no faster network",
+        info->domain_attr->name, filter ? " under FI_PROVIDER=" : "", filter ? filter : "");
 }
 
 int mg_provider_choose(const mg_settings *settings, const mg_config *config,
                        const mg_identity *device, const mg_traits **traits, struct fi_info **info)
 {
     struct fi_info *all = NULL, *nics[MG_MAX_NICS] = {NULL};
-    MG_TRY(find_provider(settings, traits, &all));
+    MG_TRY(find_provider(settings, device->kind != MPIX_GPU_STREAM_HOST, traits, &all));
     const int count = list_nics(all, config, nics);
     int chosen = 0, status = MPI_SUCCESS;
     if (*settings->nic)
@@ -169,6 +229,9 @@ int mg_provider_choose(const mg_settings *settings, const mg_config *config,
         status = find_routable(config, count, nics, &chosen);
     else
         chosen = find_nearest(device, config->machine_index, count, nics);
+    if (status == MPI_SUCCESS && (*traits)->over_ip && !*settings->provider && !config->loopback &&
+        config->rank == 0)
+        warn_of_ip(nics[chosen]);
     *info = status == MPI_SUCCESS ? mg_libfabric.dupinfo(nics[chosen]) : NULL;
     mg_libfabric.freeinfo(all);
     return status == MPI_SUCCESS && !*info ? MG_NO_MEMORY() : status;
