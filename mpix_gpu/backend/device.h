@@ -116,7 +116,8 @@ typedef struct mg_device_ops {
     mg_deferred_releases (*count_deferred_releases)(mg_device *device);
     /* Runs a function with the device current, for libraries that call its driver. */
     int (*within)(mg_device *device, int (*function)(void *), void *argument);
-    /* The same for a function that may wait for the GPU, as a release does, and so is deferred. */
+    /* The same for a function that may wait for the GPU, as a release does, and so is deferred. It
+     * runs before the releases that come after it. */
     void (*defer)(mg_device *device, int (*function)(void *), void *argument);
     /* Lets the stream store to a NIC's register, for as long as the process lives. */
     int (*map_doorbell)(mg_device *device, void *doorbell, uint64_t **address);

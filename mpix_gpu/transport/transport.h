@@ -19,7 +19,7 @@ typedef struct mg_net_address {
     uint64_t word, word_key;
 } mg_net_address;
 
-/* How a pair will be used, if it is a halo's. */
+/* How a pair will be used, if it is a halo's or a collective's. */
 typedef struct mg_pair_usage {
     /* The pairs with the same number here, other than 0, go in one direction and always start and
      * end together. All are matched before any is used. */

@@ -150,6 +150,18 @@ TEST(collectives_have_all_their_peers_whatever_max_peers_is)
     free(counts);
 }
 
+/* The root's stream ends before the others have made their pairs. */
+TEST(a_first_broadcast_outlasts_a_root_that_lingers_in_its_free)
+{
+    NEED(has_network());
+    char *data = buffer(100 * KIB);
+    harness_fill(stream, data, 100 * KIB, (uint64_t)rank);
+    if (rank)
+        usleep(1200000);
+    OK(MPIX_GpuBcast(data, 100 * KIB, MPI_BYTE, 0, QUEUE));
+    harness_check(stream, data, 100 * KIB, 0, 0);
+}
+
 /* Both calls take the same pairs. */
 TEST(collectives_that_differ_in_their_operation_give_no_result)
 {
@@ -169,4 +181,5 @@ GROUP(net_plans, CASE(the_nic_alone_carries_halos),
       CASE(a_halo_takes_one_write_for_each_peer_no_credits_and_three_counters),
       CASE(the_nic_alone_carries_collectives), CASE(a_large_collective_uses_the_nic_of_each_rank),
       CASE(collectives_have_all_their_peers_whatever_max_peers_is),
+      CASE(a_first_broadcast_outlasts_a_root_that_lingers_in_its_free),
       CASE(collectives_that_differ_in_their_operation_give_no_result));

@@ -242,12 +242,13 @@ void mg_gpu_collect(mg_device *device)
 {
     if (!take_pending(true) || pthread_rwlock_trywrlock(&collect_lock))
         return;
-    for (deferred_release *entry = all_are_idle() ? take_pending(false) : NULL, *next; entry;
-         entry = next) {
-        next = LIST_NEXT(entry, link);
+    deferred_release *first = all_are_idle() ? take_pending(false) : NULL;
+    for (const deferred_release *entry = first; entry; entry = LIST_NEXT(entry, link))
         if (entry->function)
             device->ops->within(device, entry->function, entry->argument);
-        else
+    for (deferred_release *entry = first, *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        if (!entry->function)
             release_now(entry);
         discard(entry);
     }

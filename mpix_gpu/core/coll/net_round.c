@@ -9,8 +9,11 @@ enum { CHUNK_BYTES = SMALLEST_CLASS_BYTES << (CLASSES - 1) };
 
 /* One direction between this rank and a peer. */
 typedef struct edge {
-    mg_plan_entry *by_class[CLASSES];
-    uint64_t round, passes; /* that the messages of its latest round take */
+    /* The second half is for mutual messages, which need no credits. */
+    mg_plan_entry *by_class[2 * CLASSES];
+    /* Its latest round, the passes that its messages take there, and the class of the last. */
+    uint64_t round, passes;
+    int last_class;
 } edge;
 
 typedef struct transfer {
@@ -20,11 +23,17 @@ typedef struct transfer {
     mg_piece packed;
     mg_operand operand;
     uint64_t first_pass, chunks;
+    bool mutual;
 } transfer;
+
+static uint64_t key_of(int peer, bool receives)
+{
+    return 2 * ((uint64_t)peer + 1) + receives;
+}
 
 static int find_edge(mg_colls *colls, const mg_message_spec *spec, edge **found)
 {
-    const uint64_t key = 2 * ((uint64_t)spec->peer + 1) + (spec->role == MG_RECV);
+    const uint64_t key = key_of(spec->peer, spec->role == MG_RECV);
     const mg_value *known = mg_map_find(&colls->net_pairs, key);
     *found = known ? known->pointer : calloc(1, sizeof **found);
     const int status = known    ? MPI_SUCCESS
@@ -39,17 +48,9 @@ void mg_net_rounds_destroy(mg_colls *colls)
 {
     const mg_value *each;
     for (size_t at = 0; (each = mg_map_next(&colls->net_pairs, &at)); free(each->pointer))
-        for (int size_class = 0; size_class < CLASSES; size_class++)
+        for (int size_class = 0; size_class < 2 * CLASSES; size_class++)
             free(((edge *)each->pointer)->by_class[size_class]);
     mg_map_destroy(&colls->net_pairs);
-}
-
-static int class_of(uint64_t bytes)
-{
-    int size_class = 0;
-    while ((uint64_t)SMALLEST_CLASS_BYTES << size_class < bytes)
-        size_class++;
-    return size_class;
 }
 
 static uint64_t chunk_bytes(const transfer *self, uint64_t chunk)
@@ -57,20 +58,39 @@ static uint64_t chunk_bytes(const transfer *self, uint64_t chunk)
     return mg_bytes_from(self->spec->span.bytes, chunk * CHUNK_BYTES, CHUNK_BYTES);
 }
 
+static int class_of(const transfer *self, uint64_t chunk)
+{
+    int size_class = 0;
+    while ((uint64_t)SMALLEST_CLASS_BYTES << size_class < chunk_bytes(self, chunk))
+        size_class++;
+    return size_class + (self->mutual ? CLASSES : 0);
+}
+
+/* Whether the two ranks exchange one chunk each in this round, of the same class. */
+static bool is_mutual(const mg_colls *colls, const transfer *self)
+{
+    const mg_value *found =
+        mg_map_find(&colls->net_pairs, key_of(self->spec->peer, self->spec->role != MG_RECV));
+    const edge *back = found ? found->pointer : NULL;
+    return back && back->round == colls->net_rounds && back->passes == 1 &&
+           self->edge->passes == 1 && back->last_class == self->edge->last_class;
+}
+
 static int open_pair(const mg_collective *call, const transfer *self, uint64_t chunk)
 {
     mg_matcher *matcher = call->colls->p2p->matcher;
-    const int size_class = class_of(chunk_bytes(self, chunk));
-    const mg_step step = {.bytes = (uint64_t)SMALLEST_CLASS_BYTES << size_class,
+    const int size_class = class_of(self, chunk);
+    const mg_step step = {.bytes = (uint64_t)SMALLEST_CLASS_BYTES << size_class % CLASSES,
                           .peer = self->spec->peer,
                           .tag = MG_COLLECTIVE_TAG - size_class,
                           .role = (uint8_t)self->spec->role};
     if (self->edge->by_class[size_class])
         return MPI_SUCCESS;
     mg_plan_entry *entry = malloc(sizeof *entry);
-    int status =
-        entry ? mg_matcher_create_pair(matcher, &step, NULL, 0, (mg_pair_usage){0}, &entry->pair)
-              : MG_NO_MEMORY();
+    int status = entry
+                     ? mg_matcher_create_pair(matcher, &step, NULL, 0,
+                                              (mg_pair_usage){.mutual = self->mutual}, &entry->pair)
+                     : MG_NO_MEMORY();
     MG_THEN(status, mg_matcher_open_early(matcher, entry->pair, &entry->step));
     if (status == MPI_SUCCESS)
         self->edge->by_class[size_class] = entry;
@@ -84,8 +104,7 @@ static mg_span packed_span(const transfer *self)
     return (mg_span){.start = self->packed.address, .bytes = self->spec->span.bytes};
 }
 
-/* Enqueues nothing. */
-static int open_transfer(const mg_collective *call, const mg_message_spec *spec, transfer *self)
+static int schedule(const mg_collective *call, const mg_message_spec *spec, transfer *self)
 {
     self->spec = spec;
     self->chunks = mg_max(1, (spec->span.bytes + CHUNK_BYTES - 1) / CHUNK_BYTES);
@@ -93,6 +112,15 @@ static int open_transfer(const mg_collective *call, const mg_message_spec *spec,
     self->first_pass = self->edge->round == call->colls->net_rounds ? self->edge->passes : 0;
     self->edge->round = call->colls->net_rounds;
     self->edge->passes = self->first_pass + self->chunks;
+    self->edge->last_class = class_of(self, self->chunks - 1);
+    return MPI_SUCCESS;
+}
+
+/* For when all are scheduled. It enqueues nothing. */
+static int open_transfer(const mg_collective *call, transfer *self)
+{
+    const mg_message_spec *spec = self->spec;
+    self->mutual = is_mutual(call->colls, self);
     MG_TRY(open_pair(call, self, 0));
     MG_TRY(open_pair(call, self, self->chunks - 1));
     if (self->chunks > 1 && spec->span.layout_table)
@@ -121,7 +149,7 @@ static int stage(const mg_collective *call, const transfer *self)
 
 static void add_chunk(mg_plan *plan, const transfer *self, uint64_t chunk)
 {
-    const mg_plan_entry *entry = self->edge->by_class[class_of(chunk_bytes(self, chunk))];
+    const mg_plan_entry *entry = self->edge->by_class[class_of(self, chunk)];
     mg_step step = entry->step;
     step.buffer = mg_pointer((uintptr_t)self->operand.view.base + chunk * CHUNK_BYTES);
     step.layout = self->operand.view.layout;
@@ -176,7 +204,9 @@ int mg_net_round_run(const mg_collective *call, int count, const mg_message_spec
     int status = MPI_SUCCESS;
     call->colls->net_rounds++;
     for (int i = 0; i < count; i++)
-        MG_THEN(status, open_transfer(call, &specs[i], &all[i]));
+        MG_THEN(status, schedule(call, &specs[i], &all[i]));
+    for (int i = 0; i < count; i++)
+        MG_THEN(status, open_transfer(call, &all[i]));
     MG_THEN(status, run_transfers(call, count, all));
     for (int i = 0; i < count; i++) {
         mg_operand_close(&call->context->mem, &all[i].operand);

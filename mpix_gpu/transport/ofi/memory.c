@@ -88,7 +88,6 @@ void mg_ofi_memory_close(mg_ofi_memory *self)
         mg_pool_destroy(&self->pool);
     if (self->page_registration)
         mg_endpoint_deregister(self->endpoint, self->page_registration);
-    self->device->ops->release(self->device, &self->page_region);
     mg_ranges_destroy(&self->free_pair_signals);
 }
 

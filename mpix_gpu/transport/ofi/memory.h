@@ -46,6 +46,7 @@ typedef struct mg_ofi_memory {
 /* The pool is on the GPU if the NIC can reach that. mg_ofi_memory_close must follow either way. */
 int mg_ofi_memory_open(mg_ofi_memory *self, const mg_settings *settings, uint32_t channels,
                        bool warns);
+/* The caller releases `page_region`, after it has closed the endpoint. */
 void mg_ofi_memory_close(mg_ofi_memory *self);
 /* Returns what a peer needs to write to a piece, and to the page's words from `signal` on. */
 mg_net_address mg_ofi_memory_export(const mg_ofi_memory *self, const mg_piece *piece,

@@ -77,6 +77,7 @@ static void ofi_close(mg_transport *net)
 {
     mg_ofi *self = (mg_ofi *)net;
     mg_device *device = self->memory.device;
+    mg_region page = self->memory.page_region;
     ofi_stop(net);
     mg_channels_destroy(&self->channels);
     mg_deferred_destroy(&self->send_queues.deferred);
@@ -87,6 +88,7 @@ static void ofi_close(mg_transport *net)
         device->ops->defer(device, close_endpoint, self);
     else
         free(self);
+    device->ops->release(device, &page); /* the endpoint has receives posted in it */
 }
 
 static int ofi_route(mg_transport *net, mg_step *step, bool direct)

@@ -56,14 +56,32 @@ int mg_endpoint_open(mg_endpoint *endpoint, mg_nic *nic, bool ordered)
                            "opening a counter"));
         MG_TRY(mg_fi_check(fi_ep_bind(ep, &endpoint->write_counter->fid, FI_WRITE), doing));
     }
-    return mg_fi_check(fi_enable(endpoint->fid), "enabling an endpoint");
+    MG_TRY(mg_fi_check(fi_enable(endpoint->fid), "enabling an endpoint"));
+    endpoint->enabled = true;
+    return MPI_SUCCESS;
 }
 
 /* Closes an object of libfabric, if it is open. */
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0, (object) = NULL)
 
+/* When rxm closes a connection over verbs, it handles what has arrived on it only afterwards, and
+ * in libfabric 1.17 it crashes then. */
+static void discard_completions(const mg_endpoint *endpoint)
+{
+    struct fi_cq_data_entry entry;
+    for (int i = 0; endpoint->enabled && i < COMPLETIONS; i++) {
+        const ssize_t result = fi_cq_read(endpoint->cq, &entry, 1);
+        if (result == -FI_EAVAIL)
+            fi_cq_readerr(endpoint->cq, &(struct fi_cq_err_entry){0}, 0);
+        else if (result < 1)
+            break;
+    }
+}
+
 void mg_endpoint_close(mg_endpoint *endpoint)
 {
+    discard_completions(endpoint);
+    endpoint->enabled = false;
     /* An endpoint cannot be closed while a memory region is bound to it. */
     mg_registration *each;
     LIST_FOREACH (each, &endpoint->registrations, link)

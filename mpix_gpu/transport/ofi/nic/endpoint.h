@@ -20,6 +20,7 @@ typedef struct mg_endpoint {
     struct fid_av *av;
     struct fid_cq *cq;
     struct fid_cntr *write_counter;
+    bool enabled;
     bool hmem; /* it can reach GPU memory */
     LIST_HEAD(, mg_registration) registrations;
     _Atomic uint64_t registered, registered_bytes;
