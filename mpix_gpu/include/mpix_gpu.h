@@ -274,8 +274,7 @@ int MPIX_GpuAllgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype 
                          void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
                          MPI_Datatype recvtype, MPIX_GpuQueue queue);
 
-/* Each non-empty block goes straight to its rank, which counts towards `max_peers` if it is on
- * another node. */
+/* Each non-empty block goes straight to its rank, whatever `max_peers` is. */
 int MPIX_GpuGatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
                     const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
                     MPIX_GpuQueue queue);
