@@ -129,6 +129,9 @@ typedef struct mg_transport_ops {
     int (*find_lost)(mg_transport *self, int rank);
     /* Returns the error that the queue must fail with, if there is one. */
     int (*check)(mg_transport *self);
+    /* Only for the network. After a failure, it waits until peers can no longer write to the
+     * program's buffers. */
+    void (*revoke)(mg_transport *self);
     /* Only for the network. The second is finish_pair for all traffic, and needs an idle stream. */
     bool (*is_broken)(mg_transport *self);
     bool (*finish)(mg_transport *self);

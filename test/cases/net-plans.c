@@ -150,6 +150,24 @@ TEST(collectives_have_all_their_peers_whatever_max_peers_is)
     free(counts);
 }
 
+TEST(collectives_leave_counters_for_the_programs_pairs)
+{
+    NEED(all_are_inter_node() && find_checker() && size >= 8);
+    char *out = buffer(MIB * size), *in = buffer(MIB * size);
+    for (MPI_Count bytes = 256; bytes <= 512 << 10; bytes *= 2) {
+        OK(MPIX_GpuAlltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, QUEUE));
+        OK(MPIX_GpuBcast(in, bytes, MPI_BYTE, (int)bytes % 7, QUEUE));
+    }
+    EXPECT_DATA();
+    assert_in_range(number("counters"), 0, 1024 / size / 2 + 2);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, 100, 0);
+    barrier();
+    const long long run = number("entries_run");
+    exchange_rounds(&link);
+    EXPECT_DATA();
+    assert_in_range(number("entries_run"), run, run + 7);
+}
+
 /* The root's stream ends before the others have made their pairs. */
 TEST(a_first_broadcast_outlasts_a_root_that_lingers_in_its_free)
 {
@@ -181,5 +199,6 @@ GROUP(net_plans, CASE(the_nic_alone_carries_halos),
       CASE(a_halo_takes_one_write_for_each_peer_no_credits_and_three_counters),
       CASE(the_nic_alone_carries_collectives), CASE(a_large_collective_uses_the_nic_of_each_rank),
       CASE(collectives_have_all_their_peers_whatever_max_peers_is),
+      CASE(collectives_leave_counters_for_the_programs_pairs),
       CASE(a_first_broadcast_outlasts_a_root_that_lingers_in_its_free),
       CASE(collectives_that_differ_in_their_operation_give_no_result));

@@ -83,6 +83,34 @@ TEST(a_send_that_has_failed_does_not_deliver_what_its_buffer_holds_later)
     OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
+/* The receiver's CTS has left before its queue fails. Its start has changed the last word. */
+TEST(a_receive_that_has_failed_is_not_written_later)
+{
+    NEED_ZERO_COPY();
+    reopen_with("timeout", rank == 1 ? "0.2" : "2");
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, BYTES, 0);
+    ring_fill(&link, 0);
+    harness_fill(stream, link.in.data, BYTES, 77);
+    if (rank == 1) {
+        OK(MPIX_GpuExchange(1, &link.requests[0], MPI_STATUSES_IGNORE));
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "timeout");
+    }
+    barrier();
+    if (rank == 0) {
+        OK_UNLESS_FAILED(MPIX_GpuExchange(1, &link.requests[1], MPI_STATUSES_IGNORE));
+        harness_delay(stream, 300000);
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "rank 1");
+    }
+    barrier();
+    harness other;
+    OK(harness_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
+    harness_check(&other, link.in.data, BYTES - 4, 77, 0);
+    assert_int_equal(harness_mismatches(&other), 0);
+    harness_close(&other);
+    barrier();
+    MPIX_GpuQueue_free(&QUEUE);
+}
+
 /* Work that was queued for a replay would have to be triggered in the end. */
 TEST(nothing_is_written_after_a_graphs_last_replay)
 {
@@ -183,6 +211,7 @@ GROUP(zero_copy, CASE(a_pair_registers_its_buffers_for_its_life_and_needs_no_oth
       CASE(a_pair_is_staged_unless_both_sides_can_do_without),
       CASE(a_started_send_waits_for_its_receive_and_for_nothing_else),
       CASE(a_send_that_has_failed_does_not_deliver_what_its_buffer_holds_later),
+      CASE(a_receive_that_has_failed_is_not_written_later),
       CASE(nothing_is_written_after_a_graphs_last_replay),
       CASE(a_direct_message_is_one_write_from_its_second_use_until_its_buffer_is_freed),
       CASE(the_registration_cache_keeps_to_its_limit),

@@ -60,6 +60,8 @@ too_few_slots_or_counters_only_cost_the_cpu() {
         expect 0 'need a host thread' "${checked[@]}" "$lack" "$mpiexec" -n 2 test/suite "$backend" \
             'persistent/every_size*' 'direct/every_size*'
     done
+    [[ $backend != host ]] ||
+        expect 0 'further collectives get none' "${checked[@]}" "$mpiexec" -n 8 test/suite host 'net_plans/collectives_leave*'
 }
 
 a_dead_peer_is_noticed() {

@@ -3,14 +3,16 @@
 
 #include <stdlib.h>
 
-/* The classes are the powers of two up to a chunk. */
-enum { SMALLEST_CLASS_BYTES = MG_SLICE_ALIGN, CLASSES = 12 };
-enum { CHUNK_BYTES = SMALLEST_CLASS_BYTES << (CLASSES - 1) };
+/* Each pair holds counters, so there are few classes. An LL message is padded to its class, and a
+ * larger one only in a graph. Credits matter only for the former, so only those can be mutual. */
+enum { CHUNK_BYTES = 1 << 20, SMALL_CLASSES = 4, CLASSES = 6 };
+static const uint64_t class_bytes[CLASSES] = {512,      2 << 10,   8 << 10,
+                                              32 << 10, 256 << 10, CHUNK_BYTES};
 
 /* One direction between this rank and a peer. */
 typedef struct edge {
-    /* The second half is for mutual messages, which need no credits. */
-    mg_plan_entry *by_class[2 * CLASSES];
+    /* The last are for mutual messages, which need no credits. */
+    mg_plan_entry *by_class[CLASSES + SMALL_CLASSES];
     /* Its latest round, the passes that its messages take there, and the class of the last. */
     uint64_t round, passes;
     int last_class;
@@ -48,7 +50,7 @@ void mg_net_rounds_destroy(mg_colls *colls)
 {
     const mg_value *each;
     for (size_t at = 0; (each = mg_map_next(&colls->net_pairs, &at)); free(each->pointer))
-        for (int size_class = 0; size_class < 2 * CLASSES; size_class++)
+        for (int size_class = 0; size_class < CLASSES + SMALL_CLASSES; size_class++)
             free(((edge *)each->pointer)->by_class[size_class]);
     mg_map_destroy(&colls->net_pairs);
 }
@@ -61,26 +63,27 @@ static uint64_t chunk_bytes(const transfer *self, uint64_t chunk)
 static int class_of(const transfer *self, uint64_t chunk)
 {
     int size_class = 0;
-    while ((uint64_t)SMALLEST_CLASS_BYTES << size_class < chunk_bytes(self, chunk))
+    while (class_bytes[size_class] < chunk_bytes(self, chunk))
         size_class++;
     return size_class + (self->mutual ? CLASSES : 0);
 }
 
-/* Whether the two ranks exchange one chunk each in this round, of the same class. */
+/* Whether the two ranks exchange one chunk each in this round, of the same small class. */
 static bool is_mutual(const mg_colls *colls, const transfer *self)
 {
     const mg_value *found =
         mg_map_find(&colls->net_pairs, key_of(self->spec->peer, self->spec->role != MG_RECV));
     const edge *back = found ? found->pointer : NULL;
     return back && back->round == colls->net_rounds && back->passes == 1 &&
-           self->edge->passes == 1 && back->last_class == self->edge->last_class;
+           self->edge->passes == 1 && back->last_class == self->edge->last_class &&
+           back->last_class < SMALL_CLASSES;
 }
 
 static int open_pair(const mg_collective *call, const transfer *self, uint64_t chunk)
 {
     mg_matcher *matcher = call->colls->p2p->matcher;
     const int size_class = class_of(self, chunk);
-    const mg_step step = {.bytes = (uint64_t)SMALLEST_CLASS_BYTES << size_class % CLASSES,
+    const mg_step step = {.bytes = class_bytes[size_class % CLASSES],
                           .peer = self->spec->peer,
                           .tag = MG_COLLECTIVE_TAG - size_class,
                           .role = (uint8_t)self->spec->role};
@@ -207,6 +210,8 @@ int mg_net_round_run(const mg_collective *call, int count, const mg_message_spec
         MG_THEN(status, schedule(call, &specs[i], &all[i]));
     for (int i = 0; i < count; i++)
         MG_THEN(status, open_transfer(call, &all[i]));
+    /* The peers may have their pairs, and would wait for ever. */
+    status = mg_health_check_launches(call->context, status);
     MG_THEN(status, run_transfers(call, count, all));
     for (int i = 0; i < count; i++) {
         mg_operand_close(&call->context->mem, &all[i].operand);

@@ -44,10 +44,15 @@ void mg_health_abandon(mg_context *context, const char *cause)
         return;
     mg_peers_fail_streams(&context->peers);
     /* Until then nothing has been launched, and no call will launch on a failed queue. */
-    if (context->peers.net)
-        mg_net_withdraw_sends(context->peers.net->status);
-    if (context->peers.has_started)
-        __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
+    if (!context->peers.has_started)
+        return;
+    /* The first withdrawal comes before the stream goes on, and the second after its last start. */
+    mg_transport *net = context->peers.net;
+    if (net)
+        mg_net_withdraw_sends(net->status);
+    __atomic_store_n(&context->dev->head.failed, 1, __ATOMIC_SEQ_CST);
+    if (net)
+        mg_net_withdraw_sends(net->status);
 }
 
 void mg_health_abort(mg_context *context)
@@ -127,6 +132,8 @@ int mg_health_report(mg_context *context)
     /* The stream has told the peers already, unless it had nothing to wait for. */
     if (!atomic_exchange(&context->health.reported, true))
         mg_peers_fail_streams(&context->peers);
+    if (context->peers.net)
+        context->peers.net->ops->revoke(context->peers.net);
     return MG_FAIL(context->health.failure_class, "the queue has failed: %s", cause);
 }
 

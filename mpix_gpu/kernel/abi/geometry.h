@@ -106,7 +106,7 @@ MG_FN bool mg_net_is_collective(const mg_step *step)
 
 /* What the network carries of one of an inter-node pair's bounce buffers. Plain data ends with a
  * stamp. LL data ends with the lines of the last slice, which has at least one, but a collective's
- * is the whole buffer and a stamp. */
+ * has all the buffer's lines and a stamp. */
 MG_FN uint64_t mg_net_bytes(const mg_step *step)
 {
     if (step->route != MG_ROUTE_LL)

@@ -62,9 +62,11 @@ typedef struct mg_pair_signals {
     uint64_t flags[2];           /* what the network writes to the receiver's flag word */
     uint64_t zero_copy_flags[2]; /* the same, but a failure clears them */
     uint64_t lengths[2];         /* of a collective's data */
-    uint64_t own_padding;
+    uint64_t
+        delivered; /* zero-copy rounds that the proxy has run; a NIC's atomics are not the CPU's */
     /* A receiver finds here the parts that have arrived in each bounce buffer. A sender finds its
-     * credits in the first and, with zero copy, its delivered rounds in the second. */
+     * credits in the first and, with zero copy, the rounds that the NIC has delivered in the
+     * second. */
     uint64_t signals[2];
     uint64_t network_padding[6];
 } mg_pair_signals;

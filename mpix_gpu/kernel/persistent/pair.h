@@ -26,7 +26,7 @@ MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, 
         return 0;
     unsigned found;
     if (MG_RARELY(step->route == MG_ROUTE_ZERO_COPY))
-        found = mg_zero_copy_advance(&pass);
+        found = mg_zero_copy_advance(launch, &pass);
     else if (step->route != MG_ROUTE_MAPPED)
         found = mg_buffered_advance(group, &pass, NULL);
     else if ((found = mg_mapped_advance(&pass, peer_failed)) == MG_MOVED)

@@ -20,27 +20,41 @@ MG_FN bool mg_zero_copy_has_arrived(const mg_step *step, uint64_t round)
            (uint32_t)flag == mg_load_acquire32((const uint32_t *)mg_zero_copy_tail(step));
 }
 
-/* One thread takes a slice that is not idle as far as it goes without waiting. */
-MG_FN unsigned mg_zero_copy_advance(mg_slice_pass *pass)
+/* The queue may fail while a send starts. Then either the failure clears the flag, or this does. */
+MG_FN void mg_zero_copy_start(const mg_launch *launch, const mg_slice_pass *pass)
 {
     const mg_step *step = pass->step;
-    mg_pair_signals *signals = step->pair.net_signals;
     const uint64_t round = pass->round;
-    if (pass->stage == MG_STAGE_BEGUN) {
-        const mg_conn conn = {mg_cursor_flat(NULL, 0), false, NULL, &signals->released,
-                              step->pair.doorbell};
-        if (pass->sends)
-            mg_store_relaxed(&signals->zero_copy_flags[round % 2],
-                             mg_join(mg_load_user32(mg_zero_copy_tail(step)), (uint32_t)round));
-        else
-            mg_store_user32(mg_zero_copy_tail(step), (uint32_t)round * 0x9e3779b1U ^ 0xfff4a5c3U);
-        mg_conn_signal(conn, round - 1, round, true);
-        pass->stage = MG_STAGE_OPEN;
-    }
+    const mg_conn conn = {mg_cursor_flat(NULL, 0), false, NULL, &step->pair.net_signals->released,
+                          step->pair.doorbell};
+    uint64_t *flag_word = &step->pair.net_signals->zero_copy_flags[round % 2];
+    const uint64_t flag = mg_join(mg_load_user32(mg_zero_copy_tail(step)), (uint32_t)round);
+    if (pass->sends)
+        mg_store_relaxed(flag_word, flag);
+    else
+        mg_store_user32(mg_zero_copy_tail(step), (uint32_t)round * 0x9e3779b1U ^ 0xfff4a5c3U);
+    mg_conn_signal(conn, round - 1, round, true);
+    if (!pass->sends)
+        return;
+    mg_store_seq_cst(flag_word, flag);
+    if (mg_load_seq_cst(&launch->head.dev->head.failed))
+        mg_store_seq_cst(flag_word, 0);
+}
+
+/* One thread takes a slice that is not idle as far as it goes without waiting. */
+MG_FN unsigned mg_zero_copy_advance(const mg_launch *launch, mg_slice_pass *pass)
+{
+    const mg_step *step = pass->step;
+    const mg_pair_signals *signals = step->pair.net_signals;
+    const uint64_t round = pass->round;
+    if (pass->stage == MG_STAGE_BEGUN)
+        mg_zero_copy_start(launch, pass);
+    pass->stage = MG_STAGE_OPEN;
     if (!pass->waits)
         return 0;
-    if (pass->sends ? mg_load_relaxed(&signals->signals[1]) < round
-                    : !mg_zero_copy_has_arrived(step, round))
+    if (pass->sends
+            ? mg_load_relaxed(&signals->signals[1]) + mg_load_relaxed(&signals->delivered) < round
+            : !mg_zero_copy_has_arrived(step, round))
         return MG_PENDING;
     pass->stage = MG_STAGE_IDLE;
     return 0;

@@ -45,17 +45,20 @@ MG_FN bool mg_net_poll(const mg_step *step, uint64_t round, uint32_t stripe)
                          : signal + behind >= (round + 1) / 2 * mg_net_parts(step);
 }
 
-/* A collective's message may leave LL lines unused. They are written twice in every 2^31 rounds,
- * once in each buffer, so that no flag gets old enough to come round again. */
-MG_FN void mg_net_refresh_lines(const mg_step *step, uint64_t round)
+/* A collective's message may leave LL lines of a slice unused. The group writes those too, or else
+ * returns whether this thread misses one. So none can land late, and no flag gets old. */
+MG_FN bool mg_net_pad_lines(mg_thread_group group, const mg_task *task)
 {
-    const mg_cursor lines = mg_cursor_flat(mg_net_bounce(step, round), (uint32_t)round);
-    if ((uint32_t)(round + 2) << 1 > 2)
-        return;
+    const mg_cursor lines = task->conn.buffer;
+    bool missed = false;
     MG_ROLLED
-    for (uint32_t i = mg_ll_lines_at_least_one(step->bytes);
-         i < step->slices * step->pair.slice_bytes / MG_WORD_BYTES; i++)
-        mg_ll_put(lines, i, 0);
+    for (uint32_t i = mg_ll_lines_at_least_one(task->user.bytes) + mg_thread(group);
+         i < task->net_step->pair.slice_bytes / MG_WORD_BYTES; i += mg_threads(group))
+        if (task->sends)
+            mg_ll_put(lines, i, 0);
+        else
+            missed |= !mg_ll_has_flag(mg_load_vec(mg_ll_line(lines, i)), lines.flag);
+    return missed;
 }
 
 /* For a sender that has filled its buffer. */
@@ -67,9 +70,7 @@ MG_FN void mg_net_seal(const mg_step *step, uint64_t round)
         mg_store_relaxed(mg_net_stamp(step, round), mg_net_stamp_value(step, round));
     if (step->flagged)
         mg_store_relaxed(&signals->flags[round % 2], mg_net_stamp_value(step, round));
-    if (is_collective && ll)
-        mg_net_refresh_lines(step, round);
-    else if (is_collective)
+    if (is_collective && !ll)
         mg_store_relaxed(&signals->lengths[round % 2], mg_net_bytes(step));
 }
 

@@ -31,10 +31,11 @@ MG_FN bool mg_has_failed(const mg_launch *launch)
  * Without its flag, no receiver believes such data. */
 MG_FN void mg_net_withdraw_sends(mg_net_status *net)
 {
+    mg_store_seq_cst(&net->stream_failed, 1);
     MG_ROLLED
     for (uint64_t i = 2 * mg_load_relaxed(&net->zero_copy_pairs); i--;)
         mg_store_relaxed(&net->pairs[i / 2].zero_copy_flags[i % 2], 0);
-    mg_store_seq_cst(&net->stream_failed, 1);
+    mg_fence_system();
 }
 
 MG_FN void mg_tell_peers_of_failure(mg_device_state *dev)

@@ -78,7 +78,10 @@ MG_FN unsigned mg_tasks_run(mg_thread_group group, bool added, unsigned features
     uint64_t dropped = 0;
     for (uint32_t i = 0; i < count; i++) {
         const mg_task *task = &scratch->tasks[i];
-        const bool missed = mg_task_move(group, task, features);
+        bool missed = mg_task_move(group, task, features);
+        if (features & MG_WITH_NET_PAIRS && MG_RARELY(task->net_step) && task->conn.ll &&
+            mg_net_is_collective(task->net_step))
+            missed |= mg_net_pad_lines(group, task);
         if (features & MG_WITH_LL && task->conn.ll && !task->sends && mg_any(group, missed))
             dropped |= (uint64_t)1 << i;
     }

@@ -324,3 +324,10 @@ int mg_channel_receive(mg_channels *self, mg_net_channel *channel, const mg_ctrl
         __atomic_store_n(&channel->in->cts[msg->cts.kind][i], msg->cts.words[i], __ATOMIC_RELEASE);
     return MPI_SUCCESS;
 }
+
+void mg_channels_cancel_zero_copy(mg_channels *self)
+{
+    for (const mg_ofi_peer *each = self->peers->first; each; each = each->next)
+        if (each->channel)
+            mg_zero_copy_cancel(&each->channel->zero_copy);
+}

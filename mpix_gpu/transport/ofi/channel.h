@@ -62,3 +62,5 @@ void mg_channels_expect(mg_channels *self, const mg_step *step, bool captured);
  * it arrives whole, and advances the zero-copy jobs. The second takes a CTS or a FIN. */
 bool mg_channels_advance(mg_channels *self);
 int mg_channel_receive(mg_channels *self, mg_net_channel *channel, const mg_ctrl_msg *msg);
+/* For the same thread. It posts no more of the jobs under way. */
+void mg_channels_cancel_zero_copy(mg_channels *self);

@@ -150,14 +150,15 @@ static bool extend(mg_deferred *self, mg_chain *chain, uint64_t limit, uint64_t 
     return true;
 }
 
-/* A FIFO's work request must not start in an earlier message, which would then be delayed. */
+/* A FIFO's work request must not start in an earlier message, which would then be delayed. Exact
+ * ones count as speculative, since a failure abandons them. */
 static bool queue_batch(mg_deferred *self, const mg_batch *batch)
 {
     mg_send_queue *sq = batch->sq;
     while (sq && sq->issued < batch->end)
         if ((sq->kind == MG_SEND_QUEUE_FIFO && sq->issued < batch->first) ||
             !extend(self, sq->chain, batch->end, sq->issued < batch->first ? 0 : batch->bytes,
-                    false))
+                    sq->is_exact))
             return false;
     return true;
 }

@@ -86,8 +86,6 @@ void mg_ofi_memory_close(mg_ofi_memory *self)
 {
     if (self->pool.device)
         mg_pool_destroy(&self->pool);
-    if (self->page_registration)
-        mg_endpoint_deregister(self->endpoint, self->page_registration);
     mg_ranges_destroy(&self->free_pair_signals);
 }
 
@@ -99,8 +97,8 @@ mg_net_address mg_ofi_memory_export(const mg_ofi_memory *self, const mg_piece *p
                             .signal = mg_page_index(self, signal)};
 }
 
-int mg_ofi_memory_register(mg_ofi_memory *self, const char *start, uint64_t bytes,
-                           mg_registration **registration)
+int mg_ofi_memory_add_buffer(mg_ofi_memory *self, const char *start, uint64_t bytes,
+                             enum mg_buffer_use use, mg_registration **registration)
 {
     const bool on_host = self->device->identity.kind == MPIX_GPU_STREAM_HOST;
     const mg_region region = {(char *)start, on_host ? (char *)start : NULL, .name.bytes = bytes};
@@ -111,16 +109,8 @@ int mg_ofi_memory_register(mg_ofi_memory *self, const char *start, uint64_t byte
         MG_WARN_ONCE("large messages between nodes are copied, since a buffer could not be "
                      "registered: %s. Raise ulimit -l, or accept this with MPIX_GPU_ZERO_COPY=off",
                      mg_message());
-    return status;
-}
-
-int mg_ofi_memory_add_buffer(mg_ofi_memory *self, const char *start, uint64_t bytes,
-                             mg_registration **registration)
-{
-    pthread_mutex_lock(&self->setup_lock);
-    const int status = mg_ofi_memory_register(self, start, bytes, registration);
-    pthread_mutex_unlock(&self->setup_lock);
     MG_TRY(status);
+    (*registration)->use = use;
     pthread_mutex_lock(&self->buffers_lock);
     LIST_INSERT_HEAD(&self->buffers, *registration, buffer_link);
     pthread_mutex_unlock(&self->buffers_lock);
@@ -132,9 +122,17 @@ void mg_ofi_memory_remove_buffer(mg_ofi_memory *self, mg_registration *registrat
     pthread_mutex_lock(&self->buffers_lock);
     LIST_REMOVE(registration, buffer_link);
     pthread_mutex_unlock(&self->buffers_lock);
-    pthread_mutex_lock(&self->setup_lock);
     mg_endpoint_deregister(self->endpoint, registration);
-    pthread_mutex_unlock(&self->setup_lock);
+}
+
+void mg_ofi_memory_revoke_buffers(mg_ofi_memory *self)
+{
+    mg_registration *each;
+    pthread_mutex_lock(&self->buffers_lock);
+    LIST_FOREACH (each, &self->buffers, buffer_link)
+        if (each->use != MG_FOR_SENDS)
+            mg_registration_revoke(each);
+    pthread_mutex_unlock(&self->buffers_lock);
 }
 
 int mg_ofi_memory_find_buffer(mg_ofi_memory *self, const char *start, uint64_t bytes,
@@ -144,7 +142,8 @@ int mg_ofi_memory_find_buffer(mg_ofi_memory *self, const char *start, uint64_t b
     pthread_mutex_lock(&self->buffers_lock);
     LIST_FOREACH (each, &self->buffers, buffer_link) {
         const uint64_t offset = (uintptr_t)start - (uintptr_t)each->start;
-        if (offset >= each->bytes || bytes > each->bytes - offset)
+        if (each->use != MG_FOR_DIRECT_CALLS || !each->fid || offset >= each->bytes ||
+            bytes > each->bytes - offset)
             continue;
         *found =
             (mg_registration){NULL,      each->descriptor, (char *)start, each->remote + offset,

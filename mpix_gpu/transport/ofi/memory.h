@@ -32,8 +32,8 @@ typedef struct mg_ofi_memory {
     bool ordered;   /* writes land in order, so a flag need not wait for its data's delivery */
     bool zero_copy; /* the program's buffers may be registered */
 
-    pthread_mutex_t buffers_lock;         /* its holder waits for nothing */
-    LIST_HEAD(, mg_registration) buffers; /* of direct calls */
+    pthread_mutex_t buffers_lock;         /* its holder never waits for the stream */
+    LIST_HEAD(, mg_registration) buffers; /* the program's */
 
     /* This lock guards the rest, and is held while a channel or a pair is built or closed. Its
      * holder may wait for the GPU's driver, so the progress thread never takes it. */
@@ -46,21 +46,21 @@ typedef struct mg_ofi_memory {
 /* The pool is on the GPU if the NIC can reach that. mg_ofi_memory_close must follow either way. */
 int mg_ofi_memory_open(mg_ofi_memory *self, const mg_settings *settings, uint32_t channels,
                        bool warns);
-/* The caller releases `page_region`, after it has closed the endpoint. */
+/* The caller deregisters and releases the signal page, after it has closed the endpoint. */
 void mg_ofi_memory_close(mg_ofi_memory *self);
 /* Returns what a peer needs to write to a piece, and to the page's words from `signal` on. */
 mg_net_address mg_ofi_memory_export(const mg_ofi_memory *self, const mg_piece *piece,
                                     const void *signal);
 
-/* For a buffer of the program, in the same kind of memory as the pool. Callers of the first hold
- * the set-up lock. mg_endpoint_deregister undoes it. */
-int mg_ofi_memory_register(mg_ofi_memory *self, const char *start, uint64_t bytes,
-                           mg_registration **registration);
-/* These two take the set-up lock, and list the buffer for the third. */
+/* For a buffer of the program, in the same kind of memory as the pool. Callers of these two hold
+ * the set-up lock. */
 int mg_ofi_memory_add_buffer(mg_ofi_memory *self, const char *start, uint64_t bytes,
-                             mg_registration **registration);
+                             enum mg_buffer_use use, mg_registration **registration);
 void mg_ofi_memory_remove_buffer(mg_ofi_memory *self, mg_registration *registration);
-/* Any thread. Gives a copy of the registration that holds these bytes, cut down to them. */
+/* For the progress thread. It revokes all that peers may write to. */
+void mg_ofi_memory_revoke_buffers(mg_ofi_memory *self);
+/* Any thread. Gives a copy of the direct calls' registration that holds these bytes, cut down to
+ * them. */
 int mg_ofi_memory_find_buffer(mg_ofi_memory *self, const char *start, uint64_t bytes,
                               mg_registration *found);
 

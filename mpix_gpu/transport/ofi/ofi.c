@@ -68,8 +68,11 @@ static void ofi_stop(mg_transport *net)
 
 static int close_endpoint(void *ofi)
 {
-    mg_endpoint_close(&((mg_ofi *)ofi)->endpoint);
-    free(ofi);
+    mg_ofi *self = ofi;
+    mg_endpoint_close(&self->endpoint);
+    if (self->memory.page_registration)
+        mg_endpoint_deregister(&self->endpoint, self->memory.page_registration);
+    free(self);
     return MPI_SUCCESS;
 }
 
@@ -87,7 +90,7 @@ static void ofi_close(mg_transport *net)
     if (mg_endpoint_pins(&self->endpoint))
         device->ops->defer(device, close_endpoint, self);
     else
-        free(self);
+        close_endpoint(self);
     device->ops->release(device, &page); /* the endpoint has receives posted in it */
 }
 
@@ -131,15 +134,27 @@ static void ofi_expect_direct(mg_transport *net, const mg_step *step, bool captu
 
 static int ofi_register_buffer(mg_transport *net, const char *start, uint64_t bytes, void **token)
 {
+    mg_ofi_memory *memory = &((mg_ofi *)net)->memory;
     mg_registration *registration;
-    MG_TRY(mg_ofi_memory_add_buffer(&((mg_ofi *)net)->memory, start, bytes, &registration));
+    pthread_mutex_lock(&memory->setup_lock);
+    const int status =
+        mg_ofi_memory_add_buffer(memory, start, bytes, MG_FOR_DIRECT_CALLS, &registration);
+    pthread_mutex_unlock(&memory->setup_lock);
     *token = registration;
-    return MPI_SUCCESS;
+    return status;
 }
 
 static void ofi_deregister_buffer(mg_transport *net, void *token)
 {
-    mg_ofi_memory_remove_buffer(&((mg_ofi *)net)->memory, token);
+    mg_ofi_memory *memory = &((mg_ofi *)net)->memory;
+    pthread_mutex_lock(&memory->setup_lock);
+    mg_ofi_memory_remove_buffer(memory, token);
+    pthread_mutex_unlock(&memory->setup_lock);
+}
+
+static void ofi_revoke(mg_transport *net)
+{
+    mg_progress_revoke(&((mg_ofi *)net)->progress);
 }
 
 static int ofi_open_pair(mg_transport *net, mg_step *step, mg_side *mine, const mg_side *sender,
@@ -288,6 +303,7 @@ static const mg_transport_ops ofi_ops = {
     .receive = ofi_receive,
     .announce = ofi_announce,
     .find_lost = ofi_find_lost,
+    .revoke = ofi_revoke,
     .is_broken = ofi_is_broken,
     .check = ofi_check,
     .finish = ofi_finish,

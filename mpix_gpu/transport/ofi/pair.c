@@ -66,8 +66,9 @@ static bool suits_zero_copy(const mg_send_queues *queues, const mg_step *step, c
 
 static void try_zero_copy(net_pair *self, mg_step *step)
 {
-    if (mg_ofi_memory_register(self->queues->memory, step->buffer, step->bytes, &self->buffer) !=
-        MPI_SUCCESS)
+    if (mg_ofi_memory_add_buffer(self->queues->memory, step->buffer, step->bytes,
+                                 step->role == MG_RECV ? MG_FOR_RECEIVES : MG_FOR_SENDS,
+                                 &self->buffer) != MPI_SUCCESS)
         return;
     self->buffered = *step;
     step->route = MG_ROUTE_ZERO_COPY;
@@ -109,6 +110,7 @@ static void describe_writes(net_pair *self, const mg_step *step)
     sq->flags = self->signals->zero_copy_flags;
     sq->cts = &self->signals->signals[0];
     sq->delivered = &self->signals->signals[1];
+    sq->delivered_by_proxy = &self->signals->delivered;
 }
 
 /* Lets the receiver's CTS add to the trigger, and a failing stream find the flags. */
@@ -140,6 +142,7 @@ static int build(net_pair *self, mg_step *step, uint32_t group)
                                .may_piggyback = !sends && !zero_copy,
                                .is_exact = zero_copy,
                                .group = group,
+                               .is_collective = mg_net_is_collective(step),
                                .peer = self->sq.peer};
     if (sends)
         describe_writes(self, step);
@@ -155,7 +158,7 @@ static void dismantle(net_pair *self)
         mg_endpoint_deregister(memory->endpoint, self->cts);
     mg_send_queue_close(self->queues, &self->sq);
     if (self->buffer)
-        mg_endpoint_deregister(memory->endpoint, self->buffer);
+        mg_ofi_memory_remove_buffer(memory, self->buffer);
     self->cts = self->buffer = NULL;
     mg_pool_give(&memory->pool, &self->piece);
 }

@@ -79,6 +79,13 @@ void mg_ofi_network_error(mg_ofi_status *status, const mg_ofi_peer *peer, const 
 {
     if ((peer ? peer->state : status->state) & MG_LEAVING)
         return;
+    /* A rank whose queue has failed is still there, but has revoked its buffers. */
+    if (peer && peer->state & MG_FAILED) {
+        mg_ofi_fail_on_error(
+            status,
+            MG_FAIL(MPI_ERR_OTHER, "the queue has failed on rank %d: see its error", peer->rank));
+        return;
+    }
     if (peer)
         mg_message_set(
             "the network has failed between this rank and rank %d, whose process may have died: %s",

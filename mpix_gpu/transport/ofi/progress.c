@@ -15,6 +15,7 @@ enum {
 
 /* Only a failed send shows that a silent peer is dead, so each admitted peer gets a heartbeat. */
 #define HEARTBEAT_NS MG_NS_PER_SECOND
+#define REVOKE_LIMIT_NS (5 * MG_NS_PER_SECOND) /* the driver may have blocked the thread */
 #define SPIN_NS UINT64_C(50000000)
 
 static atomic_bool exiting;
@@ -132,6 +133,11 @@ static bool read_completions(mg_progress *self)
 /* Returns whether there was any work. */
 static bool poll_once(mg_progress *self, uint64_t now, bool *ends_scan)
 {
+    if (self->revoking && !self->revoked) {
+        mg_channels_cancel_zero_copy(self->channels);
+        mg_ofi_memory_revoke_buffers(self->send_queues->memory);
+        self->revoked = true;
+    }
     bool busy = mg_send_queues_advance(self->send_queues, now, ends_scan);
     busy |= read_completions(self);
     busy |= mg_channels_advance(self->channels);
@@ -222,4 +228,16 @@ void mg_progress_stop(mg_progress *self)
     if (self->running)
         pthread_join(self->thread, NULL);
     self->running = false;
+}
+
+void mg_progress_revoke(mg_progress *self)
+{
+    mg_stopwatch waited = {0};
+    if (!self->send_queues->memory->zero_copy)
+        return;
+    self->revoking = true;
+    mg_ofi_wake(self->status);
+    for (uint32_t polls = 0; !self->revoked && !self->stopping && !exiting &&
+                             mg_stopwatch_read(&waited) < REVOKE_LIMIT_NS;)
+        mg_pause(polls++);
 }

@@ -13,6 +13,7 @@ typedef struct mg_progress {
     pthread_t thread;
     bool running;
     atomic_bool stopping;
+    atomic_bool revoking, revoked;
     /* Only the progress thread changes these, which say what it has told the peers, and when. */
     _Atomic uint32_t sent_version;
     unsigned sent_broadcast;
@@ -22,3 +23,5 @@ typedef struct mg_progress {
 int mg_progress_start(mg_progress *self, const mg_transport_owner *owner);
 /* Waits for the thread to end, if it is running. */
 void mg_progress_stop(mg_progress *self);
+/* Has the thread revoke the program's buffers, and waits for that. */
+void mg_progress_revoke(mg_progress *self);

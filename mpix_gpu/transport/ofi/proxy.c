@@ -103,7 +103,7 @@ bool mg_proxy_complete(mg_proxy *self, void *context, const char *error)
     if (error)
         mg_ofi_network_error(self->status, op->sq->peer, error);
     else if (op->step == MG_PROXY_FLAG && op->sq->delivered)
-        __atomic_fetch_add(op->sq->delivered, 1, __ATOMIC_RELEASE);
+        __atomic_fetch_add(op->sq->delivered_by_proxy, 1, __ATOMIC_RELEASE);
     if (!error && find_next_step(self, op))
         STAILQ_INSERT_TAIL(&self->due, op, link);
     else

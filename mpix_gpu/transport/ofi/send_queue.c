@@ -53,6 +53,12 @@ static int attach(mg_send_queues *self, mg_send_queue *sq, uint64_t **doorbell)
 {
     const mg_nic *nic = self->memory->endpoint->nic;
     const uint64_t slots = mg_min(nic->slots, nic->info->tx_attr->size / 2);
+    /* Collectives keep their pairs, and must leave counters for the program's own. */
+    if (sq->is_collective && nic->counters_taken >= nic->max_counters / 2)
+        return MG_FAIL(
+            MPI_ERR_NO_MEM,
+            "half of this process's %d counters are in use, so further collectives get none",
+            (int)nic->max_counters);
     MG_TRY(mg_deferred_attach(&self->deferred, sq));
     sq->chain->self = self->self;
     *doorbell = sq->chain->doorbell;

@@ -46,11 +46,13 @@ typedef struct mg_send_queue {
     uint64_t *flags;
     uint64_t flag_stride; /* between their targets */
     /* For a zero-copy sender: the receiver's starts, which release a round together with the
-     * stream's, and the word that counts the delivered rounds. */
+     * stream's, and the words in which the NIC and the proxy count the rounds that each has
+     * delivered. */
     const uint64_t *cts;
-    uint64_t *delivered;
+    uint64_t *delivered, *delivered_by_proxy;
     /* The program's buffers depend on it, so a work request leaves only if it is released. */
     bool is_exact;
+    bool is_collective;
     uint32_t group;         /* as in mg_pair_usage */
     bool may_piggyback;     /* its credits may be piggybacked on data */
     struct mg_chain *chain; /* null if the proxy posts all its work requests */

@@ -70,3 +70,9 @@ uint64_t mg_zero_copy_advance(mg_zero_copy *self, const mg_channel_signals *out)
     mg_store_release(&self->parts, self->parts + 1);
     return 0;
 }
+
+void mg_zero_copy_cancel(mg_zero_copy *self)
+{
+    self->number = 0;
+    self->sq.issued = self->parts;
+}

@@ -24,3 +24,4 @@ int mg_zero_copy_accept(mg_zero_copy *self, mg_ofi_memory *memory, const mg_ctrl
 /* Releases the next write if the stream allows it. Returns the job's number once all have been
  * delivered, and otherwise 0. */
 uint64_t mg_zero_copy_advance(mg_zero_copy *self, const mg_channel_signals *out);
+void mg_zero_copy_cancel(mg_zero_copy *self);

@@ -147,6 +147,11 @@ int mg_endpoint_register(mg_endpoint *endpoint, const mg_identity *device, const
     return status;
 }
 
+void mg_registration_revoke(mg_registration *registration)
+{
+    CLOSE(registration->fid);
+}
+
 void mg_endpoint_deregister(mg_endpoint *endpoint, mg_registration *registration)
 {
     CLOSE(registration->fid);

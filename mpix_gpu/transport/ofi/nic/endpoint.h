@@ -11,7 +11,10 @@ typedef struct mg_registration {
     char *start;          /* the local address that the NIC is given */
     uint64_t remote, key; /* the address and the key by which a peer names that start */
     uint64_t bytes;
-    LIST_ENTRY(mg_registration) link, buffer_link; /* the second is for memory.h */
+    LIST_ENTRY(mg_registration) link;
+    /* For memory.h. */
+    enum mg_buffer_use { MG_FOR_SENDS, MG_FOR_RECEIVES, MG_FOR_DIRECT_CALLS } use;
+    LIST_ENTRY(mg_registration) buffer_link;
 } mg_registration;
 
 typedef struct mg_endpoint {
@@ -44,6 +47,9 @@ void mg_endpoint_close(mg_endpoint *endpoint);
 int mg_endpoint_register(mg_endpoint *endpoint, const mg_identity *device, const mg_region *region,
                          const mg_counter *counter, mg_registration **registration);
 void mg_endpoint_deregister(mg_endpoint *endpoint, mg_registration *registration);
+
+/* No peer can reach the region after this, and its descriptor is void. */
+void mg_registration_revoke(mg_registration *registration);
 
 /* True if the context of a completion points into this array of operations. */
 static inline bool mg_context_in(const void *context, const void *ops, size_t bytes)

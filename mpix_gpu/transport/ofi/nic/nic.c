@@ -194,6 +194,7 @@ int mg_counter_take(mg_nic *nic, mg_counter **counter)
     if (*counter)
         SLIST_REMOVE_HEAD(&nic->free_counters, link);
     pthread_mutex_unlock(&nic->lock);
+    nic->counters_taken += *counter != NULL;
     if (*counter)
         return MPI_SUCCESS;
     if (!take_within(&nic->counters, 1, nic->max_counters))
@@ -202,12 +203,14 @@ int mg_counter_take(mg_nic *nic, mg_counter **counter)
     const int status = open_counter(nic, counter);
     if (status != MPI_SUCCESS)
         nic->counters--;
+    nic->counters_taken += status == MPI_SUCCESS;
     return status;
 }
 
 static void put_back(mg_nic *nic, mg_counter *counter, bool retires)
 {
     counter->count_rung = NULL;
+    nic->counters_taken -= !retires;
     pthread_mutex_lock(&nic->lock);
     SLIST_INSERT_HEAD(retires ? &nic->retired : &nic->free_counters, counter, link);
     pthread_mutex_unlock(&nic->lock);

@@ -30,6 +30,7 @@ typedef struct mg_nic {
 
     _Atomic uint64_t slots, slots_used, slots_speculative;
     _Atomic uint64_t max_counters, counters; /* `counters` is the number that are open */
+    _Atomic uint64_t counters_taken;
     _Atomic uint64_t last_key;
     _Atomic uint32_t endpoints;
     /* A bit for each device whose store to a doorbell has been tried, and has had no effect. */
