@@ -35,6 +35,7 @@ typedef struct mg_location {
     enum mg_reach reach;
     char *address;            /* for the stream; null if that cannot access even the first byte */
     mg_allocation allocation; /* all zero unless the buffer lies in one */
+    bool is_registrable;      /* it is plain memory of the GPU, which a NIC may reach */
 } mg_location;
 
 /* A point in the stream. */

@@ -19,13 +19,14 @@ typedef struct mg_net_address {
     uint64_t word, word_key;
 } mg_net_address;
 
-/* How a pair will be used, if it is a halo's or a collective's. */
+/* How a pair will be used. */
 typedef struct mg_pair_usage {
     /* The pairs with the same number here, other than 0, go in one direction and always start and
      * end together. All are matched before any is used. */
     uint32_t group;
-    bool mutual;      /* a pair in the other direction starts and ends with it */
-    bool shares_link; /* so much goes with it that its bytes cost more than its latency */
+    bool mutual;         /* a pair in the other direction starts and ends with it */
+    bool shares_link;    /* so much goes with it that its bytes cost more than its latency */
+    bool is_registrable; /* its buffer, as in mg_location */
 } mg_pair_usage;
 
 /* What one side of a persistent pair tells the other about itself. It is sent as plain bytes. */

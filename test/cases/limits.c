@@ -119,6 +119,14 @@ TEST(both_sides_name_the_limit_of_inter_node_requests)
         FAILS(MPIX_GpuMatchall(1, &request), MPI_ERR_NO_MEM, "at most 16384 persistent requests");
     }
     barrier();
+    /* A collective that cannot have its pair fails the queue, since the others wait for it. */
+    const int status = MPIX_GpuBarrier(QUEUE);
+    if (rank == 1)
+        FAILS(status, MPI_ERR_NO_MEM, "at most 16384");
+    FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER,
+          rank == 1 ? "at most 16384" : "has failed on that rank");
+    barrier();
+    OK(MPIX_GpuQueue_free(&QUEUE));
 }
 
 GROUP(limits, CASE(ten_thousand_direct_requests_match_in_any_order),

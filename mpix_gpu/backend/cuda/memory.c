@@ -67,6 +67,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_loc
     if (found.exportable && is_own && found.address == buffer)
         location->allocation =
             (mg_allocation){found.start, found.bytes, found.id + FIRST_DEVICE_ID};
+    location->is_registrable = location->allocation.id != 0;
     return MPI_SUCCESS;
 }
 

@@ -51,7 +51,8 @@ static int locate(const mg_hip *self, const char *buffer, uint64_t bytes, mg_loc
     const enum mg_reach reach = !found.address || (found.host && !whole) ? MG_REACH_HOST
                                 : found.host || found.managed            ? MG_REACH_BOTH
                                                                          : MG_REACH_STREAM;
-    *location = (mg_location){reach, .address = found.address};
+    *location = (mg_location){reach, .address = found.address,
+                              .is_registrable = reach == MG_REACH_STREAM && bytes <= found.room};
     if (reach != MG_REACH_HOST && !whole)
         return MG_FAIL(MPI_ERR_BUFFER,
                        "the buffer %p needs %" PRIu64

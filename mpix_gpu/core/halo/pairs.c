@@ -66,9 +66,9 @@ static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t
                               .peer = link->peer,
                               .tag = sends ? link->send_tag : link->receive_tag,
                               .role = sends ? MG_SEND : MG_RECV};
-        const mg_pair_usage usage = {halo->halos->groups - 2 * (is_symmetric ? MG_FLOWS : flow) -
-                                         sends,
-                                     link->owned.bytes && link->ghosts.bytes, shares_link};
+        const mg_pair_usage usage = {
+            halo->halos->groups - 2 * (is_symmetric ? MG_FLOWS : flow) - sends,
+            link->owned.bytes && link->ghosts.bytes, .shares_link = shares_link};
         if (flow == MG_SCATTER && is_symmetric) {
             pairs[flow] = pairs[MG_GATHER];
         } else if (step.bytes) {

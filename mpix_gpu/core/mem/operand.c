@@ -13,6 +13,7 @@ int mg_operand_open(mg_mem *mem, const mg_span *span, bool persistent, mg_operan
     MG_TRY(mg_span_locate(device, span, &location));
     operand->reach = location.reach;
     operand->allocation = location.allocation;
+    operand->is_registrable = location.is_registrable;
     operand->view.base = location.address;
     if (operand->reach == MG_REACH_HOST) {
         MG_TRY(mg_host_bounce_create(&mem->bounces, span->start, span->bytes, false,
@@ -36,6 +37,7 @@ void mg_operand_open_within(const mg_allocation *allocation, const mg_span *span
     operand->bounce = (mg_host_bounce){0};
     operand->reach = MG_REACH_PEERS;
     operand->allocation = *allocation;
+    operand->is_registrable = true;
 }
 
 void mg_operand_close(mg_mem *mem, mg_operand *operand)

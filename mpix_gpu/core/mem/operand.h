@@ -16,7 +16,9 @@ typedef struct mg_operand {
     mg_view view;
     mg_host_bounce bounce;
     enum mg_reach reach;
-    mg_allocation allocation; /* as in mg_location */
+    /* As in mg_location. */
+    mg_allocation allocation;
+    bool is_registrable;
 } mg_operand;
 
 /* Enqueues nothing. An empty span has an empty view. */

@@ -83,9 +83,9 @@ static int create_pair(mg_request *request)
         request->exported = remote.region;
     /* An SM is slow to reach scattered words, so a message with a layout is spread over more of
      * them. */
-    return mg_matcher_create_pair(request->p2p->matcher, step, named ? &remote : NULL,
-                                  step->layout ? MG_LL_SLICE_BYTES : 0, (mg_pair_usage){0},
-                                  &request->pair);
+    return mg_matcher_create_pair(
+        request->p2p->matcher, step, named ? &remote : NULL, step->layout ? MG_LL_SLICE_BYTES : 0,
+        (mg_pair_usage){.is_registrable = request->buffer.is_registrable}, &request->pair);
 }
 
 static int allocate(mg_p2p *p2p, mg_request **request, void **handle)

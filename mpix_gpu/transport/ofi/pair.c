@@ -59,8 +59,7 @@ static bool suits_zero_copy(const mg_send_queues *queues, const mg_step *step, c
     return memory->zero_copy && mine->buffer_address &&
            step->bytes > (memory->ordered ? ORDERED_ZERO_COPY_BYTES : MG_NET_LL_BYTES) &&
            ((uintptr_t)mine->buffer_address | step->bytes) % sizeof(uint32_t) == 0 &&
-           (memory->device->identity.kind == MPIX_GPU_STREAM_HOST ||
-            mine->buffer.region.memory == MG_MEMORY_DEVICE) &&
+           (memory->device->identity.kind == MPIX_GPU_STREAM_HOST || mine->usage.is_registrable) &&
            !(mine->ready && queues->config->checks);
 }
 
