@@ -12,11 +12,13 @@ enum { NON_BLOCKING = 1, CAPTURE_RELAXED = 2, POOL_BYTES = 1 << 16 };
 struct bounce_buffer {
     char *device, *host;
     size_t bytes;
-    void *context, *stream;
+    void *context;
     LIST_ENTRY(bounce_buffer) link;
 };
 
 static LIST_HEAD(, bounce_buffer) bounce_buffers;
+/* It is made with the first of those. Making a stream may wait for the whole GPU. */
+static void *stream;
 
 bool uses_cuda(void)
 {
@@ -51,12 +53,8 @@ static void copy(bounce_buffer *self, char *to, const char *from, size_t bytes)
     void *popped;
     call("cuCtxPushCurrent_v2", self->context, NULL, 0, NULL);
     call("cuThreadExchangeStreamCaptureMode", &mode, NULL, 0, NULL);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is passed in a register */
-    const void *flags = (const void *)(uintptr_t)NON_BLOCKING;
-    if (!self->stream)
-        call("cuStreamCreate", (void *)&self->stream, flags, 0, NULL);
-    call("cuMemcpyAsync", to, from, bytes, self->stream);
-    call("cuStreamSynchronize", self->stream, NULL, 0, NULL);
+    call("cuMemcpyAsync", to, from, bytes, stream);
+    call("cuStreamSynchronize", stream, NULL, 0, NULL);
     call("cuThreadExchangeStreamCaptureMode", &mode, NULL, 0, NULL);
     call("cuCtxPopCurrent_v2", (void *)&popped, NULL, 0, NULL);
 }
@@ -67,7 +65,11 @@ bounce_buffer *bounce_create(struct iovec *memory)
     char *host = calloc(1, memory->iov_len);
     if (!self || !host)
         abort();
-    *self = (bounce_buffer){memory->iov_base, host, memory->iov_len, need_context(), NULL, {0}};
+    *self = (bounce_buffer){memory->iov_base, host, memory->iov_len, need_context(), {0}};
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is passed in a register */
+    const void *flags = (const void *)(uintptr_t)NON_BLOCKING;
+    if (!stream)
+        call("cuStreamCreate", (void *)&stream, flags, 0, NULL);
     LIST_INSERT_HEAD(&bounce_buffers, self, link);
     memory->iov_base = host;
     return self;
@@ -78,8 +80,6 @@ void bounce_destroy(bounce_buffer *self)
     if (!self)
         return;
     LIST_REMOVE(self, link);
-    if (self->stream)
-        call("cuStreamDestroy_v2", self->stream, NULL, 0, NULL);
     free(self->host);
     free(self);
 }
