@@ -120,7 +120,8 @@ TEST(both_sides_name_the_limit_of_inter_node_requests)
     }
     barrier();
     /* A collective that cannot have its pair fails the queue, since the others wait for it. */
-    const int status = MPIX_GpuBarrier(QUEUE);
+    const int status =
+        MPIX_GpuAllreduce(MPI_IN_PLACE, buffer(32 * KIB), 8 * KIB, MPI_INT, MPI_MAX, QUEUE);
     if (rank == 1)
         FAILS(status, MPI_ERR_NO_MEM, "at most 16384");
     FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER,

@@ -23,14 +23,18 @@ static void append(mg_round *round, mg_message_spec spec)
     round->specs[round->count++] = spec;
 }
 
-/* A pair needs both ends to know the length. Where only those two know it, they may disagree, and a
- * direct message then tells the receiver. But a queue has channels only for `max_peers`. */
-static bool takes_pair(const mg_collective *call, int peer)
+/* A queue has channels for direct messages only for `max_peers`. Where those are enough, two kinds
+ * of message take them. If only the two ends know a length, they may disagree, and a direct message
+ * then tells the receiver. And where data needs a signal, a short direct message has the faster
+ * kernel. */
+static bool takes_pair(const mg_collective *call, int peer, uint64_t bytes)
 {
-    const mg_config *config = &call->context->peers.config;
+    const mg_peers *peers = &call->context->peers;
+    if (peers->config.local_index[peer] >= 0)
+        return false;
     const bool only_ends_know = call->pattern->varies && call->kind != MG_CALL_ALLGATHERV;
-    return config->local_index[peer] < 0 &&
-           !(only_ends_know && call->size - 1 <= config->max_peers);
+    return call->size - 1 > peers->config.max_peers ||
+           !(only_ends_know || (peers->net->counted && bytes <= MG_SMALL_BYTES));
 }
 
 /* In the other calls every rank needs something of every other. */
@@ -48,7 +52,7 @@ void mg_round_add(mg_round *round, enum mg_role role, int peer, mg_span span)
     const mg_collective *call = round->call;
     const int tag = mg_collective_tag(call), pace_tag = tag - (1 << MG_SIGNATURE_BITS);
     const bool paced = lets_senders_run_ahead(call) && peer != call->rank && !round->is_mutual &&
-                       !takes_pair(call, peer);
+                       !takes_pair(call, peer, span.bytes);
     if (!span.bytes && call->kind != MG_CALL_BARRIER)
         return;
     if (paced && role == MG_RECV)
@@ -110,7 +114,8 @@ static int run_on_pairs(mg_round *round)
     const int all = round->count;
     int count = round->count = 0;
     for (const mg_message_spec *spec = round->specs; spec < round->specs + all; spec++)
-        *(takes_pair(round->call, spec->peer) ? &remote[count++] : &round->specs[round->count++]) =
+        *(takes_pair(round->call, spec->peer, spec->span.bytes) ? &remote[count++]
+                                                                : &round->specs[round->count++]) =
             *spec;
     const int status = count ? mg_net_round_run(round->call, count, remote) : MPI_SUCCESS;
     free(remote);

@@ -426,12 +426,26 @@ static void choose_protocols(mg_ofi *self, const mg_settings *settings, const ra
     self->net.zero_copy_bytes = memory->zero_copy ? DIRECT_ZERO_COPY_BYTES : UINT64_MAX;
 }
 
+/* Most peers enter the table at their first use. A zero-copy sender signals itself. */
+static int add_first_peers(mg_ofi *self)
+{
+    const mg_config *config = self->peers.config;
+    mg_ofi_peer *peer = NULL;
+    for (int rank = 0; self->endpoint.nic->traits->knows_all_peers && rank < config->size; rank++)
+        if (rank != config->rank)
+            MG_TRY(mg_ofi_peer_find(&self->peers, rank, &peer));
+    if (!self->memory.zero_copy && !mg_endpoint_pins(&self->endpoint))
+        return MPI_SUCCESS;
+    MG_TRY(mg_ofi_peer_find(&self->peers, config->rank, &peer));
+    self->send_queues.self = peer;
+    return MPI_SUCCESS;
+}
+
 static int open_together(mg_ofi *self, mg_bootstrap *bootstrap, const mg_settings *settings,
                          rank_info *infos)
 {
     rank_info mine;
     char address[MAX_ADDRESS_BYTES] = "";
-    mg_ofi_peer *own;
     MG_TRY(mg_bootstrap_agree(bootstrap, open_local(self, settings, &mine, address)));
     MG_TRY(mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, infos));
     MG_TRY(mg_bootstrap_agree(bootstrap, compare_ranks(&self->peers, settings, infos)));
@@ -440,9 +454,7 @@ static int open_together(mg_ofi *self, mg_bootstrap *bootstrap, const mg_setting
         mg_send_queues_probe(&self->send_queues);
     MG_TRY(mg_bootstrap_allgather(bootstrap, address, (int)self->peers.address_bytes,
                                   self->peers.addresses));
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ofi_peer_find(&self->peers, self->status.rank, &own)));
-    self->send_queues.self = own;
-    return MPI_SUCCESS;
+    return mg_bootstrap_agree(bootstrap, add_first_peers(self));
 }
 
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,

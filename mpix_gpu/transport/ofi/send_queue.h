@@ -10,7 +10,7 @@ typedef struct mg_send_queues {
     mg_ofi_memory *memory;
     bool dwq;
     bool defers;             /* and the process has the slots and the doorbells for that */
-    const mg_ofi_peer *self; /* this rank */
+    const mg_ofi_peer *self; /* this rank, if it sends to itself */
     mg_deferred deferred;
     mg_proxy proxy;
     /* A send queue needs the progress thread although the path is dwq. The cause is written first,

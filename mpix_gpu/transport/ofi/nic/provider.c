@@ -20,6 +20,7 @@ static const mg_traits providers[] = {
     {"net", .over_ip = true},
     {"tcp", .over_ip = true},
     {"sockets", .deferred_work = true, .over_ip = true, .counter_max = INT32_MAX},
+    {"shm", .knows_all_peers = true},
     {NULL, .needs_flush = true},
 };
 
@@ -71,7 +72,7 @@ static int find_provider(const mg_settings *settings, bool has_gpu, const mg_tra
         const bool last = !each->name || (wanted && is_named(each->name, wanted));
         const bool hmem =
             settings->hmem == MG_ON || (settings->hmem == MG_AUTO && has_gpu && each->gpu_direct);
-        if ((last || !wanted) && (each->deferred_work || !dwq)) {
+        if ((last || (!wanted && !each->knows_all_peers)) && (each->deferred_work || !dwq)) {
             const char *name = wanted ? wanted : each->name;
             *all = hmem ? get_info(each, name, true) : NULL;
             *all = *all ? *all : get_info(each, name, false);

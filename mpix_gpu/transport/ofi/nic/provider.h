@@ -17,6 +17,7 @@ typedef struct mg_traits {
     bool needs_flush; /* a write to GPU memory has landed only when a later read has completed */
     /* It has `gpu_direct` only under libfabric 1.18's rules, and if told not to call the driver. */
     bool may_copy;
+    bool knows_all_peers; /* it must have each peer's address before that peer's first message */
     uint64_t counter_max;
 } mg_traits;
 
