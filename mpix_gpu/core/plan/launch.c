@@ -30,7 +30,7 @@ typedef struct draft {
     bool narrow;        /* only inter-node pipelines have work, and they have few slices */
     bool needs_no_help; /* it is a batch whose helpers may leave when they have voted */
     bool peer_copies;   /* each step is mapped, and a peer that starts later does its copy */
-    bool layouts;       /* or stored steps, which the same kernels read */
+    bool layouts;       /* or stamps or stored steps, which the same kernels take */
     mg_launch_head head;
 } draft;
 
@@ -62,6 +62,7 @@ static void survey(draft *self)
         if (step->actions & MG_START && step->pair.my_wait_flag)
             self->head.flags |= MG_LAUNCH_WAIT_FLAGS;
         self->slices += step->slices;
+        self->layouts |= mg_net_is_stamped(step);
         const bool by_words = step->route == MG_ROUTE_LL || step->layout;
         self->threads =
             mg_max(self->threads, mg_min(step->bytes, step->pair.slice_bytes) /

@@ -104,9 +104,15 @@ MG_FN bool mg_net_is_collective(const mg_step *step)
     return step->tag <= MG_COLLECTIVE_TAG;
 }
 
-/* What the network carries of one of an inter-node pair's bounce buffers. Plain data ends with a
- * stamp. LL data ends with the lines of the last slice, which has at least one, but a collective's
- * has all the buffer's lines and a stamp. */
+/* Whether an inter-node pair's receiver must see more than the count of its signals. */
+MG_FN bool mg_net_is_stamped(const mg_step *step)
+{
+    return step->flagged || mg_net_is_collective(step);
+}
+
+/* What the network carries of one of an inter-node pair's bounce buffers. Plain data ends with room
+ * for a stamp. LL data ends with the lines of the last slice, which has at least one, but a
+ * collective's has all the buffer's lines and a stamp. */
 MG_FN uint64_t mg_net_bytes(const mg_step *step)
 {
     if (step->route != MG_ROUTE_LL)

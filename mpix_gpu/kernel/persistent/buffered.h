@@ -65,11 +65,12 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
     const uint32_t stripe = MG_RARELY(striped) ? (uint32_t)mine->stripe : 0;
     const uint32_t part = stripe * step->slices + pass->slice;
     const mg_conn conn = mg_step_conn(pass, part);
-    if (!pass->sends && !(conn.ll ? mg_ll_has_flag(mg_load_vec(conn.buffer.words), conn.buffer.flag)
-                          : step->internode ? mg_net_has_arrived(step, pass->round, stripe)
-                                            : pass->seen >= pass->round))
+    if (!pass->sends &&
+        !(conn.ll           ? mg_ll_has_flag(mg_load_vec(conn.buffer.words), conn.buffer.flag)
+          : step->internode ? mg_net_has_arrived(step, pass->round, stripe, pass->stamps)
+                            : pass->seen >= pass->round))
         return MG_PENDING;
-    if (MG_RARELY(mg_net_is_collective(step)) && !pass->sends && conn.ll &&
+    if (pass->stamps && MG_RARELY(mg_net_is_collective(step)) && !pass->sends && conn.ll &&
         !mg_net_has_stamp(step, pass->round))
         return MG_PENDING;
 

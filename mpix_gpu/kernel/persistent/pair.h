@@ -8,7 +8,7 @@
 /* One thread takes a slice as far as it goes without waiting. MG_MOVED means that it added a task.
  */
 MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, const mg_step *step,
-                                const mg_step *stored, uint32_t slice, bool first_pass)
+                                const mg_step *stored, uint32_t slice, bool first_pass, bool stamps)
 {
     mg_slice *mine = &step->pair.mine[slice];
     const uint64_t state = mine->state, seen = mg_load_relaxed(&mine->signal);
@@ -22,10 +22,11 @@ MG_FN unsigned mg_slice_advance(mg_thread_group group, const mg_launch *launch, 
     pass.stored = stored;
     pass.base = mg_step_base(launch, step);
     pass.slice = slice;
+    pass.stamps = stamps;
     if (failed || pass.stage == MG_STAGE_IDLE)
         return 0;
     unsigned found;
-    if (MG_RARELY(step->route == MG_ROUTE_ZERO_COPY))
+    if (stamps && MG_RARELY(step->route == MG_ROUTE_ZERO_COPY))
         found = mg_zero_copy_advance(launch, &pass);
     else if (step->route != MG_ROUTE_MAPPED)
         found = mg_buffered_advance(group, &pass, NULL);
@@ -54,9 +55,10 @@ MG_FN unsigned mg_steps_advance(mg_thread_group group, const mg_launch *launch,
          * before. */
         const mg_step copy = steps[i], *step = features & MG_WITH_LAYOUTS ? &copy : &steps[i];
         const uint32_t slice = mg_block_slice(launch, step, block);
-        const unsigned found = slice < step->slices ? mg_slice_advance(group, launch, step,
-                                                                       &steps[i], slice, first_pass)
-                                                    : 0;
+        const unsigned found = slice < step->slices
+                                   ? mg_slice_advance(group, launch, step, &steps[i], slice,
+                                                      first_pass, features & MG_WITH_STAMPS)
+                                   : 0;
         if (found == MG_MOVED && step->route == MG_ROUTE_MAPPED && step->role == MG_RECV)
             gets |= (uint64_t)1 << i;
         mine |= found;
@@ -70,7 +72,7 @@ MG_FN unsigned mg_steps_advance(mg_thread_group group, const mg_launch *launch,
 }
 
 /* One pass over a block's slices. The starts take place in the first. `layouts` is a constant, and
- * is false only for a launch that has no layout and no stored plan. */
+ * is false only for a launch that has no layout, no stamp and no stored plan. */
 MG_FN unsigned mg_pairs_advance(mg_thread_group group, const mg_launch *launch, uint32_t block,
                                 bool first_pass, bool layouts)
 {
@@ -81,7 +83,7 @@ MG_FN unsigned mg_pairs_advance(mg_thread_group group, const mg_launch *launch, 
     for (uint32_t first = 0; first < launch->head.count; first += MG_MAX_TASKS)
         found |= mg_steps_advance(group, launch, mg_launch_steps(launch) + first,
                                   (uint32_t)mg_min(launch->head.count - first, MG_MAX_TASKS), block,
-                                  first_pass, MG_WITH_LAYOUTS);
+                                  first_pass, MG_WITH_LAYOUTS | MG_WITH_STAMPS);
     return found;
 }
 

@@ -20,7 +20,7 @@ MG_FN bool mg_send_is_early(const mg_step *step)
     return step->route == MG_ROUTE_LL
                ? mg_ll_has_flag(mg_load_vec((uint64_t *)mg_net_bounce(step, round)),
                                 (uint32_t)round)
-               : mg_net_poll(step, round, 0);
+               : mg_net_poll(step, round, 0, true);
 }
 
 MG_FN void mg_check_start(const mg_launch *launch, const mg_step *step)

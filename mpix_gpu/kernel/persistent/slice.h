@@ -15,6 +15,7 @@ typedef struct mg_slice_pass {
     uint64_t seen; /* the peer's signal */
     unsigned stage;
     bool sends, waits;
+    bool stamps; /* as in prims/net.h */
 } mg_slice_pass;
 
 MG_FN mg_slice_pass mg_slice_pass_begin(uint64_t state, uint64_t seen, bool sends, unsigned actions)
@@ -28,7 +29,8 @@ MG_FN mg_slice_pass mg_slice_pass_begin(uint64_t state, uint64_t seen, bool send
                                 seen,
                                 starts ? (unsigned)MG_STAGE_BEGUN : mg_state_stage(state),
                                 sends,
-                                (actions & MG_WAIT) != 0};
+                                (actions & MG_WAIT) != 0,
+                                false};
     return pass;
 }
 

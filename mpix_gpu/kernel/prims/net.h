@@ -1,6 +1,8 @@
 /* What an inter-node pair adds to a buffered one. All its slices share one signal in each
  * direction. A credit lies in host memory, which a GPU is slow to read. So does the signal for
- * data, unless the pair is flagged: then it is a word behind the data, in the same memory. */
+ * data, unless the pair is flagged: then it is a word behind the data, in the same memory.
+ *
+ * `stamps` is a constant, which is false in the kernel that takes no step with a stamp. */
 #pragma once
 
 #include "kernel/prims/conn.h"
@@ -33,16 +35,16 @@ MG_FN bool mg_net_has_stamp(const mg_step *step, uint64_t round)
 
 /* Stripes arrive in order. A NIC may raise the signal even after a write that has failed, and only
  * the stamp shows that. */
-MG_FN bool mg_net_poll(const mg_step *step, uint64_t round, uint32_t stripe)
+MG_FN bool mg_net_poll(const mg_step *step, uint64_t round, uint32_t stripe, bool stamps)
 {
     const uint32_t behind = step->stripes - 1U - stripe;
-    const uint64_t signal =
-        mg_load_relaxed(step->flagged ? mg_net_flag_word(step, round)
-                                      : &step->pair.net_signals->signals[round % 2]);
-    if ((step->flagged || mg_net_is_collective(step)) && !mg_net_has_stamp(step, round))
+    const bool flagged = stamps && step->flagged;
+    const uint64_t signal = mg_load_relaxed(flagged ? mg_net_flag_word(step, round)
+                                                    : &step->pair.net_signals->signals[round % 2]);
+    if (stamps && mg_net_is_stamped(step) && !mg_net_has_stamp(step, round))
         return false;
-    return step->flagged ? signal == mg_net_stamp_value(step, round)
-                         : signal + behind >= (round + 1) / 2 * mg_net_parts(step);
+    return flagged ? signal == mg_net_stamp_value(step, round)
+                   : signal + behind >= (round + 1) / 2 * mg_net_parts(step);
 }
 
 /* A collective's message may leave LL lines of a slice unused. The group writes those too, or else
@@ -61,17 +63,17 @@ MG_FN bool mg_net_pad_lines(mg_thread_group group, const mg_task *task)
     return missed;
 }
 
-/* For a sender that has filled its buffer. */
+/* For a sender with a stamp that has filled its buffer. */
 MG_FN void mg_net_seal(const mg_step *step, uint64_t round)
 {
     mg_pair_signals *signals = step->pair.net_signals;
-    const bool ll = step->route == MG_ROUTE_LL, is_collective = mg_net_is_collective(step);
-    if (!ll || is_collective)
-        mg_store_relaxed(mg_net_stamp(step, round), mg_net_stamp_value(step, round));
-    if (step->flagged)
-        mg_store_relaxed(&signals->flags[round % 2], mg_net_stamp_value(step, round));
-    if (is_collective && !ll)
-        mg_store_relaxed(&signals->lengths[round % 2], mg_net_bytes(step));
+    const uint64_t stamp = mg_net_stamp_value(step, round), bytes = mg_net_bytes(step);
+    const bool flagged = step->flagged, varies = mg_net_is_collective(step);
+    mg_store_relaxed(mg_net_stamp(step, round), stamp);
+    if (flagged)
+        mg_store_relaxed(&signals->flags[round % 2], stamp);
+    if (varies)
+        mg_store_relaxed(&signals->lengths[round % 2], bytes);
 }
 
 /* A stripe's number over all rounds, from 1. */
@@ -82,16 +84,16 @@ MG_FN uint64_t mg_net_number(const mg_step *step, uint64_t round, uint32_t strip
 
 /* For plain data. A GPU serves reads of one word of host memory one block at a time, at several
  * microseconds each. So one slice polls for all, and leaves what it saw in slice 0's signal. */
-MG_FN bool mg_net_has_arrived(const mg_step *step, uint64_t round, uint32_t stripe)
+MG_FN bool mg_net_has_arrived(const mg_step *step, uint64_t round, uint32_t stripe, bool stamps)
 {
     mg_slice *first = step->pair.mine;
     if (step->slices == 1)
-        return mg_net_poll(step, round, stripe);
+        return mg_net_poll(step, round, stripe, stamps);
     if (mg_load_relaxed(&first->signal) >= mg_net_number(step, round, stripe))
         return true;
     if (mg_exchange_relaxed(&first->polling, 1))
         return false;
-    const bool arrived = mg_net_poll(step, round, stripe);
+    const bool arrived = mg_net_poll(step, round, stripe, stamps);
     if (arrived)
         mg_store_relaxed(&first->signal, mg_net_number(step, round, stripe));
     mg_store_relaxed(&first->polling, 0);
@@ -100,14 +102,14 @@ MG_FN bool mg_net_has_arrived(const mg_step *step, uint64_t round, uint32_t stri
 
 /* A slice has moved its part of a stripe. Returns the count to signal if it was the last slice, and
  * otherwise 0. A sender signals each stripe, and a receiver each round. */
-MG_FN uint64_t mg_net_arrive(const mg_step *step, uint64_t round, uint32_t stripe)
+MG_FN uint64_t mg_net_arrive(const mg_step *step, uint64_t round, uint32_t stripe, bool stamps)
 {
     const bool sends = step->role != MG_RECV, ends = stripe + 1 == step->stripes;
     if (!(sends || (ends && !step->mutual)) ||
         (step->slices > 1 &&
          mg_increment_acq_rel(&step->pair.mine[stripe].arrivals) + 1 != round * step->slices))
         return 0;
-    if (sends && ends)
+    if (stamps && sends && ends && mg_net_is_stamped(step))
         mg_net_seal(step, round);
     return sends ? mg_net_number(step, round, stripe) : round;
 }

@@ -7,7 +7,7 @@
 #include "kernel/prims/wait.h"
 
 /* The tasks beyond plain copies that a kernel is compiled for. */
-enum mg_feature { MG_WITH_LL = 1, MG_WITH_LAYOUTS = 2, MG_WITH_NET_PAIRS = 4 };
+enum mg_feature { MG_WITH_LL = 1, MG_WITH_LAYOUTS = 2, MG_WITH_NET_PAIRS = 4, MG_WITH_STAMPS = 8 };
 
 #define MG_ONE_STRIPE (UINT64_MAX / 2)
 
@@ -60,7 +60,8 @@ MG_FN void mg_task_commit(const mg_task *task, unsigned features)
 {
     uint64_t count = task->count;
     if (features & MG_WITH_NET_PAIRS && MG_RARELY(task->net_step) &&
-        !(count = mg_net_arrive(task->net_step, count, task->net_stripe)))
+        !(count =
+              mg_net_arrive(task->net_step, count, task->net_stripe, features & MG_WITH_STAMPS)))
         return;
     mg_conn_signal(task->conn, count - 1, count, task->sends);
     if (task->finished)
@@ -79,7 +80,7 @@ MG_FN unsigned mg_tasks_run(mg_thread_group group, bool added, unsigned features
     for (uint32_t i = 0; i < count; i++) {
         const mg_task *task = &scratch->tasks[i];
         bool missed = mg_task_move(group, task, features);
-        if (features & MG_WITH_NET_PAIRS && MG_RARELY(task->net_step) && task->conn.ll &&
+        if (features & MG_WITH_STAMPS && MG_RARELY(task->net_step) && task->conn.ll &&
             mg_net_is_collective(task->net_step))
             missed |= mg_net_pad_lines(group, task);
         if (features & MG_WITH_LL && task->conn.ll && !task->sends && mg_any(group, missed))
