@@ -1,4 +1,5 @@
 /* The containers against plain models, and other helpers that need no MPI job. */
+#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -12,6 +13,7 @@
 
 #include "kernel/p2p/matching.h"
 #include "kernel/prims/ll.h"
+#include "util/descriptor.h"
 #include "util/drain.h"
 #include "util/handle.h"
 #include "util/map.h"
@@ -225,6 +227,43 @@ TEST(last_words_wait_for_a_late_reader_but_not_for_ever)
     assert_false(pthread_join(reader, NULL) || close(ends[0]) || close(ends[1]));
 }
 
+static void expect_refusal(const mg_descriptor *asked)
+{
+    assert_int_equal(mg_descriptor_fetch(asked), -1);
+    assert_int_equal(errno, ESTALE);
+}
+
+/* A process outside the job can learn all of a descriptor but its key. */
+TEST(only_its_key_gets_a_descriptor_and_only_from_its_owner)
+{
+    int ends[2];
+    char byte = 0;
+    mg_descriptor reading, writing;
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(mg_descriptor_offer(ends[0], &reading), MPI_SUCCESS);
+    assert_int_equal(mg_descriptor_offer(ends[1], &writing), MPI_SUCCESS);
+    const int copy = mg_descriptor_fetch(&writing);
+    assert_true(write(copy, "x", 1) == 1 && read(ends[0], &byte, 1) == 1 && byte == 'x');
+    assert_int_equal(close(copy), 0);
+
+    expect_refusal(&(mg_descriptor){writing.pid, writing.fd, writing.socket, {0, 0}});
+    for (int bit = 0; bit < 128; bit++) {
+        mg_descriptor guess = writing;
+        guess.key[bit / 64] ^= UINT64_C(1) << bit % 64;
+        expect_refusal(&guess);
+    }
+    mg_descriptor of_another = writing;
+    of_another.pid++;
+    expect_refusal(&of_another);
+
+    mg_descriptor_close(&writing);
+    expect_refusal(&writing);
+    /* No copy is left open. */
+    assert_int_equal(read(ends[0], &byte, 1), 0);
+    mg_descriptor_close(&reading);
+    expect_refusal(&reading);
+}
+
 int main(void)
 {
     const struct CMUnitTest cases[] = {
@@ -234,6 +273,7 @@ int main(void)
         cmocka_unit_test(the_rolls_match_as_a_plain_search_does),
         cmocka_unit_test(a_handle_is_not_revived_with_its_slot),
         cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
+        cmocka_unit_test(only_its_key_gets_a_descriptor_and_only_from_its_owner),
         cmocka_unit_test(settings_are_read_as_people_type_them),
         cmocka_unit_test(last_words_wait_for_a_late_reader_but_not_for_ever)};
     cmocka_set_message_output(CM_OUTPUT_TAP);

@@ -17,7 +17,7 @@ enum { COPY_BYTES = 256 << 10 };
 /* A file only grows. A freed block leaves a hole, which takes no memory and is never used again, so
  * a peer's old mapping never shows a later block. */
 typedef struct heap_file {
-    int fd;
+    mg_descriptor descriptor;
     uint64_t end, blocks;
 } heap_file;
 
@@ -41,7 +41,7 @@ static void copy_block(heap_block *block)
     block->copy = mmap(NULL, region->name.bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     for (off_t at = start; block->copy != MAP_FAILED && at < end; at += COPY_BYTES) {
-        at = lseek(block->file->fd, at, SEEK_DATA);
+        at = lseek(block->file->descriptor.fd, at, SEEK_DATA);
         if (at < 0 || at >= end)
             return;
         memcpy(block->copy + (at - start), region->host + (at - start),
@@ -97,7 +97,7 @@ static void close_if_unused(heap_file *file)
 {
     if (file->blocks)
         return;
-    close(file->fd);
+    mg_descriptor_close(&file->descriptor);
     if (file == newest)
         newest = NULL;
     free(file);
@@ -106,7 +106,7 @@ static void close_if_unused(heap_file *file)
 static int open_file(void)
 {
     heap_file *file = calloc(1, sizeof *file);
-    const int status = file ? mg_segment_file_create(&file->fd) : MG_NO_MEMORY();
+    const int status = file ? mg_segment_file_create(&file->descriptor) : MG_NO_MEMORY();
     if (status == MPI_SUCCESS)
         newest = file;
     else
@@ -118,7 +118,8 @@ static int place(heap_block *block, uint64_t bytes)
 {
     if (!newest || newest->end + bytes > mg_segment_file_limit())
         MG_TRY(open_file());
-    const int status = mg_segment_file_extend(newest->fd, newest->end, bytes, &block->region);
+    const int status =
+        mg_segment_file_extend(&newest->descriptor, newest->end, bytes, &block->region);
     if (status != MPI_SUCCESS) {
         close_if_unused(newest);
         return status;
@@ -154,7 +155,7 @@ void mg_heap_free(mg_region *block)
     pthread_mutex_lock(&lock);
     LIST_REMOVE(self, link);
     munmap(block->host, block->name.bytes);
-    fallocate(self->file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+    fallocate(self->file->descriptor.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               (off_t)block->name.file.offset, (off_t)in_whole_pages(block->name.bytes));
     self->file->blocks--;
     close_if_unused(self->file);

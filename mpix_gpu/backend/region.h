@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "util/descriptor.h"
+
 enum mg_memory {
     MG_MEMORY_NONE,
     MG_MEMORY_DEVICE, /* on the host back end, private memory */
@@ -21,7 +23,7 @@ typedef struct mg_region_name {
         char ipc[64];
         struct {
             uint64_t inode, offset;
-            int32_t pid, fd;
+            mg_descriptor descriptor;
         } file;
     };
 } mg_region_name;
@@ -40,17 +42,19 @@ typedef struct mg_remote {
 } mg_remote;
 
 /* A segment is a region of zeroed host memory. A shared one has no name in any file system, so it
- * is freed with its last user, even after a crash. Only the same user can open it, through the
- * owner's descriptor in /proc. */
+ * is freed with its last user, even after a crash. A peer opens it through the owner's descriptor.
+ */
 int mg_segment_create(enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_segment_open(const mg_region_name *name, mg_region *region);
 /* Closes the segment and zeroes the struct. A zeroed region is ignored. */
 void mg_segment_close(mg_region *region);
 
 /* The steps of mg_segment_create, for heap.c. A new file is empty. Extending it adds `bytes` at
- * `offset`, which must be its end, and maps them. The region does not own the file. */
-int mg_segment_file_create(int *fd);
-int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *region);
+ * `offset`, which must be its end, and maps them. The region does not own the file, which
+ * mg_descriptor_close closes. */
+int mg_segment_file_create(mg_descriptor *file);
+int mg_segment_file_extend(const mg_descriptor *file, uint64_t offset, uint64_t bytes,
+                           mg_region *region);
 /* Returns the largest size that such a file may have (ulimit -f). */
 uint64_t mg_segment_file_limit(void);
 

@@ -24,14 +24,14 @@ static char *map_file(int fd, uint64_t offset, uint64_t bytes)
     return memory;
 }
 
-int mg_segment_file_create(int *fd)
+int mg_segment_file_create(mg_descriptor *file)
 {
-    *fd = memfd_create("mpix-gpu", MFD_CLOEXEC);
-    if (*fd >= 0 && !fchmod(*fd, S_IRUSR | S_IWUSR))
-        return MPI_SUCCESS;
+    const int fd = memfd_create("mpix-gpu", MFD_CLOEXEC);
+    if (fd >= 0 && !fchmod(fd, S_IRUSR | S_IWUSR))
+        return mg_descriptor_offer(fd, file);
     const int status = MG_FAIL(MPI_ERR_NO_MEM, "cannot get shared memory: %s", strerror(errno));
-    if (*fd >= 0)
-        close(*fd);
+    if (fd >= 0)
+        close(fd);
     return status;
 }
 
@@ -42,7 +42,8 @@ uint64_t mg_segment_file_limit(void)
                                                                          : limit.rlim_cur;
 }
 
-int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *region)
+int mg_segment_file_extend(const mg_descriptor *file, uint64_t offset, uint64_t bytes,
+                           mg_region *region)
 {
     /* These IDs must not collide with those that the GPU's driver gives its allocations. */
     static _Atomic uint64_t next_id = UINT64_C(1) << 46;
@@ -55,10 +56,10 @@ int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *r
             " bytes of shared memory: it counts as a file, and files are limited to %" PRIu64
             " bytes (ulimit -f)",
             bytes, limit);
-    struct stat file;
+    struct stat facts;
     char *memory = NULL;
-    if (!ftruncate(fd, (off_t)(offset + bytes)) && !fstat(fd, &file))
-        memory = map_file(fd, offset, bytes);
+    if (!ftruncate(file->fd, (off_t)(offset + bytes)) && !fstat(file->fd, &facts))
+        memory = map_file(file->fd, offset, bytes);
     if (!memory)
         return MG_FAIL(MPI_ERR_NO_MEM, "cannot get %" PRIu64 " bytes of shared memory: %s", bytes,
                        strerror(errno));
@@ -66,17 +67,17 @@ int mg_segment_file_extend(int fd, uint64_t offset, uint64_t bytes, mg_region *r
     region->name = (mg_region_name){.id = next_id++,
                                     .bytes = bytes,
                                     .memory = MG_MEMORY_SHARED,
-                                    .file = {file.st_ino, offset, getpid(), fd}};
+                                    .file = {facts.st_ino, offset, *file}};
     return MPI_SUCCESS;
 }
 
 static int create_shared(uint64_t bytes, mg_region *region)
 {
-    int fd;
-    MG_TRY(mg_segment_file_create(&fd));
-    const int status = mg_segment_file_extend(fd, 0, bytes, region);
+    mg_descriptor file;
+    MG_TRY(mg_segment_file_create(&file));
+    const int status = mg_segment_file_extend(&file, 0, bytes, region);
     if (status != MPI_SUCCESS)
-        close(fd);
+        mg_descriptor_close(&file);
     return status;
 }
 
@@ -101,13 +102,20 @@ static bool is_named_file(const struct stat *file, const mg_region_name *name)
            (uint64_t)file->st_size >= name->file.offset + name->bytes;
 }
 
-int mg_segment_open(const mg_region_name *name, mg_region *region)
+/* /proc comes first, since it works even while a debugger holds the owner. */
+static int open_file(const mg_descriptor *file)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", name->file.pid, name->file.fd);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", file->pid, file->fd);
+    const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd >= 0 ? fd : mg_descriptor_fetch(file);
+}
+
+int mg_segment_open(const mg_region_name *name, mg_region *region)
+{
     struct stat file;
     char *memory = NULL;
-    const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    const int fd = open_file(&name->file.descriptor);
     /* The owner may have freed the segment, and reused the descriptor for another file. */
     if (fd >= 0 && !fstat(fd, &file)) {
         errno = ESTALE;
@@ -118,8 +126,8 @@ int mg_segment_open(const mg_region_name *name, mg_region *region)
     if (fd >= 0)
         close(fd);
     if (!memory)
-        return MG_FAIL(MPI_ERR_OTHER, "cannot map a peer's shared memory through %s: %s", path,
-                       strerror(error));
+        return MG_FAIL(MPI_ERR_OTHER, "cannot map a peer's shared memory, of process %d: %s",
+                       name->file.descriptor.pid, strerror(error));
     *region = (mg_region){.address = memory, .host = memory, .name = *name, .imported = true};
     return MPI_SUCCESS;
 }
@@ -130,7 +138,7 @@ void mg_segment_close(mg_region *region)
         return;
     munmap(region->host, region->name.bytes);
     if (!region->imported && region->name.memory == MG_MEMORY_SHARED)
-        close(region->name.file.fd);
+        mg_descriptor_close(&region->name.file.descriptor);
     *region = (mg_region){0};
 }
 

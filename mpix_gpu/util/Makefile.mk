@@ -18,6 +18,8 @@ mpix_gpu_libutil_la_LIBADD = mpix_gpu/libbasics.la
 mpix_gpu_libutil_la_SOURCES = \
     mpix_gpu/util/bootstrap.c \
     mpix_gpu/util/bootstrap.h \
+    mpix_gpu/util/descriptor.c \
+    mpix_gpu/util/descriptor.h \
     mpix_gpu/util/handle.c \
     mpix_gpu/util/handle.h \
     mpix_gpu/util/proof.c \

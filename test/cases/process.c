@@ -1,8 +1,12 @@
 /* The process around a queue: its limits, its environment, and the children that it forks. */
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -135,7 +139,40 @@ TEST(time_in_which_the_job_is_suspended_does_not_count)
     waitpid(child, NULL, 0);
 }
 
-GROUP(process, CASE(thousands_of_allocations_take_few_descriptors),
+/* Root would still get at everything. The threads of a new queue inherit this. */
+static void use_capabilities(bool uses)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    assert_int_equal(syscall(SYS_capget, &header, sets), 0);
+    sets[0].effective = uses ? sets[0].permitted : 0;
+    assert_int_equal(syscall(SYS_capset, &header, sets), 0);
+}
+
+TEST(ranks_that_are_not_dumpable_share_memory)
+{
+    NEED(!on_gpu() && !has_network() && !has_first_queue());
+    int last = rank == size - 1 ? getpid() : 0;
+    char path[64];
+    harness_allreduce(&last, 1, MPI_INT, MPI_MAX);
+    snprintf(path, sizeof path, "/proc/%d/exe", last);
+    OK(MPIX_GpuQueue_free(&QUEUE));
+    use_capabilities(false);
+    assert_int_equal(prctl(PR_SET_DUMPABLE, 0), 0);
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, NULL, MPI_INFO_NULL, &QUEUE));
+    assert_true(rank == size - 1 || open(path, O_RDONLY | O_CLOEXEC) < 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
+    ring_fill(&link, 0);
+    OK(MPIX_GpuExchange(2, link.requests, MPI_STATUSES_IGNORE));
+    ring_check(&link, 0);
+    EXPECT_DATA();
+    barrier();
+    assert_int_equal(prctl(PR_SET_DUMPABLE, 1), 0);
+    use_capabilities(true);
+}
+
+GROUP(process, CASE(ranks_that_are_not_dumpable_share_memory),
+      CASE(thousands_of_allocations_take_few_descriptors),
       CASE(a_limit_on_the_size_of_files_is_named),
       CASE(a_misspelt_info_key_is_named_with_the_nearest),
       CASE(a_forked_child_has_a_copy_of_allocations_and_may_free_all),

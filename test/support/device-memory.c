@@ -53,7 +53,7 @@ char *device_alloc(enum harness_memory memory, size_t bytes)
                          mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0),
                          .name = {++last_id, bytes,
                                   memory == HARNESS_NATIVE ? MG_MEMORY_SHARED : MG_MEMORY_NONE,
-                                  .file = {file.st_ino, 0, getpid(), fd}}};
+                                  .file = {file.st_ino, 0, {.pid = getpid(), .fd = fd}}}};
     assert_true(entry->address != MAP_FAILED && entry->host != MAP_FAILED);
     return entry->address;
 }
@@ -67,7 +67,7 @@ void device_free(enum harness_memory memory, char *buffer)
     mg_region *entry = allocation_at(buffer);
     munmap(entry->address, entry->name.bytes);
     munmap(entry->host, entry->name.bytes);
-    close(entry->name.file.fd);
+    close(entry->name.file.descriptor.fd);
     *entry = (mg_region){0};
 }
 

@@ -1,11 +1,10 @@
 /* Shares memory that the program has mapped itself (cuMemMap).
- * It has no IPC handle, but it may have a file descriptor, which a peer copies from this
- * process. */
+ * It has no IPC handle, but it may have a file descriptor, which a peer fetches from this
+ * process. Opening it through /proc would give a new driver connection, not the allocation. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "backend/cuda/context.h"
@@ -34,13 +33,18 @@ static CUresult add_export(CUmemGenericAllocationHandle handle, uint64_t bytes, 
         free(self);
         return result;
     }
+    mg_descriptor descriptor;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
+    if (mg_descriptor_offer(fd, &descriptor) != MPI_SUCCESS) {
+        free(self);
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    }
     self->handle = handle;
     self->name = (mg_region_name){.id = next_id++,
                                   .bytes = bytes,
                                   .memory = MG_MEMORY_DEVICE,
                                   .by_descriptor = true,
-                                  .file = {.pid = getpid(), .fd = fd}};
+                                  .file.descriptor = descriptor};
     LIST_INSERT_HEAD(&exports, self, link);
     *added = self;
     return CUDA_SUCCESS;
@@ -94,31 +98,13 @@ void mg_cuda_unexport(mg_device *device, const mg_region_name *name)
         if (found->name.id == name->id)
             break;
     if (found && --found->users == 0) {
-        close(found->name.file.fd);
+        mg_descriptor_close(&found->name.file.descriptor);
         MG_CUDA_CALL(((mg_gpu *)device)->place, true, mg_driver.cuMemRelease(found->handle),
                      "ending an export");
         LIST_REMOVE(found, link);
         free(found);
     }
     pthread_mutex_unlock(&lock);
-}
-
-/* Opening the descriptor through /proc would give a new driver connection, not the allocation. */
-static int copy_descriptor(const mg_region_name *name)
-{
-#ifdef SYS_pidfd_getfd
-    const int process = (int)syscall(SYS_pidfd_open, name->file.pid, 0);
-    if (process < 0)
-        return -1;
-    const int fd = (int)syscall(SYS_pidfd_getfd, process, name->file.fd, 0), error = errno;
-    close(process);
-    errno = error;
-    return fd;
-#else
-    (void)name;
-    errno = ENOSYS;
-    return -1;
-#endif
 }
 
 static CUresult map(const mg_cuda *self, CUmemGenericAllocationHandle handle, uint64_t bytes,
@@ -143,7 +129,7 @@ static CUresult map(const mg_cuda *self, CUmemGenericAllocationHandle handle, ui
 
 int mg_cuda_import_mapped(const mg_cuda *self, const mg_region_name *name, mg_region *region)
 {
-    const intptr_t fd = copy_descriptor(name);
+    const intptr_t fd = mg_descriptor_fetch(&name->file.descriptor);
     if (fd < 0)
         return MG_FAIL(MPI_ERR_OTHER, "cannot get the descriptor of a peer's memory: %s",
                        strerror(errno));

@@ -33,8 +33,8 @@ static bool has_name(const mg_process *process, const mg_region_name *name)
     const mg_region *segment = &process->segment;
     if (!name)
         return !segment->imported;
-    return segment->name.file.pid == name->file.pid && segment->name.id == name->id &&
-           segment->name.file.inode == name->file.inode;
+    return segment->name.file.descriptor.pid == name->file.descriptor.pid &&
+           segment->name.id == name->id && segment->name.file.inode == name->file.inode;
 }
 
 static int add(const mg_region_name *name, mg_process **process)
@@ -128,7 +128,7 @@ bool mg_process_has_ended(mg_process *process)
     const uint64_t now = mg_clock_ns();
     if (!process->segment.imported || now < process->alive_until)
         return false;
-    if (has_ended(process->segment.name.file.pid))
+    if (has_ended(process->segment.name.file.descriptor.pid))
         return true;
     process->alive_until = now + ALIVE_NS;
     return false;
