@@ -17,7 +17,7 @@ test_suite_SOURCES = test/suite.c test/support/collective-buffers.c \
     test/support/random-program.c test/support/random-program.h test/support/stop.c \
     test/support/stop.h test/support/support.c test/support/support.h test/support/types.c \
     test/support/types.h test/support/cuda-driver.h
-test_suite_SOURCES += test/cases/batches.c test/cases/progress.c \
+test_suite_SOURCES += test/cases/batches.c test/cases/paths.c test/cases/progress.c \
     test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
     test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
     test/cases/coll-progress.c test/cases/coll-reductions.c test/cases/copy-engines.c \

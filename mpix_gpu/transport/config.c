@@ -2,6 +2,7 @@
  * settings. */
 #include "transport/config.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +29,7 @@ typedef struct place {
 typedef struct rank_info {
     place place;
     char uuid[16];
-    int32_t kind, transport, wait, ipc, check, wrap, max_peers, copy_engine;
+    int32_t kind, transport, wait, check, wrap, max_peers, copy_engine;
     uint64_t cores; /* a hash of its affinity mask */
 } rank_info;
 
@@ -113,12 +114,9 @@ static uint32_t find_local_ranks(const rank_info *infos, mg_config *config)
 static void combine_settings(const rank_info *infos, mg_config *config)
 {
     bool spin = false, stream = false;
-    config->memory = MG_MEMORY_DEVICE;
     config->copy_engine_bytes = UINT64_MAX;
     config->max_peers = MG_MOST_NET_CHANNELS;
     for (const rank_info *each = infos; each < infos + config->size; each++) {
-        if (each->kind == MPIX_GPU_STREAM_HOST || each->kind != infos->kind || !each->ipc)
-            config->memory = MG_MEMORY_SHARED;
         config->has_host |= each->kind == MPIX_GPU_STREAM_HOST;
         config->has_gpu |= each->kind != MPIX_GPU_STREAM_HOST;
         config->max_peers =
@@ -138,12 +136,27 @@ static void combine_settings(const rank_info *infos, mg_config *config)
     if (config->checks)
         config->copy_engine_bytes = UINT64_MAX;
     config->has_wait_flags = config->wait_flags || config->copy_engine_bytes != UINT64_MAX;
-    config->rndv_slices = 1U << (31 - __builtin_clz(config->slices));
+}
+
+/* A host queue has few blocks, which must not limit what GPUs send to each other. */
+static int agree_on_slices(mg_bootstrap *bootstrap, const mg_device *device, uint32_t sharers,
+                           mg_config *config)
+{
+    const bool on_gpu = device->identity.kind != MPIX_GPU_STREAM_HOST;
+    int fewest = (int)choose_blocks(device, sharers), of_gpus = on_gpu ? fewest : INT_MAX;
+    MG_TRY(mg_bootstrap_min(bootstrap, &fewest));
+    MG_TRY(mg_bootstrap_min(bootstrap, &of_gpus));
+    config->fewest_slices = (uint32_t)fewest;
+    config->slices = (uint32_t)(on_gpu ? of_gpus : fewest);
+    config->rndv_slices = mg_rndv_slices_within(config->slices);
+    config->staging_slices =
+        mg_rndv_slices_within((uint32_t)(of_gpus < INT_MAX ? of_gpus : fewest));
     config->chunk_bytes = LARGEST_CHUNK;
     while (config->chunk_bytes > SMALLEST_CHUNK &&
-           2 * config->chunk_bytes * config->rndv_slices * (uint64_t)config->local_count >
+           2 * config->chunk_bytes * config->staging_slices * (uint64_t)config->local_count >
                STAGING_BYTES)
         config->chunk_bytes /= 2;
+    return MPI_SUCCESS;
 }
 
 static int negotiate(mg_bootstrap *bootstrap, const mg_device *device, const rank_info *mine,
@@ -152,11 +165,9 @@ static int negotiate(mg_bootstrap *bootstrap, const mg_device *device, const ran
     MG_TRY(mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, infos));
     MG_TRY(check_transport(infos, config->size));
     const uint32_t sharers = find_local_ranks(infos, config);
-    int slices = (int)choose_blocks(device, sharers);
     int side_by_side = sharers == 1 || !device->identity.takes_turns;
-    MG_TRY(mg_bootstrap_min(bootstrap, &slices));
+    MG_TRY(agree_on_slices(bootstrap, device, sharers, config));
     MG_TRY(mg_bootstrap_min(bootstrap, &side_by_side));
-    config->slices = (uint32_t)slices;
     config->takes_turns = !side_by_side;
     combine_settings(infos, config);
     config->node_map = mg_node_map_flat(config->size);
@@ -172,17 +183,11 @@ int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_s
 {
     MPI_Comm_rank(bootstrap->comm, &config->rank);
     MPI_Comm_size(bootstrap->comm, &config->size);
-    rank_info mine = {find_place(),
-                      "",
-                      device->identity.kind,
-                      settings->transport,
-                      settings->wait,
-                      settings->ipc,
-                      settings->check,
-                      settings->wrap,
-                      settings->max_peers,
-                      settings->copy_engine,
-                      hash_cores(&config->cores)};
+    rank_info mine = {find_place(),          "",
+                      device->identity.kind, settings->transport,
+                      settings->wait,        settings->check,
+                      settings->wrap,        settings->max_peers,
+                      settings->copy_engine, hash_cores(&config->cores)};
     memcpy(mine.uuid, device->identity.uuid, sizeof mine.uuid);
 
     rank_info *infos = calloc((size_t)config->size, sizeof *infos);

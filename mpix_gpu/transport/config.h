@@ -13,9 +13,8 @@ enum mg_ctrl_line { MG_LINE_SERVICE, MG_LINE_WATCH, MG_LINES };
 enum { MG_FEWEST_SHARED_BLOCKS = 16 }; /* that a rank gets, however many share its GPU */
 
 typedef struct mg_config {
-    enum mg_memory memory;      /* of the node's channels: the device's if every rank may try IPC */
-    uint32_t slices;            /* the most of one message, and the most blocks of one copy */
-    uint32_t rndv_slices;       /* the same, rounded down to a power of two */
+    uint32_t fewest_slices;     /* of any rank: for collectives, the network, and host queues */
+    uint32_t staging_slices;    /* that an arena has room for in each rendezvous pipeline */
     bool wait_flags;            /* the stream, and not a kernel, waits for persistent requests */
     bool has_wait_flags;        /* for that, or for copy engines */
     uint64_t copy_engine_bytes; /* a copy engine moves messages of this size or more */
@@ -32,13 +31,22 @@ typedef struct mg_config {
     /* These differ from rank to rank. The local ranks share memory with this one, and include it.
      */
     int rank, size;
+    uint32_t slices;               /* the most of one message, and the most blocks of one copy */
+    uint32_t rndv_slices;          /* the same, for a rendezvous pipeline */
     int *local_ranks, local_count; /* in order */
     int *local_index;              /* by rank: its index among those, which is its channel, or -1 */
     uint64_t chunk_bytes;          /* of their rendezvous pipelines */
     uint64_t machine;              /* the same number for the ranks under one Linux kernel */
     int machine_index, machine_size;
+    enum mg_memory team_memory; /* of the node's collectives: the device's if all pairs have IPC */
     int cores, core_sharers; /* that this rank may run on, and the ranks that have the same ones */
 } mg_config;
+
+/* A rendezvous pipeline's slices are a power of two. */
+static inline uint32_t mg_rndv_slices_within(uint32_t slices)
+{
+    return 1U << (31 - __builtin_clz(slices));
+}
 
 /* Collective. All ranks succeed or all fail, and mg_config_destroy must follow either way. */
 int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_settings *settings,

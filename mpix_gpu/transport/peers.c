@@ -206,9 +206,16 @@ uint64_t mg_peers_device_bytes(const mg_peers *peers)
     return ipc_of(peers)->device_bytes;
 }
 
+uint32_t mg_peers_slices(const mg_peers *peers, int rank)
+{
+    const int peer = peers->config.local_index[rank];
+    return peer < 0 ? peers->config.fewest_slices : mg_ipc_slices(ipc_of(peers), peer);
+}
+
 const char *mg_peers_path(const mg_peers *peers, int rank)
 {
-    return rank == peers->config.rank ? "self" : peers->by_rank[rank]->path;
+    const mg_transport *transport = peers->by_rank[rank];
+    return rank == peers->config.rank ? "self" : transport->ops->name_path(transport, rank);
 }
 
 void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info)

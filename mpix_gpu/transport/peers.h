@@ -70,6 +70,8 @@ bool mg_peers_any_gave_up(const mg_peers *peers);
 
 /* The device memory that the node's transport has taken for its arena. */
 uint64_t mg_peers_device_bytes(const mg_peers *peers);
+/* The most slices of a message to or from a rank. */
+uint32_t mg_peers_slices(const mg_peers *peers, int rank);
 const char *mg_peers_path(const mg_peers *peers, int rank);
 /* Sets the keys about the path to a rank, and about the network. */
 void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info);

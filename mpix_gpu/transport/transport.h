@@ -137,6 +137,8 @@ typedef struct mg_transport_ops {
     bool (*is_broken)(mg_transport *self);
     bool (*finish)(mg_transport *self);
 
+    /* The name in reports of the path to that peer. */
+    const char *(*name_path)(const mg_transport *self, int rank);
     /* Sets the keys about the transport and, unless `rank` is MG_ANY, about the path to that peer.
      */
     void (*describe)(mg_transport *self, int rank, MPI_Info info);
@@ -144,7 +146,6 @@ typedef struct mg_transport_ops {
 
 struct mg_transport {
     const mg_transport_ops *ops;
-    const char *path;         /* its name in reports */
     uint32_t channels;        /* the most for direct calls */
     bool counted;             /* as in each of those */
     uint64_t zero_copy_bytes; /* the least for which register_buffer pays, or UINT64_MAX */

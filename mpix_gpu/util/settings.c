@@ -70,6 +70,8 @@ static const setting table[] = {
      "the libfabric to load; empty chooses"},
     {"MPIX_GPU_WRAP", "wrap", FIELD(wrap), SWITCH, 0, NULL, "0",
      "for tests: 1 starts the counters just below their wrap"},
+    {"MPIX_GPU_UNMAPPABLE", "unmappable", FIELD(unmappable), COUNT, 1000000000, NULL, "0",
+     "for tests: a rank whose GPU memory this one fails to map; 0 is none"},
 };
 
 enum { SETTINGS = sizeof table / sizeof *table, NAME_BYTES = 64 };

@@ -14,7 +14,7 @@ enum { MG_TEXT_BYTES = 256 };
 
 typedef struct mg_settings {
     int transport, log, wait, ipc;
-    int check, stats, wrap;
+    int check, stats, wrap, unmappable;
     int blocks, threads; /* 0 leaves them to the back end */
     int max_peers, max_mappings, slots, hmem, ordered, zero_copy;
     int max_lent;          /* MiB */

@@ -57,7 +57,8 @@ TEST(host_and_gpu_queues_talk_to_each_other)
     NEED_GPU();
     close_stream(NULL);
     OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
-    assert_true(is_inter_node(next) || info_is(QUEUE, next, "transport", "shm"));
+    assert_true(is_inter_node(next) || rank % 2 + next % 2 == 0 ||
+                info_is(QUEUE, next, "transport", "shm"));
     exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, 100);
     exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, MIB);
 }

@@ -52,7 +52,7 @@ static int run_rounds(const mg_collective *call, const char *in, char *out)
 {
     mg_device *device = call->context->device;
     const uint64_t half =
-        (uint64_t)call->context->peers.config.slices * call->colls->team.outbox_bytes;
+        (uint64_t)call->context->peers.config.fewest_slices * call->colls->team.outbox_bytes;
     const uint64_t most = half / (call->pattern->spreads ? (uint64_t)call->size : 1) / 16 * 16;
     const uint64_t own = (uint64_t)call->rank * call->piece;
     const char *own_in = in + (call->pattern->spreads ? own : 0);

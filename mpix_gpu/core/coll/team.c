@@ -45,7 +45,7 @@ static bool reduces_in_one_round(const mg_config *config, const mg_team *team)
 {
     return !(config->has_gpu && config->has_host) &&
            team->total * team->size <=
-               (config->memory == MG_MEMORY_DEVICE ? ONE_ROUND_BYTES : ONE_ROUND_HOST_BYTES);
+               (config->team_memory == MG_MEMORY_DEVICE ? ONE_ROUND_BYTES : ONE_ROUND_HOST_BYTES);
 }
 
 /* Only a reduction gains by several slices, since it loads all members' lines at once. */
@@ -66,7 +66,7 @@ static void choose_bulk(const mg_context *context, mg_launch *launch)
         team->spreads = team->gathers = team->regathers = true;
         team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
     }
-    const uint64_t slices = context->peers.config.slices;
+    const uint64_t slices = context->peers.config.fewest_slices;
     const uint64_t most = team->outbox_bytes / (team->spreads ? team->size : 1);
     const uint64_t fair = mg_max((team->piece + slices - 1) / slices, LEAST_CHUNK_BYTES);
     const uint64_t unit = most >= MG_SLICE_ALIGN ? MG_SLICE_ALIGN : UNIT_BYTES;

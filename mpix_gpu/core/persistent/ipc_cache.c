@@ -92,13 +92,21 @@ static void find_name(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_o
     if (!mg_buffer_name(&cache->context->allocations, buffer, &remote))
         return;
     /* Its export would keep it from ever being freed. */
-    if (remote.region.by_descriptor)
+    if (remote.region.by_descriptor) {
         cache->context->device->ops->unexport(cache->context->device, &remote.region);
-    if (remote.region.by_descriptor || !mg_ipc_can_share(ipc_of(cache), &remote.region))
         return;
+    }
     entry->is_private = false;
     entry->start = buffer->view.base - remote.offset;
     entry->name = (mg_remote){remote.region, 0};
+}
+
+static bool can_all_map(const mg_ipc_cache *cache, uint32_t members, const mg_region_name *region)
+{
+    for (int member = 0; members >> member; member++)
+        if (members >> member & 1 && !mg_ipc_can_share(ipc_of(cache), member, region))
+            return false;
+    return true;
 }
 
 static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_operand *buffer,
@@ -107,7 +115,8 @@ static void offer(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_opera
     mg_device *device = cache->context->device;
     if (entry->name.region.memory == MG_MEMORY_NONE)
         find_name(cache, entry, buffer);
-    if (entry->is_private || (!entry->id && !is_within_limit(cache, entry->name.region.bytes)))
+    if (entry->is_private || !can_all_map(cache, members, &entry->name.region) ||
+        (!entry->id && !is_within_limit(cache, entry->name.region.bytes)))
         return;
     pthread_mutex_lock(cache->lock);
     entry->id = entry->id ? entry->id : ++cache->last_id;

@@ -12,7 +12,8 @@ static uint64_t usual_slice_bytes(const mg_peers *peers, const mg_step *step)
 {
     if (peers->by_rank[step->peer]->counted && step->bytes <= ONE_NET_SLICE_BYTES)
         return ONE_NET_SLICE_BYTES;
-    return mg_fits_ll(step->bytes, peers->config.slices) ? MG_LL_SLICE_BYTES : MG_SLICE_BYTES;
+    return mg_fits_ll(step->bytes, mg_peers_slices(peers, step->peer)) ? MG_LL_SLICE_BYTES
+                                                                       : MG_SLICE_BYTES;
 }
 
 /* The sender chooses the slices, since it needs their memory before the route is known. */
@@ -21,7 +22,7 @@ static void cut_slices(const mg_peers *peers, mg_step *step, const mg_side *send
     step->bytes = sender->bytes;
     step->slices = (uint8_t)mg_slices_for(
         step->bytes, sender->slice_bytes ? sender->slice_bytes : usual_slice_bytes(peers, step),
-        peers->config.slices);
+        mg_peers_slices(peers, step->peer));
     step->pair.slice_bytes = mg_bytes_per_slice(step->bytes, step->slices);
 }
 

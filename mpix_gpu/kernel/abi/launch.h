@@ -18,7 +18,10 @@ enum mg_launch_flag {
 
 typedef struct mg_launch_head {
     struct mg_device_state *dev;
-    const uint64_t *failures; /* by local channel; a peer sets its word when its queue fails */
+    /* By local channel; a peer sets its word to 1 when its queue fails. For a peer that cannot map
+     * this memory, the word holds the address of one that it can set. That peer has no mapped pair
+     * with this rank, so only the other routes need mg_is_failure. */
+    const uint64_t *failures;
     uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
     union {
         const mg_step *plan; /* steps stored in device memory; null if the launch carries them */

@@ -42,7 +42,7 @@ MG_FN void mg_direct_read_pull(mg_thread_group group, const mg_launch *launch,
     mg_sync(group);
     /* A member that has failed has gone on, and may have used its buffer again meanwhile. */
     for (uint32_t from = mg_thread(group); from < team->size; from += mg_threads(group))
-        if (MG_RARELY(mg_load_relaxed(&launch->head.failures[from])))
+        if (MG_RARELY(mg_is_failure(mg_load_relaxed(&launch->head.failures[from]))))
             mg_team_fail(launch, at_round.slice, from, MG_FAULT_PEER);
 }
 

@@ -39,7 +39,7 @@ MG_COLD enum mg_wait_result mg_node_coll_report(const mg_launch *launch, const u
         }
     for (uint32_t member = 0; is_pending && member < team->size; member++) {
         /* In this order, since a member may fail after it has signalled. */
-        const bool failed = mg_load_acquire(&launch->head.failures[member]);
+        const bool failed = mg_is_failure(mg_load_acquire(&launch->head.failures[member]));
         if (!(small ? mg_oneshot_has_received(team, awaited.slice - first, member)
                     : mg_bulk_has_received(team, awaited.slice, member)))
             mg_awaited_note(&awaited, member, failed);

@@ -66,7 +66,7 @@ MG_COLD void mg_get_fail(const mg_launch *launch, mg_get_source source)
 MG_FN void mg_get_finish(const mg_launch *launch, mg_get_source source)
 {
     uint64_t *fins = mg_channel_at(launch->head.dev, source.channel)->fins_out;
-    if (MG_RARELY(mg_load_relaxed(&launch->head.failures[source.channel])))
+    if (MG_RARELY(mg_is_failure(mg_load_relaxed(&launch->head.failures[source.channel]))))
         mg_get_fail(launch, source);
     else
         mg_store_relaxed(&fins[source.origin], 1);

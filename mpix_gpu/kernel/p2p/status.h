@@ -49,7 +49,7 @@ MG_FN bool mg_step_peer_has_failed(const mg_launch *launch, const mg_step *step)
     const int32_t index = mg_step_channel(launch, step), number = mg_step_net_number(launch, step);
     if (number >= 0)
         return mg_load_relaxed(&launch->head.dev->head.net->failures[number]);
-    return index != MG_ANY && mg_load_relaxed(&launch->head.failures[index]);
+    return index != MG_ANY && mg_is_failure(mg_load_relaxed(&launch->head.failures[index]));
 }
 
 MG_FN mg_wait_record mg_transfer_record(const mg_launch *launch, const mg_step *step)

@@ -41,8 +41,8 @@ MG_FN uint64_t mg_slice_pass_state(const mg_slice_pass *pass)
 
 MG_FN bool mg_pair_peer_has_failed(const mg_launch *launch, const mg_step *step)
 {
-    return mg_load_relaxed(step->internode ? &launch->head.dev->head.net->failures[step->channel]
-                                           : &launch->head.failures[step->channel]);
+    return step->internode ? mg_load_relaxed(&launch->head.dev->head.net->failures[step->channel])
+                           : mg_is_failure(mg_load_relaxed(&launch->head.failures[step->channel]));
 }
 
 MG_FN mg_wait_record mg_pair_record(const mg_step *step)

@@ -27,6 +27,12 @@ MG_FN bool mg_has_failed(const mg_launch *launch)
     return mg_load_relaxed(&launch->head.dev->head.failed);
 }
 
+/* For a word that has been loaded from mg_launch_head.failures. */
+MG_FN bool mg_is_failure(uint64_t word)
+{
+    return MG_RARELY(word > 1) ? mg_load_acquire((const uint64_t *)mg_pointer(word)) : word;
+}
+
 /* The NIC may still read the buffers of zero-copy sends, which the program is about to get back.
  * Without its flag, no receiver believes such data. */
 MG_FN void mg_net_withdraw_sends(mg_net_status *net)

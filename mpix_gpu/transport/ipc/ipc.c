@@ -14,6 +14,7 @@ static int ipc_start(mg_transport *self, const mg_transport_owner *owner)
         mg_ipc_channel(node, peer, &channel);
         node->peers[peer].fifo_out = channel.fifo_out;
         node->peers[peer].fifo_in = channel.fifo_in;
+        MG_TRY(mg_ipc_redirect_failure(node, peer));
         MG_TRY(mg_channel_start(node->config, node->device, &channel));
         MG_TRY(mg_device_write(node->device, mg_channel_at(owner->dev, (uint32_t)peer), &channel,
                                offsetof(mg_channel, rndv_out)));
@@ -84,6 +85,12 @@ static int ipc_check(mg_transport *self)
     return mg_ipc_setup_check(node);
 }
 
+static const char *ipc_name_path(const mg_transport *self, int rank)
+{
+    const mg_ipc *node = (const mg_ipc *)self;
+    return node->peers[node->config->local_index[rank]].path == MG_MEMORY_DEVICE ? "ipc" : "shm";
+}
+
 static void ipc_describe(mg_transport *self, int rank, MPI_Info info)
 {
     const bool on_gpu = ((mg_ipc *)self)->device->identity.kind != MPIX_GPU_STREAM_HOST;
@@ -104,6 +111,7 @@ static const mg_transport_ops ipc_ops = {
     .announce = ipc_announce,
     .find_lost = ipc_find_lost,
     .check = ipc_check,
+    .name_path = ipc_name_path,
     .describe = ipc_describe,
 };
 
@@ -118,11 +126,13 @@ int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
                      config->local_index[config->rank],
                      config->local_count,
                      config,
+                     .memory = device->identity.kind != MPIX_GPU_STREAM_HOST && settings->ipc
+                                   ? MG_MEMORY_DEVICE
+                                   : MG_MEMORY_SHARED,
+                     .unmappable = settings->unmappable,
                      .mappings = {.device = device,
                                   .most = (uint64_t)settings->max_mappings,
                                   .most_deferred_bytes = (uint64_t)settings->max_lent << 20}};
     *transport = &node->transport;
-    MG_TRY(mg_ipc_connect(node, bootstrap));
-    node->transport.path = config->memory == MG_MEMORY_DEVICE ? "ipc" : "shm";
-    return MPI_SUCCESS;
+    return mg_ipc_connect(node, bootstrap);
 }

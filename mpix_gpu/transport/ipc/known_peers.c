@@ -15,39 +15,36 @@ static bool is_same_peer(const mg_ipc *one, int peer, const mg_ipc *other, int o
            !memcmp(device, &other->peers[other_peer].device, sizeof *device);
 }
 
-static bool has_peer(const mg_ipc *earlier, const mg_ipc *node, int peer)
+/* Returns the peer's index in the earlier queue, or -1. */
+static int find_peer(const mg_ipc *earlier, const mg_ipc *node, int peer)
 {
     for (int each = 0; each < earlier->size; each++)
         if (is_same_peer(earlier, each, node, peer))
-            return true;
-    return false;
+            return each;
+    return -1;
 }
 
-/* Where IPC has failed among some ranks, it may still work among fewer of them. */
-static bool shows_the_way(const mg_ipc *earlier, const mg_ipc *node)
+/* This rank must be on the same device too, which it is as one of its own peers. */
+static bool has_all_peers(const mg_ipc *earlier, const mg_ipc *node)
 {
-    const bool has_fallen_back = earlier->config->memory != earlier->preferred_memory;
-    if (earlier->preferred_memory != node->preferred_memory ||
-        (has_fallen_back && earlier->size != node->size))
-        return false;
     for (int peer = 0; peer < node->size; peer++)
-        if (!has_peer(earlier, node, peer))
+        if (find_peer(earlier, node, peer) < 0)
             return false;
     return true;
 }
 
-enum mg_known_way mg_known_peers_find(const mg_ipc *node)
+bool mg_known_peers_adopt_paths(mg_ipc *node)
 {
-    const mg_ipc *each;
+    const mg_ipc *earlier;
     pthread_mutex_lock(&lock);
-    LIST_FOREACH (each, &nodes, link)
-        if (shows_the_way(each, node))
+    LIST_FOREACH (earlier, &nodes, link)
+        if (has_all_peers(earlier, node))
             break;
-    const enum mg_known_way way = !each                                      ? MG_WAY_UNKNOWN
-                                  : each->config->memory == MG_MEMORY_DEVICE ? MG_WAY_IPC
-                                                                             : MG_WAY_SHARED_MEMORY;
+    for (int peer = 0; earlier && peer < node->size; peer++)
+        if (earlier->peers[find_peer(earlier, node, peer)].path != node->memory)
+            mg_mailbox_refuse_ipc(node->mailbox, peer);
     pthread_mutex_unlock(&lock);
-    return way;
+    return earlier;
 }
 
 void mg_known_peers_add(mg_ipc *node)

@@ -4,12 +4,10 @@
 
 #include "transport/ipc/arena.h"
 
-/* In this order, so that the least of the ranks' answers works for all. */
-enum mg_known_way { MG_WAY_UNKNOWN, MG_WAY_SHARED_MEMORY, MG_WAY_IPC };
-
-/* The way of an open queue that has all of this one's local ranks, each on the same device. */
-enum mg_known_way mg_known_peers_find(const mg_ipc *node);
-/* Its configuration has the way that works. */
+/* Returns whether an open queue has all of this one's local ranks, each on the same device. If so,
+ * this one refuses IPC with the peers that have none there. */
+bool mg_known_peers_adopt_paths(mg_ipc *node);
+/* It has the paths that work. */
 void mg_known_peers_add(mg_ipc *node);
 /* Does nothing to one that is not added. */
 void mg_known_peers_remove(mg_ipc *node);

@@ -17,11 +17,16 @@ typedef struct box {
     _Alignas(64) char msgs[BOX_MSGS][MG_CTRL_MSG_BYTES];
 } box;
 
+typedef struct peer_part {
+    atomic_bool is_refused;
+    box boxes[MG_LINES];
+} peer_part;
+
 typedef struct mailbox_segment {
     _Atomic uint32_t wakeups[MG_LINES];
     _Atomic uint32_t flags;
     mg_setup_record setup;
-    box from[][MG_LINES];
+    peer_part from[];
 } mailbox_segment;
 
 typedef struct held_msg {
@@ -58,7 +63,7 @@ int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name 
             STAILQ_INIT(&self->peers[peer].held[line]);
     }
     int status = mg_segment_create(MG_MEMORY_SHARED,
-                                   sizeof(mailbox_segment) + (size_t)size * MG_LINES * sizeof(box),
+                                   sizeof(mailbox_segment) + (size_t)size * sizeof(peer_part),
                                    &self->peers[rank].segment);
     MG_THEN(status, mg_process_acquire(NULL, &self->peers[rank].process));
     if (status != MPI_SUCCESS) {
@@ -118,7 +123,7 @@ static void wake(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer)
 static bool deliver(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, const void *msg,
                     uint32_t bytes)
 {
-    box *to = &segment_of(mailbox, peer)->from[mailbox->rank][line];
+    box *to = &segment_of(mailbox, peer)->from[mailbox->rank].boxes[line];
     const uint64_t written = to->written;
     if (written - to->read == BOX_MSGS)
         return false;
@@ -171,7 +176,7 @@ bool mg_mailbox_flush(mg_mailbox *mailbox, enum mg_ctrl_line line)
 bool mg_mailbox_receive(mg_mailbox *mailbox, enum mg_ctrl_line line, int peer, void *msg,
                         uint32_t bytes)
 {
-    box *from = &segment_of(mailbox, mailbox->rank)->from[peer][line];
+    box *from = &segment_of(mailbox, mailbox->rank)->from[peer].boxes[line];
     const uint64_t read = from->read;
     if (from->written == read)
         return false;
@@ -204,6 +209,18 @@ void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)
 {
     return segment_of(mailbox, peer)->flags & flags;
+}
+
+void mg_mailbox_refuse_ipc(mg_mailbox *mailbox, int peer)
+{
+    segment_of(mailbox, mailbox->rank)->from[peer].is_refused = true;
+    mg_mailbox_set(mailbox, MG_MAILBOX_REFUSES_IPC);
+}
+
+bool mg_mailbox_is_ipc_refused(const mg_mailbox *mailbox, int peer)
+{
+    return segment_of(mailbox, mailbox->rank)->from[peer].is_refused ||
+           segment_of(mailbox, peer)->from[mailbox->rank].is_refused;
 }
 
 mg_setup_record *mg_mailbox_setup_record(const mg_mailbox *mailbox, int peer)

@@ -44,13 +44,18 @@ enum mg_mailbox_flag {
     MG_MAILBOX_SET_UP = 64,
     MG_MAILBOX_SETUP_FAILED = 128,
     MG_MAILBOX_SETS_UP_LATER = 256, /* its driver is blocked, so the others go on without it */
+    MG_MAILBOX_REFUSES_IPC = 512,   /* with some peer */
 };
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag);
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags);
 
+/* Says that this rank cannot have IPC with a peer. The second asks whether either has said so. */
+void mg_mailbox_refuse_ipc(mg_mailbox *mailbox, int peer);
+bool mg_mailbox_is_ipc_refused(const mg_mailbox *mailbox, int peer);
+
 /* What a rank shows of its set-up. It writes a field before the flag that announces it. */
 typedef struct mg_setup_record {
-    mg_region_name arena;
+    mg_region_name arena, second_arena;
     int error_class;
     char cause[MG_MESSAGE_BYTES];
 } mg_setup_record;

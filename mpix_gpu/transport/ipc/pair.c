@@ -9,6 +9,7 @@
 typedef struct ipc_pair {
     mg_pair_end end;
     mg_ipc *node;
+    mg_pool *pool;
     mg_mapping *their_slices, *their_buffer;
     int32_t wait_flag; /* or -1 */
 } ipc_pair;
@@ -22,8 +23,7 @@ static bool is_mappable(const mg_ipc *node, const mg_step *step, const mg_side *
 {
     if (step->channel == node->rank)
         return side->buffer_address;
-    return side->buffer.region.memory != MG_MEMORY_NONE &&
-           mg_ipc_can_share(node, &side->buffer.region);
+    return mg_ipc_can_share(node, step->channel, &side->buffer.region);
 }
 
 static bool map_buffer(ipc_pair *self, mg_step *step, const mg_side *theirs)
@@ -42,7 +42,7 @@ static uint64_t choose_route(ipc_pair *self, mg_step *step, const mg_side *mine,
                              const mg_side *sender)
 {
     const mg_ipc *node = self->node;
-    step->route = mg_fits_ll(step->bytes, node->config->slices) ? MG_ROUTE_LL
+    step->route = mg_fits_ll(step->bytes, mg_ipc_slices(node, step->channel)) ? MG_ROUTE_LL
                   : is_mappable(node, step, mine) && is_mappable(node, step, sender) &&
                           map_buffer(self, step, sender)
                       ? MG_ROUTE_MAPPED
@@ -71,9 +71,9 @@ int mg_ipc_pair_open(mg_transport *self, mg_step *step, mg_side *mine, const mg_
     ipc_pair *pair = malloc(sizeof *pair);
     if (!pair)
         return MG_NO_MEMORY();
-    *pair = (ipc_pair){.node = node, .wait_flag = -1};
+    *pair = (ipc_pair){.node = node, .pool = mg_ipc_pool_for(node, step->channel), .wait_flag = -1};
     *end = &pair->end;
-    MG_TRY(mg_slices_take(node->config, &node->pool, step,
+    MG_TRY(mg_slices_take(node->config, pair->pool, step,
                           sender ? choose_route(pair, step, mine, sender) : 0, &pair->end.slices));
     mine->slices = mg_piece_remote(&pair->end.slices);
     mine->slices_address = pair->end.slices.address;
@@ -133,7 +133,7 @@ void mg_ipc_pair_close(mg_pair_end *end)
     ipc_pair *self = (ipc_pair *)end;
     mg_ipc_pair_release_buffer(end);
     mg_mapping_release(&self->node->mappings, &self->their_slices);
-    mg_pool_give(&self->node->pool, &end->slices);
+    mg_pool_give(self->pool, &end->slices);
     if (self->wait_flag >= 0)
         mg_ranges_give(&self->node->free_wait_flags, (uint64_t)self->wait_flag, 1);
     free(self);

@@ -17,6 +17,8 @@ static int connect_peer(mg_ipc *node, int peer, const rank_info *info)
 {
     node->peers[peer].device = info->device;
     MG_TRY(mg_mailbox_connect(node->mailbox, peer, &info->mailbox));
+    if (info->device.memory != node->memory || info->device.kind != node->device->identity.kind)
+        mg_mailbox_refuse_ipc(node->mailbox, peer);
     if (!node->config->has_wait_flags || peer == node->rank)
         return MPI_SUCCESS;
     return node->device->ops->import(node->device, &info->wait_flags,
@@ -27,7 +29,7 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
 {
     mg_device *device = node->device;
     mg_region *wait_flags = &node->peers[node->rank].wait_flags;
-    rank_info mine = {.device.kind = device->identity.kind};
+    rank_info mine = {.device = {.kind = device->identity.kind, .memory = node->memory}};
     memcpy(mine.device.uuid, device->identity.uuid, sizeof mine.device.uuid);
     int status = mg_mailbox_create(node->rank, node->size, &node->mailbox, &mine.mailbox);
     if (status == MPI_SUCCESS && node->config->has_wait_flags) {
@@ -43,19 +45,34 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
     return mg_bootstrap_agree(bootstrap, status);
 }
 
+/* No rank may be refusing IPC meanwhile, so that both ranks of a pair choose the same. */
+static void choose_paths(mg_ipc *node)
+{
+    node->config->team_memory = node->memory;
+    for (int peer = 0; peer < node->size; peer++) {
+        node->peers[peer].path =
+            mg_mailbox_is_ipc_refused(node->mailbox, peer) ? MG_MEMORY_SHARED : node->memory;
+        if (mg_mailbox_has(node->mailbox, peer, MG_MAILBOX_REFUSES_IPC))
+            node->config->team_memory = MG_MEMORY_SHARED;
+    }
+}
+
 static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
 {
     bool created;
     MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
     const int status = mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
-    if (status == MPI_SUCCESS || node->config->memory == MG_MEMORY_SHARED)
+    if (status == MPI_SUCCESS || !node->config->has_gpu)
         return status;
 
     /* The imports can fail, as between two GPUs without peer access. */
     if (node->config->rank == 0)
-        mg_log(MG_LOG_WARN, "messages go through host memory, which is slower: %s", mg_message());
+        mg_log(MG_LOG_WARN,
+               "the messages between some ranks, and their node's collectives, go through host "
+               "memory, which is slower: %s",
+               mg_message());
     mg_ipc_arenas_release(node);
-    node->config->memory = MG_MEMORY_SHARED;
+    choose_paths(node);
     MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
     return mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
 }
@@ -70,13 +87,11 @@ int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap)
     free(all);
     MG_TRY(status);
 
-    node->preferred_memory = config->memory;
-    int way = config->has_network ? MG_WAY_UNKNOWN : (int)mg_known_peers_find(node);
-    MG_TRY(mg_bootstrap_min(bootstrap, &way));
-    config->is_lazy = way != MG_WAY_UNKNOWN;
-    if (config->is_lazy)
-        config->memory = way == MG_WAY_IPC ? MG_MEMORY_DEVICE : MG_MEMORY_SHARED;
-    else
+    int is_lazy = !config->has_network && mg_known_peers_adopt_paths(node);
+    MG_TRY(mg_bootstrap_min(bootstrap, &is_lazy));
+    config->is_lazy = is_lazy;
+    choose_paths(node);
+    if (!is_lazy)
         MG_TRY(set_up_now(node, bootstrap));
     mg_known_peers_add(node);
     return MPI_SUCCESS;

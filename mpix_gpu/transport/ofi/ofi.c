@@ -255,6 +255,12 @@ static void set_number(MPI_Info info, const char *key, uint64_t number)
     MPI_Info_set(info, key, value);
 }
 
+static const char *ofi_name_path(const mg_transport *net, int rank)
+{
+    (void)rank;
+    return ((const mg_ofi *)net)->send_queues.dwq ? "dwq" : "proxy";
+}
+
 static void ofi_describe(mg_transport *net, int rank, MPI_Info info)
 {
     const mg_ofi *self = (mg_ofi *)net;
@@ -307,6 +313,7 @@ static const mg_transport_ops ofi_ops = {
     .is_broken = ofi_is_broken,
     .check = ofi_check,
     .finish = ofi_finish,
+    .name_path = ofi_name_path,
     .describe = ofi_describe,
 };
 
@@ -339,7 +346,8 @@ static int create(mg_device *device, const mg_settings *settings, const mg_confi
     mg_proxy_init(&queues->proxy, status, memory);
     peers->max_counted = (int)mg_min((uint64_t)settings->max_peers, MG_MOST_NET_PEERS);
     peers->by_rank = (mg_ofi_peer * _Atomic *)calloc((size_t)config->size, sizeof *peers->by_rank);
-    self->channels.slices = (uint32_t)mg_min(config->rndv_slices, MG_NET_SLICES);
+    self->channels.slices =
+        (uint32_t)mg_min(mg_rndv_slices_within(config->fewest_slices), MG_NET_SLICES);
     self->channels.all = (mg_net_channel **)calloc(channels + 1, sizeof(mg_net_channel *));
     return peers->by_rank && self->channels.all ? MPI_SUCCESS : MG_NO_MEMORY();
 }
@@ -352,7 +360,6 @@ static int open_nic(mg_ofi *self, const mg_settings *settings, int *ordered)
     const mg_nic *nic = self->endpoint.nic;
     self->send_queues.dwq = settings->transport == MG_TRANSPORT_DWQ ||
                             (settings->transport == MG_TRANSPORT_AUTO && nic->traits->doorbells);
-    self->net.path = self->send_queues.dwq ? "dwq" : "proxy";
     self->net.counted = !nic->traits->whole_words;
     self->order_key = mg_order_key(nic, device, config);
     *ordered = mg_order_is_allowed(nic, settings, config->rank, self->order_key);
