@@ -276,7 +276,7 @@ static void await_mapping(const ring *link)
     assert_true(mapped);
 }
 
-#define NEED_GETS() NEED(has_batches() && !getenv("MPIX_GPU_IPC") && size <= 16)
+#define NEED_GETS() NEED(has_batches() && maps_buffers() && size <= 16)
 
 /* The receiver's batch releases the first send, and gives up while it waits for the second. */
 TEST(a_get_is_not_repeated_once_its_sender_has_gone_on)

@@ -47,10 +47,7 @@ static void use_one_allocation(int number, void *kept)
 
 TEST(buffers_that_are_used_again_are_read_in_place_until_they_are_freed)
 {
-    const bool maps = size > 1 && !has_network() && kind != MPIX_GPU_STREAM_HIP &&
-                      !getenv("MPIX_GPU_COPY_ENGINE") &&
-                      (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
-    NEED(maps);
+    NEED(size > 1 && maps_buffers() && !getenv("MPIX_GPU_COPY_ENGINE"));
     setenv("MPIX_GPU_LOG", "debug", 1);
     log_begin();
     reopen_with("name", "ipc-cache");

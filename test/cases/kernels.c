@@ -77,7 +77,7 @@ TEST(small_pairs_and_halos_take_the_ll_kernels)
 
 TEST(a_large_pair_takes_the_mapped_kernel)
 {
-    NEED(has_usual_settings() && !has_network() && !getenv("MPIX_GPU_IPC"));
+    NEED(has_usual_settings() && maps_buffers());
     ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     ring_fill(&link, 0);
     OK(MPIX_GpuStart(&link.requests[0]));

@@ -66,7 +66,7 @@ TEST(freed_inter_node_requests_make_room_for_new_ones)
 TEST(buffers_past_the_most_mappings_are_staged_and_none_in_use_is_dropped)
 {
     enum { LINKS = 5 };
-    NEED(!has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc")));
+    NEED(maps_buffers());
     ring links[LINKS];
     setenv("MPIX_GPU_LOG", "info", 1);
     log_begin();

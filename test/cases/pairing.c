@@ -125,7 +125,7 @@ TEST(a_request_freed_before_its_match_is_forgotten)
 
 TEST(starting_against_a_freed_buffer_is_refused)
 {
-    NEED(!has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc")));
+    NEED(maps_buffers());
     ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
     OK(MPIX_GpuRequest_free(&link.requests[0]));
     OK(MPIX_GpuQueue_wait(QUEUE));

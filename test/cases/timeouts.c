@@ -145,9 +145,7 @@ static void come_after_the_timeout(bool receives)
     harness_delay(stream, rank == 0 ? 900000 : 0);
     harness_copy(stream, seen + MIB, data.data, MIB);
     /* Staging holds the sender's bytes as they were, so that a late side may well succeed. */
-    const bool mapped =
-        !has_network() &&
-        (!on_gpu() || (kind == MPIX_GPU_STREAM_CUDA && info_is(QUEUE, next, "transport", "ipc")));
+    const bool mapped = maps_buffers();
     const int status = MPIX_GpuQueue_wait(QUEUE);
     if (mapped && rank < 2) {
         FAILS(status, MPI_ERR_OTHER, rank ? "failed on that rank" : "timeout");

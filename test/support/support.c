@@ -198,6 +198,12 @@ uint64_t setting(const char *name, uint64_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+bool maps_buffers(void)
+{
+    return !has_network() && (!on_gpu() || (kind == MPIX_GPU_STREAM_CUDA &&
+                                            info_is(QUEUE, next, "transport", "ipc")));
+}
+
 bool has_first_queue(void)
 {
     return setting("TEST_FURTHER_QUEUE", 0);

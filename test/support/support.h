@@ -101,6 +101,8 @@ enum harness_memory last_memory(void);
 /* The network has no NIC here that goes on when the process is stopped. */
 #define NEED_CPU_FREE()                                                                            \
     NEED(on_gpu() && !has_network() && !getenv("MPIX_GPU_CHECK") && !getenv("CUDA_LAUNCH_BLOCKING"))
+/* Whether peers on the node map buffers of HARNESS_NATIVE memory. */
+bool maps_buffers(void);
 /* Whether the network leads to that rank. */
 bool is_inter_node(int peer);
 /* Whether the network leads to any rank. The answer is the same on all ranks. */
