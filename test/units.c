@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include <cmocka.h>
 
@@ -264,6 +265,27 @@ TEST(only_its_key_gets_a_descriptor_and_only_from_its_owner)
     expect_refusal(&reading);
 }
 
+/* It must come before any thread has started here, after which a child offers nothing. */
+TEST(a_forked_child_does_not_keep_a_dead_owners_socket)
+{
+    int told[2], alive[2], status;
+    mg_descriptor offered;
+    assert_int_equal(pipe(told), 0);
+    assert_int_equal(pipe(alive), 0);
+    const pid_t owner = fork();
+    if (!owner) {
+        close(alive[1]);
+        if (mg_descriptor_offer(dup(told[0]), &offered) == MPI_SUCCESS && !fork())
+            _exit(write(told[1], &offered, sizeof offered) < 0 || read(alive[0], &status, 1));
+        _exit(0);
+    }
+    close(told[1]);
+    assert_int_equal(read(told[0], &offered, sizeof offered), sizeof offered);
+    assert_int_equal(waitpid(owner, &status, 0), owner);
+    expect_refusal(&offered);
+    assert_false(close(told[0]) || close(alive[0]) || close(alive[1]));
+}
+
 int main(void)
 {
     const struct CMUnitTest cases[] = {
@@ -273,6 +295,7 @@ int main(void)
         cmocka_unit_test(the_rolls_match_as_a_plain_search_does),
         cmocka_unit_test(a_handle_is_not_revived_with_its_slot),
         cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
+        cmocka_unit_test(a_forked_child_does_not_keep_a_dead_owners_socket),
         cmocka_unit_test(only_its_key_gets_a_descriptor_and_only_from_its_owner),
         cmocka_unit_test(settings_are_read_as_people_type_them),
         cmocka_unit_test(last_words_wait_for_a_late_reader_but_not_for_ever)};

@@ -37,11 +37,11 @@ static pthread_mutex_t server_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t offers_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, offer) offers;
 static struct {
-    int socket;
+    atomic_int socket; /* or -1 */
     uint64_t number;
     pthread_t thread;
     atomic_bool ends;
-} server;
+} server = {.socket = -1};
 
 static socket_address address_of(uint64_t number)
 {
@@ -101,8 +101,23 @@ static int fail_to_offer(void)
     return MG_FAIL(MPI_ERR_NO_MEM, "cannot offer shared memory to the peers: %s", strerror(errno));
 }
 
+static void close_socket(void)
+{
+    const int open_socket = atomic_exchange(&server.socket, -1);
+    if (open_socket >= 0)
+        close(open_socket);
+}
+
+/* A child that outlived this process would keep the peers waiting for an answer. */
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, close_socket);
+}
+
 static int start_server(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     if (getentropy(&server.number, sizeof server.number))
         return fail_to_offer();
     const socket_address address = address_of(server.number);
@@ -115,16 +130,19 @@ static int start_server(void)
             ? fail_to_offer()
             : mg_thread_start(&server.thread, "mpix-gpu-share", answer_requests, NULL);
     if (status != MPI_SUCCESS)
-        close(server.socket);
+        close_socket();
     return status;
 }
 
+/* Under gVisor only the datagram wakes the thread. On Linux that fails if the socket is full. */
 static void stop_server(void)
 {
+    const socket_address own = address_of(server.number);
     server.ends = true;
+    sendto(server.socket, "", 1, MSG_DONTWAIT, (const struct sockaddr *)&own.name, own.bytes);
     shutdown(server.socket, SHUT_RDWR);
     pthread_join(server.thread, NULL);
-    close(server.socket);
+    close_socket();
 }
 
 static int add_offer(mg_descriptor *offered)
