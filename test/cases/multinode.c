@@ -114,8 +114,12 @@ TEST(print_the_footprint)
     OK(MPIX_GpuQueue_connect(QUEUE, 2, peers));
     grid_fill(&self, 0);
     OK(MPIX_GpuHalo_gather(self.halo, self.fields));
-    OK(MPIX_GpuSendrecv(NULL, 0, MPI_BYTE, next, 0, NULL, 0, MPI_BYTE, previous, 0, QUEUE,
-                        MPI_STATUS_IGNORE));
+    /* A provider makes a pool when its first atomic arrives. A message of this size waits for one,
+     * so every rank has that pool by now; the credit for a smaller one may still be on its way. */
+    const int bytes = 32 * KIB;
+    char *message = buffer(2 * (size_t)bytes);
+    OK(MPIX_GpuSendrecv(message, bytes, MPI_BYTE, next, 0, message + bytes, bytes, MPI_BYTE,
+                        previous, 0, QUEUE, MPI_STATUS_IGNORE));
     grid_check(&self, 0, MPI_OP_NULL);
     barrier();
     long long held[] = {
