@@ -41,8 +41,8 @@ for mg_arch in $(echo "${with_hip_arch:-gfx90a,gfx942}" | tr , ' '); do
           [HIP_ARCHS="${HIP_ARCHS:+$HIP_ARCHS }$mg_arch" HIP_TARGETS="$HIP_TARGETS --offload-arch=$mg_arch"],
           [test -n "$with_hip_arch"], [AC_MSG_ERROR([$HIPCC cannot compile for $mg_arch (see config.log)])])
 done
-dnl Otherwise hipcc inlines the cold paths into every kernel, which takes fifteen times as long.
-AS_IF(["$HIPCC" -x hip $HIP_TARGETS --hipcc-func-supp -Werror -c conftest.cu -o conftest.o >&AS_MESSAGE_LOG_FD 2>&1],
+dnl An older hipcc inlines every function into every kernel, which takes far longer.
+AS_IF(["$HIPCC" -x hip $HIP_TARGETS -O3 '-###' -c conftest.cu 2>&1 | grep -q amdgpu-function-calls=false],
       [HIP_TARGETS="$HIP_TARGETS --hipcc-func-supp"])
 rm -f conftest.cu conftest.o
 

@@ -99,7 +99,7 @@ MG_FN void mg_batch_send(mg_thread_group group, const mg_launch *launch)
             continue;
         mg_header_put(mg_batch_send_cursor(launch, step, 0), step->tag,
                       mapped ? step->post.transfer : 0, step->bytes,
-                      mapped ? mapped | MG_IS_MAPPED : 0);
+                      mapped ? mg_mapped_name(mapped) : 0);
         if (mg_batch_eager_bytes(step)) {
             mg_batch_mark_ready(group, i);
             any = true;
@@ -309,8 +309,8 @@ MG_FN void mg_batch_complete_receives(mg_thread_group group, const mg_launch *la
 }
 
 /* The leader posts the steps from `first` on, and waits. The helpers help with large messages. */
-MG_COLD void mg_batch_fall_back(mg_thread_group group, const mg_launch *launch, uint32_t first,
-                                uint64_t held)
+MG_COLD_OR_INLINE void mg_batch_fall_back(mg_thread_group group, const mg_launch *launch,
+                                          uint32_t first, uint64_t held)
 {
     mg_device_state *dev = launch->head.dev;
     mg_batch_clear_ready(group);

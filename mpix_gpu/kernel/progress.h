@@ -25,6 +25,7 @@ enum mg_progress_mode {
     MG_FOR_TEAM = 1, /* a node collective, and not steps */
     MG_LED = 2,      /* the helpers move their slices of the rendezvous pipelines */
     MG_WITH_STATS = 4,
+    MG_NEVER_BULK = 8, /* the node collective is known to be a small one */
 };
 
 typedef struct mg_progress {
@@ -38,14 +39,14 @@ typedef struct mg_progress {
 } mg_progress;
 
 /* The paths that are not urgent share one copy of each of these two. */
-MG_COLD unsigned mg_pairs_advance_cold(mg_thread_group group, const mg_launch *launch,
-                                       uint32_t block, bool first_pass)
+MG_COLD_OR_INLINE unsigned mg_pairs_advance_cold(mg_thread_group group, const mg_launch *launch,
+                                                 uint32_t block, bool first_pass)
 {
     return mg_pairs_advance(group, launch, block, first_pass, true);
 }
 
-MG_COLD unsigned mg_rndv_advance_cold(mg_thread_group group, mg_device_state *dev, uint32_t first,
-                                      uint32_t stride)
+MG_COLD_OR_INLINE unsigned mg_rndv_advance_cold(mg_thread_group group, mg_device_state *dev,
+                                                uint32_t first, uint32_t stride)
 {
     return mg_rndv_advance(group, dev, first, stride);
 }
@@ -60,7 +61,7 @@ MG_FN unsigned mg_block_advance(mg_thread_group group, const mg_launch *launch, 
                                 unsigned mode)
 {
     if (mode & MG_FOR_TEAM)
-        return mg_node_coll_advance(group, launch, block);
+        return mg_node_coll_advance(group, launch, block, mode & MG_NEVER_BULK);
     return mg_launch_has_slices(launch, mode) ? mg_pairs_advance_cold(group, launch, block, false)
                                               : 0;
 }
@@ -320,14 +321,16 @@ MG_FN void mg_wait_long(mg_thread_group group, const mg_launch *launch, unsigned
         mg_lead(group, launch, mode, mg_lock_take(group, launch));
 }
 
-MG_COLD void mg_pairs_wait_long(mg_thread_group group, const mg_launch *launch)
+MG_COLD_OR_INLINE void mg_pairs_wait_long(mg_thread_group group, const mg_launch *launch)
 {
     mg_wait_long(group, launch, 0);
 }
 
-MG_COLD void mg_team_wait_long(mg_thread_group group, const mg_launch *launch)
+/* A kernel that has its own copy of this leaves out the bulk collectives, and their calls. */
+MG_COLD_OR_INLINE void mg_team_wait_long(mg_thread_group group, const mg_launch *launch,
+                                         bool is_small)
 {
-    mg_wait_long(group, launch, MG_FOR_TEAM);
+    mg_wait_long(group, launch, MG_FOR_TEAM | (MG_INLINES_COLD && is_small ? MG_NEVER_BULK : 0));
 }
 
 /* The leader posts the launch's direct calls from this one on. Returns whether all are complete. */

@@ -21,15 +21,22 @@
         __VA_ARGS__;                                                                               \
     }
 
-/* How a block of a launch that is not led goes on after its fast path. */
-MG_FN void mg_finish(mg_thread_group group, const mg_launch *launch, bool done, bool team)
+/* These two are how a block of a launch that is not led goes on after its fast path. */
+MG_FN void mg_pairs_finish(mg_thread_group group, const mg_launch *launch, bool done)
 {
     if (!MG_RARELY(!done))
         mg_grid_leave_early(group, launch);
-    else if (team)
-        mg_team_wait_long(group, launch);
     else
         mg_pairs_wait_long(group, launch);
+}
+
+MG_FN void mg_team_finish(mg_thread_group group, const mg_launch *launch, bool done,
+                          enum mg_kernel kernel)
+{
+    if (!MG_RARELY(!done))
+        mg_grid_leave_early(group, launch);
+    else
+        mg_team_wait_long(group, launch, mg_node_coll_is_small(kernel));
 }
 
 MG_FN bool mg_pairs_begin(mg_thread_group group, const mg_launch *launch, bool layouts)
@@ -46,11 +53,11 @@ MG_FN bool mg_pairs_begin(mg_thread_group group, const mg_launch *launch, bool l
     return true;
 }
 
-MG_ENTRY(ll_pairs, mg_finish(group, launch, mg_ll_pairs_fast(group, launch, false), false))
-MG_ENTRY(ll_pairs_layout, mg_finish(group, launch, mg_ll_pairs_fast(group, launch, true), false))
-MG_ENTRY(mapped_pairs, mg_finish(group, launch, mg_mapped_pairs_fast(group, launch), false))
-MG_ENTRY(pairs, mg_finish(group, launch, mg_pairs_begin(group, launch, false), false))
-MG_ENTRY(pairs_layout, mg_finish(group, launch, mg_pairs_begin(group, launch, true), false))
+MG_ENTRY(ll_pairs, mg_pairs_finish(group, launch, mg_ll_pairs_fast(group, launch, false)))
+MG_ENTRY(ll_pairs_layout, mg_pairs_finish(group, launch, mg_ll_pairs_fast(group, launch, true)))
+MG_ENTRY(mapped_pairs, mg_pairs_finish(group, launch, mg_mapped_pairs_fast(group, launch)))
+MG_ENTRY(pairs, mg_pairs_finish(group, launch, mg_pairs_begin(group, launch, false)))
+MG_ENTRY(pairs_layout, mg_pairs_finish(group, launch, mg_pairs_begin(group, launch, true)))
 
 MG_FN bool mg_team_begin(mg_thread_group group, const mg_launch *launch, enum mg_kernel kernel)
 {
@@ -69,10 +76,10 @@ MG_FN void mg_team_run(mg_thread_group group, const mg_launch *launch, enum mg_k
     const bool resumes = kernel != MG_KERNEL_ONESHOT && launch->head.flags & MG_LAUNCH_RESUMES;
     mg_await_stream(launch);
     if (!resumes || launch->head.dev->grid.suspended)
-        mg_finish(group, launch, !resumes && mg_team_begin(group, launch, kernel), true);
+        mg_team_finish(group, launch, !resumes && mg_team_begin(group, launch, kernel), kernel);
 }
 
-MG_ENTRY(tiny, mg_finish(group, launch, mg_tiny(group, launch), true))
+MG_ENTRY(tiny, mg_team_finish(group, launch, mg_tiny(group, launch), MG_KERNEL_TINY))
 MG_ENTRY(oneshot, mg_team_run(group, launch, MG_KERNEL_ONESHOT))
 MG_ENTRY(bulk_aligned, mg_team_run(group, launch, MG_KERNEL_BULK_ALIGNED))
 MG_ENTRY(bulk, mg_team_run(group, launch, MG_KERNEL_BULK))
@@ -105,7 +112,8 @@ MG_FN void mg_general_from(mg_thread_group group, const mg_launch *launch, uint3
         mg_help(group, launch, MG_LED);
 }
 
-MG_COLD void mg_general_cold(mg_thread_group group, const mg_launch *launch, uint32_t first)
+MG_COLD_OR_INLINE void mg_general_cold(mg_thread_group group, const mg_launch *launch,
+                                       uint32_t first)
 {
     mg_general_from(group, launch, first, MG_LED);
 }

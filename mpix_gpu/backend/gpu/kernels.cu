@@ -22,22 +22,35 @@ static_assert(sizeof(mg_team) <= sizeof(arguments<MG_FEW_STEPS>::steps) &&
 static_assert(sizeof(arguments<MG_PLAIN_STEPS>) < sizeof(arguments<MG_FEW_STEPS>),
               "a blocking call's argument is shorter still");
 
-/* HIP's second bound counts the wavefronts of one of a compute unit's four SIMDs. It reads the
- * argument where it lies, since taking its address would give every thread a copy. */
 #ifdef __HIP__
-#define BOUNDS(blocks) __launch_bounds__(MG_MAX_THREADS, MG_MAX_THREADS / 64 / 4 * (blocks))
+/* With room for two blocks on a compute unit, the registers would spill to scratch memory. */
+#define BOUNDS(blocks) __launch_bounds__(MG_MAX_THREADS)
 #define PARAMETER const arguments<STEPS>
-#define ARGUMENT (const void *)__builtin_amdgcn_kernarg_segment_ptr()
+#define ARGUMENT find_argument()
+
+/* The argument is read where it lies, since taking its address would give every thread a copy.
+ * Before gfx942 that is host memory, so its first cache lines are fetched at once, and not each
+ * when another has arrived. */
+MG_FN const mg_launch *find_argument()
+{
+    const auto *words = (const uint32_t *)__builtin_amdgcn_kernarg_segment_ptr();
+    uint32_t any = 0;
+    MG_UNROLL
+    for (size_t at = 0; at < sizeof(arguments<MG_PLAIN_STEPS>); at += 64)
+        any |= words[at / sizeof *words];
+    asm volatile("" ::"s"(any));
+    return (const mg_launch *)words;
+}
 #else
 #define BOUNDS(blocks) __launch_bounds__(MG_MAX_THREADS, blocks)
 #define PARAMETER const __grid_constant__ arguments<STEPS> given
-#define ARGUMENT &given
+#define ARGUMENT (const mg_launch *)&given
 #endif
 
 #define DEFINE_KERNEL(NAME, name, steps, blocks)                                                   \
     template <int STEPS> __global__ void BOUNDS(blocks) mpix_gpu_##name(PARAMETER)                 \
     {                                                                                              \
-        mg_run_##name(mg_thread_group(), (const mg_launch *)ARGUMENT);                             \
+        mg_run_##name(mg_thread_group(), ARGUMENT);                                                \
     }
 MG_KERNEL_TABLE(DEFINE_KERNEL)
 

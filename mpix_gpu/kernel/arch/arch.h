@@ -25,9 +25,15 @@
  * mg_store_relaxed         follows all that the group read before its last barrier
  * mg_store_seq_cst, mg_load_seq_cst    in one total order, and ahead of the thread's later accesses
  * mg_store_vec, mg_load_vec            two words, each atomic by itself, in no order
+ * mg_store_data, mg_load_data          the same for data that a signal announces, and not atomic
+ * mg_acquire_for_copy      comes between a signal and mg_load_data
+ * mg_release_earlier_kernels           comes before a signal that lets a peer at a user's buffer
  * mg_store_user(32), mg_load_user(32)  8 or 4 aligned bytes of a user's buffer, of any type
- * mg_fence_system          orders a thread's plain accesses with signals, as a kernel's end does
+ * mg_fence_system          orders a thread's plain accesses with signals
  * mg_fence_device          the same, but only for this rank's other kernels
+ *
+ * MG_COLD keeps a function out of line. MG_COLD_OR_INLINE is for one that calls such a function, or
+ * is called by one: hip.h inlines it, since nested calls need a stack. MG_INLINES_COLD says so.
  *
  * Atomics work only on this rank's own memory, because a link between GPUs need not have any. The
  * acq_rel ones follow all that the group wrote before its last barrier.

@@ -8,16 +8,26 @@
  */
 #pragma once
 
+#define MG_COLD static __device__ __noinline__ __attribute__((unused))
+#define MG_COLD_OR_INLINE MG_COLD
+#define MG_INLINES_COLD false
+
 MG_FN void mg_drain(void)
 {
 }
 
 #define MG_WARP_THREADS 32
 
-MG_FN bool mg_warp_any(bool vote)
+/* A block's last warp may be short. */
+MG_FN uint64_t mg_warp_lanes(const void *, uint32_t threads_from_warp)
 {
-    __syncwarp();
-    return __any_sync(UINT32_MAX, vote);
+    return UINT32_MAX >> (threads_from_warp < 32 ? 32 - threads_from_warp : 0);
+}
+
+MG_FN bool mg_warp_any(uint64_t lanes, bool vote)
+{
+    __syncwarp((uint32_t)lanes);
+    return __any_sync((uint32_t)lanes, vote);
 }
 
 MG_FN void mg_sleep_briefly(void)
@@ -49,6 +59,14 @@ MG_FN uint64_t mg_now(void)
 MG_FN void mg_acquire_for_copy(void)
 {
 }
+
+/* The end of a kernel has done it. */
+MG_FN void mg_release_earlier_kernels(void)
+{
+}
+
+#define mg_store_data mg_store_vec
+#define mg_load_data mg_load_vec
 
 MG_FN uint4 mg_load_unit(const uint4 *from)
 {

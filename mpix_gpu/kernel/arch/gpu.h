@@ -1,8 +1,9 @@
 /* arch.h for a GPU. cuda.h or hip.h gives the memory orderings, the clock, and these:
  * - mg_drain comes before a barrier, so that the barrier covers this thread's accesses.
  * - mg_sleep_briefly takes about a quarter of a microsecond.
- * - mg_warp_any is mg_any for the MG_WARP_THREADS of a warp.
- * - mg_acquire_for_copy, mg_load_unit and mg_store_unit make up mg_copy. */
+ * - mg_warp_lanes gives the lanes that make a warp's call together, and mg_warp_any is their
+ * mg_any.
+ * - mg_load_unit and mg_store_unit make up mg_copy. */
 #pragma once
 
 #ifdef __HIP__
@@ -16,13 +17,9 @@
 
 enum { MG_QUICK_POLLS = 2048, MG_POLLS_PER_CLOCK_READ = 64, MG_MAX_TURNS = 1 };
 
-/* HIP 5 defines __noinline__ as nothing, since by default it compiles without calls. The library is
- * compiled with them, and its kernels would be too large without. */
 #ifdef MG_IN_PROGRAM
-#define MG_COLD static __device__ __noinline__ __attribute__((unused))
 #include "kernel/arch/user_group.h"
 #else
-#define MG_COLD static __device__ __attribute__((noinline, unused))
 #include "kernel/arch/block_group.h"
 #endif
 

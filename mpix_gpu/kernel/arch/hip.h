@@ -1,9 +1,27 @@
-/* What gpu.h needs of an AMD GPU. Whatever a peer sees lies in fine-grained memory and is
- * accessed at system scope, so the compiler adds what the architecture needs: on gfx90a a release
- * writes the L2 cache back (buffer_wbl2), and an acquire invalidates it. */
+/* What gpu.h needs of an AMD GPU. Signals and LL lines lie in uncached memory and are accessed at
+ * system scope. Other data may lie in any memory, between a release and an acquire at that scope:
+ * the first writes the L2 cache back (buffer_wbl2), and the second invalidates it. */
 #pragma once
 
 #include <hip/hip_runtime.h>
+
+/* A kernel with much scratch memory needs the host at every launch (backend/hip/scratch.c). Calls
+ * take scratch in two ways. A function saves its registers there if it may be a tail call. And one
+ * that calls another saves its return address, so with -O1 to -O3 the library inlines those.
+ *
+ * HIP 5 defines __noinline__ as nothing, since by default it compiles programs without calls. */
+#ifdef MG_IN_PROGRAM
+#define MG_COLD static __device__ __noinline__ __attribute__((not_tail_called, unused))
+#else
+#define MG_COLD static __device__ __attribute__((noinline, not_tail_called, unused))
+#endif
+#if defined __OPTIMIZE__ && !defined __OPTIMIZE_SIZE__ && !defined MG_IN_PROGRAM
+#define MG_COLD_OR_INLINE MG_FN
+#define MG_INLINES_COLD true
+#else
+#define MG_COLD_OR_INLINE MG_COLD
+#define MG_INLINES_COLD false
+#endif
 
 #define MG_LOAD(word, order) __hip_atomic_load(word, order, __HIP_MEMORY_SCOPE_SYSTEM)
 #define MG_STORE(word, value, order)                                                               \
@@ -17,11 +35,26 @@ MG_FN void mg_drain(void)
 
 #define MG_WARP_THREADS warpSize
 
+/* Code from CUDA has groups of 32, so half of a wavefront may be absent or have another request.
+ * The group is the lanes that have come here with this one. */
+MG_FN uint64_t mg_warp_lanes(const void *request, uint32_t)
+{
+    uint64_t own = 0;
+    for (uint64_t left = __ballot(true); left;) {
+        const bool same = __shfl((unsigned long long)request, __builtin_ctzll(left)) ==
+                          (unsigned long long)request;
+        const uint64_t lanes = __ballot(same);
+        own = same ? lanes : own;
+        left &= ~lanes;
+    }
+    return own;
+}
+
 /* A wavefront's threads run in step, so only their accesses need ordering. */
-MG_FN bool mg_warp_any(bool vote)
+MG_FN bool mg_warp_any(uint64_t lanes, bool vote)
 {
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
-    return __any(vote);
+    return __ballot(vote) & lanes;
 }
 
 MG_FN void mg_sleep_briefly(void)
@@ -48,6 +81,24 @@ MG_FN uint64_t mg_now(void)
 MG_FN void mg_acquire_for_copy(void)
 {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+}
+
+/* HIP ends a kernel at agent scope, which may leave its writes in this GPU's L2 cache. */
+MG_FN void mg_release_earlier_kernels(void)
+{
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+}
+
+/* One access of 16 bytes, where two atomic ones would be two requests on a link. */
+MG_FN void mg_store_data(uint64_t *words, mg_vec vec)
+{
+    *(ulonglong2 *)words = make_ulonglong2(vec.low, vec.high);
+}
+
+MG_FN mg_vec mg_load_data(const uint64_t *words)
+{
+    const ulonglong2 unit = *(const ulonglong2 *)words;
+    return {unit.x, unit.y};
 }
 
 template <typename Unit> MG_FN Unit mg_load_unit(const Unit *from)

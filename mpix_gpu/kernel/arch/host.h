@@ -7,6 +7,8 @@
 #include "util/pause.h"
 
 #define MG_COLD static __attribute__((unused))
+#define MG_COLD_OR_INLINE MG_FN
+#define MG_INLINES_COLD true
 #define MG_UNROLL
 #define MG_ROLLED
 
@@ -196,6 +198,17 @@ MG_FN mg_vec mg_load_vec(const uint64_t *words)
     const mg_vec vec = {__atomic_load_n(words, __ATOMIC_RELAXED),
                         __atomic_load_n(words + 1, __ATOMIC_RELAXED)};
     return vec;
+}
+
+#define mg_store_data mg_store_vec
+#define mg_load_data mg_load_vec
+
+MG_FN void mg_acquire_for_copy(void)
+{
+}
+
+MG_FN void mg_release_earlier_kernels(void)
+{
 }
 
 MG_FN uint64_t mg_load_user(const char *from)

@@ -105,12 +105,12 @@ MG_FN void mg_bulk_move_units(const mg_team *team, mg_bulk_round at_round, bool 
             char *user = mg_view_range_start(copy.user);
             targets[i] = at < copy.user.bytes ? (puts ? copy.plain : user) + at : NULL;
             if (targets[i])
-                units[i] = mg_load_vec((uint64_t *)((puts ? user : copy.plain) + at));
+                units[i] = mg_load_data((uint64_t *)((puts ? user : copy.plain) + at));
         }
         MG_UNROLL
         for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
             if (targets[i])
-                mg_store_vec((uint64_t *)targets[i], units[i]);
+                mg_store_data((uint64_t *)targets[i], units[i]);
     }
 }
 
@@ -126,6 +126,8 @@ MG_FN void mg_bulk_move(mg_thread_group group, const mg_team *team, mg_bulk_roun
                         bool puts, bool aligned)
 {
     if (team->by_units) {
+        if (!puts)
+            mg_acquire_for_copy();
         for (uint32_t i = 0; i < mg_turns(group, team->chunk / MG_UNIT_BYTES); i++)
             mg_bulk_move_units(team, at_round, puts,
                                (mg_thread(group) + i * mg_threads(group)) * MG_UNIT_BYTES);
@@ -158,11 +160,12 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
     const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
     const uint32_t share = team->spreads ? team->rank : 0;
     const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
+    mg_acquire_for_copy();
     const char *own = mg_view_range_start(mg_team_source(team, team->rank, at_round.offset, 0));
     char *out = mg_view_range_start(mg_team_target(team, team->rank, at_round.offset, 0));
     for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
          at += mg_threads(group) * MG_UNIT_BYTES) {
-        const mg_vec mine = aligned ? mg_load_vec((const uint64_t *)(own + at))
+        const mg_vec mine = aligned ? mg_load_data((const uint64_t *)(own + at))
                                     : mg_unit_load(own + at, bytes - at);
         mg_vec result = {0, 0};
         for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
@@ -170,8 +173,8 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
                 if (first + i < team->size && first + i != team->rank)
-                    units[i] =
-                        mg_load_vec((uint64_t *)(mg_outbox(team, first + i, at_round, share) + at));
+                    units[i] = mg_load_data(
+                        (uint64_t *)(mg_outbox(team, first + i, at_round, share) + at));
             MG_UNROLL
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = first + i == team->rank ? mine : units[i];
@@ -180,9 +183,9 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
             }
         }
         if (team->regathers)
-            mg_store_vec((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
+            mg_store_data((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
         if (mg_team_receives(team, team->rank) && aligned)
-            mg_store_vec((uint64_t *)(out + at), result);
+            mg_store_data((uint64_t *)(out + at), result);
         else if (mg_team_receives(team, team->rank))
             mg_unit_store(out + at, bytes - at, result);
     }

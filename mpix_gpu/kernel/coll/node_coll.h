@@ -5,15 +5,15 @@
 #include "kernel/coll/direct_read.h"
 #include "kernel/coll/oneshot.h"
 
-MG_FN bool mg_node_coll_is_small(const mg_launch *launch)
+MG_FN bool mg_node_coll_is_small(uint8_t kernel)
 {
-    return launch->head.kernel == MG_KERNEL_ONESHOT || launch->head.kernel == MG_KERNEL_TINY;
+    return kernel == MG_KERNEL_ONESHOT || kernel == MG_KERNEL_TINY;
 }
 
-MG_COLD unsigned mg_node_coll_advance(mg_thread_group group, const mg_launch *launch,
-                                      uint32_t block)
+MG_COLD_OR_INLINE unsigned mg_node_coll_advance(mg_thread_group group, const mg_launch *launch,
+                                                uint32_t block, bool never_bulk)
 {
-    const unsigned found = mg_node_coll_is_small(launch)
+    const unsigned found = never_bulk || mg_node_coll_is_small(launch->head.kernel)
                                ? mg_oneshot_advance(group, launch, block, false, 1)
                            : launch->head.kernel == MG_KERNEL_DIRECT_READ
                                ? mg_direct_read_advance(group, launch, block, false, 1)
@@ -27,7 +27,7 @@ MG_COLD enum mg_wait_result mg_node_coll_report(const mg_launch *launch, const u
                                                 uint64_t waited_ns)
 {
     const mg_team *team = &launch->team;
-    const bool small = mg_node_coll_is_small(launch);
+    const bool small = mg_node_coll_is_small(launch->head.kernel);
     const uint32_t first = small ? (uint32_t)MG_FIRST_ONESHOT_SLICE : 0;
     mg_awaited awaited = {team->rank, first, false, false};
     bool is_pending = false;

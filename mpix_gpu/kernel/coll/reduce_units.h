@@ -67,7 +67,9 @@ MG_FN mg_vec mg_reduce_halves(mg_arithmetic how, mg_vec one, mg_vec other)
                        (!mg_number_loses(how.number, minimum, theirs, mine) &&
                         mg_number_loses(how.index, true, mg_low_bytes(one.high, how.index.bytes),
                                         mg_low_bytes(other.high, how.index.bytes)));
-    return loses ? other : one;
+    /* A choice between whole structs would put both on an AMD GPU's stack. */
+    const mg_vec winner = {loses ? other.low : one.low, loses ? other.high : one.high};
+    return winner;
 }
 
 MG_FN uint64_t mg_reduce_short_halves(mg_arithmetic how, uint64_t one, uint64_t other)

@@ -33,7 +33,7 @@ MG_FN bool mg_fifo_peek(const mg_channel *channel, mg_ll_msg *header)
 /* What an RTS calls its buffer. `mapped` is as in mg_posting. */
 MG_FN uint64_t mg_rts_name(mg_device_state *dev, uint32_t transfer, mg_view data, uint64_t mapped)
 {
-    return mapped ? mapped | MG_IS_MAPPED : mg_rndv_name(dev, transfer, data);
+    return mapped ? mg_mapped_name(mapped) : mg_rndv_name(dev, transfer, data);
 }
 
 /* Writes a message into the peer's FIFO. A barrier must follow. */
@@ -89,7 +89,8 @@ MG_FN void mg_transfer_init(mg_transfer *transfer, const mg_step *step, bool pen
     transfer->registered = step->post.registered;
 }
 
-MG_COLD void mg_outbox_flush(mg_thread_group group, mg_device_state *dev, mg_channel *channel)
+MG_COLD_OR_INLINE void mg_outbox_flush(mg_thread_group group, mg_device_state *dev,
+                                       mg_channel *channel)
 {
     enum mg_push push = MG_PUSH_EAGER;
     while (push != MG_PUSH_FULL && channel->outbox.head) {

@@ -11,6 +11,13 @@
 
 #define MG_IS_MAPPED (UINT64_C(1) << 62) /* in the name that an RTS gives its buffer */
 
+/* For the thread that is about to send the RTS. */
+MG_FN uint64_t mg_mapped_name(uint64_t mapped)
+{
+    mg_release_earlier_kernels();
+    return mapped | MG_IS_MAPPED;
+}
+
 /* What a slice needs to know of its message. */
 typedef struct mg_get_source {
     uint64_t name;
@@ -19,7 +26,7 @@ typedef struct mg_get_source {
 } mg_get_source;
 
 /* The source's words need not be whole or aligned. */
-MG_COLD void mg_get_unpack(mg_thread_group group, const char *from, mg_view_range to)
+MG_COLD_OR_INLINE void mg_get_unpack(mg_thread_group group, const char *from, mg_view_range to)
 {
     const uint64_t whole = (uintptr_t)from % MG_WORD_BYTES ? 0 : to.bytes / MG_WORD_BYTES;
     const mg_view_range aligned = {to.view, to.offset, whole * MG_WORD_BYTES};
@@ -158,7 +165,7 @@ MG_FN uint64_t mg_gets_claim(mg_thread_group group, mg_device_state *dev)
     return mg_broadcast(group, claim);
 }
 
-MG_COLD void mg_gets_move(mg_thread_group group, const mg_launch *launch, uint64_t claim)
+MG_COLD_OR_INLINE void mg_gets_move(mg_thread_group group, const mg_launch *launch, uint64_t claim)
 {
     mg_device_state *dev = launch->head.dev;
     mg_get *get = &dev->gets[claim % MG_GETS];

@@ -27,6 +27,7 @@ MG_FN bool mg_mapped_wins(mg_slice_pass *pass)
             return true;
         /* A sender that stays until the end keeps its buffer closed, and so avoids the contest. */
         if (!pass->sends || !pass->waits) {
+            mg_release_earlier_kernels();
             mg_conn_signal(conn, 0, open, false);
             pass->stage = MG_STAGE_OPEN;
         }

@@ -146,8 +146,8 @@ MG_FN bool mg_conn_move_ll(mg_thread_group group, mg_cursor buffer, mg_view_rang
 }
 
 /* Plain data in a circular buffer goes in two parts where the buffer wraps. */
-MG_COLD void mg_conn_move_circular(mg_thread_group group, mg_cursor buffer, mg_view_range user,
-                                   bool puts)
+MG_COLD_OR_INLINE void mg_conn_move_circular(mg_thread_group group, mg_cursor buffer,
+                                             mg_view_range user, bool puts)
 {
     for (uint64_t left = user.bytes; left; left -= user.bytes, user.offset += user.bytes) {
         char *words = (char *)(buffer.words + buffer.first), *start = mg_view_range_start(user);

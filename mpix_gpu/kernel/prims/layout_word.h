@@ -24,7 +24,7 @@ MG_FN mg_layout_cursor mg_layout_cursor_new(bool inlined)
     return cursor;
 }
 
-MG_COLD mg_contig mg_locate_cold(mg_view view, uint64_t offset)
+MG_COLD_OR_INLINE mg_contig mg_locate_cold(mg_view view, uint64_t offset)
 {
     return mg_locate(view, offset);
 }
