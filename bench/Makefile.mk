@@ -20,7 +20,8 @@ bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench
     bench/nccl-calls.c bench/nccl-calls.h bench/pending.c bench/pending.h bench/scalar.c bench/scalar.h
 bench_mpix_gpu_bench_LDADD = bench/libkernels.la harness/libharness.la -ldl
 
-bench_mpix_gpu_info_SOURCES = bench/info.c bench/selftest.c bench/selftest.h bench/proof-file.c bench/proof-file.h
+bench_mpix_gpu_info_SOURCES = bench/info.c bench/proof-file.c bench/proof-file.h bench/selftest-links.c \
+    bench/selftest-links.h bench/selftest.c bench/selftest.h bench/trial.c bench/trial.h
 bench_mpix_gpu_info_LDADD = harness/libharness.la mpix_gpu/libutil.la
 
 check_PROGRAMS += bench/model-traffic

@@ -19,9 +19,10 @@ static const char usage[] =
     "[--selftest[=SECONDS]]\n"
     "\n"
     "Shows the build, the devices, the settings, and the path from each rank to each peer.\n"
-    "--selftest tries each assumption about the NIC and the GPU instead of the last, 40 s under "
-    "load,\n"
-    "and names the one that fails. Start it on two nodes.\n";
+    "--selftest tries each assumption about the GPUs, their links and the NIC instead of the "
+    "last,\n"
+    "for under a minute, and names the one that fails. Start it on two nodes, with a rank\n"
+    "on each GPU.\n";
 
 static void print_build(void)
 {
@@ -87,6 +88,28 @@ static void print_devices(void)
 #endif
 }
 
+typedef struct path {
+    char text[2 * sizeof(info_value)];
+} path;
+
+static path describe_path(MPIX_GpuQueue queue, int peer)
+{
+    const info_value link = info_get(queue, peer, "link"),
+                     cause = info_get(queue, peer, "cpu_cause");
+    const bool pushes_only = info_is(queue, peer, "push_only", "true");
+    char way[64] = "";
+    path found;
+    if (pushes_only || (*link.text && strcmp(link.text, "none") != 0))
+        snprintf(way, sizeof way, " link=%.16s way=%s", link.text,
+                 info_is(queue, peer, "transport", "shm") ? "host"
+                 : pushes_only                            ? "push"
+                                                          : "push+pull");
+    snprintf(found.text, sizeof found.text, "transport=%.16s%s cpu_free=%.8s%s%s%s",
+             info_get(queue, peer, "transport").text, way, info_get(queue, peer, "cpu_free").text,
+             *cause.text ? " (" : "", cause.text, *cause.text ? ")" : "");
+    return found;
+}
+
 /* Runs of peers that have the same path share an entry. */
 static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LINE_BYTES])
 {
@@ -102,18 +125,15 @@ static void describe_paths(MPIX_GpuQueue queue, int rank, int size, char line[LI
                 info_get(queue, rank, "hmem").text, info_get(queue, rank, "slots").text,
                 info_get(queue, rank, "zero_copy").text, info_get(queue, rank, "ordered").text);
     for (int first = 0, last; first < size; first = last + 1) {
-        const info_value path = info_get(queue, first, "transport");
+        const path found = describe_path(queue, first);
         for (last = first;
-             last + 1 < size && !strcmp(info_get(queue, last + 1, "transport").text, path.text);)
+             last + 1 < size && !strcmp(describe_path(queue, last + 1).text, found.text);)
             last++;
         if (first == last)
             fprintf(text, "    to rank %d", first);
         else
             fprintf(text, "    to ranks %d-%d", first, last);
-        const info_value cause = info_get(queue, first, "cpu_cause");
-        fprintf(text, ": transport=%s cpu_free=%s%s%s%s\n", path.text,
-                info_get(queue, first, "cpu_free").text, *cause.text ? " (" : "", cause.text,
-                *cause.text ? ")" : "");
+        fprintf(text, ": %s\n", found.text);
     }
     fclose(text);
 }

@@ -1,4 +1,4 @@
-/* mpix-gpu-info --selftest: tries each assumption about the NIC and the GPU. */
+/* mpix-gpu-info --selftest: tries each assumption about the GPUs, their links and the NIC. */
 #ifndef BENCH_SELFTEST_H
 #define BENCH_SELFTEST_H
 

@@ -1,7 +1,8 @@
 EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/programs/finalize.c \
     test/model/direct.pml test/model/pair.pml test/model/progress.pml \
     test/scripts/bindings.sh test/scripts/counts.sh \
-    test/scripts/runner.sh test/scripts/examples.sh test/scripts/install.sh test/scripts/models.sh \
+    test/scripts/runner.sh test/scripts/examples.sh test/scripts/install.sh test/scripts/links.sh \
+    test/scripts/models.sh \
     test/scripts/multinode.sh test/scripts/parallel.sh test/scripts/patched.sh test/scripts/pool.sh \
     test/scripts/python.sh test/scripts/rank-failures.sh test/scripts/release.sh test/scripts/tap.sh \
     test/scripts/tools.sh
@@ -56,6 +57,15 @@ test/support/gate-kernel.lo: harness/vendor.h $(kernel_headers)
 test_units_SOURCES = test/units.c
 test_units_LDADD = mpix_gpu/libutil.la -lcmocka
 test_units_LDFLAGS = -no-install
+
+check_PROGRAMS += test/links
+check_LTLIBRARIES += test/nvml/libnvidia-ml.la
+test_nvml_libnvidia_ml_la_SOURCES = test/nvml/nvml.c test/nvml/nvml.h
+test_nvml_libnvidia_ml_la_LDFLAGS = -rpath /nowhere -version-number 1
+test_links_SOURCES = test/links.c mpix_gpu/backend/link.c
+test_links_CPPFLAGS = $(AM_CPPFLAGS)
+test_links_LDADD = test/nvml/libnvidia-ml.la -lcmocka -ldl
+test_links_LDFLAGS = -no-install
 
 test_shapes_SOURCES = test/shapes.c
 test_shapes_LDADD = mpix_gpu/libtypes.la mpix_gpu/libutil.la -lcmocka

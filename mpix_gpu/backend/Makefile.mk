@@ -6,6 +6,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/host/host.c \
     mpix_gpu/backend/host/threads.c \
     mpix_gpu/backend/host/threads.h \
+    mpix_gpu/backend/link.c \
+    mpix_gpu/backend/link.h \
     mpix_gpu/backend/open.c \
     mpix_gpu/backend/owner.h \
     mpix_gpu/backend/pool.c \
@@ -51,6 +53,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/backend/hip/events.c \
     mpix_gpu/backend/hip/memory.c \
     mpix_gpu/backend/hip/owner.c \
+    mpix_gpu/backend/hip/scratch.c \
+    mpix_gpu/backend/hip/side_stream.c \
     mpix_gpu/backend/hip/stream.c
 endif
 

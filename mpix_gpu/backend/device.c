@@ -16,6 +16,7 @@ void mg_gpu_set_limits(mg_device *device, uint32_t warp, const mg_settings *sett
                                         : MG_MAX_THREADS;
     device->width = device->threads;
     device->warp = warp;
+    device->has_ipc = true;
     device->max_steps = MG_SOME_STEPS;
     device->copy_blocks = (uint32_t)settings->blocks;
     device->max_blocks = settings->blocks ? (uint32_t)settings->blocks : MG_MAX_BLOCKS;

@@ -1,6 +1,7 @@
 /* The interface of a back end: a stream that runs work in order, and the memory it can access. */
 #pragma once
 
+#include "backend/link.h"
 #include "backend/region.h"
 #include "kernel/abi/geometry.h"
 #include "kernel/abi/kernels.h"
@@ -127,6 +128,10 @@ typedef struct mg_device_ops {
     int (*write)(mg_device *device, void *address, const void *data, uint64_t bytes);
     int (*clear)(mg_device *device, void *address, uint64_t bytes);
     int (*settle)(mg_device *device, bool wait, bool *settled);
+    /* Reads one word outside stream order, and waits for it. */
+    int (*read)(mg_device *device, const uint64_t *address, uint64_t *word);
+    /* For another GPU of the node and of the same vendor, by its PCI address. */
+    enum mg_link_kind (*find_link)(mg_device *device, const char *pci);
 } mg_device_ops;
 
 struct mg_device {
@@ -140,6 +145,8 @@ struct mg_device {
     uint32_t max_steps;   /* the most that a launch carries */
 
     bool varies_by_thread; /* the stream is each calling thread's default stream */
+    bool has_ipc;          /* peers may be able to map MG_MEMORY_DEVICE */
+    const char *cpu_cause; /* why its launches need the host, or null */
 
     /* The GPU runtime's settings, for stall reports. */
     bool loads_lazily;

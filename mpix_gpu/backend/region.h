@@ -11,6 +11,8 @@ enum mg_memory {
     MG_MEMORY_DEVICE, /* on the host back end, private memory */
     MG_MEMORY_SHARED, /* host memory that the stream and the node's ranks can access */
     MG_MEMORY_HOST,   /* host memory that the stream can access, but no peer; it gets huge pages */
+    /* For the program. It is MG_MEMORY_DEVICE to peers, but cached even where that is not. */
+    MG_MEMORY_PLAIN,
 };
 
 /* What a peer needs to map a region. It is sent as plain bytes. */
@@ -33,6 +35,7 @@ typedef struct mg_region {
     char *host;    /* for the host; null for a GPU's memory */
     mg_region_name name;
     bool imported;
+    bool is_plain; /* it was asked for as MG_MEMORY_PLAIN */
 } mg_region;
 
 /* An address in a region, in the form that is sent to a peer. */

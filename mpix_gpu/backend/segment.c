@@ -92,7 +92,8 @@ int mg_segment_create(enum mg_memory memory, uint64_t bytes, mg_region *region)
     madvise(pages, bytes, MADV_DONTFORK);
     if (memory == MG_MEMORY_HOST)
         madvise(pages, bytes, MADV_HUGEPAGE);
-    *region = (mg_region){pages, pages, {.bytes = bytes, .memory = memory}, false};
+    *region =
+        (mg_region){.address = pages, .host = pages, .name = {.bytes = bytes, .memory = memory}};
     return MPI_SUCCESS;
 }
 

@@ -10,6 +10,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/transport/ipc/ipc.c \
     mpix_gpu/transport/ipc/known_peers.c \
     mpix_gpu/transport/ipc/known_peers.h \
+    mpix_gpu/transport/ipc/link_test.c \
+    mpix_gpu/transport/ipc/link_test.h \
     mpix_gpu/transport/ipc/mailbox.c \
     mpix_gpu/transport/ipc/mailbox.h \
     mpix_gpu/transport/ipc/mapping.c \

@@ -138,14 +138,8 @@ static void combine_settings(const rank_info *infos, mg_config *config)
     config->has_wait_flags = config->wait_flags || config->copy_engine_bytes != UINT64_MAX;
 }
 
-/* A host queue has few blocks, which must not limit what GPUs send to each other. */
-static int agree_on_slices(mg_bootstrap *bootstrap, const mg_device *device, uint32_t sharers,
-                           mg_config *config)
+static void choose_slices(bool on_gpu, int fewest, int of_gpus, mg_config *config)
 {
-    const bool on_gpu = device->identity.kind != MPIX_GPU_STREAM_HOST;
-    int fewest = (int)choose_blocks(device, sharers), of_gpus = on_gpu ? fewest : INT_MAX;
-    MG_TRY(mg_bootstrap_min(bootstrap, &fewest));
-    MG_TRY(mg_bootstrap_min(bootstrap, &of_gpus));
     config->fewest_slices = (uint32_t)fewest;
     config->slices = (uint32_t)(on_gpu ? of_gpus : fewest);
     config->rndv_slices = mg_rndv_slices_within(config->slices);
@@ -156,6 +150,20 @@ static int agree_on_slices(mg_bootstrap *bootstrap, const mg_device *device, uin
            2 * config->chunk_bytes * config->staging_slices * (uint64_t)config->local_count >
                STAGING_BYTES)
         config->chunk_bytes /= 2;
+}
+
+/* A host queue has few blocks, which must not limit what GPUs send to each other. */
+static int agree_on_sharing(mg_bootstrap *bootstrap, const mg_device *device, uint32_t sharers,
+                            mg_config *config)
+{
+    enum { BLOCKS, BLOCKS_OF_GPUS, SIDE_BY_SIDE, VALUES };
+    const bool on_gpu = device->identity.kind != MPIX_GPU_STREAM_HOST;
+    const int blocks = (int)choose_blocks(device, sharers);
+    int least[VALUES] = {blocks, on_gpu ? blocks : INT_MAX,
+                         sharers == 1 || !device->identity.takes_turns};
+    MG_TRY(mg_bootstrap_min_each(bootstrap, VALUES, least));
+    choose_slices(on_gpu, least[BLOCKS], least[BLOCKS_OF_GPUS], config);
+    config->takes_turns = !least[SIDE_BY_SIDE];
     return MPI_SUCCESS;
 }
 
@@ -164,11 +172,7 @@ static int negotiate(mg_bootstrap *bootstrap, const mg_device *device, const ran
 {
     MG_TRY(mg_bootstrap_allgather(bootstrap, mine, sizeof *mine, infos));
     MG_TRY(check_transport(infos, config->size));
-    const uint32_t sharers = find_local_ranks(infos, config);
-    int side_by_side = sharers == 1 || !device->identity.takes_turns;
-    MG_TRY(agree_on_slices(bootstrap, device, sharers, config));
-    MG_TRY(mg_bootstrap_min(bootstrap, &side_by_side));
-    config->takes_turns = !side_by_side;
+    MG_TRY(agree_on_sharing(bootstrap, device, find_local_ranks(infos, config), config));
     combine_settings(infos, config);
     config->node_map = mg_node_map_flat(config->size);
     return mg_bootstrap_agree(bootstrap,

@@ -23,8 +23,9 @@ typedef struct mg_config {
     bool is_lazy;               /* it takes its device memory at its first use (ipc/setup.h) */
     bool checks;                /* some rank has MPIX_GPU_CHECK */
     uint64_t first_round;       /* where all counters start: 0, unless a rank has MPIX_GPU_WRAP */
-    bool has_gpu, has_host;     /* among the ranks' streams */
-    int max_peers;              /* the least of any rank, and no more than direct calls can have */
+    bool pushes_only;       /* some pair of ranks on some node never reads each other's memory */
+    bool has_gpu, has_host; /* among the ranks' streams */
+    int max_peers;          /* the least of any rank, and no more than direct calls can have */
     mg_node_map node_map;
     bool loopback; /* the loopback interface reaches all ranks */
 

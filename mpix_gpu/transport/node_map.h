@@ -39,6 +39,11 @@ static inline int mg_node_map_start(const mg_node_map *node_map, int node)
     return node_map->node_of ? node_map->starts[node] : node;
 }
 
+static inline int mg_node_map_count(const mg_node_map *node_map, int node)
+{
+    return mg_node_map_start(node_map, node + 1) - mg_node_map_start(node_map, node);
+}
+
 static inline int mg_node_map_leader(const mg_node_map *node_map, int node)
 {
     return mg_node_map_rank(node_map, mg_node_map_start(node_map, node));

@@ -225,8 +225,10 @@ void mg_peers_describe(const mg_peers *peers, int rank, MPI_Info info)
     transport->ops->describe(transport, rank, info);
     if (peers->net && peers->net != transport)
         peers->net->ops->describe(peers->net, MG_ANY, info);
-    if (peers->config.checks) {
+    const char *cause = peers->config.checks ? "MPIX_GPU_CHECK runs host functions"
+                                             : ipc_of(peers)->device->cpu_cause;
+    if (cause) {
         MPI_Info_set(info, "cpu_free", "false");
-        MPI_Info_set(info, "cpu_cause", "MPIX_GPU_CHECK runs host functions");
+        MPI_Info_set(info, "cpu_cause", cause);
     }
 }

@@ -59,7 +59,7 @@ static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int b
     case ALLTOALL:
         return MPI_Ialltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, comm, request);
     case MINIMUM:
-        return MPI_Iallreduce(out, in, 1, MPI_INT, MPI_MIN, comm, request);
+        return MPI_Iallreduce(out, in, bytes / (int)sizeof(int), MPI_INT, MPI_MIN, comm, request);
     default:
         memcpy(in, out, (size_t)bytes);
         return MPI_Ibcast(in, bytes, MPI_BYTE, root, comm, request);
@@ -103,9 +103,9 @@ int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, v
     return run(bootstrap, ALLTOALL, 0, out, bytes, in);
 }
 
-int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value)
+int mg_bootstrap_min_each(mg_bootstrap *bootstrap, int count, int values[])
 {
-    return run(bootstrap, MINIMUM, 0, value, sizeof *value, value);
+    return run(bootstrap, MINIMUM, 0, values, count * (int)sizeof *values, values);
 }
 
 typedef struct error_report {

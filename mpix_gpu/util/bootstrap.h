@@ -23,8 +23,13 @@ bool mg_world_is_running(void);
 int mg_bootstrap_duplicate(mg_bootstrap *bootstrap, MPI_Comm *copy);
 int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes, void *all);
 int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in);
-int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value);
+int mg_bootstrap_min_each(mg_bootstrap *bootstrap, int count, int values[]);
 int mg_bootstrap_first_error(mg_bootstrap *bootstrap, int status);
+
+static inline int mg_bootstrap_min(mg_bootstrap *bootstrap, int *value)
+{
+    return mg_bootstrap_min_each(bootstrap, 1, value);
+}
 
 /* Collective. Gives every rank the error and message of the lowest rank that has one. A rank that
  * has an error of its own keeps it. */

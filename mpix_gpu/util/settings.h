@@ -13,8 +13,8 @@ enum mg_switch_choice { MG_AUTO, MG_OFF, MG_ON };
 enum { MG_TEXT_BYTES = 256 };
 
 typedef struct mg_settings {
-    int transport, log, wait, ipc;
-    int check, stats, wrap, unmappable;
+    int transport, log, wait, ipc, push_only;
+    int check, stats, wrap, unmappable, unreachable, simulated_link;
     int blocks, threads; /* 0 leaves them to the back end */
     int max_peers, max_mappings, slots, hmem, ordered, zero_copy;
     int max_lent;          /* MiB */

@@ -77,7 +77,7 @@ static bool copies_descriptors(void)
 
 TEST(staging_is_logged_and_mapping_is_not)
 {
-    const bool maps = !has_network() && (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
+    const bool maps = maps_buffers();
     for (enum harness_memory memory = HARNESS_NATIVE; memory <= last_memory(); memory++) {
         setenv("MPIX_GPU_LOG", "info", 1);
         log_begin();

@@ -84,7 +84,7 @@ TEST(a_rank_that_never_calls_is_named)
 TEST(collectives_that_differ_fail_instead_of_mixing)
 {
     NEED(size > 1);
-    const char *timeout = has_network() ? "0.6" : "0";
+    const char *timeout = has_network() || info_is(QUEUE, next, "push_only", "true") ? "0.6" : "0";
     for (int i = 0; i < COUNT_OF(sum_counts); i++) {
         reopen_with("timeout", timeout);
         const sums vector = sums_create(sum_counts[i]);

@@ -120,7 +120,7 @@ TEST(a_kept_plan_ends_with_its_requests)
 
 TEST(node_collectives_take_the_kernel_for_their_size)
 {
-    NEED(has_usual_settings() && !has_network());
+    NEED(has_usual_settings() && !has_network() && !info_is(QUEUE, next, "push_only", "true"));
     static const struct {
         size_t bytes;
         const char *kernel;

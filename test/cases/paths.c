@@ -1,13 +1,15 @@
-/* Each pair of ranks on a node has a path of its own: IPC, or shared host memory. */
+/* Each pair of ranks on a node has a path of its own: IPC, IPC without reads, or shared host
+ * memory. With the key `link`, ranks on one GPU and host queues act as if each had its own GPU. */
 #include <string.h>
 
 #include "log.h"
 
-#define NEED_NODE_OF_GPUS()                                                                        \
-    NEED(size > 2 && !has_network() && !has_first_queue() && on_gpu() &&                           \
-         !getenv("MPIX_GPU_IPC") && !getenv("MPIX_GPU_UNMAPPABLE"))
+#define NEED_NODE()                                                                                \
+    NEED(size > 2 && !has_network() && !has_first_queue() && !getenv("MPIX_GPU_IPC") &&            \
+         !getenv("MPIX_GPU_UNMAPPABLE") && !getenv("MPIX_GPU_LINK") &&                             \
+         !getenv("MPIX_GPU_PUSH_ONLY"))
 
-enum { ROUNDS = 4, ALL_PEERS = -1 };
+enum { ROUNDS = 4, ALL_PEERS = -1, NO_PEER = -2 };
 
 /* The pairs of rank 1 and `other` have host memory, and all other pairs IPC. */
 static void expect_paths(MPIX_GpuQueue queue, int other)
@@ -66,12 +68,12 @@ static void exchange_with_all(void)
 
 static void fail_one_mapping(void)
 {
-    reopen_with("unmappable", rank == 0 ? "1" : "0");
+    reopen_with("link", "nvlink", "unmappable", rank == 0 ? "1" : "0");
 }
 
 TEST(a_failed_mapping_slows_only_its_pair)
 {
-    NEED_NODE_OF_GPUS();
+    NEED_NODE();
     log_begin();
     fail_one_mapping();
     const char *text = log_end(NULL);
@@ -84,12 +86,102 @@ TEST(a_failed_mapping_slows_only_its_pair)
     exchange_with_all();
 }
 
+TEST(a_link_that_loses_writes_slows_only_its_pair)
+{
+    NEED_NODE();
+    log_begin();
+    reopen_with("link", "nvlink", "unreachable", rank == 0 ? "1" : "0");
+    const char *text = log_end(NULL);
+    if (rank == 0)
+        EXPECT_WORDS(text, "what the GPU of rank 0 writes to that of rank 1 is lost");
+    expect_paths(QUEUE, 0);
+    exchange_with_all();
+}
+
+TEST(a_link_is_tried_after_a_mapping_has_failed)
+{
+    NEED_NODE();
+    log_begin();
+    reopen_with("link", "nvlink", "unmappable", rank == 0 ? "1" : "0", "unreachable",
+                rank >= 2 ? "1" : "0");
+    log_end(NULL);
+    expect_paths(QUEUE, ALL_PEERS);
+    exchange_at_distance(1, 100 * KIB);
+}
+
+/* Returns whether a large broadcast is one launch, in which the members read from the root. */
+static bool broadcasts_by_reading(void)
+{
+    const int bytes = 100 * KIB;
+    OK(MPIX_GpuBcast(buffer(bytes), bytes, MPI_BYTE, 0, QUEUE));
+    return !strncmp(info_get(QUEUE, rank, "last_kernel").text, "bulk", strlen("bulk"));
+}
+
+/* Only a mapped pair, in which either side may copy, has that kernel. */
+static bool maps_pairs_with(int peer)
+{
+    const int bytes = 100 * KIB;
+    MPIX_GpuRequest pair[2];
+    OK(MPIX_GpuRecv_init(buffer(bytes), bytes, MPI_BYTE, peer, 0, QUEUE, &pair[0]));
+    OK(MPIX_GpuSend_init(buffer(bytes), bytes, MPI_BYTE, peer, 0, QUEUE, &pair[1]));
+    OK(MPIX_GpuMatchall(2, pair));
+    OK(MPIX_GpuExchange(2, pair, MPI_STATUSES_IGNORE));
+    const bool maps = info_is(QUEUE, rank, "last_kernel", "mapped_pairs");
+    EXPECT_DATA();
+    OK(MPIX_GpuRequest_free(&pair[0]));
+    OK(MPIX_GpuRequest_free(&pair[1]));
+    return maps;
+}
+
+/* `setting` is push_only on rank 1. Either rank of a pair can turn it on, so "off" goes to all. */
+static void expect_way(const char *link, const char *setting, bool pushes_only)
+{
+    enum { BLOCKS = 16, BLOCKS_FOR_PCIE = 8 };
+    reopen_with("link", link, "push_only", rank == 1 || !strcmp(setting, "off") ? setting : "auto",
+                "blocks", "16");
+    if (rank < 2) {
+        assert_true(info_is(QUEUE, !rank, "transport", "ipc") &&
+                    info_is(QUEUE, !rank, "link", link));
+        assert_int_equal(info_is(QUEUE, !rank, "push_only", "true"), pushes_only);
+        assert_int_equal(info_number(QUEUE, !rank, "blocks"),
+                         pushes_only ? BLOCKS_FOR_PCIE : BLOCKS);
+        assert_int_equal(maps_pairs_with(!rank), !pushes_only);
+    }
+    assert_true(info_is(QUEUE, rank, "link", "none") && info_is(QUEUE, rank, "push_only", "false"));
+    assert_int_equal(broadcasts_by_reading(), !pushes_only);
+    EXPECT_DATA();
+}
+
+TEST(ranks_only_push_over_pcie_or_where_one_of_them_asks)
+{
+    NEED_NODE();
+    NEED(!getenv("MPIX_GPU_STATS") && !getenv("MPIX_GPU_CHECK") && !getenv("MPIX_GPU_THREADS"));
+    expect_way("nvlink", "auto", false);
+    expect_way("xgmi", "auto", false);
+    expect_way("pcie", "auto", true);
+    expect_way("pcie", "off", false);
+    expect_way("nvlink", "on", true);
+    assert_true(rank != 0 || info_is(QUEUE, 2, "push_only", "false"));
+}
+
+TEST(all_sizes_arrive_over_pcie)
+{
+    NEED_NODE();
+    reopen_with("link", "pcie");
+    expect_paths(QUEUE, NO_PEER);
+    exchange_with_all();
+}
+
 TEST(a_further_queue_takes_the_paths_of_the_first)
 {
-    NEED_NODE_OF_GPUS();
+    NEED_NODE();
     fail_one_mapping();
     MPIX_GpuQueue first = QUEUE;
-    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, MPI_INFO_NULL, &QUEUE));
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "link", "nvlink");
+    OK(MPIX_GpuQueue_create(MPI_COMM_WORLD, kind, stream->stream, info, &QUEUE));
+    MPI_Info_free(&info);
     expect_paths(QUEUE, 0);
     exchange_with_all();
     OK(MPIX_GpuQueue_free(&first));
@@ -97,15 +189,16 @@ TEST(a_further_queue_takes_the_paths_of_the_first)
 
 TEST(a_rank_without_ipc_slows_only_its_pairs)
 {
-    NEED_NODE_OF_GPUS();
-    reopen_with("ipc", rank == 1 ? "off" : "on");
+    NEED_NODE();
+    reopen_with("link", "nvlink", "ipc", rank == 1 ? "off" : "on");
     expect_paths(QUEUE, ALL_PEERS);
     exchange_with_all();
 }
 
 TEST(a_host_queue_slows_only_its_pairs)
 {
-    NEED_NODE_OF_GPUS();
+    NEED_NODE();
+    NEED_GPU();
     const long long blocks = info_number(QUEUE, rank, "blocks");
     close_stream(NULL);
     OK(harness_open(stream, rank == 1 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD,
@@ -118,7 +211,7 @@ TEST(a_host_queue_slows_only_its_pairs)
 /* Rank 0 reads rank 1's failure from host memory, and rank 2 from its GPU's. */
 TEST(a_failure_ends_the_waits_on_both_paths)
 {
-    NEED_NODE_OF_GPUS();
+    NEED_NODE();
     fail_one_mapping();
     if (rank != 1)
         OK(MPIX_GpuRecv(NULL, 0, MPI_BYTE, 1, 0, QUEUE, MPI_STATUS_IGNORE));
@@ -132,6 +225,9 @@ TEST(a_failure_ends_the_waits_on_both_paths)
 }
 
 GROUP(paths, CASE(a_failed_mapping_slows_only_its_pair),
+      CASE(a_link_that_loses_writes_slows_only_its_pair),
+      CASE(a_link_is_tried_after_a_mapping_has_failed),
+      CASE(ranks_only_push_over_pcie_or_where_one_of_them_asks), CASE(all_sizes_arrive_over_pcie),
       CASE(a_further_queue_takes_the_paths_of_the_first),
       CASE(a_rank_without_ipc_slows_only_its_pairs), CASE(a_host_queue_slows_only_its_pairs),
       CASE(a_failure_ends_the_waits_on_both_paths));

@@ -15,7 +15,7 @@
 TEST(info_names_the_path)
 {
     const char *ipc = getenv("MPIX_GPU_IPC");
-    const bool device = on_gpu() && !(ipc && !strcmp(ipc, "off"));
+    const bool device = (on_gpu() || getenv("MPIX_GPU_LINK")) && !(ipc && !strcmp(ipc, "off"));
     assert_true(info_is(QUEUE, rank, "transport", "self"));
     const char *forced = getenv("MPIX_GPU_TRANSPORT");
     if (forced)

@@ -24,6 +24,11 @@ a_halo_runs_across_two_namespaces() {
         'multinode/a_halo_mixes*'
 }
 
+collectives_cross_nodes_whose_ranks_only_push() {
+    on_two_nodes '# ok - coll_reductions' env MPIX_GPU_LINK=pcie TEST_PROGRAMS=10 "$mpiexec" -n 4 test/suite \
+        "$backend" coll_movement coll_reductions
+}
+
 intra_node_and_inter_node_messages_mix() {
     on_two_nodes '# ok - meshes' "$mpiexec" -n 4 test/suite "$backend" matching pairing graphs \
         random scale grids meshes
@@ -182,6 +187,7 @@ the_selftest_names_what_fails() {
     collectives_run_on_nodes_of_several_ranks \
     a_cut_link_gives_an_error_and_no_wrong_data a_failed_write_is_reported_though_its_signal_fires \
     too_few_slots_or_counters_only_cost_the_cpu a_dead_peer_is_noticed \
+    collectives_cross_nodes_whose_ranks_only_push \
     a_rank_holds_as_much_among_64_as_among_8 the_selftest_passes_where_all_is_well \
     the_selftest_names_what_fails writes_count_as_ordered_only_while_the_selftest_has_proved_it \
     a_rank_takes_an_adapter_of_the_main_fabric slower_ways_are_warned_of_once \

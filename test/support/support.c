@@ -200,8 +200,8 @@ uint64_t setting(const char *name, uint64_t otherwise)
 
 bool maps_buffers(void)
 {
-    return !has_network() && (!on_gpu() || (kind == MPIX_GPU_STREAM_CUDA &&
-                                            info_is(QUEUE, next, "transport", "ipc")));
+    return !has_network() && !info_is(QUEUE, next, "push_only", "true") &&
+           (!on_gpu() || info_is(QUEUE, next, "transport", "ipc"));
 }
 
 bool has_first_queue(void)

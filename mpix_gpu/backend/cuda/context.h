@@ -95,7 +95,7 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_loc
 int mg_cuda_export(mg_device *device, const char *address, uint64_t bytes, mg_remote *remote);
 uint64_t mg_cuda_identify(mg_device *device, const void *buffer);
 int mg_cuda_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region);
-int mg_cuda_allocate(mg_gpu *self, uint64_t bytes, mg_region *region);
+int mg_cuda_allocate(mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region);
 int mg_cuda_pin(mg_gpu *self, mg_region *region);
 int mg_cuda_map_peer(mg_gpu *self, const mg_region_name *name, mg_region *region);
 int mg_cuda_release_now(mg_gpu_place place, const mg_region *region);
@@ -112,6 +112,7 @@ void mg_cuda_side_stream_give(const mg_cuda *self, void *stream);
 int mg_cuda_write(mg_device *device, void *address, const void *data, uint64_t bytes);
 int mg_cuda_clear(mg_device *device, void *address, uint64_t bytes);
 int mg_cuda_settle(mg_device *device, bool wait, bool *settled);
+int mg_cuda_read(mg_device *device, const uint64_t *address, uint64_t *word);
 
 /* defaults.c. The device's context must be current. */
 void mg_cuda_read_settings(mg_device *device);

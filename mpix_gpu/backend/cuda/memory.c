@@ -43,6 +43,10 @@ int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_loc
         *location = (mg_location){MG_REACH_STREAM, .address = (char *)buffer};
         return MPI_SUCCESS;
     }
+    if (!found.type || (found.type != CU_MEMORYTYPE_DEVICE && self->base.reaches_pageable)) {
+        *location = mg_gpu_locate_pageable(&self->base, buffer);
+        return MPI_SUCCESS;
+    }
     if (found.type != CU_MEMORYTYPE_DEVICE) {
         /* Pinning may cover only the start of a buffer. */
         *location = (mg_location){found.address && bytes <= room ? MG_REACH_BOTH : MG_REACH_HOST,
@@ -112,8 +116,9 @@ int mg_cuda_pin(mg_gpu *self, mg_region *region)
     return mg_cuda_leave(guard, result, "pinning host memory");
 }
 
-int mg_cuda_allocate(mg_gpu *self, uint64_t bytes, mg_region *region)
+int mg_cuda_allocate(mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
+    (void)memory;
     CUdeviceptr address = 0;
     MG_TRY(MG_CUDA_CALL(self->place, true, mg_driver.cuMemAlloc(&address, bytes),
                         "allocating device memory"));

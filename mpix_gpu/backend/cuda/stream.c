@@ -138,6 +138,11 @@ static int cuda_within(mg_device *device, int (*function)(void *), void *argumen
     return result;
 }
 
+static enum mg_link_kind cuda_find_link(mg_device *device, const char *pci)
+{
+    return mg_nvidia_find_link(device->identity.pci, pci);
+}
+
 static void cuda_close(mg_device *device)
 {
     mg_cuda *self = (mg_cuda *)device;
@@ -176,6 +181,8 @@ static const mg_device_ops cuda_ops = {
     .write = mg_cuda_write,
     .clear = mg_cuda_clear,
     .settle = mg_cuda_settle,
+    .read = mg_cuda_read,
+    .find_link = cuda_find_link,
 };
 
 static int check_runtime(cudaError_t error, const char *doing)
@@ -207,7 +214,7 @@ static int identify(mg_cuda *self)
     mg_identity *identity = &self->base.device.identity;
     CUdevice ordinal;
     CUuuid uuid;
-    int mps = 0;
+    int mps = 0, shares_page_tables = 0;
     MG_TRY(mg_driver_check(mg_driver.cuCtxGetDevice(&ordinal), "identifying the GPU"));
     MG_TRY(mg_driver_check(mg_driver.cuDeviceGetUuid(&uuid, ordinal), "identifying the GPU"));
     memcpy(identity->uuid, uuid.bytes, sizeof identity->uuid);
@@ -215,6 +222,10 @@ static int identify(mg_cuda *self)
     mg_driver.cuDeviceGetAttribute(&identity->processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                    ordinal);
     mg_driver.cuDeviceGetAttribute(&mps, (CUdevice_attribute)ATTRIBUTE_MPS_ENABLED, ordinal);
+    mg_driver.cuDeviceGetAttribute(&shares_page_tables,
+                                   CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+                                   ordinal);
+    self->base.reaches_pageable = shares_page_tables;
     mg_driver.cuDeviceGetPCIBusId(identity->pci, sizeof identity->pci, ordinal);
     identity->ordinal = ordinal;
     identity->kind = MPIX_GPU_STREAM_CUDA;

@@ -1,4 +1,4 @@
-/* Writes and clears device memory outside stream order, for set-up.
+/* Writes, clears and reads device memory outside stream order, for set-up.
  *
  * A process has few hardware queues for kernels, and streams that wait for a receive can hold them
  * all. The driver puts memsets and small copies into those queues too, where they would be stuck. A
@@ -59,4 +59,27 @@ int mg_cuda_settle(mg_device *device, bool wait, bool *settled)
     return MG_CUDA_CALL(self->base.place, true,
                         mg_cuda_query_result(ask(self->shared->upload_stream), settled),
                         "setting up device memory");
+}
+
+int mg_cuda_read(mg_device *device, const uint64_t *address, uint64_t *word)
+{
+    const mg_cuda *self = (mg_cuda *)device;
+    char *staging = self->shared->pinned.host + MG_UPLOAD_ZEROS;
+    const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .srcDevice = (CUdeviceptr)address,
+                                .srcPitch = sizeof *word / 2,
+                                .dstMemoryType = CU_MEMORYTYPE_HOST,
+                                .dstHost = staging,
+                                .dstPitch = sizeof *word / 2,
+                                .WidthInBytes = sizeof *word / 2,
+                                .Height = 2};
+    mg_cuda_guard guard;
+    MG_TRY(mg_cuda_enter(self->base.place, true, &guard));
+    pthread_mutex_lock(&self->shared->upload_lock);
+    CUresult result = mg_driver.cuMemcpy2DAsync(&copy, self->shared->upload_stream);
+    if (result == CUDA_SUCCESS)
+        result = mg_driver.cuStreamSynchronize(self->shared->upload_stream);
+    memcpy(word, staging, sizeof *word);
+    pthread_mutex_unlock(&self->shared->upload_lock);
+    return mg_cuda_leave(guard, result, "reading device memory");
 }

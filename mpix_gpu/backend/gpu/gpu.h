@@ -37,7 +37,7 @@ typedef struct mg_gpu_calls {
     int (*record)(mg_gpu *self, void *stream, void **event);
     /* Makes the device's stream wait for the event. */
     int (*await_event)(mg_gpu *self, void *event);
-    int (*allocate)(mg_gpu *self, uint64_t bytes, mg_region *region);
+    int (*allocate)(mg_gpu *self, enum mg_memory memory, uint64_t bytes, mg_region *region);
     int (*pin)(mg_gpu *self, mg_region *segment);
     int (*map_peer)(mg_gpu *self, const mg_region_name *name, mg_region *region);
     int (*release_now)(mg_gpu_place place, const mg_region *region);
@@ -70,6 +70,15 @@ struct mg_gpu {
     mg_gpu_tail outside, inside; /* outside and inside a capture */
     mg_gpu_backlog backlog;
     void *background_event; /* follows the latest launch in the background */
+    /* The GPU uses the host's page tables, as on GH200 and MI300A, so all memory is within reach.
+     */
+    bool reaches_pageable;
     atomic_bool abandoned;
     LIST_ENTRY(mg_gpu) link;
 };
+
+static inline mg_location mg_gpu_locate_pageable(const mg_gpu *self, const void *buffer)
+{
+    return self->reaches_pageable ? (mg_location){MG_REACH_BOTH, .address = (char *)buffer}
+                                  : (mg_location){.reach = MG_REACH_HOST};
+}

@@ -106,7 +106,8 @@ static void discard(deferred_release *entry)
 static bool suits(const mg_region *region, const mg_region_name *wanted, bool imported)
 {
     const mg_region_name *name = &region->name;
-    if (region->imported != imported || name->memory != wanted->memory)
+    const uint32_t memory = region->is_plain ? MG_MEMORY_PLAIN : name->memory;
+    if (region->imported != imported || memory != wanted->memory)
         return false;
     return imported ? name->id == wanted->id && !memcmp(name->ipc, wanted->ipc, sizeof name->ipc)
                     : name->bytes >= wanted->bytes && name->bytes / 2 <= wanted->bytes;
@@ -160,11 +161,12 @@ int mg_gpu_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_r
     mg_gpu *self = (mg_gpu *)device;
     if (reuse(self, &(mg_region_name){.bytes = bytes, .memory = memory}, false, region))
         return zero(device, region, bytes);
-    if (memory != MG_MEMORY_DEVICE) {
+    if (memory != MG_MEMORY_DEVICE && memory != MG_MEMORY_PLAIN) {
         MG_TRY(mg_segment_create(memory, bytes, region));
         return pin(self, region);
     }
-    MG_TRY(self->calls->allocate(self, bytes, region));
+    MG_TRY(self->calls->allocate(self, memory, bytes, region));
+    region->is_plain = memory == MG_MEMORY_PLAIN;
     return zero(device, region, bytes);
 }
 

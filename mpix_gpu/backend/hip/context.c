@@ -11,16 +11,21 @@ mg_hip_guard mg_hip_enter(mg_gpu_place place, bool relax)
     return guard;
 }
 
+bool mg_hip_succeeded(hipError_t result)
+{
+    if (result != hipSuccess && hipPeekAtLastError() == result)
+        (void)hipGetLastError();
+    return result == hipSuccess;
+}
+
 int mg_hip_leave(mg_hip_guard guard, hipError_t result, const char *doing)
 {
     if (guard.relaxed)
         (void)hipThreadExchangeStreamCaptureMode(&guard.mode);
     if (guard.previous >= 0)
         (void)hipSetDevice(guard.previous);
-    if (result == hipSuccess)
+    if (mg_hip_succeeded(result))
         return MPI_SUCCESS;
-    /* The program shares this runtime, and must not see our error as its own. */
-    (void)hipGetLastError();
     return MG_FAIL(result == hipErrorOutOfMemory ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
                    "HIP failed while %s: %s (error %d)", doing, hipGetErrorString(result),
                    (int)result);
@@ -28,9 +33,6 @@ int mg_hip_leave(mg_hip_guard guard, hipError_t result, const char *doing)
 
 hipError_t mg_hip_query_result(hipError_t result, bool *yes)
 {
-    *yes = result == hipSuccess;
-    if (result != hipErrorNotReady)
-        return result;
-    (void)hipGetLastError();
-    return hipSuccess;
+    *yes = mg_hip_succeeded(result);
+    return result == hipErrorNotReady ? hipSuccess : result;
 }

@@ -19,8 +19,7 @@ static uint64_t find_capture(mg_gpu *self, void *stream)
     hipError_t result = hipStreamIsCapturing(stream, &status);
     if (result == hipSuccess && status == hipStreamCaptureStatusActive)
         result = hipStreamGetCaptureInfo(stream, &status, &id);
-    if (result != hipSuccess)
-        (void)hipGetLastError();
+    mg_hip_succeeded(result);
     mg_hip_leave(guard, hipSuccess, NULL);
     if (result == hipErrorStreamCaptureImplicit || status == hipStreamCaptureStatusInvalidated)
         return MG_IMPLIED_CAPTURE;
@@ -103,13 +102,12 @@ bool mg_hip_watch_graph(mg_device *device, void (*ended)(void *), void *argument
     hipUserObject_t object;
     const mg_hip_guard guard = mg_hip_enter(self->place, true);
     const bool watched =
-        hipStreamGetCaptureInfo_v2(self->stream, &status, NULL, &graph, NULL, NULL) == hipSuccess &&
+        mg_hip_succeeded(
+            hipStreamGetCaptureInfo_v2(self->stream, &status, NULL, &graph, NULL, NULL)) &&
         status == hipStreamCaptureStatusActive &&
-        hipUserObjectCreate(&object, argument, ended, 1, hipUserObjectNoDestructorSync) ==
-            hipSuccess &&
-        hipGraphRetainUserObject(graph, object, 1, hipGraphUserObjectMove) == hipSuccess;
-    if (!watched)
-        (void)hipGetLastError();
+        mg_hip_succeeded(
+            hipUserObjectCreate(&object, argument, ended, 1, hipUserObjectNoDestructorSync)) &&
+        mg_hip_succeeded(hipGraphRetainUserObject(graph, object, 1, hipGraphUserObjectMove));
     mg_hip_leave(guard, hipSuccess, NULL);
     return watched;
 #else

@@ -114,18 +114,24 @@ static int hip_within(mg_device *device, int (*function)(void *), void *argument
     return result;
 }
 
+static enum mg_link_kind hip_find_link(mg_device *device, const char *pci)
+{
+    return mg_amd_find_link("/sys/bus/pci/devices", device->identity.pci, pci);
+}
+
 static void hip_close(mg_device *device)
 {
     mg_hip *self = (mg_hip *)device;
     mg_gpu_unregister(&self->base);
     mg_gpu_streams_destroy(&self->base);
     const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
-    (void)hipStreamDestroy(self->side);
+    mg_hip_succeeded(mg_hip_side_stream_release(self));
     mg_hip_leave(guard, hipSuccess, NULL);
     free(self);
 }
 
-/* There is no export_buffer or open_beside, since mg_hip_locate never gives MG_REACH_PEERS. */
+/* There is no open_beside, since a side stream could not wait for a wait flag. No export is by
+ * descriptor, so there is no unexport. */
 static const mg_device_ops hip_ops = {
     MG_GPU_COMMON_OPS,
     .launch = hip_launch,
@@ -140,6 +146,7 @@ static const mg_device_ops hip_ops = {
     .unmark = mg_hip_unmark,
     .locate = mg_hip_locate,
     .identify = mg_hip_identify,
+    .export_buffer = mg_hip_export,
     .create = mg_gpu_create,
     .within = hip_within,
     .defer = mg_gpu_defer,
@@ -147,14 +154,15 @@ static const mg_device_ops hip_ops = {
     .write = mg_hip_write,
     .clear = mg_hip_clear,
     .settle = mg_hip_settle,
+    .read = mg_hip_read,
+    .find_link = hip_find_link,
 };
 
 static int find_place(hipStream_t stream, mg_gpu_place *place)
 {
     int devices = 0;
     const hipError_t result = hipGetDeviceCount(&devices);
-    if (result != hipSuccess || !devices) {
-        (void)hipGetLastError();
+    if (!mg_hip_succeeded(result) || !devices) {
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                        "a HIP queue needs a GPU, and there is none to use: %s",
                        hipGetErrorString(result == hipSuccess ? hipErrorNoDevice : result));
@@ -175,6 +183,8 @@ static hipError_t identify(mg_device *device, int ordinal, const mg_settings *se
     mg_gpu_set_limits(device, (uint32_t)properties.warpSize, settings);
     device->identity.kind = MPIX_GPU_STREAM_HIP;
     device->identity.ordinal = ordinal;
+    /* The first needs HSA_XNACK=1. Without the second, pages would migrate at each use. */
+    ((mg_gpu *)device)->reaches_pageable = properties.pageableMemoryAccess && properties.integrated;
     snprintf(device->identity.pci, sizeof device->identity.pci, "%04x:%02x:%02x.0",
              (uint16_t)properties.pciDomainID, (uint8_t)properties.pciBusID,
              (uint8_t)properties.pciDeviceID);
@@ -183,28 +193,6 @@ static hipError_t identify(mg_device *device, int ordinal, const mg_settings *se
     snprintf(device->identity.name, sizeof device->identity.name, "%.63s",
              *properties.name ? properties.name : properties.gcnArchName);
     return hipSuccess;
-}
-
-/* Loads the kernels now, since loading one at its first launch can block behind a waiting
- * kernel. */
-static hipError_t load_kernels(void)
-{
-    hipError_t result = hipSuccess;
-    hipFuncAttributes attributes;
-    for (int i = 0; result == hipSuccess && i < 2 * MG_KERNELS; i++)
-        result = hipFuncGetAttributes(
-            &attributes,
-            mg_gpu_kernel((enum mg_kernel)(i / 2), i % 2 ? MG_MEDIUM_ARGUMENT : MG_SHORT_ARGUMENT));
-    return result;
-}
-
-/* Streams of one priority share a few hardware queues, so ours takes the top priority. */
-static hipError_t create_side_stream(hipStream_t *side)
-{
-    int least, greatest;
-    const hipError_t result = hipDeviceGetStreamPriorityRange(&least, &greatest);
-    return result == hipSuccess ? hipStreamCreateWithPriority(side, hipStreamNonBlocking, greatest)
-                                : result;
 }
 
 int mg_hip_open_on(mg_gpu_place place, void *stream, const mg_settings *settings,
@@ -223,11 +211,11 @@ int mg_hip_open_on(mg_gpu_place place, void *stream, const mg_settings *settings
     hipError_t result = identify(&self->base.device, place.ordinal, settings);
     if (result == hipSuccess) {
         doing = "loading the library's kernels, which are for " MG_GPU_ARCHS;
-        result = load_kernels();
+        result = mg_hip_load_kernels(&self->base.device);
     }
     if (result == hipSuccess) {
         doing = "creating a stream";
-        result = create_side_stream(&self->side);
+        result = mg_hip_side_stream_acquire(self);
     }
     const int status = mg_hip_leave(guard, result, doing);
     if (status != MPI_SUCCESS) {

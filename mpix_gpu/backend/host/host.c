@@ -207,10 +207,13 @@ static mg_deferred_releases host_count_deferred(mg_device *device)
     return (mg_deferred_releases){0, 0};
 }
 
+/* With a simulated link, device memory is a shared segment under another name. */
 static int host_create(mg_device *device, enum mg_memory memory, uint64_t bytes, mg_region *region)
 {
-    (void)device;
-    return mg_segment_create(memory, bytes, region);
+    const bool is_simulated = device->has_ipc && memory == MG_MEMORY_DEVICE;
+    MG_TRY(mg_segment_create(is_simulated ? MG_MEMORY_SHARED : memory, bytes, region));
+    region->name.memory = memory;
+    return MPI_SUCCESS;
 }
 
 static int host_import(mg_device *device, const mg_region_name *name, mg_region *region)
@@ -221,7 +224,8 @@ static int host_import(mg_device *device, const mg_region_name *name, mg_region 
 
 static void host_release(mg_device *device, mg_region *region)
 {
-    (void)device;
+    if (device->has_ipc && region->name.memory == MG_MEMORY_DEVICE)
+        region->name.memory = MG_MEMORY_SHARED;
     mg_segment_close(region);
 }
 
@@ -269,8 +273,15 @@ static int host_settle(mg_device *device, bool wait, bool *settled)
     return MPI_SUCCESS;
 }
 
+static int host_read(mg_device *device, const uint64_t *address, uint64_t *word)
+{
+    (void)device;
+    *word = __atomic_load_n(address, __ATOMIC_ACQUIRE);
+    return MPI_SUCCESS;
+}
+
 /* There is no export_buffer, since host_locate never gives MG_REACH_PEERS. There are no operations
- * on graphs, since nothing is captured. */
+ * on graphs, since nothing is captured, and no find_link. */
 static const mg_device_ops host_ops = {
     .launch = host_launch,
     .launch_in_background = host_launch_in_background,
@@ -302,6 +313,7 @@ static const mg_device_ops host_ops = {
     .write = host_write,
     .clear = host_clear,
     .settle = host_settle,
+    .read = host_read,
 };
 
 int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
@@ -324,7 +336,8 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
                              .warp = threads,
                              .copy_blocks = blocks,
                              .max_blocks = blocks,
-                             .max_steps = MG_MAX_STEPS};
+                             .max_steps = MG_MAX_STEPS,
+                             .has_ipc = settings->simulated_link != MG_LINK_NONE};
     const int status = mg_host_threads_create(blocks, threads, &self->threads);
     if (status == MPI_SUCCESS)
         *device = &self->base;

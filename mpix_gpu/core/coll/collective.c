@@ -10,6 +10,28 @@ static bool needs_host_arithmetic(const mg_collective *call)
     return call->user_defined || call->how.number.bytes > sizeof(uint64_t);
 }
 
+/* In all but small node collectives the members read each other's memory. A call across nodes may
+ * pass all ranks' pieces round each node. */
+static bool would_read_peers(const mg_collective *call)
+{
+    const mg_config *config = &call->context->peers.config;
+    if (config->node_map.nodes == 1)
+        return call->piece > MG_ONESHOT_BYTES || call->piece >= config->copy_engine_bytes;
+    return call->kind == MG_CALL_ALLGATHERV ||
+           call->piece *
+                   (call->pattern->spreads || call->pattern->gathers ? (uint64_t)call->size : 1) >
+               MG_ONESHOT_BYTES;
+}
+
+/* With each rank as a node, the call consists of messages. */
+static mg_node_map choose_node_map(const mg_collective *call)
+{
+    const mg_config *config = &call->context->peers.config;
+    return needs_host_arithmetic(call) || (config->pushes_only && would_read_peers(call))
+               ? mg_node_map_flat(config->size)
+               : config->node_map;
+}
+
 static mg_algorithm *choose(const mg_collective *call)
 {
     const mg_config *config = &call->context->peers.config;
@@ -59,8 +81,7 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
     call->rank = config->rank;
     call->size = config->size;
     MG_TRY(mg_collective_check(call));
-    call->node_map =
-        needs_host_arithmetic(call) ? mg_node_map_flat(config->size) : config->node_map;
+    call->node_map = choose_node_map(call);
     mg_algorithm *const chosen = choose(call);
     /* These two find a bad buffer themselves before they enqueue anything. */
     const bool is_one_stage =

@@ -31,7 +31,7 @@ static bool leads(const mg_collective *call)
 
 static bool shares_node(const mg_collective *call)
 {
-    return call->context->peers.config.local_count > 1;
+    return mg_node_map_count(&call->node_map, own_node(call)) > 1;
 }
 
 static int team_barrier(const mg_collective *call)
@@ -169,14 +169,15 @@ static void add_runs(mg_round *round, const mg_pieces *pieces, int owner, int le
 static void add_members(mg_round *round, mg_span own, mg_span packed, enum mg_role role)
 {
     const mg_collective *call = round->call;
-    const mg_config *config = &call->context->peers.config;
+    const mg_node_map *node_map = &call->node_map;
+    const int node = own_node(call);
     uint64_t offset = 0;
     mg_round_add(round, role, leader_at(call, 0), own);
-    for (int i = 0; leads(call) && i < config->local_count; i++) {
-        const uint64_t bytes = call->pattern->varies
-                                   ? mg_pieces_bytes(&call->out, config->local_ranks[i])
-                                   : call->piece;
-        mg_round_add(round, role == MG_SEND ? MG_RECV : MG_SEND, config->local_ranks[i],
+    for (int i = 0; leads(call) && i < mg_node_map_count(node_map, node); i++) {
+        const int member = mg_node_map_rank(node_map, mg_node_map_start(node_map, node) + i);
+        const uint64_t bytes =
+            call->pattern->varies ? mg_pieces_bytes(&call->out, member) : call->piece;
+        mg_round_add(round, role == MG_SEND ? MG_RECV : MG_SEND, member,
                      mg_span_part(packed, offset, bytes));
         offset += bytes;
     }

@@ -45,7 +45,7 @@ int mg_lanes_distribute(const mg_lanes *lanes, mg_span data, mg_wanted_by *wante
 {
     const mg_collective *call = lanes->call;
     const int first = mg_node_map_start(&call->node_map, lanes->node);
-    const int members = mg_node_map_start(&call->node_map, lanes->node + 1) - first;
+    const int members = mg_node_map_count(&call->node_map, lanes->node);
     const mg_wanted all = {0, data.bytes}, own = wanted_by ? wanted_by(call, call->rank) : all;
     mg_round round = {.call = call};
     for (int member = 0; mg_lanes_carries(lanes) && member < members; member++) {

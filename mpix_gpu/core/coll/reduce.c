@@ -126,8 +126,7 @@ int mg_collective_reduce(mg_collective *call)
     MG_TRY(mg_collective_span(call, false, &out));
     const mg_lanes lanes =
         mg_lanes_choose(call, in.bytes, UNIT_BYTES % element ? element : UNIT_BYTES);
-    const bool shares_node = mg_node_map_start(&call->node_map, lanes.node + 1) >
-                             mg_node_map_start(&call->node_map, lanes.node) + 1;
+    const bool shares_node = mg_node_map_count(&call->node_map, lanes.node) > 1;
     const bool has_sum = lanes.count > 1 || mg_lanes_carries(&lanes);
     mg_span sum = {.bytes = in.bytes};
     if (has_sum)

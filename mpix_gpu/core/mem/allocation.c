@@ -33,7 +33,7 @@ static int create_region(mg_device *device, uint64_t bytes, mg_region **region)
         return mg_heap_allocate(bytes, region);
     *region = calloc(1, sizeof **region);
     const int status =
-        *region ? device->ops->create(device, MG_MEMORY_DEVICE, bytes, *region) : MG_NO_MEMORY();
+        *region ? device->ops->create(device, MG_MEMORY_PLAIN, bytes, *region) : MG_NO_MEMORY();
     if (status != MPI_SUCCESS)
         free(*region);
     return status;

@@ -104,7 +104,7 @@ static void find_name(mg_ipc_cache *cache, mg_ipc_cache_entry *entry, const mg_o
 static bool can_all_map(const mg_ipc_cache *cache, uint32_t members, const mg_region_name *region)
 {
     for (int member = 0; members >> member; member++)
-        if (members >> member & 1 && !mg_ipc_can_share(ipc_of(cache), member, region))
+        if (members >> member & 1 && !mg_ipc_can_lend(ipc_of(cache), member, region))
             return false;
     return true;
 }

@@ -284,7 +284,9 @@ int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
     const mg_context *context = &queue->context;
     char blocks[16], bytes[24], launches[24];
     snprintf(launches, sizeof launches, "%" PRIu64, (uint64_t)context->counts.launches);
-    snprintf(blocks, sizeof blocks, "%u", context->peers.config.slices);
+    snprintf(blocks, sizeof blocks, "%u",
+             context->peers.config.local_index[peer] < 0 ? context->peers.config.slices
+                                                         : mg_peers_slices(&context->peers, peer));
     snprintf(bytes, sizeof bytes, "%" PRIu64,
              queue->device_bytes + mg_peers_device_bytes(&context->peers));
     if (MPI_Info_create(info) != MPI_SUCCESS)

@@ -5,6 +5,7 @@
 
 enum { FIRST_POOL_BYTES = 6 << 20, PAGE_BYTES = 4096, ARENA_ALIGN = 2 << 20 };
 enum { OUTBOXES_BYTES = 8 << 20, LARGEST_OUTBOX = 256 << 10, INBOX_PAIRS = 128 };
+enum { PUSH_SLICES = 8 }; /* a few blocks fill a PCIe link */
 
 /* One peer's part of an arena. Its staging area follows. */
 typedef struct peer_area {
@@ -15,7 +16,8 @@ typedef struct peer_area {
     };
 } peer_area;
 
-/* The words of FINs follow the last peer's area, and then those of failures. */
+/* The words of FINs follow the last peer's area, and then those of failures and of the link test.
+ */
 static uint64_t peer_area_offset(const mg_ipc *node, int peer)
 {
     return (uint64_t)peer *
@@ -30,7 +32,8 @@ static uint64_t failures_offset(const mg_ipc *node)
 
 static uint64_t team_offset(const mg_ipc *node)
 {
-    return failures_offset(node) + mg_round_up((uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
+    return failures_offset(node) +
+           mg_round_up(2 * (uint64_t)node->size * sizeof(uint64_t), PAGE_BYTES);
 }
 
 static mg_team lay_out_team(const mg_ipc *node)
@@ -116,16 +119,22 @@ int mg_ipc_arena_create(mg_ipc *node, bool *created)
 
 int mg_ipc_arena_create_on_host(mg_ipc *node, bool *created)
 {
-    MG_TRY(mg_segment_create(MG_MEMORY_SHARED, arena_bytes(node), &node->host_arena));
-    *created = name_arenas(node, &node->host_arena, &(mg_region){0});
+    MG_TRY(mg_segment_create(MG_MEMORY_SHARED, arena_bytes(node), &node->postponed_arena));
+    *created = name_arenas(node, &node->postponed_arena, &(mg_region){0});
     if (!*created)
-        mg_segment_close(&node->host_arena);
+        mg_segment_close(&node->postponed_arena);
     return MPI_SUCCESS;
+}
+
+static bool can_map(const mg_ipc *node, int peer, const mg_region_name *region)
+{
+    return region->memory == MG_MEMORY_SHARED ||
+           (region->memory == MG_MEMORY_DEVICE && node->peers[peer].path == MG_MEMORY_DEVICE);
 }
 
 static int import_arena(mg_ipc *node, int owner, const mg_region_name *name, mg_region *arena)
 {
-    if (arena->address || !mg_ipc_can_share(node, owner, name))
+    if (arena->address || !can_map(node, owner, name))
         return MPI_SUCCESS;
     if (name->memory != MG_MEMORY_DEVICE)
         return node->device->ops->import(node->device, name, arena);
@@ -135,7 +144,7 @@ static int import_arena(mg_ipc *node, int owner, const mg_region_name *name, mg_
                            : node->device->ops->import(node->device, name, arena);
     if (status == MPI_SUCCESS)
         return status;
-    mg_mailbox_refuse_ipc(node->mailbox, owner);
+    mg_mailbox_restrict(node->mailbox, owner, MG_NO_IPC);
     return MG_FAIL(status,
                    "rank %d cannot map the GPU memory of rank %d: %s. Each rank must be allowed to "
                    "use the other's GPU: under Slurm, add --gres-flags=allow-task-sharing, or use "
@@ -176,7 +185,7 @@ void mg_ipc_arenas_release(mg_ipc *node)
         mg_pool_destroy(&node->second_pool);
     for (int peer = 0; peer < node->size; peer++)
         release_arenas_of(node, peer);
-    mg_segment_close(&node->host_arena);
+    mg_segment_close(&node->postponed_arena);
     node->device_bytes = 0;
     node->is_arena_named = false;
 }
@@ -192,6 +201,11 @@ uint64_t *mg_ipc_failures(const mg_ipc *node, int peer)
     return (uint64_t *)(arena_at(node, peer)->address + failures_offset(node));
 }
 
+uint64_t *mg_ipc_test_words(const mg_ipc *node, int peer)
+{
+    return mg_ipc_failures(node, peer) + node->size;
+}
+
 uint64_t *mg_ipc_fins(const mg_ipc *node, int peer)
 {
     return (uint64_t *)(arena_at(node, peer)->address + peer_area_offset(node, node->size));
@@ -199,8 +213,10 @@ uint64_t *mg_ipc_fins(const mg_ipc *node, int peer)
 
 uint32_t mg_ipc_slices(const mg_ipc *node, int peer)
 {
-    return node->peers[peer].device.kind == MPIX_GPU_STREAM_HOST ? node->config->fewest_slices
-                                                                 : node->config->slices;
+    const uint32_t slices = node->peers[peer].device.kind == MPIX_GPU_STREAM_HOST
+                                ? node->config->fewest_slices
+                                : node->config->slices;
+    return node->peers[peer].pushes_only ? (uint32_t)mg_min(slices, PUSH_SLICES) : slices;
 }
 
 void mg_ipc_channel(const mg_ipc *node, int peer, mg_channel *channel)
@@ -250,10 +266,12 @@ mg_pool *mg_ipc_pool_for(mg_ipc *node, int peer)
     return node->peers[peer].path == node->memory ? &node->pool : &node->second_pool;
 }
 
-bool mg_ipc_can_share(const mg_ipc *node, int peer, const mg_region_name *region)
+/* Either side may come to copy a mapped buffer. Its owner then looks for a FIN or a failure only in
+ * its first arena. */
+bool mg_ipc_can_lend(const mg_ipc *node, int peer, const mg_region_name *region)
 {
-    return region->memory == MG_MEMORY_SHARED ||
-           (region->memory == MG_MEMORY_DEVICE && node->peers[peer].path == MG_MEMORY_DEVICE);
+    return can_map(node, peer, region) && !node->peers[peer].pushes_only &&
+           node->peers[peer].path == node->memory;
 }
 
 int mg_ipc_map(mg_ipc *node, int peer, const mg_remote *remote, bool buffer, mg_mapping **mapping,

@@ -16,7 +16,7 @@
 
 /* Tells devices apart. It is sent as plain bytes. */
 typedef struct mg_device_id {
-    char uuid[16];
+    char uuid[16], pci[16];
     int32_t kind;
     uint32_t memory; /* of the rank's arena */
 } mg_device_id;
@@ -29,16 +29,18 @@ typedef struct mg_ipc {
     struct mg_local_peer {
         mg_device_id device;
         enum mg_memory path; /* of what it shares with this rank: the device's with IPC */
+        enum mg_link_kind link;
+        bool pushes_only; /* neither reads the other's memory */
         mg_region arena, second_arena;
         mg_region wait_flags; /* only if the configuration has them */
         uint64_t *fifo_out, *fifo_in;
     } * peers;
     mg_mailbox *mailbox;
-    _Atomic uint64_t device_bytes; /* of this rank's arena */
-    atomic_bool is_arena_named;    /* by the thread that has come first */
-    mg_region host_arena;          /* from mg_ipc_arena_create_on_host */
-    enum mg_memory memory;         /* of this rank's arena */
-    int unmappable;                /* MPIX_GPU_UNMAPPABLE */
+    _Atomic uint64_t device_bytes;                          /* of this rank's arena */
+    atomic_bool is_arena_named;                             /* by the thread that has come first */
+    mg_region postponed_arena;                              /* from mg_ipc_arena_create_on_host */
+    enum mg_memory memory;                                  /* of this rank's arena */
+    int push_only, unmappable, unreachable, simulated_link; /* the settings */
     /* For known_peers.h. */
     LIST_ENTRY(mg_ipc) link;
     bool is_listed;
@@ -68,14 +70,16 @@ char *mg_ipc_team_area(const mg_ipc *node, int member);
 /* The words of a rank in which its peers say that they have failed. */
 uint64_t *mg_ipc_failures(const mg_ipc *node, int peer);
 uint64_t *mg_ipc_fins(const mg_ipc *node, int peer);
+/* The same for link_test.h. */
+uint64_t *mg_ipc_test_words(const mg_ipc *node, int peer);
 
 /* For the word of a peer that has no IPC, writes where that peer sets it instead. */
 int mg_ipc_redirect_failure(const mg_ipc *node, int peer);
 /* The pool whose pieces the peer can map. */
 mg_pool *mg_ipc_pool_for(mg_ipc *node, int peer);
 
-/* Whether this rank and the peer can map such a region of the other's. */
-bool mg_ipc_can_share(const mg_ipc *node, int peer, const mg_region_name *region);
+/* Whether this rank and the peer may map a buffer of the other's in such a region. */
+bool mg_ipc_can_lend(const mg_ipc *node, int peer, const mg_region_name *region);
 /* Maps a peer's memory. `mapping` may be left null, and goes to mg_mapping_release in any case. */
 int mg_ipc_map(mg_ipc *node, int peer, const mg_remote *remote, bool buffer, mg_mapping **mapping,
                char **address);

@@ -93,9 +93,14 @@ static const char *ipc_name_path(const mg_transport *self, int rank)
 
 static void ipc_describe(mg_transport *self, int rank, MPI_Info info)
 {
-    const bool on_gpu = ((mg_ipc *)self)->device->identity.kind != MPIX_GPU_STREAM_HOST;
-    if (rank != MG_ANY)
-        MPI_Info_set(info, "cpu_free", on_gpu ? "true" : "false");
+    const mg_ipc *node = (mg_ipc *)self;
+    if (rank == MG_ANY)
+        return;
+    const struct mg_local_peer *peer = &node->peers[node->config->local_index[rank]];
+    MPI_Info_set(info, "cpu_free",
+                 node->device->identity.kind != MPIX_GPU_STREAM_HOST ? "true" : "false");
+    MPI_Info_set(info, "link", mg_link_name(peer->link));
+    MPI_Info_set(info, "push_only", peer->pushes_only ? "true" : "false");
 }
 
 static const mg_transport_ops ipc_ops = {
@@ -121,18 +126,20 @@ int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
     mg_ipc *node = malloc(sizeof *node);
     if (!node)
         return mg_bootstrap_agree(bootstrap, MG_NO_MEMORY());
-    *node = (mg_ipc){{.ops = &ipc_ops, .channels = (uint32_t)config->local_count},
-                     device,
-                     config->local_index[config->rank],
-                     config->local_count,
-                     config,
-                     .memory = device->identity.kind != MPIX_GPU_STREAM_HOST && settings->ipc
-                                   ? MG_MEMORY_DEVICE
-                                   : MG_MEMORY_SHARED,
-                     .unmappable = settings->unmappable,
-                     .mappings = {.device = device,
-                                  .most = (uint64_t)settings->max_mappings,
-                                  .most_deferred_bytes = (uint64_t)settings->max_lent << 20}};
+    *node =
+        (mg_ipc){{.ops = &ipc_ops, .channels = (uint32_t)config->local_count},
+                 device,
+                 config->local_index[config->rank],
+                 config->local_count,
+                 config,
+                 .memory = device->has_ipc && settings->ipc ? MG_MEMORY_DEVICE : MG_MEMORY_SHARED,
+                 .push_only = settings->push_only,
+                 .unmappable = settings->unmappable,
+                 .unreachable = settings->unreachable,
+                 .simulated_link = settings->simulated_link,
+                 .mappings = {.device = device,
+                              .most = (uint64_t)settings->max_mappings,
+                              .most_deferred_bytes = (uint64_t)settings->max_lent << 20}};
     *transport = &node->transport;
     return mg_ipc_connect(node, bootstrap);
 }

@@ -42,7 +42,7 @@ bool mg_known_peers_adopt_paths(mg_ipc *node)
             break;
     for (int peer = 0; earlier && peer < node->size; peer++)
         if (earlier->peers[find_peer(earlier, node, peer)].path != node->memory)
-            mg_mailbox_refuse_ipc(node->mailbox, peer);
+            mg_mailbox_restrict(node->mailbox, peer, MG_NO_IPC);
     pthread_mutex_unlock(&lock);
     return earlier;
 }

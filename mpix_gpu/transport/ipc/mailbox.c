@@ -18,7 +18,7 @@ typedef struct box {
 } box;
 
 typedef struct peer_part {
-    atomic_bool is_refused;
+    _Atomic uint32_t restrictions;
     box boxes[MG_LINES];
 } peer_part;
 
@@ -211,16 +211,17 @@ bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)
     return segment_of(mailbox, peer)->flags & flags;
 }
 
-void mg_mailbox_refuse_ipc(mg_mailbox *mailbox, int peer)
+void mg_mailbox_restrict(mg_mailbox *mailbox, int peer, enum mg_restriction restriction)
 {
-    segment_of(mailbox, mailbox->rank)->from[peer].is_refused = true;
-    mg_mailbox_set(mailbox, MG_MAILBOX_REFUSES_IPC);
+    segment_of(mailbox, mailbox->rank)->from[peer].restrictions |= restriction;
+    if (restriction == MG_NO_IPC)
+        mg_mailbox_set(mailbox, MG_MAILBOX_REFUSES_IPC);
 }
 
-bool mg_mailbox_is_ipc_refused(const mg_mailbox *mailbox, int peer)
+bool mg_mailbox_is_restricted(const mg_mailbox *mailbox, int peer, enum mg_restriction restriction)
 {
-    return segment_of(mailbox, mailbox->rank)->from[peer].is_refused ||
-           segment_of(mailbox, peer)->from[mailbox->rank].is_refused;
+    return restriction & (segment_of(mailbox, mailbox->rank)->from[peer].restrictions |
+                          segment_of(mailbox, peer)->from[mailbox->rank].restrictions);
 }
 
 mg_setup_record *mg_mailbox_setup_record(const mg_mailbox *mailbox, int peer)

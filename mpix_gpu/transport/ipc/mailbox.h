@@ -49,9 +49,10 @@ enum mg_mailbox_flag {
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag);
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags);
 
-/* Says that this rank cannot have IPC with a peer. The second asks whether either has said so. */
-void mg_mailbox_refuse_ipc(mg_mailbox *mailbox, int peer);
-bool mg_mailbox_is_ipc_refused(const mg_mailbox *mailbox, int peer);
+/* What a pair of ranks must do without. Either of them may say so. */
+enum mg_restriction { MG_NO_IPC = 1, MG_NO_READS = 2 };
+void mg_mailbox_restrict(mg_mailbox *mailbox, int peer, enum mg_restriction restriction);
+bool mg_mailbox_is_restricted(const mg_mailbox *mailbox, int peer, enum mg_restriction restriction);
 
 /* What a rank shows of its set-up. It writes a field before the flag that announces it. */
 typedef struct mg_setup_record {

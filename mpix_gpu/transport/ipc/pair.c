@@ -23,7 +23,10 @@ static bool is_mappable(const mg_ipc *node, const mg_step *step, const mg_side *
 {
     if (step->channel == node->rank)
         return side->buffer_address;
-    return mg_ipc_can_share(node, step->channel, &side->buffer.region);
+    /* The peer would not lend its buffer otherwise. */
+    const struct mg_local_peer *peer = &node->peers[step->channel];
+    return peer->path == peer->device.memory &&
+           mg_ipc_can_lend(node, step->channel, &side->buffer.region);
 }
 
 static bool map_buffer(ipc_pair *self, mg_step *step, const mg_side *theirs)

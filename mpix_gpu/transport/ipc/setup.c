@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "transport/ipc/known_peers.h"
+#include "transport/ipc/link_test.h"
 #include "util/log.h"
 
 typedef struct rank_info {
@@ -13,13 +14,35 @@ typedef struct rank_info {
     mg_device_id device;
 } rank_info;
 
+static enum mg_link_kind find_link(const mg_ipc *node, int peer)
+{
+    mg_device *device = node->device;
+    const char *pci = node->peers[peer].device.pci;
+    if (node->simulated_link)
+        return (enum mg_link_kind)node->simulated_link;
+    return strcmp(pci, device->identity.pci) != 0 ? device->ops->find_link(device, pci)
+                                                  : MG_LINK_NONE;
+}
+
+static void choose_way(mg_ipc *node, int peer)
+{
+    struct mg_local_peer *other = &node->peers[peer];
+    if (other->device.memory != node->memory || other->device.kind != node->device->identity.kind)
+        mg_mailbox_restrict(node->mailbox, peer, MG_NO_IPC);
+    else if (node->memory == MG_MEMORY_DEVICE)
+        other->link = find_link(node, peer);
+    if (node->push_only == MG_AUTO ? !mg_link_suits_reads(other->link) : node->push_only == MG_ON)
+        mg_mailbox_restrict(node->mailbox, peer, MG_NO_READS);
+}
+
 static int connect_peer(mg_ipc *node, int peer, const rank_info *info)
 {
     node->peers[peer].device = info->device;
     MG_TRY(mg_mailbox_connect(node->mailbox, peer, &info->mailbox));
-    if (info->device.memory != node->memory || info->device.kind != node->device->identity.kind)
-        mg_mailbox_refuse_ipc(node->mailbox, peer);
-    if (!node->config->has_wait_flags || peer == node->rank)
+    if (peer == node->rank)
+        return MPI_SUCCESS;
+    choose_way(node, peer);
+    if (!node->config->has_wait_flags)
         return MPI_SUCCESS;
     return node->device->ops->import(node->device, &info->wait_flags,
                                      &node->peers[peer].wait_flags);
@@ -31,6 +54,7 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
     mg_region *wait_flags = &node->peers[node->rank].wait_flags;
     rank_info mine = {.device = {.kind = device->identity.kind, .memory = node->memory}};
     memcpy(mine.device.uuid, device->identity.uuid, sizeof mine.device.uuid);
+    memcpy(mine.device.pci, device->identity.pci, sizeof mine.device.pci);
     int status = mg_mailbox_create(node->rank, node->size, &node->mailbox, &mine.mailbox);
     if (status == MPI_SUCCESS && node->config->has_wait_flags) {
         status = device->ops->create(device, MG_MEMORY_SHARED,
@@ -45,36 +69,79 @@ static int open_host_side(mg_ipc *node, mg_bootstrap *bootstrap, rank_info *all)
     return mg_bootstrap_agree(bootstrap, status);
 }
 
+static enum mg_memory find_path(const mg_ipc *node, int peer)
+{
+    return mg_mailbox_is_restricted(node->mailbox, peer, MG_NO_IPC) ? MG_MEMORY_SHARED
+                                                                    : node->memory;
+}
+
 /* No rank may be refusing IPC meanwhile, so that both ranks of a pair choose the same. */
 static void choose_paths(mg_ipc *node)
 {
     node->config->team_memory = node->memory;
     for (int peer = 0; peer < node->size; peer++) {
-        node->peers[peer].path =
-            mg_mailbox_is_ipc_refused(node->mailbox, peer) ? MG_MEMORY_SHARED : node->memory;
+        node->peers[peer].path = find_path(node, peer);
         if (mg_mailbox_has(node->mailbox, peer, MG_MAILBOX_REFUSES_IPC))
             node->config->team_memory = MG_MEMORY_SHARED;
     }
 }
 
-static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
+static int create_arena(mg_ipc *node)
 {
     bool created;
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
-    const int status = mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
-    if (status == MPI_SUCCESS || !node->config->has_gpu)
-        return status;
+    MG_TRY(mg_ipc_arena_create(node, &created));
+    return mg_link_test_prepare(node);
+}
 
-    /* The imports can fail, as between two GPUs without peer access. */
-    if (node->config->rank == 0)
-        mg_log(MG_LOG_WARN,
-               "the messages between some ranks, and their node's collectives, go through host "
-               "memory, which is slower: %s",
-               mg_message());
-    mg_ipc_arenas_release(node);
-    choose_paths(node);
-    MG_TRY(mg_bootstrap_agree(bootstrap, mg_ipc_arena_create(node, &created)));
-    return mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
+/* Collective. If it fails, it says whether any rank has refused IPC with a further peer. */
+static int try_paths(mg_ipc *node, mg_bootstrap *bootstrap, bool *has_refused)
+{
+    *has_refused = false;
+    MG_TRY(mg_bootstrap_agree(bootstrap, create_arena(node)));
+    int status = mg_bootstrap_agree(bootstrap, mg_ipc_arenas_import(node));
+    MG_THEN(status, mg_bootstrap_agree(bootstrap, mg_link_test_write(node)));
+    MG_THEN(status, mg_bootstrap_agree(bootstrap, mg_link_test_check(node)));
+    if (status == MPI_SUCCESS)
+        return status;
+    int is_unchanged = true;
+    for (int peer = 0; peer < node->size; peer++)
+        is_unchanged &= node->peers[peer].path == find_path(node, peer);
+    MG_TRY(mg_bootstrap_min(bootstrap, &is_unchanged));
+    *has_refused = !is_unchanged;
+    return status;
+}
+
+/* A mapping may fail, and then a link of those that are left. */
+static int set_up_now(mg_ipc *node, mg_bootstrap *bootstrap)
+{
+    for (bool has_refused;;) {
+        const int status = try_paths(node, bootstrap, &has_refused);
+        if (!has_refused)
+            return status;
+        if (node->config->rank == 0)
+            mg_log(MG_LOG_WARN,
+                   "the messages between some ranks, and their node's collectives, go through host "
+                   "memory, which is slower: %s",
+                   mg_message());
+        mg_ipc_arenas_release(node);
+        choose_paths(node);
+    }
+}
+
+/* Collective. All ranks must choose the same algorithm for a collective. */
+static int agree_on_ways(mg_ipc *node, mg_bootstrap *bootstrap)
+{
+    enum { IS_LAZY, ALL_READ, VALUES };
+    mg_config *config = node->config;
+    int least[VALUES] = {!config->has_network && mg_known_peers_adopt_paths(node), true};
+    for (int peer = 0; peer < node->size; peer++) {
+        node->peers[peer].pushes_only = mg_mailbox_is_restricted(node->mailbox, peer, MG_NO_READS);
+        least[ALL_READ] &= !node->peers[peer].pushes_only;
+    }
+    MG_TRY(mg_bootstrap_min_each(bootstrap, VALUES, least));
+    config->is_lazy = least[IS_LAZY];
+    config->pushes_only = !least[ALL_READ];
+    return MPI_SUCCESS;
 }
 
 int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap)
@@ -87,11 +154,9 @@ int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap)
     free(all);
     MG_TRY(status);
 
-    int is_lazy = !config->has_network && mg_known_peers_adopt_paths(node);
-    MG_TRY(mg_bootstrap_min(bootstrap, &is_lazy));
-    config->is_lazy = is_lazy;
+    MG_TRY(agree_on_ways(node, bootstrap));
     choose_paths(node);
-    if (!is_lazy)
+    if (!config->is_lazy)
         MG_TRY(set_up_now(node, bootstrap));
     mg_known_peers_add(node);
     return MPI_SUCCESS;
