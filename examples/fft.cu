@@ -1,12 +1,10 @@
 // A 3-D Fourier transform of a cube that is cut into slabs. Each rank transforms its planes, an
 // alltoall transposes the slabs, and each rank transforms along the third axis. The CPU waits only
-// at the end. With nvcc it needs -lcufft. Without a GPU, the transforms are plain sums.
+// at the end. With nvcc it needs -lcufft. Otherwise the transforms are plain sums.
 #include <cmath>
-#include <complex>
 
 #include "portable.h"
 
-using number = std::complex<double>;
 enum { SIDE = 24, PLANE = SIDE * SIDE };
 
 #ifdef __CUDACC__
@@ -37,25 +35,28 @@ struct transform {
 struct transform {
     int rank, count, stride, apart;
 
-    static void along(number *line, long step)
+    ANYWHERE static void along(double *line, long step)
     {
-        number sums[SIDE];
+        double sums[SIDE][2] = {};
         for (int k = 0; k < SIDE; k++)
-            for (int n = 0; n < SIDE; n++)
-                sums[k] += line[n * step] * std::polar(1.0, -2 * M_PI * (k * n % SIDE) / SIDE);
-        for (int k = 0; k < SIDE; k++)
-            line[k * step] = sums[k];
+            for (int n = 0; n < SIDE; n++) {
+                const double *term = line + 2 * step * n, angle = -2 * M_PI * (k * n % SIDE) / SIDE;
+                sums[k][0] += term[0] * cos(angle) - term[1] * sin(angle);
+                sums[k][1] += term[0] * sin(angle) + term[1] * cos(angle);
+            }
+        for (int k = 0; k < 2 * SIDE; k++)
+            line[2 * step * (k / 2) + k % 2] = sums[k / 2][k % 2];
     }
 
     void operator()(double *data) const
     {
-        for_each(count, [self = *this, data](long which) {
-            number *first = reinterpret_cast<number *>(data) + which * self.apart;
+        for_each(count, [self = *this, data] KERNEL(long which) {
+            double *first = data + 2 * which * self.apart;
             const long numbers = self.rank == 1 ? SIDE : self.rank == 2 ? PLANE : SIDE * PLANE;
             for (long step = 1; step < numbers; step *= SIDE)
                 for (long at = 0; at < numbers; at++)
                     if (at / step % SIDE == 0)
-                        along(first + at * self.stride, step * self.stride);
+                        along(first + 2 * at * self.stride, step * self.stride);
         });
     }
 };
@@ -89,7 +90,7 @@ int main()
     // This type selects each rank's rows from all of our planes, so no kernel has to pack them.
     MPI_Datatype rows, share;
     MPI_Type_vector(thickness, strip, PLANE, MPI_C_DOUBLE_COMPLEX, &rows);
-    MPI_Type_create_resized(rows, 0, static_cast<MPI_Aint>(strip * sizeof(number)), &share);
+    MPI_Type_create_resized(rows, 0, static_cast<MPI_Aint>(2 * sizeof(double) * strip), &share);
     MPI_Type_commit(&share);
 
     MPIX_GpuQueue_create(MPI_COMM_WORLD, STREAM_KIND, stream, MPI_INFO_NULL, &queue);

@@ -1,5 +1,6 @@
 // Lets one source run on a GPU, or on a host queue if there is none:
 //     nvcc -ccbin mpicxx --extended-lambda jacobi.cu -o jacobi
+//     hipcc $(pkg-config --cflags mpix-gpu) jacobi.cu -o jacobi $(pkg-config --libs mpix-gpu)
 //     mpicxx -x c++ jacobi.cu -o jacobi
 #ifndef EXAMPLES_PORTABLE_H
 #define EXAMPLES_PORTABLE_H
@@ -19,25 +20,38 @@ static MPIX_GpuQueue queue; // the program makes it, if it wants one
     std::abort();
 }
 
-#ifdef __CUDACC__
+// GPU(Malloc) is cudaMalloc or hipMalloc.
+#if defined __HIP__
+#include <hip/hip_runtime.h>
+#define GPU(name) hip##name
+#define STREAM_KIND MPIX_GPU_STREAM_HIP
+#define MALLOC_HOST hipHostMalloc
+#define SHUFFLE_DOWN(value, lanes) __shfl_down(value, lanes)
+#elif defined __CUDACC__
+#define GPU(name) cuda##name
+#define STREAM_KIND MPIX_GPU_STREAM_CUDA
+#define MALLOC_HOST cudaMallocHost
+#define SHUFFLE_DOWN(value, lanes) __shfl_down_sync(~0U, value, lanes)
+#endif
+
+#ifdef GPU
 #define KERNEL __device__
 #define ANYWHERE __host__ __device__
-#define STREAM_KIND MPIX_GPU_STREAM_CUDA
-static cudaStream_t stream;
+static GPU(Stream_t) stream;
 enum { BLOCK = 256 }; // so many consecutive iterations of for_each form a block
 
-inline void must(cudaError_t error)
+inline void must(GPU(Error_t) error)
 {
     if (error)
-        die(cudaGetErrorString(error));
+        die(GPU(GetErrorString)(error));
 }
 
 inline void open_device(int rank)
 {
     int devices;
-    must(cudaGetDeviceCount(&devices));
-    must(cudaSetDevice(rank % devices));
-    must(cudaStreamCreate(&stream));
+    must(GPU(GetDeviceCount)(&devices));
+    must(GPU(SetDevice)(rank % devices));
+    must(GPU(StreamCreate)(&stream));
 }
 
 template <typename Body> __global__ void __launch_bounds__(BLOCK) run(int count, Body body)
@@ -51,7 +65,7 @@ template <typename Body> __global__ void __launch_bounds__(BLOCK) run(int count,
 template <typename Body> void for_each(int count, Body body)
 {
     run<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, body);
-    must(cudaGetLastError());
+    must(GPU(GetLastError)());
 }
 
 template <typename Body> __global__ void run_and_sum(int count, double *sum, Body body)
@@ -59,7 +73,7 @@ template <typename Body> __global__ void run_and_sum(int count, double *sum, Bod
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     double value = i < count ? body(i) : 0;
     for (int half = warpSize / 2; half; half /= 2)
-        value += __shfl_down_sync(~0U, value, half);
+        value += SHUFFLE_DOWN(value, half);
     if (threadIdx.x % warpSize == 0)
         atomicAdd(sum, value);
 }
@@ -68,7 +82,7 @@ template <typename Body> __global__ void run_and_sum(int count, double *sum, Bod
 template <typename Body> void sum_each(int count, double *sum, Body body)
 {
     run_and_sum<<<count / BLOCK + 1, BLOCK, 0, stream>>>(count, sum, body);
-    must(cudaGetLastError());
+    must(GPU(GetLastError)());
 }
 
 __device__ inline void add(double *sum, double value)
@@ -78,7 +92,7 @@ __device__ inline void add(double *sum, double value)
 
 inline void synchronize()
 {
-    must(cudaStreamSynchronize(stream));
+    must(GPU(StreamSynchronize)(stream));
 }
 
 // Allocates zeros that last until the program ends. Even an MPI with no GPU support can send pinned
@@ -86,9 +100,9 @@ inline void synchronize()
 inline double *allocate(int count, bool pinned = false)
 {
     double *memory;
-    must(pinned ? cudaMallocHost(&memory, count * sizeof(double))
-                : cudaMalloc(&memory, count * sizeof(double)));
-    must(cudaMemsetAsync(memory, 0, count * sizeof(double), stream));
+    must(pinned ? MALLOC_HOST(&memory, count * sizeof(double))
+                : GPU(Malloc)(&memory, count * sizeof(double)));
+    must(GPU(MemsetAsync)(memory, 0, count * sizeof(double), stream));
     return memory;
 }
 
@@ -96,7 +110,7 @@ inline double *allocate(int count, bool pinned = false)
 inline std::vector<double> to_host(const double *field, int count)
 {
     std::vector<double> copy(count);
-    must(cudaMemcpy(copy.data(), field, count * sizeof(double), cudaMemcpyDefault));
+    must(GPU(Memcpy)(copy.data(), field, count * sizeof(double), GPU(MemcpyDefault)));
     return copy;
 }
 #else

@@ -11,7 +11,7 @@ struct problem {
     int rows, columns;
 };
 
-#ifdef __CUDACC__
+#ifdef GPU
 #define START MPIX_GpuDevice_start_block
 #define WAIT MPIX_GpuDevice_wait_block
 #else

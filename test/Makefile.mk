@@ -8,6 +8,8 @@ EXTRA_DIST += test/run test/two-nodes test/pool-hosts test/programs/finalize.c \
     test/scripts/tools.sh
 
 if WITH_CMOCKA
+# cmocka 2 deprecates assert_in_range for macros that cmocka 1 lacks.
+AM_CPPFLAGS += -DCMOCKA_DISABLE_DEPRECATION_WARNINGS
 check_PROGRAMS += test/suite test/units test/shapes test/diagnoses test/dead-peer \
     test/random-kill test/unfreed-queue test/request-cost test/unreported-error
 check_LTLIBRARIES += test/profiler.la

@@ -108,12 +108,13 @@ int MPIX_GpuQueue_connect(MPIX_GpuQueue queue, int count, const int peers[]);
 
 /* Describes the path to a peer in a new info object, which the caller frees. The keys are
  * `transport`, `cpu_free`, `wait`, `blocks`, `device`, `device_memory`, `launches` and
- * `last_kernel`. A queue that uses the network has more. `device_memory` is the bytes that the
- * set-up has taken, and 0 until a lazy queue is used. Errors: MPI_ERR_RANK. */
+ * `last_kernel`. A peer on the node has `link` and `push_only` too, and a queue that uses the
+ * network has more. `device_memory` is the bytes that the set-up has taken, and 0 until a lazy
+ * queue is used. Errors: MPI_ERR_RANK. */
 int MPIX_GpuQueue_get_info(MPIX_GpuQueue queue, int peer, MPI_Info *info);
 
 /* Allocates zeroed memory that the queue's peers can map, so that persistent requests move it with
- * one copy. On a CUDA queue, cudaMalloc does as well. `baseptr` points to the pointer to be set.
+ * one copy. On a GPU, cudaMalloc or hipMalloc does too. `baseptr` points to the pointer to be set.
  * The memory is freed with the queue at the latest. Errors: MPI_ERR_SIZE, MPI_ERR_NO_MEM. */
 int MPIX_GpuAlloc_mem(MPI_Aint size, MPIX_GpuQueue queue, void *baseptr);
 

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Usage: test/scripts/examples.sh [CASE]..., from the build directory
 # The examples, built as their header says from an installation of this build. Each stencil must
 # print on any number of ranks what it prints on one.
 # shellcheck source=test/scripts/tap.sh
@@ -62,6 +63,15 @@ the_overlap_benchmark_builds() {
     nvcc -ccbin "$bin/mpicxx" "$source_dir/bench/overlap.cu" -o overlap
 }
 
+the_examples_build_for_amd() {
+    local flags
+    grep -q 'HIP' <(LD_LIBRARY_PATH=$lib "$bin/mpix-gpu-info" --backend host | grep 'back ends') ||
+        skip "this build has no HIP"
+    read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu)
+    printf '%s\n' "${programs[@]}" fft | xargs -P "$(nproc)" -I{} hipcc --offload-arch=gfx90a -Wall -Werror \
+        "$source_dir/examples/{}.cu" -o {}-hip "${flags[@]}"
+}
+
 the_examples_agree_on_a_gpu() {
     need_installed_gpu
     [[ -x jacobi-cuda ]] || skip "no nvcc"
@@ -69,5 +79,6 @@ the_examples_agree_on_a_gpu() {
     diff deposit.one deposit-cuda.one
 }
 
-run_cases the_examples_agree_on_host_queues the_examples_build_for_a_gpu \
+(($#)) || set -- the_examples_agree_on_host_queues the_examples_build_for_a_gpu the_examples_build_for_amd \
     the_transform_builds_with_cufft the_overlap_benchmark_builds the_examples_agree_on_a_gpu
+run_cases "$@"

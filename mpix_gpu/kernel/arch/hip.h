@@ -7,15 +7,18 @@
 
 /* A kernel with much scratch memory needs the host at every launch (backend/hip/scratch.c). Calls
  * take scratch in two ways. A function saves its registers there if it may be a tail call. And one
- * that calls another saves its return address, so with -O1 to -O3 the library inlines those.
+ * that calls another saves its return address, so the library inlines those. Clang 15 fails on the
+ * first cure.
  *
  * HIP 5 defines __noinline__ as nothing, since by default it compiles programs without calls. */
 #ifdef MG_IN_PROGRAM
-#define MG_COLD static __device__ __noinline__ __attribute__((not_tail_called, unused))
+#define MG_COLD static __device__ __noinline__ __attribute__((unused))
+#elif __clang_major__ < 17
+#define MG_COLD static __device__ __attribute__((noinline, unused))
 #else
 #define MG_COLD static __device__ __attribute__((noinline, not_tail_called, unused))
 #endif
-#if defined __OPTIMIZE__ && !defined __OPTIMIZE_SIZE__ && !defined MG_IN_PROGRAM
+#if __clang_major__ >= 17 && defined __OPTIMIZE__ && !defined MG_IN_PROGRAM
 #define MG_COLD_OR_INLINE MG_FN
 #define MG_INLINES_COLD true
 #else
