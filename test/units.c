@@ -1,5 +1,6 @@
 /* The containers against plain models, and other helpers that need no MPI job. */
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -8,6 +9,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <cmocka.h>
@@ -234,7 +237,6 @@ static void expect_refusal(const mg_descriptor *asked)
     assert_int_equal(errno, ESTALE);
 }
 
-/* A process outside the job can learn all of a descriptor but its key. */
 TEST(only_its_key_gets_a_descriptor_and_only_from_its_owner)
 {
     int ends[2];
@@ -247,10 +249,11 @@ TEST(only_its_key_gets_a_descriptor_and_only_from_its_owner)
     assert_true(write(copy, "x", 1) == 1 && read(ends[0], &byte, 1) == 1 && byte == 'x');
     assert_int_equal(close(copy), 0);
 
-    expect_refusal(&(mg_descriptor){writing.pid, writing.fd, writing.socket, {0, 0}});
+    expect_refusal(
+        &(mg_descriptor){writing.pid, writing.fd, writing.socket, {writing.key.of_socket, {0, 0}}});
     for (int bit = 0; bit < 128; bit++) {
         mg_descriptor guess = writing;
-        guess.key[bit / 64] ^= UINT64_C(1) << bit % 64;
+        guess.key.own[bit / 64] ^= UINT64_C(1) << bit % 64;
         expect_refusal(&guess);
     }
     mg_descriptor of_another = writing;
@@ -263,6 +266,39 @@ TEST(only_its_key_gets_a_descriptor_and_only_from_its_owner)
     assert_int_equal(read(ends[0], &byte, 1), 0);
     mg_descriptor_close(&reading);
     expect_refusal(&reading);
+}
+
+/* Returns 0 if many guesses have got no answer at all. The socket stays open. */
+static int guess_from_outside(const mg_descriptor *offered, int connection)
+{
+    struct sockaddr_un owner = {.sun_family = AF_UNIX};
+    const int length = snprintf(owner.sun_path + 1, sizeof owner.sun_path - 1,
+                                "mpix-gpu.%016" PRIx64, offered->socket);
+    if (connect(connection, (struct sockaddr *)&owner, sizeof owner.sun_family + 1 + length))
+        return 1;
+    for (uint64_t guess[4] = {0}; guess[0] < 3000; guess[0]++)
+        if (send(connection, guess, (1 + guess[0] % 4) * sizeof *guess, 0) < 0)
+            return 2;
+    return poll(&(struct pollfd){connection, POLLIN, 0}, 1, 100) ? 3 : 0;
+}
+
+/* Answers that nobody reads would fill the owner's socket. */
+TEST(a_process_outside_the_job_gets_nothing_and_holds_up_no_rank)
+{
+    mg_descriptor offered;
+    int status;
+    const int connection = socket(AF_UNIX, SOCK_DGRAM, 0);
+    const struct sockaddr_un any_name = {.sun_family = AF_UNIX};
+    assert_false(bind(connection, (const struct sockaddr *)&any_name, sizeof any_name.sun_family));
+    assert_int_equal(mg_descriptor_offer(dup(STDERR_FILENO), &offered), MPI_SUCCESS);
+    const pid_t outsider = fork();
+    if (!outsider)
+        _exit(guess_from_outside(&offered, connection));
+    assert_int_equal(waitpid(outsider, &status, 0), outsider);
+    assert_int_equal(close(mg_descriptor_fetch(&offered)), 0);
+    assert_int_equal(status, 0);
+    assert_int_equal(close(connection), 0);
+    mg_descriptor_close(&offered);
 }
 
 /* It must come before any thread has started here, after which a child offers nothing. */
@@ -297,6 +333,7 @@ int main(void)
         cmocka_unit_test(packets_cross_the_end_of_a_ring_and_the_wrap_of_its_flag),
         cmocka_unit_test(a_forked_child_does_not_keep_a_dead_owners_socket),
         cmocka_unit_test(only_its_key_gets_a_descriptor_and_only_from_its_owner),
+        cmocka_unit_test(a_process_outside_the_job_gets_nothing_and_holds_up_no_rank),
         cmocka_unit_test(settings_are_read_as_people_type_them),
         cmocka_unit_test(last_words_wait_for_a_late_reader_but_not_for_ever)};
     cmocka_set_message_output(CM_OUTPUT_TAP);

@@ -1,5 +1,6 @@
 /* A request is one datagram with a key. The reply is one datagram, with the descriptor or without.
- * There are no connections, so no asker can hold up the thread that answers. */
+ * There are no connections, so no asker can hold up the thread that answers. A reply takes room in
+ * the owner's socket until it is read, so only ranks get one. */
 #include "util/descriptor.h"
 
 #include <errno.h>
@@ -38,7 +39,7 @@ static pthread_mutex_t offers_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, offer) offers;
 static struct {
     atomic_int socket; /* or -1 */
-    uint64_t number;
+    uint64_t number, key;
     pthread_t thread;
     atomic_bool ends;
 } server = {.socket = -1};
@@ -55,11 +56,12 @@ static socket_address address_of(uint64_t number)
 
 /* ---- The owner ---- */
 
-static offer *find_offer(const uint64_t key[2])
+static offer *find_offer(const mg_descriptor_key *key)
 {
     offer *each;
     LIST_FOREACH (each, &offers, link)
-        if (((each->descriptor.key[0] ^ key[0]) | (each->descriptor.key[1] ^ key[1])) == 0)
+        if (((each->descriptor.key.own[0] ^ key->own[0]) |
+             (each->descriptor.key.own[1] ^ key->own[1])) == 0)
             break;
     return each;
 }
@@ -84,13 +86,14 @@ static void reply(socket_address *to, const offer *found)
 static void *answer_requests(void *unused)
 {
     while (!server.ends) {
-        uint64_t key[2];
+        mg_descriptor_key key;
         socket_address from = {.bytes = sizeof from.name};
-        if (recvfrom(server.socket, key, sizeof key, 0, (struct sockaddr *)&from.name,
-                     &from.bytes) != sizeof key)
+        if (recvfrom(server.socket, &key, sizeof key, 0, (struct sockaddr *)&from.name,
+                     &from.bytes) != sizeof key ||
+            key.of_socket != server.key)
             continue;
         pthread_mutex_lock(&offers_lock);
-        reply(&from, find_offer(key));
+        reply(&from, find_offer(&key));
         pthread_mutex_unlock(&offers_lock);
     }
     return unused;
@@ -118,7 +121,8 @@ static int start_server(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    if (getentropy(&server.number, sizeof server.number))
+    if (getentropy(&server.number, sizeof server.number) ||
+        getentropy(&server.key, sizeof server.key))
         return fail_to_offer();
     const socket_address address = address_of(server.number);
     server.ends = false;
@@ -147,7 +151,7 @@ static void stop_server(void)
 
 static int add_offer(mg_descriptor *offered)
 {
-    if (getentropy(offered->key, sizeof offered->key))
+    if (getentropy(offered->key.own, sizeof offered->key.own))
         return fail_to_offer();
     offer *self = malloc(sizeof *self);
     if (!self)
@@ -156,6 +160,7 @@ static int add_offer(mg_descriptor *offered)
     const int status = LIST_EMPTY(&offers) ? start_server() : MPI_SUCCESS;
     if (status == MPI_SUCCESS) {
         offered->socket = server.number;
+        offered->key.of_socket = server.key;
         self->descriptor = *offered;
         pthread_mutex_lock(&offers_lock);
         LIST_INSERT_HEAD(&offers, self, link);
@@ -171,7 +176,7 @@ static void remove_offer(const mg_descriptor *offered)
 {
     pthread_mutex_lock(&server_lock);
     pthread_mutex_lock(&offers_lock);
-    offer *self = find_offer(offered->key);
+    offer *self = find_offer(&offered->key);
     if (self)
         LIST_REMOVE(self, link);
     pthread_mutex_unlock(&offers_lock);
@@ -239,7 +244,7 @@ static int ask(int connection, const mg_descriptor *offered)
         return -1;
     mg_stopwatch waited = {0};
     while (mg_stopwatch_read(&waited) < ANSWER_SECONDS * MG_NS_PER_SECOND) {
-        const bool sent = send(connection, offered->key, sizeof offered->key, MSG_NOSIGNAL) >= 0;
+        const bool sent = send(connection, &offered->key, sizeof offered->key, MSG_NOSIGNAL) >= 0;
         if (!sent && errno != EAGAIN)
             return -1;
         struct pollfd ready = {connection, sent ? POLLIN : POLLIN | POLLOUT, 0};

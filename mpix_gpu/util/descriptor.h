@@ -8,11 +8,16 @@
 
 #include <stdint.h>
 
+typedef struct mg_descriptor_key {
+    uint64_t of_socket; /* without it there is no answer, not even a refusal */
+    uint64_t own[2];
+} mg_descriptor_key;
+
 /* It is sent as plain bytes. */
 typedef struct mg_descriptor {
     int32_t pid, fd; /* of its owner, and there */
     uint64_t socket; /* the number in the socket's name */
-    uint64_t key[2];
+    mg_descriptor_key key;
 } mg_descriptor;
 
 /* Takes the descriptor over, and closes it if that fails. A thread answers while any is offered. */
