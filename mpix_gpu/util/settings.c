@@ -43,7 +43,7 @@ static const setting table[] = {
     {"MPIX_GPU_IPC", "ipc", FIELD(ipc), SWITCH, 0, NULL, "on",
      "off sends GPU messages through shared host memory"},
     {"MPIX_GPU_PUSH_ONLY", "push_only", FIELD(push_only), CHOICE, 0, "auto, off, on", "auto",
-     "whether ranks of a node never read each other's memory; auto is on over PCIe"},
+     "whether a node's GPUs never read each other's memory; auto is on over PCIe"},
     {"MPIX_GPU_COPY_ENGINE", "copy_engine", FIELD(copy_engine), COUNT, 2000000000, NULL, "0",
      "bytes from which copy engines move a message within a node; 0 is never"},
     {"MPIX_GPU_BLOCKS", "blocks", FIELD(blocks), COUNT, 128, NULL, "0",
@@ -76,8 +76,8 @@ static const setting table[] = {
      "for tests: a rank whose GPU memory this one fails to map; 0 is none"},
     {"MPIX_GPU_UNREACHABLE", "unreachable", FIELD(unreachable), COUNT, 1000000000, NULL, "0",
      "for tests: a rank to which this one's test of the link is lost; 0 is none"},
-    {"MPIX_GPU_LINK", "link", FIELD(simulated_link), CHOICE, 0, "none, nvlink, xgmi, pcie", "none",
-     "for tests: as if each rank had its own GPU, with this link to the others"},
+    {"MPIX_GPU_LINK", "link", FIELD(simulated_link), CHOICE, 0, "none, nvlink, xgmi, pcie, unknown",
+     "none", "for tests: as if each rank had its own GPU, with this link to the others"},
 };
 
 enum { SETTINGS = sizeof table / sizeof *table, NAME_BYTES = 64 };

@@ -84,12 +84,11 @@ TEST(staging_is_logged_and_mapping_is_not)
         reopen_with("name", "staging");
         unsetenv("MPIX_GPU_LOG");
         ring link = ring_create(memory, HARNESS_NATIVE, MIB, 0);
-        /* HIP's peers map none of the program's memory. */
         const bool named =
             memory == HARNESS_NATIVE || (memory == MEMORY_SHAREABLE && copies_descriptors());
         const bool zero_copy = is_inter_node(next) && info_is(QUEUE, next, "zero_copy", "true") &&
                                (memory == HARNESS_NATIVE || !on_gpu());
-        const bool staged = !zero_copy && (!maps || !named || kind == MPIX_GPU_STREAM_HIP);
+        const bool staged = !zero_copy && (!maps || !named);
         assert_int_equal(strstr(log_end(NULL), "goes through staging") != NULL, staged);
         log_begin();
         OK(MPIX_GpuSendrecv(link.out, MIB, MPI_BYTE, next, 0, link.in.data, MIB, MPI_BYTE, previous,

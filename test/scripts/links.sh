@@ -18,6 +18,11 @@ each_pair_shows_its_link_and_its_way() {
     grep 'to rank 2: transport=ipc link=xgmi' "$scratch/output"
 }
 
+an_unknown_link_only_pushes_and_is_warned_of_once() {
+    info 0 'link=unknown way=push ' '' MPIX_GPU_LINK=unknown
+    [[ $(grep -c 'is unknown, .*MPIX_GPU_PUSH_ONLY=off' "$scratch/output") == 1 ]]
+}
+
 the_selftest_loads_every_link() {
     info 0 'holds +each GPU maps .*\(nvlink\)' --selftest=0.2 MPIX_GPU_LINK=nvlink
     grep -E 'holds +of two GPUs that start at once' "$scratch/output"
@@ -31,5 +36,5 @@ the_selftest_names_a_link_that_is_not_used() {
 }
 
 (($# > 1)) || set -- "$1" each_pair_shows_its_link_and_its_way the_selftest_loads_every_link \
-    the_selftest_names_a_link_that_is_not_used
+    an_unknown_link_only_pushes_and_is_warned_of_once the_selftest_names_a_link_that_is_not_used
 run_cases "${@:2}"

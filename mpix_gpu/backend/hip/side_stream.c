@@ -16,12 +16,12 @@ typedef struct side_stream {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, side_stream) all;
 
-/* Programs seldom use the lowest. */
+/* Programs seldom use the lowest. HIP may take the number of a default stream for an address. */
 static hipError_t choose_priority(hipStream_t stream, int *priority)
 {
     int lowest = 0, highest = 0, own = 0;
     hipError_t result = hipDeviceGetStreamPriorityRange(&lowest, &highest);
-    if (result == hipSuccess && stream && stream != hipStreamPerThread)
+    if (result == hipSuccess && (uintptr_t)stream > (uintptr_t)hipStreamPerThread)
         result = hipStreamGetPriority(stream, &own);
     *priority = own == lowest ? highest : lowest;
     return result;

@@ -24,6 +24,17 @@ static enum mg_link_kind find_link(const mg_ipc *node, int peer)
                                                   : MG_LINK_NONE;
 }
 
+static void warn_of_unknown_link(const mg_ipc *node, int peer)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (node->config->rank == 0 && !atomic_flag_test_and_set(&has_warned))
+        mg_log(
+            MG_LOG_WARN,
+            "the link to the GPU of rank %d is unknown, since libnvidia-ml.so.1 or /sys does not "
+            "show it, so it is used as PCIe; for NVLink or xGMI, MPIX_GPU_PUSH_ONLY=off is faster",
+            node->config->local_ranks[peer]);
+}
+
 static void choose_way(mg_ipc *node, int peer)
 {
     struct mg_local_peer *other = &node->peers[peer];
@@ -31,6 +42,8 @@ static void choose_way(mg_ipc *node, int peer)
         mg_mailbox_restrict(node->mailbox, peer, MG_NO_IPC);
     else if (node->memory == MG_MEMORY_DEVICE)
         other->link = find_link(node, peer);
+    if (node->push_only == MG_AUTO && other->link == MG_LINK_UNKNOWN)
+        warn_of_unknown_link(node, peer);
     if (node->push_only == MG_AUTO ? !mg_link_suits_reads(other->link) : node->push_only == MG_ON)
         mg_mailbox_restrict(node->mailbox, peer, MG_NO_READS);
 }
