@@ -23,6 +23,7 @@ test_suite_SOURCES = test/suite.c test/support/collective-buffers.c \
 test_suite_SOURCES += test/cases/batches.c test/cases/paths.c test/cases/progress.c \
     test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
     test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
+    test/cases/coll-neighbours.c \
     test/cases/coll-progress.c test/cases/coll-reductions.c test/cases/copy-engines.c \
     test/cases/cpu-free.c test/cases/datatypes.c test/cases/device-calls.c test/cases/direct.c \
     test/cases/errors.c test/cases/gpu-runtime.c test/cases/graphs.c test/cases/grids.c \

@@ -157,6 +157,22 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
     return check_contiguous(array, rank, "a field", MPI_ERR_BUFFER);
 }
 
+bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_fortran_peers peers,
+                      MPI_Datatype **types)
+{
+    int counts[3];
+    const int status =
+        MPIX_GpuQueue_query(queue, &counts[MG_FORTRAN_RANKS], &counts[MG_FORTRAN_SOURCES],
+                            &counts[MG_FORTRAN_DESTINATIONS]);
+    if (status != MPI_SUCCESS)
+        return REFUSE(status, "%s", "");
+    if (!(*types = (MPI_Datatype *)calloc((size_t)counts[peers] + 1, sizeof(MPI_Datatype))))
+        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d datatypes", counts[peers]);
+    for (int i = 0; i < counts[peers]; i++)
+        (*types)[i] = MPI_Type_f2c(handles[i]);
+    return true;
+}
+
 MPIX_GpuQueue mg_fortran_fields_queue(void)
 {
     return refusal.queue;

@@ -1,11 +1,12 @@
 /* Turns Fortran's array descriptors into the addresses that the C calls take.
- * Nothing is copied. A function that cannot give the address returns false, and mg_fortran_refuse
+ * No data is copied. A function that cannot give the address returns false, and mg_fortran_refuse
  * then raises the error. */
 #ifndef MG_FORTRAN_ARGUMENTS_H
 #define MG_FORTRAN_ARGUMENTS_H
 
 #include <ISO_Fortran_binding.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "mpix_gpu.h"
 
@@ -25,6 +26,10 @@ bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
                          MPI_Status **statuses);
 /* `array` is a list of C_PTR, or the only field, or all fields along its last dimension. */
 bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_addresses *fields);
+/* Converts a datatype for each of those peers, into an array that the caller frees. */
+enum mg_fortran_peers { MG_FORTRAN_RANKS, MG_FORTRAN_SOURCES, MG_FORTRAN_DESTINATIONS };
+bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_fortran_peers peers,
+                      MPI_Datatype **types);
 int mg_fortran_refuse(MPIX_GpuQueue queue, const char *call);
 
 /* These give the queue to raise an error on: after mg_fortran_fields, and for a list of

@@ -20,7 +20,7 @@ OUR_HANDLES = {"MPIX_GpuQueue", "MPIX_GpuRequest", "MPIX_GpuHalo", "MPIX_GpuDevi
 # These take a LOGICAL, which BIND(C) does not allow, so mpix_gpu.f90 wraps their calls.
 LOGICALS = {"flag", "corners"}
 # These are for bindings, or are in mpix_gpu.f90.
-LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler"}
+LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler", "MPIX_GpuQueue_query"}
 # The argument through whose error handler a refused array is reported.
 QUEUE_OF = {
     "queue": "*queue",
@@ -102,12 +102,29 @@ def translate_address(name: str, form: Form) -> Argument:
     return described("type(*)", name, "void *", f'mg_fortran_buffer({name}, "{name}", &c_{name})')
 
 
-def translate_mpi_handle(parameter: Parameter, form: Form) -> Argument:
+def translate_types(name: str, fortran_type: str, call: str) -> Argument:
+    """An array with a datatype for each peer. With MPI_IN_PLACE, those to send are not there."""
+    sends = name == "sendtypes"
+    peers = "RANKS" if "Neighbor" not in call else "DESTINATIONS" if sends else "SOURCES"
+    check = f"mg_fortran_types({name}, *queue, MG_FORTRAN_{peers}, &c_{name})"
+    return Argument(
+        f"{fortran_type}, intent(in) :: {name}(*)",
+        f"const MPI_Fint *{name}",
+        f"c_{name}",
+        local=f"MPI_Datatype *c_{name} = NULL",
+        check=f"(c_sendbuf == MPI_IN_PLACE || {check})" if sends else check,
+        after=f"free(c_{name})",
+    )
+
+
+def translate_mpi_handle(parameter: Parameter, form: Form, call: str) -> Argument:
     name, prefix = parameter.name, f"MPI_{MPI_HANDLES[parameter.type]}"
     fortran_type = f"type({parameter.type})" if form.f08 else "integer(c_int)"
     if not parameter.shape:
         fortran = f"{fortran_type}, intent(in) :: {name}"
         return Argument(fortran, f"const MPI_Fint *{name}", f"{prefix}_f2c(*{name})")
+    if parameter.shape == "[]":
+        return translate_types(name, fortran_type, call)
     return Argument(
         f"{fortran_type}, intent(out) :: {name}",
         f"MPI_Fint *{name}",
@@ -124,12 +141,12 @@ def translate_plain(parameter: Parameter, fortran_type: str, c_type: str) -> Arg
     return Argument(fortran, f"{c_type} *{name}", name if shape else f"*{name}")
 
 
-def translate(parameter: Parameter, form: Form) -> Argument:
+def translate(parameter: Parameter, form: Form, call: str) -> Argument:
     name = parameter.name
     if parameter.type == "void":
         return translate_address(name, form)
     if parameter.type in MPI_HANDLES:
-        return translate_mpi_handle(parameter, form)
+        return translate_mpi_handle(parameter, form, call)
     if parameter.type in OUR_HANDLES:
         return translate_plain(parameter, f"type({parameter.type})", parameter.type)
     if parameter.type == "MPI_Status":
@@ -174,7 +191,7 @@ def procedures(calls: dict[str, list[Parameter]]) -> Iterator[Procedure]:
         styles = [True, False] if types & {*MPI_HANDLES, "MPI_Status"} else [True]
         for f08, wide in itertools.product(styles, widths):
             name = f"{generic}_{'f08' if f08 else 'f90'}{'_c' if wide else ''}"
-            arguments = [translate(parameter, Form(f08, wide)) for parameter in parameters]
+            arguments = [translate(parameter, Form(f08, wide), callee) for parameter in parameters]
             yield Procedure(generic, name, callee, names, arguments)
 
 

@@ -66,6 +66,8 @@ program calls
   call indexed_halos()
   call collectives()
   call collectives_with_counts()
+  call collectives_with_types_and_prefixes()
+  call neighbour_collectives()
   call reductions()
   call directives_give_addresses()
 
@@ -414,6 +416,58 @@ contains
     CHECK(all(in(:, 3:4) == spread(back, 2, 2)) .and. all(dealt == rank))
     CHECK(all(in(:, 5:6) == spread(100 * back + rank, 2, 2)))
   end subroutine collectives_with_counts
+
+  subroutine collectives_with_types_and_prefixes()
+    integer, asynchronous :: mine, sums(4), out(ranks), in(ranks, 3)
+    integer :: ones(ranks), back(ranks), bytes(ranks)
+    integer(MPI_COUNT_KIND) :: big_ones(ranks)
+    integer(MPI_ADDRESS_KIND) :: big_bytes(ranks)
+    HANDLE(MPI_Datatype) :: types(ranks)
+    ones = 1
+    back = [(ranks - k, k = 1, ranks)]
+    bytes = storage_size(mine) / 8 * back
+    big_ones = ones
+    big_bytes = bytes
+    types = MPI_INTEGER
+    mine = rank + 1
+    sums = 0
+    out = 100 * rank + back
+    in(:, 3) = out
+    call MPIX_GpuAlltoallw(out, ones, bytes, types, in(:, 1), ones, bytes, types, queue)
+    call MPIX_GpuAlltoallw(out, big_ones, big_bytes, types, in(:, 2), big_ones, big_bytes, types, queue)
+    call MPIX_GpuAlltoallw(MPI_IN_PLACE, ones, bytes, types(1:0), in(:, 3), ones, bytes, types, queue)
+    call MPIX_GpuScan(mine, sums(1), 1, MPI_INTEGER, MPI_SUM, queue)
+    call MPIX_GpuExscan(mine, sums(2), 1, MPI_INTEGER, MPI_SUM, queue)
+    call MPIX_GpuReduce_scatter(out, sums(3), ones, MPI_INTEGER, MPI_MIN, queue)
+    call MPIX_GpuReduce_scatter(out, sums(4), big_ones, MPI_INTEGER, MPI_MIN, queue)
+    call finish()
+    CHECK(all(in == spread(100 * back + rank, 2, 3)))
+    CHECK(sums(1) == mine * (mine + 1) / 2 .and. sums(2) == sums(1) - mine)
+    CHECK(all(sums(3:4) == back(rank + 1)))
+  end subroutine collectives_with_types_and_prefixes
+
+  ! In the ring's second dimension, each rank is its own neighbour.
+  subroutine neighbour_collectives()
+    integer, asynchronous :: mine, out(4), in(4, 6)
+    integer, parameter :: ones(4) = 1, places(4) = [0, 1, 2, 3]
+    integer(MPI_COUNT_KIND), parameter :: big_ones(4) = 1
+    integer(MPI_ADDRESS_KIND), parameter :: bytes(4) = storage_size(mine) / 8 * places
+    integer :: sources(4)
+    HANDLE(MPI_Datatype) :: types(4)
+    types = MPI_INTEGER
+    sources = [previous, next, rank, rank]
+    mine = rank
+    out = 10 * rank + places
+    call MPIX_GpuNeighbor_allgather(mine, 1, MPI_INTEGER, in(:, 1), 1, MPI_INTEGER, queue)
+    call MPIX_GpuNeighbor_allgatherv(mine, 1, MPI_INTEGER, in(:, 2), ones, places, MPI_INTEGER, queue)
+    call MPIX_GpuNeighbor_alltoall(out, 1, MPI_INTEGER, in(:, 3), 1, MPI_INTEGER, queue)
+    call MPIX_GpuNeighbor_alltoallv(out, ones, places, MPI_INTEGER, in(:, 4), ones, places, MPI_INTEGER, queue)
+    call MPIX_GpuNeighbor_alltoallw(out, ones, bytes, types, in(:, 5), ones, bytes, types, queue)
+    call MPIX_GpuNeighbor_alltoallw(out, big_ones, bytes, types, in(:, 6), big_ones, bytes, types, queue)
+    call finish()
+    CHECK(all(in(:, 1:2) == spread(sources, 2, 2)))
+    CHECK(all(in(:, 3:6) == spread(10 * sources + [1, 0, 3, 2], 2, 4)))
+  end subroutine neighbour_collectives
 
   subroutine reductions()
     real(real64), asynchronous :: largest(2)

@@ -149,6 +149,22 @@ int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag)
     return ask(__func__, queue, mg_queue_test_mark, flag);
 }
 
+int MPIX_GpuQueue_query(MPIX_GpuQueue queue, int *size, int *indegree, int *outdegree)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    MG_THEN(status, mg_check_pointer(size, "size"));
+    MG_THEN(status, mg_check_pointer(indegree, "indegree"));
+    MG_THEN(status, mg_check_pointer(outdegree, "outdegree"));
+    MG_THEN(status, mg_topology_read(self->context.comm, &self->colls.topology));
+    if (status == MPI_SUCCESS) {
+        *size = self->context.peers.config.size;
+        *indegree = self->colls.topology.indegree;
+        *outdegree = self->colls.topology.outdegree;
+    }
+    return mg_raise(self, __func__, status);
+}
+
 int MPIX_GpuQueue_call(MPIX_GpuQueue queue, void (*fn)(void *), void *arg)
 {
     mg_queue *self;

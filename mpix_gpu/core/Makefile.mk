@@ -10,6 +10,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/coll/internode.c \
     mpix_gpu/core/coll/lanes.c \
     mpix_gpu/core/coll/lanes.h \
+    mpix_gpu/core/coll/neighbours.c \
     mpix_gpu/core/coll/net_round.c \
     mpix_gpu/core/coll/net_round.h \
     mpix_gpu/core/coll/pairwise.c \
@@ -18,8 +19,11 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/coll/reduce.c \
     mpix_gpu/core/coll/round.c \
     mpix_gpu/core/coll/round.h \
+    mpix_gpu/core/coll/scan.c \
     mpix_gpu/core/coll/team.c \
     mpix_gpu/core/coll/team.h \
+    mpix_gpu/core/coll/topology.c \
+    mpix_gpu/core/coll/topology.h \
     mpix_gpu/core/coll/user_op.c \
     mpix_gpu/core/context/context.h \
     mpix_gpu/core/context/health.c \

@@ -295,6 +295,16 @@ int MPIX_GpuAlltoallv_c(const void *sendbuf, const MPI_Count sendcounts[], const
                         MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
                         const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
 
+/* As Alltoallv, but each block has a type of its own, and the displacements are in bytes. The type
+ * of an empty block is ignored. */
+int MPIX_GpuAlltoallw(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                      const MPI_Datatype sendtypes[], void *recvbuf, const int recvcounts[],
+                      const int rdispls[], const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
+int MPIX_GpuAlltoallw_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                        const MPI_Datatype sendtypes[], void *recvbuf, const MPI_Count recvcounts[],
+                        const MPI_Aint rdispls[], const MPI_Datatype recvtypes[],
+                        MPIX_GpuQueue queue);
+
 /* The result is bitwise the same on every rank, and on every run with the same count, placement and
  * settings. A predefined operation takes the types that MPI allows, and contiguous runs of numbers.
  * Other predefined types give MPI_ERR_OP, and other derived types MPI_ERR_TYPE. If any rank has a
@@ -307,6 +317,48 @@ int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_D
                       MPI_Op op, MPIX_GpuQueue queue);
 int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
                                  MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
+int MPIX_GpuReduce_scatter(const void *sendbuf, void *recvbuf, const int recvcounts[],
+                           MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
+int MPIX_GpuReduce_scatter_c(const void *sendbuf, void *recvbuf, const MPI_Count recvcounts[],
+                             MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
+int MPIX_GpuScan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type, MPI_Op op,
+                 MPIX_GpuQueue queue);
+int MPIX_GpuExscan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                   MPI_Op op, MPIX_GpuQueue queue);
+
+/* These exchange blocks with the neighbours in the topology of the queue's communicator, in MPI's
+ * order of neighbours. In a periodic Cartesian dimension, the block that is sent downwards arrives
+ * from above, even with one or two ranks. The two ends must agree on each block's size. Errors:
+ * MPI_ERR_TOPOLOGY if there is no topology; MPI_ERR_BUFFER for MPI_IN_PLACE. */
+int MPIX_GpuNeighbor_allgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                               void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                               MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                                void *recvbuf, const int recvcounts[], const int displs[],
+                                MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_allgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                                  void *recvbuf, const MPI_Count recvcounts[],
+                                  const MPI_Aint displs[], MPI_Datatype recvtype,
+                                  MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                              void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                              MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                               MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                               const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoallv_c(const void *sendbuf, const MPI_Count sendcounts[],
+                                 const MPI_Aint sdispls[], MPI_Datatype sendtype, void *recvbuf,
+                                 const MPI_Count recvcounts[], const MPI_Aint rdispls[],
+                                 MPI_Datatype recvtype, MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoallw(const void *sendbuf, const int sendcounts[],
+                               const MPI_Aint sdispls[], const MPI_Datatype sendtypes[],
+                               void *recvbuf, const int recvcounts[], const MPI_Aint rdispls[],
+                               const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoallw_c(const void *sendbuf, const MPI_Count sendcounts[],
+                                 const MPI_Aint sdispls[], const MPI_Datatype sendtypes[],
+                                 void *recvbuf, const MPI_Count recvcounts[],
+                                 const MPI_Aint rdispls[], const MPI_Datatype recvtypes[],
+                                 MPIX_GpuQueue queue);
 
 /* ---- Handles for kernels ----
  *
@@ -358,6 +410,10 @@ int MPIX_GpuQueue_call_after_graph(MPIX_GpuQueue queue, void (*fn)(void *), void
  * does nothing if only one of the two streams is being captured. The errors are those of
  * MPIX_GpuQueue_set_stream. */
 int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream);
+
+/* Gives a queue's number of ranks, and this rank's numbers of neighbours, which are the lengths of
+ * a collective's arrays. Without a topology there are no neighbours. */
+int MPIX_GpuQueue_query(MPIX_GpuQueue queue, int *size, int *indegree, int *outdegree);
 
 /* Gives the queue of a request. A null request has a null queue. */
 int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);

@@ -40,6 +40,11 @@ TEST(a_bad_argument_enqueues_nothing)
         FAILS(MPIX_GpuAllgather(in, 2, MPI_INT, out, 1, MPI_INT, QUEUE), MPI_ERR_TRUNCATE,
               "itself");
         FAILS(MPIX_GpuAllgather(in, 1, MPI_INT, out, 2, MPI_INT, QUEUE), MPI_ERR_COUNT, "itself");
+        FAILS(MPIX_GpuReduce_scatter(in, out, negative, MPI_INT, MPI_SUM, QUEUE), MPI_ERR_COUNT,
+              "the count for rank 0 is -1");
+        FAILS(MPIX_GpuReduce_scatter(in, out, NULL, MPI_INT, MPI_SUM, QUEUE), MPI_ERR_ARG, "null");
+        FAILS(MPIX_GpuScan(in, in, 1, MPI_INT, MPI_SUM, QUEUE), MPI_ERR_BUFFER, "MPI_IN_PLACE");
+        FAILS(MPIX_GpuExscan(in, out, 1, MPI_INT, MPI_REPLACE, QUEUE), MPI_ERR_OP, "MPI_REPLACE");
         FAILS(MPIX_GpuBarrier(MPIX_GPU_QUEUE_NULL), MPI_ERR_COMM, "NULL");
 #ifdef MPI_REAL16
         FAILS(MPIX_GpuAllreduce(in, out, 1, MPI_REAL16, MPI_SUM, QUEUE), MPI_ERR_TYPE, NULL);

@@ -6,7 +6,7 @@
 
 #include "collective-buffers.h"
 
-enum reduction { REDUCE, ALLREDUCE, REDUCE_SCATTER, REDUCTIONS };
+enum reduction { REDUCE, ALLREDUCE, REDUCE_SCATTER, SCAN, EXSCAN, UNEVEN_SCATTER, REDUCTIONS };
 enum { SIGNED = 1, UNSIGNED = 2, REAL = 4, COMPLEX = 8, TRUTH = 16, BYTE = 32, PAIR = 64 };
 enum { INTEGER = SIGNED | UNSIGNED, GUARD = 64 };
 
@@ -125,12 +125,40 @@ static void expect_element(const number *is, const char *seen, const char *wante
         assert_memory_equal(seen + half, wanted + half, sizeof(int));
 }
 
+/* A rank's part of a result. In an uneven scatter the ranks get all, none and half of the count. */
+static int share_of(enum reduction way, int count, int owner)
+{
+    return way != UNEVEN_SCATTER || owner % 3 == 0 ? count : owner % 3 == 1 ? 0 : count / 2;
+}
+
+/* The elements of the input before that rank's part. */
+static size_t count_before(enum reduction way, int count, int owner)
+{
+    size_t before = 0;
+    for (int each = 0; each < owner && (way == REDUCE_SCATTER || way == UNEVEN_SCATTER); each++)
+        before += (size_t)share_of(way, count, each);
+    return before;
+}
+
+static bool has_result(enum reduction way, int root)
+{
+    return way == REDUCE ? rank == root : way != EXSCAN || rank > 0;
+}
+
 static int reduce_ours(enum reduction way, const void *in, void *out, int count, MPI_Datatype type,
                        MPI_Op op, int root)
 {
-    return way == REDUCE      ? MPIX_GpuReduce(in, out, count, type, op, root, QUEUE)
-           : way == ALLREDUCE ? MPIX_GpuAllreduce(in, out, count, type, op, QUEUE)
-                              : MPIX_GpuReduce_scatter_block(in, out, count, type, op, QUEUE);
+    int shares[MOST_RANKS];
+    MPI_Count large_shares[MOST_RANKS];
+    for (int each = 0; each < size; each++)
+        large_shares[each] = shares[each] = share_of(way, count, each);
+    return way == REDUCE           ? MPIX_GpuReduce(in, out, count, type, op, root, QUEUE)
+           : way == ALLREDUCE      ? MPIX_GpuAllreduce(in, out, count, type, op, QUEUE)
+           : way == REDUCE_SCATTER ? MPIX_GpuReduce_scatter_block(in, out, count, type, op, QUEUE)
+           : way == SCAN           ? MPIX_GpuScan(in, out, count, type, op, QUEUE)
+           : way == EXSCAN         ? MPIX_GpuExscan(in, out, count, type, op, QUEUE)
+           : rank % 2              ? MPIX_GpuReduce_scatter(in, out, shares, type, op, QUEUE)
+                      : MPIX_GpuReduce_scatter_c(in, out, large_shares, type, op, QUEUE);
 }
 
 static void reduce_theirs(enum reduction way, const void *in, void *out, int count,
@@ -138,9 +166,15 @@ static void reduce_theirs(enum reduction way, const void *in, void *out, int cou
 {
     MPI_Request request;
     MPI_Comm comm = MPI_COMM_WORLD;
-    OK(way == REDUCE      ? MPI_Ireduce(in, out, count, type, op, root, comm, &request)
-       : way == ALLREDUCE ? MPI_Iallreduce(in, out, count, type, op, comm, &request)
-                          : MPI_Ireduce_scatter_block(in, out, count, type, op, comm, &request));
+    int shares[MOST_RANKS];
+    for (int each = 0; each < size; each++)
+        shares[each] = share_of(way, count, each);
+    OK(way == REDUCE           ? MPI_Ireduce(in, out, count, type, op, root, comm, &request)
+       : way == ALLREDUCE      ? MPI_Iallreduce(in, out, count, type, op, comm, &request)
+       : way == REDUCE_SCATTER ? MPI_Ireduce_scatter_block(in, out, count, type, op, comm, &request)
+       : way == SCAN           ? MPI_Iscan(in, out, count, type, op, comm, &request)
+       : way == EXSCAN         ? MPI_Iexscan(in, out, count, type, op, comm, &request)
+                               : MPI_Ireduce_scatter(in, out, shares, type, op, comm, &request));
     harness_await(&request, MPI_STATUS_IGNORE);
 }
 
@@ -148,9 +182,11 @@ static void compare_with_mpi(uint64_t *seed, const number *is, MPI_Op op, enum r
                              size_t wanted)
 {
     const int root = (int)draw(seed, (uint64_t)size);
-    const bool receives = way != REDUCE || rank == root, in_place = !draw(seed, 3) && receives;
+    const bool receives = has_result(way, root),
+               in_place = !draw(seed, 3) && (receives || way == EXSCAN);
     const size_t extent = extent_of(is->type), count = (wanted + extent - 1) / extent;
-    const size_t total = count * (way == REDUCE_SCATTER ? (size_t)size : 1);
+    const size_t total =
+        count_before(way, (int)count, size - 1) + (size_t)share_of(way, (int)count, size - 1);
     uint64_t own_seed = draw(seed, UINT32_MAX) * MOST_RANKS + (uint64_t)rank;
     const size_t start = GUARD + draw(&own_seed, 3) * (extent > 8 && is->bytes == 8 ? 8 : extent);
     const size_t bytes = start + total * extent + GUARD;
@@ -164,10 +200,10 @@ static void compare_with_mpi(uint64_t *seed, const number *is, MPI_Op op, enum r
     mirrored out = mirrored_create(draw_memory(&own_seed), output, bytes);
 
     OK(reduce_ours(way, in_place ? MPI_IN_PLACE : in.ours + start,
-                   receives ? out.ours + start : NULL, (int)count, is->type, op, root));
+                   receives || in_place ? out.ours + start : NULL, (int)count, is->type, op, root));
     reduce_theirs(way, input + start, output + start, (int)count, is->type, op, root);
     copy_now(seen, out.ours, bytes);
-    const size_t end = start + (receives ? count * extent : 0);
+    const size_t end = start + (receives ? (size_t)share_of(way, (int)count, rank) * extent : 0);
     for (size_t at = start; at < end; at += extent)
         expect_element(is, seen + at, output + at);
     assert_memory_equal(seen, output, start);
@@ -212,7 +248,7 @@ TEST(random_sums_agree_with_plain_mpi)
         uint64_t seed = setting("TEST_SEED", 1) + (uint64_t)i;
         const number *is = &numbers[draw(&seed, COUNT_OF(numbers))];
         const size_t many_rounds =
-            (on_gpu() ? 5 * MIB : 600 * KIB) / (i == REDUCE_SCATTER ? 3 : 1) + 24;
+            (on_gpu() ? 5 * MIB : 600 * KIB) / (i >= REDUCE_SCATTER ? 3 : 1) + 24;
         compare_with_mpi(&seed, is, MPI_SUM, i % REDUCTIONS,
                          i < REDUCTIONS ? many_rounds : draw_bytes(&seed));
     }
@@ -312,10 +348,12 @@ static void compose_all(enum reduction way, int count, MPI_Datatype type, MPI_Op
         in[i] = (unsigned)(2 * (i + (size_t)rank * 7) + 3);
     OK(reduce_ours(way, in, out, count, type, op, size - 1));
     OK(MPIX_GpuQueue_wait(QUEUE));
-    for (size_t i = 0; i < 3 * (size_t)count && (way != REDUCE || rank == size - 1); i += 3) {
-        const size_t at = i + (way == REDUCE_SCATTER ? 3 * (size_t)count * (size_t)rank : 0);
+    const int ranks = way == SCAN ? rank + 1 : way == EXSCAN ? rank : size;
+    for (size_t i = 0; i < 3 * (size_t)share_of(way, count, rank) && has_result(way, size - 1);
+         i += 3) {
+        const size_t at = i + 3 * count_before(way, count, rank);
         wanted[i] = 1;
-        for (size_t each = 0; each < (size_t)size; each++) {
+        for (size_t each = 0; each < (size_t)ranks; each++) {
             wanted[i + 2] += wanted[i] * (unsigned)(2 * (at + 2 + each * 7) + 3);
             wanted[i] *= (unsigned)(2 * (at + each * 7) + 3);
         }

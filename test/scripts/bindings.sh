@@ -37,7 +37,7 @@ every_call_works_with_mpi() {
 
 the_fortran_test_makes_every_call() {
     grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" |
-        grep -vE 'MPIX_GpuX|_c\(|call_errhandler' | while read -r call; do
+        grep -vE 'MPIX_GpuX|_c\(|call_errhandler|Queue_query' | while read -r call; do
         grep -qF "$call" "$source_dir/bindings/fortran/test.F90"
     done
 }

@@ -5,11 +5,14 @@ import pytest
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
 
+import mpix_gpu
+
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 ROOT = SIZE - 1
 COUNTS = [rank % 3 for rank in range(1, SIZE + 1)]
 PLACES = [2 * (SIZE - 1 - rank) for rank in range(SIZE)]
 MINE = COUNTS[RANK]
+BYTES, DOUBLES = [8 * place for place in PLACES], [MPI.DOUBLE] * SIZE
 
 
 def at_root(then, otherwise=None):
@@ -33,6 +36,15 @@ CALLS = {
     "Alltoall in place": lambda c, a, b: c.Alltoall(MPI.IN_PLACE, b),
     "Alltoallv": lambda c, a, b: c.Alltoallv([a, (COUNTS, PLACES)], [b, (MINE, 2)]),
     "Alltoallv in place": lambda c, a, b: c.Alltoallv(MPI.IN_PLACE, [b, (1, PLACES)]),
+    "Alltoallw": lambda c, a, b: c.Alltoallw(
+        [a, COUNTS, BYTES, DOUBLES], [b, ([MINE] * SIZE, BYTES), DOUBLES]
+    ),
+    "Alltoallw in place": lambda c, a, b: c.Alltoallw(
+        MPI.IN_PLACE, [b, [2] * SIZE, BYTES, DOUBLES]
+    ),
+    "Reduce_scatter": lambda c, a, b: c.Reduce_scatter(a[: sum(COUNTS)], b[:MINE], COUNTS),
+    "Scan": lambda c, a, b: c.Scan(a, b),
+    "Scan in place": lambda c, a, b: c.Scan(MPI.IN_PLACE, b, MPI.MAX),
     "Reduce": lambda c, a, b: c.Reduce(a, at_root(b), MPI.MAX, ROOT),
     "Reduce in place": lambda c, a, b: c.Reduce(at_root(MPI.IN_PLACE, a), b, root=ROOT),
     "Allreduce": lambda c, a, b: c.Allreduce(a, b),
@@ -57,6 +69,62 @@ def test_the_first_block_holds_a_scattered_sum_in_place(host):
     host.Reduce_scatter_block(MPI.IN_PLACE, data)
     host.wait()
     assert data[0] == RANK * SIZE
+
+
+def test_rank_0_needs_no_result_of_an_exclusive_scan(host):
+    below = numpy.zeros(1, "i8")
+    host.Exscan(numpy.array([RANK + 1]), below if RANK else None)
+    host.wait()
+    assert below[0] == sum(range(RANK + 1))
+
+
+def test_shares_of_a_sum_in_place_come_first(host):
+    data = numpy.arange(sum(COUNTS))
+    host.Reduce_scatter(MPI.IN_PLACE, data, COUNTS)
+    host.wait()
+    assert_array_equal(data[:MINE], SIZE * (sum(COUNTS[:RANK]) + numpy.arange(MINE)))
+
+
+FOUR = ([1] * 4, [0, 8, 16, 24], [MPI.DOUBLE] * 4)
+NEIGHBOR_CALLS = {
+    "allgather": lambda q, a, b: q.Neighbor_allgather(a[:1], b),
+    "allgatherv": lambda q, a, b: q.Neighbor_allgatherv(a[:1], [b, [1] * 4]),
+    "alltoall": lambda q, a, b: q.Neighbor_alltoall(a, b),
+    "alltoallv": lambda q, a, b: q.Neighbor_alltoallv([a, (1, range(4))], b),
+    "alltoallw": lambda q, a, b: q.Neighbor_alltoallw([a, *FOUR], [b, *FOUR]),
+}
+
+
+@pytest.mark.parametrize("name", NEIGHBOR_CALLS)
+def test_what_is_sent_downwards_comes_from_above(q, lib, name):
+    into = lib.array(numpy.zeros(4))
+    NEIGHBOR_CALLS[name](q, lib.array(10.0 * RANK + numpy.arange(4)), into)
+    q.wait()
+    blocks = 0 if "gather" in name else numpy.array([1, 0, 3, 2])
+    assert_array_equal(lib.host(into), 10 * numpy.array([q.previous, q.next, RANK, RANK]) + blocks)
+
+
+def test_neighbor_calls_need_a_topology(fails):
+    data = numpy.zeros(4)
+    with mpix_gpu.Queue(MPI.COMM_WORLD) as queue, fails(MPI.ERR_TOPOLOGY, "has no neighbours"):
+        queue.Neighbor_alltoall(data, data.copy())
+
+
+def test_typed_blocks_and_shares_that_do_not_fit_are_refused(host, fails):
+    data = numpy.zeros(4)
+    with fails(MPI.ERR_BUFFER, "bytes 25 to 33, but the array has 32"):
+        host.Neighbor_alltoallw([data, [1] * 4, [0, 8, 16, 25], FOUR[2]], [data, *FOUR])
+    with fails(MPI.ERR_ARG, "a list of 4 datatypes"):
+        host.Neighbor_alltoallw([data, *FOUR], [data, FOUR[0], FOUR[1], MPI.DOUBLE])
+    with fails(MPI.ERR_TYPE, "a float is not a datatype"):
+        host.Neighbor_alltoallw([data, [1.5] * 4], [data, *FOUR])
+    with fails(MPI.ERR_COUNT, "do not add up to the 4 items"):
+        host.Reduce_scatter(data, data.copy(), [5] * SIZE)
+    with fails(MPI.ERR_COUNT, "gets 2 items, but recvbuf has 1"):
+        host.Reduce_scatter(numpy.zeros(2 * SIZE), data[:1], [2] * SIZE)
+    with fails(MPI.ERR_ARG, f"{SIZE + 1} recvcounts"):
+        host.Reduce_scatter(data, data.copy(), [0] * (SIZE + 1))
+    assert host.test()
 
 
 def test_in_place_may_head_a_tuple(host):

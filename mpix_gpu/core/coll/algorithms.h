@@ -13,5 +13,11 @@ mg_algorithm mg_collective_pairwise, mg_collective_relay;
 mg_algorithm mg_collective_barrier, mg_collective_broadcast, mg_collective_tree,
     mg_collective_allgather, mg_collective_reduce;
 
+/* On any number of nodes. */
+mg_algorithm mg_collective_scan, mg_collective_with_neighbours;
+
+/* Reduces two packed vectors in workspaces, the first from lower ranks. `out` is one of them. */
+int mg_collective_combine(const mg_collective *call, const char *lower, const char *higher,
+                          mg_span out);
 /* The calling thread waits for the stream, and applies a user-defined operation. */
 int mg_collective_apply(const mg_collective *call, const mg_combination *job);

@@ -8,7 +8,39 @@
 
 static int count_pieces(const mg_collective *call, bool in)
 {
-    return (in ? call->pattern->spreads : call->pattern->gathers) ? call->size : 1;
+    const mg_topology *topology = &call->colls->topology;
+    if (!(in ? call->pattern->spreads : call->pattern->gathers))
+        return 1;
+    return !call->pattern->of_neighbours ? call->size
+           : in                          ? topology->outdegree
+                                         : topology->indegree;
+}
+
+static int check_topology(const mg_collective *call)
+{
+    MG_TRY(mg_topology_read(call->context->comm, &call->colls->topology));
+    if (!call->colls->topology.exists)
+        return MG_FAIL(MPI_ERR_TOPOLOGY,
+                       "the queue's communicator has no neighbours: make it with MPI_Cart_create, "
+                       "MPI_Dist_graph_create_adjacent or the like");
+    return MPI_SUCCESS;
+}
+
+/* A reduce-scatter reduces one vector of all the shares. */
+static int check_shares(mg_collective *call)
+{
+    if (!call->shares.counts)
+        return MG_FAIL(MPI_ERR_ARG, "the receive counts are null");
+    for (int rank = 0; rank < call->size; rank++) {
+        const MPI_Count share = mg_pieces_count(&call->shares, rank);
+        if (share < 0)
+            return MG_FAIL(MPI_ERR_COUNT, "the count for rank %d is %lld, but must not be negative",
+                           rank, (long long)share);
+        if (__builtin_add_overflow(call->in.count, share, &call->in.count))
+            return MG_FAIL(MPI_ERR_COUNT, "the receive counts are more than memory can hold");
+    }
+    call->out.count = mg_pieces_count(&call->shares, call->rank);
+    return MPI_SUCCESS;
 }
 
 static int check_operation(mg_collective *call)
@@ -28,13 +60,15 @@ static int check_buffers(mg_collective *call)
 {
     const mg_pattern *pattern = call->pattern;
     const bool scatters = pattern->from_root && pattern->spreads,
-               both = call->sends && call->receives;
+               both = call->sends && call->receives && !pattern->of_neighbours;
     mg_pieces *in = &call->in, *out = &call->out;
     call->in_place =
         both && (call->kind == MG_CALL_BCAST || (scatters ? out : in)->base == MPI_IN_PLACE);
     if (call->receives && !(call->in_place && scatters))
         MG_TRY(mg_pieces_measure(out, count_pieces(call, false), "receive"));
-    if (call->in_place && !scatters)
+    if (call->in_place && call->kind == MG_CALL_REDUCE_SCATTER)
+        in->base = out->base;
+    else if (call->in_place && !scatters)
         *in = pattern->gathers && !pattern->spreads ? mg_pieces_pick(out, call->rank) : *out;
     if (call->sends)
         MG_TRY(mg_pieces_measure(in, count_pieces(call, true), "send"));
@@ -48,14 +82,19 @@ static int check_own_piece(const mg_collective *call)
     const mg_pattern *pattern = call->pattern;
     const uint64_t sent = mg_pieces_bytes(&call->in, pattern->spreads ? call->rank : 0);
     const uint64_t room = mg_pieces_bytes(&call->out, pattern->gathers ? call->rank : 0);
-    if (sent != room)
+    if (sent != room && call->kind != MG_CALL_REDUCE_SCATTER)
         return MG_FAIL(sent > room ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                        "this rank sends itself %" PRIu64 " bytes, but receives %" PRIu64, sent,
                        room);
-    if (sent && !call->in_place && call->in.base == call->out.base &&
+    if (room && !call->in_place && call->in.base == call->out.base &&
         call->in.type == call->out.type && (pattern->reduces || call->kind == MG_CALL_ALLTOALL))
         return MG_FAIL(MPI_ERR_BUFFER, "the two buffers are the same: use MPI_IN_PLACE");
     return MPI_SUCCESS;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 /* A hash of all that the ranks must agree on. */
@@ -65,7 +104,9 @@ static uint32_t sign(const mg_collective *call)
                               call->how.number.kind, call->how.number.bytes};
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        hash = (hash ^ hash >> 32 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = mix(hash, words[i]);
+    for (int rank = 0; call->shares.counts && rank < call->size; rank++)
+        hash = mix(hash, (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes);
     return (uint32_t)(hash >> (64 - MG_SIGNATURE_BITS)) / MG_CALL_KINDS * MG_CALL_KINDS +
            call->kind;
 }
@@ -78,11 +119,17 @@ int mg_collective_check(mg_collective *call)
                        call->root, call->size - 1);
     call->sends = !pattern->from_root || call->rank == call->root;
     call->receives = !pattern->to_root || call->rank == call->root;
+    if (call->kind == MG_CALL_EXSCAN && call->rank == 0)
+        call->receives = call->in.base == MPI_IN_PLACE;
+    if (pattern->of_neighbours)
+        MG_TRY(check_topology(call));
+    if (call->kind == MG_CALL_REDUCE_SCATTER)
+        MG_TRY(check_shares(call));
     if (pattern->reduces)
         MG_TRY(check_operation(call));
     if (call->kind != MG_CALL_BARRIER)
         MG_TRY(check_buffers(call));
-    if (call->sends && call->receives)
+    if (call->sends && call->receives && !pattern->of_neighbours)
         MG_TRY(check_own_piece(call));
     if (call->user_defined)
         call->element_bytes = call->in.element_bytes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/coll/pieces.h"
+#include "core/coll/topology.h"
 #include "core/context/order_check.h"
 #include "core/p2p/request.h"
 #include "kernel/abi/coll_kinds.h"
@@ -16,12 +17,14 @@ typedef struct mg_colls {
     mg_pool workspace; /* of device memory */
     mg_map net_pairs;  /* net_round.c's, by peer and direction */
     uint64_t net_rounds;
+    mg_topology topology;
 } mg_colls;
 
 typedef struct mg_collective {
     /* As the program gave them. */
     enum mg_collective_kind kind;
     mg_pieces in, out;
+    mg_pieces shares; /* a reduce-scatter's counts, from which the other two get theirs */
     int root;
     MPI_Op op;
 
@@ -31,7 +34,7 @@ typedef struct mg_collective {
     int rank, size;
     bool sends, receives; /* this rank */
     bool in_place;
-    uint64_t piece; /* the bytes that one rank has for another, unless they vary */
+    uint64_t piece; /* the bytes that one rank has for another, or 0 if they vary */
     mg_arithmetic how;
     uint64_t element_bytes;
     bool user_defined; /* the operation */

@@ -36,9 +36,14 @@ static mg_algorithm *choose(const mg_collective *call)
 {
     const mg_config *config = &call->context->peers.config;
     const bool one_node = call->node_map.nodes == 1;
+    if (call->pattern->of_neighbours)
+        return mg_collective_with_neighbours;
+    if (call->pattern->scans)
+        return mg_collective_scan;
     if (call->pattern->reduces)
-        return one_node && !needs_host_arithmetic(call) ? mg_collective_in_team
-                                                        : mg_collective_reduce;
+        return one_node && !needs_host_arithmetic(call) && call->kind != MG_CALL_REDUCE_SCATTER
+                   ? mg_collective_in_team
+                   : mg_collective_reduce;
     if (one_node && (call->kind == MG_CALL_ALLGATHER || call->kind == MG_CALL_ALLTOALL) &&
         call->piece >= config->copy_engine_bytes)
         return mg_collective_by_copy_engines;
@@ -83,10 +88,11 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
     MG_TRY(mg_collective_check(call));
     call->node_map = choose_node_map(call);
     mg_algorithm *const chosen = choose(call);
-    /* These two find a bad buffer themselves before they enqueue anything. */
+    /* These find a bad buffer themselves before they enqueue anything. */
+    const bool is_one_round = chosen == mg_collective_with_neighbours ||
+                              (chosen == mg_collective_pairwise && !call->in_place);
     const bool is_one_stage =
-        chosen == mg_collective_in_team ||
-        (chosen == mg_collective_pairwise && !call->in_place && call->node_map.nodes == 1);
+        chosen == mg_collective_in_team || (is_one_round && call->node_map.nodes == 1);
     if (!is_one_stage || config->checks)
         MG_TRY(mg_collective_locate(call));
     if (config->checks)
@@ -106,5 +112,6 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
 void mg_colls_destroy(mg_colls *colls)
 {
     mg_net_rounds_destroy(colls);
+    mg_topology_destroy(&colls->topology);
     mg_pool_destroy(&colls->workspace);
 }

@@ -1,4 +1,4 @@
-/* A collective's buffer: one piece, or one for each rank. */
+/* A collective's buffer: one piece, or one for each rank or neighbour. */
 #pragma once
 
 #include "core/datatype/datatype.h"
@@ -8,15 +8,17 @@ typedef struct mg_pieces {
     MPI_Datatype type;
     MPI_Count count; /* of each, unless they vary */
     bool varies;
-    bool large; /* the arrays are of MPI_Count and MPI_Aint, and not of int */
+    bool large_counts, large_displacements; /* they are MPI_Count and MPI_Aint, and not int */
     const void *counts, *displacements;
+    bool has_types; /* each piece has its own, and its displacement is in bytes */
+    const MPI_Datatype *types;
 
     MPI_Aint origin;        /* in elements; it is added to the displacements */
     uint64_t element_bytes; /* once it has been measured */
     bool padded;            /* an element's padding is part of it */
 } mg_pieces;
 
-/* Checks the type, and so many counts. */
+/* Checks so many pieces' counts and types. */
 int mg_pieces_measure(mg_pieces *pieces, int count, const char *name);
 MPI_Count mg_pieces_count(const mg_pieces *pieces, int index);
 uint64_t mg_pieces_bytes(const mg_pieces *pieces, int index);

@@ -28,22 +28,30 @@ static int rank_in_place(const lane_group *self, int place)
     return mg_lanes_peer(self->lanes, place < self->paired ? 2 * place : place + self->paired);
 }
 
-static int reduce_inbox(const lane_group *self, part where, bool is_lower)
+int mg_collective_combine(const mg_collective *call, const char *lower, const char *higher,
+                          mg_span out)
 {
-    char *own = self->sum.start + where.offset, *theirs = self->inbox.start + where.offset;
-    const mg_combination job = {.in = {is_lower ? own : theirs, is_lower ? theirs : own},
-                                .out = {own},
+    const mg_combination job = {.in = {lower, higher},
+                                .out = {out.start},
                                 .inputs = 2,
                                 .outputs = 1,
-                                .bytes = where.bytes,
-                                .how = self->call->how};
-    if (!where.bytes)
+                                .bytes = out.bytes,
+                                .how = call->how};
+    if (!out.bytes)
         return MPI_SUCCESS;
-    if (self->call->user_defined)
-        return mg_collective_apply(self->call, &job);
-    const mg_launch_head head = mg_launch_for_items(self->call->context, MG_KERNEL_REDUCE_LOCAL,
-                                                    (where.bytes + UNIT_BYTES - 1) / UNIT_BYTES);
-    return mg_launch_with(self->call->context, &head, &job, sizeof job);
+    if (call->user_defined)
+        return mg_collective_apply(call, &job);
+    const mg_launch_head head = mg_launch_for_items(call->context, MG_KERNEL_REDUCE_LOCAL,
+                                                    (out.bytes + UNIT_BYTES - 1) / UNIT_BYTES);
+    return mg_launch_with(call->context, &head, &job, sizeof job);
+}
+
+static int reduce_inbox(const lane_group *self, part where, bool is_lower)
+{
+    const mg_span own = mg_span_part(self->sum, where.offset, where.bytes);
+    const char *theirs = self->inbox.start + where.offset;
+    return mg_collective_combine(self->call, is_lower ? own.start : theirs,
+                                 is_lower ? theirs : own.start, own);
 }
 
 static int exchange(const lane_group *self, int bit, part sent, mg_span to, part received)
@@ -112,8 +120,19 @@ static int reduce_in_lane(mg_collective *call, const mg_lanes *lanes, mg_span su
     return twin >= 0 ? mg_round_of_one(call, MG_SEND, twin, sum) : MPI_SUCCESS;
 }
 
+static mg_wanted share_of(const mg_collective *call, int rank)
+{
+    uint64_t before = 0;
+    for (int lower = 0; lower < rank; lower++)
+        before += (uint64_t)mg_pieces_count(&call->shares, lower);
+    return (mg_wanted){before * call->element_bytes,
+                       (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes};
+}
+
 static mg_wanted wanted_by(const mg_collective *call, int rank)
 {
+    if (call->kind == MG_CALL_REDUCE_SCATTER)
+        return share_of(call, rank);
     return (mg_wanted){call->pattern->spreads ? (uint64_t)rank * call->piece : 0,
                        !call->pattern->to_root || rank == call->root ? call->piece : 0};
 }

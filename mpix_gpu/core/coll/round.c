@@ -26,13 +26,15 @@ static void append(mg_round *round, mg_message_spec spec)
 /* A queue has channels for direct messages only for `max_peers`. Where those are enough, two kinds
  * of message take them. If only the two ends know a length, they may disagree, and a direct message
  * then tells the receiver. And where data needs a signal, a short direct message has the faster
- * kernel. */
+ * kernel. Neighbours take pairs although only they know the lengths, so that a halo needs no CPU.
+ */
 static bool takes_pair(const mg_collective *call, int peer, uint64_t bytes)
 {
     const mg_peers *peers = &call->context->peers;
     if (peers->config.local_index[peer] >= 0)
         return false;
-    const bool only_ends_know = call->pattern->varies && call->kind != MG_CALL_ALLGATHERV;
+    const bool only_ends_know =
+        call->pattern->varies && call->kind != MG_CALL_ALLGATHERV && !call->pattern->of_neighbours;
     return call->size - 1 > peers->config.max_peers ||
            !(only_ends_know || (peers->net->counted && bytes <= MG_SMALL_BYTES));
 }
@@ -40,8 +42,9 @@ static bool takes_pair(const mg_collective *call, int peer, uint64_t bytes)
 /* In the other calls every rank needs something of every other. */
 static bool lets_senders_run_ahead(const mg_collective *call)
 {
-    return !call->pattern->reduces &&
-           (call->pattern->varies || call->pattern->from_root || call->pattern->to_root);
+    const mg_pattern *pattern = call->pattern;
+    return pattern->reduces ? pattern->scans
+                            : pattern->varies || pattern->from_root || pattern->to_root;
 }
 
 /* A sender that ran ahead for many calls would fill its receiver's store of unexpected messages,

@@ -79,7 +79,6 @@ static MPI_Count size_if_common(MPI_Datatype type)
 
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span)
 {
-    enum { FIRST_PAGE_BYTES = 4096 };
     MPI_Count size = size_if_common(type), extent = size;
     const bool is_common = size;
     if (count < 0)
@@ -106,7 +105,7 @@ int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_
     span->start = mg_pointer((uintptr_t)buffer + (uint64_t)span->ref.offset);
     span->bytes = (uint64_t)(count * size);
     /* A null buffer is MPI_BOTTOM if the type holds addresses. */
-    if (buffer == MPI_IN_PLACE || (!buffer && span->ref.offset < FIRST_PAGE_BYTES))
+    if (buffer == MPI_IN_PLACE || (!buffer && span->ref.offset < MG_FIRST_PAGE_BYTES))
         return MG_FAIL(MPI_ERR_BUFFER, "the buffer is %s, but the count is %lld",
                        buffer ? "MPI_IN_PLACE" : "null", (long long)count);
     return MPI_SUCCESS;

@@ -4,6 +4,8 @@
 #include "core/datatype/layout_table.h"
 #include "util/error.h"
 
+enum { MG_FIRST_PAGE_BYTES = 4096 }; /* a smaller offset from MPI_BOTTOM is no address */
+
 typedef struct mg_span {
     char *start; /* the first byte in MPI's order */
     uint64_t bytes;

@@ -15,17 +15,28 @@ enum mg_collective_kind {
     MG_CALL_ALLGATHERV,
     MG_CALL_ALLTOALL,
     MG_CALL_ALLTOALLV,
+    MG_CALL_ALLTOALLW,
     MG_CALL_REDUCE,
     MG_CALL_ALLREDUCE,
     MG_CALL_REDUCE_SCATTER_BLOCK,
-    MG_CALL_KINDS = 16, /* a signature's lowest digit */
+    MG_CALL_REDUCE_SCATTER,
+    MG_CALL_SCAN,
+    MG_CALL_EXSCAN,
+    MG_CALL_NEIGHBOR_ALLGATHER,
+    MG_CALL_NEIGHBOR_ALLGATHERV,
+    MG_CALL_NEIGHBOR_ALLTOALL,
+    MG_CALL_NEIGHBOR_ALLTOALLV,
+    MG_CALL_NEIGHBOR_ALLTOALLW,
+    MG_CALL_KINDS = 32, /* a signature's lowest digit */
 };
 
 typedef struct mg_pattern {
     const char *name;
     bool from_root, to_root;
     bool spreads, gathers; /* a rank has a piece for each, or gets one from each */
-    bool reduces, varies;
+    bool reduces, scans;
+    bool varies;        /* the pieces may differ in size */
+    bool of_neighbours; /* they are for the topology's neighbours, and not for all ranks */
 } mg_pattern;
 
 static inline const mg_pattern *mg_pattern_of(uint32_t kind_or_signature)
@@ -41,9 +52,21 @@ static inline const mg_pattern *mg_pattern_of(uint32_t kind_or_signature)
         {"MPIX_GpuAllgatherv", .gathers = true, .varies = true},
         {"MPIX_GpuAlltoall", .spreads = true, .gathers = true},
         {"MPIX_GpuAlltoallv", .spreads = true, .gathers = true, .varies = true},
+        {"MPIX_GpuAlltoallw", .spreads = true, .gathers = true, .varies = true},
         {"MPIX_GpuReduce", .to_root = true, .reduces = true},
         {"MPIX_GpuAllreduce", .reduces = true},
         {"MPIX_GpuReduce_scatter_block", .spreads = true, .reduces = true},
+        {"MPIX_GpuReduce_scatter", .reduces = true},
+        {"MPIX_GpuScan", .reduces = true, .scans = true},
+        {"MPIX_GpuExscan", .reduces = true, .scans = true},
+        {"MPIX_GpuNeighbor_allgather", .gathers = true, .varies = true, .of_neighbours = true},
+        {"MPIX_GpuNeighbor_allgatherv", .gathers = true, .varies = true, .of_neighbours = true},
+        {"MPIX_GpuNeighbor_alltoall", .spreads = true, .gathers = true, .varies = true,
+         .of_neighbours = true},
+        {"MPIX_GpuNeighbor_alltoallv", .spreads = true, .gathers = true, .varies = true,
+         .of_neighbours = true},
+        {"MPIX_GpuNeighbor_alltoallw", .spreads = true, .gathers = true, .varies = true,
+         .of_neighbours = true},
     };
     return &patterns[kind_or_signature % MG_CALL_KINDS];
 }

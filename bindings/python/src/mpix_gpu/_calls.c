@@ -5,7 +5,9 @@
  *   C, I, O, R, T   MPI's handles
  *   F               a tuple: a pointer, a tuple of objects to keep alive, and their bytes
  *   uM, uV          a buffer's use flags, and a buffer of equal blocks (M) or of a `v` call (V)
+ *   uW              the same for a `w` call
  *   uN              the same for the result buffer of a reduction
+ *   uS              the same for that of Reduce_scatter, after this rank's number and the counts
  *   s               an MPI.Status, or None
  *   k, K            the class of the request to return, which with K is persistent
  * The signature of a call that enqueues begins with a sign, which takes no argument:
@@ -76,10 +78,16 @@ static bool take_held(call *self, PyObject *tuple)
     return !PyErr_Occurred();
 }
 
-static bool take_buffer(call *self, PyObject *spec, bool pieces)
+static bool take_buffer(call *self, PyObject *spec, enum mg_python_blocks blocks)
 {
     const int k = self->buffers++;
-    return mg_python_take_message(self->state, spec, self->uses[k], pieces, &self->messages[k]);
+    return mg_python_take_message(self->state, spec, self->uses[k], blocks, &self->messages[k]);
+}
+
+static bool have_one_type(const call *self)
+{
+    return self->messages[0].datatype == self->messages[1].datatype ||
+           MG_PYTHON_FAIL(MPI_ERR_TYPE, "sendbuf and recvbuf of a reduction differ in their type");
 }
 
 /* With MPI.IN_PLACE the result buffer holds the operands too, and so has as many blocks as they
@@ -90,7 +98,7 @@ static bool take_result(call *self, PyObject *spec)
     const bool in_place = out->address == MPI_IN_PLACE;
     if (in_place)
         self->uses[1] |= self->uses[0] & MG_FOR_EACH_RANK;
-    if (!take_buffer(self, spec, false))
+    if (!take_buffer(self, spec, MG_EQUAL_BLOCKS))
         return false;
     if (in_place) {
         out->count = into->count;
@@ -98,13 +106,35 @@ static bool take_result(call *self, PyObject *spec)
     }
     if (self->uses[1] & MG_IGNORED)
         return true;
-    if (out->datatype != into->datatype)
-        return MG_PYTHON_FAIL(MPI_ERR_TYPE,
-                              "sendbuf and recvbuf of a reduction differ in their type");
+    if (!have_one_type(self))
+        return false;
     if (out->count != into->count)
         return MG_PYTHON_FAIL(MPI_ERR_COUNT, "sendbuf gives %lld items, but recvbuf has %lld",
                               (long long)out->count, (long long)into->count);
     return true;
+}
+
+/* The first two arguments are this rank's number and the counts, which are not negative. */
+static bool take_share(call *self, PyObject *spec)
+{
+    mg_python_message *out = &self->messages[0], *into = &self->messages[1];
+    const MPI_Count *counts = self->arguments[1].p, own = counts[self->arguments[0].i];
+    if (!take_buffer(self, spec, MG_EQUAL_BLOCKS))
+        return false;
+    const bool in_place = out->address == MPI_IN_PLACE;
+    MPI_Count left = in_place ? into->count : out->count;
+    for (int rank = 0; rank < self->state->ranks && left >= 0; rank++)
+        left -= counts[rank];
+    if (in_place)
+        out->datatype = into->datatype;
+    if (left)
+        return MG_PYTHON_FAIL(MPI_ERR_COUNT,
+                              "recvcounts do not add up to the %lld items of the input",
+                              (long long)(in_place ? into->count : out->count));
+    if (into->count < own)
+        return MG_PYTHON_FAIL(MPI_ERR_COUNT, "this rank gets %lld items, but recvbuf has %lld",
+                              (long long)own, (long long)into->count);
+    return !own || have_one_type(self);
 }
 
 static bool take(call *self, char letter, PyObject *object)
@@ -113,10 +143,15 @@ static bool take(call *self, char letter, PyObject *object)
     case 'u':
         return (self->uses[self->buffers] = (int)PyLong_AsLong(object)) >= 0;
     case 'M':
+        return take_buffer(self, object, MG_EQUAL_BLOCKS);
     case 'V':
-        return take_buffer(self, object, letter == 'V');
+        return take_buffer(self, object, MG_VARIED_BLOCKS);
+    case 'W':
+        return take_buffer(self, object, MG_TYPED_BLOCKS);
     case 'N':
         return take_result(self, object);
+    case 'S':
+        return take_share(self, object);
     case 'F':
         return take_held(self, object);
     case 's':
@@ -216,6 +251,7 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
 #define I(k) a[k].i
 #define MESSAGE(k) m[k].address, m[k].count, m[k].datatype
 #define PIECES(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatype
+#define TYPED(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatypes
 #define OPERANDS m[0].address, m[1].address, m[0].count, m[0].datatype
 #define QUEUE taken.state->queue
 #define STATUS taken.room
@@ -272,6 +308,16 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
     X(Alltoallv, "+uVuV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(1), QUEUE))                        \
     X(Reduce, "+uMuNOi", MPIX_GpuReduce(OPERANDS, a[0].op, I(1), QUEUE))                           \
     X(Allreduce, "+uMuNO", MPIX_GpuAllreduce(OPERANDS, a[0].op, QUEUE))                            \
+    X(Alltoallw, "+uWuW", MPIX_GpuAlltoallw_c(TYPED(0), TYPED(1), QUEUE))                          \
+    X(Scan, "+uMuNO", MPIX_GpuScan(OPERANDS, a[0].op, QUEUE))                                      \
+    X(Exscan, "+uMuNO", MPIX_GpuExscan(OPERANDS, a[0].op, QUEUE))                                  \
+    X(Reduce_scatter, "+ipuMuSO",                                                                  \
+      MPIX_GpuReduce_scatter_c(m[0].address, m[1].address, P(1), m[0].datatype, a[2].op, QUEUE))   \
+    X(Neighbor_allgather, "+uMuM", MPIX_GpuNeighbor_allgather(MESSAGE(0), MESSAGE(1), QUEUE))      \
+    X(Neighbor_allgatherv, "+uMuV", MPIX_GpuNeighbor_allgatherv_c(MESSAGE(0), PIECES(1), QUEUE))   \
+    X(Neighbor_alltoall, "+uMuM", MPIX_GpuNeighbor_alltoall(MESSAGE(0), MESSAGE(1), QUEUE))        \
+    X(Neighbor_alltoallv, "+uVuV", MPIX_GpuNeighbor_alltoallv_c(PIECES(0), PIECES(1), QUEUE))      \
+    X(Neighbor_alltoallw, "+uWuW", MPIX_GpuNeighbor_alltoallw_c(TYPED(0), TYPED(1), QUEUE))        \
     X(Reduce_scatter_block, "+uMuNO", MPIX_GpuReduce_scatter_block(OPERANDS, a[0].op, QUEUE))
 /* clang-format on */
 

@@ -1,13 +1,17 @@
 """A queue's collectives. The arguments are those of mpi4py's communicators."""
 
+from collections.abc import Sequence
+
 from mpi4py import MPI
 
 from . import _core
-from ._base import BufSpec, QueueBase
-from ._core import FOR_EACH_RANK, IGNORED, OR_IN_PLACE, READ, WRITTEN
+from ._base import BufSpec, QueueBase, pack
+from ._core import FOR_EACH_NEIGHBOR, FOR_EACH_RANK, IGNORED, OR_IN_PLACE, READ, WRITTEN
+from ._errors import Error
 
 _SENT, _SENT_TO_EACH = READ | OR_IN_PLACE, READ | OR_IN_PLACE | FOR_EACH_RANK
 _FROM_EACH = WRITTEN | FOR_EACH_RANK
+_TO_NEIGHBORS, _FROM_NEIGHBORS = READ | FOR_EACH_NEIGHBOR, WRITTEN | FOR_EACH_NEIGHBOR
 
 
 class Collectives(QueueBase):
@@ -52,6 +56,9 @@ class Collectives(QueueBase):
     def Alltoallv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
         _core.Alltoallv(self._state, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
 
+    def Alltoallw(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Alltoallw(self._state, _SENT_TO_EACH, sendbuf, _FROM_EACH, recvbuf)
+
     def Reduce(
         self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM, root: int = 0
     ) -> None:
@@ -65,3 +72,38 @@ class Collectives(QueueBase):
         self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM
     ) -> None:
         _core.Reduce_scatter_block(self._state, _SENT_TO_EACH, sendbuf, WRITTEN, recvbuf, op.py2f())
+
+    def Reduce_scatter(
+        self, sendbuf: BufSpec, recvbuf: BufSpec, recvcounts: Sequence[int], op: MPI.Op = MPI.SUM
+    ) -> None:
+        numbers = tuple(recvcounts)
+        counts = pack("q", numbers)
+        if len(numbers) != self.size:
+            raise Error(MPI.ERR_ARG, f"there are {len(numbers)} recvcounts for {self.size} ranks")
+        if min(numbers) < 0:
+            raise Error(MPI.ERR_COUNT, f"a count is {min(numbers)}, but must not be negative")
+        _core.Reduce_scatter(
+            self._state, self.rank, counts, _SENT, sendbuf, WRITTEN, recvbuf, op.py2f()
+        )
+
+    def Scan(self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM) -> None:
+        _core.Scan(self._state, _SENT, sendbuf, WRITTEN, recvbuf, op.py2f())
+
+    def Exscan(self, sendbuf: BufSpec, recvbuf: BufSpec, op: MPI.Op = MPI.SUM) -> None:
+        result = IGNORED if self.rank == 0 and recvbuf is None else WRITTEN
+        _core.Exscan(self._state, _SENT, sendbuf, result, recvbuf, op.py2f())
+
+    def Neighbor_allgather(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Neighbor_allgather(self._state, READ, sendbuf, _FROM_NEIGHBORS, recvbuf)
+
+    def Neighbor_allgatherv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Neighbor_allgatherv(self._state, READ, sendbuf, _FROM_NEIGHBORS, recvbuf)
+
+    def Neighbor_alltoall(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Neighbor_alltoall(self._state, _TO_NEIGHBORS, sendbuf, _FROM_NEIGHBORS, recvbuf)
+
+    def Neighbor_alltoallv(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Neighbor_alltoallv(self._state, _TO_NEIGHBORS, sendbuf, _FROM_NEIGHBORS, recvbuf)
+
+    def Neighbor_alltoallw(self, sendbuf: BufSpec, recvbuf: BufSpec) -> None:
+        _core.Neighbor_alltoallw(self._state, _TO_NEIGHBORS, sendbuf, _FROM_NEIGHBORS, recvbuf)

@@ -16,6 +16,7 @@ VERSION: int
 READ: int
 WRITTEN: int
 OR_IN_PLACE: int
+FOR_EACH_NEIGHBOR: int
 FOR_EACH_RANK: int
 IGNORED: int
 KINDS: dict[type, int]
@@ -37,7 +38,7 @@ class QueueState:
     def raised(self) -> list[BaseException]: ...
     # A host queue has no router.
     def begin(
-        self, queue: int, ranks: int, stream: int, router: Callable[..., int | None] | None, /
+        self, queue: int, stream: int, router: Callable[..., int | None] | None, /
     ) -> None: ...
     def set_stream(self, stream: int, /) -> None: ...
     def is_capturing(self) -> bool: ...
@@ -122,3 +123,12 @@ Alltoallv: _Call
 Reduce: _Call
 Allreduce: _Call
 Reduce_scatter_block: _Call
+Alltoallw: _Call
+Scan: _Call
+Exscan: _Call
+Reduce_scatter: _Call
+Neighbor_allgather: _Call
+Neighbor_allgatherv: _Call
+Neighbor_alltoall: _Call
+Neighbor_alltoallv: _Call
+Neighbor_alltoallw: _Call

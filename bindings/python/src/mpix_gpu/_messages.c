@@ -6,8 +6,8 @@
 typedef struct buffer {
     mg_python_message *message;
     mg_python_place array;
-    PyObject *parts, *pair;         /* owned, or null */
-    PyObject *count, *displacement; /* borrowed from those, or None */
+    PyObject *parts, *pair;                     /* owned, or null */
+    PyObject *count, *displacement, *datatypes; /* borrowed from those, or None */
     bool is_in_place, is_bottom;
     MPI_Aint extent, offset, length; /* an item's extent, true lower bound and true extent */
 } buffer;
@@ -85,7 +85,8 @@ static bool take_numbers(buffer *self, PyObject *const numbers[], Py_ssize_t cou
 }
 
 /* A list is copied, since querying its array may run Python code that changes the list. */
-static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool lists)
+static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu,
+                       enum mg_python_blocks blocks)
 {
     PyObject *const *parts = &spec;
     Py_ssize_t count = 1;
@@ -100,10 +101,15 @@ static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu, bool 
         use & MG_OR_IN_PLACE && (parts[0] == mg_python_mpi.IN_PLACE || spec == Py_None);
     if (self->is_in_place)
         count = 1;
+    if (blocks == MG_TYPED_BLOCKS) {
+        self->datatypes = count > 1 ? parts[--count] : Py_None;
+        return take_array(self, parts[0], use, on_gpu) &&
+               take_numbers(self, parts + 1, count - 1, true);
+    }
     const bool typed = count > 1 && is_datatype(parts[count - 1]);
     return take_array(self, parts[0], use, on_gpu) &&
            (!typed || take_datatype(self, parts[count - 1])) &&
-           take_numbers(self, parts + 1, count - 1 - typed, lists);
+           take_numbers(self, parts + 1, count - 1 - typed, blocks == MG_VARIED_BLOCKS);
 }
 
 static bool take_number(PyObject *object, Py_ssize_t *number)
@@ -116,12 +122,13 @@ static bool take_number(PyObject *object, Py_ssize_t *number)
 static bool count_items(const buffer *self, Py_ssize_t blocks, Py_ssize_t *items)
 {
     const Py_ssize_t bytes = self->array.bytes;
-    if (bytes && (self->extent <= 0 || bytes % self->extent || bytes / self->extent % blocks))
+    if (bytes &&
+        (self->extent <= 0 || bytes % self->extent || (blocks && bytes / self->extent % blocks)))
         return MG_PYTHON_FAIL(MPI_ERR_COUNT,
                               "the array's %zd bytes are not %zd times a whole number of items of "
                               "%zd bytes; give a count",
                               bytes, blocks, (Py_ssize_t)self->extent);
-    *items = bytes ? bytes / self->extent / blocks : 0;
+    *items = bytes && blocks ? bytes / self->extent / blocks : 0;
     return true;
 }
 
@@ -169,7 +176,7 @@ static bool take_blocks(const buffer *self, Py_ssize_t blocks)
     if ((self->displacement != Py_None && !take_number(self->displacement, &first)) ||
         !(whole ? count_items(self, blocks, &count) : take_number(self->count, &count)))
         return false;
-    if ((whole && first && __builtin_sub_overflow(count, first / blocks, &count)) ||
+    if ((whole && first && blocks && __builtin_sub_overflow(count, first / blocks, &count)) ||
         __builtin_mul_overflow(count, blocks, &all))
         return refuse_overflow();
     self->message->count = count;
@@ -221,7 +228,6 @@ static bool take_displacements(const buffer *self, Py_ssize_t ranks, const Py_ss
         return take_list(self->displacement, "displacements", ranks, firsts);
     if (!packed && !take_number(self->displacement, &stride))
         return false;
-    firsts[0] = 0;
     for (Py_ssize_t rank = 1; rank < ranks; rank++)
         if (__builtin_add_overflow(firsts[rank - 1], packed ? counts[rank - 1] : stride,
                                    &firsts[rank]))
@@ -229,27 +235,88 @@ static bool take_displacements(const buffer *self, Py_ssize_t ranks, const Py_ss
     return true;
 }
 
-static bool take_pieces(const buffer *self, Py_ssize_t ranks)
+/* The displacements start as zeros. */
+static Py_ssize_t *allocate_lists(mg_python_message *message, Py_ssize_t ranks)
 {
     _Static_assert(sizeof(MPI_Count) == sizeof(Py_ssize_t) &&
                        sizeof(MPI_Aint) == sizeof(Py_ssize_t),
                    "the lists go to the library as they are");
-    Py_ssize_t *counts = PyMem_Malloc(2 * (size_t)ranks * sizeof *counts);
-    if (!counts) {
-        PyErr_NoMemory();
+    Py_ssize_t *counts = PyMem_Calloc(2 * (size_t)ranks, sizeof *counts);
+    if (!counts)
+        return (Py_ssize_t *)PyErr_NoMemory();
+    message->counts = (MPI_Count *)counts;
+    message->displacements = (MPI_Aint *)(counts + ranks);
+    return counts;
+}
+
+static bool take_pieces(const buffer *self, Py_ssize_t ranks)
+{
+    Py_ssize_t *counts = allocate_lists(self->message, ranks);
+    if (!counts)
         return false;
-    }
     Py_ssize_t *firsts = counts + ranks;
-    self->message->counts = (MPI_Count *)counts;
-    self->message->displacements = (MPI_Aint *)firsts;
     bool fits = take_counts(self, ranks, counts) && take_displacements(self, ranks, counts, firsts);
     for (Py_ssize_t rank = 0; fits && rank < ranks; rank++)
         fits = check_bounds(self, counts[rank], firsts[rank]);
     return fits && find_address(self, 0);
 }
 
-bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use, bool pieces,
-                            mg_python_message *message)
+static bool take_typed_piece(buffer *self, PyObject *type, Py_ssize_t count, Py_ssize_t shift)
+{
+    self->message->datatype = MPI_BYTE;
+    if (!count)
+        return true;
+    if (!is_datatype(type))
+        return MG_PYTHON_FAIL(MPI_ERR_TYPE, "a %.63s is not a datatype", Py_TYPE(type)->tp_name);
+    if (!take_datatype(self, type))
+        return false;
+    if (!self->is_bottom && (shift > PY_SSIZE_T_MAX / 2 || shift < PY_SSIZE_T_MIN / 2))
+        return refuse_overflow();
+    self->offset += self->is_bottom ? 0 : shift;
+    return check_bounds(self, count, 0);
+}
+
+/* Without counts each block is one item, and without displacements each is at the start. */
+static bool take_typed_pieces(buffer *self, Py_ssize_t ranks)
+{
+    mg_python_message *message = self->message;
+    Py_ssize_t *counts = allocate_lists(message, ranks);
+    if (!counts || !find_address(self, 0))
+        return false;
+    if (self->is_in_place)
+        return true;
+    if (!mg_python_is_list(self->datatypes) || PySequence_Fast_GET_SIZE(self->datatypes) != ranks)
+        return MG_PYTHON_FAIL(
+            MPI_ERR_ARG,
+            "a buffer is [array, counts, displacements, datatypes], with a list of "
+            "%zd datatypes",
+            ranks);
+    PyObject *types = PySequence_Tuple(self->datatypes);
+    message->datatypes = (MPI_Datatype *)PyMem_Calloc((size_t)ranks, sizeof(MPI_Datatype));
+    for (Py_ssize_t rank = 0; rank < ranks; rank++)
+        counts[rank] = 1;
+    bool fits =
+        types && (message->datatypes || PyErr_NoMemory()) &&
+        (self->count == Py_None || take_counts(self, ranks, counts)) &&
+        (self->displacement == Py_None || take_displacements(self, ranks, counts, counts + ranks));
+    for (Py_ssize_t rank = 0; fits && rank < ranks; rank++) {
+        fits = take_typed_piece(self, PyTuple_GET_ITEM(types, rank), counts[rank],
+                                counts[ranks + rank]);
+        message->datatypes[rank] = message->datatype;
+    }
+    Py_XDECREF(types);
+    return fits;
+}
+
+static Py_ssize_t count_blocks(const mg_python_state *state, int use)
+{
+    if (use & MG_FOR_EACH_NEIGHBOR)
+        return use & MG_WRITTEN ? state->indegree : state->outdegree;
+    return use & MG_FOR_EACH_RANK ? state->ranks : 1;
+}
+
+bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use,
+                            enum mg_python_blocks blocks, mg_python_message *message)
 {
     *message = (mg_python_message){.datatype = MPI_BYTE};
     if (use & MG_IGNORED)
@@ -258,9 +325,11 @@ bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int us
     self.message = message;
     self.parts = self.pair = NULL;
     self.offset = 0;
-    const bool taken = take_apart(&self, spec, use, state->on_gpu, pieces) &&
-                       (pieces ? take_pieces(&self, state->ranks)
-                               : take_blocks(&self, use & MG_FOR_EACH_RANK ? state->ranks : 1));
+    const Py_ssize_t count = count_blocks(state, use);
+    const bool taken = take_apart(&self, spec, use, state->on_gpu, blocks) &&
+                       (blocks == MG_EQUAL_BLOCKS    ? take_blocks(&self, count)
+                        : blocks == MG_VARIED_BLOCKS ? take_pieces(&self, count)
+                                                     : take_typed_pieces(&self, count));
     Py_XDECREF(self.pair);
     Py_XDECREF(self.parts);
     return taken;
@@ -269,6 +338,7 @@ bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int us
 void mg_python_drop_message(mg_python_message *message)
 {
     PyMem_Free(message->counts);
+    PyMem_Free((void *)message->datatypes);
     Py_XDECREF(message->held);
 }
 
@@ -278,5 +348,5 @@ int mg_python_add_messages(PyObject *module)
     py2f_name = PyUnicode_InternFromString("py2f");
     length_name = PyUnicode_InternFromString("__len__");
     return !py2f_name || !length_name || ADD(READ) || ADD(WRITTEN) || ADD(OR_IN_PLACE) ||
-           ADD(FOR_EACH_RANK) || ADD(IGNORED);
+           ADD(FOR_EACH_RANK) || ADD(FOR_EACH_NEIGHBOR) || ADD(IGNORED);
 }

@@ -8,22 +8,31 @@
 #pragma GCC visibility push(hidden)
 
 /* Flags that say how a call uses a buffer. */
-enum { MG_READ = 0, MG_WRITTEN = 1, MG_OR_IN_PLACE = 2, MG_FOR_EACH_RANK = 4, MG_IGNORED = 8 };
+enum {
+    MG_READ = 0,
+    MG_WRITTEN = 1,
+    MG_OR_IN_PLACE = 2,
+    MG_FOR_EACH_RANK = 4,
+    MG_IGNORED = 8,
+    MG_FOR_EACH_NEIGHBOR = 16, /* the sources if it is written, and else the destinations */
+};
+
+/* Whether the blocks are equal, as in Alltoallv, or as in Alltoallw. */
+enum mg_python_blocks { MG_EQUAL_BLOCKS, MG_VARIED_BLOCKS, MG_TYPED_BLOCKS };
 
 typedef struct mg_python_message {
     void *address;
     MPI_Count count;
     MPI_Count *counts; /* for a `v` call; the displacements are in the same allocation */
     MPI_Aint *displacements;
-    MPI_Datatype datatype;
+    MPI_Datatype datatype, *datatypes; /* the second is for a `w` call */
     PyObject *held;
     Py_ssize_t bytes;
 } mg_python_message;
 
-/* With `pieces`, each rank has a count and a displacement. Call mg_python_drop_message afterwards,
- * even on a failure. */
-bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use, bool pieces,
-                            mg_python_message *message);
+/* Call mg_python_drop_message afterwards, even on a failure. */
+bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use,
+                            enum mg_python_blocks blocks, mg_python_message *message);
 void mg_python_drop_message(mg_python_message *message);
 
 #pragma GCC visibility pop

@@ -75,7 +75,7 @@ class Queue(PointToPoint, Collectives, Halos):
         self.rank, self.size = comm.rank, comm.size
         self._router = Router(self._state, stream, handle)
         route = self._router.route if self._on_gpu else None
-        self._state.begin(self._handle, self.size, handle, route)
+        self._state.begin(self._handle, handle, route)
         self._dimensions = MPI.Cartcomm(comm).Get_dim() if comm.topology == MPI.CART else 0
         _living.append(self)
         _watch_finalize()

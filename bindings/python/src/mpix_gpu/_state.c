@@ -327,13 +327,16 @@ bool mg_python_release(mg_python_state *state)
 static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     mg_python_state *self = (mg_python_state *)object;
-    if (!mg_python_check_arguments(count == 4))
+    if (!mg_python_check_arguments(count == 3))
         return NULL;
     self->queue = PyLong_AsVoidPtr(arguments[0]);
-    self->ranks = (int)PyLong_AsLong(arguments[1]);
-    self->stream = PyLong_AsVoidPtr(arguments[2]);
-    self->on_gpu = arguments[3] != Py_None;
-    Py_XSETREF(self->router, self->on_gpu ? Py_NewRef(arguments[3]) : NULL);
+    self->stream = PyLong_AsVoidPtr(arguments[1]);
+    self->on_gpu = arguments[2] != Py_None;
+    Py_XSETREF(self->router, self->on_gpu ? Py_NewRef(arguments[2]) : NULL);
+    const int status =
+        MPIX_GpuQueue_query(self->queue, &self->ranks, &self->indegree, &self->outdegree);
+    if (status != MPI_SUCCESS)
+        return mg_python_raise(status, "%s", MPIX_GpuLast_error());
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 

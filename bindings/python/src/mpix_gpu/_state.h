@@ -12,7 +12,7 @@
 typedef struct mg_python_state {
     PyObject ob_base;
     MPIX_GpuQueue queue; /* null before its creation, and after its end */
-    int ranks;
+    int ranks, indegree, outdegree;
     bool on_gpu, busy;
     PyThreadState *thread; /* the thread that is in the library */
     PyObject *recent;      /* objects held since the last mark */
