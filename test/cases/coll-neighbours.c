@@ -165,7 +165,7 @@ static void lay_out(const trial *call, const edge_list *list, bool sends, uint64
             put_block(self, i, call->seed + (uint64_t)blocks[i], contents + GUARD + offsets[i]);
 }
 
-#define AT(side) (side)->data.ours + GUARD
+#define AT(side) ((side)->data.ours + GUARD)
 #define SMALL(side) (side)->counts, (side)->displacements
 #define LARGE(side) (side)->large_counts, (side)->large_displacements
 #define MIXED(side) (side)->counts, (side)->large_displacements

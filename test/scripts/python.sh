@@ -117,6 +117,7 @@ print(f"the child's status is {status}, and the data {data.decode()}")
 MPI.Finalize()
 END
     expect 0 "status is 0, and the data 7" "$python" forks.py
+    [[ $(<output) != *Traceback* ]]
 }
 
 the_example_solves_with_numpy() {

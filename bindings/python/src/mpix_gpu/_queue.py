@@ -254,7 +254,7 @@ def _forget_queues() -> None:
     """A forked child has no stream and no queue's memory, and must not free a GPU's arrays."""
     for queue in _living.copy():
         _inherited.append((queue, queue._end_handles()))
-        queue._state.begin(0, queue.size, 0, None)
+        queue._state.begin(0, 0, None)
 
 
 os.register_at_fork(after_in_child=_forget_queues)

@@ -333,8 +333,10 @@ static PyObject *py_begin(PyObject *object, PyObject *const *arguments, Py_ssize
     self->stream = PyLong_AsVoidPtr(arguments[1]);
     self->on_gpu = arguments[2] != Py_None;
     Py_XSETREF(self->router, self->on_gpu ? Py_NewRef(arguments[2]) : NULL);
-    const int status =
-        MPIX_GpuQueue_query(self->queue, &self->ranks, &self->indegree, &self->outdegree);
+    /* A forked child begins again, with no queue. */
+    const int status = self->queue ? MPIX_GpuQueue_query(self->queue, &self->ranks, &self->indegree,
+                                                         &self->outdegree)
+                                   : MPI_SUCCESS;
     if (status != MPI_SUCCESS)
         return mg_python_raise(status, "%s", MPIX_GpuLast_error());
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
