@@ -329,6 +329,8 @@ TEST(a_bad_topology_type_or_buffer_enqueues_nothing)
     if (rank == 0) {
         FAILS(MPIX_GpuNeighbor_alltoall(MPI_IN_PLACE, 1, MPI_INT, out, 1, MPI_INT, QUEUE),
               MPI_ERR_BUFFER, "MPI_IN_PLACE");
+        FAILS(MPIX_GpuNeighbor_alltoall(in, 1, MPI_INT, in, 1, MPI_INT, QUEUE), MPI_ERR_BUFFER,
+              "the same");
         FAILS(
             MPIX_GpuNeighbor_allgatherv(in, 1, MPI_INT, out, (int[]){1, -1}, ones, MPI_INT, QUEUE),
             MPI_ERR_COUNT, "negative");

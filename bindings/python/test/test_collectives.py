@@ -37,7 +37,7 @@ CALLS = {
     "Alltoallv": lambda c, a, b: c.Alltoallv([a, (COUNTS, PLACES)], [b, (MINE, 2)]),
     "Alltoallv in place": lambda c, a, b: c.Alltoallv(MPI.IN_PLACE, [b, (1, PLACES)]),
     "Alltoallw": lambda c, a, b: c.Alltoallw(
-        [a, COUNTS, BYTES, DOUBLES], [b, ([MINE] * SIZE, BYTES), DOUBLES]
+        [a, COUNTS, BYTES, DOUBLES], [b, [[MINE] * SIZE, BYTES], DOUBLES]
     ),
     "Alltoallw in place": lambda c, a, b: c.Alltoallw(
         MPI.IN_PLACE, [b, [2] * SIZE, BYTES, DOUBLES]
@@ -114,8 +114,11 @@ def test_typed_blocks_and_shares_that_do_not_fit_are_refused(host, fails):
     data = numpy.zeros(4)
     with fails(MPI.ERR_BUFFER, "bytes 25 to 33, but the array has 32"):
         host.Neighbor_alltoallw([data, [1] * 4, [0, 8, 16, 25], FOUR[2]], [data, *FOUR])
-    with fails(MPI.ERR_ARG, "a list of 4 datatypes"):
+    with fails(MPI.ERR_ARG, "with lists of 4"):
         host.Neighbor_alltoallw([data, *FOUR], [data, FOUR[0], FOUR[1], MPI.DOUBLE])
+    for numbers in ([2, 2], (FOUR[0], None), (FOUR[0], 8)):
+        with fails(MPI.ERR_ARG, "with lists of 4"):
+            host.Neighbor_alltoallw([data, *FOUR], [data, numbers, FOUR[2]])
     with fails(MPI.ERR_TYPE, "a float is not a datatype"):
         host.Neighbor_alltoallw([data, [1.5] * 4], [data, *FOUR])
     with fails(MPI.ERR_COUNT, "do not add up to the 4 items"):

@@ -92,6 +92,16 @@ static int check_own_piece(const mg_collective *call)
     return MPI_SUCCESS;
 }
 
+/* The blocks of a `v` or `w` call may well lie in one array. */
+static int check_neighbours_buffers(const mg_collective *call)
+{
+    if (call->kind == MG_CALL_NEIGHBOR_ALLTOALL && call->in.base == call->out.base &&
+        call->in.type == call->out.type && count_pieces(call, true) && count_pieces(call, false) &&
+        mg_pieces_bytes(&call->in, 0) && mg_pieces_bytes(&call->out, 0))
+        return MG_FAIL(MPI_ERR_BUFFER, "the two buffers are the same, but must not overlap");
+    return MPI_SUCCESS;
+}
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
@@ -129,8 +139,8 @@ int mg_collective_check(mg_collective *call)
         MG_TRY(check_operation(call));
     if (call->kind != MG_CALL_BARRIER)
         MG_TRY(check_buffers(call));
-    if (call->sends && call->receives && !pattern->of_neighbours)
-        MG_TRY(check_own_piece(call));
+    if (call->sends && call->receives)
+        MG_TRY(pattern->of_neighbours ? check_neighbours_buffers(call) : check_own_piece(call));
     if (call->user_defined)
         call->element_bytes = call->in.element_bytes;
     call->piece = pattern->varies ? 0 : mg_pieces_bytes(call->sends ? &call->in : &call->out, 0);

@@ -104,7 +104,7 @@ static bool take_apart(buffer *self, PyObject *spec, int use, bool on_gpu,
     if (blocks == MG_TYPED_BLOCKS) {
         self->datatypes = count > 1 ? parts[--count] : Py_None;
         return take_array(self, parts[0], use, on_gpu) &&
-               take_numbers(self, parts + 1, count - 1, true);
+               take_numbers(self, parts + 1, count - 1, false);
     }
     const bool typed = count > 1 && is_datatype(parts[count - 1]);
     return take_array(self, parts[0], use, on_gpu) &&
@@ -276,7 +276,26 @@ static bool take_typed_piece(buffer *self, PyObject *type, Py_ssize_t count, Py_
     return check_bounds(self, count, 0);
 }
 
-/* Without counts each block is one item, and without displacements each is at the start. */
+/* Returns a copy of the datatypes. Counts and displacements must both be lists, or both be absent.
+ */
+static PyObject *check_typed_form(const buffer *self, Py_ssize_t ranks)
+{
+    const bool has_numbers = self->count != Py_None || self->displacement != Py_None;
+    PyObject *types = mg_python_is_list(self->datatypes) ? PySequence_Tuple(self->datatypes) : NULL;
+    if (types && PyTuple_GET_SIZE(types) == ranks &&
+        !(has_numbers && (is_one_number(self->count) || is_one_number(self->displacement))))
+        return types;
+    Py_XDECREF(types);
+    if (PyErr_Occurred())
+        return NULL;
+    return mg_python_raise(
+        MPI_ERR_ARG,
+        "a buffer is [array, counts, displacements, datatypes] or [array, datatypes], "
+        "with lists of %zd",
+        ranks);
+}
+
+/* Without counts and displacements, each block is one item from the array's start. */
 static bool take_typed_pieces(buffer *self, Py_ssize_t ranks)
 {
     mg_python_message *message = self->message;
@@ -285,20 +304,14 @@ static bool take_typed_pieces(buffer *self, Py_ssize_t ranks)
         return false;
     if (self->is_in_place)
         return true;
-    if (!mg_python_is_list(self->datatypes) || PySequence_Fast_GET_SIZE(self->datatypes) != ranks)
-        return MG_PYTHON_FAIL(
-            MPI_ERR_ARG,
-            "a buffer is [array, counts, displacements, datatypes], with a list of "
-            "%zd datatypes",
-            ranks);
-    PyObject *types = PySequence_Tuple(self->datatypes);
+    PyObject *types = check_typed_form(self, ranks);
     message->datatypes = (MPI_Datatype *)PyMem_Calloc((size_t)ranks, sizeof(MPI_Datatype));
     for (Py_ssize_t rank = 0; rank < ranks; rank++)
         counts[rank] = 1;
-    bool fits =
-        types && (message->datatypes || PyErr_NoMemory()) &&
-        (self->count == Py_None || take_counts(self, ranks, counts)) &&
-        (self->displacement == Py_None || take_displacements(self, ranks, counts, counts + ranks));
+    bool fits = types && (message->datatypes || PyErr_NoMemory()) &&
+                (self->count == Py_None ||
+                 (take_list(self->count, "counts", ranks, counts) &&
+                  take_list(self->displacement, "displacements", ranks, counts + ranks)));
     for (Py_ssize_t rank = 0; fits && rank < ranks; rank++) {
         fits = take_typed_piece(self, PyTuple_GET_ITEM(types, rank), counts[rank],
                                 counts[ranks + rank]);
