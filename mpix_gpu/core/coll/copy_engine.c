@@ -68,7 +68,6 @@ static int run_rounds(const mg_collective *call, const char *in, char *out)
 
 int mg_collective_by_copy_engines(mg_collective *call)
 {
-    mg_round round = {.call = call};
     mg_span in, out, in_run, out_run;
     bool packs, unpacks;
     MG_TRY(mg_collective_span(call, true, &in));
@@ -76,10 +75,7 @@ int mg_collective_by_copy_engines(mg_collective *call)
     MG_TRY(find_run(call, &in, &in_run, &packs));
     MG_TRY(find_run(call, &out, &out_run, &unpacks));
     if (packs)
-        mg_round_copy(&round, in_run, in);
-    MG_TRY(mg_round_run(&round));
+        MG_TRY(mg_round_of_copy(call, in_run, in));
     MG_TRY(run_rounds(call, in_run.start, out_run.start));
-    if (unpacks)
-        mg_round_copy(&round, out, out_run);
-    return mg_round_run(&round);
+    return unpacks ? mg_round_of_copy(call, out, out_run) : MPI_SUCCESS;
 }

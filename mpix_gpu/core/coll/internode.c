@@ -79,13 +79,6 @@ static branch find_branch(const mg_collective *call)
     return self;
 }
 
-static int copy(const mg_collective *call, mg_span to, mg_span from)
-{
-    mg_round round = {.call = call};
-    mg_round_copy(&round, to, from);
-    return mg_round_run(&round);
-}
-
 static int broadcast_in_lane(const mg_lanes *lanes, branch self, mg_span slice)
 {
     const mg_collective *call = lanes->call;
@@ -112,7 +105,7 @@ int mg_collective_broadcast(mg_collective *call)
     if (!self.place)
         MG_TRY(share_with_team(call, call->root, data));
     if (!self.place && packs)
-        MG_TRY(copy(call, packed, data));
+        MG_TRY(mg_round_of_copy(call, packed, data));
     if (mg_lanes_carries(&lanes))
         MG_TRY(broadcast_in_lane(&lanes, self, mg_lanes_slice(&lanes, packed)));
     if (!self.place)
@@ -120,7 +113,7 @@ int mg_collective_broadcast(mg_collective *call)
     if (lanes.count == 1)
         return share_with_team(call, leader_at(call, 0), data);
     MG_TRY(mg_lanes_share(&lanes, packed));
-    return packs ? copy(call, data, packed) : MPI_SUCCESS;
+    return packs ? mg_round_of_copy(call, data, packed) : MPI_SUCCESS;
 }
 
 /* The ranks of so many nodes from one on, round the ring. */

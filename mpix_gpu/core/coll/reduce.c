@@ -158,9 +158,7 @@ int mg_collective_reduce(mg_collective *call)
                                                      .in = in,
                                                      .out = has_sum ? sum : (mg_span){0}}));
     } else {
-        mg_round round = {.call = call};
-        mg_round_copy(&round, sum, in);
-        MG_TRY(mg_round_run(&round));
+        MG_TRY(mg_round_of_copy(call, sum, in));
     }
     if (mg_lanes_carries(&lanes))
         MG_TRY(reduce_in_lane(call, &lanes, mg_lanes_slice(&lanes, sum)));

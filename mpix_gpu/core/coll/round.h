@@ -35,3 +35,11 @@ static inline int mg_round_of_one(const mg_collective *call, enum mg_role role, 
     mg_round_add(&round, role, peer, span);
     return mg_round_run(&round);
 }
+
+/* A stage of one copy. */
+static inline int mg_round_of_copy(const mg_collective *call, mg_span to, mg_span from)
+{
+    mg_round round = {.call = call};
+    mg_round_copy(&round, to, from);
+    return mg_round_run(&round);
+}

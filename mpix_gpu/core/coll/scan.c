@@ -19,15 +19,12 @@ static int shift(const mg_collective *call, int first, int distance, mg_span sen
 int mg_collective_scan(mg_collective *call)
 {
     const int first = call->kind == MG_CALL_EXSCAN;
-    mg_round round = {.call = call};
     mg_span in, out, sum, inbox;
     MG_TRY(mg_collective_span(call, true, &in));
     MG_TRY(mg_collective_span(call, false, &out));
     MG_TRY(mg_collective_workspace(call, in.bytes, &sum));
     MG_TRY(mg_collective_workspace(call, in.bytes, &inbox));
-    if (!first)
-        mg_round_copy(&round, sum, in);
-    MG_TRY(first ? shift(call, 0, 1, in, sum) : mg_round_run(&round));
+    MG_TRY(first ? shift(call, 0, 1, in, sum) : mg_round_of_copy(call, sum, in));
     if (call->rank < first)
         return MPI_SUCCESS;
     for (int64_t distance = 1; distance < call->size - first; distance *= 2) {
@@ -35,6 +32,5 @@ int mg_collective_scan(mg_collective *call)
         if (distance <= call->rank - first)
             MG_TRY(mg_collective_combine(call, inbox.start, sum.start, sum));
     }
-    mg_round_copy(&round, out, sum);
-    return mg_round_run(&round);
+    return mg_round_of_copy(call, out, sum);
 }

@@ -5,16 +5,18 @@
 
 static void count_neighbours(MPI_Comm comm, int kind, int rank, mg_topology *self)
 {
-    int weighted;
+    int weighted, dimensions;
     if (kind == MPI_DIST_GRAPH) {
         MPI_Dist_graph_neighbors_count(comm, &self->indegree, &self->outdegree, &weighted);
         return;
     }
-    if (kind == MPI_GRAPH)
+    if (kind == MPI_GRAPH) {
         MPI_Graph_neighbors_count(comm, rank, &self->indegree);
-    else
-        MPI_Cartdim_get(comm, &self->indegree);
-    self->outdegree = self->indegree *= kind == MPI_CART ? 2 : 1;
+    } else {
+        MPI_Cartdim_get(comm, &dimensions);
+        self->indegree = 2 * dimensions;
+    }
+    self->outdegree = self->indegree;
 }
 
 /* `weights` has room for both lists. */
