@@ -88,6 +88,7 @@ typedef struct mg_grid_state {
 } mg_grid_state;
 
 typedef struct mg_device_state_head {
+    /* The eager kernels load these two together. */
     uint64_t failed;
     uint64_t lock; /* guards the state of direct calls (p2p/lock.h) */
     /* Constant. */

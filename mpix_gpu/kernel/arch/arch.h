@@ -24,6 +24,7 @@
  * mg_store_release         follows all that the group wrote before its last barrier
  * mg_store_relaxed         follows all that the group read before its last barrier
  * mg_store_seq_cst, mg_load_seq_cst    in one total order, and ahead of the thread's later accesses
+ * mg_load_two_relaxed      mg_load_relaxed of two words at a multiple of 16
  * mg_store_vec, mg_load_vec            two words, each atomic by itself, in no order
  * mg_store_data, mg_load_data          the same for data that a signal announces, and not atomic
  * mg_acquire_for_copy      comes between a signal and mg_load_data

@@ -147,6 +147,16 @@ MG_FN mg_vec mg_load_vec(const uint64_t *words)
     return vec;
 }
 
+MG_FN mg_vec mg_load_two_relaxed(const uint64_t *words)
+{
+    mg_vec vec;
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(vec.low), "=l"(vec.high)
+                 : "l"(words)
+                 : "memory");
+    return vec;
+}
+
 /* Volatile only to keep it beside the loads of the protocol's state, instead of behind them. */
 MG_FN uint64_t mg_load_user(const char *from)
 {

@@ -161,6 +161,8 @@ MG_FN mg_vec mg_load_vec(const uint64_t *words)
     return {mg_load_relaxed(words), mg_load_relaxed(words + 1)};
 }
 
+#define mg_load_two_relaxed mg_load_vec
+
 MG_FN uint64_t mg_load_user(const char *from)
 {
     return mg_load_relaxed((const uint64_t *)from);

@@ -200,6 +200,12 @@ MG_FN mg_vec mg_load_vec(const uint64_t *words)
     return vec;
 }
 
+MG_FN mg_vec mg_load_two_relaxed(const uint64_t *words)
+{
+    const mg_vec vec = {mg_load_relaxed(words), mg_load_relaxed(words + 1)};
+    return vec;
+}
+
 #define mg_store_data mg_store_vec
 #define mg_load_data mg_load_vec
 

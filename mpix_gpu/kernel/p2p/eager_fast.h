@@ -21,11 +21,13 @@ MG_FN mg_view_range mg_eager_range(const mg_step *step, uint64_t bytes, enum mg_
     return mg_view_range_of(step->buffer, layouts ? step->layout : NULL, 0, bytes);
 }
 
-/* Between nodes, eager.h must first find a new channel, and it does all that a rendezvous needs. */
+/* Between nodes, eager.h must first find a new channel, and it does all that a rendezvous needs.
+ * The warps' loads of the head take turns, so one load gives the failure and the lock. */
 MG_FN bool mg_eager_is_hindered(mg_device_state *dev, const mg_step *step, bool counted)
 {
     const mg_channel *channel = mg_channel_at(dev, step->channel);
-    const uint64_t hindered = mg_load_relaxed(&dev->head.failed) | !mg_lock_is_clear(dev);
+    const mg_vec head = mg_load_two_relaxed((const uint64_t *)&dev->head);
+    const uint64_t hindered = head.low | mg_lock_bits(head.high);
     if (!counted)
         return hindered;
     const uint64_t known = dev->head.local_channels + mg_load_relaxed(&dev->head.net_channels);
@@ -141,32 +143,34 @@ MG_FN enum mg_outcome mg_eager_fast_receive(mg_thread_group group, const mg_laun
 
     const uint32_t readable =
         (uint32_t)mg_min(step->bytes, (arrived - MG_LL_MSG_WORDS) * sizeof *fifo);
-    for (uint32_t polls = 0; polls < (counted ? 1 : (uint32_t)MG_QUICK_POLLS); mg_relax(polls++)) {
-        mg_ll_msg header;
+    const uint32_t most_polls = counted ? 1 : (uint32_t)MG_QUICK_POLLS;
+    mg_ll_msg header;
+    bool eager, fits, missed;
+    /* A thread that has its lines stops, so that only the late ones are loaded again. */
+    for (uint32_t polls = 0;; mg_relax(polls)) {
         const mg_batch batch = mg_conn_prefetch_get(group, conn, readable);
         const bool whole =
             mg_eager_read_header(group, mg_fifo_cursor(fifo, taken), &header, counted);
-        const uint32_t length = (uint32_t)header.word[1];
-        const bool eager = !mg_header_origin(&header);
-        const bool fits = header.word[1] <= (counted ? readable : step->bytes) &&
-                          mg_matches(step->tag, mg_header_tag(&header));
-        const bool missed =
-            !whole ||
-            (eager && fits && length &&
-             mg_conn_get(group, conn, mg_eager_range(step, length, kernel), depth, &batch));
-        if (mg_any(group, missed))
-            continue;
-        if (!fits || !(eager || (may_send_cts && !(header.word[2] & MG_IS_MAPPED))))
+        const mg_view_range data = mg_eager_range(step, (uint32_t)header.word[1], kernel);
+        eager = !mg_header_origin(&header);
+        fits = header.word[1] <= (counted ? readable : step->bytes) &&
+               mg_matches(step->tag, mg_header_tag(&header));
+        missed = !whole ||
+                 (eager && fits && data.bytes && mg_conn_get(group, conn, data, depth, &batch));
+        if (!missed || ++polls == most_polls)
             break;
-        if (mg_thread(group) == 0) {
-            if (eager)
-                mg_report_status(step, step->peer, mg_header_tag(&header), length);
-            else
-                mg_eager_answer_rts(launch, step, their_signals, cts_sent + 1, &header);
-            mg_fifo_return_credit(channel, conn, taken, eager ? length : 0,
-                                  counted ? (uint32_t)MG_CREDIT_SHIFT : 0);
-        }
-        return eager ? MG_COMPLETE : MG_IN_RNDV;
     }
-    return MG_DECLINED;
+    if (MG_RARELY(mg_any(group, missed)) || !fits ||
+        !(eager || (may_send_cts && !(header.word[2] & MG_IS_MAPPED))))
+        return MG_DECLINED;
+    if (mg_thread(group) == 0) {
+        const uint32_t length = eager ? (uint32_t)header.word[1] : 0;
+        if (eager)
+            mg_report_status(step, step->peer, mg_header_tag(&header), length);
+        else
+            mg_eager_answer_rts(launch, step, their_signals, cts_sent + 1, &header);
+        mg_fifo_return_credit(channel, conn, taken, length,
+                              counted ? (uint32_t)MG_CREDIT_SHIFT : 0);
+    }
+    return eager ? MG_COMPLETE : MG_IN_RNDV;
 }

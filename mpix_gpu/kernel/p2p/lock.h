@@ -9,9 +9,14 @@
 
 #include "kernel/p2p/channels.h"
 
+MG_FN uint64_t mg_lock_bits(uint64_t word)
+{
+    return word % (1U << MG_LOCK_BITS);
+}
+
 MG_FN bool mg_lock_is_clear(const mg_device_state *dev)
 {
-    return mg_load_relaxed(&dev->head.lock) % (1U << MG_LOCK_BITS) == 0;
+    return !mg_lock_bits(mg_load_relaxed(&dev->head.lock));
 }
 
 /* The service thread tries again within this time. */
