@@ -7,9 +7,14 @@
 
 enum { BYTES = 300000 };
 
+static bool pairs_use_copy_engines(void)
+{
+    return maps_buffers() && kind != MPIX_GPU_STREAM_HIP;
+}
+
 TEST(the_least_setting_of_any_rank_is_the_crossover)
 {
-    NEED(maps_buffers());
+    NEED(pairs_use_copy_engines());
     for (size_t bytes = BYTES - 1; bytes <= BYTES; bytes++) {
         setenv("MPIX_GPU_LOG", "debug", 1);
         log_begin();
@@ -24,7 +29,7 @@ TEST(the_least_setting_of_any_rank_is_the_crossover)
 /* No start copies, and no wait has been enqueued. */
 TEST(the_data_moves_between_the_start_and_the_wait)
 {
-    NEED(maps_buffers());
+    NEED(pairs_use_copy_engines());
 #ifdef __SANITIZE_THREAD__
     skip(); /* it reads the buffer during the copy, on purpose */
 #endif
@@ -52,7 +57,7 @@ TEST(the_data_moves_between_the_start_and_the_wait)
  * before. */
 TEST(a_copy_that_came_too_early_does_not_count)
 {
-    NEED(maps_buffers());
+    NEED(pairs_use_copy_engines());
     reopen_with("copy_engine", "1", "timeout", "2.4");
     ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, BYTES, 0);
     for (int round = 0; round < 3; round++) {
@@ -67,7 +72,7 @@ TEST(a_copy_that_came_too_early_does_not_count)
 
 TEST(a_receiver_unmaps_the_buffer_of_a_sender_that_is_done)
 {
-    NEED(maps_buffers());
+    NEED(pairs_use_copy_engines());
     reopen_with("copy_engine", "1");
     char *in = buffer(BYTES);
     MPIX_GpuRequest requests[2];
@@ -103,7 +108,7 @@ TEST(a_collective_on_pinned_memory_returns_at_once)
 
 TEST(a_queue_ends_with_a_receive_that_is_never_answered)
 {
-    NEED(maps_buffers());
+    NEED(pairs_use_copy_engines());
     reopen_with("copy_engine", "1", "timeout", "0.8");
     ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, BYTES, 0);
     OK(MPIX_GpuStart(&link.requests[0]));
