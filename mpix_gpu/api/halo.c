@@ -1,9 +1,12 @@
 /* The public calls on halos. */
+#include <stdlib.h>
+
 #include "api/call.h"
 #include "util/handle.h"
 
-static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec,
-                  int (*check)(const mg_halo_spec *), MPIX_GpuHalo *halo)
+/* `checked` is the result of this rank's checks of the arguments. */
+static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *spec, int checked,
+                  MPIX_GpuHalo *halo)
 {
     MG_TRACE(call);
     mg_queue *queue;
@@ -11,15 +14,14 @@ static int create(const char *call, MPIX_GpuQueue handle, const mg_halo_spec *sp
     int status = mg_check_queue(handle, &queue);
     MG_THEN(status, mg_queue_require_setup(queue));
     MG_THEN(status, mg_halo_create(&queue->halos, spec,
-                                   halo ? check(spec) : mg_check_pointer(halo, "halo"), &made));
+                                   halo ? checked : mg_check_pointer(halo, "halo"), &made));
     if (status == MPI_SUCCESS && halo)
         *halo = made->handle;
     return mg_raise(queue, call, status);
 }
 
-static int check_grid(const mg_halo_spec *spec)
+static int check_grid(const mg_grid_spec *grid)
 {
-    const mg_grid_spec *grid = spec->grid;
     if (grid->dimensions < 1 || grid->dimensions > MG_MAX_DIMENSIONS)
         return MG_FAIL(MPI_ERR_DIMS, "ndims is %d, but must be from 1 to %d", grid->dimensions,
                        MG_MAX_DIMENSIONS);
@@ -36,13 +38,13 @@ int MPIX_GpuHalo_create_grid(int ndims, const int sizes[], const int owned[], co
                              MPIX_GpuHalo *halo)
 {
     (void)info;
-    const mg_grid_spec grid = {ndims, sizes, owned, starts, below, above, order, corners};
-    return create(__func__, queue, &(mg_halo_spec){&grid, NULL, cell, nfields}, check_grid, halo);
+    const mg_halo_spec spec = {MG_GRID_HALO, nfields, cell,
+                               .grid = {ndims, sizes, owned, starts, below, above, order, corners}};
+    return create(__func__, queue, &spec, check_grid(&spec.grid), halo);
 }
 
-static int check_lists(const mg_halo_spec *spec)
+static int check_lists(const mg_index_spec *lists)
 {
-    const mg_index_spec *lists = spec->lists;
     MG_TRY(mg_check_count(lists->neighbours, lists->ranks, "ranks"));
     MG_TRY(mg_check_count(lists->neighbours, lists->owned_counts, "owned_counts"));
     return mg_check_count(lists->neighbours, lists->ghost_counts, "ghost_counts");
@@ -54,9 +56,22 @@ int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int own
                                 MPI_Info info, MPIX_GpuQueue queue, MPIX_GpuHalo *halo)
 {
     (void)info;
-    const mg_index_spec lists = {nneighbors,   ranks,         owned_counts,
-                                 ghost_counts, owned_indices, ghost_indices};
-    return create(__func__, queue, &(mg_halo_spec){NULL, &lists, cell, nfields}, check_lists, halo);
+    const mg_halo_spec spec = {
+        MG_INDEXED_HALO, nfields, cell,
+        .lists = {nneighbors, ranks, owned_counts, ghost_counts, owned_indices, ghost_indices}};
+    return create(__func__, queue, &spec, check_lists(&spec.lists), halo);
+}
+
+int MPIX_GpuHalo_create_pieces(int nowned, const MPIX_GpuHaloPiece owned[], int nghost,
+                               const MPIX_GpuHaloPiece ghost[], int nfields, MPI_Info info,
+                               MPIX_GpuQueue queue, MPIX_GpuHalo *halo)
+{
+    (void)info;
+    const mg_halo_spec spec = {MG_HALO_OF_PIECES, nfields,
+                               .pieces = {{nowned, nghost}, {owned, ghost}}};
+    int checked = mg_check_count(nowned, owned, "owned");
+    MG_THEN(checked, mg_check_count(nghost, ghost, "ghost"));
+    return create(__func__, queue, &spec, checked, halo);
 }
 
 static int check_halo(MPIX_GpuHalo handle, mg_halo **halo)
@@ -72,6 +87,52 @@ static int check_halo(MPIX_GpuHalo handle, mg_halo **halo)
 static mg_queue *queue_of(const mg_halo *halo)
 {
     return halo ? mg_queue_of(halo->context) : NULL;
+}
+
+/* Any valid part gives the queue, on which all ranks then hear of an error. */
+static int read_parts(const MPIX_GpuHalo parts[], mg_halo_spec *spec, mg_queue **queue)
+{
+    mg_join_spec *join = &spec->join;
+    int status = join->parts ? MPI_SUCCESS : MG_NO_MEMORY();
+    for (int i = 0; i < join->count; i++) {
+        const mg_halo *part = mg_handle_find(MG_HANDLE_HALO, parts[i]);
+        *queue = *queue ? *queue : queue_of(part);
+        if (status != MPI_SUCCESS)
+            continue;
+        if (!part) {
+            status =
+                MG_FAIL(MPI_ERR_REQUEST, "parts[%d] is null, has been freed, or is not a halo", i);
+        } else if (queue_of(part) != *queue) {
+            status =
+                MG_FAIL(MPI_ERR_ARG, "parts[%d] belongs to another queue than those before it", i);
+        } else if ((spec->fields += (int)part->pattern.fields) > MG_MAX_FIELDS) {
+            status =
+                MG_FAIL(MPI_ERR_ARG, "the parts have more than %d fields in all", MG_MAX_FIELDS);
+        } else {
+            join->parts[i] = &part->pattern;
+            join->hash = mg_hash_word(join->hash, part->number);
+        }
+    }
+    return status;
+}
+
+int MPIX_GpuHalo_join(int count, const MPIX_GpuHalo parts[], MPI_Info info, MPIX_GpuHalo *halo)
+{
+    (void)info;
+    mg_halo_spec spec = {MG_JOINED_HALO, .join.count = count};
+    mg_queue *queue = NULL;
+    int status = count > 0
+                     ? mg_check_pointer(parts, "parts")
+                     : MG_FAIL(MPI_ERR_COUNT, "the count is %d, but must be at least 1", count);
+    if (status == MPI_SUCCESS) {
+        spec.join.parts =
+            (const mg_halo_pattern **)calloc((size_t)count, sizeof(mg_halo_pattern *));
+        status = read_parts(parts, &spec, &queue);
+    }
+    status = queue ? create(__func__, queue->handle, &spec, status, halo)
+                   : mg_raise(NULL, __func__, status);
+    free((void *)spec.join.parts);
+    return status;
 }
 
 static int start(const char *call, MPIX_GpuHalo handle, enum mg_flow flow, void *const fields[],
@@ -151,7 +212,26 @@ int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MP
     if (status == MPI_SUCCESS) {
         *queue = queue_of(self)->handle;
         *nfields = (int)self->pattern.fields;
-        *bytes = (MPI_Aint)self->range.high;
+        *bytes = 0;
+        for (uint32_t field = 0; field < self->pattern.fields; field++)
+            *bytes = self->pattern.ranges[field].high > *bytes ? self->pattern.ranges[field].high
+                                                               : *bytes;
+    }
+    return mg_raise(queue_of(self), __func__, status);
+}
+
+int MPIX_GpuHalo_query_field(MPIX_GpuHalo halo, int field, MPI_Aint *low, MPI_Aint *high)
+{
+    mg_halo *self;
+    int status = check_halo(halo, &self);
+    MG_THEN(status, mg_check_pointer(low, "low"));
+    MG_THEN(status, mg_check_pointer(high, "high"));
+    if (status == MPI_SUCCESS && (field < 0 || field >= (int)self->pattern.fields))
+        status = MG_FAIL(MPI_ERR_ARG, "the field is %d, but the halo has %u", field,
+                         self->pattern.fields);
+    if (status == MPI_SUCCESS) {
+        *low = self->pattern.ranges[field].low;
+        *high = self->pattern.ranges[field].high;
     }
     return mg_raise(queue_of(self), __func__, status);
 }

@@ -46,17 +46,22 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/diag/wait_record.c \
     mpix_gpu/core/diag/wait_record.h \
     mpix_gpu/core/diag/watchdog_msg.h \
+    mpix_gpu/core/halo/compare.c \
+    mpix_gpu/core/halo/compare.h \
     mpix_gpu/core/halo/exchange.c \
     mpix_gpu/core/halo/grid.c \
     mpix_gpu/core/halo/halo.c \
     mpix_gpu/core/halo/halo.h \
     mpix_gpu/core/halo/indexed.c \
+    mpix_gpu/core/halo/join.c \
     mpix_gpu/core/halo/merge.c \
     mpix_gpu/core/halo/merge.h \
     mpix_gpu/core/halo/pairs.c \
     mpix_gpu/core/halo/pattern.c \
     mpix_gpu/core/halo/pattern.h \
+    mpix_gpu/core/halo/pieces.c \
     mpix_gpu/core/halo/plan.c \
+    mpix_gpu/core/halo/spec.h \
     mpix_gpu/core/mem/allocation.c \
     mpix_gpu/core/mem/allocation.h \
     mpix_gpu/core/mem/captures.c \

@@ -49,6 +49,14 @@ typedef struct MPIX_GpuHalo_opaque *MPIX_GpuHalo;
  * call. */
 const char *MPIX_GpuLast_error(void);
 
+/* The datatypes of half precision: IEEE's binary16, and the upper half of a float. They are valid
+ * while MPI runs, and must not be freed. MPI's own reductions do not take them. Within a node, a
+ * reduction of this library's is made in float and rounded once. */
+#define MPIX_GPU_FLOAT16 MPIX_GpuType_float16()
+#define MPIX_GPU_BFLOAT16 MPIX_GpuType_bfloat16()
+MPI_Datatype MPIX_GpuType_float16(void);
+MPI_Datatype MPIX_GpuType_bfloat16(void);
+
 /* ---- Queues ---- */
 
 /* Binds an intracommunicator to a stream, with a matching context of its own. The call is
@@ -231,11 +239,32 @@ int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int own
                                 const MPI_Aint ghost_indices[], MPI_Datatype cell, int nfields,
                                 MPI_Info info, MPIX_GpuQueue queue, MPIX_GpuHalo *halo);
 
-/* The stream waits for the neighbours; the host does not. `fields` may differ from call to call.
- * `op` is MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are bitwise reproducible. Errors:
- * MPI_ERR_BUFFER; MPI_ERR_REQUEST if the halo is active; MPI_ERR_OP for an operation that does not
- * suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. A halo's first scatter
- * builds its plan, and may give MPI_ERR_NO_MEM. */
+/* A piece is one element of `type`, counted from the start of that field. With field -1 the type
+ * holds addresses, as with MPI_BOTTOM, which the stream must be able to reach. */
+typedef struct MPIX_GpuHaloPiece {
+    int rank, field;
+    MPI_Datatype type;
+} MPIX_GpuHaloPiece;
+
+/* Makes a halo for a block-structured or adaptive grid. A's k-th owned piece for B pairs with B's
+ * k-th ghost piece for A, and has as many bytes. `nfields` may be 0, and may differ among the
+ * ranks. Pieces for MPI_PROC_NULL are skipped. A scatter combines in list order, and its operation
+ * must suit each piece. Errors: MPI_ERR_RANK, MPI_ERR_BUFFER. */
+int MPIX_GpuHalo_create_pieces(int nowned, const MPIX_GpuHaloPiece owned[], int nghost,
+                               const MPIX_GpuHaloPiece ghost[], int nfields, MPI_Info info,
+                               MPIX_GpuQueue queue, MPIX_GpuHalo *halo);
+
+/* Makes one exchange of several halos of one queue, which may differ in shape, width and cell. It
+ * is still one launch, with one message for each neighbour. Its fields are those of the parts, in
+ * order, and at most 256. All ranks name the same parts, and may free them afterwards. */
+int MPIX_GpuHalo_join(int count, const MPIX_GpuHalo parts[], MPI_Info info, MPIX_GpuHalo *halo);
+
+/* The stream waits for the neighbours; the host does not. The fields' addresses may differ from
+ * call to call, but not their shapes. A null field is left out, and neighbours must leave out the
+ * same ones. `op` is MPI_SUM, MPI_MIN, MPI_MAX or MPI_REPLACE, and sums are bitwise reproducible.
+ * Errors: MPI_ERR_BUFFER; MPI_ERR_REQUEST if the halo is active; MPI_ERR_OP for an operation that
+ * does not suit the cell; MPI_ERR_TYPE for arithmetic with long double on a GPU. The first scatter,
+ * and the first call that leaves out certain fields, builds a plan and may give MPI_ERR_NO_MEM. */
 int MPIX_GpuHalo_gather(MPIX_GpuHalo halo, void *const fields[]);
 int MPIX_GpuHalo_scatter(MPIX_GpuHalo halo, void *const fields[], MPI_Op op);
 
@@ -421,6 +450,9 @@ int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);
 /* Gives a halo's queue, its number of fields, and how many bytes from a field's start it may access
  * on this rank. */
 int MPIX_GpuHalo_query(MPIX_GpuHalo halo, MPIX_GpuQueue *queue, int *nfields, MPI_Aint *bytes);
+
+/* Gives the bytes from `low` up to `high` that hold all the cells of one field. */
+int MPIX_GpuHalo_query_field(MPIX_GpuHalo halo, int field, MPI_Aint *low, MPI_Aint *high);
 
 #ifdef __cplusplus
 }

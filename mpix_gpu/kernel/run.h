@@ -179,10 +179,10 @@ MG_FN void mg_run_rndv(mg_thread_group group, const mg_launch *launch)
 
 MG_FN void mg_run_halo_merge(mg_thread_group group, const mg_launch *launch)
 {
-    const mg_merge merge = *launch->head.merge;
+    const mg_merge merge = *launch->head.merges;
     mg_await_stream(launch);
     if (!mg_has_failed(launch))
-        mg_merge_numbers(merge, launch->head.reduction, launch->fields,
+        mg_merge_numbers(&launch->head, merge, launch->fields,
                          (uint64_t)mg_block_index(group) * mg_threads(group) + mg_thread(group),
                          (uint64_t)launch->head.blocks * mg_threads(group));
 }

@@ -66,6 +66,14 @@ static int begin(MPI_Comm comm, enum collective kind, int root, char *out, int b
     }
 }
 
+static void release(const mg_bootstrap *bootstrap, buffers *copy)
+{
+    if (bootstrap->given_up)
+        copy->next = __atomic_exchange_n(&abandoned, copy, __ATOMIC_RELAXED);
+    else
+        free(copy);
+}
+
 static int run(mg_bootstrap *bootstrap, enum collective kind, int root, const void *out, int bytes,
                void *in)
 {
@@ -86,10 +94,7 @@ static int run(mg_bootstrap *bootstrap, enum collective kind, int root, const vo
         &request);
     if (status == MPI_SUCCESS)
         memcpy(in, copy->bytes + out_bytes, in_bytes);
-    if (bootstrap->given_up)
-        copy->next = __atomic_exchange_n(&abandoned, copy, __ATOMIC_RELAXED);
-    else
-        free(copy);
+    release(bootstrap, copy);
     return status;
 }
 
@@ -101,6 +106,47 @@ int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes,
 int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in)
 {
     return run(bootstrap, ALLTOALL, 0, out, bytes, in);
+}
+
+/* Fills in MPI's counts, and behind them its displacements. */
+static void lay_out(int size, const uint64_t counts[], int *numbers)
+{
+    for (int rank = 0, place = 0; rank < size; place += numbers[rank++]) {
+        numbers[rank] = (int)counts[rank];
+        numbers[size + rank] = place;
+    }
+}
+
+int mg_bootstrap_alltoallv(mg_bootstrap *bootstrap, const uint64_t out[],
+                           const uint64_t out_counts[], uint64_t in[], const uint64_t in_counts[])
+{
+    int size;
+    size_t sent = 0, received = 0;
+    MG_TRY(bootstrap->given_up);
+    MPI_Comm_size(bootstrap->comm, &size);
+    for (int rank = 0; rank < size; rank++) {
+        sent += out_counts[rank];
+        received += in_counts[rank];
+    }
+    const size_t numbers = 2 * (size_t)size;
+    buffers *copy =
+        malloc(sizeof *copy + (sent + received + 1) * sizeof *out + 2 * numbers * sizeof(int));
+    if (!copy)
+        return bootstrap->given_up = MG_NO_MEMORY();
+    uint64_t *words = memcpy(copy->bytes, out, sent * sizeof *out), *inbox = words + sent + 1;
+    int *sends = (int *)(inbox + received), *receives = sends + numbers;
+    lay_out(size, out_counts, sends);
+    lay_out(size, in_counts, receives);
+    MPI_Request request;
+    const int status =
+        finish(bootstrap,
+               MPI_Ialltoallv(words, sends, sends + size, MPI_UINT64_T, inbox, receives,
+                              receives + size, MPI_UINT64_T, bootstrap->comm, &request),
+               &request);
+    if (status == MPI_SUCCESS)
+        memcpy(in, inbox, received * sizeof *in);
+    release(bootstrap, copy);
+    return status;
 }
 
 int mg_bootstrap_min_each(mg_bootstrap *bootstrap, int count, int values[])

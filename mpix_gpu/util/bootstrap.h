@@ -23,6 +23,9 @@ bool mg_world_is_running(void);
 int mg_bootstrap_duplicate(mg_bootstrap *bootstrap, MPI_Comm *copy);
 int mg_bootstrap_allgather(mg_bootstrap *bootstrap, const void *mine, int bytes, void *all);
 int mg_bootstrap_alltoall(mg_bootstrap *bootstrap, const void *out, int bytes, void *in);
+/* The words for each rank lie back to back, and are at most INT_MAX in all. */
+int mg_bootstrap_alltoallv(mg_bootstrap *bootstrap, const uint64_t out[],
+                           const uint64_t out_counts[], uint64_t in[], const uint64_t in_counts[]);
 int mg_bootstrap_min_each(mg_bootstrap *bootstrap, int count, int values[]);
 int mg_bootstrap_first_error(mg_bootstrap *bootstrap, int status);
 

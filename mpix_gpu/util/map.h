@@ -34,3 +34,9 @@ static inline uint64_t mg_hash_text(const char *text)
         hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
     return hash;
 }
+
+/* Adds a word to a hash, whose high bits are the best mixed. */
+static inline uint64_t mg_hash_word(uint64_t hash, uint64_t word)
+{
+    return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+}

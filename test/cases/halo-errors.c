@@ -161,8 +161,6 @@ TEST(a_bad_call_changes_nothing)
     FAILS(MPIX_GpuHalo_free(&stale), MPI_ERR_REQUEST, "freed");
     FAILS(MPIX_GpuHalo_free(NULL), MPI_ERR_ARG, "null");
     FAILS(MPIX_GpuHalo_gather(self.halo, NULL), MPI_ERR_ARG, "fields");
-    FAILS(MPIX_GpuHalo_gather(self.halo, (void *[]){self.fields[0], NULL}), MPI_ERR_BUFFER,
-          "field 1");
     FAILS(MPIX_GpuHalo_scatter(self.halo, self.fields, MPI_OP_NULL), MPI_ERR_OP, NULL);
     if (on_gpu()) {
         FAILS(MPIX_GpuHalo_gather(self.halo,

@@ -102,11 +102,6 @@ static int check_neighbours_buffers(const mg_collective *call)
     return MPI_SUCCESS;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    return (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-}
-
 /* A hash of all that the ranks must agree on. */
 static uint32_t sign(const mg_collective *call)
 {
@@ -114,9 +109,10 @@ static uint32_t sign(const mg_collective *call)
                               call->how.number.kind, call->how.number.bytes};
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        hash = mix(hash, words[i]);
+        hash = mg_hash_word(hash, words[i]);
     for (int rank = 0; call->shares.counts && rank < call->size; rank++)
-        hash = mix(hash, (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes);
+        hash = mg_hash_word(hash,
+                            (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes);
     return (uint32_t)(hash >> (64 - MG_SIGNATURE_BITS)) / MG_CALL_KINDS * MG_CALL_KINDS +
            call->kind;
 }

@@ -9,6 +9,8 @@ mpix_gpu_libtypes_la_SOURCES = \
     mpix_gpu/core/datatype/datatype.h \
     mpix_gpu/core/datatype/decode.c \
     mpix_gpu/core/datatype/decode.h \
+    mpix_gpu/core/datatype/half.c \
+    mpix_gpu/core/datatype/half.h \
     mpix_gpu/core/datatype/layout_builder.c \
     mpix_gpu/core/datatype/layout_builder.h \
     mpix_gpu/core/datatype/layout_table.c \

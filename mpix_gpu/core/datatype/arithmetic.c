@@ -87,10 +87,9 @@ static bool is_named(MPI_Datatype type)
 /* Sets the number types in `how`, and the datatype's class, which is 0 if it has none. */
 static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
 {
-    static const unsigned classes[] = {[MG_SIGNED] = INTEGERS,
-                                       [MG_UNSIGNED] = INTEGERS,
-                                       [MG_REAL] = REALS,
-                                       [MG_COMPLEX] = COMPLEXES};
+    static const unsigned classes[] = {
+        [MG_SIGNED] = INTEGERS,   [MG_UNSIGNED] = INTEGERS, [MG_REAL] = REALS,
+        [MG_COMPLEX] = COMPLEXES, [MG_FLOAT16] = REALS,     [MG_BFLOAT16] = REALS};
     mg_span nothing;
     mg_cell cell;
     int size = 0;
@@ -118,6 +117,15 @@ static int classify(MPI_Datatype type, mg_arithmetic *how, unsigned *class)
     return MPI_SUCCESS;
 }
 
+static int refuse(const char *operation_name, MPI_Datatype type)
+{
+    char name[MPI_MAX_OBJECT_NAME] = "";
+    int length;
+    MPI_Type_get_name(type, name, &length);
+    return MG_FAIL(MPI_ERR_OP, "%s is not defined for this datatype%s%s", operation_name,
+                   *name ? ", " : "", name);
+}
+
 int mg_arithmetic_of(MPI_Op op, MPI_Datatype type, bool on_gpu, mg_arithmetic *how,
                      uint64_t *element_bytes)
 {
@@ -128,7 +136,7 @@ int mg_arithmetic_of(MPI_Op op, MPI_Datatype type, bool on_gpu, mg_arithmetic *h
         return MG_FAIL(MPI_ERR_OP, "the operation is %s, which does not reduce", found.name);
     MG_TRY(classify(type, how, &class));
     if (!(found.takes & class))
-        return MG_FAIL(MPI_ERR_OP, "%s is not defined for this datatype", found.name);
+        return refuse(found.name, type);
     if (how->number.bytes > sizeof(uint64_t) && on_gpu)
         return MG_FAIL(MPI_ERR_TYPE, "a GPU has no arithmetic for long double");
     *element_bytes = class & (COMPLEXES | PAIRS) ? 2 * mg_max(how->number.bytes, how->index.bytes)

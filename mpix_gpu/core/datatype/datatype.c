@@ -4,6 +4,7 @@
 
 #include "core/datatype/contents.h"
 #include "core/datatype/decode.h"
+#include "core/datatype/half.h"
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static int keyval = MPI_KEYVAL_INVALID;
@@ -43,6 +44,7 @@ static int find_layout(MPI_Datatype type, mg_layout_table **layout_table)
 
 void mg_datatype_end(void)
 {
+    mg_half_types_end();
     pthread_mutex_lock(&cache_lock);
     if (keyval != MPI_KEYVAL_INVALID)
         MPI_Type_free_keyval(&keyval);

@@ -23,7 +23,8 @@ typedef struct mg_cell {
 /* A derived type is flattened at its first use, and the result is cached as its attribute. */
 int mg_datatype_span(const void *buffer, MPI_Count count, MPI_Datatype type, mg_span *span);
 int mg_datatype_cell(MPI_Datatype type, mg_cell *cell);
-/* Frees the attribute's key when MPI ends, since a later MPI session would reissue that key. */
+/* Frees the attribute's key and the library's types when MPI ends, since a later MPI session would
+ * reissue their handles. */
 void mg_datatype_end(void);
 
 static inline const mg_layout *mg_span_layout(const mg_span *span)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/datatype/contents.h"
+#include "core/datatype/half.h"
 #include "core/datatype/number.h"
 
 typedef struct decoder {
@@ -25,6 +25,14 @@ int64_t mg_type_extent(MPI_Datatype type)
     return extent;
 }
 
+static void note_number(decoder *self, mg_number number)
+{
+    const bool mixed = self->has_number &&
+                       (number.kind != self->number.kind || number.bytes != self->number.bytes);
+    self->number = mixed ? (mg_number){MG_OPAQUE, 0} : number;
+    self->has_number = true;
+}
+
 /* Only a value-and-index pair can have a gap inside, and its index is an int. */
 static mg_layout_ref predefined(decoder *self, MPI_Datatype type, int combiner)
 {
@@ -33,11 +41,7 @@ static mg_layout_ref predefined(decoder *self, MPI_Datatype type, int combiner)
     MPI_Type_get_true_extent_x(type, &lower, &extent);
     if (size <= 0)
         return mg_layout_run(0);
-    const mg_number number = mg_number_of(type, combiner);
-    const bool mixed = self->has_number &&
-                       (number.kind != self->number.kind || number.bytes != self->number.bytes);
-    self->number = mixed ? (mg_number){MG_OPAQUE, 0} : number;
-    self->has_number = true;
+    note_number(self, mg_number_of(type, combiner));
     if (size == extent)
         return mg_layout_run((uint64_t)size);
     mg_layout_ref halves[] = {mg_layout_run((uint64_t)size - sizeof(int)),
@@ -168,6 +172,19 @@ static mg_layout_ref structure(decoder *self, const mg_type_contents *contents)
     return all;
 }
 
+static mg_layout_ref derived(decoder *self, const mg_type_contents *contents)
+{
+    const mg_number half = {mg_half_kind_of_derived(contents), sizeof(uint16_t)};
+    if (half.kind) {
+        note_number(self, half);
+        return mg_layout_run(half.bytes);
+    }
+    return contents->combiner == MPI_COMBINER_STRUCT
+               ? structure(self, contents)
+               : construct(self->builder, contents->combiner, contents->numbers,
+                           decode(self, contents->types[0]));
+}
+
 static element decode(decoder *self, MPI_Datatype type)
 {
     mg_layout_builder *builder = self->builder;
@@ -183,11 +200,8 @@ static element decode(decoder *self, MPI_Datatype type)
     builder->status = mg_type_contents_read(type, &contents);
     self->depth++;
     if (builder->status == MPI_SUCCESS)
-        result.ref = !contents.numbers ? predefined(self, type, contents.combiner)
-                     : contents.combiner == MPI_COMBINER_STRUCT
-                         ? structure(self, &contents)
-                         : construct(builder, contents.combiner, contents.numbers,
-                                     decode(self, contents.types[0]));
+        result.ref =
+            contents.numbers ? derived(self, &contents) : predefined(self, type, contents.combiner);
     self->depth--;
     mg_type_contents_destroy(&contents);
     if (builder->status == MPI_SUCCESS && result.ref.bytes != (uint64_t)size)

@@ -49,13 +49,10 @@ static mg_layout *node_at(const mg_layout_builder *builder, uint32_t node)
     return (mg_layout *)(builder->words + node);
 }
 
-/* Returns the new node, or 0. The table may move, which invalidates pointers to other nodes. */
-static uint32_t add_node(mg_layout_builder *builder, mg_layout layout, mg_layout_ref item,
-                         size_t list_bytes)
+/* Adds zeroed words up to `end`, and returns whether it could. The table may move, which
+ * invalidates pointers to its nodes. */
+static bool grow(mg_layout_builder *builder, size_t end)
 {
-    const size_t node = mg_max(builder->count, ALIGN_WORDS);
-    const size_t end =
-        mg_round_up(node + (sizeof layout + list_bytes) / sizeof(uint64_t), ALIGN_WORDS);
     if (builder->status == MPI_SUCCESS && end > MOST_WORDS)
         builder->status = MG_FAIL(MPI_ERR_NO_MEM, "the layout's list of blocks takes over 8 GiB");
     if (builder->status == MPI_SUCCESS && end > builder->size) {
@@ -69,9 +66,28 @@ static uint32_t add_node(mg_layout_builder *builder, mg_layout layout, mg_layout
         }
     }
     if (builder->status != MPI_SUCCESS)
-        return 0;
+        return false;
     memset(builder->words + builder->count, 0, (end - builder->count) * sizeof(uint64_t));
     builder->count = end;
+    return true;
+}
+
+uint32_t mg_layout_builder_include(mg_layout_builder *builder, const uint64_t *words, size_t bytes)
+{
+    const size_t first = builder->count;
+    if (bytes && grow(builder, first + bytes / sizeof *words))
+        memcpy(builder->words + first, words, bytes);
+    return (uint32_t)first;
+}
+
+/* Returns the new node, or 0. */
+static uint32_t add_node(mg_layout_builder *builder, mg_layout layout, mg_layout_ref item,
+                         size_t list_bytes)
+{
+    const size_t node = mg_max(builder->count, ALIGN_WORDS);
+    if (!grow(builder,
+              mg_round_up(node + (sizeof layout + list_bytes) / sizeof(uint64_t), ALIGN_WORDS)))
+        return 0;
     layout.item = item.node ? (uint32_t)node - item.node : 0;
     *node_at(builder, (uint32_t)node) = layout;
     return (uint32_t)node;
@@ -259,12 +275,25 @@ mg_layout_ref mg_layout_join(mg_layout_builder *builder, mg_layout_ref items[], 
                    (mg_layout_ref){bytes, items[0].offset, add_list(builder, items, kept)});
 }
 
-mg_layout_ref mg_layout_in_fields(mg_layout_builder *builder, mg_layout_ref item, uint32_t fields)
+mg_layout_ref mg_layout_in_fields(mg_layout_builder *builder, mg_layout_ref item, uint32_t first,
+                                  uint32_t fields)
 {
-    if (!item.bytes)
+    if (!item.bytes || !fields)
         return empty;
     const mg_layout layout = {mg_divisor_of(item.bytes), item.offset, 0, MG_LAYOUT_FIELDS, 0, 0};
     return checked(builder,
                    (mg_layout_ref){(uint64_t)mg_layout_times(builder, fields, (int64_t)item.bytes),
-                                   0, add_node(builder, layout, item, 0)});
+                                   (int64_t)(first * sizeof(char *)),
+                                   add_node(builder, layout, item, 0)});
+}
+
+mg_layout_ref mg_layout_without_offset(mg_layout_builder *builder, mg_layout_ref ref)
+{
+    if (!ref.offset)
+        return ref;
+    const mg_layout layout = {mg_divisor_of(ref.bytes), .kind = MG_LAYOUT_INDEXED};
+    const uint32_t node = add_node(builder, layout, ref, sizeof ref.offset);
+    if (node)
+        *(int64_t *)(node_at(builder, node) + 1) = ref.offset;
+    return checked(builder, (mg_layout_ref){ref.bytes, 0, node});
 }

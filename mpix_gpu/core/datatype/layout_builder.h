@@ -41,8 +41,15 @@ mg_layout_ref mg_layout_repeat(mg_layout_builder *builder, mg_layout_ref item, i
                                int64_t stride);
 /* Concatenates the items. It overwrites the array. */
 mg_layout_ref mg_layout_join(mg_layout_builder *builder, mg_layout_ref items[], size_t count);
-/* Repeats the item once in each of a halo's fields. */
-mg_layout_ref mg_layout_in_fields(mg_layout_builder *builder, mg_layout_ref item, uint32_t fields);
+/* Repeats the item in so many of a halo's fields. The result's offsets are within the array of the
+ * fields' addresses, and it has no bounds. */
+mg_layout_ref mg_layout_in_fields(mg_layout_builder *builder, mg_layout_ref item, uint32_t first,
+                                  uint32_t fields);
+/* Takes the offset of such a layout into a node of its own. */
+mg_layout_ref mg_layout_without_offset(mg_layout_builder *builder, mg_layout_ref ref);
+
+/* Copies a finished table in. Returns what must be added to the numbers of its nodes. */
+uint32_t mg_layout_builder_include(mg_layout_builder *builder, const uint64_t *words, size_t bytes);
 
 /* Returns a zeroed array, which the caller frees, or null after an error. */
 mg_layout_ref *mg_layout_ref_array(mg_layout_builder *builder, size_t count);

@@ -1,5 +1,7 @@
 #include "core/datatype/number.h"
 
+#include "core/datatype/half.h"
+
 static bool is_among(MPI_Datatype type, const MPI_Datatype list[], size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -54,7 +56,11 @@ mg_number mg_number_of(MPI_Datatype type, int combiner)
     int size = 0;
     MPI_Type_size(type, &size);
     const enum mg_number_kind in_c = c_kind(type);
-    const enum mg_number_kind kind = in_c ? in_c : fortran_kind(type, combiner);
+    enum mg_number_kind kind = in_c ? in_c : fortran_kind(type, combiner);
+    if (size == sizeof(uint16_t) && kind == MG_REAL)
+        kind = MG_FLOAT16;
+    else if (size == sizeof(uint16_t) && kind == MG_OPAQUE && mg_type_is_predefined(type))
+        kind = mg_half_kind_of_predefined(type);
     const uint32_t bytes = (uint32_t)size / (kind == MG_COMPLEX ? 2 : 1);
     /* Fortran's longer numbers need not be C's long double. */
     if (kind == MG_OPAQUE || (!in_c && bytes > sizeof(uint64_t)))

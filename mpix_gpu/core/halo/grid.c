@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "core/datatype/decode.h"
-#include "core/halo/pattern.h"
+#include "core/halo/spec.h"
 
-enum { BELOW, ABOVE, SIDES, NO_NEIGHBOUR = -1, MOST_DIRECTIONS = 3 * 3 * 3 * 3 };
+enum { BELOW, ABOVE, SIDES, NO_NEIGHBOUR = -1 };
 
 /* What a rank tells the others. */
 typedef struct tile {
@@ -16,6 +16,8 @@ typedef struct tile {
 typedef struct cartesian {
     const mg_grid_spec *spec;
     MPI_Comm comm;
+    const mg_config *config;
+    mg_cell cell;
     int ranks[MG_MAX_DIMENSIONS], periodic[MG_MAX_DIMENSIONS], coords[MG_MAX_DIMENSIONS];
     int widths[MG_MAX_DIMENSIONS][SIDES]; /* on all ranks that have a neighbour there */
     int order;                            /* in which cells travel */
@@ -160,13 +162,13 @@ static mg_layout_ref box(const cartesian *grid, const int direction[], bool ghos
 {
     const mg_grid_spec *spec = grid->spec;
     mg_layout_builder *builder = &pattern->builder;
-    int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)pattern->cell.bytes;
+    int64_t strides[MG_MAX_DIMENSIONS], stride = (int64_t)grid->cell.bytes;
     for (int i = 0; i < spec->dimensions; i++) {
         const int64_t d = mg_order_dimension(spec->order, spec->dimensions, i);
         strides[d] = stride;
         stride = mg_layout_times(builder, spec->sizes[d], stride);
     }
-    mg_layout_ref ref = mg_layout_run(pattern->cell.bytes);
+    mg_layout_ref ref = mg_layout_run(grid->cell.bytes);
     for (int i = 0; i < spec->dimensions; i++) {
         const int64_t d = mg_order_dimension(grid->order, spec->dimensions, i);
         const int count =
@@ -179,40 +181,50 @@ static mg_layout_ref box(const cartesian *grid, const int direction[], bool ghos
     return ref;
 }
 
-/* A direction's number has a digit in base 3 for each dimension. */
-static int add_links(const cartesian *grid, mg_halo_pattern *pattern)
+/* A direction's number has a digit in base 3 for each dimension. All directions to a rank on
+ * another node share a link, so that one write carries all their cells. */
+static int add_piece(const cartesian *grid, int number, int directions, enum mg_ownership ownership,
+                     mg_halo_pattern *pattern)
+{
+    int direction[MG_MAX_DIMENSIONS] = {0}, turns = 0;
+    for (int d = 0, rest = number; d < grid->spec->dimensions; d++, rest /= 3) {
+        direction[d] = rest % 3 - 1;
+        turns += direction[d] != 0;
+    }
+    const int peer = neighbour(grid, direction);
+    if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    mg_halo_piece piece = {.cells = box(grid, direction, ownership == MG_GHOSTS, pattern)};
+    if (!piece.cells.bytes)
+        return MPI_SUCCESS;
+    const mg_link own = {peer, MG_HALO_TAG - 1 - number,
+                         .receive_tag = MG_HALO_TAG - directions + number};
+    MG_TRY(mg_halo_pattern_find_link(
+        pattern, grid->config->local_index[peer] < 0 ? mg_link_to(peer) : own, &piece.link));
+    mg_halo_pattern_add_piece(pattern, ownership, piece);
+    return MPI_SUCCESS;
+}
+
+/* A neighbour has the directions in the opposite order, and so the ghosts are listed backwards. */
+static int add_pieces(const cartesian *grid, mg_halo_pattern *pattern)
 {
     int directions = 1;
     for (int d = 0; d < grid->spec->dimensions; d++)
         directions *= 3;
-    MG_TRY(mg_halo_pattern_reserve(pattern, MOST_DIRECTIONS, MOST_DIRECTIONS));
-    for (int number = 0; number < directions; number++) {
-        int direction[MG_MAX_DIMENSIONS] = {0}, turns = 0;
-        for (int d = 0, rest = number; d < grid->spec->dimensions; d++, rest /= 3) {
-            direction[d] = rest % 3 - 1;
-            turns += direction[d] != 0;
-        }
-        const int peer = neighbour(grid, direction);
-        if (!turns || (turns > 1 && !grid->spec->corners) || peer == MPI_PROC_NULL)
-            continue;
-        const mg_link link = {peer, MG_HALO_TAG - number, MG_HALO_TAG - (directions - 1 - number),
-                              box(grid, direction, false, pattern),
-                              box(grid, direction, true, pattern)};
-        if (!link.owned.bytes && !link.ghosts.bytes)
-            continue;
-        pattern->segments[pattern->segment_count++] =
-            (mg_segment){pattern->link_count, link.owned.bytes / pattern->cell.bytes};
-        pattern->links[pattern->link_count++] = link;
-    }
-    return pattern->builder.status;
+    MG_TRY(mg_halo_pattern_reserve(pattern, 1, MG_MAX_DIRECTIONS, MG_MAX_DIRECTIONS));
+    mg_halo_pattern_add_set(pattern, 0, pattern->fields, grid->cell);
+    for (int number = 0; number < directions; number++)
+        MG_TRY(add_piece(grid, number, directions, MG_OWNED, pattern));
+    for (int number = directions; number--;)
+        MG_TRY(add_piece(grid, number, directions, MG_GHOSTS, pattern));
+    return MPI_SUCCESS;
 }
 
-int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_grid_spec *grid, mg_halo_pattern *pattern)
+int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_config *config, const mg_grid_spec *grid,
+                    mg_cell cell, mg_halo_pattern *pattern)
 {
-    int rank, size;
-    cartesian self = {.spec = grid, .comm = bootstrap->comm};
-    MPI_Comm_rank(self.comm, &rank);
-    MPI_Comm_size(self.comm, &size);
+    const int rank = config->rank, size = config->size;
+    cartesian self = {grid, bootstrap->comm, config, .cell = cell};
     MPI_Cart_get(self.comm, grid->dimensions, self.ranks, self.periodic, self.coords);
     const tile mine = own_tile(&self);
     tile *tiles = calloc((size_t)size, sizeof *tiles);
@@ -220,5 +232,5 @@ int mg_grid_pattern(mg_bootstrap *bootstrap, const mg_grid_spec *grid, mg_halo_p
     MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, tiles));
     MG_THEN(status, agree_on_tiles(&self, tiles, rank, size));
     free(tiles);
-    return status == MPI_SUCCESS ? add_links(&self, pattern) : status;
+    return status == MPI_SUCCESS ? add_pieces(&self, pattern) : status;
 }

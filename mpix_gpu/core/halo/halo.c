@@ -1,9 +1,9 @@
 /* Creates a halo, together with the other ranks, and ends it. */
 #include "core/halo/halo.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/halo/compare.h"
 #include "core/persistent/match.h"
 #include "util/handle.h"
 
@@ -12,6 +12,7 @@ typedef struct creation {
     mg_bootstrap bootstrap;
     mg_host_wait wait;
     mg_halo *halo;
+    mg_cell cell; /* of a grid or of index lists */
 } creation;
 
 static int pause_for_ranks(void *context, uint32_t polls)
@@ -29,75 +30,77 @@ static int agree(creation *self, int status)
     return mg_bootstrap_agree(&self->bootstrap, status);
 }
 
-static int check(mg_context *context, const mg_halo_spec *spec, mg_halo_pattern *pattern)
+static int check(creation *self, const mg_halo_spec *spec)
 {
+    const mg_context *context = self->halos->context;
+    const bool has_cell = spec->kind < MG_HALO_OF_PIECES;
     if (context->device->ops->is_capturing(context->device))
         return MG_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                        "a halo cannot be made during a capture: run it once before");
-    if (spec->fields < 1 || spec->fields > MG_MAX_FIELDS)
-        return MG_FAIL(MPI_ERR_ARG, "nfields is %d, but must be from 1 to %d", spec->fields,
-                       MG_MAX_FIELDS);
-    pattern->fields = (uint32_t)spec->fields;
-    MG_TRY(mg_datatype_cell(spec->cell, &pattern->cell));
-    return spec->grid ? mg_grid_check(context->comm, spec->grid) : MPI_SUCCESS;
+    if (spec->fields < has_cell || spec->fields > MG_MAX_FIELDS)
+        return MG_FAIL(MPI_ERR_ARG, "nfields is %d, but must be from %d to %d", spec->fields,
+                       has_cell, MG_MAX_FIELDS);
+    if (has_cell)
+        MG_TRY(mg_datatype_cell(spec->cell, &self->cell));
+    return spec->kind == MG_GRID_HALO ? mg_grid_check(context->comm, &spec->grid) : MPI_SUCCESS;
 }
 
-static int check_size(const mg_halo_pattern *pattern)
+static int allocate(creation *self, const mg_halo_spec *spec)
 {
-    uint64_t owned = 0, ghosts = 0;
-    for (uint32_t i = 0; i < pattern->link_count; i++) {
-        owned += pattern->links[i].owned.bytes / pattern->cell.bytes;
-        ghosts += pattern->links[i].ghosts.bytes / pattern->cell.bytes;
-        const uint64_t most = mg_max(owned, ghosts);
-        if (most > UINT32_MAX / pattern->fields ||
-            most * pattern->fields > MG_LAYOUT_REACH / pattern->cell.bytes)
-            return MG_FAIL(MPI_ERR_COUNT,
-                           "the halo moves more than %" PRIu32
-                           " cells each way, over all fields, or "
-                           "more than memory can hold",
-                           UINT32_MAX);
-    }
-    return MPI_SUCCESS;
-}
-
-static int make_pattern(creation *self, const mg_halo_spec *spec, mg_halo_pattern *pattern)
-{
-    MG_TRY(spec->grid
-               ? mg_grid_pattern(&self->bootstrap, spec->grid, pattern)
-               : mg_indexed_pattern(self->halos->context->peers.config.size, spec->lists, pattern));
-    MG_TRY(check_size(pattern));
-    return spec->grid ? mg_halo_pattern_join_remote(pattern,
-                                                    self->halos->context->peers.config.local_index)
-                      : MPI_SUCCESS;
-}
-
-static int allocate(mg_halos *halos, const mg_halo_spec *spec, mg_halo **made)
-{
-    mg_halo *halo = *made = calloc(1, sizeof *halo);
+    mg_halo *halo = self->halo = calloc(1, sizeof *halo);
     if (!halo)
         return MG_NO_MEMORY();
-    halo->halos = halos;
-    halo->context = halos->context;
-    LIST_INSERT_HEAD(&halos->all, halo, link);
-    MG_TRY(check(halos->context, spec, &halo->pattern));
-    halo->fields = calloc(halo->pattern.fields, sizeof *halo->fields);
-    halo->bounces = calloc(halo->pattern.fields, sizeof *halo->bounces);
+    halo->halos = self->halos;
+    halo->context = self->halos->context;
+    LIST_INSERT_HEAD(&self->halos->all, halo, link);
+    MG_TRY(check(self, spec));
+    halo->pattern.fields = (uint32_t)spec->fields;
+    halo->fields = calloc(halo->pattern.fields + 1, sizeof *halo->fields);
+    halo->bounces = calloc(halo->pattern.fields + 1, sizeof *halo->bounces);
     if (!halo->fields || !halo->bounces)
         return MG_NO_MEMORY();
+    halo->fields[spec->fields] = mg_pointer(MG_ADDRESS_FIELD_START);
     return mg_handle_create(MG_HANDLE_HALO, halo, &halo->handle);
+}
+
+static int describe(creation *self, const mg_halo_spec *spec, mg_halo_pattern *pattern)
+{
+    const mg_context *context = self->halos->context;
+    switch (spec->kind) {
+    case MG_GRID_HALO:
+        return mg_grid_pattern(&self->bootstrap, &context->peers.config, &spec->grid, self->cell,
+                               pattern);
+    case MG_INDEXED_HALO:
+        return mg_indexed_pattern(context->peers.config.size, &spec->lists, self->cell, pattern);
+    case MG_HALO_OF_PIECES:
+        return mg_pattern_of_pieces(context, &spec->pieces, pattern);
+    default:
+        return mg_joined_pattern(&spec->join, pattern);
+    }
+}
+
+static int make_pattern(creation *self, const mg_halo_spec *spec, mg_halo *halo)
+{
+    MG_TRY(describe(self, spec, &halo->pattern));
+    MG_TRY(mg_halo_pattern_complete(&halo->pattern));
+    if (!(halo->present = calloc(halo->pattern.set_count + 1, sizeof *halo->present)))
+        return MG_NO_MEMORY();
+    for (uint32_t set = 0; set < halo->pattern.set_count; set++)
+        halo->present[set] = (uint16_t)halo->pattern.sets[set].count;
+    return MPI_SUCCESS;
 }
 
 static int run_stages(creation *self, const mg_halo_spec *spec, int status)
 {
-    MG_TRY(agree(self, status == MPI_SUCCESS ? allocate(self->halos, spec, &self->halo) : status));
+    MG_TRY(agree(self, status == MPI_SUCCESS ? allocate(self, spec) : status));
     mg_halo *halo = self->halo;
-    MG_TRY(mg_halo_pattern_compare_basics(&self->bootstrap, &halo->pattern, spec->grid != NULL));
-    MG_TRY(agree(self, make_pattern(self, spec, &halo->pattern)));
-    MG_TRY(agree(self, mg_halo_pattern_compare(&self->bootstrap, &halo->pattern)));
+    MG_TRY(mg_halo_compare_basics(&self->bootstrap, spec, self->cell));
+    MG_TRY(agree(self, make_pattern(self, spec, halo)));
+    MG_TRY(agree(self, mg_halo_compare_patterns(&self->bootstrap, spec->kind, &halo->pattern)));
     MG_TRY(agree(self, mg_halo_create_pairs(halo)));
     mg_matcher_begin(self->halos->matcher, halo->pair_count, halo->pairs);
     status = mg_match_wait(self->halos->matcher, halo->pair_count, halo->pairs);
-    return agree(self, status == MPI_SUCCESS ? mg_halo_plan_gather(halo) : status);
+    return agree(self, status == MPI_SUCCESS ? mg_halo_choose_plan(halo, MG_GATHER) : status);
 }
 
 static void destroy(mg_halo *halo)
@@ -111,10 +114,14 @@ static void destroy(mg_halo *halo)
         next = SLIST_NEXT(each, link);
         free(each);
     }
-    mg_layout_table_drop(halo->layout_table);
+    for (mg_halo_plan *each = SLIST_FIRST(&halo->plans), *next; each; each = next) {
+        next = SLIST_NEXT(each, link);
+        mg_plan_destroy(&each->plan);
+        free(each);
+    }
+    mg_map_destroy(&halo->plans_by_hash);
     mg_halo_pattern_destroy(&halo->pattern);
-    for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
-        mg_plan_destroy(&halo->plans[flow]);
+    free(halo->present);
     free(halo->link_pairs);
     free((void *)halo->pairs);
     free(halo->fields);
@@ -128,11 +135,14 @@ static int retire(mg_halo *halo)
     mg_context *context = halo->context;
     for (size_t i = 0; i < halo->pair_count; i++)
         MG_TRY(mg_matcher_retire(halo->halos->matcher, halo->pairs[i]));
-    for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++)
-        MG_TRY(mg_table_retire(&context->mem.tables, halo->plans[flow].table));
+    const mg_halo_plan *each;
+    SLIST_FOREACH (each, &halo->plans, link) {
+        MG_TRY(mg_table_retire(&context->mem.tables, each->plan.table));
+        MG_TRY(mg_table_retire(&context->mem.tables, each->layouts));
+        MG_TRY(mg_table_retire(&context->mem.tables, each->padding));
+    }
     MG_TRY(mg_table_retire(&context->mem.tables, halo->device_requests));
-    MG_TRY(mg_table_retire(&context->mem.tables, halo->merger.table));
-    return mg_table_retire(&context->mem.tables, halo->layouts);
+    return mg_table_retire(&context->mem.tables, halo->merger.table);
 }
 
 int mg_halo_create(mg_halos *halos, const mg_halo_spec *spec, int status_so_far, mg_halo **halo)

@@ -1,14 +1,20 @@
-/* A halo is a set of persistent pairs, with a stored plan for each direction of flow. The steps
- * name no field, so a launch carries only the fields' addresses, however many neighbours there are.
- */
+/* A halo is a set of persistent pairs, with stored plans. The steps name no field, so a launch
+ * carries only the fields' addresses, however many neighbours there are. */
 #pragma once
 
 #include "core/context/order_check.h"
 #include "core/halo/merge.h"
+#include "core/halo/spec.h"
 #include "core/persistent/matcher.h"
 #include "core/plan/plan.h"
 
 enum mg_flow { MG_GATHER, MG_SCATTER, MG_FLOWS };
+
+/* The cells that a rank sends, or receives into, in a flow. */
+static inline enum mg_ownership mg_ownership_in(enum mg_flow flow, bool sends)
+{
+    return sends == (flow == MG_GATHER) ? MG_OWNED : MG_GHOSTS;
+}
 
 /* A queue's state for halos. */
 typedef struct mg_halos {
@@ -23,13 +29,21 @@ typedef struct mg_halos {
 /* A link's pairs, by flow. They are null for no cells, and the same if both flows are as long. */
 typedef struct mg_link_pairs {
     mg_pair *out[MG_FLOWS], *in[MG_FLOWS];
-    mg_layout_ref sent[MG_FLOWS]; /* in all fields */
 } mg_link_pairs;
+
+/* A plan for one flow and one choice of the fields that are left out. */
+typedef struct mg_halo_plan {
+    SLIST_ENTRY(mg_halo_plan) link;
+    enum mg_flow flow;
+    mg_plan plan;
+    mg_table *layouts, *padding;
+    uint16_t present[]; /* as in the halo */
+} mg_halo_plan;
 
 typedef struct mg_halo_device_request {
     SLIST_ENTRY(mg_halo_device_request) link;
     void *address;
-    enum mg_flow flow;
+    const mg_halo_plan *plan;
     uint8_t reduction;
     char *fields[];
 } mg_halo_device_request;
@@ -41,15 +55,12 @@ typedef struct mg_halo {
     LIST_ENTRY(mg_halo) link;
     uint32_t number; /* among the queue's, from 1 */
 
-    mg_halo_pattern pattern; /* `layout_table` takes over its layouts */
+    mg_halo_pattern pattern;
     mg_link_pairs *link_pairs;
     mg_pair **pairs; /* each once */
     size_t pair_count;
-    mg_layout_table *layout_table;
-    mg_layout_ref owned, ghosts; /* of all links, in one field */
-    mg_bounds range;             /* that holds both */
-    mg_table *layouts;
-    mg_plan plans[MG_FLOWS]; /* one has no table until it has been made */
+    SLIST_HEAD(, mg_halo_plan) plans;
+    mg_map plans_by_hash;
     mg_merger merger;
     mg_table *device_requests;
     SLIST_HEAD(, mg_halo_device_request) issued; /* what each of those is for */
@@ -57,17 +68,10 @@ typedef struct mg_halo {
 
     /* From a start to its wait. */
     bool active;
-    enum mg_flow flow;
-    char **fields; /* for the stream */
+    mg_halo_plan *plan;
+    uint16_t *present; /* by set: how many of its fields are not left out */
+    char **fields;     /* for the stream; in each set, those that are left out come last */
 } mg_halo;
-
-/* The arguments that both kinds have. One of the two specs is null. */
-typedef struct mg_halo_spec {
-    const mg_grid_spec *grid;
-    const mg_index_spec *lists;
-    MPI_Datatype cell;
-    int fields;
-} mg_halo_spec;
 
 /* Collective: if one rank fails, or has failed so far, all do. */
 int mg_halo_create(mg_halos *halos, const mg_halo_spec *spec, int status_so_far, mg_halo **halo);
@@ -86,8 +90,8 @@ int mg_halo_wait(mg_halo *halo);
 int mg_halo_get_device(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_Op op,
                        void **device_request);
 
-/* The two local stages of creation: before the pairs are matched, and after. */
+/* A local stage of creation. */
 int mg_halo_create_pairs(mg_halo *halo);
-int mg_halo_plan_gather(mg_halo *halo);
-/* Left to the first scatter, since it is costly and most halos have none. It may be tried again. */
-int mg_halo_plan_scatter(mg_halo *halo);
+/* Sets `plan` to the one for that flow and `present`. Each is made at its first use, since that is
+ * costly and most halos need only one. It may be tried again. */
+int mg_halo_choose_plan(mg_halo *halo, enum mg_flow flow);

@@ -7,9 +7,7 @@
 typedef struct mg_merger {
     mg_table *table; /* null if no cell is owned for a neighbour */
     mg_launch_head head;
-    char *inbox; /* the links' messages, one after the other */
+    char *inbox; /* the pattern says what lies where */
 } mg_merger;
 
-/* `layout_table` has the pattern's layouts. */
-int mg_merger_create(mg_context *context, const mg_halo_pattern *pattern,
-                     const mg_layout_table *layout_table, mg_merger *merger);
+int mg_merger_create(mg_context *context, const mg_halo_pattern *pattern, mg_merger *merger);

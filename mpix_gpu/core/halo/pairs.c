@@ -7,16 +7,10 @@
 /* A pair serves one flow or both, and sends or receives. Each such kind is a group. */
 enum { PAIRS_OF_A_LINK = 2 * MG_FLOWS, GROUPS = 2 * (MG_FLOWS + 1) };
 
-/* What a link sends or receives in a flow. */
-static mg_layout_ref cells_of(const mg_link *link, enum mg_flow flow, bool sends)
-{
-    return sends == (flow == MG_GATHER) ? link->owned : link->ghosts;
-}
-
 static uint64_t longer_message(const mg_halo_pattern *pattern, uint32_t link)
 {
-    return mg_max(pattern->links[link].owned.bytes, pattern->links[link].ghosts.bytes) *
-           pattern->fields;
+    return mg_max(pattern->links[link].cells[MG_OWNED].bytes,
+                  pattern->links[link].cells[MG_GHOSTS].bytes);
 }
 
 /* Whether all messages take the LL route, and have a block for each slice. That is the quickest
@@ -60,15 +54,16 @@ static uint64_t count_remote_bytes(const mg_context *context, const mg_halo_patt
 static int create_pairs(mg_halo *halo, const mg_link *link, bool sends, uint64_t slice_bytes,
                         bool shares_link, mg_pair *pairs[])
 {
-    const bool is_symmetric = link->owned.bytes == link->ghosts.bytes;
+    const uint64_t owned = link->cells[MG_OWNED].bytes, ghosts = link->cells[MG_GHOSTS].bytes;
+    const bool is_symmetric = owned == ghosts;
     for (enum mg_flow flow = 0; flow < MG_FLOWS; flow++) {
-        const mg_step step = {.bytes = cells_of(link, flow, sends).bytes * halo->pattern.fields,
+        const mg_step step = {.bytes = link->cells[mg_ownership_in(flow, sends)].bytes,
                               .peer = link->peer,
                               .tag = sends ? link->send_tag : link->receive_tag,
                               .role = sends ? MG_SEND : MG_RECV};
-        const mg_pair_usage usage = {
-            halo->halos->groups - 2 * (is_symmetric ? MG_FLOWS : flow) - sends,
-            link->owned.bytes && link->ghosts.bytes, .shares_link = shares_link};
+        const mg_pair_usage usage = {halo->halos->groups - 2 * (is_symmetric ? MG_FLOWS : flow) -
+                                         sends,
+                                     owned && ghosts, .shares_link = shares_link};
         if (flow == MG_SCATTER && is_symmetric) {
             pairs[flow] = pairs[MG_GATHER];
         } else if (step.bytes) {

@@ -1,139 +1,192 @@
-/* Compares the ranks' patterns, so that a halo's errors are found when it is made. */
+/* Collects a pattern's pieces, and sorts them into the links' messages. */
 #include "core/halo/pattern.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t links, size_t segments)
+enum { INBOX_ALIGN = 16 };
+
+int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t sets, size_t links, size_t pieces)
 {
-    pattern->links = calloc(links + 1, sizeof *pattern->links);
-    pattern->segments = calloc(segments + 1, sizeof *pattern->segments);
-    return pattern->links && pattern->segments ? MPI_SUCCESS : MG_NO_MEMORY();
+    pattern->sets = calloc(sets + 1, sizeof *pattern->sets);
+    pattern->links = calloc(mg_min(links, MG_MAX_LINKS) + 1, sizeof *pattern->links);
+    for (int ownership = 0; ownership < MG_OWNERSHIPS; ownership++)
+        pattern->pieces[ownership] = calloc(pieces + 1, sizeof(mg_halo_piece));
+    return pattern->sets && pattern->links && pattern->pieces[MG_OWNED] &&
+                   pattern->pieces[MG_GHOSTS]
+               ? MPI_SUCCESS
+               : MG_NO_MEMORY();
 }
 
 void mg_halo_pattern_destroy(mg_halo_pattern *pattern)
 {
     mg_layout_builder_destroy(&pattern->builder);
+    mg_layout_table_drop(pattern->layouts);
+    mg_map_destroy(&pattern->link_numbers);
+    for (int ownership = 0; ownership < MG_OWNERSHIPS; ownership++)
+        free(pattern->pieces[ownership]);
+    free(pattern->sets);
     free(pattern->links);
-    free(pattern->segments);
+    free(pattern->sections);
+    free(pattern->ranges);
 }
 
-/* The peer has the same links in the opposite order. So the owned cells keep theirs, which is that
- * of the segments too, and the ghosts are turned round. */
-static mg_link join_links_to(mg_halo_pattern *pattern, const mg_link links[], uint32_t count,
-                             int peer)
+uint32_t mg_halo_pattern_add_set(mg_halo_pattern *pattern, uint32_t first, uint32_t count,
+                                 mg_cell cell)
 {
-    mg_layout_ref owned[MG_MAX_DIRECTIONS], ghosts[MG_MAX_DIRECTIONS];
-    size_t found = 0;
-    for (uint32_t i = 0; i < count; i++)
-        if (links[i].peer == peer) {
-            owned[found++] = links[i].owned;
-            ghosts[MG_MAX_DIRECTIONS - found] = links[i].ghosts;
-        }
-    return (mg_link){peer, MG_HALO_TAG, MG_HALO_TAG,
-                     mg_layout_join(&pattern->builder, owned, found),
-                     mg_layout_join(&pattern->builder, ghosts + MG_MAX_DIRECTIONS - found, found)};
+    pattern->sets[pattern->set_count] = (mg_field_set){first, count, .cell = cell};
+    pattern->has_addresses |= first == pattern->fields;
+    return pattern->set_count++;
 }
 
-int mg_halo_pattern_join_remote(mg_halo_pattern *pattern, const int local_index[])
+int mg_halo_pattern_find_link(mg_halo_pattern *pattern, mg_link wanted, uint32_t *number)
 {
-    mg_link links[MG_MAX_DIRECTIONS];
-    const uint32_t count = pattern->link_count;
-    memcpy(links, pattern->links, count * sizeof *links);
-    pattern->link_count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const bool is_remote = local_index[links[i].peer] < 0;
-        uint32_t at = is_remote ? 0 : pattern->link_count;
-        while (at < pattern->link_count && pattern->links[at].peer != links[i].peer)
-            at++;
-        if (at == pattern->link_count)
-            pattern->links[pattern->link_count++] =
-                is_remote ? join_links_to(pattern, links, count, links[i].peer) : links[i];
-        pattern->segments[i].link = at;
+    const uint64_t key = (uint64_t)wanted.peer << 32 | (uint32_t)wanted.send_tag;
+    const mg_value *known = mg_map_find(&pattern->link_numbers, key);
+    *number = known ? (uint32_t)known->number : pattern->link_count;
+    if (known)
+        return MPI_SUCCESS;
+    if (pattern->link_count == MG_MAX_LINKS)
+        return MG_FAIL(MPI_ERR_ARG, "the halo has more neighbours than the limit, which is %d",
+                       MG_MAX_LINKS);
+    pattern->links[pattern->link_count++] =
+        (mg_link){wanted.peer, wanted.send_tag, .receive_tag = wanted.receive_tag};
+    return mg_map_add(&pattern->link_numbers, key, (mg_value){.number = *number});
+}
+
+void mg_halo_pattern_add_piece(mg_halo_pattern *pattern, enum mg_ownership ownership,
+                               mg_halo_piece piece)
+{
+    pattern->pieces[ownership][pattern->piece_counts[ownership]++] = piece;
+}
+
+static int check_size(const mg_halo_pattern *pattern, enum mg_ownership ownership)
+{
+    uint64_t cells = 0, bytes = 0;
+    for (uint32_t i = 0; i < pattern->piece_counts[ownership]; i++) {
+        const mg_halo_piece *piece = &pattern->pieces[ownership][i];
+        const mg_field_set *set = &pattern->sets[piece->set];
+        if (piece->cells.bytes / set->cell.bytes > (UINT32_MAX - cells) / set->count ||
+            piece->cells.bytes > (MG_LAYOUT_REACH - bytes) / set->count)
+            return MG_FAIL(MPI_ERR_COUNT,
+                           "the halo moves more than %" PRIu32
+                           " cells each way, over all fields, or more than memory can hold",
+                           UINT32_MAX);
+        cells += piece->cells.bytes / set->cell.bytes * set->count;
+        bytes += piece->cells.bytes * set->count;
     }
-    return pattern->builder.status;
-}
-
-typedef struct basics {
-    mg_cell cell;
-    uint32_t fields, is_grid;
-} basics;
-
-static int compare_basics(const basics *first, const basics *other, int rank)
-{
-    if (other->is_grid != first->is_grid)
-        return MG_FAIL(MPI_ERR_ARG,
-                       "ranks 0 and %d disagree: one makes a grid's halo, and one an "
-                       "indexed one",
-                       rank);
-    if (other->fields != first->fields)
-        return MG_FAIL(MPI_ERR_ARG, "ranks 0 and %d disagree on nfields: %u and %u", rank,
-                       first->fields, other->fields);
-    if (other->cell.bytes != first->cell.bytes)
-        return MG_FAIL(MPI_ERR_TYPE,
-                       "ranks 0 and %d disagree on the cell: it has %" PRIu64 " and %" PRIu64
-                       " bytes",
-                       rank, first->cell.bytes, other->cell.bytes);
-    if (other->cell.number.kind != first->cell.number.kind ||
-        other->cell.number.bytes != first->cell.number.bytes)
-        return MG_FAIL(MPI_ERR_TYPE, "ranks 0 and %d disagree on the cell's kind of number", rank);
     return MPI_SUCCESS;
 }
 
-int mg_halo_pattern_compare_basics(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern,
-                                   bool is_grid)
+/* For pointers into one array of pieces, whose order stays within a link or a set. */
+static int by_link(const void *left, const void *right)
 {
-    int size;
-    MPI_Comm_size(bootstrap->comm, &size);
-    const basics mine = {pattern->cell, pattern->fields, is_grid};
-    basics *all = calloc((size_t)size, sizeof *all);
-    int status = mg_bootstrap_agree(bootstrap, all ? MPI_SUCCESS : MG_NO_MEMORY());
-    MG_THEN(status, mg_bootstrap_allgather(bootstrap, &mine, sizeof mine, all));
-    for (int rank = 1; status == MPI_SUCCESS && rank < size; rank++)
-        status = compare_basics(&all[0], &all[rank], rank);
-    free(all);
-    return status;
+    const mg_halo_piece *a = *(mg_halo_piece *const *)left, *b = *(mg_halo_piece *const *)right;
+    return a->link != b->link ? (a->link > b->link) - (a->link < b->link) : (a > b) - (a < b);
 }
 
-/* What a rank tells another. */
-typedef struct cell_counts {
-    uint64_t owned, ghosts; /* cells */
-} cell_counts;
-
-static void count_cells(const mg_halo_pattern *pattern, cell_counts counts[])
+static int by_set(const void *left, const void *right)
 {
-    for (const mg_link *link = pattern->links; link < pattern->links + pattern->link_count;
-         link++) {
-        counts[link->peer].owned += link->owned.bytes / pattern->cell.bytes;
-        counts[link->peer].ghosts += link->ghosts.bytes / pattern->cell.bytes;
+    const mg_halo_piece *a = *(mg_halo_piece *const *)left, *b = *(mg_halo_piece *const *)right;
+    return a->set != b->set ? (a->set > b->set) - (a->set < b->set) : (a > b) - (a < b);
+}
+
+/* One list of pieces, with room to sort them and to join their cells. */
+typedef struct sorting {
+    mg_halo_pattern *pattern;
+    enum mg_ownership ownership;
+    mg_halo_piece **sorted;
+    mg_layout_ref *items;
+    uint32_t count, sections;
+} sorting;
+
+/* Joins the cells of the pieces from `*at` on that have its set, and perhaps its link. */
+static mg_layout_ref join_run(const sorting *self, uint32_t *at, bool within_link)
+{
+    const mg_halo_piece *first = self->sorted[*at];
+    size_t count = 0;
+    for (; *at < self->count && self->sorted[*at]->set == first->set &&
+           (!within_link || self->sorted[*at]->link == first->link);
+         ++*at)
+        self->items[count++] = self->sorted[*at]->cells;
+    return mg_layout_join(&self->pattern->builder, self->items, count);
+}
+
+static void make_sections(sorting *self)
+{
+    mg_halo_pattern *pattern = self->pattern;
+    qsort((void *)self->sorted, self->count, sizeof(mg_halo_piece *), by_link);
+    for (uint32_t at = 0, first = 0; at < self->count; self->sections++) {
+        const mg_halo_piece *piece = self->sorted[at];
+        mg_field_set *set = &pattern->sets[piece->set];
+        struct mg_link_cells *link = &pattern->links[piece->link].cells[self->ownership];
+        const mg_layout_ref cells = join_run(self, &at, true);
+        pattern->sections[self->sections] = (mg_section){piece->set, cells, set->inbox_bytes};
+        set->inbox_bytes += self->ownership == MG_OWNED ? cells.bytes * set->count : 0;
+        link->first_section = self->sections - link->sections++;
+        link->bytes += cells.bytes * set->count;
+        while (first < at)
+            self->sorted[first++]->section = self->sections;
     }
 }
 
-static int compare_cells(int owner, uint64_t owned, int other, uint64_t ghosts)
+static void join_sets(const sorting *self)
 {
-    if (owned == ghosts)
-        return MPI_SUCCESS;
-    return MG_FAIL(MPI_ERR_ARG,
-                   "the neighbours disagree: rank %d has %" PRIu64 " owned cells for rank %d, "
-                   "but that has %" PRIu64 " ghosts for it",
-                   owner, owned, other, ghosts);
+    qsort((void *)self->sorted, self->count, sizeof(mg_halo_piece *), by_set);
+    for (uint32_t at = 0; at < self->count;) {
+        mg_field_set *set = &self->pattern->sets[self->sorted[at]->set];
+        set->cells[self->ownership] = join_run(self, &at, false);
+    }
 }
 
-/* All ranks, since one that is not expected may name this one. */
-int mg_halo_pattern_compare(mg_bootstrap *bootstrap, const mg_halo_pattern *pattern)
+static int sort_pieces(mg_halo_pattern *pattern)
 {
-    int rank, size;
-    MPI_Comm_rank(bootstrap->comm, &rank);
-    MPI_Comm_size(bootstrap->comm, &size);
-    cell_counts *mine = calloc(2 * (size_t)size, sizeof *mine);
-    int status = mg_bootstrap_agree(bootstrap, mine ? MPI_SUCCESS : MG_NO_MEMORY());
-    if (status == MPI_SUCCESS) {
-        count_cells(pattern, mine);
-        status = mg_bootstrap_alltoall(bootstrap, mine, sizeof *mine, mine + size);
+    const size_t most =
+        mg_max(pattern->piece_counts[MG_OWNED], pattern->piece_counts[MG_GHOSTS]) + 1;
+    sorting self = {pattern, .sorted = (mg_halo_piece **)calloc(most, sizeof(mg_halo_piece *)),
+                    .items = calloc(most, sizeof(mg_layout_ref))};
+    pattern->sections = calloc(MG_OWNERSHIPS * most, sizeof *pattern->sections);
+    const bool has_room = self.sorted && self.items && pattern->sections;
+    for (; has_room && self.ownership < MG_OWNERSHIPS; self.ownership++) {
+        self.count = pattern->piece_counts[self.ownership];
+        for (uint32_t i = 0; i < self.count; i++)
+            self.sorted[i] = &pattern->pieces[self.ownership][i];
+        make_sections(&self);
+        join_sets(&self);
     }
-    for (int peer = 0; status == MPI_SUCCESS && peer < size; peer++)
-        status = compare_cells(rank, mine[peer].owned, peer, mine[size + peer].ghosts);
-    free(mine);
-    return status;
+    free((void *)self.sorted);
+    free(self.items);
+    return has_room ? MPI_SUCCESS : MG_NO_MEMORY();
+}
+
+static void widen(const mg_halo_pattern *pattern, mg_bounds *range, mg_layout_ref cells)
+{
+    if (!cells.bytes)
+        return;
+    const mg_bounds within =
+        mg_layout_bounds(mg_layout_at(pattern->layouts->words, cells), cells.bytes);
+    const mg_bounds more = {cells.offset + within.low, cells.offset + within.high};
+    const bool is_first = range->low == range->high;
+    range->low = is_first || more.low < range->low ? more.low : range->low;
+    range->high = is_first || more.high > range->high ? more.high : range->high;
+}
+
+int mg_halo_pattern_complete(mg_halo_pattern *pattern)
+{
+    MG_TRY(pattern->builder.status);
+    MG_TRY(check_size(pattern, MG_OWNED));
+    MG_TRY(check_size(pattern, MG_GHOSTS));
+    MG_TRY(sort_pieces(pattern));
+    MG_TRY(mg_layout_table_create(&pattern->builder, &pattern->layouts));
+    if (!(pattern->ranges = calloc(pattern->fields + 1, sizeof *pattern->ranges)))
+        return MG_NO_MEMORY();
+    for (mg_field_set *set = pattern->sets; set < pattern->sets + pattern->set_count; set++) {
+        set->inbox_offset = pattern->inbox_bytes;
+        pattern->inbox_bytes += mg_round_up(set->inbox_bytes, INBOX_ALIGN);
+        for (uint32_t field = set->first; field < set->first + set->count; field++) {
+            widen(pattern, &pattern->ranges[field], set->cells[MG_OWNED]);
+            widen(pattern, &pattern->ranges[field], set->cells[MG_GHOSTS]);
+        }
+    }
+    return MPI_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/datatype/half.h"
 #include "core/p2p/request_check.h"
 #include "util/thread.h"
 
@@ -53,6 +54,7 @@ static int at_finalize(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm, (void)key, (void)value, (void)state;
     mg_registry_conclude();
+    mg_half_types_end();
     return MPI_SUCCESS;
 }
 
@@ -68,10 +70,15 @@ static void watch_for_the_end(void)
     MPI_Comm_free_keyval(&key);
 }
 
-void mg_registry_add(mg_queue *queue)
+void mg_registry_watch_for_the_end(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_the_end);
+}
+
+void mg_registry_add(mg_queue *queue)
+{
+    mg_registry_watch_for_the_end();
     pthread_mutex_lock(&lock);
     TAILQ_INSERT_TAIL(&queues, queue, link);
     pthread_mutex_unlock(&lock);

@@ -3,6 +3,8 @@
 
 #include "core/queue/queue.h"
 
+/* mg_registry_add does this itself. */
+void mg_registry_watch_for_the_end(void);
 void mg_registry_add(mg_queue *queue);
 /* Logs its statistics and its leftovers. */
 void mg_registry_remove(mg_queue *queue, bool is_freed);

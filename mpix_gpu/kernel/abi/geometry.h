@@ -145,11 +145,18 @@ MG_FN mg_slice *mg_slices_snapshot(const mg_step *step)
 }
 
 /* The element types for which a loop is compiled apart, with MPI_SUM, MPI_MIN and MPI_MAX inlined.
- * Any other type or operation makes a call for each unit. */
-enum mg_element { MG_DOUBLE, MG_FLOAT, MG_INT64, MG_INT32, MG_OTHER_ELEMENT };
+ * Half precision has MPI_PROD too. Anything else makes a call for each unit. */
+enum mg_element { MG_DOUBLE, MG_FLOAT, MG_INT64, MG_INT32, MG_HALF, MG_OTHER_ELEMENT };
+
+MG_FN bool mg_is_half(mg_number number)
+{
+    return number.kind >= MG_FLOAT16;
+}
 
 MG_FN enum mg_element mg_element_of(mg_arithmetic how)
 {
+    if (mg_is_half(how.number))
+        return MG_HALF;
     if (how.reduction > MG_MAX || how.number.bytes < sizeof(uint32_t))
         return MG_OTHER_ELEMENT;
     if (how.number.kind >= MG_REAL)

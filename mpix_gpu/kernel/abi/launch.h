@@ -25,13 +25,13 @@ typedef struct mg_launch_head {
     uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
     union {
         const mg_step *plan; /* steps stored in device memory; null if the launch carries them */
-        const struct mg_merge *merge; /* for MG_KERNEL_HALO_MERGE */
+        const struct mg_merge *merges; /* for MG_KERNEL_HALO_MERGE */
     };
     /* With a block for each slice, this has a bit for the first block of each step. */
     uint64_t first_blocks[MG_MAX_BLOCKS / 64];
     uint64_t serial; /* of the last deferred start, for the steps that are such */
     uint16_t blocks, threads;
-    uint16_t count;  /* of steps */
+    uint16_t count;  /* of steps, or of merges */
     uint8_t carried; /* the size of what follows the head, in steps */
     uint8_t kernel, flags;
     uint8_t reduction;
@@ -71,7 +71,7 @@ typedef struct mg_launch {
     mg_launch_head head;
     union {
         mg_step steps[MG_MAX_STEPS];
-        char *fields[MG_MAX_FIELDS]; /* a halo's arrays */
+        char *fields[MG_MAX_FIELDS + 1]; /* a halo's arrays */
         mg_team team;
         mg_combination combination;
         mg_packing packing;

@@ -19,7 +19,15 @@ enum mg_reduction {
     MG_MAXLOC,
 };
 
-enum mg_number_kind { MG_OPAQUE, MG_SIGNED, MG_UNSIGNED, MG_REAL, MG_COMPLEX };
+enum mg_number_kind {
+    MG_OPAQUE,
+    MG_SIGNED,
+    MG_UNSIGNED,
+    MG_REAL,
+    MG_COMPLEX,
+    MG_FLOAT16, /* this and the next are the kinds of half precision */
+    MG_BFLOAT16,
+};
 
 /* What a datatype is made of. A complex number counts as two of half its size. */
 typedef struct mg_number {
@@ -34,11 +42,15 @@ typedef struct mg_arithmetic {
 
 enum { MG_MAX_VECTORS = 16 };
 
-/* Two or more vectors are reduced in order. Each output takes the result, and may be an input. */
+enum mg_conversion { MG_NO_CONVERSION, MG_HALF_TO_FLOAT, MG_FLOAT_TO_HALF };
+
+/* Vectors are reduced in order. Each output takes the result, and may be an input. A conversion has
+ * one of each, and `bytes` of half precision. */
 typedef struct mg_combination {
     const char *in[MG_MAX_VECTORS];
     char *out[MG_MAX_VECTORS];
     uint32_t inputs, outputs;
     uint64_t bytes;
     mg_arithmetic how;
+    uint32_t conversion;
 } mg_combination;

@@ -225,3 +225,17 @@ MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
     asm("mov.u64 %0, %0;" : "+l"(launch));
     return launch;
 }
+
+MG_FN float mg_float16_widen(uint16_t bits)
+{
+    float real;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(real) : "h"(bits));
+    return real;
+}
+
+MG_FN uint16_t mg_float16_round(float real)
+{
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(real));
+    return bits;
+}

@@ -212,3 +212,13 @@ MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
 {
     return launch;
 }
+
+MG_FN float mg_float16_widen(uint16_t bits)
+{
+    return __builtin_bit_cast(_Float16, bits);
+}
+
+MG_FN uint16_t mg_float16_round(float real)
+{
+    return __builtin_bit_cast(uint16_t, (_Float16)real);
+}

@@ -301,3 +301,28 @@ MG_FN const mg_launch *mg_argument_in_memory(const mg_launch *launch)
 {
     return launch;
 }
+
+/* These two work on the bits, since not every compiler has _Float16. */
+MG_FN float mg_float16_widen(uint16_t bits)
+{
+    const uint32_t exponent = bits >> 10 & 31U, fraction = bits & 1023U;
+    const uint32_t wide = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
+    float real = (float)fraction / (float)(1 << 24);
+    if (exponent)
+        memcpy(&real, &wide, sizeof real);
+    return bits >> 15 ? -real : real;
+}
+
+MG_FN uint16_t mg_float16_round(float real)
+{
+    enum { INFINITE = 0x7f800000, ROUNDS_TO_INFINITY = 0x477ff000, LEAST_NORMAL_EXPONENT = 113 };
+    uint32_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    const uint32_t sign = bits >> 16 & 0x8000, size = bits & INT32_MAX, exponent = size >> 23;
+    if (size >= ROUNDS_TO_INFINITY)
+        return (uint16_t)(sign | (size > INFINITE ? 0x7e00U : 0x7c00U));
+    const bool normal = exponent >= LEAST_NORMAL_EXPONENT;
+    const uint32_t shift = normal ? 13 : (uint32_t)mg_min(126 - exponent, 25);
+    const uint32_t value = normal ? size - (112U << 23) : (size & 0x7fffff) | 0x800000;
+    return (uint16_t)(sign | (value + (1U << (shift - 1)) - 1 + (value >> shift & 1)) >> shift);
+}

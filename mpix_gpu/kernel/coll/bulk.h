@@ -167,7 +167,7 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
          at += mg_threads(group) * MG_UNIT_BYTES) {
         const mg_vec mine = aligned ? mg_load_data((const uint64_t *)(own + at))
                                     : mg_unit_load(own + at, bytes - at);
-        mg_vec result = {0, 0};
+        mg_partial partial = {{0, 0}, {0, 0}};
         for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
             mg_vec units[MG_TEAM_DEPTH] = {{0, 0}};
             MG_UNROLL
@@ -179,9 +179,10 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = first + i == team->rank ? mine : units[i];
                 if (first + i < team->size)
-                    result = first + i ? mg_reduce_unit(element, team->how, result, unit) : unit;
+                    mg_partial_add(element, team->how, &partial, unit, first + i == 0);
             }
         }
+        const mg_vec result = mg_partial_result(element, team->how, partial);
         if (team->regathers)
             mg_store_data((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
         if (mg_team_receives(team, team->rank) && aligned)

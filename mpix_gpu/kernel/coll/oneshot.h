@@ -5,10 +5,6 @@
 
 #include "kernel/coll/team.h"
 
-/* Short messages leave the lines of earlier rounds behind them. All lines are rewritten this often,
- * so that none gets old enough for its flag to wrap. */
-#define MG_SCRUB_ROUNDS (UINT32_C(1) << 30)
-
 /* A full block has all lines of the largest chunk in flight at once. */
 enum { MG_ONESHOT_DEPTH = MG_ONESHOT_BYTES / MG_WORD_BYTES / MG_MAX_THREADS };
 
@@ -43,11 +39,6 @@ MG_FN mg_cursor mg_inbox_data(mg_cursor inbox)
     return mg_cursor_flat(mg_ll_line(inbox, 1), inbox.flag);
 }
 
-MG_FN bool mg_oneshot_scrubs(uint64_t round)
-{
-    return (round + 2) % MG_SCRUB_ROUNDS < 2;
-}
-
 MG_COLD void mg_oneshot_scrub(mg_thread_group group, const mg_team *team, uint32_t slice,
                               uint64_t round)
 {
@@ -75,7 +66,7 @@ MG_FN void mg_oneshot_put(mg_thread_group group, const mg_team *team, mg_oneshot
                           mg_batch batch)
 {
     const uint32_t bytes = at_round.bytes;
-    if (MG_RARELY(mg_oneshot_scrubs(at_round.round)))
+    if (MG_RARELY(mg_ll_is_scrub_round(at_round.round)))
         mg_oneshot_scrub(group, team, at_round.slice, at_round.round);
     for (uint32_t to = mg_thread(group); to < team->size; to += mg_threads(group))
         mg_ll_put(mg_inbox(team, team->areas[to], team->rank, at_round.slice, at_round.round), 0,
@@ -102,7 +93,7 @@ MG_FN bool mg_oneshot_reduce(enum mg_element element, mg_thread_group group, con
     for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
          at += mg_threads(group) * MG_UNIT_BYTES) {
         const uint32_t low = at / MG_WORD_BYTES, high = low + (bytes - at > MG_WORD_BYTES);
-        mg_vec result = {0, 0};
+        mg_partial partial = {{0, 0}, {0, 0}};
         for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
             mg_vec lows[MG_TEAM_DEPTH], highs[MG_TEAM_DEPTH];
             MG_UNROLL
@@ -123,10 +114,11 @@ MG_FN bool mg_oneshot_reduce(enum mg_element element, mg_thread_group group, con
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = {mg_ll_data(lows[i]), mg_ll_data(highs[i])};
                 if (first + i < team->size)
-                    result = first + i ? mg_reduce_unit(element, team->how, result, unit) : unit;
+                    mg_partial_add(element, team->how, &partial, unit, first + i == 0);
             }
         }
-        mg_unit_store(team->out + at_round.offset + at, bytes - at, result);
+        mg_unit_store(team->out + at_round.offset + at, bytes - at,
+                      mg_partial_result(element, team->how, partial));
     }
     return false;
 }

@@ -11,6 +11,7 @@
      : mg_element_of(how) == MG_FLOAT ? loop(MG_FLOAT, __VA_ARGS__)                                \
      : mg_element_of(how) == MG_INT64 ? loop(MG_INT64, __VA_ARGS__)                                \
      : mg_element_of(how) == MG_INT32 ? loop(MG_INT32, __VA_ARGS__)                                \
+     : mg_element_of(how) == MG_HALF  ? loop(MG_HALF, __VA_ARGS__)                                 \
                                       : loop(MG_OTHER_ELEMENT, __VA_ARGS__))
 
 MG_FN uint64_t mg_low_bytes(uint64_t bits, uint32_t bytes)
@@ -37,15 +38,15 @@ MG_FN mg_vec mg_reduce_numbers(unsigned reduction, mg_number number, mg_vec one,
     return unit;
 }
 
-/* Whether an element's two halves depend on each other: a value and its index, or the factors of a
+/* Whether an element's two parts depend on each other: a value and its index, or the factors of a
  * complex product. */
-MG_FN bool mg_reduces_halves(mg_arithmetic how)
+MG_FN bool mg_reduces_parts(mg_arithmetic how)
 {
     return how.index.bytes || (how.number.kind == MG_COMPLEX && how.reduction == MG_PROD);
 }
 
-/* One such element, with each half in a word. The product of two floats is exact as a double. */
-MG_FN mg_vec mg_reduce_halves(mg_arithmetic how, mg_vec one, mg_vec other)
+/* One such element, with each part in a word. The product of two floats is exact as a double. */
+MG_FN mg_vec mg_reduce_parts(mg_arithmetic how, mg_vec one, mg_vec other)
 {
     const uint32_t bytes = how.number.bytes;
     if (how.reduction == MG_PROD && bytes == sizeof(float)) {
@@ -72,21 +73,21 @@ MG_FN mg_vec mg_reduce_halves(mg_arithmetic how, mg_vec one, mg_vec other)
     return winner;
 }
 
-MG_FN uint64_t mg_reduce_short_halves(mg_arithmetic how, uint64_t one, uint64_t other)
+MG_FN uint64_t mg_reduce_short_parts(mg_arithmetic how, uint64_t one, uint64_t other)
 {
     const mg_vec mine = {(uint32_t)one, one >> 32}, theirs = {(uint32_t)other, other >> 32};
-    const mg_vec result = mg_reduce_halves(how, mine, theirs);
+    const mg_vec result = mg_reduce_parts(how, mine, theirs);
     return mg_join((uint32_t)result.low, (uint32_t)result.high);
 }
 
 MG_COLD mg_vec mg_reduce_any_unit(mg_arithmetic how, mg_vec one, mg_vec other)
 {
-    if (!mg_reduces_halves(how))
+    if (!mg_reduces_parts(how))
         return mg_reduce_numbers(how.reduction, how.number, one, other);
     if (how.number.bytes == sizeof(uint64_t))
-        return mg_reduce_halves(how, one, other);
-    const mg_vec unit = {mg_reduce_short_halves(how, one.low, other.low),
-                         mg_reduce_short_halves(how, one.high, other.high)};
+        return mg_reduce_parts(how, one, other);
+    const mg_vec unit = {mg_reduce_short_parts(how, one.low, other.low),
+                         mg_reduce_short_parts(how, one.high, other.high)};
     return unit;
 }
 
@@ -102,4 +103,72 @@ MG_FN mg_vec mg_reduce_unit(enum mg_element element, mg_arithmetic how, mg_vec o
     return how.reduction == MG_SUM   ? mg_reduce_numbers(MG_SUM, number, one, other)
            : how.reduction == MG_MAX ? mg_reduce_numbers(MG_MAX, number, one, other)
                                      : mg_reduce_numbers(MG_MIN, number, one, other);
+}
+
+/* The reduction so far of one unit. Only half precision, which it holds as floats, needs `more`. */
+typedef struct mg_partial {
+    mg_vec unit, more;
+} mg_partial;
+
+MG_FN uint64_t mg_two_halves_widen(uint32_t kind, uint64_t bits)
+{
+    return mg_join(mg_half_widen(kind, (uint16_t)bits),
+                   mg_half_widen(kind, (uint16_t)(bits >> 16)));
+}
+
+MG_FN uint32_t mg_two_halves_round(uint32_t kind, uint64_t floats)
+{
+    return mg_half_round(kind, (uint32_t)floats) |
+           (uint32_t)mg_half_round(kind, (uint32_t)(floats >> 32)) << 16;
+}
+
+MG_FN mg_partial mg_unit_widen(uint32_t kind, mg_vec unit)
+{
+    const mg_partial wide = {
+        {mg_two_halves_widen(kind, unit.low), mg_two_halves_widen(kind, unit.low >> 32)},
+        {mg_two_halves_widen(kind, unit.high), mg_two_halves_widen(kind, unit.high >> 32)}};
+    return wide;
+}
+
+MG_FN mg_vec mg_unit_round(uint32_t kind, mg_partial wide)
+{
+    const mg_vec unit = {mg_join(mg_two_halves_round(kind, wide.unit.low),
+                                 mg_two_halves_round(kind, wide.unit.high)),
+                         mg_join(mg_two_halves_round(kind, wide.more.low),
+                                 mg_two_halves_round(kind, wide.more.high))};
+    return unit;
+}
+
+MG_FN mg_partial mg_reduce_wide(unsigned reduction, mg_partial one, mg_partial other)
+{
+    const mg_number real = {MG_REAL, sizeof(float)};
+    const mg_partial result = {mg_reduce_numbers(reduction, real, one.unit, other.unit),
+                               mg_reduce_numbers(reduction, real, one.more, other.more)};
+    return result;
+}
+
+/* Adds the next rank's unit, or begins with the `first`. */
+MG_FN void mg_partial_add(enum mg_element element, mg_arithmetic how, mg_partial *partial,
+                          mg_vec unit, bool first)
+{
+    if (element != MG_HALF) {
+        partial->unit = first ? unit : mg_reduce_unit(element, how, partial->unit, unit);
+        return;
+    }
+    const mg_partial wide = how.number.kind == MG_BFLOAT16 ? mg_unit_widen(MG_BFLOAT16, unit)
+                                                           : mg_unit_widen(MG_FLOAT16, unit);
+    if (first)
+        *partial = wide;
+    else if (how.reduction == MG_SUM)
+        *partial = mg_reduce_wide(MG_SUM, *partial, wide);
+    else
+        *partial = mg_reduce_wide(how.reduction, *partial, wide);
+}
+
+MG_FN mg_vec mg_partial_result(enum mg_element element, mg_arithmetic how, mg_partial partial)
+{
+    if (element != MG_HALF)
+        return partial.unit;
+    return how.number.kind == MG_BFLOAT16 ? mg_unit_round(MG_BFLOAT16, partial)
+                                          : mg_unit_round(MG_FLOAT16, partial);
 }

@@ -84,11 +84,12 @@ MG_FN bool mg_tiny_get(mg_thread_group group, const mg_team *team, mg_tiny_unit 
 /* `all` is member 0's unit, and the other members' follow it. */
 MG_FN mg_vec mg_tiny_reduce(enum mg_element element, const mg_team *team, const mg_vec *all)
 {
-    mg_vec result = *all;
+    mg_partial partial = {{0, 0}, {0, 0}};
+    mg_partial_add(element, team->how, &partial, *all, true);
     MG_ROLLED
     for (uint32_t member = 1; member < team->size; member++)
-        result = mg_reduce_unit(element, team->how, result, all[member << team->unit_shift]);
-    return result;
+        mg_partial_add(element, team->how, &partial, all[member << team->unit_shift], false);
+    return mg_partial_result(element, team->how, partial);
 }
 
 MG_FN void mg_tiny_store(mg_thread_group group, const mg_team *team, const mg_tiny_unit *unit)
@@ -120,7 +121,7 @@ MG_FN bool mg_tiny(mg_thread_group group, const mg_launch *launch)
     const uint64_t round = (state >> MG_STAGE_BITS) + 1;
     if (MG_RARELY(mg_any(group, failed)))
         return true;
-    if (MG_RARELY(mg_oneshot_scrubs(round)))
+    if (MG_RARELY(mg_ll_is_scrub_round(round)))
         mg_oneshot_scrub(group, team, 0, round);
     for (uint32_t i = 0; i < turns; i++)
         mg_tiny_put(team, &units[i], round);

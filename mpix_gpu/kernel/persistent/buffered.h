@@ -14,7 +14,7 @@
 typedef struct mg_ll_slice {
     mg_view_range user;
     char *bounce; /* the first of the two */
-    uint32_t stride;
+    uint32_t stride, slice_bytes;
     mg_slice *mine, *theirs;
     bool by_words; /* a constant: it may have a layout, and `word` is this thread's first word */
     mg_word word;
@@ -55,6 +55,14 @@ MG_FN mg_conn mg_step_conn(const mg_slice_pass *pass, uint32_t part)
         &step->pair.mine[pass->slice], &step->pair.theirs[pass->slice]);
 }
 
+/* One thread rewrites the lines of a slice that a halo's shorter message leaves unused. */
+MG_FN void mg_ll_slice_scrub(mg_cursor buffer, uint64_t bytes, uint64_t slice_bytes)
+{
+    MG_ROLLED
+    for (uint32_t i = mg_ll_lines_at_least_one(bytes); i < slice_bytes / MG_WORD_BYTES; i++)
+        mg_ll_put(buffer, i, 0);
+}
+
 /* These two return MG_MOVED for data that moves, and MG_PENDING while some of the round's is left.
  * The pass has room for the task. */
 MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *pass)
@@ -76,6 +84,9 @@ MG_FN unsigned mg_buffered_add_task(mg_thread_group group, const mg_slice_pass *
 
     const uint64_t offset = part * step->pair.slice_bytes;
     const uint64_t bytes = mg_bytes_from(step->bytes, offset, step->pair.slice_bytes);
+    if (pass->stamps && MG_RARELY(mg_ll_is_scrub_round(pass->round)) && pass->sends && conn.ll &&
+        !step->internode)
+        mg_ll_slice_scrub(conn.buffer, bytes, step->pair.slice_bytes);
     mg_task *task =
         mg_task_add(group, conn, mg_view_range_of(pass->base, step->layout, offset, bytes),
                     pass->sends, pass->round);
@@ -126,6 +137,9 @@ MG_FN unsigned mg_ll_slice_move(mg_thread_group group, const mg_slice_pass *pass
                                                         1, pass->sends ? &own->batch : NULL);
     if (!pass->sends && mg_any(group, missed))
         return MG_PENDING;
+    if (own->by_words && pass->sends && MG_RARELY(mg_ll_is_scrub_round(pass->round)) &&
+        mg_thread(group) == 0)
+        mg_ll_slice_scrub(conn.buffer, own->user.bytes, own->slice_bytes);
     if (mg_thread(group) == 0)
         mg_conn_signal(conn, pass->round - 1, pass->round, pass->sends);
     return MG_MOVED;

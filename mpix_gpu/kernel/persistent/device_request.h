@@ -118,8 +118,8 @@ MG_COLD enum mg_device_result mg_device_wait_any(mg_thread_group group, mg_devic
     /* The program's plain loads must see what the peer has put into its buffer. */
     mg_fence_system();
     if (request->merge.blocks && request->active)
-        mg_merge_numbers(*request->merge.merge, request->merge.reduction, request->fields,
-                         mg_thread(group), mg_threads(group));
+        mg_merge_numbers(&request->merge, *request->merge.merges, request->fields, mg_thread(group),
+                         mg_threads(group));
     mg_sync(group);
     if (mg_thread(group) == 0)
         request->active = false;
@@ -131,6 +131,7 @@ MG_FN mg_ll_slice mg_device_slice(const mg_device_request *request)
     const mg_ll_slice own = {mg_view_range_of(request->buffer, NULL, 0, request->bytes),
                              request->bounce,
                              request->stride,
+                             0,
                              request->mine,
                              request->theirs,
                              false,

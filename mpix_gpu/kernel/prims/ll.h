@@ -41,6 +41,15 @@ MG_FN uint64_t mg_ll_data(mg_vec line)
     return (uint32_t)line.low | line.high << 32;
 }
 
+/* Where a message may be shorter than the one before, it leaves old lines behind it. All lines of
+ * both buffers are rewritten this often, so that none gets old enough for its flag to wrap. */
+#define MG_SCRUB_ROUNDS (UINT32_C(1) << 30)
+
+MG_FN bool mg_ll_is_scrub_round(uint64_t round)
+{
+    return ((uint32_t)round + 2) % MG_SCRUB_ROUNDS < 2;
+}
+
 /* Empty data takes one line, so that the reader still sees it arrive. */
 MG_FN uint32_t mg_ll_lines_at_least_one(uint64_t bytes)
 {

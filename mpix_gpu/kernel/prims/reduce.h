@@ -51,6 +51,22 @@ MG_FN uint64_t mg_double_bits(double real)
     return bits;
 }
 
+/* A number of half precision is reduced as a float, and only the result is rounded. These two take
+ * and give bits. */
+MG_FN uint32_t mg_half_widen(uint32_t kind, uint16_t half)
+{
+    return kind == MG_BFLOAT16 ? (uint32_t)half << 16
+                               : (uint32_t)mg_float_bits(mg_float16_widen(half));
+}
+
+MG_FN uint16_t mg_half_round(uint32_t kind, uint32_t wide)
+{
+    if (kind != MG_BFLOAT16)
+        return mg_float16_round(mg_as_float(wide));
+    const bool is_nan = wide << 1 > 0xff000000U;
+    return (uint16_t)((is_nan ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16);
+}
+
 /* MG_REAL_LOSES for any number. With its sign bit flipped, a signed integer compares as an unsigned
  * one. */
 MG_FN bool mg_number_loses(mg_number number, bool minimum, uint64_t one, uint64_t other)
@@ -63,7 +79,8 @@ MG_FN bool mg_number_loses(mg_number number, bool minimum, uint64_t one, uint64_
                : MG_REAL_LOSES(minimum, mg_as_double(one), mg_as_double(other));
 }
 
-/* The inputs have no bits beyond the number's, but the result may. */
+/* The inputs have no bits beyond the number's, but the result may. Half precision takes only
+ * MG_REPLACE. */
 MG_FN uint64_t mg_reduce_number(unsigned reduction, mg_number number, uint64_t one, uint64_t other)
 {
     if (reduction == MG_REPLACE)
