@@ -71,8 +71,7 @@ static int enqueue_checked(int count, MPIX_GpuRequest handles[], const mg_reques
     MG_TRY(check_usable(count, array));
     for (int i = 0; actions & MG_START && i < count; i++)
         if (array->at[i])
-            MG_TRY(mg_match_check_startable(&array->queue->matcher, array->at[i]->pair,
-                                            array->at[i]->active));
+            MG_TRY(mg_request_check_startable(array->at[i]));
     MG_TRY(mg_requests_enqueue(&array->queue->p2p, count, array->at, actions, statuses));
     for (int i = 0; actions == MG_WAIT && i < count; i++)
         if (array->at[i] && !array->at[i]->persistent) {

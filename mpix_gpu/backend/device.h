@@ -68,10 +68,10 @@ typedef struct mg_device_ops {
     /* Enqueues a copy, which the driver may give to a copy engine. */
     int (*copy)(mg_device *device, void *to, const void *from, uint64_t bytes);
     /* Opens a side stream. Making a stream can wait for the whole GPU, so unless it `may_block`, it
-     * gives null when it has no spare one. It is null itself if there are no side streams. */
+     * gives null when it has no spare one. The service thread may call it too. */
     int (*open_beside)(mg_device *device, bool may_block, mg_device **beside);
-    /* The stream waits for the work that is now in the side stream `other`. */
-    int (*follow)(mg_device *device, mg_device *other);
+    /* The stream waits for the work in `other` that is ahead of its marker, or else for all. */
+    int (*follow)(mg_device *device, mg_device *other, const mg_marker *marker);
     /* Later work goes to this stream of the program, ordered after all earlier work. */
     int (*set_stream)(mg_device *device, void *stream);
     /* Later work waits for the work that is now in this stream of the program. */
@@ -145,6 +145,7 @@ struct mg_device {
     uint32_t max_steps;   /* the most that a launch carries */
 
     bool varies_by_thread; /* the stream is each calling thread's default stream */
+    bool moves_beside;     /* side streams may copy messages */
     bool has_ipc;          /* peers may be able to map MG_MEMORY_DEVICE */
     const char *cpu_cause; /* why its launches need the host, or null */
 

@@ -7,19 +7,31 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/coll/collective.c \
     mpix_gpu/core/coll/collective.h \
     mpix_gpu/core/coll/copy_engine.c \
+    mpix_gpu/core/coll/counted.c \
+    mpix_gpu/core/coll/counted.h \
+    mpix_gpu/core/coll/counted_by_host.c \
+    mpix_gpu/core/coll/gathered.c \
+    mpix_gpu/core/coll/gathered.h \
+    mpix_gpu/core/coll/in_float.c \
     mpix_gpu/core/coll/internode.c \
+    mpix_gpu/core/coll/kept_call.c \
+    mpix_gpu/core/coll/kept_call.h \
     mpix_gpu/core/coll/lanes.c \
     mpix_gpu/core/coll/lanes.h \
     mpix_gpu/core/coll/neighbours.c \
     mpix_gpu/core/coll/net_round.c \
     mpix_gpu/core/coll/net_round.h \
+    mpix_gpu/core/coll/own_pairs.c \
     mpix_gpu/core/coll/pairwise.c \
+    mpix_gpu/core/coll/persistent.h \
+    mpix_gpu/core/coll/persistent_neighbours.c \
     mpix_gpu/core/coll/pieces.c \
     mpix_gpu/core/coll/pieces.h \
     mpix_gpu/core/coll/reduce.c \
     mpix_gpu/core/coll/round.c \
     mpix_gpu/core/coll/round.h \
     mpix_gpu/core/coll/scan.c \
+    mpix_gpu/core/coll/small_allreduce.c \
     mpix_gpu/core/coll/team.c \
     mpix_gpu/core/coll/team.h \
     mpix_gpu/core/coll/topology.c \
@@ -113,6 +125,8 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/plan/side_streams.h \
     mpix_gpu/core/queue/completion.c \
     mpix_gpu/core/queue/completion.h \
+    mpix_gpu/core/queue/nonblocking.c \
+    mpix_gpu/core/queue/nonblocking.h \
     mpix_gpu/core/queue/queue.c \
     mpix_gpu/core/queue/queue.h \
     mpix_gpu/core/queue/registry.c \

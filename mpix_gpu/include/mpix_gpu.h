@@ -284,110 +284,170 @@ int MPIX_GpuHalo_free(MPIX_GpuHalo *halo);
  * in the same order, and any call may hold a stream until the others have entered it. MPI_IN_PLACE
  * works where MPI allows it. These errors enqueue nothing: MPI_ERR_ROOT, MPI_ERR_COUNT,
  * MPI_ERR_TYPE, MPI_ERR_BUFFER; MPI_ERR_ARG for a null array; MPI_ERR_TRUNCATE if a rank sends
- * itself more than it receives. MPI_ERR_NO_MEM in the middle of a call fails the queue. */
+ * itself more than it receives. MPI_ERR_NO_MEM in the middle of a call fails the queue.
+ *
+ * Each has a blocking, a nonblocking and a persistent form. The last two give a request for
+ * MPIX_GpuStart, MPIX_GpuWait and the array calls. It needs no match, and no key of `info` is used.
+ * A start waits for no other rank, and the kernels between it and its wait overlap with the
+ * collective. Several may be active, and all ranks start them in the same order. A start in a
+ * capture needs its wait in the same one. Making a persistent request is collective, and may block
+ * the host until the others make theirs. The first request of a queue may wait for the peers'
+ * library threads, which give it device memory for these forms. */
 
-int MPIX_GpuBarrier(MPIX_GpuQueue queue);
-int MPIX_GpuBcast(void *buffer, MPI_Count count, MPI_Datatype type, int root, MPIX_GpuQueue queue);
-int MPIX_GpuGather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
-                   MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
-int MPIX_GpuScatter(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
-                    MPI_Count recvcount, MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
-int MPIX_GpuAllgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                      void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
-                      MPIX_GpuQueue queue);
-int MPIX_GpuAlltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
-                     MPI_Count recvcount, MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuAllgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                       void *recvbuf, const int recvcounts[], const int displs[],
-                       MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuAllgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                         void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
-                         MPI_Datatype recvtype, MPIX_GpuQueue queue);
+#define MPIX_GPU_COLLECTIVE(blocking, nonblocking, persistent, ...)                                \
+    int blocking(__VA_ARGS__);                                                                     \
+    int nonblocking(__VA_ARGS__, MPIX_GpuRequest *request);                                        \
+    int persistent(__VA_ARGS__, MPI_Info info, MPIX_GpuRequest *request)
+
+MPIX_GPU_COLLECTIVE(MPIX_GpuBarrier, MPIX_GpuIbarrier, MPIX_GpuBarrier_init, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuBcast, MPIX_GpuIbcast, MPIX_GpuBcast_init, void *buffer,
+                    MPI_Count count, MPI_Datatype type, int root, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuGather, MPIX_GpuIgather, MPIX_GpuGather_init, const void *sendbuf,
+                    MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuScatter, MPIX_GpuIscatter, MPIX_GpuScatter_init, const void *sendbuf,
+                    MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAllgather, MPIX_GpuIallgather, MPIX_GpuAllgather_init,
+                    const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    MPI_Count recvcount, MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAlltoall, MPIX_GpuIalltoall, MPIX_GpuAlltoall_init, const void *sendbuf,
+                    MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAllgatherv, MPIX_GpuIallgatherv, MPIX_GpuAllgatherv_init,
+                    const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    const int recvcounts[], const int displs[], MPI_Datatype recvtype,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAllgatherv_c, MPIX_GpuIallgatherv_c, MPIX_GpuAllgatherv_init_c,
+                    const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    const MPI_Count recvcounts[], const MPI_Aint displs[], MPI_Datatype recvtype,
+                    MPIX_GpuQueue queue);
 
 /* Each non-empty block goes straight to its rank, whatever `max_peers` is. */
-int MPIX_GpuGatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+MPIX_GPU_COLLECTIVE(MPIX_GpuGatherv, MPIX_GpuIgatherv, MPIX_GpuGatherv_init, const void *sendbuf,
+                    MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
                     const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
                     MPIX_GpuQueue queue);
-int MPIX_GpuGatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                      void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint displs[],
-                      MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
-int MPIX_GpuScatterv(const void *sendbuf, const int sendcounts[], const int displs[],
-                     MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
-                     MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
-int MPIX_GpuScatterv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint displs[],
-                       MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
-                       MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
-int MPIX_GpuAlltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
-                      MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
-                      const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuAlltoallv_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
-                        MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
-                        const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuGatherv_c, MPIX_GpuIgatherv_c, MPIX_GpuGatherv_init_c,
+                    const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, void *recvbuf,
+                    const MPI_Count recvcounts[], const MPI_Aint displs[], MPI_Datatype recvtype,
+                    int root, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuScatterv, MPIX_GpuIscatterv, MPIX_GpuScatterv_init, const void *sendbuf,
+                    const int sendcounts[], const int displs[], MPI_Datatype sendtype,
+                    void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int root,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuScatterv_c, MPIX_GpuIscatterv_c, MPIX_GpuScatterv_init_c,
+                    const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint displs[],
+                    MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, int root, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAlltoallv, MPIX_GpuIalltoallv, MPIX_GpuAlltoallv_init,
+                    const void *sendbuf, const int sendcounts[], const int sdispls[],
+                    MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                    const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAlltoallv_c, MPIX_GpuIalltoallv_c, MPIX_GpuAlltoallv_init_c,
+                    const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                    MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
+                    const MPI_Aint rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
 
 /* As Alltoallv, but each block has a type of its own, and the displacements are in bytes. The type
  * of an empty block is ignored. */
-int MPIX_GpuAlltoallw(const void *sendbuf, const int sendcounts[], const int sdispls[],
-                      const MPI_Datatype sendtypes[], void *recvbuf, const int recvcounts[],
-                      const int rdispls[], const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
-int MPIX_GpuAlltoallw_c(const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
-                        const MPI_Datatype sendtypes[], void *recvbuf, const MPI_Count recvcounts[],
-                        const MPI_Aint rdispls[], const MPI_Datatype recvtypes[],
-                        MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAlltoallw, MPIX_GpuIalltoallw, MPIX_GpuAlltoallw_init,
+                    const void *sendbuf, const int sendcounts[], const int sdispls[],
+                    const MPI_Datatype sendtypes[], void *recvbuf, const int recvcounts[],
+                    const int rdispls[], const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAlltoallw_c, MPIX_GpuIalltoallw_c, MPIX_GpuAlltoallw_init_c,
+                    const void *sendbuf, const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                    const MPI_Datatype sendtypes[], void *recvbuf, const MPI_Count recvcounts[],
+                    const MPI_Aint rdispls[], const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
 
 /* The result is bitwise the same on every rank, and on every run with the same count, placement and
  * settings. A predefined operation takes the types that MPI allows, and contiguous runs of numbers.
  * Other predefined types give MPI_ERR_OP, and other derived types MPI_ERR_TYPE. If any rank has a
- * GPU stream, a user-defined operation gives MPI_ERR_OP, and long double MPI_ERR_TYPE. On host
- * queues the calling thread applies a user-defined operation, and so waits for the stream and the
- * other ranks. */
-int MPIX_GpuReduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
-                   MPI_Op op, int root, MPIX_GpuQueue queue);
-int MPIX_GpuAllreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
-                      MPI_Op op, MPIX_GpuQueue queue);
-int MPIX_GpuReduce_scatter_block(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
-                                 MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
-int MPIX_GpuReduce_scatter(const void *sendbuf, void *recvbuf, const int recvcounts[],
-                           MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
-int MPIX_GpuReduce_scatter_c(const void *sendbuf, void *recvbuf, const MPI_Count recvcounts[],
-                             MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
-int MPIX_GpuScan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type, MPI_Op op,
-                 MPIX_GpuQueue queue);
-int MPIX_GpuExscan(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
-                   MPI_Op op, MPIX_GpuQueue queue);
+ * GPU stream, long double gives MPI_ERR_TYPE. The calling thread applies a user-defined operation,
+ * in the blocking call or in the request's wait. So that waits for the stream and the other ranks,
+ * and in a capture it gives MPI_ERR_UNSUPPORTED_OPERATION. The operation must outlive the request.
+ */
+MPIX_GPU_COLLECTIVE(MPIX_GpuReduce, MPIX_GpuIreduce, MPIX_GpuReduce_init, const void *sendbuf,
+                    void *recvbuf, MPI_Count count, MPI_Datatype type, MPI_Op op, int root,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuAllreduce, MPIX_GpuIallreduce, MPIX_GpuAllreduce_init,
+                    const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                    MPI_Op op, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuReduce_scatter_block, MPIX_GpuIreduce_scatter_block,
+                    MPIX_GpuReduce_scatter_block_init, const void *sendbuf, void *recvbuf,
+                    MPI_Count recvcount, MPI_Datatype type, MPI_Op op, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuReduce_scatter, MPIX_GpuIreduce_scatter, MPIX_GpuReduce_scatter_init,
+                    const void *sendbuf, void *recvbuf, const int recvcounts[], MPI_Datatype type,
+                    MPI_Op op, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuReduce_scatter_c, MPIX_GpuIreduce_scatter_c,
+                    MPIX_GpuReduce_scatter_init_c, const void *sendbuf, void *recvbuf,
+                    const MPI_Count recvcounts[], MPI_Datatype type, MPI_Op op,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuScan, MPIX_GpuIscan, MPIX_GpuScan_init, const void *sendbuf,
+                    void *recvbuf, MPI_Count count, MPI_Datatype type, MPI_Op op,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuExscan, MPIX_GpuIexscan, MPIX_GpuExscan_init, const void *sendbuf,
+                    void *recvbuf, MPI_Count count, MPI_Datatype type, MPI_Op op,
+                    MPIX_GpuQueue queue);
 
 /* These exchange blocks with the neighbours in the topology of the queue's communicator, in MPI's
  * order of neighbours. In a periodic Cartesian dimension, the block that is sent downwards arrives
  * from above, even with one or two ranks. The two ends must agree on each block's size. Errors:
  * MPI_ERR_TOPOLOGY if there is no topology; MPI_ERR_BUFFER for MPI_IN_PLACE. */
-int MPIX_GpuNeighbor_allgather(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                               void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
-                               MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_allgatherv(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                                void *recvbuf, const int recvcounts[], const int displs[],
-                                MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_allgatherv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                                  void *recvbuf, const MPI_Count recvcounts[],
-                                  const MPI_Aint displs[], MPI_Datatype recvtype,
-                                  MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_alltoall(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
-                              void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
-                              MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_alltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
-                               MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
-                               const int rdispls[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_alltoallv_c(const void *sendbuf, const MPI_Count sendcounts[],
-                                 const MPI_Aint sdispls[], MPI_Datatype sendtype, void *recvbuf,
-                                 const MPI_Count recvcounts[], const MPI_Aint rdispls[],
-                                 MPI_Datatype recvtype, MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_alltoallw(const void *sendbuf, const int sendcounts[],
-                               const MPI_Aint sdispls[], const MPI_Datatype sendtypes[],
-                               void *recvbuf, const int recvcounts[], const MPI_Aint rdispls[],
-                               const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
-int MPIX_GpuNeighbor_alltoallw_c(const void *sendbuf, const MPI_Count sendcounts[],
-                                 const MPI_Aint sdispls[], const MPI_Datatype sendtypes[],
-                                 void *recvbuf, const MPI_Count recvcounts[],
-                                 const MPI_Aint rdispls[], const MPI_Datatype recvtypes[],
-                                 MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_allgather, MPIX_GpuIneighbor_allgather,
+                    MPIX_GpuNeighbor_allgather_init, const void *sendbuf, MPI_Count sendcount,
+                    MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_allgatherv, MPIX_GpuIneighbor_allgatherv,
+                    MPIX_GpuNeighbor_allgatherv_init, const void *sendbuf, MPI_Count sendcount,
+                    MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                    const int displs[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_allgatherv_c, MPIX_GpuIneighbor_allgatherv_c,
+                    MPIX_GpuNeighbor_allgatherv_init_c, const void *sendbuf, MPI_Count sendcount,
+                    MPI_Datatype sendtype, void *recvbuf, const MPI_Count recvcounts[],
+                    const MPI_Aint displs[], MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_alltoall, MPIX_GpuIneighbor_alltoall,
+                    MPIX_GpuNeighbor_alltoall_init, const void *sendbuf, MPI_Count sendcount,
+                    MPI_Datatype sendtype, void *recvbuf, MPI_Count recvcount,
+                    MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_alltoallv, MPIX_GpuIneighbor_alltoallv,
+                    MPIX_GpuNeighbor_alltoallv_init, const void *sendbuf, const int sendcounts[],
+                    const int sdispls[], MPI_Datatype sendtype, void *recvbuf,
+                    const int recvcounts[], const int rdispls[], MPI_Datatype recvtype,
+                    MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_alltoallv_c, MPIX_GpuIneighbor_alltoallv_c,
+                    MPIX_GpuNeighbor_alltoallv_init_c, const void *sendbuf,
+                    const MPI_Count sendcounts[], const MPI_Aint sdispls[], MPI_Datatype sendtype,
+                    void *recvbuf, const MPI_Count recvcounts[], const MPI_Aint rdispls[],
+                    MPI_Datatype recvtype, MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_alltoallw, MPIX_GpuIneighbor_alltoallw,
+                    MPIX_GpuNeighbor_alltoallw_init, const void *sendbuf, const int sendcounts[],
+                    const MPI_Aint sdispls[], const MPI_Datatype sendtypes[], void *recvbuf,
+                    const int recvcounts[], const MPI_Aint rdispls[],
+                    const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
+MPIX_GPU_COLLECTIVE(MPIX_GpuNeighbor_alltoallw_c, MPIX_GpuIneighbor_alltoallw_c,
+                    MPIX_GpuNeighbor_alltoallw_init_c, const void *sendbuf,
+                    const MPI_Count sendcounts[], const MPI_Aint sdispls[],
+                    const MPI_Datatype sendtypes[], void *recvbuf, const MPI_Count recvcounts[],
+                    const MPI_Aint rdispls[], const MPI_Datatype recvtypes[], MPIX_GpuQueue queue);
+
+#undef MPIX_GPU_COLLECTIVE
+
+/* For counts that only the stream knows, as of particles. `sendcounts` is read and `recvcounts` is
+ * written in stream order, one for each rank or neighbour, in memory that the stream reaches. On
+ * both sides the pieces lie back to back in that order. MPI_PROC_NULL gets nothing, and sends 0
+ * elements. The capacities are in elements, and nothing past them is touched. A count below zero,
+ * or a sum above `sendcapacity`, fails the queue with MPI_ERR_COUNT. More than `recvcapacity` is
+ * MPI_ERR_TRUNCATE at the receiver, whose `recvcounts` still say what was sent. Ranks on other
+ * nodes count towards `max_peers`. With more ranks than that, MPIX_GpuAlltoallv_counted has the
+ * host wait for the counts, and cannot be captured. */
+int MPIX_GpuAlltoallv_counted(const void *sendbuf, const MPI_Count sendcounts[],
+                              MPI_Count sendcapacity, void *recvbuf, MPI_Count recvcounts[],
+                              MPI_Count recvcapacity, MPI_Datatype type, MPIX_GpuQueue queue);
+int MPIX_GpuNeighbor_alltoallv_counted(const void *sendbuf, const MPI_Count sendcounts[],
+                                       MPI_Count sendcapacity, void *recvbuf,
+                                       MPI_Count recvcounts[], MPI_Count recvcapacity,
+                                       MPI_Datatype type, MPIX_GpuQueue queue);
 
 /* ---- Handles for kernels ----
  *
@@ -401,7 +461,8 @@ int MPIX_GpuNeighbor_alltoallw_c(const void *sendbuf, const MPI_Count sendcounts
 typedef struct MPIX_GpuDeviceRequest_opaque *MPIX_GpuDeviceRequest;
 #endif
 
-/* The request must be persistent and matched. It always gives the same handle. */
+/* The request must be a matched persistent message, a persistent barrier, or a persistent allreduce
+ * of up to 8 KiB with a predefined operation. It always gives the same handle. */
 int MPIX_GpuRequest_get_device(MPIX_GpuRequest request, MPIX_GpuDeviceRequest *device_request);
 
 /* The handle is for these fields. The same arguments give the same handle, and each new handle

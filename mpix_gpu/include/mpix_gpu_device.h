@@ -18,7 +18,7 @@
 #define MPIX_GPU_DEVICE_H
 
 #define MG_IN_PROGRAM
-#include "kernel/persistent/device_request.h"
+#include "kernel/device_request.h"
 
 #ifndef MPIX_GPU_HAS_DEVICE_REQUEST
 #define MPIX_GPU_HAS_DEVICE_REQUEST

@@ -25,6 +25,7 @@ kernel_headers = \
     mpix_gpu/kernel/background.h \
     mpix_gpu/kernel/batch.h \
     mpix_gpu/kernel/coll/bulk.h \
+    mpix_gpu/kernel/coll/device_reduction.h \
     mpix_gpu/kernel/coll/direct_read.h \
     mpix_gpu/kernel/coll/node_coll.h \
     mpix_gpu/kernel/coll/oneshot.h \
@@ -32,6 +33,8 @@ kernel_headers = \
     mpix_gpu/kernel/coll/reduce_units.h \
     mpix_gpu/kernel/coll/team.h \
     mpix_gpu/kernel/coll/tiny.h \
+    mpix_gpu/kernel/counted.h \
+    mpix_gpu/kernel/device_request.h \
     mpix_gpu/kernel/grid.h \
     mpix_gpu/kernel/p2p/channels.h \
     mpix_gpu/kernel/p2p/eager.h \
@@ -49,7 +52,6 @@ kernel_headers = \
     mpix_gpu/kernel/pack.h \
     mpix_gpu/kernel/persistent/buffered.h \
     mpix_gpu/kernel/persistent/copy_engine.h \
-    mpix_gpu/kernel/persistent/device_request.h \
     mpix_gpu/kernel/persistent/halo_merge.h \
     mpix_gpu/kernel/persistent/mapped.h \
     mpix_gpu/kernel/persistent/pair.h \

@@ -5,6 +5,7 @@
 #include "kernel/batch.h"
 #include "kernel/coll/reduce_local.h"
 #include "kernel/coll/tiny.h"
+#include "kernel/counted.h"
 #include "kernel/p2p/eager_fast.h"
 #include "kernel/p2p/rndv_fast.h"
 #include "kernel/pack.h"
@@ -126,14 +127,29 @@ MG_FN void mg_run_general(mg_thread_group group, const mg_launch *launch)
         mg_general_from(group, launch, resumes ? launch->head.posts : 0, MG_LED);
 }
 
+MG_FN void mg_general_with(mg_thread_group group, const mg_launch *launch, bool stats)
+{
+    /* A queue that has failed posts nothing, so there would be no transfer to count. */
+    const bool counts =
+        stats && mg_block_index(group) == 0 && !mg_any(group, mg_has_failed(launch));
+    mg_general_from(group, launch, 0, MG_LED | (stats ? MG_WITH_STATS : 0));
+    if (counts)
+        mg_traffic_count(group, launch);
+}
+
 MG_FN void mg_run_general_stats(mg_thread_group group, const mg_launch *launch)
 {
     mg_await_stream(launch);
-    /* A queue that has failed posts nothing, so there would be no transfer to count. */
-    const bool counts = mg_block_index(group) == 0 && !mg_any(group, mg_has_failed(launch));
-    mg_general_from(group, launch, 0, MG_LED | MG_WITH_STATS);
-    if (counts)
-        mg_traffic_count(group, launch);
+    mg_general_with(group, launch, true);
+}
+
+MG_FN void mg_run_counted(mg_thread_group group, const mg_launch *argument)
+{
+    const mg_launch *launch = mg_counted_resolve(group, argument);
+    if (launch && launch->head.kernel == MG_KERNEL_BATCH)
+        mg_run_batch(group, launch);
+    else if (launch)
+        mg_general_with(group, launch, launch->head.kernel == MG_KERNEL_GENERAL_STATS);
 }
 
 MG_FN void mg_eager_steps(mg_thread_group group, const mg_launch *launch, enum mg_kernel kernel)

@@ -203,9 +203,21 @@ int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_s
     return status;
 }
 
+/* It has no pairs of its own, and so no wait flags. */
+mg_config mg_config_for_side(const mg_config *config)
+{
+    mg_config side = *config;
+    side.is_side = side.is_lazy = true;
+    side.wait_flags = side.has_wait_flags = side.checks = false;
+    side.copy_engine_bytes = UINT64_MAX;
+    return side;
+}
+
 void mg_config_destroy(mg_config *config)
 {
-    free(config->local_ranks);
-    mg_node_map_destroy(&config->node_map);
+    if (!config->is_side) {
+        free(config->local_ranks);
+        mg_node_map_destroy(&config->node_map);
+    }
     *config = (mg_config){0};
 }

@@ -21,8 +21,9 @@ typedef struct mg_config {
     bool takes_turns;           /* some ranks share a GPU without MPS */
     bool has_network;           /* the queue spans nodes, or a setting asks for the network */
     bool is_lazy;               /* it takes its device memory at its first use (ipc/setup.h) */
-    bool checks;                /* some rank has MPIX_GPU_CHECK */
-    uint64_t first_round;       /* where all counters start: 0, unless a rank has MPIX_GPU_WRAP */
+    bool is_side; /* it runs another queue's nonblocking collectives, and borrows its arrays */
+    bool checks;  /* some rank has MPIX_GPU_CHECK */
+    uint64_t first_round;   /* where all counters start: 0, unless a rank has MPIX_GPU_WRAP */
     bool pushes_only;       /* some pair of ranks on some node never reads each other's memory */
     bool has_gpu, has_host; /* among the ranks' streams */
     int max_peers;          /* the least of any rank, and no more than direct calls can have */
@@ -52,4 +53,5 @@ static inline uint32_t mg_rndv_slices_within(uint32_t slices)
 /* Collective. All ranks succeed or all fail, and mg_config_destroy must follow either way. */
 int mg_config_agree(mg_bootstrap *bootstrap, const mg_device *device, const mg_settings *settings,
                     mg_config *config);
+mg_config mg_config_for_side(const mg_config *config);
 void mg_config_destroy(mg_config *config);

@@ -25,7 +25,7 @@ static int open_net(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
 #endif
 }
 
-static int choose_transports(mg_peers *peers)
+static int choose_transports(mg_peers *peers, mg_transport *net)
 {
     mg_transport **all =
         (mg_transport **)calloc((size_t)peers->config.size + 1, sizeof(mg_transport *));
@@ -34,7 +34,8 @@ static int choose_transports(mg_peers *peers)
     peers->by_rank = all - MG_ANY;
     peers->by_rank[MG_ANY] = peers->net ? peers->net : peers->node;
     for (int rank = 0; rank < peers->config.size; rank++)
-        peers->by_rank[rank] = peers->config.local_index[rank] < 0 ? peers->net : peers->node;
+        peers->by_rank[rank] = peers->config.local_index[rank] < 0 ? net : peers->node;
+    peers->net_status = net ? net->status : NULL;
     return MPI_SUCCESS;
 }
 
@@ -47,7 +48,30 @@ int mg_peers_open(mg_peers *peers, mg_bootstrap *bootstrap, mg_device *device,
     MG_TRY(mg_ipc_open(bootstrap, device, settings, &peers->config, &peers->node));
     const mg_ipc *node = ipc_of(peers);
     peers->wait_flags = (uint64_t *)node->peers[node->rank].wait_flags.host;
-    return mg_bootstrap_agree(bootstrap, choose_transports(peers));
+    return mg_bootstrap_agree(bootstrap, choose_transports(peers, peers->net));
+}
+
+void mg_peers_ask_for_side(mg_peers *peers)
+{
+    mg_ipc_side_ask(ipc_of(peers));
+}
+
+bool mg_peers_side_is_wanted(const mg_peers *peers)
+{
+    return mg_ipc_side_is_wanted(ipc_of(peers));
+}
+
+int mg_peers_open_side(mg_peers *side, const mg_peers *peers, mg_device *device,
+                       const mg_settings *settings)
+{
+    side->config = mg_config_for_side(&peers->config);
+    MG_TRY(mg_ipc_open_side(peers->node, device, settings, &side->config, &side->node));
+    return choose_transports(side, peers->net);
+}
+
+void mg_peers_refuse_side(mg_peers *peers, int status)
+{
+    mg_ipc_side_refuse(ipc_of(peers), status);
 }
 
 uint64_t *mg_peers_fins(const mg_peers *peers)

@@ -10,11 +10,12 @@
 typedef struct mg_peers {
     mg_config config;
     mg_transport *node;
-    mg_transport *net;       /* null if the queue is on one node */
-    mg_transport **by_rank;  /* MG_ANY is an index too */
-    uint64_t *failures;      /* for the stream: mg_launch_head.failures */
-    uint64_t *wait_flags;    /* for the host: this rank's, or null */
-    atomic_bool has_started; /* the arenas are mapped, and the device state exists */
+    mg_transport *net;         /* null if the queue is on one node, or is a side queue */
+    mg_net_status *net_status; /* for the stream; null if the queue is on one node */
+    mg_transport **by_rank;    /* MG_ANY is an index too */
+    uint64_t *failures;        /* for the stream: mg_launch_head.failures */
+    uint64_t *wait_flags;      /* for the host: this rank's, or null */
+    atomic_bool has_started;   /* the arenas are mapped, and the device state exists */
 } mg_peers;
 
 /* Collective. All ranks succeed or all fail, and mg_peers_close must follow either way. */
@@ -29,6 +30,16 @@ void mg_peers_stop(mg_peers *peers);
 void mg_peers_close(mg_peers *peers);
 /* Before a match. It unmaps what peers have freed, if that has reached half of a limit. */
 void mg_peers_make_room(const mg_peers *peers);
+
+/* A side queue has a lazy transport of its own within the node, and leads to other nodes through
+ * its main queue's. The first wakes the service threads of the node's ranks, which make the other
+ * calls. mg_peers_close must follow the third. The fourth passes the thread's error on to the
+ * others. */
+void mg_peers_ask_for_side(mg_peers *peers);
+bool mg_peers_side_is_wanted(const mg_peers *peers);
+int mg_peers_open_side(mg_peers *side, const mg_peers *peers, mg_device *device,
+                       const mg_settings *settings);
+void mg_peers_refuse_side(mg_peers *peers, int status);
 
 /* The set-up of a lazy queue. The first wakes the service threads of all ranks for it. */
 void mg_peers_ask_for_setup(mg_peers *peers);

@@ -158,3 +158,6 @@ int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
                 mg_config *config, mg_transport **transport);
 int mg_ofi_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
                 const mg_config *config, mg_transport **transport);
+/* Local. It too must be closed either way. */
+int mg_ipc_open_side(const mg_transport *main_node, mg_device *device, const mg_settings *settings,
+                     mg_config *config, mg_transport **transport);

@@ -116,8 +116,7 @@ static int cuda_open_beside(mg_device *device, bool may_block, mg_device **besid
     if (!self)
         return MG_NO_MEMORY();
     *self = *parent;
-    self->base = (mg_gpu){.device = *device, .calls = &mg_cuda_calls, .place = parent->base.place};
-    self->base.device.pause = NULL;
+    self->base = mg_gpu_beside(&parent->base);
     self->is_side_stream = true;
     const int status = mg_cuda_side_stream_take(parent, may_block, &self->base.stream);
     if (status != MPI_SUCCESS || !self->base.stream) {
@@ -285,6 +284,7 @@ int mg_cuda_open_in(CUcontext context, void *stream, const mg_settings *settings
     self->base = (mg_gpu){
         .device.ops = &cuda_ops, .calls = &mg_cuda_calls, .place = place, .stream = stream};
     mg_gpu_set_limits(&self->base.device, WARP, settings);
+    self->base.device.moves_beside = true;
     mg_gpu_register(&self->base);
     const int status = prepare(self);
     if (status == MPI_SUCCESS)

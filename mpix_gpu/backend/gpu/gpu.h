@@ -82,3 +82,12 @@ static inline mg_location mg_gpu_locate_pageable(const mg_gpu *self, const void 
     return self->reaches_pageable ? (mg_location){MG_REACH_BOTH, .address = (char *)buffer}
                                   : (mg_location){.reach = MG_REACH_HOST};
 }
+
+/* The state of a side stream, which lacks only the stream. */
+static inline mg_gpu mg_gpu_beside(const mg_gpu *parent)
+{
+    mg_gpu self = {parent->device, parent->calls, parent->place,
+                   .reaches_pageable = parent->reaches_pageable};
+    self.device.pause = NULL;
+    return self;
+}

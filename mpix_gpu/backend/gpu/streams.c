@@ -151,11 +151,12 @@ int mg_gpu_await_stream(mg_device *device, void *stream)
     return idle ? MPI_SUCCESS : await_other(self, stream);
 }
 
-int mg_gpu_follow(mg_device *device, mg_device *other)
+int mg_gpu_follow(mg_device *device, mg_device *other, const mg_marker *marker)
 {
     mg_gpu *self = (mg_gpu *)device;
     MG_TRY(mg_gpu_enqueue_begin(self));
-    return mg_gpu_enqueue_end(self, await_other(self, ((mg_gpu *)other)->stream));
+    return mg_gpu_enqueue_end(self, marker ? self->calls->await_event(self, marker->event)
+                                           : await_other(self, ((mg_gpu *)other)->stream));
 }
 
 int mg_gpu_mark(mg_device *device, mg_marker *marker)

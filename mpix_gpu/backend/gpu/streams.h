@@ -13,7 +13,7 @@ int mg_gpu_enqueue_end(mg_gpu *self, int status);
 int mg_gpu_set_stream(mg_device *device, void *stream);
 int mg_gpu_await_stream(mg_device *device, void *stream);
 int mg_gpu_check_order(mg_device *device);
-int mg_gpu_follow(mg_device *device, mg_device *other);
+int mg_gpu_follow(mg_device *device, mg_device *other, const mg_marker *marker);
 int mg_gpu_mark(mg_device *device, mg_marker *marker);
 int mg_gpu_is_idle(mg_device *device, bool *idle);
 bool mg_gpu_is_capturing(mg_device *device);

@@ -8,7 +8,8 @@
 
 typedef struct mg_hip {
     mg_gpu base;
-    hipStream_t side;
+    hipStream_t side; /* for set-up and background kernels */
+    hipStream_t own;  /* null if the stream is the program's */
 } mg_hip;
 
 /* What must be restored after a thread has made the queue's GPU current. */

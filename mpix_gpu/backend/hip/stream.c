@@ -119,18 +119,45 @@ static enum mg_link_kind hip_find_link(mg_device *device, const char *pci)
     return mg_amd_find_link("/sys/bus/pci/devices", device->identity.pci, pci);
 }
 
+/* It has top priority, and so other hardware queues than the program's usual streams. */
+static int hip_open_beside(mg_device *device, bool may_block, mg_device **beside)
+{
+    *beside = NULL;
+    if (!may_block)
+        return MPI_SUCCESS;
+    mg_hip *self = calloc(1, sizeof *self);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->base = mg_gpu_beside((mg_gpu *)device);
+    self->side = ((mg_hip *)device)->side;
+    const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
+    int lowest = 0, highest = 0;
+    hipError_t result = hipDeviceGetStreamPriorityRange(&lowest, &highest);
+    if (result == hipSuccess)
+        result = hipStreamCreateWithPriority(&self->own, hipStreamNonBlocking, highest);
+    const int status = mg_hip_leave(guard, result, "creating a stream");
+    if (status != MPI_SUCCESS) {
+        free(self);
+        return status;
+    }
+    self->base.stream = self->own;
+    mg_gpu_register(&self->base);
+    *beside = &self->base.device;
+    return MPI_SUCCESS;
+}
+
 static void hip_close(mg_device *device)
 {
     mg_hip *self = (mg_hip *)device;
     mg_gpu_unregister(&self->base);
     mg_gpu_streams_destroy(&self->base);
     const mg_hip_guard guard = mg_hip_enter(self->base.place, true);
-    mg_hip_succeeded(mg_hip_side_stream_release(self));
+    mg_hip_succeeded(self->own ? hipStreamDestroy(self->own) : mg_hip_side_stream_release(self));
     mg_hip_leave(guard, hipSuccess, NULL);
     free(self);
 }
 
-/* There is no open_beside, since a side stream could not wait for a wait flag. No export is by
+/* No side stream moves messages, since it could not wait for a wait flag. No export is by
  * descriptor, so there is no unexport. */
 static const mg_device_ops hip_ops = {
     MG_GPU_COMMON_OPS,
@@ -140,6 +167,8 @@ static const mg_device_ops hip_ops = {
     .await_wait_flags = hip_await_wait_flags,
     .call = hip_call,
     .copy = hip_copy,
+    .open_beside = hip_open_beside,
+    .follow = mg_gpu_follow,
     .watch_graph = mg_hip_watch_graph,
     .close = hip_close,
     .has_passed = mg_hip_has_passed,

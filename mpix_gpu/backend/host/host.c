@@ -104,9 +104,11 @@ static int host_copy(mg_device *device, void *to, const void *from, uint64_t byt
 static int host_open_beside(mg_device *device, bool may_block, mg_device **beside)
 {
     (void)may_block;
-    return mg_host_open(
+    MG_TRY(mg_host_open(
         NULL, &(mg_settings){.blocks = (int)device->max_blocks, .threads = (int)device->threads},
-        beside);
+        beside));
+    (*beside)->has_ipc = device->has_ipc;
+    return MPI_SUCCESS;
 }
 
 typedef struct host_position {
@@ -122,9 +124,10 @@ static void run_follow(mg_host_threads *threads, const void *data)
         mg_pause(polls);
 }
 
-static int host_follow(mg_device *device, mg_device *other)
+static int host_follow(mg_device *device, mg_device *other, const mg_marker *marker)
 {
-    const host_position ahead = {worker_of(other), mg_worker_pushed(worker_of(other))};
+    const host_position ahead = {worker_of(other),
+                                 marker ? marker->position : mg_worker_pushed(worker_of(other))};
     return push(device, run_follow, &ahead, sizeof ahead);
 }
 
@@ -337,6 +340,7 @@ int mg_host_open(void *stream, const mg_settings *settings, mg_device **device)
                              .copy_blocks = blocks,
                              .max_blocks = blocks,
                              .max_steps = MG_MAX_STEPS,
+                             .moves_beside = true,
                              .has_ipc = settings->simulated_link != MG_LINK_NONE};
     const int status = mg_host_threads_create(blocks, threads, &self->threads);
     if (status == MPI_SUCCESS)

@@ -39,7 +39,8 @@ struct mg_host_threads {
 
     const mg_launch *launch; /* null tells the members to end */
     mg_block *blocks;
-    member *members; /* the first is the worker */
+    mg_launch *launch_copies; /* by block */
+    member *members;          /* the first is the worker */
     uint32_t threads, started;
     sem_t done;
     _Alignas(64) char buffer[BUFFER_BYTES + MARGIN_BYTES];
@@ -129,10 +130,12 @@ int mg_host_threads_create(uint32_t blocks, uint32_t threads, mg_host_threads **
     self->threads = threads;
     self->blocks = calloc(blocks, sizeof *self->blocks);
     self->members = calloc((size_t)blocks * threads, sizeof *self->members);
-    if (!self->blocks || !self->members)
+    self->launch_copies = calloc(blocks, sizeof *self->launch_copies);
+    if (!self->blocks || !self->members || !self->launch_copies)
         return MG_NO_MEMORY();
     for (uint32_t i = 0; i < blocks; i++)
-        self->blocks[i] = (mg_block){.index = i, .threads = threads};
+        self->blocks[i] =
+            (mg_block){.launch = &self->launch_copies[i], .index = i, .threads = threads};
     for (uint32_t i = 0; i < blocks * threads; self->started = ++i) {
         member *next = &self->members[i];
         *next = (member){.all = self, .group = {&self->blocks[i / threads], i % threads}};
@@ -184,5 +187,6 @@ void mg_host_threads_destroy(mg_host_threads *self)
     pthread_mutex_destroy(&self->lock);
     free(self->members);
     free(self->blocks);
+    free(self->launch_copies);
     free(self);
 }

@@ -16,6 +16,11 @@ mg_algorithm mg_collective_barrier, mg_collective_broadcast, mg_collective_tree,
 /* On any number of nodes. */
 mg_algorithm mg_collective_scan, mg_collective_with_neighbours;
 
+/* Runs a reduction of half precision as one of floats. */
+int mg_collective_in_float(mg_collective *call, mg_algorithm *algorithm);
+
+/* Enqueues a job on vectors that the stream can reach. */
+int mg_combination_enqueue(mg_context *context, const mg_combination *job);
 /* Reduces two packed vectors in workspaces, the first from lower ranks. `out` is one of them. */
 int mg_collective_combine(const mg_collective *call, const char *lower, const char *higher,
                           mg_span out);

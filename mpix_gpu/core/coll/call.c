@@ -47,8 +47,6 @@ static int check_operation(mg_collective *call)
 {
     const bool on_gpu = call->context->peers.config.has_gpu;
     call->user_defined = mg_op_is_user_defined(call->op);
-    if (call->user_defined && on_gpu)
-        return MG_FAIL(MPI_ERR_OP, "a GPU cannot run a user-defined operation");
     call->in.padded = call->out.padded = !call->user_defined;
     return call->user_defined ? MPI_SUCCESS
                               : mg_arithmetic_of(call->op, call->in.type, on_gpu, &call->how,
@@ -66,7 +64,7 @@ static int check_buffers(mg_collective *call)
         both && (call->kind == MG_CALL_BCAST || (scatters ? out : in)->base == MPI_IN_PLACE);
     if (call->receives && !(call->in_place && scatters))
         MG_TRY(mg_pieces_measure(out, count_pieces(call, false), "receive"));
-    if (call->in_place && call->kind == MG_CALL_REDUCE_SCATTER)
+    if (call->in_place && call->pattern->has_shares)
         in->base = out->base;
     else if (call->in_place && !scatters)
         *in = pattern->gathers && !pattern->spreads ? mg_pieces_pick(out, call->rank) : *out;
@@ -82,7 +80,7 @@ static int check_own_piece(const mg_collective *call)
     const mg_pattern *pattern = call->pattern;
     const uint64_t sent = mg_pieces_bytes(&call->in, pattern->spreads ? call->rank : 0);
     const uint64_t room = mg_pieces_bytes(&call->out, pattern->gathers ? call->rank : 0);
-    if (sent != room && call->kind != MG_CALL_REDUCE_SCATTER)
+    if (sent != room && !call->pattern->has_shares)
         return MG_FAIL(sent > room ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                        "this rank sends itself %" PRIu64 " bytes, but receives %" PRIu64, sent,
                        room);
@@ -111,14 +109,18 @@ static uint32_t sign(const mg_collective *call)
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         hash = mg_hash_word(hash, words[i]);
     for (int rank = 0; call->shares.counts && rank < call->size; rank++)
-        hash = mg_hash_word(hash,
-                            (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes);
+        hash = mg_hash_word(hash, (uint64_t)mg_pieces_count(&call->shares, rank) *
+                                      call->in.element_bytes);
     return (uint32_t)(hash >> (64 - MG_SIGNATURE_BITS)) / MG_CALL_KINDS * MG_CALL_KINDS +
            call->kind;
 }
 
-int mg_collective_check(mg_collective *call)
+int mg_collective_check(mg_colls *colls, mg_collective *call)
 {
+    call->colls = colls;
+    call->context = colls->p2p->context;
+    call->rank = call->context->peers.config.rank;
+    call->size = call->context->peers.config.size;
     const mg_pattern *pattern = call->pattern = mg_pattern_of(call->kind);
     if (call->root < 0 || call->root >= call->size)
         return MG_FAIL(MPI_ERR_ROOT, "the root is rank %d, but the queue has ranks 0 to %d",
@@ -129,7 +131,7 @@ int mg_collective_check(mg_collective *call)
         call->receives = call->in.base == MPI_IN_PLACE;
     if (pattern->of_neighbours)
         MG_TRY(check_topology(call));
-    if (call->kind == MG_CALL_REDUCE_SCATTER)
+    if (call->pattern->has_shares)
         MG_TRY(check_shares(call));
     if (pattern->reduces)
         MG_TRY(check_operation(call));
@@ -141,6 +143,16 @@ int mg_collective_check(mg_collective *call)
         call->element_bytes = call->in.element_bytes;
     call->piece = pattern->varies ? 0 : mg_pieces_bytes(call->sends ? &call->in : &call->out, 0);
     call->signature = sign(call);
+    return MPI_SUCCESS;
+}
+
+int mg_collective_check_capture(const mg_collective *call)
+{
+    mg_device *device = call->context->device;
+    if (call->user_defined && device->ops->is_capturing(device))
+        return MG_FAIL(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "a user-defined operation cannot be captured, since the calling thread applies it");
     return MPI_SUCCESS;
 }
 
@@ -173,10 +185,46 @@ int mg_collective_locate(const mg_collective *call)
     return locate(call, false);
 }
 
+int mg_collective_count_given(const mg_collective *checked, const mg_pieces *given, bool in)
+{
+    const bool is_used =
+        checked->kind != MG_CALL_BARRIER &&
+        (in ? checked->sends && checked->kind != MG_CALL_BCAST : checked->receives);
+    return is_used && given->base != MPI_IN_PLACE ? count_pieces(checked, in) : 0;
+}
+
+static mg_pool *workspace_pool(const mg_collective *call)
+{
+    return call->user_defined ? &call->context->mem.bounces.pool : &call->colls->workspace;
+}
+
 int mg_collective_workspace(mg_collective *call, uint64_t bytes, mg_span *span)
 {
     mg_piece *piece = call->workspaces + (call->workspaces->slab != NULL);
-    MG_TRY(mg_pool_take(&call->colls->workspace, bytes, piece));
+    MG_TRY(mg_pool_take(workspace_pool(call), bytes, piece));
     *span = (mg_span){.start = piece->address, .bytes = bytes};
     return MPI_SUCCESS;
+}
+
+void mg_collective_give_workspaces(mg_collective *call)
+{
+    for (int i = 0; i < MG_MOST_WORKSPACES; i++)
+        mg_pool_give(workspace_pool(call), &call->workspaces[i]);
+}
+
+static mg_wanted share_of(const mg_collective *call, int rank)
+{
+    uint64_t before = 0;
+    for (int lower = 0; lower < rank; lower++)
+        before += (uint64_t)mg_pieces_count(&call->shares, lower);
+    return (mg_wanted){before * call->in.element_bytes,
+                       (uint64_t)mg_pieces_count(&call->shares, rank) * call->in.element_bytes};
+}
+
+mg_wanted mg_collective_wanted_by(const mg_collective *call, int rank)
+{
+    if (call->pattern->has_shares)
+        return share_of(call, rank);
+    return (mg_wanted){call->pattern->spreads ? (uint64_t)rank * call->piece : 0,
+                       !call->pattern->to_root || rank == call->root ? call->piece : 0};
 }

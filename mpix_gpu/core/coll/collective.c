@@ -41,7 +41,7 @@ static mg_algorithm *choose(const mg_collective *call)
     if (call->pattern->scans)
         return mg_collective_scan;
     if (call->pattern->reduces)
-        return one_node && !needs_host_arithmetic(call) && call->kind != MG_CALL_REDUCE_SCATTER
+        return one_node && !needs_host_arithmetic(call) && !call->pattern->has_shares
                    ? mg_collective_in_team
                    : mg_collective_reduce;
     if (one_node && (call->kind == MG_CALL_ALLGATHER || call->kind == MG_CALL_ALLTOALL) &&
@@ -68,6 +68,13 @@ static mg_algorithm *choose(const mg_collective *call)
     }
 }
 
+/* These algorithms keep partial results, even on one node. */
+static bool would_round_twice(const mg_collective *call)
+{
+    const bool is_flattened = call->node_map.nodes > call->context->peers.config.node_map.nodes;
+    return mg_is_half(call->how.number) && (call->pattern->scans || is_flattened);
+}
+
 /* Each rank compares its call with its two neighbours in a ring, and so all with all. */
 static int check_order(const mg_collective *call)
 {
@@ -81,11 +88,8 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
 {
     mg_context *context = colls->p2p->context;
     const mg_config *config = &context->peers.config;
-    call->colls = colls;
-    call->context = context;
-    call->rank = config->rank;
-    call->size = config->size;
-    MG_TRY(mg_collective_check(call));
+    MG_TRY(mg_collective_check(colls, call));
+    MG_TRY(mg_collective_check_capture(call));
     call->node_map = choose_node_map(call);
     mg_algorithm *const chosen = choose(call);
     /* These find a bad buffer themselves before they enqueue anything. */
@@ -101,9 +105,9 @@ int mg_collective_run(mg_colls *colls, mg_collective *call)
         return MPI_SUCCESS;
 
     const uint64_t launches = context->counts.launches;
-    const int status = chosen(call);
-    for (int i = 0; i < MG_MOST_WORKSPACES; i++)
-        mg_pool_give(&colls->workspace, &call->workspaces[i]);
+    const int status =
+        would_round_twice(call) ? mg_collective_in_float(call, chosen) : chosen(call);
+    mg_collective_give_workspaces(call);
     return launches == context->counts.launches && !config->checks
                ? status
                : mg_health_check_launches(context, status);

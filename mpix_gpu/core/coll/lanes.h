@@ -30,11 +30,6 @@ static inline int mg_lanes_peer(const mg_lanes *lanes, int node)
 /* This rank's slice. With several lanes, the data must have no layout. */
 mg_span mg_lanes_slice(const mg_lanes *lanes, mg_span data);
 
-/* What a rank of the node wants of some data. */
-typedef struct mg_wanted {
-    uint64_t offset, bytes;
-} mg_wanted;
-
 typedef mg_wanted mg_wanted_by(const mg_collective *call, int rank);
 
 /* Gives each rank of the node what it wants of the lanes' slices of `data`, in `out`. */

@@ -4,13 +4,6 @@
 
 enum { GETS_DATA = 1, GIVES_DATA = 2 };
 
-/* The messages between two ranks match in their order. In a periodic dimension of one or two ranks,
- * both neighbours are the same rank, and what it sends downwards comes from above. */
-static int piece_for_turn(const mg_topology *topology, int turn)
-{
-    return topology->is_cartesian ? turn ^ 1 : turn;
-}
-
 static void mark_peers(const mg_collective *call, const mg_topology *topology, bool clears)
 {
     for (int i = 0; i < topology->outdegree + topology->indegree; i++) {
@@ -39,12 +32,19 @@ int mg_collective_with_neighbours(mg_collective *call)
 {
     const mg_topology *topology = &call->colls->topology;
     mg_round round = {.call = call};
+    const mg_span zero = {.start = (char *)&call->context->dev->head.zero,
+                          .bytes = sizeof(uint64_t)};
+    for (int i = 0; call->zeroes && i < topology->indegree; i++)
+        if (topology->sources[i] == MPI_PROC_NULL) {
+            mg_round_add(&round, MG_SEND, call->rank, zero);
+            mg_round_add_piece(&round, MG_RECV, call->rank, &call->out, i);
+        }
     mark_peers(call, topology, false);
     for (int i = 0; i < topology->outdegree; i++)
         add_edge(&round, MG_SEND, topology->destinations[i], &call->in,
                  call->pattern->spreads ? i : 0);
     for (int turn = 0; turn < topology->indegree; turn++) {
-        const int i = piece_for_turn(topology, turn);
+        const int i = mg_topology_source_in_turn(topology, turn);
         add_edge(&round, MG_RECV, topology->sources[i], &call->out, i);
     }
     mark_peers(call, topology, true);

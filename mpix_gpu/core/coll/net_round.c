@@ -81,11 +81,13 @@ static bool is_mutual(const mg_colls *colls, const transfer *self)
 
 static int open_pair(const mg_collective *call, const transfer *self, uint64_t chunk)
 {
-    mg_matcher *matcher = call->colls->p2p->matcher;
+    mg_matcher *matcher = call->colls->matcher;
+    const int first_tag =
+        MG_COLLECTIVE_TAG - call->context->peers.config.is_side * (CLASSES + SMALL_CLASSES);
     const int size_class = class_of(self, chunk);
     const mg_step step = {.bytes = class_bytes[size_class % CLASSES],
                           .peer = self->spec->peer,
-                          .tag = MG_COLLECTIVE_TAG - size_class,
+                          .tag = first_tag - size_class,
                           .role = (uint8_t)self->spec->role};
     if (self->edge->by_class[size_class])
         return MPI_SUCCESS;

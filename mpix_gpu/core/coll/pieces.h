@@ -12,6 +12,7 @@ typedef struct mg_pieces {
     const void *counts, *displacements;
     bool has_types; /* each piece has its own, and its displacement is in bytes */
     const MPI_Datatype *types;
+    int kept_types; /* how many of those are its own (kept_call.h) */
 
     MPI_Aint origin;        /* in elements; it is added to the displacements */
     uint64_t element_bytes; /* once it has been measured */

@@ -28,6 +28,13 @@ static int rank_in_place(const lane_group *self, int place)
     return mg_lanes_peer(self->lanes, place < self->paired ? 2 * place : place + self->paired);
 }
 
+int mg_combination_enqueue(mg_context *context, const mg_combination *job)
+{
+    const mg_launch_head head = mg_launch_for_items(context, MG_KERNEL_REDUCE_LOCAL,
+                                                    (job->bytes + UNIT_BYTES - 1) / UNIT_BYTES);
+    return mg_launch_with(context, &head, job, sizeof *job);
+}
+
 int mg_collective_combine(const mg_collective *call, const char *lower, const char *higher,
                           mg_span out)
 {
@@ -39,11 +46,8 @@ int mg_collective_combine(const mg_collective *call, const char *lower, const ch
                                 .how = call->how};
     if (!out.bytes)
         return MPI_SUCCESS;
-    if (call->user_defined)
-        return mg_collective_apply(call, &job);
-    const mg_launch_head head = mg_launch_for_items(call->context, MG_KERNEL_REDUCE_LOCAL,
-                                                    (out.bytes + UNIT_BYTES - 1) / UNIT_BYTES);
-    return mg_launch_with(call->context, &head, &job, sizeof job);
+    return call->user_defined ? mg_collective_apply(call, &job)
+                              : mg_combination_enqueue(call->context, &job);
 }
 
 static int reduce_inbox(const lane_group *self, part where, bool is_lower)
@@ -120,23 +124,6 @@ static int reduce_in_lane(mg_collective *call, const mg_lanes *lanes, mg_span su
     return twin >= 0 ? mg_round_of_one(call, MG_SEND, twin, sum) : MPI_SUCCESS;
 }
 
-static mg_wanted share_of(const mg_collective *call, int rank)
-{
-    uint64_t before = 0;
-    for (int lower = 0; lower < rank; lower++)
-        before += (uint64_t)mg_pieces_count(&call->shares, lower);
-    return (mg_wanted){before * call->element_bytes,
-                       (uint64_t)mg_pieces_count(&call->shares, rank) * call->element_bytes};
-}
-
-static mg_wanted wanted_by(const mg_collective *call, int rank)
-{
-    if (call->kind == MG_CALL_REDUCE_SCATTER)
-        return share_of(call, rank);
-    return (mg_wanted){call->pattern->spreads ? (uint64_t)rank * call->piece : 0,
-                       !call->pattern->to_root || rank == call->root ? call->piece : 0};
-}
-
 int mg_collective_reduce(mg_collective *call)
 {
     const uint64_t element = call->element_bytes;
@@ -163,7 +150,7 @@ int mg_collective_reduce(mg_collective *call)
     if (mg_lanes_carries(&lanes))
         MG_TRY(reduce_in_lane(call, &lanes, mg_lanes_slice(&lanes, sum)));
     if (call->kind != MG_CALL_ALLREDUCE || !shares_node || lanes.count > 1)
-        return mg_lanes_distribute(&lanes, sum, wanted_by, out);
+        return mg_lanes_distribute(&lanes, sum, mg_collective_wanted_by, out);
     return mg_team_enqueue(call, &(mg_team_args){.receiver = MG_ANY,
                                                  .piece = call->piece,
                                                  .in = has_sum ? sum : (mg_span){0},

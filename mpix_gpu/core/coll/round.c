@@ -27,7 +27,7 @@ static void append(mg_round *round, mg_message_spec spec)
  * of message take them. If only the two ends know a length, they may disagree, and a direct message
  * then tells the receiver. And where data needs a signal, a short direct message has the faster
  * kernel. Neighbours take pairs although only they know the lengths, so that a halo needs no CPU.
- */
+ * A side queue has no such channels. */
 static bool takes_pair(const mg_collective *call, int peer, uint64_t bytes)
 {
     const mg_peers *peers = &call->context->peers;
@@ -35,7 +35,7 @@ static bool takes_pair(const mg_collective *call, int peer, uint64_t bytes)
         return false;
     const bool only_ends_know =
         call->pattern->varies && call->kind != MG_CALL_ALLGATHERV && !call->pattern->of_neighbours;
-    return call->size - 1 > peers->config.max_peers ||
+    return peers->config.is_side || call->size - 1 > peers->config.max_peers ||
            !(only_ends_know || (peers->net->counted && bytes <= MG_SMALL_BYTES));
 }
 
@@ -109,7 +109,7 @@ static int run_as_requests(mg_p2p *p2p, int count, mg_message_spec specs[])
 /* Leaves the direct messages in the round, in their order. */
 static int run_on_pairs(mg_round *round)
 {
-    if (!round->call->context->peers.net || !round->count)
+    if (!round->call->context->peers.config.has_network || !round->count)
         return MPI_SUCCESS;
     mg_message_spec *remote = malloc((size_t)round->count * sizeof *remote);
     if (!remote)

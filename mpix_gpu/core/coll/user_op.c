@@ -1,5 +1,4 @@
-/* User-defined operations, on host queues. Only MPI can call one, and only the calling thread may
- * call MPI. */
+/* User-defined operations. Only MPI can call one, and only the calling thread may call MPI. */
 #include <limits.h>
 #include <stdlib.h>
 
@@ -8,6 +7,14 @@
 #include "core/datatype/decode.h"
 
 enum { BATCH_BYTES = 1 << 20 };
+
+/* For an address in one of the workspaces, as the stream has it. */
+static char *on_host(const mg_collective *call, const char *address)
+{
+    const mg_piece *piece = call->workspaces;
+    piece += (uintptr_t)address - (uintptr_t)piece->address >= piece->bytes;
+    return piece->host + (address - piece->address);
+}
 
 /* The workspaces hold packed elements, and the operation wants them as the datatype lays them out.
  */
@@ -18,10 +25,13 @@ static int apply(const mg_collective *call, const mg_combination *job, uint64_t 
     MPI_Datatype type = call->in.type;
     MPI_Comm comm = call->context->comm;
     int positions[3] = {0};
-    if (MPI_Unpack(job->in[0] + offset, bytes, &positions[0], laid_out[0], count, type, comm) ||
-        MPI_Unpack(job->in[1] + offset, bytes, &positions[1], laid_out[1], count, type, comm) ||
+    if (MPI_Unpack(on_host(call, job->in[0]) + offset, bytes, &positions[0], laid_out[0], count,
+                   type, comm) ||
+        MPI_Unpack(on_host(call, job->in[1]) + offset, bytes, &positions[1], laid_out[1], count,
+                   type, comm) ||
         MPI_Reduce_local(laid_out[0], laid_out[1], count, type, call->op) ||
-        MPI_Pack(laid_out[1], count, type, job->out[0] + offset, bytes, &positions[2], comm))
+        MPI_Pack(laid_out[1], count, type, on_host(call, job->out[0]) + offset, bytes,
+                 &positions[2], comm))
         return MG_FAIL(MPI_ERR_OP, "MPI cannot apply the operation to the datatype");
     return MPI_SUCCESS;
 }

@@ -32,4 +32,6 @@ typedef struct mg_context {
     mg_call_counts counts;
     mg_stall_queries queries;
     mg_health health;
+    /* A queue's side queue, once it has one, and the other way round. They fail together. */
+    struct mg_context *_Atomic twin;
 } mg_context;

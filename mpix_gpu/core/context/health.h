@@ -17,7 +17,14 @@ const char *mg_health_failure(mg_context *context);
  * have been reported. The stream describes only the first since the host's last wait. */
 int mg_health_truncation(const mg_context *context, uint64_t known, uint64_t count);
 
-/* These are for the thread that uses the queue. The first returns the error of a failed queue. */
+/* For a record of MG_FAULT_COUNT. */
+void mg_describe_bad_counts(const mg_wait_record *record, char cause[MG_MESSAGE_BYTES]);
+/* The queue that can ask the peer about a wait. A side queue's pairs belong to its main queue. */
+mg_context *mg_health_owner_of(mg_context *context, const mg_wait_record *wait);
+
+/* These are for the thread that uses the queue. The first tells the streams on this node of a
+ * failure, and the second returns the error of a failed queue. */
+void mg_health_tell_streams(mg_context *context);
 int mg_health_report(mg_context *context);
 /* Passes on the result of a call's launches, and fails the queue if that is an error. */
 int mg_health_check_launches(mg_context *context, int status);

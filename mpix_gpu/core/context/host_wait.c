@@ -75,17 +75,24 @@ int mg_host_wait_for(mg_context *context, mg_host_wait *wait, int peer, const ch
 }
 
 /* It has no timeout: the stream has its own for each launch, and the rest is the program's work. */
-int mg_host_await_stream(mg_context *context)
+int mg_host_await_marker(mg_context *context, mg_marker marker)
 {
     mg_device *device = context->device;
-    mg_marker marker = {0};
-    MG_TRY(device->ops->mark(device, &marker));
     bool passed = false;
     int status;
     for (uint32_t polls = 0;
          (status = device->ops->has_passed(device, marker, &passed)) == MPI_SUCCESS && !passed;
          polls += polls < UINT32_MAX)
         mg_host_pause(context, polls);
+    return status;
+}
+
+int mg_host_await_stream(mg_context *context)
+{
+    mg_device *device = context->device;
+    mg_marker marker = {0};
+    MG_TRY(device->ops->mark(device, &marker));
+    const int status = mg_host_await_marker(context, marker);
     device->ops->unmark(device, marker);
     return status;
 }

@@ -30,3 +30,5 @@ enum mg_host_news mg_host_wait_pause(mg_context *context, mg_host_wait *wait);
  * fails the queue after the timeout, or if that part can no longer come, and returns its failure.
  * `doing` ends the messages. */
 int mg_host_wait_for(mg_context *context, mg_host_wait *wait, int peer, const char *doing);
+/* The same up to a marker, which must be of this queue's device. */
+int mg_host_await_marker(mg_context *context, mg_marker marker);

@@ -33,11 +33,12 @@ static mg_sentence find_cause(const mg_stall_queries *all, const mg_stall_query 
 mg_sentence mg_stall_query_cause(mg_stall_queries *all, const mg_wait_record *wait)
 {
     const mg_wait_record counted = from_first_round(all, wait);
-    const mg_stall_query *query =
-        &all->by_party[mg_wait_record_is_match(wait) ? MG_MATCH_WAIT : MG_STREAM_WAIT];
+    const mg_stall_query *query = NULL;
     pthread_mutex_lock(&all->lock);
-    const mg_sentence cause =
-        find_cause(all, mg_wait_record_is_same(&query->wait, &counted) ? query : NULL, &counted);
+    for (int party = 0; party < MG_STALLED_PARTIES; party++)
+        query = mg_wait_record_is_same(&all->by_party[party].wait, &counted) ? &all->by_party[party]
+                                                                             : query;
+    const mg_sentence cause = find_cause(all, query, &counted);
     pthread_mutex_unlock(&all->lock);
     return cause;
 }

@@ -4,7 +4,7 @@
 
 #include "core/diag/watchdog_msg.h"
 
-enum mg_stalled_party { MG_STREAM_WAIT, MG_MATCH_WAIT, MG_STALLED_PARTIES };
+enum mg_stalled_party { MG_STREAM_WAIT, MG_SIDE_STREAM_WAIT, MG_MATCH_WAIT, MG_STALLED_PARTIES };
 
 typedef struct mg_stall_query {
     mg_wait_record wait;

@@ -35,7 +35,8 @@ mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
         snprintf(phrase.text, sizeof phrase.text, "%s's wait for %s", mg_collective_name(tag),
                  rank_text);
     else if (tag <= MG_HALO_TAG)
-        snprintf(phrase.text, sizeof phrase.text, "a halo's %s %s",
+        snprintf(phrase.text, sizeof phrase.text, "a %s's %s %s",
+                 tag == MG_INIT_TAG ? "persistent collective" : "halo",
                  receives ? "receive from" : "send to", rank_text);
     else
         snprintf(phrase.text, sizeof phrase.text, "a %s%s %s with %s",

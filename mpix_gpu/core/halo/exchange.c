@@ -166,10 +166,11 @@ int mg_halo_get_device(mg_halo *halo, enum mg_flow flow, void *const fields[], M
             return MPI_SUCCESS;
         }
     known = malloc(sizeof *known + field_bytes);
-    const int status =
-        known ? mg_device_request_create(&halo->plan->plan, flow == MG_SCATTER ? merge : NULL,
-                                         &halo->device_requests)
-              : MG_NO_MEMORY();
+    const int status = known ? mg_device_request_create(
+                                   &halo->plan->plan,
+                                   (mg_device_ending){.merge = flow == MG_SCATTER ? merge : NULL},
+                                   &halo->device_requests)
+                             : MG_NO_MEMORY();
     if (status != MPI_SUCCESS) {
         free(known);
         return status;

@@ -208,9 +208,32 @@ static int run(mg_p2p *p2p, int count, mg_request *const requests[], unsigned ac
     }
     MG_TRY((repeats ? run_kept : run_in_order)(p2p, count, requests, actions));
     for (int i = 0; actions & MG_WAIT && i < count; i++)
-        if (requests[i] && requests[i]->active)
+        if (requests[i] && requests[i]->active && !requests[i]->operation)
             MG_TRY(end_wait(requests[i]));
     return MPI_SUCCESS;
+}
+
+static int run_operations(int count, mg_request *const requests[], unsigned actions)
+{
+    for (int i = 0; actions && i < count; i++) {
+        mg_request *request = requests[i];
+        if (!request || !request->operation || !(actions & MG_START || request->active))
+            continue;
+        MG_TRY(request->operation->run(request->operation, actions));
+        request->active = actions == MG_START;
+    }
+    return MPI_SUCCESS;
+}
+
+/* All starts come before any wait. */
+static int run_with_operations(mg_p2p *p2p, int count, mg_request *const requests[],
+                               unsigned actions)
+{
+    if (count == 1 && *requests && (*requests)->operation)
+        return run_operations(1, requests, actions);
+    MG_TRY(run_operations(count, requests, actions & MG_START));
+    MG_TRY(run(p2p, count, requests, actions));
+    return run_operations(count, requests, actions & MG_WAIT);
 }
 
 int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
@@ -221,8 +244,22 @@ int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], un
     if (statuses && !is_capturing(p2p))
         for (int i = 0; i < count; i++)
             MG_TRY(note_status(p2p, requests[i], actions, &statuses[i]));
-    const int status = run(p2p, count, requests, actions);
+    const int status =
+        (p2p->has_operations ? run_with_operations : run)(p2p, count, requests, actions);
     return status == MPI_SUCCESS ? status : mg_health_check_launches(p2p->context, status);
+}
+
+int mg_requests_enqueue_counted(mg_p2p *p2p, int count, mg_request *const requests[],
+                                const mg_counted *counted)
+{
+    mg_plan plan;
+    for (int i = 0; i < count; i++)
+        MG_TRY(begin(requests[i]));
+    int status = make_plan(p2p, count, requests, &plan);
+    plan.counted = counted;
+    MG_THEN(status, mg_plan_run(&plan, MG_START | MG_WAIT));
+    mg_plan_destroy(&plan);
+    return status;
 }
 
 int mg_request_start_direct(mg_request *request)

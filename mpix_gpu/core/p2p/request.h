@@ -34,6 +34,7 @@ typedef struct mg_p2p {
     uint64_t last_order;
     mg_plan_cache plans; /* it is cleared when a persistent request ends */
     bool rndv_logged;
+    bool has_operations; /* it has ever had one */
 
     /* request_table.h keeps these. */
     TAILQ_HEAD(mg_requests, mg_request) requests;
@@ -47,12 +48,24 @@ typedef struct mg_p2p {
     mg_transfer_numbers numbers[2]; /* outside a capture, and inside one */
 } mg_p2p;
 
+/* What a collective's request does in the place of a message. */
+typedef struct mg_operation {
+    const char *name;
+    /* `actions` is MG_START, MG_WAIT or both. A start waits for no other rank. */
+    int (*run)(struct mg_operation *self, unsigned actions);
+    int (*get_device)(struct mg_operation *self, void **device_request); /* may be null */
+    /* Frees it, outside a capture if it is persistent. A queue that ends frees its requests and
+     * tables by itself. */
+    int (*end)(struct mg_operation *self, bool queue_ends);
+} mg_operation;
+
 typedef struct mg_request {
     mg_p2p *p2p;
     void *handle;
-    mg_operand buffer; /* it holds the layout */
-    mg_step step;      /* of a direct call; a pair has its own */
-    mg_pair *pair;     /* of a persistent request that has a peer */
+    mg_operand buffer;       /* it holds the layout */
+    mg_step step;            /* of a direct call; a pair has its own */
+    mg_pair *pair;           /* of a persistent request that has a peer */
+    mg_operation *operation; /* of a collective, which has no peer */
     mg_table *device_request;
     mg_region_name exported; /* for the peer to map the buffer */
     bool persistent;
@@ -75,6 +88,9 @@ void mg_request_end(mg_request *request);
  * If the stream refuses part of the work, the queue fails. */
 int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
                         MPI_Status *statuses);
+/* Starts new direct calls whose steps are as mg_counted says, and waits for them. */
+int mg_requests_enqueue_counted(mg_p2p *p2p, int count, mg_request *const requests[],
+                                const mg_counted *counted);
 /* For a new Isend or Irecv. */
 int mg_request_start_direct(mg_request *request);
 /* A send, a receive, or both in that order. The status is the last one's, and may be null. */

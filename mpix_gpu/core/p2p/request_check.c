@@ -7,7 +7,8 @@ static mg_phrase describe(const mg_request *request)
 {
     const mg_step *step = &request->step;
     if (request->no_peer)
-        return (mg_phrase){"a request for MPI_PROC_NULL"};
+        return request->operation ? (mg_phrase){"a collective's"}
+                                  : (mg_phrase){"a request for MPI_PROC_NULL"};
     return mg_phrase_request(request->persistent, step->role == MG_RECV, step->peer, step->tag);
 }
 

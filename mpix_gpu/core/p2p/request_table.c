@@ -137,6 +137,8 @@ static int finish(struct mg_requests *list, mg_request *request)
     if (request->pair)
         mg_copy_engine_release(request->pair);
     int status = request->pair ? mg_matcher_retire(p2p->matcher, request->pair) : MPI_SUCCESS;
+    if (request->operation)
+        status = request->operation->end(request->operation, false);
     MG_THEN(status, mg_table_retire(&p2p->context->mem.tables, request->device_request));
     destroy(request);
     return status;
@@ -157,7 +159,7 @@ static int make_room(mg_p2p *p2p)
         return MPI_SUCCESS;
     mg_request *each;
     TAILQ_FOREACH (each, &p2p->abandoned, link)
-        if (!each->persistent && !each->captured)
+        if (!each->persistent && !each->captured && !each->operation)
             return finish_abandoned(each);
     return MPI_SUCCESS;
 }
@@ -212,6 +214,28 @@ int mg_request_create(mg_p2p *p2p, const mg_message_spec *spec, bool persistent,
     return MPI_SUCCESS;
 }
 
+int mg_request_create_for(mg_p2p *p2p, mg_operation *operation, bool persistent,
+                          mg_request **request)
+{
+    const mg_message_spec nothing = {.role = MG_SEND, .peer = MPI_PROC_NULL};
+    const int status = mg_request_create(p2p, &nothing, persistent, request);
+    if (status != MPI_SUCCESS) {
+        operation->end(operation, false);
+        return status;
+    }
+    (*request)->operation = operation;
+    p2p->has_operations = true;
+    return MPI_SUCCESS;
+}
+
+int mg_request_check_startable(const mg_request *request)
+{
+    if (request->operation && request->active)
+        return MG_FAIL(MPI_ERR_REQUEST, "the request of %s is still active: wait for it first",
+                       request->operation->name);
+    return mg_match_check_startable(request->p2p->matcher, request->pair, request->active);
+}
+
 int mg_requests_match(mg_p2p *p2p, int count, mg_request *const requests[], bool waits)
 {
     mg_pair **pairs = (mg_pair **)calloc((size_t)count, sizeof(mg_pair *));
@@ -228,8 +252,18 @@ int mg_requests_match(mg_p2p *p2p, int count, mg_request *const requests[], bool
 int mg_request_get_device(mg_request *request, void **device_request)
 {
     mg_plan plan;
+    mg_operation *operation = request->operation;
+    if (operation) {
+        MG_TRY(mg_request_check_startable(request));
+        return operation->get_device
+                   ? operation->get_device(operation, device_request)
+                   : MG_FAIL(
+                         MPI_ERR_REQUEST,
+                         "of the collectives, a kernel can run only a barrier, and an allreduce of "
+                         "up to 8 KiB with a predefined operation and no long double");
+    }
     if (!request->device_request) {
-        MG_TRY(mg_match_check_startable(request->p2p->matcher, request->pair, request->active));
+        MG_TRY(mg_request_check_startable(request));
         if (request->buffer.bounce.original)
             return MG_REFUSE_PAGEABLE();
         /* A plan of one entry allocates nothing. */
@@ -238,7 +272,7 @@ int mg_request_get_device(mg_request *request, void **device_request)
             mg_plan_add(&plan, &request->pair->step, request->pair);
             request->pair->has_device_request = true;
         }
-        MG_TRY(mg_device_request_create(&plan, NULL, &request->device_request));
+        MG_TRY(mg_device_request_create(&plan, (mg_device_ending){0}, &request->device_request));
     }
     *device_request = request->device_request->piece.address;
     return MPI_SUCCESS;
@@ -252,7 +286,7 @@ static void leave_graph(void *request)
 int mg_request_free(mg_request *request)
 {
     mg_p2p *p2p = request->p2p;
-    request->active &= !request->no_peer;
+    request->active &= !request->no_peer || request->operation;
     request->in_graph =
         request->persistent && p2p->context->device->ops->is_capturing(p2p->context->device);
     if (!request->active && !request->in_graph)
@@ -285,6 +319,8 @@ static void destroy_all(mg_request *first)
     for (mg_request *each = first, *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         each->captured = false; /* no graph may run now */
+        if (each->operation)
+            each->operation->end(each->operation, true);
         destroy(each);
     }
 }

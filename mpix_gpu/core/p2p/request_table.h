@@ -10,6 +10,11 @@ void mg_p2p_destroy(mg_p2p *p2p);
 
 int mg_request_create(mg_p2p *p2p, const mg_message_spec *spec, bool persistent,
                       mg_request **request);
+/* The request takes the operation over, and ends it after an error too. */
+int mg_request_create_for(mg_p2p *p2p, mg_operation *operation, bool persistent,
+                          mg_request **request);
+/* MPI_ERR_REQUEST unless it is matched and not active. */
+int mg_request_check_startable(const mg_request *request);
 /* Begins the matches of persistent requests, and perhaps waits for them. Entries may be null. */
 int mg_requests_match(mg_p2p *p2p, int count, mg_request *const requests[], bool waits);
 /* A persistent request has one device request, which ends with it. */

@@ -5,7 +5,7 @@
 
 #include "core/plan/side_streams.h"
 
-enum { MOST_CHANNELS = 256, GET_SLICE_BYTES = 32 << 10, BYTES_PER_THREAD = 8 };
+enum { MOST_CHANNELS = 256, BYTES_PER_THREAD = 8 };
 enum { THREADS_PER_STEP = 4 }; /* for the copy of the launch that each block makes */
 
 /* The kernel's order of steps. */
@@ -97,7 +97,7 @@ static uint32_t cut_receives(mg_step steps[], uint32_t count, bool takes, uint32
         const uint32_t share = step->bytes > MG_SMALL_BYTES
                                    ? (uint32_t)((double)step->bytes / total * most_blocks)
                                    : 1;
-        step->slices = takes ? (uint8_t)mg_slices_for(step->bytes, GET_SLICE_BYTES, share) : 0;
+        step->slices = takes ? (uint8_t)mg_slices_for(step->bytes, MG_GET_SLICE_BYTES, share) : 0;
         slices += step->slices;
     }
     return slices;

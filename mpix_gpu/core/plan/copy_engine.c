@@ -27,7 +27,7 @@ int mg_copy_engine_fork(mg_side_streams *streams, mg_pair *pair)
     const mg_step *step = &pair->step;
     mg_device *beside = pair->side_stream->device;
     const mg_device_ops *ops = beside->ops;
-    MG_TRY(ops->follow(beside, streams->context->device));
+    MG_TRY(ops->follow(beside, streams->context->device, NULL));
     MG_TRY(ops->await_wait_flags(beside, 1, &step->pair.my_wait_flag));
     MG_TRY(ops->copy(beside, mg_slices_snapshot(step), step->pair.mine,
                      step->slices * sizeof(mg_slice)));
@@ -39,7 +39,7 @@ int mg_copy_engine_fork(mg_side_streams *streams, mg_pair *pair)
 int mg_copy_engine_join(mg_side_streams *streams, mg_pair *pair)
 {
     mg_device *device = streams->context->device;
-    return device->ops->follow(device, pair->side_stream->device);
+    return device->ops->follow(device, pair->side_stream->device, NULL);
 }
 
 void mg_copy_engine_release(mg_pair *pair)

@@ -10,12 +10,13 @@
 
 #define MG_PROTOCOL_VERSION MPIXG_PROTOCOL_VERSION
 
-static void choose_way(mg_device_request *self, const mg_step *step)
+static void choose_way(mg_device_request *self, const mg_step *step, uint16_t count)
 {
-    if (step->route != MG_ROUTE_LL || step->slices > 1 || step->internode || step->layout ||
-        step->pair.my_wait_flag || self->checks)
-        return;
-    self->way = step->role == MG_RECV ? MG_WAY_RECEIVE : MG_WAY_SEND;
+    for (const mg_step *each = step; each < step + count; each++)
+        if (each->route != MG_ROUTE_LL || each->slices > 1 || each->internode || each->layout ||
+            each->pair.my_wait_flag || self->checks)
+            return;
+    self->way = count > 1 ? MG_WAY_REDUCE : step->role == MG_RECV ? MG_WAY_RECEIVE : MG_WAY_SEND;
     self->bytes = (uint32_t)step->bytes;
     self->stride = (uint32_t)mg_bounce_bytes(step->route, 1, step->pair.slice_bytes);
     self->buffer = step->buffer;
@@ -26,7 +27,8 @@ static void choose_way(mg_device_request *self, const mg_step *step)
 
 /* `self` is the image of what will lie at `stored`. One thread group runs it, as if it were all
  * blocks. */
-static void fill(const mg_plan *plan, mg_device_request *self, const mg_device_request *stored)
+static void fill(const mg_plan *plan, mg_device_ending ending, mg_device_request *self,
+                 const mg_device_request *stored)
 {
     const uint16_t count = (uint16_t)plan->count;
     const mg_step *stored_steps = (const mg_step *)(stored + 1);
@@ -48,8 +50,13 @@ static void fill(const mg_plan *plan, mg_device_request *self, const mg_device_r
     if (plan->field_count)
         memcpy(steps + 2 * (size_t)count, (const void *)plan->fields,
                plan->field_count * sizeof(char *));
-    else if (count == 1)
-        choose_way(self, steps);
+    else if (ending.combination ? ending.is_all_to_all : count == 1 && !ending.merge)
+        choose_way(self, steps, count);
+    if (ending.merge)
+        self->merge = *ending.merge;
+    if (ending.combination)
+        self->combination = *ending.combination;
+    self->next = ending.next;
     self->start = mg_launch_head_of(plan->context, MG_KERNEL_PAIRS_LAYOUT, (uint32_t)blocks, 1, 0);
     self->start.count = count;
     self->wait = self->start;
@@ -57,7 +64,7 @@ static void fill(const mg_plan *plan, mg_device_request *self, const mg_device_r
     self->wait.plan = stored_steps + count;
 }
 
-int mg_device_request_create(const mg_plan *plan, const mg_launch_head *merge, mg_table **issued)
+int mg_device_request_create(const mg_plan *plan, mg_device_ending ending, mg_table **issued)
 {
     mg_tables *tables = &plan->context->mem.tables;
     const size_t bytes = sizeof(mg_device_request) + 2 * sizeof(mg_step) * plan->count +
@@ -66,9 +73,7 @@ int mg_device_request_create(const mg_plan *plan, const mg_launch_head *merge, m
     MG_TRY(mg_table_create(tables, bytes, &table));
     mg_device_request *self = calloc(1, bytes);
     if (self)
-        fill(plan, self, (const mg_device_request *)table->piece.address);
-    if (self && merge)
-        self->merge = *merge;
+        fill(plan, ending, self, (const mg_device_request *)table->piece.address);
     const int status = self ? mg_table_write(tables, table, self, bytes) : MG_NO_MEMORY();
     free(self);
     if (status != MPI_SUCCESS) {

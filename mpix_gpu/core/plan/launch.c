@@ -1,6 +1,8 @@
 /* Takes the fastest kernel of kernel/abi/kernels.h that can run a launch's steps. */
 #include "core/plan/launch.h"
 
+#include <string.h>
+
 #include "core/plan/batch.h"
 
 enum {
@@ -248,6 +250,22 @@ mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], u
     if (self.needs_no_help || self.peer_copies)
         head.linger_ns = mg_min(head.linger_ns, self.peer_copies ? PEER_COPIES_LINGER_NS : 0);
     return head;
+}
+
+/* The kernel sends those blocks away that the counts do not need. */
+mg_launch_head mg_launch_for_counts(const mg_context *context, mg_launch_head head, mg_step steps[],
+                                    const mg_counted *counted)
+{
+    _Static_assert(sizeof *counted <= sizeof *steps, "it takes the place of a step");
+    mg_counted own = *counted;
+    own.kernel = head.kernel;
+    memcpy(&steps[head.carried++], &own, sizeof own);
+    const uint64_t bytes = mg_max(own.capacities[0], own.capacities[1]) * own.element_bytes;
+    head.kernel = MG_KERNEL_COUNTED;
+    head.flags &= (uint8_t)~MG_LAUNCH_SUSPENDS;
+    head.blocks =
+        (uint16_t)mg_min(head.count + bytes / MG_SLICE_BYTES, mg_launch_most_half_blocks(context));
+    return complete(context, head, MG_MAX_THREADS / 2, bytes);
 }
 
 mg_launch_head mg_launch_head_of(const mg_context *context, enum mg_kernel kernel, uint32_t blocks,

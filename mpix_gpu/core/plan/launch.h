@@ -23,3 +23,7 @@ mg_launch_head mg_launch_for_items(const mg_context *context, enum mg_kernel ker
                                    uint64_t items);
 
 const char *mg_kernel_name(enum mg_kernel kernel);
+/* Turns the launch of empty direct calls into that of a counted exchange. `steps` has room for one
+ * more. */
+mg_launch_head mg_launch_for_counts(const mg_context *context, mg_launch_head head, mg_step steps[],
+                                    const mg_counted *counted);

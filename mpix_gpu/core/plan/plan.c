@@ -46,12 +46,17 @@ static bool start_is_idle(const mg_step *step)
            !step->pair.my_wait_flag;
 }
 
+static uint32_t most_steps(const mg_plan *plan)
+{
+    return plan->context->device->max_steps - (plan->counted != NULL);
+}
+
 /* Lists at most so many steps, from entry `*at` on, and returns the head of their launch. */
 static mg_launch_head next_launch(const mg_plan *plan, unsigned actions, uint32_t *at,
                                   mg_step steps[], bool stored)
 {
     uint16_t count = 0;
-    for (; *at < plan->count && (stored || count < plan->context->device->max_steps); ++*at) {
+    for (; *at < plan->count && (stored || count < most_steps(plan)); ++*at) {
         const mg_plan_entry *entry = &plan->entries[*at];
         const bool idle = start_is_idle(&entry->step);
         if (actions == MG_START && (idle || (entry->pair && entry->pair->end->by_copy_engine)))
@@ -63,7 +68,8 @@ static mg_launch_head next_launch(const mg_plan *plan, unsigned actions, uint32_
     }
     mg_launch_head head = mg_launch_for_steps(plan->context, steps, count, stored);
     head.serial = plan->serial;
-    return head;
+    return plan->counted && count ? mg_launch_for_counts(plan->context, head, steps, plan->counted)
+                                  : head;
 }
 
 static int store_launches(mg_plan *plan, const mg_table *table, mg_step steps[])
@@ -248,7 +254,7 @@ static int run_launches(mg_plan *plan, unsigned actions)
 {
     mg_device *device = plan->context->device;
     if (plan->uses_network)
-        mg_plan_expect(plan, actions, device->ops->is_capturing(device));
+        mg_plan_expect(plan, actions, plan->counted || device->ops->is_capturing(device));
     if (actions == MG_START && plan->mapped_bytes >= MG_OVERLAP_BYTES && can_start_beside(plan))
         return start_large_pairs(plan);
     if (actions == MG_WAIT && plan->side_streams && plan->mapped_bytes)
@@ -269,8 +275,8 @@ int mg_plan_run(mg_plan *plan, unsigned actions)
     if (actions & MG_START && plan->context->peers.config.checks)
         MG_TRY(check_ready_sends(plan));
     /* All starts come before any wait, so both go into one launch only if that has room for all. */
-    if (actions == BOTH && (plan->has_wait_flags ||
-                            (!plan->table && plan->count > plan->context->device->max_steps))) {
+    if (actions == BOTH &&
+        (plan->has_wait_flags || (!plan->table && plan->count > most_steps(plan)))) {
         MG_TRY(run_launches(plan, MG_START));
         actions = MG_WAIT;
     }

@@ -22,6 +22,8 @@ typedef struct mg_plan {
     uint32_t count;
     uint64_t serial;       /* for its launch's head, if entries are deferred starts */
     uint64_t mapped_bytes; /* of the pairs on that route */
+    const mg_counted
+        *counted; /* null unless the stream works out the lengths of its direct calls */
     bool is_kept;
     /* Whether any entry does so. */
     bool has_wait_flags, uses_copy_engine, uses_network;

@@ -48,7 +48,7 @@ void mg_overlap_note_wait(mg_side_streams *streams)
 bool mg_overlap_pays(const mg_side_streams *streams)
 {
     mg_device *device = streams->context->device;
-    return !streams->waits_at_once && device->ops->open_beside &&
+    return !streams->waits_at_once && device->moves_beside &&
            !streams->context->peers.config.takes_turns;
 }
 
@@ -70,7 +70,7 @@ int mg_overlap_fork(mg_side_streams *streams, mg_side_stream **beside)
     if (capture && capture != device->ops->find_capture_point(device).capture)
         return MPI_SUCCESS;
     *beside = *own;
-    return side->ops->follow(side, device);
+    return side->ops->follow(side, device, NULL);
 }
 
 static void await_idle(mg_context *context, mg_device *beside)
@@ -85,7 +85,7 @@ int mg_overlap_join(mg_side_streams *streams, const mg_side_stream *beside)
 {
     mg_device *device = streams->context->device;
     if (beside == streams->captured_overlap || !device->ops->is_capturing(device))
-        return device->ops->follow(device, beside->device);
+        return device->ops->follow(device, beside->device, NULL);
     await_idle(streams->context, beside->device);
     return MPI_SUCCESS;
 }

@@ -20,6 +20,13 @@ int mg_queue_sweep_captures(mg_queue *queue)
     return mg_requests_sweep(&queue->p2p, false);
 }
 
+void mg_queue_review_mappings(mg_queue *queue)
+{
+    mg_ipc_cache_review(&queue->matcher.cache);
+    if (queue->context.twin)
+        mg_ipc_cache_review(&mg_queue_of(queue->context.twin)->matcher.cache);
+}
+
 /* The stream has passed all that was enqueued, unless `status` says why not. */
 static int conclude(mg_queue *queue, int status)
 {
@@ -27,16 +34,18 @@ static int conclude(mg_queue *queue, int status)
         mg_health_fail(&queue->context, mg_message());
     const bool failed = mg_health_failure(&queue->context);
     mg_statuses_deliver(&queue->p2p.statuses, failed);
-    mg_ipc_cache_review(&queue->matcher.cache);
+    mg_queue_review_mappings(queue);
     if (mg_queue_is_set_up(queue))
         mg_tables_reclaim(&queue->context.mem.tables);
     queue->context.device->ops->collect(queue->context.device);
     if (failed) {
         if (!queue->context.health.reported)
-            mg_peers_fail_streams(&queue->context.peers);
+            mg_health_tell_streams(&queue->context);
         /* The program can enqueue no wait now, and may free the buffers. */
         mg_side_streams_drain(&queue->p2p.side_streams);
         mg_background_drain(&queue->p2p.background);
+        if (queue->context.twin)
+            mg_host_await_stream(queue->context.twin);
     }
     status = report_truncations(queue);
     if (status == MPI_SUCCESS)

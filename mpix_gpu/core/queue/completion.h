@@ -13,3 +13,5 @@ void mg_queue_unmark(mg_queue *queue);
 
 /* Gives back what destroyed graphs have held. Their requests can end only outside a capture. */
 int mg_queue_sweep_captures(mg_queue *queue);
+/* Has peers unmap the buffers that the program has freed. */
+void mg_queue_review_mappings(mg_queue *queue);

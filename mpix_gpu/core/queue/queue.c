@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -90,6 +91,8 @@ static int gather_world_ranks(mg_context *context, mg_bootstrap *bootstrap)
     return mg_bootstrap_allgather(bootstrap, &world_rank, sizeof world_rank, all);
 }
 
+static void open_side(mg_queue *queue);
+
 /* The service thread's work. That thread never calls MPI. */
 static uint64_t serve(void *argument)
 {
@@ -99,11 +102,13 @@ static uint64_t serve(void *argument)
         mg_queue_advance_setup(queue);
     if (!mg_queue_is_set_up(queue))
         return UINT64_MAX;
+    if (!queue->side && mg_peers_side_is_wanted(&queue->context.peers))
+        open_side(queue);
     const uint64_t for_matcher = mg_matcher_serve(&queue->matcher) ? BUSY_NS : IDLE_NS;
     return mg_min(for_matcher, mg_background_serve(&queue->p2p.background));
 }
 
-static int start(mg_queue *queue)
+static int init_modules(mg_queue *queue)
 {
     mg_context *context = &queue->context;
     mg_device *device = context->mem.captures.device = context->allocations.device =
@@ -118,42 +123,97 @@ static int start(mg_queue *queue)
     context->queries = (mg_stall_queries){&context->peers, context->name, context->timeout_ns,
                                           context->stall_ns, .lock = PTHREAD_MUTEX_INITIALIZER};
     mg_host_bounces_init(&context->mem.bounces, &context->mem.captures);
-    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, sizeof(mg_report), &queue->report));
     context->report = (mg_report *)queue->report.host;
 
     mg_matcher_init(&queue->matcher, context);
     queue->order = (mg_order){context, .lock = PTHREAD_MUTEX_INITIALIZER};
     queue->halos = (mg_halos){context, &queue->matcher, .order = &queue->order};
-    queue->colls = (mg_colls){&queue->p2p, .order = &queue->order};
+    queue->colls = (mg_colls){&queue->p2p, &queue->order, .matcher = &queue->matcher};
     mg_pool_init(&queue->colls.workspace, device, MG_MEMORY_DEVICE, MG_POOL_KEEPS);
     if (!context->peers.config.is_lazy)
         MG_TRY(mg_queue_set_up_now(queue));
-    MG_TRY(mg_p2p_init(&queue->p2p, context, &queue->matcher));
-    MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
-    MG_TRY(mg_watchdog_start(queue));
-    queue->service = (mg_ctrl_client){MG_LINE_SERVICE, serve, .context = queue};
-    return mg_peers_add_client(&context->peers, &queue->service);
+    return mg_p2p_init(&queue->p2p, context, &queue->matcher);
 }
 
-static void stop_threads(mg_queue *queue)
+static int start_threads(mg_queue *queue)
+{
+    MG_TRY(mg_watchdog_start(queue));
+    queue->service = (mg_ctrl_client){MG_LINE_SERVICE, serve, .context = queue};
+    return mg_peers_add_client(&queue->context.peers, &queue->service);
+}
+
+/* The second report is the side queue's, whose opening so needs nothing of the GPU's driver. */
+static int start(mg_queue *queue)
+{
+    mg_device *device = queue->context.device;
+    MG_TRY(device->ops->create(device, MG_MEMORY_SHARED, 2 * sizeof(mg_report), &queue->report));
+    MG_TRY(init_modules(queue));
+    MG_TRY(mg_handle_create(MG_HANDLE_QUEUE, queue, &queue->handle));
+    return start_threads(queue);
+}
+
+static int start_side(mg_queue *queue, mg_queue *side)
+{
+    mg_context *context = &queue->context, *own = &side->context;
+    own->comm = context->comm;
+    own->number = context->number;
+    memcpy(own->name, context->name, sizeof own->name);
+    own->settings = context->settings;
+    own->settings.stats = false;
+    own->timeout_ns = context->timeout_ns;
+    own->stall_ns = context->stall_ns;
+    own->counts.world_ranks = context->counts.world_ranks;
+    own->twin = context;
+    side->report = (mg_region){.address = queue->report.address + sizeof(mg_report),
+                               .host = queue->report.host + sizeof(mg_report)};
+    for (int may_block = false; !own->device; may_block = true)
+        MG_TRY(context->device->ops->open_beside(context->device, may_block, &own->device));
+    MG_TRY(mg_peers_open_side(&own->peers, &context->peers, own->device, &own->settings));
+    MG_TRY(init_modules(side));
+    side->colls.matcher = &queue->matcher;
+    return start_threads(side);
+}
+
+static void open_side(mg_queue *queue)
+{
+    queue->side = calloc(1, sizeof *queue->side);
+    const int status = queue->side ? start_side(queue, queue->side) : MG_NO_MEMORY();
+    if (status == MPI_SUCCESS) {
+        queue->context.twin = &queue->side->context;
+        return;
+    }
+    mg_peers_refuse_side(&queue->context.peers, status);
+    mg_health_fail_as(&queue->context, status, mg_message());
+}
+
+/* Only the watchdog can release a stream that waits for a wait flag, or has yet to. */
+static void stop_threads(mg_queue *queue, bool keeps_watchdog)
 {
     mg_ctrl_client_remove(&queue->service);
+    if (queue->side) {
+        mg_ctrl_client_remove(&queue->side->service);
+        mg_watchdog_stop(&queue->side->watchdog);
+    }
+    if (keeps_watchdog)
+        return;
     mg_watchdog_stop(&queue->watchdog);
     mg_peers_stop(&queue->context.peers);
 }
 
-/* Undoes as much as was done. */
-static void tear_down(mg_queue *queue)
+/* These undo as much as was done. */
+static void end_requests(mg_queue *queue)
 {
-    mg_context *context = &queue->context;
-    mg_device *device = context->device;
-    mg_side_streams_drain(&queue->p2p.side_streams);
-    stop_threads(queue);
     mg_queue_unmark(queue);
     if (queue->handle)
         mg_handle_destroy(queue->handle);
-    mg_captures_destroy(&context->mem.captures);
+    mg_captures_destroy(&queue->context.mem.captures);
     mg_p2p_destroy(&queue->p2p);
+}
+
+static void end_modules(mg_queue *queue)
+{
+    mg_context *context = &queue->context;
+    mg_device *device = context->device;
     mg_launch_forget(context);
     mg_halos_destroy(&queue->halos);
     mg_tables_destroy(&context->mem.tables);
@@ -165,13 +225,29 @@ static void tear_down(mg_queue *queue)
     mg_order_destroy(&queue->order);
     if (context->counts.by_peer)
         free(context->counts.by_peer + MG_ANY);
-    free(context->counts.world_ranks);
     if (device) {
         mg_stats_destroy(&queue->stats, device);
         device->ops->release(device, &queue->device_state);
         device->ops->release(device, &queue->report);
         device->ops->close(device);
     }
+}
+
+/* The main queue's requests use the side queue, and that uses the main queue's transports. */
+static void tear_down(mg_queue *queue)
+{
+    mg_side_streams_drain(&queue->p2p.side_streams);
+    stop_threads(queue, false);
+    end_requests(queue);
+    if (queue->side) {
+        queue->context.twin = NULL;
+        queue->side->report = (mg_region){0};
+        end_requests(queue->side);
+        end_modules(queue->side);
+        free(queue->side);
+    }
+    end_modules(queue);
+    free(queue->context.counts.world_ranks);
 }
 
 /* An unfinished collective goes on using its communicator, and its messages would match those of
@@ -247,6 +323,8 @@ int mg_queue_create(MPI_Comm comm, int kind, void *stream, MPI_Info info, int st
 
 void mg_queue_destroy(mg_queue *queue)
 {
+    if (queue->context.twin)
+        mg_host_await_stream(queue->context.twin);
     mg_registry_remove(queue, true);
     destroy(queue, mg_queue_teardown(&queue->context, queue->teardown_comm));
 }
@@ -255,18 +333,16 @@ void mg_queue_destroy(mg_queue *queue)
 static void abandon(mg_queue *queue)
 {
     mg_health_abort(&queue->context);
-    const bool idle = queue->context.device->ops->abandon(queue->context.device);
+    const mg_context *side = queue->context.twin;
+    bool idle = queue->context.device->ops->abandon(queue->context.device);
+    idle &= !side || side->device->ops->abandon(side->device);
     mg_registry_remove(queue, false);
     const mg_teardown teardown = mg_queue_teardown(&queue->context, queue->teardown_comm);
     if (idle) {
         destroy(queue, teardown);
         return;
     }
-    /* Only the watchdog can release a stream that waits for a wait flag, or has yet to. */
-    if (queue->context.peers.config.has_wait_flags)
-        mg_ctrl_client_remove(&queue->service);
-    else
-        stop_threads(queue);
+    stop_threads(queue, queue->context.peers.config.has_wait_flags);
     mg_handle_destroy(queue->handle);
     free_communicators(queue, teardown);
 }
@@ -279,16 +355,23 @@ void mg_queues_end(void)
     mg_datatype_end();
 }
 
+static uint64_t count_device_bytes(const mg_queue *queue)
+{
+    return queue->device_bytes + mg_peers_device_bytes(&queue->context.peers);
+}
+
 int mg_queue_describe(const mg_queue *queue, int peer, MPI_Info *info)
 {
     const mg_context *context = &queue->context;
     char blocks[16], bytes[24], launches[24];
-    snprintf(launches, sizeof launches, "%" PRIu64, (uint64_t)context->counts.launches);
+    mg_context *side = context->twin;
+    snprintf(launches, sizeof launches, "%" PRIu64,
+             context->counts.launches + (side ? side->counts.launches : 0));
     snprintf(blocks, sizeof blocks, "%u",
              context->peers.config.local_index[peer] < 0 ? context->peers.config.slices
                                                          : mg_peers_slices(&context->peers, peer));
     snprintf(bytes, sizeof bytes, "%" PRIu64,
-             queue->device_bytes + mg_peers_device_bytes(&context->peers));
+             count_device_bytes(queue) + (side ? count_device_bytes(mg_queue_of(side)) : 0));
     if (MPI_Info_create(info) != MPI_SUCCESS)
         return MG_NO_MEMORY();
     mg_peers_describe(&context->peers, peer, *info);
@@ -331,7 +414,7 @@ int mg_queue_free_memory(mg_queue *queue, const void *address)
     if (queue->context.peers.config.checks)
         MG_TRY(mg_request_check_unused(&queue->p2p, region->address, region->name.bytes));
     mg_allocation_destroy(&queue->context.allocations, region);
-    mg_ipc_cache_review(&queue->matcher.cache);
+    mg_queue_review_mappings(queue);
     queue->context.device->ops->collect(queue->context.device);
     return MPI_SUCCESS;
 }

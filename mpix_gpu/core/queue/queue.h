@@ -1,4 +1,9 @@
-/* A queue joins a communicator to a stream. It owns the state of every module. */
+/* A queue joins a communicator to a stream. It owns the state of every module.
+ *
+ * Kernels of one queue run one at a time. So nonblocking collectives run on a side queue, which has
+ * a stream, a device state and an arena of its own. The service threads of a node's ranks open
+ * theirs when any of those ranks first needs it. It is lazy, and uses the main queue's pairs
+ * between nodes. */
 #pragma once
 
 #include "core/coll/call.h"
@@ -29,6 +34,7 @@ typedef struct mg_queue {
      * the team and the statistics. */
     atomic_bool is_set_up;
     _Atomic uint64_t device_bytes; /* of the device state */
+    struct mg_queue *side;         /* the service thread's, until it is the context's twin */
     mg_marker mark;                /* the program's, until the stream has been seen to pass it */
     bool has_mark;
     uint64_t truncations_before_call;

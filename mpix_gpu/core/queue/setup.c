@@ -22,12 +22,19 @@ static int write_state(void *argument)
         mg_tables_init(&context->mem.tables, &context->mem.captures, &queue->device_state, bytes));
     mg_device_state_head head = {.fins = mg_peers_fins(peers),
                                  .report = (mg_report *)queue->report.address,
-                                 .net = peers->net ? peers->net->status : NULL,
+                                 .main_report =
+                                     (mg_report *)queue->report.address - peers->config.is_side,
+                                 .net = peers->net_status,
+                                 .has_net_channels = peers->net != NULL,
+                                 .twin = peers->config.is_side ? context->twin->dev : NULL,
                                  .timeout_ns = context->timeout_ns,
                                  .local_channels = peers->node->channels,
                                  .rndv_slices = peers->config.rndv_slices};
     MG_TRY(mg_stats_create(&queue->stats, context, &head));
     MG_TRY(mg_device_write(device, &context->dev->head, &head, sizeof head));
+    if (head.twin)
+        MG_TRY(mg_device_write(device, (void *)&head.twin->head.twin, (const void *)&context->dev,
+                               sizeof(mg_device_state *)));
     MG_TRY(mg_peers_start(peers, context->dev));
     return mg_team_init(&queue->colls.team, context);
 }
@@ -68,4 +75,20 @@ int mg_queue_await_setup(mg_queue *queue)
         MG_TRY(mg_host_wait_for(context, &wait, context->peers.config.rank, doing));
     }
     return MPI_SUCCESS;
+}
+
+int mg_queue_require_side(mg_queue *queue, mg_queue **side)
+{
+    mg_context *context = &queue->context;
+    if (!context->twin)
+        mg_peers_ask_for_side(&context->peers);
+    for (mg_host_wait wait = mg_host_wait_begin(); !context->twin;)
+        MG_TRY(mg_host_wait_for(context, &wait, context->peers.config.rank,
+                                "opening a stream for nonblocking collectives"));
+    *side = mg_queue_of(context->twin);
+    if (mg_queue_is_set_up(*side))
+        return MPI_SUCCESS;
+    const int status = mg_queue_await_setup(*side);
+    const int failure = mg_health_report(context);
+    return failure == MPI_SUCCESS ? status : failure;
 }

@@ -18,3 +18,6 @@ static inline int mg_queue_require_setup(mg_queue *queue)
 {
     return mg_queue_is_set_up(queue) ? MPI_SUCCESS : mg_queue_await_setup(queue);
 }
+
+/* The same for its side queue. The queue itself is set up by then. */
+int mg_queue_require_side(mg_queue *queue, mg_queue **side);

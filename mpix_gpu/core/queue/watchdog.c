@@ -28,7 +28,7 @@ static void tell_process(mg_watchdog *self, bool stream_waits)
     self->own_state.stream_waits = stream_waits;
     self->own_state.other_queue = 0;
     LIST_FOREACH (each, &waiting, waiting)
-        if (each != self)
+        if (each != self && (each->number != self->number || !stream_waits))
             self->own_state.other_queue = each->number;
     pthread_mutex_unlock(&waiting_lock);
 }
@@ -80,8 +80,9 @@ static void watch_stream(mg_queue *queue, uint64_t now)
         __atomic_store_n(&report->asked, next_question(queue, wait.waited_ns), __ATOMIC_RELEASE);
         self->own_state.stream = wait;
         self->stream_seen_at = wait.waited_ns >= LONG_WAIT_NS ? now : 0;
+        mg_queue *owner = mg_queue_of(mg_health_owner_of(&queue->context, &wait));
         if (wait.waited_ns)
-            follow(queue, MG_STREAM_WAIT, &wait, now);
+            follow(owner, owner == queue ? MG_STREAM_WAIT : MG_SIDE_STREAM_WAIT, &wait, now);
     }
     tell_process(self, self->stream_seen_at && now - self->stream_seen_at < FRESH_NS);
 }
@@ -149,7 +150,8 @@ static void make_round(mg_queue *queue, uint64_t now)
     if (status != MPI_SUCCESS)
         mg_health_fail_as(&queue->context, status, mg_message());
     mg_order_watch(&queue->order, now);
-    mg_unreported_watch(&queue->unreported, &queue->context);
+    if (!queue->context.peers.config.is_side)
+        mg_unreported_watch(&queue->unreported, &queue->context);
     watch_wait_flags(queue, now, mg_health_failure(&queue->context));
     watch_stream(queue, now);
     watch_host(queue, now);

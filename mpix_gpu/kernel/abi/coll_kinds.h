@@ -27,6 +27,8 @@ enum mg_collective_kind {
     MG_CALL_NEIGHBOR_ALLTOALL,
     MG_CALL_NEIGHBOR_ALLTOALLV,
     MG_CALL_NEIGHBOR_ALLTOALLW,
+    MG_CALL_ALLTOALLV_COUNTED,
+    MG_CALL_NEIGHBOR_ALLTOALLV_COUNTED,
     MG_CALL_KINDS = 32, /* a signature's lowest digit */
 };
 
@@ -35,6 +37,7 @@ typedef struct mg_pattern {
     bool from_root, to_root;
     bool spreads, gathers; /* a rank has a piece for each, or gets one from each */
     bool reduces, scans;
+    bool has_shares;    /* one vector is reduced, and each rank gets a share of any length */
     bool varies;        /* the pieces may differ in size */
     bool of_neighbours; /* they are for the topology's neighbours, and not for all ranks */
 } mg_pattern;
@@ -56,7 +59,7 @@ static inline const mg_pattern *mg_pattern_of(uint32_t kind_or_signature)
         {"MPIX_GpuReduce", .to_root = true, .reduces = true},
         {"MPIX_GpuAllreduce", .reduces = true},
         {"MPIX_GpuReduce_scatter_block", .spreads = true, .reduces = true},
-        {"MPIX_GpuReduce_scatter", .reduces = true},
+        {"MPIX_GpuReduce_scatter", .reduces = true, .has_shares = true},
         {"MPIX_GpuScan", .reduces = true, .scans = true},
         {"MPIX_GpuExscan", .reduces = true, .scans = true},
         {"MPIX_GpuNeighbor_allgather", .gathers = true, .varies = true, .of_neighbours = true},
@@ -66,6 +69,9 @@ static inline const mg_pattern *mg_pattern_of(uint32_t kind_or_signature)
         {"MPIX_GpuNeighbor_alltoallv", .spreads = true, .gathers = true, .varies = true,
          .of_neighbours = true},
         {"MPIX_GpuNeighbor_alltoallw", .spreads = true, .gathers = true, .varies = true,
+         .of_neighbours = true},
+        {"MPIX_GpuAlltoallv_counted", .spreads = true, .gathers = true, .varies = true},
+        {"MPIX_GpuNeighbor_alltoallv_counted", .spreads = true, .gathers = true, .varies = true,
          .of_neighbours = true},
     };
     return &patterns[kind_or_signature % MG_CALL_KINDS];

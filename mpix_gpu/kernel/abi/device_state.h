@@ -107,6 +107,15 @@ typedef struct mg_device_state_head {
     uint64_t next_age;
     /* Constant, and null without MPIX_GPU_STATS. The second is a copy in host memory. */
     mg_traffic *traffic, *shown_traffic;
+
+    /* Constant. A side queue has no inter-node channels, and its truncations go to its main queue.
+     */
+    uint64_t has_net_channels;
+    mg_report *main_report;
+    uint64_t zero; /* for copies */
+    /* The host sets it once. A queue and its side queue fail together. */
+    struct mg_device_state *twin;
+    uint64_t padding[12];
 } mg_device_state_head;
 
 /* The channels follow it in memory. */

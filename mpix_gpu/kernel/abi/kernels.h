@@ -23,6 +23,8 @@
     X(RNDV, rndv, MG_PLAIN_STEPS, 2)                                                               \
     /* Many direct calls on the node, side by side. */                                             \
     X(BATCH, batch, MG_MAX_STEPS, 1)                                                               \
+    /* Direct calls whose lengths and places follow from counts in memory. */                      \
+    X(COUNTED, counted, MG_MAX_STEPS, 1)                                                           \
     /* Open direct calls, from outside the queue's stream. */                                      \
     X(BACKGROUND, background, MG_SOME_STEPS, 1)                                                    \
     /* Any steps, and the same with MPIX_GPU_STATS. */                                             \

@@ -67,6 +67,17 @@ typedef struct mg_packing {
     uint64_t serial;          /* of this job */
 } mg_packing;
 
+/* It follows the steps of a counted exchange, in the place of one more. Each step has its buffer's
+ * start, and the index of its count as `seq`. The arrays are by direction, with receives second. */
+typedef struct mg_counted {
+    const int64_t *counts[2];
+    uint64_t capacities[2]; /* in elements */
+    int64_t extents[2];
+    uint64_t element_bytes;
+    uint32_t outdegree;
+    uint8_t kernel; /* that would run such steps, were they small */
+} mg_counted;
+
 typedef struct mg_launch {
     mg_launch_head head;
     union {

@@ -24,7 +24,8 @@ enum {
 
     MG_LL_SLICE_BYTES = 4 << 10,
     MG_LL_SLICES = 16,
-    MG_SLICE_BYTES = 16 << 10, /* a copy takes one more slice for each of these */
+    MG_SLICE_BYTES = 16 << 10,     /* a copy takes one more slice for each of these */
+    MG_GET_SLICE_BYTES = 32 << 10, /* the same, for a receive of a batch */
     MG_SLICE_ALIGN = 512,
     MG_STRIPE_BYTES = 256 << 10, /* longer slices of a mapped pair interleave in such stripes */
 

@@ -9,7 +9,8 @@ enum mg_fault {
     MG_FAULT_PEER,
     MG_FAULT_EARLY_SEND,
     MG_FAULT_MISMATCH,
-    MG_FAULT_STORE_FULL
+    MG_FAULT_STORE_FULL,
+    MG_FAULT_COUNT, /* the record has the count or their sum as its length */
 };
 
 /* What a kernel is waiting for. */

@@ -5,6 +5,7 @@
  * must call a function that takes it, unless that function only returns a number. */
 /* clang-format off */
 /* mg_thread, mg_threads, mg_block_index, mg_shared: a thread's place, and its group's scratch memory
+ * mg_shared_launch         further memory of a block, for a launch that it changes
  * mg_sync, mg_any          a barrier that orders the group's accesses; the second also takes a vote
  * mg_await_stream          waits for earlier work in the stream; until then a kernel may read only
  *                          its argument and the tables that it names

@@ -26,6 +26,13 @@ MG_FN mg_scratch *mg_shared(mg_thread_group)
     return &mg_block_scratch;
 }
 
+/* Only a kernel that calls this has the memory. */
+MG_FN mg_launch *mg_shared_launch(mg_thread_group)
+{
+    static __shared__ mg_launch launch;
+    return &launch;
+}
+
 MG_FN bool mg_any(mg_thread_group, bool vote)
 {
     mg_drain();

@@ -20,6 +20,7 @@ enum {
 
 typedef struct mg_block {
     mg_scratch scratch;
+    mg_launch *launch; /* only in a stream's blocks */
     uint32_t index, threads;
     uint32_t arrivals, generation, result;
 } mg_block;
@@ -58,6 +59,11 @@ MG_FN uint32_t mg_block_index(mg_thread_group group)
 MG_FN mg_scratch *mg_shared(mg_thread_group group)
 {
     return &group.block->scratch;
+}
+
+MG_FN mg_launch *mg_shared_launch(mg_thread_group group)
+{
+    return group.block->launch;
 }
 
 MG_FN uint32_t mg_turns(mg_thread_group group, uint32_t items)

@@ -84,43 +84,25 @@ MG_FN void mg_oneshot_put(mg_thread_group group, const mg_team *team, mg_oneshot
     }
 }
 
+typedef struct mg_oneshot_inboxes {
+    const mg_team *team;
+    mg_oneshot_round at_round;
+} mg_oneshot_inboxes;
+
+MG_FN mg_cursor mg_oneshot_inbox(const void *context, uint32_t from)
+{
+    const mg_oneshot_inboxes *self = (const mg_oneshot_inboxes *)context;
+    return mg_inbox_data(mg_inbox(self->team, self->team->own_area, from, self->at_round.slice,
+                                  self->at_round.round));
+}
+
 /* These three return whether this thread missed a line. They can then be repeated. */
 MG_FN bool mg_oneshot_reduce(enum mg_element element, mg_thread_group group, const mg_team *team,
                              mg_oneshot_round at_round)
 {
-    const uint32_t bytes = at_round.bytes;
-    bool missed = false;
-    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
-         at += mg_threads(group) * MG_UNIT_BYTES) {
-        const uint32_t low = at / MG_WORD_BYTES, high = low + (bytes - at > MG_WORD_BYTES);
-        mg_partial partial = {{0, 0}, {0, 0}};
-        for (uint32_t first = 0; first < team->size; first += MG_TEAM_DEPTH) {
-            mg_vec lows[MG_TEAM_DEPTH], highs[MG_TEAM_DEPTH];
-            MG_UNROLL
-            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
-                const uint32_t from = first + i < team->size ? first + i : first;
-                const mg_cursor data = mg_inbox_data(
-                    mg_inbox(team, team->own_area, from, at_round.slice, at_round.round));
-                lows[i] = mg_load_vec(mg_ll_line(data, low));
-                highs[i] = mg_load_vec(mg_ll_line(data, high));
-            }
-            MG_UNROLL
-            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
-                missed |= !mg_ll_has_flag(lows[i], (uint32_t)at_round.round) ||
-                          !mg_ll_has_flag(highs[i], (uint32_t)at_round.round);
-            if (missed)
-                return true;
-            MG_UNROLL
-            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
-                const mg_vec unit = {mg_ll_data(lows[i]), mg_ll_data(highs[i])};
-                if (first + i < team->size)
-                    mg_partial_add(element, team->how, &partial, unit, first + i == 0);
-            }
-        }
-        mg_unit_store(team->out + at_round.offset + at, bytes - at,
-                      mg_partial_result(element, team->how, partial));
-    }
-    return false;
+    const mg_oneshot_inboxes inboxes = {team, at_round};
+    return mg_ll_reduce(element, group, team->how, team->size, mg_oneshot_inbox, &inboxes,
+                        team->out + at_round.offset, at_round.bytes);
 }
 
 MG_FN bool mg_oneshot_unpack(mg_thread_group group, const mg_team *team, mg_oneshot_round at_round)

@@ -172,3 +172,46 @@ MG_FN mg_vec mg_partial_result(enum mg_element element, mg_arithmetic how, mg_pa
     return how.number.kind == MG_BFLOAT16 ? mg_unit_round(MG_BFLOAT16, partial)
                                           : mg_unit_round(MG_FLOAT16, partial);
 }
+
+/* The members whose loads a thread has in flight at once. */
+enum { MG_TEAM_DEPTH = 4 };
+
+/* Gives the flat buffer with a member's vector. It is a constant, so the compiler inlines it. */
+typedef mg_cursor mg_inbox_of(const void *context, uint32_t member);
+
+/* Reduces vectors that arrive as LL lines, all with one flag. Returns whether this thread has
+ * missed a line; the call can then be repeated. */
+MG_FN bool mg_ll_reduce(enum mg_element element, mg_thread_group group, mg_arithmetic how,
+                        uint32_t members, mg_inbox_of *inbox_of, const void *context, char *out,
+                        uint32_t bytes)
+{
+    const uint32_t flag = inbox_of(context, 0).flag;
+    bool missed = false;
+    for (uint32_t at = mg_thread(group) * MG_UNIT_BYTES; at < bytes;
+         at += mg_threads(group) * MG_UNIT_BYTES) {
+        const uint32_t low = at / MG_WORD_BYTES, high = low + (bytes - at > MG_WORD_BYTES);
+        mg_partial partial = {{0, 0}, {0, 0}};
+        for (uint32_t first = 0; first < members; first += MG_TEAM_DEPTH) {
+            mg_vec lows[MG_TEAM_DEPTH], highs[MG_TEAM_DEPTH];
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const mg_cursor data = inbox_of(context, first + i < members ? first + i : first);
+                lows[i] = mg_load_vec(mg_ll_line(data, low));
+                highs[i] = mg_load_vec(mg_ll_line(data, high));
+            }
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++)
+                missed |= !mg_ll_has_flag(lows[i], flag) || !mg_ll_has_flag(highs[i], flag);
+            if (missed)
+                return true;
+            MG_UNROLL
+            for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
+                const mg_vec unit = {mg_ll_data(lows[i]), mg_ll_data(highs[i])};
+                if (first + i < members)
+                    mg_partial_add(element, how, &partial, unit, first + i == 0);
+            }
+        }
+        mg_unit_store(out + at, bytes - at, mg_partial_result(element, how, partial));
+    }
+    return false;
+}

@@ -9,9 +9,6 @@
 #include "kernel/coll/reduce_units.h"
 #include "kernel/prims/task.h"
 
-/* The members whose loads a thread has in flight at once. */
-enum { MG_TEAM_DEPTH = 4 };
-
 MG_FN mg_slice *mg_team_slice(const mg_team *team, uint32_t slice)
 {
     return (mg_slice *)team->own_area + slice;

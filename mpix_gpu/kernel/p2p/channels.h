@@ -12,7 +12,7 @@ MG_FN uint32_t mg_count_channels(const mg_device_state *dev)
 /* The same number for all threads of the group. */
 MG_FN uint32_t mg_group_channels(mg_thread_group group, const mg_device_state *dev)
 {
-    if (!dev->head.net)
+    if (!dev->head.has_net_channels)
         return dev->head.local_channels;
     return (uint32_t)mg_broadcast(group, mg_thread(group) == 0 ? mg_count_channels(dev) : 0);
 }
@@ -21,7 +21,7 @@ MG_FN uint32_t mg_group_channels(mg_thread_group group, const mg_device_state *d
  * out. */
 MG_FN void mg_net_find_channels(mg_device_state *dev)
 {
-    if (dev->head.net)
+    if (dev->head.has_net_channels)
         mg_store_release(&dev->head.net_channels, mg_load_acquire(&dev->head.net->channels));
 }
 

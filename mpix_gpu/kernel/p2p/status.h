@@ -75,7 +75,7 @@ MG_FN bool mg_step_is_truncated(const mg_launch *launch, const mg_step *step)
 
 MG_COLD void mg_report_truncations(const mg_launch *launch)
 {
-    mg_report *report = launch->head.dev->head.report;
+    mg_report *report = launch->head.dev->head.main_report;
     for (uint32_t i = 0; i < launch->head.count; i++) {
         if (!mg_step_is_truncated(launch, &launch->steps[i]))
             continue;

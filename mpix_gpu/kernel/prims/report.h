@@ -65,4 +65,8 @@ MG_FN void mg_fail(const mg_launch *launch, const mg_wait_record *record, enum m
         mg_store_release(&dev->head.report->fault, fault);
     }
     mg_tell_peers_of_failure(dev);
+    mg_device_state *twin =
+        (mg_device_state *)mg_pointer(mg_load_relaxed((const uint64_t *)&dev->head.twin));
+    if (twin && !mg_exchange_relaxed(&twin->head.failed, 1))
+        mg_tell_peers_of_failure(twin);
 }

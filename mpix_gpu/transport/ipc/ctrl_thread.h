@@ -25,7 +25,7 @@ typedef struct mg_ctrl_client {
     bool is_leaving;
 } mg_ctrl_client;
 
-/* Any thread but the line's own may call these. */
+/* Any thread may add a client, and any but the line's own may remove one. */
 int mg_ctrl_client_add(mg_ctrl_client *client, struct mg_mailbox *mailbox);
 /* Waits for the end of the client's turn. Does nothing to one that is not added. */
 void mg_ctrl_client_remove(mg_ctrl_client *client);

@@ -120,12 +120,11 @@ static const mg_transport_ops ipc_ops = {
     .describe = ipc_describe,
 };
 
-int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
-                mg_config *config, mg_transport **transport)
+static mg_ipc *allocate(mg_device *device, const mg_settings *settings, mg_config *config)
 {
     mg_ipc *node = malloc(sizeof *node);
     if (!node)
-        return mg_bootstrap_agree(bootstrap, MG_NO_MEMORY());
+        return NULL;
     *node =
         (mg_ipc){{.ops = &ipc_ops, .channels = (uint32_t)config->local_count},
                  device,
@@ -140,6 +139,21 @@ int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *s
                  .mappings = {.device = device,
                               .most = (uint64_t)settings->max_mappings,
                               .most_deferred_bytes = (uint64_t)settings->max_lent << 20}};
-    *transport = &node->transport;
-    return mg_ipc_connect(node, bootstrap);
+    return node;
+}
+
+int mg_ipc_open(mg_bootstrap *bootstrap, mg_device *device, const mg_settings *settings,
+                mg_config *config, mg_transport **transport)
+{
+    mg_ipc *node = allocate(device, settings, config);
+    *transport = (mg_transport *)node;
+    return node ? mg_ipc_connect(node, bootstrap) : mg_bootstrap_agree(bootstrap, MG_NO_MEMORY());
+}
+
+int mg_ipc_open_side(const mg_transport *main_node, mg_device *device, const mg_settings *settings,
+                     mg_config *config, mg_transport **transport)
+{
+    mg_ipc *node = allocate(device, settings, config);
+    *transport = (mg_transport *)node;
+    return node ? mg_ipc_connect_side(node, (const mg_ipc *)main_node) : MG_NO_MEMORY();
 }

@@ -1,4 +1,5 @@
-/* Each rank has a segment of shared memory, with a box for each sender and line. */
+/* Each rank has a segment of shared memory, with a box for each sender and line. The segment has
+ * all that a second time, for the side queue. */
 #include "transport/ipc/mailbox.h"
 
 #include <pthread.h>
@@ -37,6 +38,8 @@ typedef struct held_msg {
 
 struct mg_mailbox {
     int rank, size;
+    size_t offset;    /* in each segment */
+    mg_mailbox *side; /* null in that one, which borrows the segments and the processes */
     pthread_mutex_t locks[MG_LINES]; /* for sending; they need not be destroyed */
     struct {
         mg_region segment;
@@ -47,24 +50,35 @@ struct mg_mailbox {
 
 static mailbox_segment *segment_of(const mg_mailbox *mailbox, int peer)
 {
-    return (mailbox_segment *)mailbox->peers[peer].segment.host;
+    return (mailbox_segment *)(mailbox->peers[peer].segment.host + mailbox->offset);
 }
 
-int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name)
+static mg_mailbox *allocate(int rank, int size, size_t offset)
 {
     mg_mailbox *self = calloc(1, sizeof *self + (size_t)size * sizeof *self->peers);
     if (!self)
-        return MG_NO_MEMORY();
+        return NULL;
     self->rank = rank;
     self->size = size;
+    self->offset = offset;
     for (int line = 0; line < MG_LINES; line++) {
         pthread_mutex_init(&self->locks[line], NULL);
         for (int peer = 0; peer < size; peer++)
             STAILQ_INIT(&self->peers[peer].held[line]);
     }
-    int status = mg_segment_create(MG_MEMORY_SHARED,
-                                   sizeof(mailbox_segment) + (size_t)size * sizeof(peer_part),
-                                   &self->peers[rank].segment);
+    return self;
+}
+
+int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name)
+{
+    const size_t bytes = sizeof(mailbox_segment) + (size_t)size * sizeof(peer_part);
+    mg_mailbox *self = allocate(rank, size, 0);
+    if (!self)
+        return MG_NO_MEMORY();
+    self->side = allocate(rank, size, bytes);
+    int status = self->side
+                     ? mg_segment_create(MG_MEMORY_SHARED, 2 * bytes, &self->peers[rank].segment)
+                     : MG_NO_MEMORY();
     MG_THEN(status, mg_process_acquire(NULL, &self->peers[rank].process));
     if (status != MPI_SUCCESS) {
         mg_mailbox_destroy(self);
@@ -73,15 +87,23 @@ int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name 
     *name = (mg_mailbox_name){self->peers[rank].segment.name,
                               *mg_process_name(self->peers[rank].process)};
     *mailbox = self;
-    return MPI_SUCCESS;
+    return mg_mailbox_connect(self, rank, name);
 }
 
 int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *name)
 {
-    if (peer == mailbox->rank)
-        return MPI_SUCCESS;
-    MG_TRY(mg_segment_open(&name->segment, &mailbox->peers[peer].segment));
-    return mg_process_acquire(&name->process, &mailbox->peers[peer].process);
+    if (peer != mailbox->rank) {
+        MG_TRY(mg_segment_open(&name->segment, &mailbox->peers[peer].segment));
+        MG_TRY(mg_process_acquire(&name->process, &mailbox->peers[peer].process));
+    }
+    mailbox->side->peers[peer].segment = mailbox->peers[peer].segment;
+    mailbox->side->peers[peer].process = mailbox->peers[peer].process;
+    return MPI_SUCCESS;
+}
+
+mg_mailbox *mg_mailbox_side(const mg_mailbox *mailbox)
+{
+    return mailbox->side;
 }
 
 mg_process *mg_mailbox_process(const mg_mailbox *mailbox, int peer)
@@ -101,16 +123,23 @@ static void drop_first_held(mg_mailbox *mailbox, enum mg_ctrl_line line, int pee
     free(first);
 }
 
-void mg_mailbox_destroy(mg_mailbox *mailbox)
+static void deallocate(mg_mailbox *mailbox)
 {
-    for (int peer = 0; peer < mailbox->size; peer++) {
+    for (int peer = 0; mailbox && peer < mailbox->size; peer++)
         for (enum mg_ctrl_line line = 0; line < MG_LINES; line++)
             while (!STAILQ_EMPTY(&mailbox->peers[peer].held[line]))
                 drop_first_held(mailbox, line, peer);
+    free(mailbox);
+}
+
+void mg_mailbox_destroy(mg_mailbox *mailbox)
+{
+    for (int peer = 0; peer < mailbox->size; peer++) {
         mg_segment_close(&mailbox->peers[peer].segment);
         mg_process_release(mailbox->peers[peer].process);
     }
-    free(mailbox);
+    deallocate(mailbox->side);
+    deallocate(mailbox);
 }
 
 /* The count comes first, so that the thread finds which of its mailboxes has woken it. */
@@ -204,6 +233,8 @@ void mg_mailbox_wake_all(mg_mailbox *mailbox, enum mg_ctrl_line line)
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
 {
     segment_of(mailbox, mailbox->rank)->flags |= flag;
+    if (mailbox->side && flag & (MG_MAILBOX_LEFT | MG_MAILBOX_FAILED | MG_MAILBOX_UNSERVED))
+        segment_of(mailbox->side, mailbox->rank)->flags |= flag;
 }
 
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags)

@@ -15,6 +15,8 @@ typedef struct mg_mailbox_name {
 int mg_mailbox_create(int rank, int size, mg_mailbox **mailbox, mg_mailbox_name *name);
 int mg_mailbox_connect(mg_mailbox *mailbox, int peer, const mg_mailbox_name *name);
 void mg_mailbox_destroy(mg_mailbox *mailbox);
+/* That of the side queue. It ends with this one, and leaves or fails when this one does. */
+mg_mailbox *mg_mailbox_side(const mg_mailbox *mailbox);
 mg_process *mg_mailbox_process(const mg_mailbox *mailbox, int peer);
 mg_process *mg_mailbox_own_process(const mg_mailbox *mailbox);
 
@@ -45,6 +47,7 @@ enum mg_mailbox_flag {
     MG_MAILBOX_SETUP_FAILED = 128,
     MG_MAILBOX_SETS_UP_LATER = 256, /* its driver is blocked, so the others go on without it */
     MG_MAILBOX_REFUSES_IPC = 512,   /* with some peer */
+    MG_MAILBOX_WANTS_SIDE = 1024,
 };
 void mg_mailbox_set(mg_mailbox *mailbox, enum mg_mailbox_flag flag);
 bool mg_mailbox_has(const mg_mailbox *mailbox, int peer, unsigned flags);

@@ -97,7 +97,7 @@ static void join_wait_flags(ipc_pair *self, mg_step *step, const mg_side *theirs
     step->pair.their_wait_flag =
         (uint64_t *)node->peers[step->channel].wait_flags.address + theirs->wait_flag;
     self->end.by_copy_engine =
-        by_copy_engine && step->role == MG_RECV && node->device->ops->open_beside;
+        by_copy_engine && step->role == MG_RECV && node->device->moves_beside;
     /* A ready send copies at once, and that copy would meet the copy engine's. */
     if (by_copy_engine && step->role == MG_READY_SEND)
         step->role = MG_SEND;

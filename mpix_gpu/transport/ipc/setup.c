@@ -185,7 +185,7 @@ void mg_ipc_disconnect(mg_ipc *node)
         for (int peer = 0; peer < node->size; peer++)
             node->device->ops->release(node->device, &node->peers[peer].wait_flags);
     }
-    if (node->mailbox)
+    if (node->mailbox && !node->config->is_side)
         mg_mailbox_destroy(node->mailbox);
     free(node->peers);
 }
@@ -209,10 +209,51 @@ static bool all_have(const mg_ipc *node, unsigned flags)
     return find_peer(node, flags, false) < 0;
 }
 
+static void publish_in(mg_mailbox *mailbox, enum mg_mailbox_flag flag)
+{
+    mg_mailbox_set(mailbox, flag);
+    mg_mailbox_wake_all(mailbox, MG_LINE_SERVICE);
+}
+
 static void publish(mg_ipc *node, enum mg_mailbox_flag flag)
 {
-    mg_mailbox_set(node->mailbox, flag);
-    mg_mailbox_wake_all(node->mailbox, MG_LINE_SERVICE);
+    publish_in(node->mailbox, flag);
+}
+
+static void publish_failure(mg_mailbox *mailbox, int rank, int status)
+{
+    mg_setup_record *own = mg_mailbox_setup_record(mailbox, rank);
+    own->error_class = status;
+    snprintf(own->cause, sizeof own->cause, "%s", mg_message());
+    publish_in(mailbox, MG_MAILBOX_SETUP_FAILED);
+}
+
+void mg_ipc_side_ask(mg_ipc *node)
+{
+    publish(node, MG_MAILBOX_WANTS_SIDE);
+}
+
+bool mg_ipc_side_is_wanted(const mg_ipc *node)
+{
+    return any_has(node, MG_MAILBOX_WANTS_SIDE);
+}
+
+void mg_ipc_side_refuse(mg_ipc *node, int status)
+{
+    publish_failure(mg_mailbox_side(node->mailbox), node->rank, status);
+}
+
+int mg_ipc_connect_side(mg_ipc *side, const mg_ipc *node)
+{
+    side->mailbox = mg_mailbox_side(node->mailbox);
+    if (!(side->peers = calloc((size_t)node->size, sizeof *side->peers)))
+        return MG_NO_MEMORY();
+    for (int peer = 0; peer < node->size; peer++) {
+        const struct mg_local_peer *known = &node->peers[peer];
+        side->peers[peer] = (struct mg_local_peer){known->device, known->path, known->link,
+                                                   .pushes_only = known->pushes_only};
+    }
+    return MPI_SUCCESS;
 }
 
 void mg_ipc_setup_ask(mg_ipc *node)
@@ -241,12 +282,8 @@ int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context
     const int status = any_has(node, MG_MAILBOX_SETUP_FAILED)
                            ? MPI_SUCCESS
                            : take_due_steps(node, write_state, context);
-    if (status != MPI_SUCCESS) {
-        mg_setup_record *own = mg_mailbox_setup_record(node->mailbox, node->rank);
-        own->error_class = status;
-        snprintf(own->cause, sizeof own->cause, "%s", mg_message());
-        publish(node, MG_MAILBOX_SETUP_FAILED);
-    }
+    if (status != MPI_SUCCESS)
+        publish_failure(node->mailbox, node->rank, status);
     *done = mg_mailbox_has(node->mailbox, node->rank, MG_MAILBOX_SET_UP) &&
             all_have(node, MG_MAILBOX_SET_UP | MG_MAILBOX_SETS_UP_LATER);
     return mg_ipc_setup_check(node);

@@ -18,6 +18,12 @@
 int mg_ipc_connect(mg_ipc *node, mg_bootstrap *bootstrap);
 void mg_ipc_disconnect(mg_ipc *node);
 
+/* For a side queue, which is lazy and has the paths of its main queue. peers.h describes them. */
+void mg_ipc_side_ask(mg_ipc *node);
+bool mg_ipc_side_is_wanted(const mg_ipc *node);
+void mg_ipc_side_refuse(mg_ipc *node, int status);
+int mg_ipc_connect_side(mg_ipc *side, const mg_ipc *node);
+
 /* For a lazy queue. peers.h describes them. */
 void mg_ipc_setup_ask(mg_ipc *node);
 int mg_ipc_setup_advance(mg_ipc *node, int (*write_state)(void *), void *context, bool *done);

@@ -3,7 +3,8 @@
  * would have its start and its end. */
 #pragma once
 
-#include "kernel/abi/device_request.h"
+#include "kernel/coll/device_reduction.h"
+#include "kernel/coll/reduce_local.h"
 #include "kernel/persistent/halo_merge.h"
 #include "kernel/persistent/pair.h"
 #include "kernel/persistent/ready_check.h"
@@ -43,9 +44,19 @@ MG_FN bool mg_device_is_active(mg_thread_group group, const mg_device_request *r
     return mg_any(group, active);
 }
 
+MG_FN void mg_device_start_stage(mg_thread_group group, const mg_device_request *stage)
+{
+    const mg_launch *launch = mg_launch_of(&stage->start);
+    /* A start may open the buffer to the peer, which must see the program's plain stores. */
+    mg_fence_system();
+    mg_sync(group);
+    for (bool first = true; mg_device_advance(group, launch, first) & MG_PENDING;)
+        first = false;
+    mg_pairs_set_wait_flags(group, launch);
+}
+
 MG_COLD enum mg_device_result mg_device_start_any(mg_thread_group group, mg_device_request *request)
 {
-    const mg_launch *launch = mg_launch_of(&request->start);
     if (request->way >> 8 != MG_PROTOCOL_VERSION)
         return MG_WRONG_VERSION;
     if (mg_device_has_failed(group, request))
@@ -55,14 +66,9 @@ MG_COLD enum mg_device_result mg_device_start_any(mg_thread_group group, mg_devi
     if (mg_thread(group) == 0) {
         request->active = true;
         if (request->checks)
-            mg_check_start(launch, request->start.plan);
+            mg_check_start(mg_launch_of(&request->start), request->start.plan);
     }
-    /* A start may open the buffer to the peer, which must see the program's plain stores. */
-    mg_fence_system();
-    mg_sync(group);
-    for (bool first = true; mg_device_advance(group, launch, first) & MG_PENDING;)
-        first = false;
-    mg_pairs_set_wait_flags(group, launch);
+    mg_device_start_stage(group, request);
     return mg_device_has_failed(group, request) ? MG_HAS_FAILED : MG_DONE;
 }
 
@@ -102,25 +108,81 @@ MG_FN enum mg_device_result mg_device_pending(mg_thread_group group, mg_device_r
     return mg_device_has_failed(group, request) ? MG_HAS_FAILED : MG_NOT_YET;
 }
 
-MG_COLD enum mg_device_result mg_device_wait_any(mg_thread_group group, mg_device_request *request,
+MG_FN enum mg_device_result mg_device_wait_stage(mg_thread_group group, mg_device_request *stage,
                                                  bool waits)
 {
-    mg_waiter waiter = {mg_launch_of(&request->wait), 0};
-    if (request->way >> 8 != MG_PROTOCOL_VERSION)
-        return MG_WRONG_VERSION;
+    mg_waiter waiter = {mg_launch_of(&stage->wait), 0};
     if (waits)
         mg_wait(group, &waiter, mg_device_pass, mg_device_check);
     else if (mg_device_pass(group, &waiter) & MG_PENDING)
-        return mg_device_pending(group, request);
+        return mg_device_pending(group, stage);
     mg_sync(group);
-    if (mg_device_has_failed(group, request))
+    if (mg_device_has_failed(group, stage))
         return MG_HAS_FAILED;
     /* The program's plain loads must see what the peer has put into its buffer. */
     mg_fence_system();
-    if (request->merge.blocks && request->active)
-        mg_merge_numbers(&request->merge, *request->merge.merges, request->fields, mg_thread(group),
+    return MG_DONE;
+}
+
+MG_FN void mg_device_end_stage(mg_thread_group group, const mg_device_request *stage)
+{
+    const mg_combination *job = &stage->combination;
+    if (stage->merge.blocks)
+        mg_merge_numbers(&stage->merge, *stage->merge.merges, stage->fields, mg_thread(group),
                          mg_threads(group));
+    else if (job->inputs && mg_is_half(job->how.number))
+        mg_reduce_vector(MG_HALF, job, mg_thread(group), mg_threads(group));
+    else if (job->inputs)
+        mg_reduce_vector(MG_OTHER_ELEMENT, job, mg_thread(group), mg_threads(group));
+}
+
+MG_COLD enum mg_device_result mg_device_wait_any(mg_thread_group group, mg_device_request *request,
+                                                 bool waits)
+{
+    if (request->way >> 8 != MG_PROTOCOL_VERSION)
+        return MG_WRONG_VERSION;
+    for (mg_device_request *stage = request->current ? request->current : request; stage;) {
+        const enum mg_device_result result = mg_device_wait_stage(group, stage, waits);
+        if (result != MG_DONE || !request->active)
+            return result;
+        mg_device_end_stage(group, stage);
+        stage = stage->next;
+        mg_sync(group);
+        if (mg_thread(group) == 0) {
+            request->current = stage;
+            request->active = stage != NULL;
+        }
+        if (stage)
+            mg_device_start_stage(group, stage);
+    }
+    return MG_DONE;
+}
+
+MG_FN enum mg_device_result mg_device_start_reduction(mg_thread_group group,
+                                                      mg_device_request *request)
+{
+    const uint64_t state = mg_load_cached(&request->mine->state),
+                   failed = mg_load_cached(request->failed);
+    if (MG_RARELY(mg_any(group, failed || request->active)))
+        return mg_any(group, failed) ? MG_HAS_FAILED : MG_IS_ACTIVE;
+    mg_device_reduction_put(group, request, (state >> MG_STAGE_BITS) + 1);
+    if (mg_thread(group) == 0)
+        request->active = true;
     mg_sync(group);
+    return MG_DONE;
+}
+
+MG_FN enum mg_device_result mg_device_wait_reduction(mg_thread_group group,
+                                                     mg_device_request *request, bool waits)
+{
+    const uint64_t round = mg_load_cached(&request->mine->state) >> MG_STAGE_BITS;
+    if (MG_RARELY(mg_any(group, mg_load_cached(request->failed))))
+        return MG_HAS_FAILED;
+    if (!request->active)
+        return MG_DONE;
+    if (MG_RARELY(
+            !mg_device_reduction_take(group, request, round, waits ? (uint32_t)MG_QUICK_POLLS : 0)))
+        return waits ? mg_device_wait_any(group, request, true) : mg_device_pending(group, request);
     if (mg_thread(group) == 0)
         request->active = false;
     return MG_DONE;
@@ -146,7 +208,8 @@ MG_FN enum mg_device_result mg_device_start(mg_thread_group group, mg_device_req
     const bool sends = way == MG_WAY_SEND;
     mg_sync(group);
     if (!sends && way != MG_WAY_RECEIVE)
-        return mg_device_start_any(group, request);
+        return way == MG_WAY_REDUCE ? mg_device_start_reduction(group, request)
+                                    : mg_device_start_any(group, request);
     mg_ll_slice own = mg_device_slice(request);
     if (sends && thread < mg_aligned_words(own.user.view.base, (uint32_t)own.user.bytes))
         own.batch.data[0] = mg_load_cached(own.user.view.base + (size_t)thread * MG_WORD_BYTES);
@@ -172,7 +235,8 @@ MG_FN enum mg_device_result mg_device_wait(mg_thread_group group, mg_device_requ
     const bool sends = way == MG_WAY_SEND;
     mg_sync(group);
     if (!sends && way != MG_WAY_RECEIVE)
-        return mg_device_wait_any(group, request, waits);
+        return way == MG_WAY_REDUCE ? mg_device_wait_reduction(group, request, waits)
+                                    : mg_device_wait_any(group, request, waits);
     const mg_ll_slice own = mg_device_slice(request);
     const uint64_t state = mg_load_cached(&own.mine->state);
     if (MG_RARELY(mg_any(group, mg_load_cached(request->failed))))
