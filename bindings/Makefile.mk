@@ -40,7 +40,7 @@ bindings/fortran/mpi.o: bindings/fortran/constants.F90
 endif
 
 include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
-EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90
+EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90 bindings/fortran/test-collectives.inc
 
 # pip builds the Python package, and Spack reads its recipe where it is.
 EXTRA_DIST += bindings/python/pyproject.toml bindings/python/setup.py \

@@ -131,6 +131,21 @@ static bool list_pointers(const CFI_cdesc_t *array, int count, mg_fortran_addres
     return true;
 }
 
+static bool check_reach(MPIX_GpuHalo halo, int field, size_t bytes)
+{
+    MPI_Aint low, high;
+    const int status = MPIX_GpuHalo_query_field(halo, field, &low, &high);
+    if (status != MPI_SUCCESS)
+        return REFUSE(status, "%s", "");
+    if (low < high && low < 0)
+        return REFUSE(MPI_ERR_BUFFER, "the halo reaches %zu bytes before the start of field %d",
+                      (size_t)-low, field);
+    if (low < high && bytes < (size_t)high)
+        return REFUSE(MPI_ERR_BUFFER, "field %d has %zu bytes, but the halo reaches %zu", field,
+                      bytes, (size_t)high);
+    return true;
+}
+
 bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_addresses *fields)
 {
     MPI_Aint reach;
@@ -138,6 +153,8 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
     const int status = MPIX_GpuHalo_query(halo, &refusal.queue, &count, &reach);
     if (status != MPI_SUCCESS)
         return REFUSE(status, "%s", "");
+    if (!count)
+        return true;
     if (!array->base_addr)
         return REFUSE(MPI_ERR_BUFFER, "fields is not allocated");
     if (array->type == CFI_type_cptr)
@@ -149,16 +166,15 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
                       "the halo has %d fields: pass an array whose last extent is %d, or one of "
                       "their C_LOCs",
                       count, count);
-    if (array->rank && count_bytes(array, rank) < (size_t)reach)
-        return REFUSE(MPI_ERR_BUFFER, "a field has %zu bytes, but the halo reaches %zu",
-                      count_bytes(array, rank), (size_t)reach);
-    for (int field = 0; field < count; field++)
+    for (int field = 0; field < count; field++) {
+        if (array->rank && !check_reach(halo, field, count_bytes(array, rank)))
+            return false;
         fields->at[field] = (char *)array->base_addr + (field ? field * array->dim[rank].sm : 0);
+    }
     return check_contiguous(array, rank, "a field", MPI_ERR_BUFFER);
 }
 
-bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_fortran_peers peers,
-                      MPI_Datatype **types)
+static bool count_peers(MPIX_GpuQueue queue, enum mg_fortran_peers peers, int *count)
 {
     int counts[3];
     const int status =
@@ -166,10 +182,47 @@ bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_for
                             &counts[MG_FORTRAN_DESTINATIONS]);
     if (status != MPI_SUCCESS)
         return REFUSE(status, "%s", "");
-    if (!(*types = (MPI_Datatype *)calloc((size_t)counts[peers] + 1, sizeof(MPI_Datatype))))
-        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d datatypes", counts[peers]);
-    for (int i = 0; i < counts[peers]; i++)
+    *count = counts[peers];
+    return true;
+}
+
+bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_fortran_peers peers,
+                      MPI_Datatype **types)
+{
+    int count;
+    if (!count_peers(queue, peers, &count))
+        return false;
+    if (!(*types = (MPI_Datatype *)calloc((size_t)count + 1, sizeof(MPI_Datatype))))
+        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d datatypes", count);
+    for (int i = 0; i < count; i++)
         (*types)[i] = MPI_Type_f2c(handles[i]);
+    return true;
+}
+
+bool mg_fortran_counts(const CFI_cdesc_t *array, const char *name, MPIX_GpuQueue queue,
+                       enum mg_fortran_peers peers, void **address)
+{
+    int count;
+    if (!count_peers(queue, peers, &count) || !mg_fortran_buffer(array, name, address))
+        return false;
+    if (array->type == CFI_type_cptr || !array->base_addr)
+        return true;
+    if (array->elem_len != sizeof(MPI_Count) || array->type == CFI_type_double)
+        return REFUSE(MPI_ERR_TYPE, "%s must be of integer(MPI_COUNT_KIND)", name);
+    const size_t room = count_bytes(array, array->rank) / sizeof(MPI_Count);
+    if (array->rank && room < (size_t)count)
+        return REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d counts", name, room, count);
+    return true;
+}
+
+/* A negative count passes, so that the library reports it on all ranks. */
+bool mg_fortran_pieces(const mg_fortran_piece given[], int count, MPIX_GpuHaloPiece **pieces)
+{
+    if (count > 0 && !(*pieces = calloc((size_t)count, sizeof **pieces)))
+        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d pieces", count);
+    for (int i = 0; i < count; i++)
+        (*pieces)[i] =
+            (MPIX_GpuHaloPiece){given[i].rank, given[i].field, MPI_Type_f2c(given[i].type)};
     return true;
 }
 
@@ -195,6 +248,16 @@ mg_fortran_text mg_fortran_string(const CFI_cdesc_t *string)
     if (length)
         memcpy(copy.text, string->base_addr, length);
     return copy;
+}
+
+MPI_Fint mg_fortran_float16(void)
+{
+    return MPI_Type_c2f(MPIX_GPU_FLOAT16);
+}
+
+MPI_Fint mg_fortran_bfloat16(void)
+{
+    return MPI_Type_c2f(MPIX_GPU_BFLOAT16);
 }
 
 const char *mg_fortran_last_error(size_t *length)

@@ -21,6 +21,7 @@ OUR_HANDLES = {"MPIX_GpuQueue", "MPIX_GpuRequest", "MPIX_GpuHalo", "MPIX_GpuDevi
 LOGICALS = {"flag", "corners"}
 # These are for bindings, or are in mpix_gpu.f90.
 LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler", "MPIX_GpuQueue_query"}
+LEFT_OUT |= {"MPIX_GpuType_float16", "MPIX_GpuType_bfloat16"}
 # The argument through whose error handler a refused array is reported.
 QUEUE_OF = {
     "queue": "*queue",
@@ -60,9 +61,20 @@ class Argument:
     after: str = ""
 
 
+def declare_forms(collective: re.Match[str]) -> str:
+    """Expands one use of MPIX_GPU_COLLECTIVE."""
+    blocking, nonblocking, persistent, parameters = collective[1].split(",", 3)
+    return (
+        f"{blocking}({parameters});"
+        f"{nonblocking}({parameters}, MPIX_GpuRequest *request);"
+        f"{persistent}({parameters}, MPI_Info info, MPIX_GpuRequest *request);"
+    )
+
+
 def read_calls(header: str) -> dict[str, list[Parameter]]:
     code = re.sub(r"/\*.*?\*/", "", header, flags=re.DOTALL)
     code = code.replace("void (*fn)(void *)", "function fn")
+    code = re.sub(r"^MPIX_GPU_COLLECTIVE\(([^()]*)\);", declare_forms, code, flags=re.MULTILINE)
     found = re.findall(r"\b(MPIX_Gpu\w+)\(([^()]*)\);", code)
     return {
         name: [read_parameter(text) for text in parameters.split(",")]
@@ -102,11 +114,34 @@ def translate_address(name: str, form: Form) -> Argument:
     return described("type(*)", name, "void *", f'mg_fortran_buffer({name}, "{name}", &c_{name})')
 
 
+def peers_of(name: str, call: str) -> str:
+    """Names the peers for which a collective's array has an entry each."""
+    if "neighbor" not in call.lower():
+        return "MG_FORTRAN_RANKS"
+    return "MG_FORTRAN_DESTINATIONS" if name.startswith("send") else "MG_FORTRAN_SOURCES"
+
+
+def translate_stream_counts(name: str, call: str) -> Argument:
+    """The stream reads or writes these counts after the call, so they are passed as a buffer is."""
+    check = f'mg_fortran_counts({name}, "{name}", *queue, {peers_of(name, call)}, &c_{name})'
+    return described("type(*)", name, "void *", check)
+
+
+def translate_pieces(name: str) -> Argument:
+    return Argument(
+        f"type(MPIX_GpuHaloPiece), intent(in) :: {name}(*)",
+        f"const mg_fortran_piece *{name}",
+        f"c_{name}",
+        local=f"MPIX_GpuHaloPiece *c_{name} = NULL",
+        check=f"mg_fortran_pieces({name}, *n{name}, &c_{name})",
+        after=f"free(c_{name})",
+    )
+
+
 def translate_types(name: str, fortran_type: str, call: str) -> Argument:
     """An array with a datatype for each peer. With MPI_IN_PLACE, those to send are not there."""
     sends = name == "sendtypes"
-    peers = "RANKS" if "Neighbor" not in call else "DESTINATIONS" if sends else "SOURCES"
-    check = f"mg_fortran_types({name}, *queue, MG_FORTRAN_{peers}, &c_{name})"
+    check = f"mg_fortran_types({name}, *queue, {peers_of(name, call)}, &c_{name})"
     return Argument(
         f"{fortran_type}, intent(in) :: {name}(*)",
         f"const MPI_Fint *{name}",
@@ -149,6 +184,10 @@ def translate(parameter: Parameter, form: Form, call: str) -> Argument:
         return translate_mpi_handle(parameter, form, call)
     if parameter.type in OUR_HANDLES:
         return translate_plain(parameter, f"type({parameter.type})", parameter.type)
+    if parameter.type == "MPIX_GpuHaloPiece":
+        return translate_pieces(name)
+    if call.endswith("_counted") and parameter.shape == "[]":
+        return translate_stream_counts(name, call)
     if parameter.type == "MPI_Status":
         count = "*count" if name == "statuses" else "1"
         check = f'mg_fortran_statuses({name}, "{name}", {count}, &c_{name})'
@@ -217,6 +256,8 @@ def print_function(procedure: Procedure) -> None:
         call = f'{checks} ? {call} : mg_fortran_refuse({queue}, "{procedure.generic}")'
     lines = [a.local for a in arguments if a.local]
     lines += [f"const int result = {call}", *(a.after for a in arguments if a.after)]
+    if procedure.callee == "MPIX_GpuQueue_create":
+        lines += ["if (result == MPI_SUCCESS) mg_fortran_set_half_types()"]
     lines += ["if (ierror) *ierror = result"]
     print(f"\n{head};\n{head}\n{{\n" + "".join(f"    {line};\n" for line in lines) + "}")
 

@@ -24,6 +24,15 @@ module mpix_gpu
     integer(c_intptr_t) :: MPIX_VAL = 0
   end type MPIX_GpuDeviceRequest
 
+  type, bind(c), public :: MPIX_GpuHaloPiece
+    integer(c_int) :: rank, field
+    type(MPI_Datatype) :: type
+  end type MPIX_GpuHaloPiece
+
+  ! A datatype cannot be made before MPI runs, so MPIX_GpuQueue_create sets these.
+  type(MPI_Datatype), protected, public :: MPIX_GPU_FLOAT16 = MPI_Datatype(0), &
+    MPIX_GPU_BFLOAT16 = MPI_Datatype(0)
+
   type(MPIX_GpuQueue), parameter, public :: MPIX_GPU_QUEUE_NULL = MPIX_GpuQueue(0)
   type(MPIX_GpuRequest), parameter, public :: MPIX_GPU_REQUEST_NULL = MPIX_GpuRequest(0)
   type(MPIX_GpuHalo), parameter, public :: MPIX_GPU_HALO_NULL = MPIX_GpuHalo(0)
@@ -31,6 +40,7 @@ module mpix_gpu
   public :: operator(==), operator(/=), MPIX_GpuQueue_function, MPIX_GpuLast_error
   public :: MPIX_GpuQueue_test, MPIX_GpuQueue_test_mark, MPIX_GpuQueue_is_capturing
   public :: MPIX_GpuIs_matched, MPIX_GpuHalo_create_grid
+  public :: MPIX_GpuType_float16, MPIX_GpuType_bfloat16
 
   interface operator(==)
     module procedure same_queue, same_request, same_halo
@@ -41,6 +51,9 @@ module mpix_gpu
   interface MPIX_GpuHalo_create_grid
     module procedure create_grid_f08, create_grid_f90
   end interface MPIX_GpuHalo_create_grid
+  interface MPIX_GpuHaloPiece
+    module procedure piece_f90
+  end interface MPIX_GpuHaloPiece
 
   abstract interface
     subroutine MPIX_GpuQueue_function(arg) bind(c)
@@ -56,6 +69,14 @@ module mpix_gpu
       implicit none (type, external)
       integer(c_size_t), intent(out) :: length
     end function last_error
+    integer(c_int) function float16() bind(c, name="mg_fortran_float16")
+      import :: c_int
+      implicit none (type, external)
+    end function float16
+    integer(c_int) function bfloat16() bind(c, name="mg_fortran_bfloat16")
+      import :: c_int
+      implicit none (type, external)
+    end function bfloat16
   end interface
 
   include "interfaces.inc"
@@ -102,6 +123,26 @@ contains
     allocate(character(length) :: message)
     message(:) = transfer(letters, message)
   end function MPIX_GpuLast_error
+
+  type(MPI_Datatype) function MPIX_GpuType_float16()
+    MPIX_GpuType_float16 = MPI_Datatype(float16())
+  end function MPIX_GpuType_float16
+
+  type(MPI_Datatype) function MPIX_GpuType_bfloat16()
+    MPIX_GpuType_bfloat16 = MPI_Datatype(bfloat16())
+  end function MPIX_GpuType_bfloat16
+
+  subroutine set_half_types() bind(c, name="mg_fortran_set_half_types")
+    MPIX_GPU_FLOAT16 = MPIX_GpuType_float16()
+    MPIX_GPU_BFLOAT16 = MPIX_GpuType_bfloat16()
+  end subroutine set_half_types
+
+  elemental type(MPIX_GpuHaloPiece) function piece_f90(rank, field, type) result(piece)
+    integer(c_int), intent(in) :: rank, field, type
+    piece%rank = rank
+    piece%field = field
+    piece%type = MPI_Datatype(type)
+  end function piece_f90
 
   subroutine MPIX_GpuQueue_test(queue, flag, ierror)
     type(MPIX_GpuQueue), intent(in) :: queue

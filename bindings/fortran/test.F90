@@ -6,6 +6,7 @@
 #define NTH(statuses, i) statuses(i)
 #define EVERY_OTHER(statuses) statuses(::2)
 #define TAG_OF(status) status%MPI_TAG
+#define HALF(type) type
 #else
 #define HANDLE(kind) integer
 #define STATUS(name) integer, asynchronous :: name(MPI_STATUS_SIZE)
@@ -13,6 +14,7 @@
 #define NTH(statuses, i) statuses(:, i)
 #define EVERY_OTHER(statuses) statuses(:, ::2)
 #define TAG_OF(status) status(MPI_TAG)
+#define HALF(type) type%MPI_VAL
 #endif
 #define CHECK(condition) call verify(condition, __LINE__)
 #define REFUSED(class, words) call refused(class, words, __LINE__)
@@ -33,7 +35,7 @@ end module kernels
 
 program calls
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_intptr_t, c_loc, c_null_ptr, c_ptr
-  use, intrinsic :: iso_fortran_env, only: real64
+  use, intrinsic :: iso_fortran_env, only: int16, real64
 #ifdef F08
   use mpi_f08
 #else
@@ -46,6 +48,8 @@ program calls
   type(MPIX_GpuQueue) :: queue
   HANDLE(MPI_Comm) :: ring
   integer :: rank, ranks, next, previous, e, k
+  type(MPIX_GpuRequest) :: pending(16)
+  integer :: made = 0
 
   call MPI_Init(e)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)
@@ -64,11 +68,13 @@ program calls
   call sections_with_gaps_are_refused()
   call grid_halos()
   call indexed_halos()
-  call collectives()
-  call collectives_with_counts()
-  call collectives_with_types_and_prefixes()
-  call neighbour_collectives()
-  call reductions()
+  call joined_halos_of_pieces()
+  call pieces_with_addresses()
+  call blocking_collectives()
+  call nonblocking_collectives()
+  call persistent_collectives()
+  call counted_exchanges()
+  call half_precision_sums()
   call directives_give_addresses()
 
   call MPIX_GpuQueue_abort(queue, "enough   ")
@@ -336,7 +342,7 @@ contains
     CHECK(all(v(1:3, 1) == [6, 4, 6]) .and. all(u(1:3, 2, 1) == [3, 2, 3]) .and. all(u(1:3, 1, 2) == [4, 2, 4]))
 
     call MPIX_GpuHalo_gather(one, v(1:3, :), e)
-    REFUSED(MPI_ERR_BUFFER, "a field has 48 bytes, but the halo reaches 80")
+    REFUSED(MPI_ERR_BUFFER, "field 0 has 48 bytes, but the halo reaches 80")
     call MPIX_GpuHalo_gather(one, u(:, ::2, :), e)
     REFUSED(MPI_ERR_BUFFER, "not contiguous")
     call MPIX_GpuHalo_gather(two, v, e)
@@ -371,122 +377,143 @@ contains
     CHECK(all(cells == [-1, rank, previous]))
   end subroutine indexed_halos
 
-  subroutine collectives()
-    integer, asynchronous :: mine, from_root, dealt, out(ranks), in(ranks, 3)
-    integer :: all_ranks(ranks)
-    all_ranks = [(k, k = 0, ranks - 1)]
-    mine = rank
-    from_root = rank
-    out = 100 * rank + all_ranks
-    in(rank + 1, 2) = rank
-    call MPIX_GpuBcast(from_root, 1, MPI_INTEGER, ranks - 1, queue)
-    call MPIX_GpuGather(mine, 1, MPI_INTEGER, in(:, 1), 1, MPI_INTEGER, 0, queue)
-    call MPIX_GpuScatter(out, 1, MPI_INTEGER, dealt, 1, MPI_INTEGER, ranks - 1, queue)
-    call MPIX_GpuAllgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, in(:, 2), 1, MPI_INTEGER, queue)
-    call MPIX_GpuAlltoall(out, 1, MPI_INTEGER, in(:, 3), 1, MPI_INTEGER, queue)
-    call finish()
-    CHECK(from_root == ranks - 1 .and. dealt == 100 * (ranks - 1) + rank)
-    CHECK(rank /= 0 .or. all(in(:, 1) == all_ranks))
-    CHECK(all(in(:, 2) == all_ranks) .and. all(in(:, 3) == 100 * all_ranks + rank))
-  end subroutine collectives
+  ! Field 0 has 2 cells and field 1 has 6. In each, the first cell goes to the next rank's last.
+  subroutine joined_halos_of_pieces()
+    type(MPIX_GpuHalo) :: parts(2), joined
+    HANDLE(MPI_Datatype) :: last
+    integer, target, asynchronous :: short(2), long(6), both(4, 2)
+    integer(MPI_ADDRESS_KIND) :: low, high
+    call MPIX_GpuHalo_create_indexed(2, [next, previous], [1, 0], [0_MPI_ADDRESS_KIND], [0, 1], &
+      [1_MPI_ADDRESS_KIND], MPI_INTEGER, 1, MPI_INFO_NULL, queue, parts(1))
+    call MPI_Type_indexed(1, [1], [5], MPI_INTEGER, last, e)
+    call MPI_Type_commit(last, e)
+    call MPIX_GpuHalo_create_pieces(1, [MPIX_GpuHaloPiece(next, 0, MPI_INTEGER)], &
+      1, [MPIX_GpuHaloPiece(rank=previous, field=0, type=last)], 1, MPI_INFO_NULL, queue, parts(2))
+    call MPI_Type_free(last, e)
+    call MPIX_GpuHalo_join(2, parts, MPI_INFO_NULL, joined)
+    call MPIX_GpuHalo_free(parts(1))
+    call MPIX_GpuHalo_free(parts(2))
+    call MPIX_GpuHalo_query_field(joined, 1, low, high)
+    CHECK(low == 0 .and. high == 24)
 
-  ! Each reverses the ranks' order, in both kinds of integer.
-  subroutine collectives_with_counts()
-    integer, asynchronous :: mine, dealt(2), out(ranks), in(ranks, 6)
-    integer :: ones(ranks), back(ranks)
-    integer(MPI_COUNT_KIND), parameter :: one = 1
-    integer(MPI_COUNT_KIND) :: big_ones(ranks)
-    integer(MPI_ADDRESS_KIND) :: big_back(ranks)
-    ones = 1
-    back = [(ranks - k, k = 1, ranks)]
-    big_ones = ones
-    big_back = back
-    mine = rank
-    out = 100 * rank + back
-    call MPIX_GpuGatherv(mine, 1, MPI_INTEGER, in(:, 1), ones, back, MPI_INTEGER, 0, queue)
-    call MPIX_GpuGatherv(mine, one, MPI_INTEGER, in(:, 2), big_ones, big_back, MPI_INTEGER, 0, queue)
-    call MPIX_GpuAllgatherv(mine, 1, MPI_INTEGER, in(:, 3), ones, back, MPI_INTEGER, queue)
-    call MPIX_GpuAllgatherv(mine, one, MPI_INTEGER, in(:, 4), big_ones, big_back, MPI_INTEGER, queue)
-    call MPIX_GpuScatterv(out, ones, back, MPI_INTEGER, dealt(1), 1, MPI_INTEGER, 0, queue)
-    call MPIX_GpuScatterv(out, big_ones, big_back, MPI_INTEGER, dealt(2), one, MPI_INTEGER, 0, queue)
-    call MPIX_GpuAlltoallv(out, ones, back, MPI_INTEGER, in(:, 5), ones, back, MPI_INTEGER, queue)
-    call MPIX_GpuAlltoallv(out, big_ones, big_back, MPI_INTEGER, in(:, 6), big_ones, big_back, MPI_INTEGER, queue)
+    short = [rank, -1]
+    long = [10 + rank, -1, -1, -1, -1, -1]
+    call MPIX_GpuHalo_gather(joined, [c_null_ptr, c_loc(long)])
     call finish()
-    CHECK(rank /= 0 .or. all(in(:, 1:2) == spread(back, 2, 2)))
-    CHECK(all(in(:, 3:4) == spread(back, 2, 2)) .and. all(dealt == rank))
-    CHECK(all(in(:, 5:6) == spread(100 * back + rank, 2, 2)))
-  end subroutine collectives_with_counts
+    CHECK(short(2) == -1 .and. all(long(5:) == [-1, 10 + previous]))
+    call MPIX_GpuHalo_gather(joined, [c_loc(short), c_loc(long)])
+    call MPIX_GpuHalo_scatter(joined, [c_loc(short), c_null_ptr], MPI_SUM)
+    call finish()
+    CHECK(all(short == [2 * rank, previous]) .and. long(1) == 10 + rank)
+    call MPIX_GpuHalo_gather(joined, both, e)
+    REFUSED(MPI_ERR_BUFFER, "field 1 has 16 bytes, but the halo reaches 24")
+    call MPIX_GpuHalo_free(joined)
+  end subroutine joined_halos_of_pieces
 
-  subroutine collectives_with_types_and_prefixes()
-    integer, asynchronous :: mine, sums(4), out(ranks), in(ranks, 3)
-    integer :: ones(ranks), back(ranks), bytes(ranks)
-    integer(MPI_COUNT_KIND) :: big_ones(ranks)
-    integer(MPI_ADDRESS_KIND) :: big_bytes(ranks)
-    HANDLE(MPI_Datatype) :: types(ranks)
-    ones = 1
-    back = [(ranks - k, k = 1, ranks)]
-    bytes = storage_size(mine) / 8 * back
-    big_ones = ones
-    big_bytes = bytes
-    types = MPI_INTEGER
-    mine = rank + 1
-    sums = 0
-    out = 100 * rank + back
-    in(:, 3) = out
-    call MPIX_GpuAlltoallw(out, ones, bytes, types, in(:, 1), ones, bytes, types, queue)
-    call MPIX_GpuAlltoallw(out, big_ones, big_bytes, types, in(:, 2), big_ones, big_bytes, types, queue)
-    call MPIX_GpuAlltoallw(MPI_IN_PLACE, ones, bytes, types(1:0), in(:, 3), ones, bytes, types, queue)
-    call MPIX_GpuScan(mine, sums(1), 1, MPI_INTEGER, MPI_SUM, queue)
-    call MPIX_GpuExscan(mine, sums(2), 1, MPI_INTEGER, MPI_SUM, queue)
-    call MPIX_GpuReduce_scatter(out, sums(3), ones, MPI_INTEGER, MPI_MIN, queue)
-    call MPIX_GpuReduce_scatter(out, sums(4), big_ones, MPI_INTEGER, MPI_MIN, queue)
+  subroutine pieces_with_addresses()
+    type(MPIX_GpuHalo) :: halo
+    HANDLE(MPI_Datatype) :: types(2)
+    integer, asynchronous :: cells(2)
+    integer(MPI_ADDRESS_KIND) :: address(1)
+    cells = [rank, -1]
+    do k = 1, 2
+      call MPI_Get_address(cells(k), address(1), e)
+      call MPI_Type_create_hindexed(1, [1], address, MPI_INTEGER, types(k), e)
+      call MPI_Type_commit(types(k), e)
+    end do
+    call MPIX_GpuHalo_create_pieces(1, [MPIX_GpuHaloPiece(next, -1, types(1))], &
+      1, [MPIX_GpuHaloPiece(previous, -1, types(2))], 0, MPI_INFO_NULL, queue, halo)
+    call MPIX_GpuHalo_gather(halo, MPI_BOTTOM)
+    call MPIX_GpuHalo_free(halo)
     call finish()
-    CHECK(all(in == spread(100 * back + rank, 2, 3)))
-    CHECK(sums(1) == mine * (mine + 1) / 2 .and. sums(2) == sums(1) - mine)
-    CHECK(all(sums(3:4) == back(rank + 1)))
-  end subroutine collectives_with_types_and_prefixes
+    CHECK(all(cells == [rank, previous]))
+    do k = 1, 2
+      call MPI_Type_free(types(k), e)
+    end do
+  end subroutine pieces_with_addresses
 
-  ! In the ring's second dimension, each rank is its own neighbour.
-  subroutine neighbour_collectives()
-    integer, asynchronous :: mine, out(4), in(4, 6)
-    integer, parameter :: ones(4) = 1, places(4) = [0, 1, 2, 3]
-    integer(MPI_COUNT_KIND), parameter :: big_ones(4) = 1
-    integer(MPI_ADDRESS_KIND), parameter :: bytes(4) = storage_size(mine) / 8 * places
-    integer :: sources(4)
-    HANDLE(MPI_Datatype) :: types(4)
-    types = MPI_INTEGER
-    sources = [previous, next, rank, rank]
-    mine = rank
-    out = 10 * rank + places
-    call MPIX_GpuNeighbor_allgather(mine, 1, MPI_INTEGER, in(:, 1), 1, MPI_INTEGER, queue)
-    call MPIX_GpuNeighbor_allgatherv(mine, 1, MPI_INTEGER, in(:, 2), ones, places, MPI_INTEGER, queue)
-    call MPIX_GpuNeighbor_alltoall(out, 1, MPI_INTEGER, in(:, 3), 1, MPI_INTEGER, queue)
-    call MPIX_GpuNeighbor_alltoallv(out, ones, places, MPI_INTEGER, in(:, 4), ones, places, MPI_INTEGER, queue)
-    call MPIX_GpuNeighbor_alltoallw(out, ones, bytes, types, in(:, 5), ones, bytes, types, queue)
-    call MPIX_GpuNeighbor_alltoallw(out, big_ones, bytes, types, in(:, 6), big_ones, bytes, types, queue)
-    call finish()
-    CHECK(all(in(:, 1:2) == spread(sources, 2, 2)))
-    CHECK(all(in(:, 3:6) == spread(10 * sources + [1, 0, 3, 2], 2, 4)))
-  end subroutine neighbour_collectives
+  integer function fresh()
+    made = made + 1
+    fresh = made
+  end function fresh
 
-  subroutine reductions()
-    real(real64), asynchronous :: largest(2)
-    complex, asynchronous :: z
-    logical, asynchronous :: last, any_last
-    integer, asynchronous :: parts(ranks), part
-    largest = [real(real64) :: mod(rank + 1, ranks), rank]
-    z = cmplx(1, rank)
-    last = rank == ranks - 1
-    parts = [(k, k = 1, ranks)]
-    call MPIX_GpuAllreduce(MPI_IN_PLACE, largest, 1, MPI_2DOUBLE_PRECISION, MPI_MAXLOC, queue)
-    call MPIX_GpuAllreduce(MPI_IN_PLACE, z, 1, MPI_COMPLEX, MPI_SUM, queue)
-    call MPIX_GpuReduce(last, any_last, 1, MPI_LOGICAL, MPI_LOR, 0, queue)
-    call MPIX_GpuReduce_scatter_block(parts, part, 1, MPI_INTEGER, MPI_SUM, queue)
+  ! Completes the collectives' requests. Persistent ones must be started first.
+  subroutine complete(persistent)
+    logical, intent(in) :: persistent
+    integer :: i
+    if (persistent) call MPIX_GpuStartall(made, pending)
+    call MPIX_GpuWaitall(made, pending, MPI_STATUSES_IGNORE)
+    CHECK(made > 0 .and. all((pending(:made) /= MPIX_GPU_REQUEST_NULL) .eqv. persistent))
+    do i = 1, merge(made, 0, persistent)
+      call MPIX_GpuRequest_free(pending(i))
+    end do
+    made = 0
     call finish()
-    CHECK(all(nint(largest) == [ranks - 1, modulo(ranks - 2, ranks)]))
-    CHECK(nint(z%re) == ranks .and. nint(z%im) == ranks * (ranks - 1) / 2)
-    CHECK(part == ranks * (rank + 1) .and. (rank /= 0 .or. any_last))
-  end subroutine reductions
+  end subroutine complete
+
+#define FORM(name) MPIX_Gpu/**/name
+#define QUEUE queue
+#define COMPLETE finish()
+  subroutine blocking_collectives()
+#include "test-collectives.inc"
+  end subroutine blocking_collectives
+
+#define FORM(name) MPIX_GpuI/**/name
+#define QUEUE queue, pending(fresh())
+#define COMPLETE complete(.false.)
+  subroutine nonblocking_collectives()
+#include "test-collectives.inc"
+  end subroutine nonblocking_collectives
+
+#define FORM(name) MPIX_Gpu/**/name/**/_init
+#define QUEUE queue, MPI_INFO_NULL, pending(fresh())
+#define COMPLETE complete(.true.)
+  subroutine persistent_collectives()
+#include "test-collectives.inc"
+  end subroutine persistent_collectives
+
+  ! Each rank sends r + 1 numbers to rank r, and d numbers to its d-th neighbour.
+  subroutine counted_exchanges()
+    integer(MPI_COUNT_KIND), target, asynchronous :: sent(ranks), got(ranks), to(4), from(4)
+    integer, asynchronous :: out(ranks * ranks + 10), in(ranks * ranks + 1), near(11), narrow(4)
+    integer :: i
+    sent = [(k, k = 1, ranks)]
+    to = [1, 2, 3, 4]
+    out = [(100 * rank + k, k = 1, size(out))]
+    in = -1
+    near = -1
+    call MPIX_GpuAlltoallv_counted(out, sent, size(out), in, [c_loc(got)], size(in), MPI_INTEGER, queue)
+    call MPIX_GpuNeighbor_alltoallv_counted(out, to, 10_MPI_COUNT_KIND, near, from, 11_MPI_COUNT_KIND, &
+      MPI_INTEGER, queue)
+    call finish()
+    CHECK(all(got == rank + 1) .and. all(from == [2, 1, 4, 3]))
+    CHECK(all(in(:sum(got) + 1) == [((100 * i + rank * (rank + 1) / 2 + k, k = 1, rank + 1), i = 0, ranks - 1), -1]))
+    CHECK(all(near == [100 * previous + [2, 3], 100 * next + 1, 100 * rank + [7, 8, 9, 10, 4, 5, 6], -1]))
+
+    call MPIX_GpuNeighbor_alltoallv_counted(out, narrow, 10, near, from, 11, MPI_INTEGER, queue, e)
+    REFUSED(MPI_ERR_TYPE, "sendcounts must be of integer(MPI_COUNT_KIND)")
+    call MPIX_GpuNeighbor_alltoallv_counted(out, to, 10, near, from(:3), 11, MPI_INTEGER, queue, e)
+    REFUSED(MPI_ERR_ARG, "recvcounts has room for 3 of 4 counts")
+    call MPIX_GpuNeighbor_alltoallv_counted(out, to(4:1:-1), 10, near, from, 11, MPI_INTEGER, queue, e)
+    REFUSED(MPI_ERR_BUFFER, "sendcounts is an array section")
+  end subroutine counted_exchanges
+
+  ! Rank 0 gives 1 and the last rank gives 2, so that the sum is 3.
+  subroutine half_precision_sums()
+    integer(int16), parameter :: ones(2) = [int(z"3c00", int16), int(z"3f80", int16)], two = int(z"4000", int16)
+    integer(int16), parameter :: threes(2) = [int(z"4200", int16), int(z"4040", int16)]
+    integer(int16), asynchronous :: bits(2)
+    associate (float16 => MPIX_GpuType_float16(), bfloat16 => MPIX_GpuType_bfloat16())
+      CHECK(float16%MPI_VAL == MPIX_GPU_FLOAT16%MPI_VAL .and. bfloat16%MPI_VAL == MPIX_GPU_BFLOAT16%MPI_VAL)
+    end associate
+    bits = 0
+    if (rank == ranks - 1) bits = two
+    if (rank == 0) bits = ones
+    call MPIX_GpuAllreduce(MPI_IN_PLACE, bits(1), 1, HALF(MPIX_GPU_FLOAT16), MPI_SUM, queue)
+    call MPIX_GpuAllreduce(MPI_IN_PLACE, bits(2), 1, HALF(MPIX_GPU_BFLOAT16), MPI_SUM, queue)
+    call finish()
+    CHECK(all(bits == merge(threes, ones, ranks > 1)))
+  end subroutine half_precision_sums
 
   ! As docs/fortran.md has them. Without a GPU, the device's address is the host's.
   subroutine directives_give_addresses()

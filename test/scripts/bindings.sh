@@ -36,10 +36,14 @@ every_call_works_with_mpi() {
 }
 
 the_fortran_test_makes_every_call() {
-    grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" |
-        grep -vE 'MPIX_GpuX|_c\(|call_errhandler|Queue_query' | while read -r call; do
-        grep -qF "$call" "$source_dir/bindings/fortran/test.F90"
-    done
+    need_fortran
+    "$bin/mpifort" -E -DF08 "$source_dir/bindings/fortran/test.F90" >test.f90
+    "$bin/mpicc" -E "$source_dir/mpix_gpu/include/mpix_gpu.h" | grep -oE 'MPIX_Gpu\w+\(' |
+        grep -vE '_c\(|call_errhandler|Queue_query' >declared
+    grep -F 'MPIX_GpuIbarrier(' declared
+    while read -r call; do
+        grep -qiF "$call" test.f90
+    done <declared
 }
 
 what_would_be_copied_does_not_compile_or_is_fatal() {

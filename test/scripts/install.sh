@@ -132,14 +132,15 @@ a_misspelt_variable_is_named_with_the_nearest() {
 only_the_public_names_are_exported() {
     nm -D --defined-only "$lib/$library" | awk '{ print $3 }' | sort >exported
     [[ -z $patched ]] || sed -i -E '/^(MPIX_Gpu|mg_|cuda|hip)/!d' exported
-    grep -oE 'MPIX_Gpu[A-Za-z_]+\(' "$source_dir/mpix_gpu/include/mpix_gpu.h" | tr -d '(' |
-        grep -v MPIX_GpuX | sort -u | diff - exported
+    "$bin/mpicc" -E "$source_dir/mpix_gpu/include/mpix_gpu.h" | grep -oE 'MPIX_Gpu\w+\(' | tr -d '(' |
+        sort -u | diff - exported
     [[ $(readelf -d "$lib/$library") != *libcuda* ]]
 }
 
 every_call_has_a_manual_page() {
     find "$root" -name 'MPIX_Gpu*.3' -printf '%f\n' | sed 's/\.3$//' | sort | diff - exported
     grep 'A start never waits' "$(find "$root" -name MPIX_GpuStartall.3)"
+    grep 'int MPIX_GpuBarrier_init(MPIX_GpuQueue queue, MPI_Info info,' "$(find "$root" -name MPIX_GpuIbarrier.3)"
 }
 
 the_cuda_example_builds() {
