@@ -17,7 +17,9 @@ bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h \
     bench/collectives.c bench/collectives.h bench/solver.c bench/solver.h bench/timing.c bench/timing.h \
     bench/host.c bench/host.h bench/messages.c bench/messages.h bench/doubles.c bench/doubles.h \
-    bench/nccl-calls.c bench/nccl-calls.h bench/pending.c bench/pending.h bench/scalar.c bench/scalar.h
+    bench/nccl-calls.c bench/nccl-calls.h bench/pending.c bench/pending.h bench/scalar.c bench/scalar.h \
+    bench/calls.c bench/calls.h bench/faces.c bench/faces.h bench/particles.c bench/particles.h \
+    bench/pieces.c bench/pieces.h bench/sums.c bench/sums.h
 bench_mpix_gpu_bench_LDADD = bench/libkernels.la harness/libharness.la -ldl
 
 bench_mpix_gpu_info_SOURCES = bench/info.c bench/proof-file.c bench/proof-file.h bench/selftest-links.c \

@@ -3,14 +3,18 @@
 #include <string.h>
 
 #include "collectives.h"
+#include "faces.h"
 #include "halo.h"
 #include "harness/queue-info.h"
 #include "host.h"
 #include "messages.h"
 #include "nccl-calls.h"
+#include "particles.h"
 #include "pending.h"
+#include "pieces.h"
 #include "pingpong.h"
 #include "scalar.h"
+#include "sums.h"
 
 /* One block moves all of it. */
 enum { MOST_KERNEL_BYTES = 1 << 20 };
@@ -41,8 +45,11 @@ static const char *obstacle(const options *chosen, enum mode mode)
     if (mode == MODE_ENQUEUE)
         return "it needs the patched MPICH";
 #endif
-    if ((mode == MODE_GRAPH || mode == MODE_ENQUEUE) && !gpu)
+    if ((mode == MODE_GRAPH || mode == MODE_ENQUEUE || mode == MODE_WARP || mode == MODE_BLOCK) &&
+        !gpu)
         return "it needs a GPU";
+    if (chosen->graph && (mode <= MODE_STAGED || mode == MODE_CREATE || mode_is_in_kernel(mode)))
+        return "it is not for a graph";
     if (mode == MODE_MPI && gpu && !chosen->gpu_aware && !mpi_takes_device_buffers(chosen->kind))
         return "the MPI is not GPU-aware";
     return NULL;
@@ -183,7 +190,7 @@ static void run_halo_case(bench *self, MPI_Comm ranks, int size, enum pattern pa
     harness stream;
     MPI_Comm comm = domain_arrange(ranks, pattern);
     open_stream(self, comm, &stream);
-    for (int i = 0, count = options_sides(chosen, pattern, sides); i < count; i++) {
+    for (int i = 0, count = options_sizes(chosen, pattern, sides); i < count; i++) {
         domain grid;
         const halo_label label = {pattern_names[pattern], scaling_names[chosen->scaling], size,
                                   (int)sides[i]};
@@ -288,17 +295,68 @@ static void run_case(bench *self, harness *stream, enum pattern call)
             run_size(self, stream, call, self->chosen.sizes[i]);
 }
 
+static summary measure_call(call_row *row)
+{
+    switch (row->pattern) {
+    case PATTERN_PARTICLES:
+    case PATTERN_NEIGHBORS:
+        return particles_measure(row);
+    case PATTERN_STAGGERED:
+    case PATTERN_SUBARRAYS:
+        return faces_measure(row);
+    case PATTERN_PIECES:
+        return pieces_measure(row);
+    default:
+        return sums_measure(row);
+    }
+}
+
+static void run_call_size(bench *self, call_row like)
+{
+    double baseline = 0;
+    for (like.mode = 0; like.mode < MODES; like.mode++) {
+        if (!self->chosen.modes[like.mode] || !options_case_has_mode(like.pattern, like.mode))
+            continue;
+        call_row row = like;
+        const summary time = measure_call(&row);
+        const double over = row.mode == MODE_CREATE ? 0 : compare(&baseline, row.mode, time);
+        if (baseline == 0)
+            baseline = time.median;
+        if (self->rank == 0)
+            table_call_row(
+                &self->rows,
+                (call_label){pattern_names[row.pattern], row.ranks, row.size, row.launches},
+                mode_names[row.mode], row.steps, time, over);
+    }
+}
+
+static void run_call_case(bench *self, harness *stream, MPI_Comm comm, enum pattern pattern)
+{
+    const options *chosen = &self->chosen;
+    size_t sizes[MOST_SIZES];
+    for (int i = 0, count = options_sizes(chosen, pattern, sizes); i < count; i++)
+        run_call_size(self, (call_row){stream, comm, self->rank, self->size, pattern,
+                                       .captures = chosen->graph, .samples = chosen->samples,
+                                       .size = sizes[i], .steps = chosen->trips});
+}
+
 static bool run_on_all(bench *self)
 {
     harness stream;
-    if (!open_stream(self, MPI_COMM_WORLD, &stream))
+    const bool of_calls = self->chosen.benchmark == BENCH_CALLS;
+    MPI_Comm comm = of_calls ? domain_arrange(MPI_COMM_WORLD, PATTERN_GATHER) : MPI_COMM_WORLD;
+    if (!open_stream(self, comm, &stream))
         return false;
-    const bool good = introduce(self, &stream, MPI_COMM_WORLD, self->size);
+    const bool good = introduce(self, &stream, comm, self->size);
     for (enum pattern call = 0; good && call < PATTERNS; call++)
-        if (self->chosen.patterns[call])
+        if (self->chosen.patterns[call] && of_calls)
+            run_call_case(self, &stream, comm, call);
+        else if (self->chosen.patterns[call])
             run_case(self, &stream, call);
     nccl_close();
     harness_close(&stream);
+    if (of_calls)
+        MPI_Comm_free(&comm);
     return good;
 }
 
@@ -310,6 +368,7 @@ static bool run_chosen(bench *self)
     case BENCH_COLLECTIVES:
     case BENCH_MESSAGES:
     case BENCH_PENDING:
+    case BENCH_CALLS:
         return run_on_all(self);
     default:
         return run_on_first(self, 2, PATTERNS);
@@ -324,7 +383,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &self.size);
     int result = options_parse(argc, argv, self.rank == 0, &self.chosen);
     if (result == PARSE_RUN && self.size < 2 && self.chosen.benchmark != BENCH_HALO &&
-        self.chosen.benchmark != BENCH_COLLECTIVES) {
+        self.chosen.benchmark != BENCH_COLLECTIVES && self.chosen.benchmark != BENCH_CALLS) {
         fputs("mpix-gpu-bench: this benchmark needs two ranks: start it with mpiexec -n 2\n",
               stderr);
         result = PARSE_FAILED;

@@ -6,7 +6,8 @@
 #include <string.h>
 
 /* Values of NCCL's binary interface. A version is 10000 * major + 100 * minor + patch. */
-enum { TYPE_BYTE = 1, TYPE_DOUBLE = 8, OP_SUM = 0, OP_MAX = 2, ID_BYTES = 128 };
+enum { TYPE_BYTE = 1, TYPE_FLOAT = 7, TYPE_DOUBLE = 8, TYPE_BFLOAT16 = 9 };
+enum { OP_SUM = 0, OP_MAX = 2, ID_BYTES = 128 };
 enum { OLDEST_VERSION = 23000 };
 
 typedef struct unique_id {
@@ -137,6 +138,12 @@ void nccl_recv(char *buffer, size_t bytes, int peer)
 void nccl_allreduce(const char *in, char *out, size_t bytes, MPI_Op op)
 {
     MUST(AllReduce, in, out, bytes / sizeof(double), TYPE_DOUBLE, op == MPI_MAX ? OP_MAX : OP_SUM,
+         nccl.comm, nccl.stream);
+}
+
+void nccl_sum(const char *in, char *out, size_t count, MPI_Datatype type)
+{
+    MUST(AllReduce, in, out, count, type == MPI_FLOAT ? TYPE_FLOAT : TYPE_BFLOAT16, OP_SUM,
          nccl.comm, nccl.stream);
 }
 

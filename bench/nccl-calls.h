@@ -17,6 +17,8 @@ void nccl_send(const char *buffer, size_t bytes, int peer);
 void nccl_recv(char *buffer, size_t bytes, int peer);
 /* Of doubles, with MPI_SUM or MPI_MAX. */
 void nccl_allreduce(const char *in, char *out, size_t bytes, MPI_Op op);
+/* Of MPI_FLOAT or MPIX_GPU_BFLOAT16. */
+void nccl_sum(const char *in, char *out, size_t count, MPI_Datatype type);
 void nccl_bcast(char *buffer, size_t bytes, int root);
 void nccl_allgather(const char *in, char *out, size_t piece);
 /* One group of sends and receives. */

@@ -11,15 +11,18 @@
 
 #include "harness/harness.h"
 
-const char *const mode_names[MODES] = {"mpi",     "staged",     "copy",  "none",      "direct",
-                                       "enqueue", "persistent", "ready", "exchange",  "halo",
-                                       "graph",   "kernel",     "nccl",  "nccl-graph"};
+const char *const mode_names[MODES] = {
+    "mpi",      "staged", "copy",  "none",   "direct",  "enqueue",   "persistent", "ready",
+    "exchange", "halo",   "graph", "kernel", "counted", "apart",     "joined",     "nonblocking",
+    "create",   "thread", "warp",  "block",  "nccl",    "nccl-graph"};
 const char *const pattern_names[PATTERNS] = {
-    "jacobi",    "box",      "gather",  "face",     "cg",        "allreduce", "bcast",
-    "allgather", "alltoall", "maximum", "to-stack", "to-pinned", "latency",   "bandwidth",
-    "put",       "faces",    "cube",    "overlap",  "alltoallv", "receive",   "sum"};
-static const char *const benchmark_names[BENCHMARKS] = {"pingpong", "halo",     "collectives",
-                                                        "host",     "messages", "pending"};
+    "jacobi",    "box",       "gather",     "face",      "cg",        "allreduce",
+    "bcast",     "allgather", "alltoall",   "maximum",   "to-stack",  "to-pinned",
+    "latency",   "bandwidth", "put",        "faces",     "cube",      "overlap",
+    "alltoallv", "receive",   "sum",        "particles", "neighbors", "staggered",
+    "subarrays", "pieces",    "iallreduce", "float",     "bfloat16",  "resident"};
+static const char *const benchmark_names[BENCHMARKS] = {
+    "pingpong", "halo", "collectives", "host", "messages", "pending", "calls"};
 const char *const scaling_names[SCALINGS] = {"none", "weak", "strong"};
 
 static const char usage[] =
@@ -28,6 +31,7 @@ static const char usage[] =
     "       mpiexec -n N mpix-gpu-bench collectives [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench messages [OPTION]...\n"
     "       mpiexec -n N mpix-gpu-bench pending [OPTION]...\n"
+    "       mpiexec -n N mpix-gpu-bench calls [OPTION]...\n"
     "       mpiexec -n 2 mpix-gpu-bench host [OPTION]...\n"
     "\n"
     "  --backend NAME  auto (the GPU if there is one), host, gpu, cuda or hip\n"
@@ -130,6 +134,39 @@ static const char usage[] =
     "  persistent  MPIX_GpuStart and MPIX_GpuWait; for receive only\n"
     "  nccl        ncclRecv or ncclAllReduce\n"
     "\n"
+    "calls times one tiny kernel and one call a step, beside other ways to do the same. The ranks\n"
+    "form a periodic 3-D grid. With no baseline, the speed-up is over the first row of that size.\n"
+    "  --cases LIST    some of the cases below (default: all)\n"
+    "  --sizes LIST    in bytes, unless the case says otherwise (default: each case's own)\n"
+    "  --steps N       as for halo\n"
+    "  --graph         capture each sample into one graph, and leave out what cannot be\n"
+    "Cases, and their modes:\n"
+    "  particles   uneven blocks for all ranks, in buffers of 64 MiB\n"
+    "    mpi, staged  baselines: a copy of the counts, stream sync, MPI_Alltoall, MPI_Alltoallv\n"
+    "    direct       MPIX_GpuAlltoallv, with counts that the host knows\n"
+    "    counted      MPIX_GpuAlltoallv_counted\n"
+    "  neighbors   the same for 6 neighbours, with the modes direct and counted\n"
+    "  staggered   the faces of 4 fields; the size is a side, up to 1024\n"
+    "    halo         one halo of 4 fields of one shape\n"
+    "    apart        4 halos, of which 3 are one cell longer in one dimension each\n"
+    "    joined       those 4 after MPIX_GpuHalo_join\n"
+    "  subarrays   the faces of 1 field; the size is a side, up to 1024\n"
+    "    exchange     MPIX_GpuExchange of a request of MPIX_GpuNeighbor_alltoallw_init\n"
+    "    halo         MPIX_GpuHalo_gather\n"
+    "  pieces      a halo of pieces of 64 to 128 B; the size is their number each way, up to 1M\n"
+    "    halo         MPIX_GpuHalo_gather\n"
+    "    create       MPIX_GpuHalo_create_pieces, once a sample, for up to 3 samples\n"
+    "  iallreduce  a sum of floats, and a kernel of 300 us with one thread\n"
+    "    none         the kernel alone\n"
+    "    direct       MPIX_GpuAllreduce, and then the kernel\n"
+    "    persistent   the kernel between MPIX_GpuStart and MPIX_GpuWait\n"
+    "    nonblocking  the kernel between MPIX_GpuIallreduce and MPIX_GpuWait\n"
+    "  float       a sum of floats, with the modes direct and nccl\n"
+    "  bfloat16    the same in bfloat16\n"
+    "  resident    a sum of doubles, up to 8K\n"
+    "    direct       MPIX_GpuAllreduce\n"
+    "    thread, warp, block  that group makes all steps of a sample in one kernel (default 5000)\n"
+    "\n"
     "host times the MPI's own calls on host memory, between ranks 0 and 1. It has no modes.\n"
     "  --cases LIST    some of the cases below (default: all)\n"
     "  --sizes LIST    of a message (default: 8,4K,1M)\n"
@@ -140,6 +177,7 @@ static const char usage[] =
     "  put         MPI_Put and MPI_Win_flush, on a window of MPI_Win_allocate\n";
 
 enum { LONGEST_SIDE_2D = 16384, LONGEST_SIDE_3D = 1024 };
+enum { MOST_PIECES = 1 << 20, MOST_RESIDENT_BYTES = 8 << 10 };
 
 #define LARGEST_SIZE ((size_t)1 << 30)
 
@@ -246,6 +284,9 @@ static const char *apply(int key, const char *value, range *span, options *chose
     case 'A':
         chosen->across = true;
         return NULL;
+    case 'G':
+        chosen->graph = true;
+        return NULL;
     case 'g':
         chosen->gpu_aware = true;
         return NULL;
@@ -259,9 +300,42 @@ static const char *apply(int key, const char *value, range *span, options *chose
     (speaks                          ? fprintf(stderr, "mpix-gpu-bench: " __VA_ARGS__),            \
      fputs("; see --help\n", stderr) : 0, PARSE_FAILED)
 
+static bool call_has_mode(enum pattern pattern, enum mode mode)
+{
+    switch (pattern) {
+    case PATTERN_PARTICLES:
+        return mode <= MODE_STAGED || mode == MODE_DIRECT || mode == MODE_COUNTED;
+    case PATTERN_NEIGHBORS:
+        return mode == MODE_DIRECT || mode == MODE_COUNTED;
+    case PATTERN_STAGGERED:
+        return mode == MODE_HALO || mode == MODE_APART || mode == MODE_JOINED;
+    case PATTERN_SUBARRAYS:
+        return mode == MODE_EXCHANGE || mode == MODE_HALO;
+    case PATTERN_PIECES:
+        return mode == MODE_HALO || mode == MODE_CREATE;
+    case PATTERN_IALLREDUCE:
+        return mode == MODE_NONE || mode == MODE_DIRECT || mode == MODE_PERSISTENT ||
+               mode == MODE_NONBLOCKING;
+    case PATTERN_RESIDENT:
+        return mode == MODE_DIRECT || mode_is_in_kernel(mode);
+    default:
+        return mode == MODE_DIRECT || mode == MODE_NCCL;
+    }
+}
+
+static bool any_call_has_mode(enum mode mode)
+{
+    for (enum pattern pattern = PATTERN_PARTICLES; pattern < PATTERNS; pattern++)
+        if (call_has_mode(pattern, mode))
+            return true;
+    return false;
+}
+
 static bool has_mode(enum benchmark benchmark, enum mode mode)
 {
-    if (benchmark == BENCH_HOST)
+    if (benchmark == BENCH_CALLS)
+        return any_call_has_mode(mode);
+    if (benchmark == BENCH_HOST || (mode >= MODE_COUNTED && mode <= MODE_BLOCK))
         return false;
     if (mode == MODE_ENQUEUE)
         return benchmark == BENCH_PINGPONG;
@@ -295,7 +369,7 @@ bool options_case_has_mode(enum pattern pattern, enum mode mode)
     case PATTERN_SUM:
         return mode != MODE_PERSISTENT;
     default:
-        return true;
+        return pattern < PATTERN_PARTICLES || call_has_mode(pattern, mode);
     }
 }
 
@@ -304,15 +378,40 @@ static bool is_any(const bool flags[], int count)
     return memchr(flags, true, (size_t)count) != NULL;
 }
 
-int options_sides(const options *chosen, enum pattern pattern, size_t sides[])
+/* For the cases of halos and of calls. */
+static const char *usual_sizes_of(enum pattern pattern, bool gpu)
 {
-    static const size_t usual[2][2][3] = {{{16, 32}, {64, 256}},
-                                          {{64, 128, 256}, {256, 1024, 4096}}};
-    const bool gpu = chosen->kind != MPIX_GPU_STREAM_HOST;
-    const int count = chosen->size_count ? chosen->size_count : 2 + gpu;
-    memcpy(sides, chosen->size_count ? chosen->sizes : usual[gpu][pattern_is_flat(pattern)],
-           (size_t)count * sizeof *sides);
-    return count;
+    switch (pattern) {
+    case PATTERN_PARTICLES:
+    case PATTERN_NEIGHBORS:
+        return "8K";
+    case PATTERN_STAGGERED:
+    case PATTERN_SUBARRAYS:
+        return gpu ? "32,128" : "32";
+    case PATTERN_PIECES:
+        return gpu ? "1000,10000,100000" : "1000,10000";
+    case PATTERN_IALLREDUCE:
+        return gpu ? "16M" : "64K";
+    case PATTERN_FLOAT:
+    case PATTERN_BFLOAT16:
+        return gpu ? "8,8K,128K,1M,16M" : "8,8K,1M";
+    case PATTERN_RESIDENT:
+        return "8";
+    case PATTERN_JACOBI:
+    case PATTERN_CG:
+        return gpu ? "256,1024,4096" : "64,256";
+    default:
+        return gpu ? "64,128,256" : "16,32";
+    }
+}
+
+int options_sizes(const options *chosen, enum pattern pattern, size_t sizes[])
+{
+    options copy = *chosen;
+    if (!copy.size_count)
+        parse_list(usual_sizes_of(pattern, chosen->kind != MPIX_GPU_STREAM_HOST), add_size, &copy);
+    memcpy(sizes, copy.sizes, (size_t)copy.size_count * sizeof *sizes);
+    return copy.size_count;
 }
 
 static enum benchmark benchmark_of(enum pattern pattern)
@@ -323,7 +422,24 @@ static enum benchmark benchmark_of(enum pattern pattern)
         return BENCH_COLLECTIVES;
     if (pattern < PATTERN_FACES)
         return BENCH_HOST;
-    return pattern < PATTERN_RECEIVE ? BENCH_MESSAGES : BENCH_PENDING;
+    if (pattern < PATTERN_RECEIVE)
+        return BENCH_MESSAGES;
+    return pattern < PATTERN_PARTICLES ? BENCH_PENDING : BENCH_CALLS;
+}
+
+static bool takes_sides(enum pattern pattern)
+{
+    return benchmark_of(pattern) == BENCH_HALO || pattern == PATTERN_STAGGERED ||
+           pattern == PATTERN_SUBARRAYS;
+}
+
+static size_t largest_size_of(enum pattern pattern)
+{
+    if (takes_sides(pattern))
+        return pattern_is_flat(pattern) ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
+    if (pattern == PATTERN_PIECES)
+        return MOST_PIECES;
+    return pattern == PATTERN_RESIDENT ? MOST_RESIDENT_BYTES : LARGEST_SIZE;
 }
 
 /* Null where they depend on the case, or on --min and --max. */
@@ -347,17 +463,17 @@ static enum parse_result complete_cases(bool speaks, options *chosen)
 {
     const bool given = is_any(chosen->patterns, PATTERNS);
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
-        const size_t longest = pattern_is_flat(pattern) ? LONGEST_SIDE_2D : LONGEST_SIDE_3D;
-        const bool of_halo = benchmark_of(pattern) == BENCH_HALO,
-                   belongs = benchmark_of(pattern) == chosen->benchmark;
+        const size_t largest = largest_size_of(pattern);
+        const bool belongs = benchmark_of(pattern) == chosen->benchmark;
         if (chosen->patterns[pattern] && !belongs)
             return REFUSE("the case %s belongs to another benchmark", pattern_names[pattern]);
         chosen->patterns[pattern] |=
             !given && belongs && pattern != PATTERN_MAXIMUM && !pattern_is_scalar(pattern);
-        for (int i = 0; of_halo && chosen->patterns[pattern] && i < chosen->size_count; i++)
-            if (chosen->sizes[i] > longest)
-                return REFUSE("--sizes has %zu, but the case %s takes sides up to %zu",
-                              chosen->sizes[i], pattern_names[pattern], longest);
+        for (int i = 0; chosen->patterns[pattern] && i < chosen->size_count; i++)
+            if (chosen->sizes[i] > largest)
+                return REFUSE("--sizes has %zu, but the case %s takes %s up to %zu",
+                              chosen->sizes[i], pattern_names[pattern],
+                              takes_sides(pattern) ? "sides" : "sizes", largest);
     }
     return PARSE_RUN;
 }
@@ -377,6 +493,8 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
         chosen->kind = MPIX_GPU_STREAM_HOST;
     if (chosen->kind < 0)
         chosen->kind = harness_best_kind();
+    if (chosen->graph && chosen->kind == MPIX_GPU_STREAM_HOST)
+        return REFUSE("--graph needs a GPU");
     const char *const usual = usual_sizes(chosen);
     if (usual && !chosen->size_count)
         parse_list(usual, add_size, chosen);
@@ -392,25 +510,19 @@ static enum parse_result complete(bool speaks, range span, options *chosen)
 
 enum parse_result options_parse(int argc, char **argv, bool speaks, options *chosen)
 {
-    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
-                                          {"min", required_argument, NULL, 'l'},
-                                          {"max", required_argument, NULL, 'u'},
-                                          {"sizes", required_argument, NULL, 's'},
-                                          {"modes", required_argument, NULL, 'm'},
-                                          {"trips", required_argument, NULL, 't'},
-                                          {"steps", required_argument, NULL, 'e'},
-                                          {"cases", required_argument, NULL, 'p'},
-                                          {"scaling", required_argument, NULL, 'w'},
-                                          {"samples", required_argument, NULL, 'n'},
-                                          {"gpu-aware", no_argument, NULL, 'g'},
-                                          {"csv", required_argument, NULL, 'c'},
-                                          {"across", no_argument, NULL, 'A'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {NULL, 0, NULL, 0}};
+    static const struct option known[] = {
+        {"backend", required_argument, NULL, 'b'}, {"min", required_argument, NULL, 'l'},
+        {"max", required_argument, NULL, 'u'},     {"sizes", required_argument, NULL, 's'},
+        {"modes", required_argument, NULL, 'm'},   {"trips", required_argument, NULL, 't'},
+        {"steps", required_argument, NULL, 'e'},   {"cases", required_argument, NULL, 'p'},
+        {"scaling", required_argument, NULL, 'w'}, {"samples", required_argument, NULL, 'n'},
+        {"gpu-aware", no_argument, NULL, 'g'},     {"csv", required_argument, NULL, 'c'},
+        {"across", no_argument, NULL, 'A'},        {"graph", no_argument, NULL, 'G'},
+        {"help", no_argument, NULL, 'h'},          {NULL, 0, NULL, 0}};
     range span = {1, LARGEST_SIZE};
     *chosen = (options){.kind = -1, .samples = 7};
-    static const char *const foreign_keys[BENCHMARKS] = {"epw",     "lutA",  "lutwA",
-                                                         "lutwbgA", "lutwA", "lutwgA"};
+    static const char *const foreign_keys[BENCHMARKS] = {"epwG",   "lutAG",   "lutwAG", "lutwbgAG",
+                                                         "lutwAG", "lutwgAG", "lutwA"};
     const char *foreign[BENCHMARKS] = {NULL}; /* an option that it does not have */
     opterr = 0;
     for (int key, index = 0; (key = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
@@ -429,7 +541,8 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
     const int named =
         optind == argc - 1 ? find_name(argv[optind], benchmark_names, BENCHMARKS) : -1;
     if (named < 0)
-        return REFUSE("name one benchmark: pingpong, halo, collectives, messages, pending or host");
+        return REFUSE(
+            "name one benchmark: pingpong, halo, collectives, messages, pending, calls or host");
     chosen->benchmark = (enum benchmark)named;
     if (foreign[named])
         return REFUSE("--%s belongs to another benchmark", foreign[named]);

@@ -19,6 +19,14 @@ enum mode {
     MODE_HALO,
     MODE_GRAPH,
     MODE_KERNEL,
+    MODE_COUNTED, /* from here to MODE_BLOCK, only the benchmark of calls has them */
+    MODE_APART,
+    MODE_JOINED,
+    MODE_NONBLOCKING,
+    MODE_CREATE,
+    MODE_THREAD,
+    MODE_WARP,
+    MODE_BLOCK,
     MODE_NCCL,
     MODE_NCCL_GRAPH,
     MODES,
@@ -31,6 +39,7 @@ enum benchmark {
     BENCH_HOST,
     BENCH_MESSAGES,
     BENCH_PENDING,
+    BENCH_CALLS,
     BENCHMARKS
 };
 
@@ -57,6 +66,15 @@ enum pattern {
     PATTERN_ALLTOALLV,
     PATTERN_RECEIVE,
     PATTERN_SUM,
+    PATTERN_PARTICLES,
+    PATTERN_NEIGHBORS,
+    PATTERN_STAGGERED,
+    PATTERN_SUBARRAYS,
+    PATTERN_PIECES,
+    PATTERN_IALLREDUCE,
+    PATTERN_FLOAT,
+    PATTERN_BFLOAT16,
+    PATTERN_RESIDENT,
     PATTERNS,
 };
 
@@ -85,6 +103,11 @@ static inline bool mode_is_nccl(enum mode mode)
     return mode == MODE_NCCL || mode == MODE_NCCL_GRAPH;
 }
 
+static inline bool mode_is_in_kernel(enum mode mode)
+{
+    return mode == MODE_THREAD || mode == MODE_WARP || mode == MODE_BLOCK;
+}
+
 static inline bool mode_captures(enum mode mode)
 {
     return mode == MODE_GRAPH || mode == MODE_NCCL_GRAPH;
@@ -104,6 +127,7 @@ typedef struct options {
     int samples;
     bool gpu_aware;
     bool across; /* the ping-pong is between the first rank and the last */
+    bool graph;  /* each sample of the calls is one graph */
     const char *csv;
 } options;
 
@@ -114,6 +138,6 @@ enum parse_result options_parse(int argc, char **argv, bool speaks, options *cho
 /* Whether the case has rows in that mode, which is one of its benchmark's. Not for halos. */
 bool options_case_has_mode(enum pattern pattern, enum mode mode);
 /* The sizes that were given, or else the case's usual ones. Returns their number. */
-int options_sides(const options *chosen, enum pattern pattern, size_t sides[]);
+int options_sizes(const options *chosen, enum pattern pattern, size_t sides[]);
 
 #endif

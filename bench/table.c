@@ -35,7 +35,8 @@ bool table_open(table *self, const char *csv_path, enum benchmark benchmark, con
         "backend,collective,ranks,send_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
         "case,bytes,mode,steps,median_us,min_us,max_us,gb_per_s\n",
         "backend,case,ranks,message_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
-        "backend,case,ranks,pending_bytes,mode,steps,median_us,min_us,max_us,speedup\n"};
+        "backend,case,ranks,pending_bytes,mode,steps,median_us,min_us,max_us,speedup\n",
+        "backend,case,ranks,size,launches,mode,steps,median_us,min_us,max_us,speedup\n"};
     if (self->csv)
         fputs(headings[benchmark], self->csv);
     if (benchmark == BENCH_HOST)
@@ -45,6 +46,9 @@ bool table_open(table *self, const char *csv_path, enum benchmark benchmark, con
              benchmark == BENCH_PENDING)
         printf("%-9s %5s %9s  %-10s %12s %8s %9s\n", "case", "ranks", "size", "mode", "a step, us",
                "spread", "speed-up");
+    else if (benchmark == BENCH_CALLS)
+        printf("%-10s %5s %9s %8s  %-11s %11s %8s %9s\n", "case", "ranks", "size", "launches",
+               "mode", "a step, us", "spread", "speed-up");
     else if (benchmark == BENCH_HALO)
         printf("%-7s %5s %6s  %-10s %12s %8s %9s\n", "case", "ranks", "side", "mode", "a step, us",
                "spread", "speed-up");
@@ -57,7 +61,7 @@ bool table_open(table *self, const char *csv_path, enum benchmark benchmark, con
 
 static void put_times(table *self, const char *mode, int repeats, summary time)
 {
-    printf("  %-10s %12.2f %7.1f%%", mode, time.median,
+    printf("  %-11s %11.2f %7.1f%%", mode, time.median,
            50 * (time.most - time.least) / time.median);
     if (self->csv)
         fprintf(self->csv, "%s,%d,%.3f,%.3f,%.3f,", mode, repeats, time.median, time.least,
@@ -133,6 +137,17 @@ void table_halo_row(table *self, halo_label label, const char *mode, int steps, 
     if (self->csv)
         fprintf(self->csv, "%s,%s,%s,%d,%d,", self->backend, label.pattern, label.scaling,
                 label.ranks, label.side);
+    put_times(self, mode, steps, time);
+    end_row(self, time, baseline);
+}
+
+void table_call_row(table *self, call_label label, const char *mode, int steps, summary time,
+                    double baseline)
+{
+    printf("%-10s %5d %9zu %8lld", label.pattern, label.ranks, label.size, label.launches);
+    if (self->csv)
+        fprintf(self->csv, "%s,%s,%d,%zu,%lld,", self->backend, label.pattern, label.ranks,
+                label.size, label.launches);
     put_times(self, mode, steps, time);
     end_row(self, time, baseline);
 }

@@ -28,6 +28,13 @@ typedef struct halo_label {
     int ranks, side;
 } halo_label;
 
+typedef struct call_label {
+    const char *pattern;
+    int ranks;
+    size_t size;
+    long long launches;
+} call_label;
+
 /* `baseline` is 0 if there is none. */
 void table_pingpong_row(table *self, size_t bytes, const char *mode, int trips, summary time,
                         double baseline);
@@ -35,6 +42,8 @@ void table_halo_row(table *self, halo_label label, const char *mode, int steps, 
                     double baseline);
 void table_collective_row(table *self, const char *call, int ranks, size_t bytes, const char *mode,
                           int steps, summary time, double baseline);
+void table_call_row(table *self, call_label label, const char *mode, int steps, summary time,
+                    double baseline);
 void table_host_row(table *self, const char *pattern, size_t bytes, int steps, summary time);
 
 #endif

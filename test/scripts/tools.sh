@@ -146,6 +146,29 @@ work_runs_beside_a_pending_wait_on_a_gpu() {
     check_pending_rows gpu
 }
 
+# Usage: check_call_rows BACKEND [OPTION]...  Three ranks round the particles up to 96 bytes.
+check_call_rows() {
+    expect 0 '^staggered +3 +7 +1 +joined .*%.*x' "$mpiexec" -n 3 bench/mpix-gpu-bench calls --backend "$@" \
+        --sizes 7 --steps 2 --samples 1 --csv "$scratch/all.csv"
+    grep -E '^particles +3 +96 +[0-9]+ +counted' "$scratch/output"
+    [[ $(cut -d, -f2 "$scratch/all.csv" | uniq | xargs) == \
+        'case particles neighbors staggered subarrays pieces iallreduce float bfloat16 resident' ]]
+    awk -F, 'NF != 11 { exit 1 }' "$scratch/all.csv"
+}
+
+the_calls_run_in_every_mode_on_the_host() {
+    check_call_rows host
+    expect 2 '--graph needs a GPU' bench/mpix-gpu-bench calls --backend host --graph
+    expect 2 'resident takes sizes up to 8192' bench/mpix-gpu-bench calls --sizes 9K --cases resident
+    expect 2 'mode joined belongs to another' bench/mpix-gpu-bench halo --modes joined
+}
+
+the_calls_run_in_every_mode_on_a_gpu() {
+    need_gpu
+    check_call_rows gpu
+    check_call_rows gpu --graph
+}
+
 nccl_is_left_out_on_the_host_and_refused_by_name() {
     local sums=("$mpiexec" -n 2 bench/mpix-gpu-bench collectives --backend host --cases allreduce
         --sizes 8 --steps 2 --samples 1 --csv "$scratch/all.csv")
@@ -299,6 +322,7 @@ run_cases the_ping_pong_runs_every_mode_on_the_host the_ping_pong_runs_every_mod
     the_collectives_run_in_every_mode_on_the_host the_collectives_run_in_every_mode_on_a_gpu \
     a_sum_reaches_the_hosts_variable_from_a_host_queue a_sum_reaches_the_hosts_variable_from_a_gpu \
     work_runs_beside_a_pending_wait_on_the_host work_runs_beside_a_pending_wait_on_a_gpu \
+    the_calls_run_in_every_mode_on_the_host the_calls_run_in_every_mode_on_a_gpu \
     nccl_is_left_out_on_the_host_and_refused_by_name nccl_runs_beside_the_library_on_a_gpu \
     the_ping_pong_refuses_bad_options the_plot_reads_a_spreadsheets_copy_and_guesses_nothing \
     info_shows_the_paths_and_the_settings what_is_left_at_finalize_is_reported_when_asked_for \
