@@ -19,11 +19,13 @@ test_suite_SOURCES = test/suite.c test/support/collective-buffers.c \
     test/support/grid.c test/support/grid.h test/support/log.c test/support/log.h \
     test/support/random-program.c test/support/random-program.h test/support/stop.c \
     test/support/stop.h test/support/support.c test/support/support.h test/support/types.c \
-    test/support/types.h test/support/cuda-driver.h
+    test/support/types.h test/support/cuda-driver.h test/support/forms.c test/support/forms.h \
+    test/support/topologies.c test/support/topologies.h
 test_suite_SOURCES += test/cases/batches.c test/cases/paths.c test/cases/progress.c \
     test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
     test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
-    test/cases/coll-neighbours.c \
+    test/cases/coll-neighbours.c test/cases/coll-nonblocking.c test/cases/coll-counted.c \
+    test/cases/halo-joins.c test/cases/halo-pieces.c test/cases/halves.c \
     test/cases/coll-progress.c test/cases/coll-reductions.c test/cases/copy-engines.c \
     test/cases/cpu-free.c test/cases/datatypes.c test/cases/device-calls.c test/cases/direct.c \
     test/cases/errors.c test/cases/gpu-runtime.c test/cases/graphs.c test/cases/grids.c \

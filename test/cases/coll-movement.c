@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "collective-buffers.h"
+#include "forms.h"
 #include "harness/pattern.h"
 
 enum movement { BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, MOVEMENTS };
@@ -112,29 +113,30 @@ static void *argument(const side *self, bool ours)
 #define LARGE(side)                                                                                \
     argument(side, ours), (side)->large_counts, (side)->large_displacements, (side)->type
 
-static int call_ours(const collective *call)
+static int call_ours(const collective *call, form *how)
 {
     const side *in = &call->in, *out = &call->out;
     const bool ours = true;
     switch (call->movement) {
     case BCAST:
-        return MPIX_GpuBcast(EVEN(out), call->root, QUEUE);
+        return IN_FORM(how, Bcast, Ibcast, , EVEN(out), call->root);
     case GATHER:
-        return !call->varies ? MPIX_GpuGather(EVEN(in), EVEN(out), call->root, QUEUE)
-               : call->large ? MPIX_GpuGatherv_c(EVEN(in), LARGE(out), call->root, QUEUE)
-                             : MPIX_GpuGatherv(EVEN(in), VARIED(out), call->root, QUEUE);
+        return !call->varies ? IN_FORM(how, Gather, Igather, , EVEN(in), EVEN(out), call->root)
+               : call->large ? IN_FORM(how, Gatherv, Igatherv, _c, EVEN(in), LARGE(out), call->root)
+                             : IN_FORM(how, Gatherv, Igatherv, , EVEN(in), VARIED(out), call->root);
     case SCATTER:
-        return !call->varies ? MPIX_GpuScatter(EVEN(in), EVEN(out), call->root, QUEUE)
-               : call->large ? MPIX_GpuScatterv_c(LARGE(in), EVEN(out), call->root, QUEUE)
-                             : MPIX_GpuScatterv(VARIED(in), EVEN(out), call->root, QUEUE);
+        return !call->varies ? IN_FORM(how, Scatter, Iscatter, , EVEN(in), EVEN(out), call->root)
+               : call->large
+                   ? IN_FORM(how, Scatterv, Iscatterv, _c, LARGE(in), EVEN(out), call->root)
+                   : IN_FORM(how, Scatterv, Iscatterv, , VARIED(in), EVEN(out), call->root);
     case ALLGATHER:
-        return !call->varies ? MPIX_GpuAllgather(EVEN(in), EVEN(out), QUEUE)
-               : call->large ? MPIX_GpuAllgatherv_c(EVEN(in), LARGE(out), QUEUE)
-                             : MPIX_GpuAllgatherv(EVEN(in), VARIED(out), QUEUE);
+        return !call->varies ? IN_FORM(how, Allgather, Iallgather, , EVEN(in), EVEN(out))
+               : call->large ? IN_FORM(how, Allgatherv, Iallgatherv, _c, EVEN(in), LARGE(out))
+                             : IN_FORM(how, Allgatherv, Iallgatherv, , EVEN(in), VARIED(out));
     default:
-        return !call->varies ? MPIX_GpuAlltoall(EVEN(in), EVEN(out), QUEUE)
-               : call->large ? MPIX_GpuAlltoallv_c(LARGE(in), LARGE(out), QUEUE)
-                             : MPIX_GpuAlltoallv(VARIED(in), VARIED(out), QUEUE);
+        return !call->varies ? IN_FORM(how, Alltoall, Ialltoall, , EVEN(in), EVEN(out))
+               : call->large ? IN_FORM(how, Alltoallv, Ialltoallv, _c, LARGE(in), LARGE(out))
+                             : IN_FORM(how, Alltoallv, Ialltoallv, , VARIED(in), VARIED(out));
     }
 }
 
@@ -170,10 +172,13 @@ static void perform(collective *call, uint64_t *seed, size_t bytes)
         sent.data.theirs = copy = host_memory(sent.data.bytes);
         copy_now(copy, sent.data.ours, sent.data.bytes);
     }
-    OK(call_ours(call));
+    form how = draw_form(seed, !call->in_place);
+    OK(call_ours(call, &how));
+    form_run(&how);
     OK(call_theirs(call, &sent, &request));
     harness_await(&request, MPI_STATUS_IGNORE);
     free(copy);
+    form_free(&how);
     for (side *each = &call->in; each <= &call->out; each++) {
         MPI_Type_free(&each->type);
         EXPECT_BYTES(each->data.ours, each->data.theirs, each->data.bytes);

@@ -2,20 +2,12 @@
  * neighbours, and Alltoallw, whose graph is complete. */
 #include <string.h>
 
-#include "collective-buffers.h"
+#include "forms.h"
 #include "harness/pattern.h"
+#include "topologies.h"
 
 enum call { ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, ALLTOALLW, CALLS, ALLTOALLW_OF_ALL };
-enum { MOST_EDGES = 64, GUARD = 64, LAYOUTS = 3, UNIT_BYTES = 3 * sizeof(int) };
-
-/* This rank's edges in one direction. An edge has the same number at both ends. */
-typedef struct edge_list {
-    int count, peers[MOST_EDGES], numbers[MOST_EDGES];
-} edge_list;
-
-typedef struct graph {
-    edge_list out, in;
-} graph;
+enum { GUARD = 64, LAYOUTS = 3, UNIT_BYTES = 3 * sizeof(int) };
 
 typedef struct side {
     int counts[MOST_EDGES], displacements[MOST_EDGES];
@@ -33,83 +25,6 @@ typedef struct trial {
 } trial;
 
 static MPI_Datatype layouts[LAYOUTS];
-
-static void add(edge_list *list, int peer, int number)
-{
-    assert_true(list->count < MOST_EDGES);
-    list->peers[list->count] = peer;
-    list->numbers[list->count++] = number;
-}
-
-static void add_edge(graph *self, int from, int to, int number)
-{
-    if (from == rank)
-        add(&self->out, to, number);
-    if (to == rank)
-        add(&self->in, from, number);
-}
-
-static void reopen_on(MPI_Comm comm)
-{
-    close_stream(NULL);
-    OK(harness_open(stream, kind, comm, MPI_INFO_NULL));
-    MPI_Comm_free(&comm);
-}
-
-static graph open_cartesian(int dimensions, int periodic[])
-{
-    int ranks[3] = {0};
-    MPI_Comm comm;
-    graph self = {0};
-    MPI_Dims_create(size, dimensions, ranks);
-    MPI_Cart_create(MPI_COMM_WORLD, dimensions, ranks, periodic, 0, &comm);
-    for (int d = 0; d < dimensions; d++) {
-        int sides[2];
-        MPI_Cart_shift(comm, d, 1, &sides[0], &sides[1]);
-        for (int up = 0; up < 2; up++) {
-            add(&self.out, sides[up], 6 * rank + 2 * d + up);
-            add(&self.in, sides[up], 6 * sides[up] + 2 * d + !up);
-        }
-    }
-    reopen_on(comm);
-    return self;
-}
-
-/* Edges may repeat or be loops, and a rank may have none. */
-static graph open_directed(uint64_t seed)
-{
-    MPI_Comm comm;
-    graph self = {0};
-    int weights[MOST_EDGES] = {0};
-    for (int number = 0, count = (int)draw(&seed, 3 * (uint64_t)size) + 1; number < count;
-         number++) {
-        const int from = (int)draw(&seed, (uint64_t)size);
-        add_edge(&self, from, (int)draw(&seed, (uint64_t)size), number);
-    }
-    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, self.in.count, self.in.peers, weights,
-                                   self.out.count, self.out.peers, weights, MPI_INFO_NULL, 0,
-                                   &comm);
-    reopen_on(comm);
-    return self;
-}
-
-/* Rank 0 is in the middle, and lists the others backwards. */
-static graph open_star(void)
-{
-    int ends[MOST_RANKS], all[2 * MOST_RANKS] = {0};
-    MPI_Comm comm;
-    graph self = {0};
-    for (int each = 0; each < size; each++)
-        ends[each] = size - 1 + each;
-    for (int leaf = size - 1; leaf > 0; leaf--) {
-        all[size - 1 - leaf] = leaf;
-        add_edge(&self, 0, leaf, 2 * leaf);
-        add_edge(&self, leaf, 0, 2 * leaf + 1);
-    }
-    MPI_Graph_create(MPI_COMM_WORLD, size, ends, all, 0, &comm);
-    reopen_on(comm);
-    return self;
-}
 
 static int count_units(const trial *self, int block)
 {
@@ -170,36 +85,38 @@ static void lay_out(const trial *call, const edge_list *list, bool sends, uint64
 #define LARGE(side) (side)->large_counts, (side)->large_displacements
 #define MIXED(side) (side)->counts, (side)->large_displacements
 
-static int make_call(const trial *self, const side *in, const side *out, bool large)
+static int make_call(form *how, const trial *self, const side *in, const side *out, bool large)
 {
     const void *sent = self->in_place ? MPI_IN_PLACE : AT(in);
     MPI_Datatype from = in->types[0], to = out->types[0];
     const int units = self->most_units;
     switch (self->call) {
     case ALLGATHER:
-        return MPIX_GpuNeighbor_allgather(sent, units, from, AT(out), units, to, QUEUE);
+        return IN_FORM(how, Neighbor_allgather, Ineighbor_allgather, , sent, units, from, AT(out),
+                       units, to);
     case ALLGATHERV:
-        return large ? MPIX_GpuNeighbor_allgatherv_c(sent, in->counts[0], from, AT(out), LARGE(out),
-                                                     to, QUEUE)
-                     : MPIX_GpuNeighbor_allgatherv(sent, in->counts[0], from, AT(out), SMALL(out),
-                                                   to, QUEUE);
+        return large ? IN_FORM(how, Neighbor_allgatherv, Ineighbor_allgatherv, _c, sent,
+                               in->counts[0], from, AT(out), LARGE(out), to)
+                     : IN_FORM(how, Neighbor_allgatherv, Ineighbor_allgatherv, , sent,
+                               in->counts[0], from, AT(out), SMALL(out), to);
     case ALLTOALL:
-        return MPIX_GpuNeighbor_alltoall(sent, units, from, AT(out), units, to, QUEUE);
+        return IN_FORM(how, Neighbor_alltoall, Ineighbor_alltoall, , sent, units, from, AT(out),
+                       units, to);
     case ALLTOALLV:
-        return large ? MPIX_GpuNeighbor_alltoallv_c(sent, LARGE(in), from, AT(out), LARGE(out), to,
-                                                    QUEUE)
-                     : MPIX_GpuNeighbor_alltoallv(sent, SMALL(in), from, AT(out), SMALL(out), to,
-                                                  QUEUE);
+        return large ? IN_FORM(how, Neighbor_alltoallv, Ineighbor_alltoallv, _c, sent, LARGE(in),
+                               from, AT(out), LARGE(out), to)
+                     : IN_FORM(how, Neighbor_alltoallv, Ineighbor_alltoallv, , sent, SMALL(in),
+                               from, AT(out), SMALL(out), to);
     case ALLTOALLW:
-        return large ? MPIX_GpuNeighbor_alltoallw_c(sent, LARGE(in), in->types, AT(out), LARGE(out),
-                                                    out->types, QUEUE)
-                     : MPIX_GpuNeighbor_alltoallw(sent, MIXED(in), in->types, AT(out), MIXED(out),
-                                                  out->types, QUEUE);
+        return large ? IN_FORM(how, Neighbor_alltoallw, Ineighbor_alltoallw, _c, sent, LARGE(in),
+                               in->types, AT(out), LARGE(out), out->types)
+                     : IN_FORM(how, Neighbor_alltoallw, Ineighbor_alltoallw, , sent, MIXED(in),
+                               in->types, AT(out), MIXED(out), out->types);
     default:
-        return large ? MPIX_GpuAlltoallw_c(sent, LARGE(in), in->types, AT(out), LARGE(out),
-                                           out->types, QUEUE)
-                     : MPIX_GpuAlltoallw(sent, SMALL(in), in->types, AT(out), SMALL(out),
-                                         out->types, QUEUE);
+        return large ? IN_FORM(how, Alltoallw, Ialltoallw, _c, sent, LARGE(in), in->types, AT(out),
+                               LARGE(out), out->types)
+                     : IN_FORM(how, Alltoallw, Ialltoallw, , sent, SMALL(in), in->types, AT(out),
+                               SMALL(out), out->types);
     }
 }
 
@@ -213,29 +130,23 @@ static void create_layouts(void)
         MPI_Type_commit(&layouts[i]);
 }
 
-/* On a GPU, some calls run in a graph. */
 static void perform(const graph *edges, enum call call, uint64_t seed, size_t bytes)
 {
     const bool in_place = call == ALLTOALLW_OF_ALL && !draw(&seed, 3);
     const trial self = {call, draw(&seed, UINT32_MAX), (int)(bytes / UNIT_BYTES), in_place};
-    const bool captures = on_gpu() && draw(&seed, 2);
+    form how = draw_form(&seed, !in_place);
     uint64_t own_seed = self.seed * MOST_RANKS + (uint64_t)rank;
     side in = {0}, out = {0};
-    void *captured = NULL;
     create_layouts();
     lay_out(&self, &edges->out, true, &own_seed, &in);
     lay_out(&self, &edges->in, false, &own_seed, &out);
-    if (captures)
-        harness_capture(stream);
-    OK(make_call(&self, &in, &out, draw(&own_seed, 2)));
-    if (captures)
-        harness_replay(stream, captured = harness_capture_end(stream));
+    OK(make_call(&how, &self, &in, &out, draw(&own_seed, 2)));
     for (int i = 0; i < LAYOUTS; i++)
         MPI_Type_free(&layouts[i]);
+    form_run(&how);
+    form_free(&how);
     EXPECT_BYTES(out.data.ours, out.data.theirs, out.data.bytes);
     EXPECT_BYTES(in.data.ours, in.data.theirs, in.data.bytes);
-    if (captures)
-        harness_graph_free(stream, captured);
     mirrored_free(&in.data);
     mirrored_free(&out.data);
 }
@@ -271,9 +182,7 @@ TEST(blocks_of_several_chunks_reach_one_neighbour_twice)
 
 TEST(an_alltoallw_gives_each_block_its_own_type)
 {
-    graph complete = {0};
-    for (int number = 0; number < size * size; number++)
-        add_edge(&complete, number / size, number % size, number);
+    const graph complete = complete_graph();
     for (int i = 0; i < (int)setting("TEST_PROGRAMS", (uint64_t)rounds(100)); i++) {
         uint64_t seed = setting("TEST_SEED", 1) + (uint64_t)i;
         const size_t bytes = draw_bytes(&seed);

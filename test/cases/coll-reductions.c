@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "collective-buffers.h"
+#include "forms.h"
 
 enum reduction { REDUCE, ALLREDUCE, REDUCE_SCATTER, SCAN, EXSCAN, UNEVEN_SCATTER, REDUCTIONS };
 enum { SIGNED = 1, UNSIGNED = 2, REAL = 4, COMPLEX = 8, TRUTH = 16, BYTE = 32, PAIR = 64 };
@@ -145,20 +146,22 @@ static bool has_result(enum reduction way, int root)
     return way == REDUCE ? rank == root : way != EXSCAN || rank > 0;
 }
 
-static int reduce_ours(enum reduction way, const void *in, void *out, int count, MPI_Datatype type,
-                       MPI_Op op, int root)
+static int reduce_ours(form *how, enum reduction way, const void *in, void *out, int count,
+                       MPI_Datatype type, MPI_Op op, int root)
 {
     int shares[MOST_RANKS];
     MPI_Count large_shares[MOST_RANKS];
     for (int each = 0; each < size; each++)
         large_shares[each] = shares[each] = share_of(way, count, each);
-    return way == REDUCE           ? MPIX_GpuReduce(in, out, count, type, op, root, QUEUE)
-           : way == ALLREDUCE      ? MPIX_GpuAllreduce(in, out, count, type, op, QUEUE)
-           : way == REDUCE_SCATTER ? MPIX_GpuReduce_scatter_block(in, out, count, type, op, QUEUE)
-           : way == SCAN           ? MPIX_GpuScan(in, out, count, type, op, QUEUE)
-           : way == EXSCAN         ? MPIX_GpuExscan(in, out, count, type, op, QUEUE)
-           : rank % 2              ? MPIX_GpuReduce_scatter(in, out, shares, type, op, QUEUE)
-                      : MPIX_GpuReduce_scatter_c(in, out, large_shares, type, op, QUEUE);
+    return way == REDUCE           ? IN_FORM(how, Reduce, Ireduce, , in, out, count, type, op, root)
+           : way == ALLREDUCE      ? IN_FORM(how, Allreduce, Iallreduce, , in, out, count, type, op)
+           : way == REDUCE_SCATTER ? IN_FORM(how, Reduce_scatter_block, Ireduce_scatter_block, , in,
+                                             out, count, type, op)
+           : way == SCAN           ? IN_FORM(how, Scan, Iscan, , in, out, count, type, op)
+           : way == EXSCAN         ? IN_FORM(how, Exscan, Iexscan, , in, out, count, type, op)
+           : rank % 2
+               ? IN_FORM(how, Reduce_scatter, Ireduce_scatter, , in, out, shares, type, op)
+               : IN_FORM(how, Reduce_scatter, Ireduce_scatter, _c, in, out, large_shares, type, op);
 }
 
 static void reduce_theirs(enum reduction way, const void *in, void *out, int count,
@@ -182,8 +185,9 @@ static void compare_with_mpi(uint64_t *seed, const number *is, MPI_Op op, enum r
                              size_t wanted)
 {
     const int root = (int)draw(seed, (uint64_t)size);
-    const bool receives = has_result(way, root),
-               in_place = !draw(seed, 3) && (receives || way == EXSCAN);
+    const bool repeats = draw(seed, 3), receives = has_result(way, root),
+               in_place = !repeats && (receives || way == EXSCAN);
+    form how = draw_form(seed, repeats);
     const size_t extent = extent_of(is->type), count = (wanted + extent - 1) / extent;
     const size_t total =
         count_before(way, (int)count, size - 1) + (size_t)share_of(way, (int)count, size - 1);
@@ -199,9 +203,11 @@ static void compare_with_mpi(uint64_t *seed, const number *is, MPI_Op op, enum r
     mirrored in = mirrored_create(draw_memory(&own_seed), input, bytes);
     mirrored out = mirrored_create(draw_memory(&own_seed), output, bytes);
 
-    OK(reduce_ours(way, in_place ? MPI_IN_PLACE : in.ours + start,
+    OK(reduce_ours(&how, way, in_place ? MPI_IN_PLACE : in.ours + start,
                    receives || in_place ? out.ours + start : NULL, (int)count, is->type, op, root));
+    form_run(&how);
     reduce_theirs(way, input + start, output + start, (int)count, is->type, op, root);
+    form_free(&how);
     copy_now(seen, out.ours, bytes);
     const size_t end = start + (receives ? (size_t)share_of(way, (int)count, rank) * extent : 0);
     for (size_t at = start; at < end; at += extent)
@@ -286,6 +292,24 @@ TEST(the_ends_of_each_range_are_right)
     MPI_Type_free(&three);
 }
 
+TEST(the_shares_of_a_scatter_count_whole_runs)
+{
+    MPI_Datatype three;
+    MPI_Type_contiguous(3, MPI_INT, &three);
+    MPI_Type_commit(&three);
+    int values[3 * 2 * MOST_RANKS], wanted[3 * 2];
+    const size_t before = 3 * count_before(UNEVEN_SCATTER, 2, rank);
+    for (int i = 0; i < COUNT_OF(values); i++)
+        values[i] = i;
+    for (int i = 0; i < COUNT_OF(wanted); i++)
+        wanted[i] = size * ((int)before + i);
+    char *in = buffer(sizeof values), *out = buffer(sizeof wanted);
+    copy_now(in, values, sizeof values);
+    OK(reduce_ours(&(form){0}, UNEVEN_SCATTER, in, out, 2, three, MPI_SUM, 0));
+    EXPECT_BYTES(out, wanted, 3 * sizeof(int) * (size_t)share_of(UNEVEN_SCATTER, 2, rank));
+    MPI_Type_free(&three);
+}
+
 static void expect_same_bits(size_t count)
 {
     const size_t bytes = count * sizeof(double);
@@ -340,14 +364,19 @@ static void compose(void *in, void *inout, int *count,
     }
 }
 
-static void compose_all(enum reduction way, int count, MPI_Datatype type, MPI_Op op)
+static void compose_all(form how, enum reduction way, int count, MPI_Datatype type, MPI_Op op)
 {
     const size_t words = 3 * (size_t)count * (size_t)size, bytes = (words + 1) * sizeof(unsigned);
     unsigned *in = host_memory(bytes), *out = host_memory(bytes), *wanted = host_memory(bytes);
     for (size_t i = 0; i < words; i++)
         in[i] = (unsigned)(2 * (i + (size_t)rank * 7) + 3);
-    OK(reduce_ours(way, in, out, count, type, op, size - 1));
-    OK(MPIX_GpuQueue_wait(QUEUE));
+    char *ours_in = buffer(bytes), *ours_out = buffer(bytes);
+    copy_now(ours_in, in, bytes);
+    copy_now(ours_out, out, bytes);
+    OK(reduce_ours(&how, way, ours_in, ours_out, count, type, op, size - 1));
+    form_run(&how);
+    form_free(&how);
+    copy_now(out, ours_out, bytes);
     const int ranks = way == SCAN ? rank + 1 : way == EXSCAN ? rank : size;
     for (size_t i = 0; i < 3 * (size_t)share_of(way, count, rank) && has_result(way, size - 1);
          i += 3) {
@@ -364,7 +393,7 @@ static void compose_all(enum reduction way, int count, MPI_Datatype type, MPI_Op
     free(wanted);
 }
 
-TEST(a_user_defined_operation_keeps_the_ranks_order_on_the_host)
+TEST(a_user_defined_operation_keeps_the_ranks_order)
 {
     MPI_Op op;
     MPI_Datatype type;
@@ -372,12 +401,15 @@ TEST(a_user_defined_operation_keeps_the_ranks_order_on_the_host)
     MPI_Type_vector(2, 1, 2, MPI_UNSIGNED, &type);
     MPI_Type_commit(&type);
     for (enum reduction way = 0; way < REDUCTIONS; way++)
-        if (on_gpu()) {
-            FAILS(reduce_ours(way, NULL, NULL, 0, type, op, 0), MPI_ERR_OP, "user-defined");
-        } else {
-            compose_all(way, 5, type, op);
-            compose_all(way, 10001, type, op);
-        }
+        for (form how = {.repeats = true}; how.kind < FORMS; how.kind++)
+            compose_all(how, way, (way + how.kind) % 2 ? 5 : 10001, type, op);
+    if (on_gpu()) {
+        char *data = buffer(3 * sizeof(unsigned));
+        harness_capture(stream);
+        FAILS(MPIX_GpuAllreduce(MPI_IN_PLACE, data, 1, type, op, QUEUE),
+              MPI_ERR_UNSUPPORTED_OPERATION, "user-defined");
+        harness_graph_free(stream, harness_capture_end(stream));
+    }
     MPI_Type_free(&type);
     MPI_Op_free(&op);
 }
@@ -462,8 +494,9 @@ TEST(a_reduction_does_no_arithmetic_past_its_count)
 
 GROUP(coll_reductions, CASE(every_type_and_operation_agrees_with_plain_mpi),
       CASE(random_sums_agree_with_plain_mpi), CASE(the_ends_of_each_range_are_right),
+      CASE(the_shares_of_a_scatter_count_whole_runs),
       CASE(results_are_the_same_bits_on_every_rank_and_run),
       CASE(results_are_the_same_bits_on_a_host_and_a_gpu),
-      CASE(a_user_defined_operation_keeps_the_ranks_order_on_the_host),
+      CASE(a_user_defined_operation_keeps_the_ranks_order),
       CASE(a_nan_wins_a_minimum_or_maximum_whichever_rank_has_it),
       CASE(a_reduction_does_no_arithmetic_past_its_count));

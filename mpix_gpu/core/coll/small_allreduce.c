@@ -9,7 +9,10 @@
 #include "core/coll/persistent.h"
 #include "core/plan/device_request.h"
 
-enum { UNIT_BYTES = 16 };
+enum {
+    UNIT_BYTES = 16,
+    NETWORK_RADIX = 8, /* each pair takes some of the NIC's counters */
+};
 
 /* Messages that go together, and then the reduction of those that have come in. */
 typedef struct stage {
@@ -37,9 +40,7 @@ static int count_top_ranks(const mg_config *config, int radix)
 
 static int choose_radix(const mg_config *config)
 {
-    return config->has_network
-               ? (int)mg_min(mg_max((uint64_t)config->max_peers + 1, 2), MG_MAX_VECTORS)
-               : MG_MAX_VECTORS;
+    return config->has_network ? NETWORK_RADIX : MG_MAX_VECTORS;
 }
 
 bool mg_suits_small_allreduce(const mg_collective *call)

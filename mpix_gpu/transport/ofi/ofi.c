@@ -105,7 +105,7 @@ static int ofi_route(mg_transport *net, mg_step *step, bool direct)
         return MPI_SUCCESS;
     MG_TRY(mg_ofi_peer_find(&self->peers, step->peer, &peer));
     MG_TRY(direct ? mg_channel_open(&self->channels, peer)
-                  : mg_ofi_peer_admit(&self->peers, peer, !mg_net_is_collective(step)));
+                  : mg_ofi_peer_admit(&self->peers, peer, step->tag > MG_INIT_TAG));
     if (direct && !peer->channel->used)
         peer->channel->used = true;
     if (direct && step->role != MG_RECV && !peer->channel->has_sent)
