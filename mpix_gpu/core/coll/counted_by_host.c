@@ -1,5 +1,6 @@
 /* Reads the counts of a counted exchange on the host, and runs it as an alltoallv. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/coll/collective.h"
@@ -51,6 +52,20 @@ static int check_sends(const mg_collective *call, const side *sends, MPI_Count c
     return mg_health_report(call->context);
 }
 
+/* The sender of an impossible count has failed, so this rank does too. */
+static int check_receives(const mg_collective *call, const side *receives, uint64_t element_bytes)
+{
+    char cause[MG_MESSAGE_BYTES];
+    int worst = 0;
+    if (receives->total < MG_LAYOUT_REACH / element_bytes)
+        return MPI_SUCCESS;
+    for (int rank = 0; rank < call->size; rank++)
+        worst = (uint64_t)receives->counts[rank] > (uint64_t)receives->counts[worst] ? rank : worst;
+    snprintf(cause, sizeof cause, "the send counts of rank %d are invalid", worst);
+    mg_health_fail_as(call->context, MPI_ERR_OTHER, cause);
+    return mg_health_report(call->context);
+}
+
 static mg_pieces pieces_of(const void *base, MPI_Datatype type, const side *self)
 {
     return (mg_pieces){base,
@@ -68,8 +83,7 @@ static int exchange_and_truncate(mg_collective *holder, const mg_counted_call *g
 {
     const mg_counted_side *target = &given->sides[1];
     mg_span all, out;
-    if (receives->total >= MG_LAYOUT_REACH / element_bytes)
-        return MG_FAIL(MPI_ERR_COUNT, "another rank's send counts are invalid");
+    MG_TRY(check_receives(holder, receives, element_bytes));
     for (int rank = 0; rank < holder->size; rank++) {
         receives->counts[rank] *= (MPI_Count)element_bytes;
         receives->displacements[rank] *= (MPI_Aint)element_bytes;
