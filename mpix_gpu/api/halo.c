@@ -62,6 +62,13 @@ int MPIX_GpuHalo_create_indexed(int nneighbors, const int ranks[], const int own
     return create(__func__, queue, &spec, check_lists(&spec.lists), halo);
 }
 
+static int check_pieces(int count, const MPIX_GpuHaloPiece pieces[], const char *name)
+{
+    if (count < 0)
+        return MG_FAIL(MPI_ERR_COUNT, "n%s is %d, but must not be negative", name, count);
+    return mg_check_count(count, pieces, name);
+}
+
 int MPIX_GpuHalo_create_pieces(int nowned, const MPIX_GpuHaloPiece owned[], int nghost,
                                const MPIX_GpuHaloPiece ghost[], int nfields, MPI_Info info,
                                MPIX_GpuQueue queue, MPIX_GpuHalo *halo)
@@ -69,8 +76,8 @@ int MPIX_GpuHalo_create_pieces(int nowned, const MPIX_GpuHaloPiece owned[], int 
     (void)info;
     const mg_halo_spec spec = {MG_HALO_OF_PIECES, nfields,
                                .pieces = {{nowned, nghost}, {owned, ghost}}};
-    int checked = mg_check_count(nowned, owned, "owned");
-    MG_THEN(checked, mg_check_count(nghost, ghost, "ghost"));
+    int checked = check_pieces(nowned, owned, "owned");
+    MG_THEN(checked, check_pieces(nghost, ghost, "ghost"));
     return create(__func__, queue, &spec, checked, halo);
 }
 

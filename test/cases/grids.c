@@ -6,16 +6,9 @@
 
 enum { ALL_PERIODIC = 15 };
 
-/* `op` is MPI_OP_NULL for a gather. */
 static void enqueue(const grid *self, MPI_Op op, bool split)
 {
-    if (op == MPI_OP_NULL)
-        OK((split ? MPIX_GpuHalo_start_gather : MPIX_GpuHalo_gather)(self->halo, self->fields));
-    else
-        OK((split ? MPIX_GpuHalo_start_scatter : MPIX_GpuHalo_scatter)(self->halo, self->fields,
-                                                                       op));
-    if (split)
-        OK(MPIX_GpuHalo_wait(self->halo));
+    halo_exchange(self->halo, self->fields, op, split ? HALO_SPLIT : HALO_AT_ONCE);
 }
 
 static void exchange(const grid *self, int round, MPI_Op op, bool split)
@@ -33,30 +26,6 @@ static void exchange_both_ways(grid_plan plan)
     grid_destroy(&self);
 }
 
-static grid_plan random_plan(uint64_t *seed, int dimensions)
-{
-    const int longest[] = {0, 9, 700, 30, 7};
-    const MPI_Datatype types[] = {MPI_DOUBLE, MPI_FLOAT, MPI_SHORT, MPI_SIGNED_CHAR};
-    grid_plan plan = {.order = draw(seed, 2) ? MPI_ORDER_C : MPI_ORDER_FORTRAN};
-    plan.corners = (int)draw(seed, 2);
-    plan.fields = 1 + (int)draw(seed, 3);
-    plan.uneven = (int)draw(seed, 3);
-    plan.padding = (int)draw(seed, 4);
-    plan.type = types[draw(seed, COUNT_OF(types))];
-    plan.numbers = draw(seed, 2) ? 1 : 2 + (int)draw(seed, 4);
-    plan.memory =
-        draw(seed, 2) ? HARNESS_NATIVE : (enum harness_memory)draw(seed, HARNESS_POOL + 1);
-    plan.skew = draw(seed, 4) ? 0 : draw(seed, 16);
-    const int long_side = (int)draw(seed, (uint64_t)dimensions);
-    for (int d = 0; d < dimensions; d++) {
-        plan.least[d] = 1 + (int)draw(seed, d == long_side ? (uint64_t)longest[dimensions] : 5);
-        const uint64_t widths = plan.least[d] < 3 ? (uint64_t)plan.least[d] + 1 : 3;
-        plan.below[d] = (int)draw(seed, widths);
-        plan.above[d] = draw(seed, 2) ? plan.below[d] : (int)draw(seed, widths);
-    }
-    return plan;
-}
-
 TEST(random_grids_match_the_model)
 {
     const MPI_Op ops[] = {MPI_OP_NULL, MPI_OP_NULL, MPI_SUM, MPI_MIN, MPI_MAX};
@@ -66,7 +35,7 @@ TEST(random_grids_match_the_model)
         const unsigned periodic = (unsigned)draw(&seed, 16);
         reopen_as_grid(dimensions, periodic | (unsigned)draw(&seed, 16), MPI_INFO_NULL);
         for (int i = 0; i < rounds(8); i++) {
-            grid self = grid_create(random_plan(&seed, dimensions));
+            grid self = grid_create(grid_random_plan(&seed, dimensions));
             for (int round = 0; round < 5; round++) {
                 const MPI_Op op = ops[draw(&seed, COUNT_OF(ops))];
                 exchange(&self, round, op, draw(&seed, 2));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "harness/pattern.h"
+#include "harness/user-kernel.h"
 
 static int queue_dimensions, queue_ranks[MOST_DIMENSIONS], queue_periodic[MOST_DIMENSIONS];
 
@@ -61,6 +62,30 @@ grid_plan grid_cube(int side, int width)
                        .above = {width, width, width, width},
                        .type = MPI_DOUBLE,
                        .numbers = 1};
+}
+
+grid_plan grid_random_plan(uint64_t *seed, int dimensions)
+{
+    const int longest[] = {0, 9, 700, 30, 7};
+    const MPI_Datatype types[] = {MPI_DOUBLE, MPI_FLOAT, MPI_SHORT, MPI_SIGNED_CHAR};
+    grid_plan plan = {.order = draw(seed, 2) ? MPI_ORDER_C : MPI_ORDER_FORTRAN};
+    plan.corners = (int)draw(seed, 2);
+    plan.fields = 1 + (int)draw(seed, 3);
+    plan.uneven = (int)draw(seed, 3);
+    plan.padding = (int)draw(seed, 4);
+    plan.type = types[draw(seed, COUNT_OF(types))];
+    plan.numbers = draw(seed, 2) ? 1 : 2 + (int)draw(seed, 4);
+    plan.memory =
+        draw(seed, 2) ? HARNESS_NATIVE : (enum harness_memory)draw(seed, HARNESS_POOL + 1);
+    plan.skew = draw(seed, 4) ? 0 : draw(seed, 16);
+    const int long_side = (int)draw(seed, (uint64_t)dimensions);
+    for (int d = 0; d < dimensions; d++) {
+        plan.least[d] = 1 + (int)draw(seed, d == long_side ? (uint64_t)longest[dimensions] : 5);
+        const uint64_t widths = plan.least[d] < 3 ? (uint64_t)plan.least[d] + 1 : 3;
+        plan.below[d] = (int)draw(seed, widths);
+        plan.above[d] = draw(seed, 2) ? plan.below[d] : (int)draw(seed, widths);
+    }
+    return plan;
 }
 
 grid grid_create(grid_plan plan)
@@ -196,7 +221,7 @@ void grid_check(const grid *self, int round, MPI_Op op)
     for (int field = 0; field < self->plan.fields; field++) {
         for (size_t i = 0; i < count; i++)
             values[i] = first_value(round, rank, field, i);
-        for (int other = 0; other < size; other++)
+        for (int other = 0; other < size && !(self->left_out >> field & 1); other++)
             model(self, round, op, other, field, values);
         for (size_t i = 0; i < count; i++)
             put(&self->plan, wanted, i, values[i]);
@@ -204,4 +229,53 @@ void grid_check(const grid *self, int round, MPI_Op op)
     }
     free(values);
     free(wanted);
+}
+
+static void exchange_in_stream(MPIX_GpuHalo halo, void *const fields[], MPI_Op op, bool split)
+{
+    if (op == MPI_OP_NULL)
+        OK((split ? MPIX_GpuHalo_start_gather : MPIX_GpuHalo_gather)(halo, fields));
+    else
+        OK((split ? MPIX_GpuHalo_start_scatter : MPIX_GpuHalo_scatter)(halo, fields, op));
+    if (split)
+        OK(MPIX_GpuHalo_wait(halo));
+}
+
+static void exchange_in_kernel(MPIX_GpuHalo halo, void *const fields[], MPI_Op op)
+{
+    user_kernel kernel = {.scope = on_gpu() ? SCOPE_BLOCK : SCOPE_THREAD,
+                          .rounds = 1,
+                          .answer = (int *)alloc_memory(HARNESS_PINNED, sizeof(int))};
+    OK(op == MPI_OP_NULL ? MPIX_GpuHalo_get_device_gather(halo, fields, &kernel.receive)
+                         : MPIX_GpuHalo_get_device_scatter(halo, fields, op, &kernel.receive));
+    *kernel.answer = -1;
+    user_kernel_launch(stream, kernel);
+    EXPECT_DATA();
+    assert_int_equal(*kernel.answer, 0);
+    free_memory(HARNESS_PINNED, (char *)kernel.answer);
+}
+
+void halo_exchange(MPIX_GpuHalo halo, void *const fields[], MPI_Op op, enum halo_way way)
+{
+    if (way == HALO_IN_KERNEL) {
+        exchange_in_kernel(halo, fields, op);
+    } else if (way == HALO_IN_GRAPH && on_gpu()) {
+        harness_capture(stream);
+        exchange_in_stream(halo, fields, op, false);
+        void *graph = harness_capture_end(stream);
+        harness_replay(stream, graph);
+        EXPECT_DATA();
+        harness_graph_free(stream, graph);
+    } else {
+        exchange_in_stream(halo, fields, op, way == HALO_SPLIT);
+    }
+}
+
+void expect_one_launch(MPIX_GpuHalo halo, void *const fields[])
+{
+    const long long before = info_number(QUEUE, rank, "launches");
+    OK(MPIX_GpuHalo_gather(halo, fields));
+    const long long launches = info_number(QUEUE, rank, "launches") - before;
+    if (!getenv("MPIX_GPU_CHECK"))
+        assert_in_range(launches, 1, info_is(QUEUE, rank, "wait", "stream") ? 2 : 1);
 }

@@ -36,9 +36,18 @@ void mg_half_types_end(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* By name, since each MPI declares other ones, and in other headers. */
+/* By name, since each MPI declares other ones, and in other headers. But MPICH gives its type no
+ * name. */
 enum mg_number_kind mg_half_kind_of_predefined(MPI_Datatype type)
 {
+#ifdef MPIX_C_FLOAT16
+    if (type == MPIX_C_FLOAT16)
+        return MG_FLOAT16;
+#endif
+#ifdef MPIX_BFLOAT16
+    if (type == MPIX_BFLOAT16)
+        return MG_BFLOAT16;
+#endif
     char name[MPI_MAX_OBJECT_NAME] = "";
     int length;
     MPI_Type_get_name(type, name, &length);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct basics {
     mg_cell cell;
@@ -53,9 +54,8 @@ typedef struct comparison {
     mg_bootstrap *bootstrap;
     const mg_halo_pattern *pattern;
     int rank, size;
-    /* By rank: this one's cells or pieces for it, its ghosts for this one, and a place in a list.
-     */
-    uint64_t *counts[MG_OWNERSHIPS], *their_ghosts, *places;
+    /* By rank: this one's cells or pieces for it, its own for this one, and a place in a list. */
+    uint64_t *counts[MG_OWNERSHIPS], *theirs, *places;
     uint64_t
         *sizes[MG_OWNERSHIPS]; /* of this rank's ghost pieces and of its neighbours', by rank */
 } comparison;
@@ -65,8 +65,7 @@ static int peer_of(const comparison *self, const mg_halo_piece *piece)
     return self->pattern->links[piece->link].peer;
 }
 
-/* With all ranks, since one that is not expected may name this one. */
-static int compare_counts(const comparison *self, bool of_pieces)
+static void count_by_rank(const comparison *self, bool of_pieces)
 {
     const mg_halo_pattern *pattern = self->pattern;
     for (int ownership = 0; ownership < MG_OWNERSHIPS; ownership++)
@@ -75,15 +74,42 @@ static int compare_counts(const comparison *self, bool of_pieces)
             self->counts[ownership][peer_of(self, piece)] +=
                 of_pieces ? 1 : piece->cells.bytes / pattern->sets[piece->set].cell.bytes;
         }
-    MG_TRY(mg_bootstrap_alltoall(self->bootstrap, self->counts[MG_GHOSTS], sizeof(uint64_t),
-                                 self->their_ghosts));
+}
+
+/* With all ranks, since one that is not expected may name this one. */
+static int fetch_counts(const comparison *self, enum mg_ownership theirs)
+{
+    return mg_bootstrap_alltoall(self->bootstrap, self->counts[theirs], sizeof(uint64_t),
+                                 self->theirs);
+}
+
+static int compare_cells(const comparison *self)
+{
+    MG_TRY(fetch_counts(self, MG_GHOSTS));
     for (int peer = 0; peer < self->size; peer++)
-        if (self->counts[MG_OWNED][peer] != self->their_ghosts[peer])
+        if (self->counts[MG_OWNED][peer] != self->theirs[peer])
             return MG_FAIL(MPI_ERR_ARG,
-                           "the neighbours disagree: rank %d has %" PRIu64 " owned %s for rank %d, "
-                           "but that has %" PRIu64 " %s for it",
-                           self->rank, self->counts[MG_OWNED][peer], of_pieces ? "pieces" : "cells",
-                           peer, self->their_ghosts[peer], of_pieces ? "ghost pieces" : "ghosts");
+                           "the neighbours disagree: rank %d has %" PRIu64
+                           " owned cells for rank %d, but that has %" PRIu64 " ghosts for it",
+                           self->rank, self->counts[MG_OWNED][peer], peer, self->theirs[peer]);
+    return MPI_SUCCESS;
+}
+
+static int find_unpaired_piece(const comparison *self, enum mg_ownership ownership)
+{
+    MG_TRY(fetch_counts(self, ownership == MG_OWNED ? MG_GHOSTS : MG_OWNED));
+    memset(self->places, 0, (size_t)self->size * sizeof *self->places);
+    for (uint32_t i = 0; i < self->pattern->piece_counts[ownership]; i++) {
+        const mg_halo_piece *piece = &self->pattern->pieces[ownership][i];
+        const int peer = peer_of(self, piece);
+        if (self->places[peer]++ == self->theirs[peer])
+            return MG_FAIL(MPI_ERR_ARG,
+                           "the neighbours disagree: %s[%u] of rank %d has no partner at rank %d, "
+                           "whose %s pieces for it number %" PRIu64,
+                           mg_list_name(ownership), piece->index, self->rank, peer,
+                           mg_list_name(ownership == MG_OWNED ? MG_GHOSTS : MG_OWNED),
+                           self->theirs[peer]);
+    }
     return MPI_SUCCESS;
 }
 
@@ -115,6 +141,13 @@ static int compare_sizes(const comparison *self)
     return MPI_SUCCESS;
 }
 
+static int compare_pieces(const comparison *self)
+{
+    MG_TRY(mg_bootstrap_agree(self->bootstrap, find_unpaired_piece(self, MG_OWNED)));
+    MG_TRY(mg_bootstrap_agree(self->bootstrap, find_unpaired_piece(self, MG_GHOSTS)));
+    return compare_sizes(self);
+}
+
 /* A join's parts have been compared. */
 int mg_halo_compare_patterns(mg_bootstrap *bootstrap, enum mg_halo_kind kind,
                              const mg_halo_pattern *pattern)
@@ -139,10 +172,8 @@ int mg_halo_compare_patterns(mg_bootstrap *bootstrap, enum mg_halo_kind kind,
                         words + 2 * size,
                         words + 3 * size,
                         {words + 4 * size, words + 4 * size + owned}};
-    status = compare_counts(&self, kind == MG_HALO_OF_PIECES);
-    if (kind == MG_HALO_OF_PIECES &&
-        (status = mg_bootstrap_agree(bootstrap, status)) == MPI_SUCCESS)
-        status = compare_sizes(&self);
+    count_by_rank(&self, kind == MG_HALO_OF_PIECES);
+    status = kind == MG_HALO_OF_PIECES ? compare_pieces(&self) : compare_cells(&self);
     free(words);
     return status;
 }

@@ -110,16 +110,29 @@ static int run(mg_halo *halo, unsigned actions)
     return copy_host_bounces(halo, gathers ? MG_GHOSTS : MG_OWNED, true);
 }
 
-/* The operation must suit each set that takes part. */
-static int choose_reduction(const mg_halo *halo, MPI_Op op, enum mg_reduction *reduction)
+static int check_field(const mg_halo *halo, uint32_t field, mg_number number, MPI_Op op,
+                       bool on_gpu)
 {
+    enum mg_reduction reduction;
+    const int status = mg_reduction_of(op, number, on_gpu, &reduction);
+    if (status == MPI_SUCCESS)
+        return status;
+    return MG_FAIL(status, "field %d: %s", field < halo->pattern.fields ? (int)field : -1,
+                   mg_message());
+}
+
+/* The operation must suit each field that is not left out, even if this rank has no cells in it, so
+ * that all ranks give the same answer. */
+static int choose_reduction(const mg_halo *halo, void *const fields[], MPI_Op op,
+                            enum mg_reduction *reduction)
+{
+    const mg_halo_pattern *pattern = &halo->pattern;
     const bool on_gpu = halo->context->device->identity.kind != MPIX_GPU_STREAM_HOST;
     MG_TRY(mg_reduction_of(op, (mg_number){MG_SIGNED, 1}, on_gpu, reduction));
-    for (uint32_t i = 0; i < halo->pattern.set_count; i++) {
-        const mg_field_set *set = &halo->pattern.sets[i];
-        if (halo->present[i])
-            MG_TRY(mg_reduction_of(op, set->cell.number, on_gpu, reduction));
-    }
+    for (const mg_field_set *set = pattern->sets; set < pattern->sets + pattern->set_count; set++)
+        for (uint32_t field = set->first; field < set->first + set->count; field++)
+            if (field == pattern->fields || (fields && fields[field]))
+                MG_TRY(check_field(halo, field, set->cell.number, op, on_gpu));
     return MPI_SUCCESS;
 }
 
@@ -131,7 +144,7 @@ static int prepare(mg_halo *halo, enum mg_flow flow, void *const fields[], MPI_O
     enum mg_reduction reduction = MG_REPLACE;
     MG_TRY(locate_fields(halo, fields));
     if (flow == MG_SCATTER)
-        MG_TRY(choose_reduction(halo, op, &reduction));
+        MG_TRY(choose_reduction(halo, fields, op, &reduction));
     MG_TRY(mg_halo_choose_plan(halo, flow));
     halo->merger.head.reduction = (uint8_t)reduction;
     return MPI_SUCCESS;

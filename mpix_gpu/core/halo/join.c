@@ -1,19 +1,32 @@
 /* The pattern of several halos in one. Their links with the same peer and tags become one. */
+#include <stdlib.h>
+
 #include "core/halo/spec.h"
 
-static int add_part(const mg_halo_pattern *part, uint32_t first_field, mg_halo_pattern *pattern)
+/* Parts may name the same addresses, so their sets of those become one. `numbers` gets the part's
+ * sets' numbers in the join. */
+static int add_sets(const mg_halo_pattern *part, uint32_t first_field, mg_halo_pattern *pattern,
+                    uint32_t numbers[])
 {
-    const uint32_t first_set = pattern->set_count;
+    for (const mg_field_set *set = part->sets; set < part->sets + part->set_count; set++, numbers++)
+        if (set->first == part->fields)
+            MG_TRY(mg_halo_pattern_find_set(pattern, pattern->fields, set->cell.number, numbers));
+        else
+            *numbers =
+                mg_halo_pattern_add_set(pattern, first_field + set->first, set->count, set->cell);
+    return MPI_SUCCESS;
+}
+
+static int add_part(const mg_halo_pattern *part, uint32_t first_field, mg_halo_pattern *pattern,
+                    uint32_t set_numbers[])
+{
     const uint32_t first_node =
         mg_layout_builder_include(&pattern->builder, part->layouts->words, part->layouts->bytes);
-    for (const mg_field_set *set = part->sets; set < part->sets + part->set_count; set++)
-        mg_halo_pattern_add_set(
-            pattern, set->first == part->fields ? pattern->fields : first_field + set->first,
-            set->count, set->cell);
+    MG_TRY(add_sets(part, first_field, pattern, set_numbers));
     for (enum mg_ownership ownership = 0; ownership < MG_OWNERSHIPS; ownership++)
         for (uint32_t i = 0; i < part->piece_counts[ownership]; i++) {
             mg_halo_piece piece = part->pieces[ownership][i];
-            piece.set += first_set;
+            piece.set = set_numbers[piece.set];
             piece.cells.node += piece.cells.node ? first_node : 0;
             MG_TRY(mg_halo_pattern_find_link(pattern, part->links[piece.link], &piece.link));
             mg_halo_pattern_add_piece(pattern, ownership, piece);
@@ -33,8 +46,10 @@ int mg_joined_pattern(const mg_join_spec *join, mg_halo_pattern *pattern)
     if (pieces > INT32_MAX)
         return MG_FAIL(MPI_ERR_COUNT, "the parts have more than %d pieces in all", INT32_MAX);
     MG_TRY(mg_halo_pattern_reserve(pattern, sets, links, pieces));
-    uint32_t first_field = 0;
+    uint32_t first_field = 0, *set_numbers = calloc(sets + 1, sizeof *set_numbers);
+    int status = set_numbers ? MPI_SUCCESS : MG_NO_MEMORY();
     for (int i = 0; i < join->count; first_field += join->parts[i++]->fields)
-        MG_TRY(add_part(join->parts[i], first_field, pattern));
-    return MPI_SUCCESS;
+        MG_THEN(status, add_part(join->parts[i], first_field, pattern, set_numbers));
+    free(set_numbers);
+    return status;
 }

@@ -6,7 +6,9 @@
 #include "core/plan/launch.h"
 
 typedef struct entry {
-    uint64_t offset; /* of the owned cell */
+    int64_t offset; /* of the owned cell */
+    uint32_t field; /* the first of its set */
+    uint32_t index; /* its piece's, in the program's list */
     uint32_t set, order;
     mg_source source;
 } entry;
@@ -28,6 +30,14 @@ static int by_cell(const void *left, const void *right)
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
+}
+
+static int by_field(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    if (a->field != b->field)
+        return a->field < b->field ? -1 : 1;
+    return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 static mg_contig locate(const mg_halo_pattern *pattern, mg_layout_ref cells, uint64_t at)
@@ -60,7 +70,9 @@ static void list_entries(sorter *self, const mg_halo_piece *piece)
     for (uint64_t at = 0; at < piece->cells.bytes; at += bytes, self->count++) {
         const uint64_t cell = section->inbox_offset / bytes + self->listed[piece->section]++;
         self->entries[self->count] =
-            (entry){locate(self->pattern, piece->cells, at).address,
+            (entry){(int64_t)locate(self->pattern, piece->cells, at).address,
+                    self->pattern->sets[piece->set].first,
+                    piece->index,
                     piece->set,
                     (uint32_t)self->count,
                     {(uint32_t)cell, (uint32_t)(section->cells.bytes / bytes)}};
@@ -75,6 +87,39 @@ static bool begins_set(const sorter *self, uint64_t i)
 static bool begins_target(const sorter *self, uint64_t i)
 {
     return begins_set(self, i) || self->entries[i].offset != self->entries[i - 1].offset;
+}
+
+/* Each target has a thread of its own, so two targets must not have a byte in common. The entries
+ * of each field are in the order of their offsets. */
+static int check_overlaps(const sorter *self)
+{
+    for (uint64_t i = 1; i < self->count; i++) {
+        const entry *one = &self->entries[i - 1], *other = one + 1;
+        if (one->field == other->field && begins_target(self, i) &&
+            other->offset < one->offset + (int64_t)self->cell_bytes[one->set])
+            return MG_FAIL(MPI_ERR_TYPE,
+                           "a scatter cannot combine owned[%u] and owned[%u]: they have numbers "
+                           "that overlap, but differ in place or in kind",
+                           (unsigned)mg_min(one->index, other->index),
+                           (unsigned)mg_max(one->index, other->index));
+    }
+    return MPI_SUCCESS;
+}
+
+/* Most halos have one set in each field, and need only one sort. */
+static int sort_and_check(const sorter *self)
+{
+    bool has_set[MG_MAX_FIELDS + 1] = {false}, shares_field = false;
+    const mg_field_set *sets = self->pattern->sets;
+    for (const mg_field_set *set = sets; set < sets + self->pattern->set_count; set++) {
+        shares_field |= has_set[set->first] && set->inbox_bytes;
+        has_set[set->first] |= set->inbox_bytes != 0;
+    }
+    qsort(self->entries, self->count, sizeof *self->entries, shares_field ? by_field : by_cell);
+    MG_TRY(check_overlaps(self));
+    if (shares_field)
+        qsort(self->entries, self->count, sizeof *self->entries, by_cell);
+    return MPI_SUCCESS;
 }
 
 static int sort_entries(sorter *self)
@@ -92,7 +137,7 @@ static int sort_entries(sorter *self)
         return MG_NO_MEMORY();
     for (const mg_halo_piece *piece = first; piece < end; piece++)
         list_entries(self, piece);
-    qsort(self->entries, count, sizeof *self->entries, by_cell);
+    MG_TRY(sort_and_check(self));
     for (uint64_t i = 0; i < count; i++) {
         self->targets += begins_target(self, i);
         if (begins_set(self, i) && ++self->merges == UINT16_MAX)
@@ -138,7 +183,7 @@ static uint64_t fill(const sorter *self, table_parts at, char *address, char *im
     uint64_t numbers = 0;
     for (uint64_t i = 0, targets = 0, first_target = 0; i < self->count; i++) {
         targets += begins_target(self, i);
-        ((uint64_t *)(image + at.offsets))[targets - 1] = self->entries[i].offset;
+        ((uint64_t *)(image + at.offsets))[targets - 1] = (uint64_t)self->entries[i].offset;
         ((uint32_t *)(image + at.ends))[targets] = (uint32_t)(i + 1);
         ((mg_source *)(image + at.sources))[i] = self->entries[i].source;
         if (!begins_set(self, i + 1))

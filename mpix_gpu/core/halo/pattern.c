@@ -23,6 +23,7 @@ void mg_halo_pattern_destroy(mg_halo_pattern *pattern)
     mg_layout_builder_destroy(&pattern->builder);
     mg_layout_table_drop(pattern->layouts);
     mg_map_destroy(&pattern->link_numbers);
+    mg_map_destroy(&pattern->set_numbers);
     for (int ownership = 0; ownership < MG_OWNERSHIPS; ownership++)
         free(pattern->pieces[ownership]);
     free(pattern->sets);
@@ -37,6 +38,23 @@ uint32_t mg_halo_pattern_add_set(mg_halo_pattern *pattern, uint32_t first, uint3
     pattern->sets[pattern->set_count] = (mg_field_set){first, count, .cell = cell};
     pattern->has_addresses |= first == pattern->fields;
     return pattern->set_count++;
+}
+
+static uint64_t set_key(uint32_t field, mg_number kind)
+{
+    return ((uint64_t)field + 1) << 32 | kind.kind << 16 | kind.bytes;
+}
+
+int mg_halo_pattern_find_set(mg_halo_pattern *pattern, uint32_t field, mg_number kind,
+                             uint32_t *number)
+{
+    const mg_value *known = mg_map_find(&pattern->set_numbers, set_key(field, kind));
+    *number =
+        known ? (uint32_t)known->number
+              : mg_halo_pattern_add_set(pattern, field, 1, (mg_cell){mg_max(kind.bytes, 1), kind});
+    return known ? MPI_SUCCESS
+                 : mg_map_add(&pattern->set_numbers, set_key(field, kind),
+                              (mg_value){.number = *number});
 }
 
 int mg_halo_pattern_find_link(mg_halo_pattern *pattern, mg_link wanted, uint32_t *number)
@@ -58,6 +76,18 @@ void mg_halo_pattern_add_piece(mg_halo_pattern *pattern, enum mg_ownership owner
                                mg_halo_piece piece)
 {
     pattern->pieces[ownership][pattern->piece_counts[ownership]++] = piece;
+}
+
+/* A field that has a piece of plain bytes can only be replaced. All its owned pieces then go into
+ * that set, so that a scatter keeps their order however they overlap. */
+static void prefer_sets_of_bytes(mg_halo_pattern *pattern)
+{
+    mg_halo_piece *first = pattern->pieces[MG_OWNED];
+    for (mg_halo_piece *piece = first; piece < first + pattern->piece_counts[MG_OWNED]; piece++) {
+        const uint64_t key = set_key(pattern->sets[piece->set].first, (mg_number){MG_OPAQUE, 0});
+        const mg_value *bytes = mg_map_find(&pattern->set_numbers, key);
+        piece->set = bytes ? (uint32_t)bytes->number : piece->set;
+    }
 }
 
 static int check_size(const mg_halo_pattern *pattern, enum mg_ownership ownership)
@@ -174,6 +204,7 @@ static void widen(const mg_halo_pattern *pattern, mg_bounds *range, mg_layout_re
 int mg_halo_pattern_complete(mg_halo_pattern *pattern)
 {
     MG_TRY(pattern->builder.status);
+    prefer_sets_of_bytes(pattern);
     MG_TRY(check_size(pattern, MG_OWNED));
     MG_TRY(check_size(pattern, MG_GHOSTS));
     MG_TRY(sort_pieces(pattern));

@@ -8,6 +8,12 @@ enum { MG_MAX_LINKS = 32767 };
 
 enum mg_ownership { MG_OWNED, MG_GHOSTS, MG_OWNERSHIPS };
 
+/* The name of the program's list of such pieces. */
+static inline const char *mg_list_name(enum mg_ownership ownership)
+{
+    return ownership == MG_OWNED ? "owned" : "ghost";
+}
+
 /* Pieces that hold addresses are in a further field, behind the program's, which starts here. */
 #define MG_ADDRESS_FIELD_START MG_FIRST_PAGE_BYTES
 
@@ -54,7 +60,7 @@ typedef struct mg_halo_pattern {
     mg_halo_piece *pieces[MG_OWNERSHIPS];
     uint32_t piece_counts[MG_OWNERSHIPS];
     mg_layout_builder builder;
-    mg_map link_numbers;
+    mg_map link_numbers, set_numbers;
 
     /* Once it is complete. */
     mg_layout_table *layouts; /* it takes over the builder's */
@@ -64,10 +70,13 @@ typedef struct mg_halo_pattern {
     bool has_addresses;
 } mg_halo_pattern;
 
-/* Makes room for so many sets, links, and pieces of each ownership. The next three need that. */
+/* Makes room for so many sets, links, and pieces of each ownership. The next four need that. */
 int mg_halo_pattern_reserve(mg_halo_pattern *pattern, size_t sets, size_t links, size_t pieces);
 uint32_t mg_halo_pattern_add_set(mg_halo_pattern *pattern, uint32_t first, uint32_t count,
                                  mg_cell cell);
+/* Gives the number of the set for one field's pieces of that kind, and adds it if it is new. */
+int mg_halo_pattern_find_set(mg_halo_pattern *pattern, uint32_t field, mg_number kind,
+                             uint32_t *number);
 /* Gives the number of the link with that peer and those tags, and adds it if it is new. */
 int mg_halo_pattern_find_link(mg_halo_pattern *pattern, mg_link wanted, uint32_t *number);
 void mg_halo_pattern_add_piece(mg_halo_pattern *pattern, enum mg_ownership ownership,

@@ -7,7 +7,6 @@
 typedef struct reader {
     const mg_context *context;
     mg_halo_pattern *pattern;
-    mg_map sets; /* by field and number */
     /* The last type, since pieces in a row often share one. */
     MPI_Datatype type;
     mg_layout_ref cells;
@@ -29,6 +28,8 @@ static int check_addresses(const reader *self, MPI_Datatype type)
 {
     mg_span span;
     mg_location location;
+    if (self->cells.bytes && self->cells.offset < MG_FIRST_PAGE_BYTES)
+        return MG_FAIL(MPI_ERR_BUFFER, "the field is -1, but the datatype holds no addresses");
     MG_TRY(mg_datatype_span(MPI_BOTTOM, 1, type, &span));
     if (!span.bytes)
         return MPI_SUCCESS;
@@ -38,18 +39,6 @@ static int check_addresses(const reader *self, MPI_Datatype type)
             MPI_ERR_BUFFER,
             "its addresses are of pageable memory, which the GPU cannot reach: make that a field");
     return MPI_SUCCESS;
-}
-
-static int find_set(reader *self, uint32_t field, uint32_t *set)
-{
-    /* An empty piece suits any operation. */
-    const mg_number number = self->cells.bytes ? self->number : (mg_number){MG_UNSIGNED, 1};
-    const uint64_t key = ((uint64_t)field + 1) << 32 | number.kind << 16 | number.bytes;
-    const mg_value *known = mg_map_find(&self->sets, key);
-    *set = known ? (uint32_t)known->number
-                 : mg_halo_pattern_add_set(self->pattern, field, 1,
-                                           (mg_cell){mg_max(number.bytes, 1), number});
-    return known ? MPI_SUCCESS : mg_map_add(&self->sets, key, (mg_value){.number = *set});
 }
 
 static int add_piece(reader *self, enum mg_ownership ownership, MPIX_GpuHaloPiece given,
@@ -72,7 +61,10 @@ static int add_piece(reader *self, enum mg_ownership ownership, MPIX_GpuHaloPiec
         MG_TRY(check_addresses(self, given.type));
         piece.cells = mg_layout_move(&pattern->builder, piece.cells, -1, MG_ADDRESS_FIELD_START);
     }
-    MG_TRY(find_set(self, holds_addresses ? pattern->fields : (uint32_t)given.field, &piece.set));
+    /* An empty piece suits any operation. */
+    const mg_number kind = piece.cells.bytes ? self->number : (mg_number){MG_UNSIGNED, 1};
+    MG_TRY(mg_halo_pattern_find_set(
+        pattern, holds_addresses ? pattern->fields : (uint32_t)given.field, kind, &piece.set));
     MG_TRY(mg_halo_pattern_find_link(pattern, mg_link_to(given.rank), &piece.link));
     mg_halo_pattern_add_piece(pattern, ownership, piece);
     return MPI_SUCCESS;
@@ -83,8 +75,7 @@ static int add_pieces(reader *self, const mg_piece_spec *spec, enum mg_ownership
     for (int i = 0; i < spec->counts[ownership]; i++) {
         const int status = add_piece(self, ownership, spec->pieces[ownership][i], (uint32_t)i);
         if (status != MPI_SUCCESS)
-            return MG_FAIL(status, "%s[%d]: %s", ownership == MG_OWNED ? "owned" : "ghost", i,
-                           mg_message());
+            return MG_FAIL(status, "%s[%d]: %s", mg_list_name(ownership), i, mg_message());
     }
     return MPI_SUCCESS;
 }
@@ -98,6 +89,5 @@ int mg_pattern_of_pieces(const mg_context *context, const mg_piece_spec *spec,
         mg_halo_pattern_reserve(pattern, owned + ghosts, owned + ghosts, mg_max(owned, ghosts));
     MG_THEN(status, add_pieces(&self, spec, MG_OWNED));
     MG_THEN(status, add_pieces(&self, spec, MG_GHOSTS));
-    mg_map_destroy(&self.sets);
     return status;
 }
