@@ -24,6 +24,11 @@ class NumPy:
     def host(self, array):
         return array
 
+    def cast(self, array, name):
+        if name == "bfloat16":
+            return array.astype(pytest.importorskip("ml_dtypes").bfloat16)
+        return array.astype(name)
+
 
 class TorchOnHost(NumPy):
     def __init__(self):
@@ -38,6 +43,9 @@ class TorchOnHost(NumPy):
 
     def host(self, array):
         return numpy.array(array.tolist())
+
+    def cast(self, array, name):
+        return array.to(getattr(self.torch, name))
 
 
 class TorchOnGpu(TorchOnHost):
@@ -95,6 +103,11 @@ class CuPy:
 
     def host(self, array):
         return array.get()
+
+    def cast(self, array, name):
+        if name == "bfloat16" and int(self.cupy.__version__.split(".")[0]) < 14:
+            pytest.skip("this CuPy has no bfloat16")
+        return NumPy.cast(self, array, name)
 
     def capture(self, work, stream=None):
         with self.current(stream) as captured:

@@ -1,5 +1,10 @@
 """Each collective against mpi4py's own, with the same arguments."""
 
+import gc
+import inspect
+import sys
+import weakref
+
 import numpy
 import pytest
 from mpi4py import MPI
@@ -19,8 +24,33 @@ def at_root(then, otherwise=None):
     return then if RANK == ROOT else otherwise
 
 
+class Nonblocking:
+    """Makes a queue's collectives in their nonblocking form."""
+
+    def __init__(self, queue):
+        self.queue = queue
+
+    def __getattr__(self, name):
+        method = getattr(self.queue, f"I{name.lower()}")
+        return lambda *args, **kwargs: method(*args, **kwargs).Wait()
+
+
+class Persistent(Nonblocking):
+    def __getattr__(self, name):
+        def run(*args, **kwargs):
+            request = getattr(self.queue, f"{name}_init")(*args, **kwargs)
+            request.Start()
+            request.Wait()
+            request.Free()
+
+        return run
+
+
+FORMS = (lambda queue: queue, Nonblocking, Persistent)
+
 # Each gets a communicator or a queue, and two arrays of 2 * SIZE numbers.
 CALLS = {
+    "Barrier": lambda c, a, b: c.Barrier(),
     "Bcast": lambda c, a, b: c.Bcast(b, root=ROOT),
     "Gather": lambda c, a, b: c.Gather(a[:2], at_root(b), ROOT),
     "Gather in place": lambda c, a, b: c.Gather(at_root(MPI.IN_PLACE, a[:2]), b, ROOT),
@@ -57,11 +87,55 @@ CALLS = {
 def test_a_collective_gives_what_mpi4pys_does(q, lib, ring, name):
     random = numpy.random.default_rng(RANK)
     out, wanted = random.integers(99, size=(2, 2 * SIZE)).astype("f8")
-    into = lib.array(wanted)
-    CALLS[name](q, lib.array(out), into)
+    results = [lib.array(wanted) for _ in FORMS]
+    for form, into in zip(FORMS, results, strict=True):
+        CALLS[name](form(q), lib.array(out), into)
     q.wait()
     CALLS[name](ring, out, wanted)
-    assert_array_equal(lib.host(into), wanted)
+    for into in results:
+        assert_array_equal(lib.host(into), wanted)
+
+
+def test_several_requests_are_active_and_start_again(q, lib):
+    small, large, near = (lib.array(numpy.ones(size, "i8")) for size in (1, 5000, 4))
+    requests = [
+        q.Allreduce_init(MPI.IN_PLACE, small, MPI.SUM, MPI.INFO_NULL),
+        q.Allreduce_init(MPI.IN_PLACE, large, info=MPI.INFO_NULL),
+        q.Neighbor_allgather_init(lib.array([RANK]), near),
+    ]
+    q.Startall(requests)
+    once = q.Ibarrier()
+    q.Waitall([once, *requests])
+    q.Exchange(requests)
+    q.wait()
+    assert not once
+    assert {*small.tolist(), *large.tolist()} == {SIZE**2}
+    assert near.tolist() == [q.previous, q.next, RANK, RANK]
+    assert requests[0].Get_device()
+
+
+@pytest.mark.parametrize("name", ["Iallreduce", "Allreduce_init"])
+def test_a_request_keeps_both_arrays_until_it_has_ended(host, name):
+    arrays = [numpy.ones(3), numpy.zeros(3)]
+    alive = [weakref.ref(each) for each in arrays]
+    request = getattr(host, name)(*arrays)
+    del arrays
+    host.wait()
+    gc.collect()
+    if isinstance(request, mpix_gpu.Prequest):
+        request.Start()
+    into = alive[1]()
+    assert alive[0]() is not None
+    request.Free()
+    host.wait()
+    assert into.tolist() == [SIZE] * 3
+    assert alive[0]() is None
+
+
+def test_each_form_has_its_own_name_and_signature(host):
+    assert [*inspect.signature(host.Bcast_init).parameters] == ["buf", "root", "info"]
+    with pytest.raises(TypeError, match=r"Queue.Igatherv\(\) missing .* 'recvbuf'"):
+        host.Igatherv(None)
 
 
 def test_the_first_block_holds_a_scattered_sum_in_place(host):
@@ -72,10 +146,11 @@ def test_the_first_block_holds_a_scattered_sum_in_place(host):
 
 
 def test_rank_0_needs_no_result_of_an_exclusive_scan(host):
-    below = numpy.zeros(1, "i8")
-    host.Exscan(numpy.array([RANK + 1]), below if RANK else None)
-    host.wait()
-    assert below[0] == sum(range(RANK + 1))
+    for form in FORMS:
+        below = numpy.zeros(1, "i8")
+        form(host).Exscan(numpy.array([RANK + 1]), below if RANK else None)
+        host.wait()
+        assert below[0] == sum(range(RANK + 1))
 
 
 def test_shares_of_a_sum_in_place_come_first(host):
@@ -97,11 +172,13 @@ NEIGHBOR_CALLS = {
 
 @pytest.mark.parametrize("name", NEIGHBOR_CALLS)
 def test_what_is_sent_downwards_comes_from_above(q, lib, name):
-    into = lib.array(numpy.zeros(4))
-    NEIGHBOR_CALLS[name](q, lib.array(10.0 * RANK + numpy.arange(4)), into)
-    q.wait()
     blocks = 0 if "gather" in name else numpy.array([1, 0, 3, 2])
-    assert_array_equal(lib.host(into), 10 * numpy.array([q.previous, q.next, RANK, RANK]) + blocks)
+    wanted = 10 * numpy.array([q.previous, q.next, RANK, RANK]) + blocks
+    for form in FORMS:
+        into = lib.array(numpy.zeros(4))
+        NEIGHBOR_CALLS[name](form(q), lib.array(10.0 * RANK + numpy.arange(4)), into)
+        q.wait()
+        assert_array_equal(lib.host(into), wanted)
 
 
 def test_neighbor_calls_need_a_topology(fails):
@@ -137,16 +214,30 @@ def test_in_place_may_head_a_tuple(host):
     assert_array_equal(data, numpy.arange(SIZE))
 
 
-def test_an_operation_written_in_python_runs_on_host_queues(host):
-    def concatenate(first, second, _):
-        digits = numpy.frombuffer(second, "i8")
-        digits[:] = int(f"{numpy.frombuffer(first, 'i8')[0]}{digits[0]}")
+def concatenate(first, second, _):
+    digits = numpy.frombuffer(second, "i8")
+    digits[:] = int(f"{numpy.frombuffer(first, 'i8')[0]}{digits[0]}")
 
-    op, digits = MPI.Op.Create(concatenate), numpy.array([RANK + 1])
-    host.Allreduce(MPI.IN_PLACE, digits, op)
-    host.wait()
+
+def test_an_operation_written_in_python_is_applied_in_rank_order(q, lib):
+    op = MPI.Op.Create(concatenate)
+    for form in FORMS:
+        digits = lib.array([RANK + 1])
+        form(q).Allreduce(MPI.IN_PLACE, digits, op)
+        q.wait()
+        assert str(digits.tolist()[0]) == "".join(str(rank + 1) for rank in range(SIZE))
     op.Free()
-    assert str(digits[0]) == "".join(str(rank + 1) for rank in range(SIZE))
+
+
+def test_a_request_keeps_its_operation(host):
+    op = MPI.Op.Create(concatenate)
+    references = sys.getrefcount(op)
+    request = host.Allreduce_init(MPI.IN_PLACE, numpy.array([1]), op)
+    assert sys.getrefcount(op) == references + 1
+    request.Free()
+    host.wait()
+    assert sys.getrefcount(op) == references
+    op.Free()
 
 
 def test_arrays_that_do_not_fit_each_other_are_refused(host, fails):

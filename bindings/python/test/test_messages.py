@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import mpix_gpu
 from mpix_gpu._core import fields, layout
+from mpix_gpu._halo import Model
 
 
 @pytest.mark.parametrize("dtype", "bool int8 uint8 int32 int64 float16 float32 complex128".split())
@@ -207,8 +208,8 @@ def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
 
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
     if orders:
-        assert layout(Array()) == (MPI.DOUBLE.py2f(), orders)
-        address, _, size = fields((Array(),), (1, MPI.DOUBLE.py2f(), (8,), orders, 1), True)
+        assert layout(Array()) == ((MPI.DOUBLE.py2f(), 8, False), orders)
+        address, _, size = fields((Array(),), (Model(MPI.DOUBLE.py2f(), (8,), orders),), True)
         assert (address, size) == (struct.pack("P", 4096), 64)
     else:
         with fails(MPI.ERR_BUFFER, "not contiguous"):

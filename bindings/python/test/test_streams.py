@@ -47,6 +47,38 @@ def test_a_capture_of_the_current_stream_takes_the_call(ring, lib, on_default_st
         assert (total.tolist(), copy.tolist()) == ([q.size**4], [q.size**3])
 
 
+def test_a_graph_replays_every_form_and_the_counted_exchange(q, lib):
+    totals = [lib.array([1.0]) for _ in range(2)]
+    out, into = lib.array([q.rank, 7]), lib.array([-1, -1])
+    counts, got = lib.array([0, 1, 0, 0]), lib.array([0] * 4)
+    request = q.Allreduce_init(MPI.IN_PLACE, totals[0])
+
+    def step():
+        request.Start()
+        q.Waitall([request, q.Iallreduce(MPI.IN_PLACE, totals[1])])
+        q.Neighbor_alltoallv_counted(out, counts, into, got)
+
+    replay = lib.capture(step)
+    replay()
+    counts *= 2
+    replay()
+    lib.synchronize()
+    assert [total.tolist() for total in totals] == [[q.size**2]] * 2
+    assert (got.tolist(), into.tolist()) == ([2, 0, 0, 0], [q.previous, 7])
+
+
+def test_an_operation_written_in_python_cannot_be_captured(q, lib, fails):
+    op, total = MPI.Op.Create(lambda *_: None), lib.array([1.0])
+
+    def step():
+        q.Allreduce(MPI.IN_PLACE, total)
+        with fails(MPI.ERR_UNSUPPORTED_OPERATION, "captur"):
+            q.Allreduce(MPI.IN_PLACE, total, op)
+
+    lib.capture(step)
+    op.Free()
+
+
 @pytest.mark.parametrize("way", ["own", "foreign", "persistent"])
 def test_a_send_waits_for_the_stream_that_fills_its_array(q, lib, way):
     out, into, other = lib.array([0.0]), lib.array([0.0]), lib.new_stream()

@@ -8,6 +8,8 @@ with mpix_gpu.Queue(comm, stream) as q:
 from . import _loading  # noqa: F401  (before anything imports mpi4py)
 
 # isort: split
+from mpi4py import MPI as _MPI
+
 from . import _core
 from ._errors import Error
 from ._halo import Halo
@@ -27,3 +29,13 @@ __all__ = [
     "Queue",
     "Request",
 ]
+
+FLOAT16: _MPI.Datatype
+BFLOAT16: _MPI.Datatype
+
+
+def __getattr__(name: str) -> _MPI.Datatype:
+    """The half types are made at their first use, since MPI may not run yet at the import."""
+    if name not in ("FLOAT16", "BFLOAT16"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _MPI.Datatype.f2py(_core.half_type(name == "BFLOAT16"))

@@ -42,8 +42,11 @@ _NUMBERS = {
 }
 _FOREIGN = ">" if sys.byteorder == "little" else "<"
 _STRUCT_KINDS = {"?": "b", **dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u")}
-_STRUCT_KINDS |= {**dict.fromkeys("fdg", "f"), **dict.fromkeys(("Zf", "Zd", "Zg"), "c")}
+_STRUCT_KINDS |= {**dict.fromkeys("efdg", "f"), **dict.fromkeys(("Zf", "Zd", "Zg"), "c")}
 _TORCH_KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f", "complex": "c"}
+# NumPy has no letter for the kind of bfloat16.
+_BFLOAT = "bfloat"
+_TORCH_KINDS["bfloat"] = _BFLOAT
 NUMPY, CUPY, TORCH = 1, 2, 3
 _LIBRARIES = {NUMPY: ("numpy", "ndarray"), CUPY: ("cupy", "ndarray"), TORCH: ("torch", "Tensor")}
 _opaque: list[MPI.Datatype] = []
@@ -53,7 +56,9 @@ TYPES_WITH_STREAMS: set[type] = set()
 
 @functools.cache
 def element(kind: str, size: int) -> Element:
-    """A dtype that MPI cannot reduce, such as float16 or a record, is still sent as bytes."""
+    """A dtype that MPI cannot reduce, such as a record, is still sent as bytes."""
+    if size == 2 and kind in ("f", _BFLOAT):
+        return Element(_core.half_type(kind == _BFLOAT), size, False)
     datatype = _NUMBERS.get(f"{kind}{size}")
     if not datatype:
         datatype = MPI.BYTE.Create_contiguous(size).Commit()
@@ -71,6 +76,8 @@ def _free_datatypes() -> None:
 
 
 def datatype_named(code: str) -> MPI.Datatype:
+    if code in ("e", "f2", "float16", "bfloat16"):
+        return MPI.Datatype.f2py(_core.half_type(code == "bfloat16"))
     from mpi4py.util.dtlib import from_numpy_dtype
 
     known = getattr(MPI.Datatype, "fromcode", from_numpy_dtype)
@@ -93,9 +100,27 @@ def learn_dtype(array: Any) -> Element:
     elif dtype.hasobject:
         raise TypeError("an array of Python objects cannot be sent")
     else:
-        found = element(dtype.kind if dtype.isnative else "V", dtype.itemsize)
+        kind = _BFLOAT if dtype.name == "bfloat16" else dtype.kind
+        found = element(kind if dtype.isnative else "V", dtype.itemsize)
     _core.ELEMENTS[dtype] = found
     return found
+
+
+def dtype_name(array: Any) -> str:
+    if hasattr(array, "dtype"):
+        return str(array.dtype)
+    for name in "__cuda_array_interface__", "__array_interface__":
+        if face := getattr(array, name, None):
+            return str(face["typestr"])
+    return repr(memoryview(array).format)
+
+
+def name_dtypes(refusal: tuple[Error, tuple[object, ...]]) -> None:
+    """Adds the dtypes of a call's arrays to its error."""
+    error, held = refusal
+    arrays = [each for each in held if each is not None and not isinstance(each, MPI.Op)]
+    if names := dict.fromkeys(map(dtype_name, arrays)):
+        error.message += f" (the dtype is {' and '.join(names)})"
 
 
 def tensor_orders(tensor: Any) -> int:

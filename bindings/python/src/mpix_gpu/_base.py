@@ -9,6 +9,7 @@ from mpi4py import MPI
 from ._core import QueueState
 from ._errors import Error
 
+Array: TypeAlias = Any
 # An array, None, MPI.IN_PLACE, or a list as in mpi4py: [array, count, datatype] and the like.
 BufSpec: TypeAlias = Any
 

@@ -2,20 +2,24 @@
  * Each takes its queue's state, and then one argument for each letter of its signature:
  *   i, n            an int, a count
  *   p               a pointer: a number, bytes or a bytearray
- *   C, I, O, R, T   MPI's handles
+ *   C, I, R, T      MPI's handles
+ *   O               an MPI.Op
  *   F               a tuple: a pointer, a tuple of objects to keep alive, and their bytes
  *   uM, uV          a buffer's use flags, and a buffer of equal blocks (M) or of a `v` call (V)
  *   uW              the same for a `w` call
  *   uN              the same for the result buffer of a reduction
  *   uS              the same for that of Reduce_scatter, after this rank's number and the counts
+ *   uQ              use flags, and an array of one count for each peer, which the stream accesses
+ *   uE              use flags, and the receive buffer of a counted exchange
  *   s               an MPI.Status, or None
  *   k, K            the class of the request to return, which with K is persistent
  * The signature of a call that enqueues begins with a sign, which takes no argument:
  *   +               it joins a capture of the current stream, or else waits for its arrays' streams
  *   =               it joins such a capture, but waits for no stream */
 #include "_messages.h"
+#include "_signatures.h"
 
-enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 2 };
+enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 4 };
 
 typedef union argument {
     void *p;
@@ -33,7 +37,7 @@ typedef struct call {
     argument arguments[MOST_ARGUMENTS], *next;
     mg_python_message messages[MOST_BUFFERS];
     int uses[MOST_BUFFERS], buffers;
-    PyObject *held, *status, *kind; /* borrowed from Python's arguments, or null */
+    PyObject *held, *status, *kind, *op; /* borrowed from Python's arguments, or null */
     size_t held_bytes;
     bool persistent;
     MPI_Status *room;
@@ -137,6 +141,33 @@ static bool take_share(call *self, PyObject *spec)
     return !own || have_one_type(self);
 }
 
+static bool take_stream_counts(call *self, PyObject *array)
+{
+    const int k = self->buffers++;
+    return mg_python_take_counts(self->state, array, self->uses[k], &self->messages[k]);
+}
+
+/* A buffer that is None takes the datatype of the other. */
+static bool take_counted_result(call *self, PyObject *spec)
+{
+    mg_python_message *out = &self->messages[0], *into = &self->messages[self->buffers];
+    if (!take_buffer(self, spec, MG_EQUAL_BLOCKS))
+        return false;
+    if (!out->held && !out->count)
+        out->datatype = into->datatype;
+    return out->datatype == into->datatype || (!into->held && !into->count) ||
+           MG_PYTHON_FAIL(MPI_ERR_TYPE, "sendbuf and recvbuf differ in their type");
+}
+
+static bool take_op(call *self, PyObject *op)
+{
+    PyObject *handle = mg_python_handle_of(op);
+    const bool taken = handle && convert('O', handle, self->next++);
+    Py_XDECREF(handle);
+    self->op = op;
+    return taken;
+}
+
 static bool take(call *self, char letter, PyObject *object)
 {
     switch (letter) {
@@ -152,6 +183,12 @@ static bool take(call *self, char letter, PyObject *object)
         return take_result(self, object);
     case 'S':
         return take_share(self, object);
+    case 'Q':
+        return take_stream_counts(self, object);
+    case 'E':
+        return take_counted_result(self, object);
+    case 'O':
+        return take_op(self, object);
     case 'F':
         return take_held(self, object);
     case 's':
@@ -195,7 +232,7 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
     self->next = self->arguments;
     self->buffers = 0;
     self->is_routed = false;
-    self->held = self->status = self->kind = NULL;
+    self->held = self->status = self->kind = self->op = NULL;
     bool ready = mg_python_check_arguments(count == wanted) && mg_python_check_mpi() &&
                  (self->state = mg_python_as_state(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
@@ -204,12 +241,47 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
            mg_python_find_room(self->state, &self->status, self->status != NULL, &self->room);
 }
 
-/* A request keeps alive its message's array, or else the object that was passed with it. */
+/* Returns a tuple of the call's arrays and its operation, or else of the objects passed with it. */
+static PyObject *list_held(const call *self)
+{
+    PyObject *objects[MOST_BUFFERS + 1];
+    Py_ssize_t count = 0;
+    if (self->held)
+        return Py_NewRef(self->held);
+    for (int i = 0; i < self->buffers; i++)
+        if (self->messages[i].held)
+            objects[count++] = Py_NewRef(self->messages[i].held);
+    if (self->op)
+        objects[count++] = Py_NewRef(self->op);
+    return mg_python_tuple(count, objects);
+}
+
 static PyObject *make_request(const call *self, MPIX_GpuRequest handle)
 {
-    PyObject *held = self->buffers ? self->messages[0].held : self->held;
-    return mg_python_new_request(self->kind, self->state, handle, held ? held : Py_None,
-                                 self->buffers ? self->messages[0].bytes : 0, self->persistent);
+    Py_ssize_t bytes = 0;
+    for (int i = 0; i < self->buffers; i++)
+        bytes += self->messages[i].bytes;
+    PyObject *held = list_held(self);
+    PyObject *request =
+        held ? mg_python_new_request(self->kind, self->state, handle, held, bytes, self->persistent)
+             : NULL;
+    Py_XDECREF(held);
+    return request;
+}
+
+/* The library knows only the datatype that it has refused, so this adds the dtype to its error. */
+static bool name_dtypes(const call *self)
+{
+    if (!self->op || (self->state->status != MPI_ERR_OP && self->state->status != MPI_ERR_TYPE))
+        return false;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *pair = mg_python_tuple(2, (PyObject *[]){Py_NewRef(error), list_held(self)});
+    Py_XDECREF(pair ? mg_python_ask("name_dtypes", pair) : NULL);
+    Py_XDECREF(pair);
+    PyErr_Restore(type, error, traceback);
+    return false;
 }
 
 /* The call has made a request, but raised an earlier receive's error. The program never gets that
@@ -247,80 +319,6 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
     return status;
 }
 
-#define P(k) a[k].p
-#define I(k) a[k].i
-#define MESSAGE(k) m[k].address, m[k].count, m[k].datatype
-#define PIECES(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatype
-#define TYPED(k) m[k].address, m[k].counts, m[k].displacements, m[k].datatypes
-#define OPERANDS m[0].address, m[1].address, m[0].count, m[0].datatype
-#define QUEUE taken.state->queue
-#define STATUS taken.room
-#define HANDLE ((void *)&out.handle)
-#define FLAG (&out.flag)
-
-/* Each entry has the name, the signature and the call. A call with HANDLE or FLAG returns it. */
-/* clang-format off */
-#define CALLS(X)                                                                                   \
-    X(Queue_create, "CipI", MPIX_GpuQueue_create(a[0].comm, I(1), P(2), a[3].info, HANDLE))        \
-    X(Queue_free, "p", MPIX_GpuQueue_free(P(0)))                                                   \
-    X(Queue_call, "=F", MPIX_GpuQueue_call(QUEUE, mg_python_run_in_stream, P(0)))                  \
-    X(Queue_connect, "ip", MPIX_GpuQueue_connect(QUEUE, I(0), P(1)))                               \
-    X(Queue_get_info, "i", get_info(QUEUE, I(0), FLAG))                                            \
-    X(Queue_mark, "", MPIX_GpuQueue_mark(QUEUE))                                                   \
-    X(Queue_await_stream, "p", MPIX_GpuQueue_await_stream(QUEUE, P(0)))                            \
-    X(Alloc_mem, "n", MPIX_GpuAlloc_mem(a[0].n, QUEUE, HANDLE))                                    \
-    X(Free_mem, "p", MPIX_GpuFree_mem(P(0), QUEUE))                                                \
-    X(Send, "+uMii", MPIX_GpuSend(MESSAGE(0), I(0), I(1), QUEUE))                                  \
-    X(Recv, "+uMiis", MPIX_GpuRecv(MESSAGE(0), I(0), I(1), QUEUE, STATUS))                         \
-    X(Sendrecv, "+uMiiuMiis",                                                                      \
-      MPIX_GpuSendrecv(MESSAGE(0), I(0), I(1), MESSAGE(1), I(2), I(3), QUEUE, STATUS))             \
-    X(Isend, "+kuMii", MPIX_GpuIsend(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                       \
-    X(Irecv, "+kuMii", MPIX_GpuIrecv(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                       \
-    X(Send_init, "KuMii", MPIX_GpuSend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
-    X(Rsend_init, "KuMii", MPIX_GpuRsend_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))              \
-    X(Recv_init, "KuMii", MPIX_GpuRecv_init(MESSAGE(0), I(0), I(1), QUEUE, HANDLE))                \
-    X(Request_import, "KRF", MPIX_GpuRequest_import(a[0].request, QUEUE, HANDLE))                  \
-    X(Is_matched, "p", MPIX_GpuIs_matched(P(0), FLAG))                                             \
-    X(Request_get_device, "p", MPIX_GpuRequest_get_device(P(0), HANDLE))                           \
-    X(Halo_create_grid, "ipppippiTiI",                                                             \
-      MPIX_GpuHalo_create_grid(I(0), P(1), P(2), P(3), I(4), P(5), P(6), I(7), a[8].type, I(9),    \
-                               a[10].info, QUEUE, HANDLE))                                         \
-    X(Halo_create_indexed, "ipppppTiI",                                                            \
-      MPIX_GpuHalo_create_indexed(I(0), P(1), P(2), P(3), P(4), P(5), a[6].type, I(7), a[8].info,  \
-                                  QUEUE, HANDLE))                                                  \
-    X(Halo_gather, "+pF", MPIX_GpuHalo_gather(P(0), P(1)))                                         \
-    X(Halo_scatter, "+pFO", MPIX_GpuHalo_scatter(P(0), P(1), a[2].op))                             \
-    X(Halo_start_gather, "+pF", MPIX_GpuHalo_start_gather(P(0), P(1)))                             \
-    X(Halo_start_scatter, "+pFO", MPIX_GpuHalo_start_scatter(P(0), P(1), a[2].op))                 \
-    X(Halo_wait, "=F", MPIX_GpuHalo_wait(P(0)))                                                    \
-    X(Halo_free, "=F", MPIX_GpuHalo_free(P(0)))                                                    \
-    X(Halo_get_device_gather, "pF", MPIX_GpuHalo_get_device_gather(P(0), P(1), HANDLE))            \
-    X(Halo_get_device_scatter, "pFO", MPIX_GpuHalo_get_device_scatter(P(0), P(1), a[2].op, HANDLE))\
-    X(Barrier, "+", MPIX_GpuBarrier(QUEUE))                                                        \
-    X(Bcast, "+uMi", MPIX_GpuBcast(MESSAGE(0), I(0), QUEUE))                                       \
-    X(Gather, "+uMuMi", MPIX_GpuGather(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                       \
-    X(Scatter, "+uMuMi", MPIX_GpuScatter(MESSAGE(0), MESSAGE(1), I(0), QUEUE))                     \
-    X(Allgather, "+uMuM", MPIX_GpuAllgather(MESSAGE(0), MESSAGE(1), QUEUE))                        \
-    X(Alltoall, "+uMuM", MPIX_GpuAlltoall(MESSAGE(0), MESSAGE(1), QUEUE))                          \
-    X(Gatherv, "+uMuVi", MPIX_GpuGatherv_c(MESSAGE(0), PIECES(1), I(0), QUEUE))                    \
-    X(Scatterv, "+uVuMi", MPIX_GpuScatterv_c(PIECES(0), MESSAGE(1), I(0), QUEUE))                  \
-    X(Allgatherv, "+uMuV", MPIX_GpuAllgatherv_c(MESSAGE(0), PIECES(1), QUEUE))                     \
-    X(Alltoallv, "+uVuV", MPIX_GpuAlltoallv_c(PIECES(0), PIECES(1), QUEUE))                        \
-    X(Reduce, "+uMuNOi", MPIX_GpuReduce(OPERANDS, a[0].op, I(1), QUEUE))                           \
-    X(Allreduce, "+uMuNO", MPIX_GpuAllreduce(OPERANDS, a[0].op, QUEUE))                            \
-    X(Alltoallw, "+uWuW", MPIX_GpuAlltoallw_c(TYPED(0), TYPED(1), QUEUE))                          \
-    X(Scan, "+uMuNO", MPIX_GpuScan(OPERANDS, a[0].op, QUEUE))                                      \
-    X(Exscan, "+uMuNO", MPIX_GpuExscan(OPERANDS, a[0].op, QUEUE))                                  \
-    X(Reduce_scatter, "+ipuMuSO",                                                                  \
-      MPIX_GpuReduce_scatter_c(m[0].address, m[1].address, P(1), m[0].datatype, a[2].op, QUEUE))   \
-    X(Neighbor_allgather, "+uMuM", MPIX_GpuNeighbor_allgather(MESSAGE(0), MESSAGE(1), QUEUE))      \
-    X(Neighbor_allgatherv, "+uMuV", MPIX_GpuNeighbor_allgatherv_c(MESSAGE(0), PIECES(1), QUEUE))   \
-    X(Neighbor_alltoall, "+uMuM", MPIX_GpuNeighbor_alltoall(MESSAGE(0), MESSAGE(1), QUEUE))        \
-    X(Neighbor_alltoallv, "+uVuV", MPIX_GpuNeighbor_alltoallv_c(PIECES(0), PIECES(1), QUEUE))      \
-    X(Neighbor_alltoallw, "+uWuW", MPIX_GpuNeighbor_alltoallw_c(TYPED(0), TYPED(1), QUEUE))        \
-    X(Reduce_scatter_block, "+uMuNO", MPIX_GpuReduce_scatter_block(OPERANDS, a[0].op, QUEUE))
-/* clang-format on */
-
 #define DEFINE(name, letters, made)                                                                \
     static PyObject *py_##name(PyObject *module, PyObject *const *objects, Py_ssize_t count)       \
     {                                                                                              \
@@ -332,8 +330,8 @@ static int get_info(MPIX_GpuQueue queue, int peer, int *handle)
             void *handle;                                                                          \
             int flag;                                                                              \
         } out = {NULL, 0};                                                                         \
-        const bool succeeded =                                                                     \
-            prepare(&taken, letters, objects, count) && MG_PYTHON_CALL(taken.state, made);         \
+        const bool succeeded = prepare(&taken, letters, objects, count) &&                         \
+                               (MG_PYTHON_CALL(taken.state, made) || name_dtypes(&taken));         \
         return finish(&taken, succeeded, out.handle, out.flag);                                    \
     }
 CALLS(DEFINE)

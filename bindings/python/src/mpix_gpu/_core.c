@@ -45,6 +45,14 @@ PyObject *mg_python_ask(const char *function, PyObject *argument)
     return answer;
 }
 
+PyObject *mg_python_handle_of(PyObject *object)
+{
+    static PyObject *name;
+    if (!name)
+        name = PyUnicode_InternFromString("py2f");
+    return name ? PyObject_CallMethodNoArgs(object, name) : NULL;
+}
+
 PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[])
 {
     bool whole = true;
@@ -71,9 +79,20 @@ static PyObject *py_set_up(PyObject *module, PyObject *const *arguments, Py_ssiz
     Py_RETURN_NONE;
 }
 
+static PyObject *py_half_type(PyObject *module, PyObject *is_bfloat)
+{
+    (void)module;
+    MPI_Datatype type = is_bfloat == Py_True ? MPIX_GPU_BFLOAT16 : MPIX_GPU_FLOAT16;
+    if (type == MPI_DATATYPE_NULL)
+        return PyErr_Format(PyExc_RuntimeError, "the half types exist only while MPI runs");
+    return PyLong_FromLong(MPI_Type_c2f(type));
+}
+
 PyMODINIT_FUNC PyInit__core(void)
 {
-    static PyMethodDef functions[] = {{"set_up", MG_PYTHON_FAST(py_set_up)}, {NULL, NULL, 0, NULL}};
+    static PyMethodDef functions[] = {{"set_up", MG_PYTHON_FAST(py_set_up)},
+                                      {"half_type", py_half_type, METH_O, NULL},
+                                      {NULL, NULL, 0, NULL}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "mpix_gpu._core",
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);

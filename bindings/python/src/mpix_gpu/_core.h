@@ -25,6 +25,8 @@ bool mg_python_check_arguments(bool fit);
 bool mg_python_check_mpi(void);
 /* Calls a function of _arrays.py. */
 PyObject *mg_python_ask(const char *function, PyObject *argument);
+/* Returns the Fortran handle of an object of mpi4py. */
+PyObject *mg_python_handle_of(PyObject *object);
 /* Makes a tuple, and steals the references. It returns null if any item is null. */
 PyObject *mg_python_tuple(Py_ssize_t count, PyObject *const items[]);
 

@@ -52,15 +52,17 @@ class Request:
     def _free(self) -> None: ...
 
 def set_up(mpi: ModuleType, error: Callable[[int, str], BaseException], /) -> None: ...
+def half_type(is_bfloat: bool, /) -> int: ...
 def abort(queue: int, reason: bytes, /) -> None: ...
 def test(state: QueueState, /) -> bool: ...
 def wait_briefly(state: QueueState, /) -> bool: ...
 def wait_after_mark(state: QueueState, /) -> bool: ...
 def poll_mark(state: QueueState, polls: int, /) -> bool: ...
 
-# The datatype of an element, and the orders in which the array is contiguous.
-def layout(array: object, /) -> tuple[int, int]: ...
-def fields(arrays: tuple[object, ...], model: Model, on_gpu: bool, /) -> _Fields: ...
+# An element, and the orders in which the array is contiguous.
+def layout(array: object, /) -> tuple[Element, int]: ...
+def fields(arrays: tuple[object, ...], models: tuple[Model, ...], on_gpu: bool, /) -> _Fields: ...
+def pieces(triples: bytes, /) -> bytes: ...
 
 class _ListCall(Protocol):
     def __call__(
@@ -102,6 +104,9 @@ Is_matched: _Call
 Request_get_device: _Call
 Halo_create_grid: _Call
 Halo_create_indexed: _Call
+Halo_create_pieces: _Call
+Halo_join: _Call
+Halo_query_field: _Call
 Halo_gather: _Call
 Halo_scatter: _Call
 Halo_start_gather: _Call
@@ -110,25 +115,6 @@ Halo_wait: _Call
 Halo_free: _Call
 Halo_get_device_gather: _Call
 Halo_get_device_scatter: _Call
-Barrier: _Call
-Bcast: _Call
-Gather: _Call
-Scatter: _Call
-Allgather: _Call
-Alltoall: _Call
-Gatherv: _Call
-Scatterv: _Call
-Allgatherv: _Call
-Alltoallv: _Call
-Reduce: _Call
-Allreduce: _Call
-Reduce_scatter_block: _Call
-Alltoallw: _Call
-Scan: _Call
-Exscan: _Call
-Reduce_scatter: _Call
-Neighbor_allgather: _Call
-Neighbor_allgatherv: _Call
-Neighbor_alltoall: _Call
-Neighbor_alltoallv: _Call
-Neighbor_alltoallw: _Call
+Alltoallv_counted: _Call
+Neighbor_alltoallv_counted: _Call
+# The other collectives have three forms each, which _forms.py finds by name.

@@ -1,15 +1,25 @@
-/* Finds the addresses of a halo's fields, and checks each against the halo's model array. */
+/* Finds the addresses of a halo's fields, and checks each against its model. */
 #include "_place.h"
 
 /* The fields of a Model of _halo.py. */
-enum { NFIELDS, DATATYPE, SHAPE, ORDER, COMPONENTS, MODEL_PARTS };
+enum { DATATYPE, SHAPE, ORDER, OFFSETS, LOW, HIGH, MODEL_PARTS };
 
 static PyObject *shape_name;
+
+static bool refuse_dtype(PyObject *field)
+{
+    PyObject *name = mg_python_ask("dtype_name", field);
+    if (name)
+        mg_python_raise(MPI_ERR_TYPE,
+                        "a field's dtype is %S, which is not that of the halo's model", name);
+    Py_XDECREF(name);
+    return false;
+}
 
 static bool is_like(PyObject *field, const mg_python_place *place, PyObject *const model[])
 {
     if (mg_python_part(place, MG_ELEMENT_HANDLE) != PyLong_AsSsize_t(model[DATATYPE]))
-        return MG_PYTHON_FAIL(MPI_ERR_TYPE, "a field's dtype is not that of the halo's model");
+        return refuse_dtype(field);
     const long order = PyLong_AsLong(model[ORDER]);
     PyObject *shape = PyObject_GetAttr(field, shape_name);
     const int same = shape ? PyObject_RichCompareBool(shape, model[SHAPE], Py_EQ) : -1;
@@ -24,23 +34,73 @@ static bool is_like(PyObject *field, const mg_python_place *place, PyObject *con
     return !PyErr_Occurred();
 }
 
-static PyObject *describe(PyObject *fields, PyObject *const model[], bool on_gpu)
+static bool check_bounds(Py_ssize_t index, const mg_python_place *place, PyObject *const model[])
 {
-    const Py_ssize_t count = PyTuple_GET_SIZE(fields);
-    if (count != PyLong_AsSsize_t(model[NFIELDS]))
-        return mg_python_raise(MPI_ERR_ARG, "the halo has %S fields, not %zd", model[NFIELDS],
-                               count);
-    PyObject *addresses = PyBytes_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(void *));
+    const Py_ssize_t low = PyLong_AsSsize_t(model[LOW]), high = PyLong_AsSsize_t(model[HIGH]);
+    if (low < 0 || high > place->bytes)
+        return MG_PYTHON_FAIL(
+            MPI_ERR_BUFFER, "the halo reaches bytes %zd to %zd of field %zd, but the array has %zd",
+            low, high, index, place->bytes);
+    return true;
+}
+
+static PyObject *const *model_at(PyObject *models, Py_ssize_t index)
+{
+    return PySequence_Fast_ITEMS(PyTuple_GET_ITEM(models, index));
+}
+
+/* Returns how many fields the library sees, or -1 if these are not models. */
+static Py_ssize_t count_addresses(PyObject *models)
+{
+    Py_ssize_t count = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(models); i++) {
+        PyObject *model = PyTuple_GET_ITEM(models, i);
+        if (!PyTuple_Check(model) || PyTuple_GET_SIZE(model) != MODEL_PARTS ||
+            !PyTuple_Check(PyTuple_GET_ITEM(model, OFFSETS)))
+            return -1;
+        count += PyTuple_GET_SIZE(PyTuple_GET_ITEM(model, OFFSETS));
+    }
+    return count;
+}
+
+/* Returns the object to keep alive. A field that is None has no address. */
+static PyObject *locate(PyObject *field, Py_ssize_t index, PyObject *const model[], bool on_gpu,
+                        mg_python_place *place)
+{
+    *place = (mg_python_place){0};
+    if (field == Py_None)
+        return Py_NewRef(field);
+    PyObject *kept = mg_python_locate(field, true, on_gpu, place);
+    if (kept && !((model[SHAPE] == Py_None || is_like(field, place, model)) &&
+                  check_bounds(index, place, model)))
+        Py_CLEAR(kept);
+    return kept;
+}
+
+static PyObject *describe(PyObject *fields, PyObject *models, bool on_gpu)
+{
+    const Py_ssize_t count = PyTuple_GET_SIZE(fields), total = count_addresses(models);
+    if (!mg_python_check_arguments(total >= 0))
+        return NULL;
+    if (count != PyTuple_GET_SIZE(models))
+        return mg_python_raise(MPI_ERR_ARG, "the halo has %zd fields, not %zd",
+                               PyTuple_GET_SIZE(models), count);
+    PyObject *addresses = PyBytes_FromStringAndSize(NULL, total * (Py_ssize_t)sizeof(void *));
     PyObject *held = addresses ? PyTuple_New(count) : NULL;
-    size_t bytes = 0;
+    size_t bytes = 0, next = 0;
     for (Py_ssize_t i = 0; held && i < count; i++) {
         mg_python_place place;
-        PyObject *field = PyTuple_GET_ITEM(fields, i);
-        PyObject *kept = mg_python_locate(field, true, on_gpu, &place);
+        PyObject *const *model = model_at(models, i);
+        PyObject *kept = locate(PyTuple_GET_ITEM(fields, i), i, model, on_gpu, &place);
         PyTuple_SET_ITEM(held, i, kept);
-        if (!kept || !is_like(field, &place, model))
+        if (!kept)
             Py_CLEAR(held);
-        memcpy(PyBytes_AS_STRING(addresses) + i * sizeof(void *), &place.address, sizeof(void *));
+        for (Py_ssize_t k = 0; kept && k < PyTuple_GET_SIZE(model[OFFSETS]); k++) {
+            const Py_ssize_t offset = PyLong_AsSsize_t(PyTuple_GET_ITEM(model[OFFSETS], k));
+            const Py_ssize_t address = place.address ? place.address + offset : 0;
+            memcpy(PyBytes_AS_STRING(addresses) + next++ * sizeof(void *), &address,
+                   sizeof(void *));
+        }
         bytes += (size_t)place.bytes;
     }
     return mg_python_tuple(3, (PyObject *[]){addresses, held, PyLong_FromSize_t(bytes)});
@@ -49,22 +109,40 @@ static PyObject *describe(PyObject *fields, PyObject *const model[], bool on_gpu
 static PyObject *py_fields(PyObject *module, PyObject *const *arguments, Py_ssize_t count)
 {
     (void)module;
-    if (!mg_python_check_arguments(count == 3))
+    if (!mg_python_check_arguments(count == 3 && PyTuple_Check(arguments[0]) &&
+                                   PyTuple_Check(arguments[1])))
         return NULL;
-    PyObject *given = arguments[0], *model = arguments[1];
-    if (!PyTuple_Check(given) || !PyTuple_Check(model) || PyTuple_GET_SIZE(model) != MODEL_PARTS)
-        return PyErr_Format(PyExc_TypeError, "the fields and the model must be tuples");
+    PyObject *given = arguments[0];
     PyObject *only = PyTuple_GET_SIZE(given) == 1 ? PyTuple_GET_ITEM(given, 0) : Py_None;
     PyObject *fields = PySequence_Tuple(mg_python_is_list(only) ? only : given);
-    PyObject *answer =
-        fields ? describe(fields, PySequence_Fast_ITEMS(model), arguments[2] == Py_True) : NULL;
+    PyObject *answer = fields ? describe(fields, arguments[1], arguments[2] == Py_True) : NULL;
     Py_XDECREF(fields);
     return answer;
 }
 
+/* Turns triples of int into an array of MPIX_GpuHaloPiece, whose layout depends on the MPI. */
+static PyObject *py_pieces(PyObject *module, PyObject *triples)
+{
+    (void)module;
+    int numbers[3];
+    if (!mg_python_check_arguments(PyBytes_Check(triples)) || !mg_python_check_mpi())
+        return NULL;
+    const size_t count = (size_t)PyBytes_GET_SIZE(triples) / sizeof numbers;
+    PyObject *pieces =
+        PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(MPIX_GpuHaloPiece)));
+    for (size_t i = 0; pieces && i < count; i++) {
+        memcpy(numbers, PyBytes_AS_STRING(triples) + i * sizeof numbers, sizeof numbers);
+        const MPIX_GpuHaloPiece piece = {numbers[0], numbers[1], MPI_Type_f2c(numbers[2])};
+        memcpy(PyBytes_AS_STRING(pieces) + i * sizeof piece, &piece, sizeof piece);
+    }
+    return pieces;
+}
+
 int mg_python_add_fields(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"fields", MG_PYTHON_FAST(py_fields)}, {NULL, NULL, 0, NULL}};
+    static PyMethodDef functions[] = {{"fields", MG_PYTHON_FAST(py_fields)},
+                                      {"pieces", py_pieces, METH_O, NULL},
+                                      {NULL, NULL, 0, NULL}};
     shape_name = PyUnicode_InternFromString("shape");
     return shape_name ? PyModule_AddFunctions(module, functions) : -1;
 }

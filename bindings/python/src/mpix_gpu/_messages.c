@@ -12,7 +12,7 @@ typedef struct buffer {
     MPI_Aint extent, offset, length; /* an item's extent, true lower bound and true extent */
 } buffer;
 
-static PyObject *py2f_name, *length_name;
+static PyObject *length_name;
 
 static bool is_datatype(PyObject *object)
 {
@@ -24,7 +24,7 @@ static bool take_datatype(buffer *self, PyObject *name)
 {
     PyObject *type =
         PyUnicode_Check(name) ? mg_python_ask("datatype_named", name) : Py_NewRef(name);
-    PyObject *handle = type ? PyObject_CallMethodNoArgs(type, py2f_name) : NULL;
+    PyObject *handle = type ? mg_python_handle_of(type) : NULL;
     const long number = handle ? PyLong_AsLong(handle) : 0;
     Py_XDECREF(handle);
     Py_XDECREF(type);
@@ -348,6 +348,25 @@ bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int us
     return taken;
 }
 
+bool mg_python_take_counts(const mg_python_state *state, PyObject *array, int use,
+                           mg_python_message *message)
+{
+    const char *name = use & MG_WRITTEN ? "recvcounts" : "sendcounts";
+    const Py_ssize_t peers = count_blocks(state, use);
+    buffer self = {.message = message};
+    *message = (mg_python_message){.datatype = MPI_BYTE};
+    if (!mg_python_is_list(array) && !take_array(&self, array, use, state->on_gpu))
+        return false;
+    if (message->datatype != MPI_INT64_T)
+        return MG_PYTHON_FAIL(MPI_ERR_TYPE, "%s must be an array of int64, which the stream %s",
+                              name, use & MG_WRITTEN ? "writes" : "reads");
+    if (message->bytes / self.extent != peers)
+        return MG_PYTHON_FAIL(MPI_ERR_ARG, "there are %zd %s for %zd %s",
+                              message->bytes / self.extent, name, peers,
+                              use & MG_FOR_EACH_NEIGHBOR ? "neighbours" : "ranks");
+    return find_address(&self, 0);
+}
+
 void mg_python_drop_message(mg_python_message *message)
 {
     PyMem_Free(message->counts);
@@ -358,8 +377,7 @@ void mg_python_drop_message(mg_python_message *message)
 int mg_python_add_messages(PyObject *module)
 {
 #define ADD(name) PyModule_AddIntConstant(module, #name, MG_##name)
-    py2f_name = PyUnicode_InternFromString("py2f");
     length_name = PyUnicode_InternFromString("__len__");
-    return !py2f_name || !length_name || ADD(READ) || ADD(WRITTEN) || ADD(OR_IN_PLACE) ||
-           ADD(FOR_EACH_RANK) || ADD(FOR_EACH_NEIGHBOR) || ADD(IGNORED);
+    return !length_name || ADD(READ) || ADD(WRITTEN) || ADD(OR_IN_PLACE) || ADD(FOR_EACH_RANK) ||
+           ADD(FOR_EACH_NEIGHBOR) || ADD(IGNORED);
 }

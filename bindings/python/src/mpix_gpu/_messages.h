@@ -33,6 +33,9 @@ typedef struct mg_python_message {
 /* Call mg_python_drop_message afterwards, even on a failure. */
 bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int use,
                             enum mg_python_blocks blocks, mg_python_message *message);
+/* The same for the counts of a counted exchange, which are an array of int64. */
+bool mg_python_take_counts(const mg_python_state *state, PyObject *array, int use,
+                           mg_python_message *message);
 void mg_python_drop_message(mg_python_message *message);
 
 #pragma GCC visibility pop

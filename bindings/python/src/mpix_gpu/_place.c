@@ -156,7 +156,7 @@ static PyObject *py_layout(PyObject *module, PyObject *array)
     if (!held)
         return NULL;
     Py_DECREF(held);
-    return Py_BuildValue("ni", mg_python_part(&found, MG_ELEMENT_HANDLE), found.orders);
+    return Py_BuildValue("Oi", found.element, found.orders);
 }
 
 int mg_python_add_places(PyObject *module)

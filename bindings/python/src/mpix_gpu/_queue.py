@@ -18,7 +18,7 @@ from . import _core
 from ._base import pack
 from ._collectives import Collectives
 from ._errors import Error
-from ._halo import Halos
+from ._halo_creation import Halos
 from ._p2p import PointToPoint
 from ._streams import STREAM_HOST, Router, identify
 

@@ -8,7 +8,7 @@ from . import _core
 
 
 class Request(_core.Request):
-    """A request from `Isend` or `Irecv`. It is false once it has been waited for or freed."""
+    """The request of a nonblocking call. It is false once it has been waited for or freed."""
 
     __slots__ = ()
 
@@ -32,7 +32,7 @@ class Request(_core.Request):
 
 
 class Prequest(Request):
-    """A persistent request. It must be matched before its first start."""
+    """A persistent request. A message's must be matched before its first start."""
 
     __slots__ = ()
 

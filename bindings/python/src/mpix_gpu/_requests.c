@@ -7,7 +7,7 @@ typedef struct request {
     PyObject ob_base;
     MPIX_GpuRequest handle; /* null once it has ended */
     mg_python_state *state;
-    PyObject *held;
+    PyObject *held; /* a tuple */
     Py_ssize_t bytes;
     bool persistent, active;
 } request;
@@ -46,7 +46,7 @@ static void destroy(PyObject *object)
 static bool end(request *self)
 {
     self->handle = MPIX_GPU_REQUEST_NULL;
-    Py_SETREF(self->held, Py_NewRef(Py_None));
+    Py_SETREF(self->held, PyTuple_New(0));
     return PySet_Discard(self->state->dependants, (PyObject *)self) >= 0;
 }
 
@@ -76,8 +76,9 @@ static bool free_inactive(request *self)
 {
     PyObject *held = Py_NewRef(self->held);
     void *stream = self->state->stream;
-    bool freed =
-        mg_python_route(self->state, NULL, 0) && mg_python_hold(self->state, &held, 1, self->bytes);
+    bool freed = mg_python_route(self->state, NULL, 0) &&
+                 mg_python_hold(self->state, PySequence_Fast_ITEMS(held), PyTuple_GET_SIZE(held),
+                                self->bytes);
     MPIX_GpuRequest handle = self->handle;
     freed = freed && MG_PYTHON_CALL(self->state, MPIX_GpuRequest_free(&handle));
     mg_python_route_back(self->state, stream);
@@ -121,6 +122,11 @@ static mg_python_state *find_state(request *const all[], Py_ssize_t count)
     return state;
 }
 
+static bool add_held(PyObject *list, const request *self)
+{
+    return PyList_SetSlice(list, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, self->held) == 0;
+}
+
 /* Keeps alive the arrays of requests that end with this call, since the stream still uses them. */
 static bool hand_over(mg_python_state *state, request *const all[], Py_ssize_t count)
 {
@@ -129,7 +135,7 @@ static bool hand_over(mg_python_state *state, request *const all[], Py_ssize_t c
     for (Py_ssize_t i = 0; held && i < count; i++)
         if (!all[i]->persistent) {
             bytes += (size_t)all[i]->bytes;
-            if (PyList_Append(held, all[i]->held))
+            if (!add_held(held, all[i]))
                 Py_CLEAR(held);
         }
     const bool holds = held && mg_python_hold(state, PySequence_Fast_ITEMS(held),
@@ -181,11 +187,12 @@ static bool route(enum list_call list_call, mg_python_state *state, request *con
 {
     if (list_call < STARTALL || !state->router)
         return true;
-    PyObject *arrays = PyTuple_New(list_call == WAITALL ? 0 : count);
-    for (Py_ssize_t i = 0; arrays && i < PyTuple_GET_SIZE(arrays); i++)
-        PyTuple_SET_ITEM(arrays, i, Py_NewRef(all[i]->held));
+    PyObject *arrays = PyList_New(0);
+    for (Py_ssize_t i = 0; arrays && list_call != WAITALL && i < count; i++)
+        if (!add_held(arrays, all[i]))
+            Py_CLEAR(arrays);
     const bool routed =
-        arrays && mg_python_route(state, PySequence_Fast_ITEMS(arrays), PyTuple_GET_SIZE(arrays));
+        arrays && mg_python_route(state, PySequence_Fast_ITEMS(arrays), PyList_GET_SIZE(arrays));
     Py_XDECREF(arrays);
     return routed;
 }

@@ -65,8 +65,8 @@ bool mg_python_find_room(mg_python_state *state, PyObject *const statuses[], Py_
 /* Copies the statuses to mpi4py's, and releases the held objects. The stream must be idle. */
 bool mg_python_release(mg_python_state *state);
 
-/* Makes an object of `kind`, a subclass of Request. It keeps `held` alive, and ends with its
- * queue. */
+/* Makes an object of `kind`, a subclass of Request. It keeps the tuple `held` alive, and ends with
+ * its queue. */
 PyObject *mg_python_new_request(PyObject *kind, mg_python_state *state, MPIX_GpuRequest handle,
                                 PyObject *held, Py_ssize_t bytes, bool persistent);
 
