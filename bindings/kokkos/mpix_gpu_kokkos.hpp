@@ -459,6 +459,21 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
         MPI_Type_free(&cell);
         check(status);
         handle_.reset(halo);
+        reach_ = findReach();
+    }
+
+    // Returns how many bytes from a view's start the halo may access.
+    std::size_t findReach() const
+    {
+        std::size_t reach = 0;
+        for (std::size_t k = 0; k < views_ * fieldsPerView(); k++) {
+            MPI_Aint low, high;
+            check(MPIX_GpuHalo_query_field(get(), static_cast<int>(k), &low, &high));
+            const std::size_t start = k % fieldsPerView() * plan_.component_bytes;
+            if (low < high)
+                reach = std::max(reach, start + static_cast<std::size_t>(high));
+        }
+        return reach;
     }
 
     template <class... Views> void *const *list(const Views &...views)
@@ -466,6 +481,10 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
         if (sizeof...(views) != views_ || !areLikeOurs(views...))
             refuse("the views are not as many as the halo was made for, or not of that type and "
                    "shape");
+        // The library would leave out a view with no data, and its neighbours would not.
+        for (const std::size_t span : {(views.data() ? views.span() : 0)...})
+            if (span * shape_.value_bytes < reach_)
+                refuse("a view has no data, or fewer bytes than the halo reaches");
         fields_.clear();
         for (void *data : {static_cast<void *>(views.data())...})
             for (std::size_t k = 0; k < fieldsPerView(); k++)
@@ -475,7 +494,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
 
     Queue<ExecutionSpace> queue_;
     Impl::Shape shape_;
-    std::size_t views_;
+    std::size_t views_, reach_ = 0;
     Impl::Plan plan_;
     std::vector<void *> fields_;
     std::unique_ptr<MPIX_GpuHalo_opaque, Free> handle_;

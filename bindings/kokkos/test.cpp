@@ -132,6 +132,8 @@ void what_does_not_fit_is_refused(const Queue &queue)
     CHECK(fails("not of that type and shape", [&] { halo.enqueueGather(wider); }));
     CHECK(fails("not of that type and shape", [&] { halo.enqueueGather(floats); }));
     CHECK(fails("not as many", [&] { halo.enqueueGather(u, u); }));
+    const decltype(u) without_data(static_cast<double *>(nullptr), 5, 5);
+    CHECK(fails("has no data", [&] { halo.enqueueGather(without_data); }));
     CHECK(fails("MPIX_GpuHalo_scatter", [&] { halo.enqueueScatter(MPI_PROD, u); }));
     CHECK(fails("fewer dimensions", [&] { Halo(queue, Ghosts(1), line); }));
     CHECK(fails("one for each dimension", [&] { Halo(queue, Ghosts({1, 1, 1}, {1}), u); }));
