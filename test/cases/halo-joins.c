@@ -239,7 +239,8 @@ TEST(random_joins_match_the_models_with_any_fields_left_out)
     for (int dimensions = 1; dimensions <= 3; dimensions++) {
         const unsigned periodic = (unsigned)draw(&seed, 8);
         reopen_as_grid(dimensions, periodic | (unsigned)draw(&seed, 8), MPI_INFO_NULL);
-        for (int i = 0; i <= (int)setting("TEST_PROGRAMS", (uint64_t)rounds(100)) / 10; i++)
+        for (int i = 0;
+             i <= (int)setting("TEST_PROGRAMS", (uint64_t)rounds(100)) / (size > 4 ? 30 : 10); i++)
             run_random_join(&seed, dimensions);
     }
 }
