@@ -1,23 +1,13 @@
 // Conjugate gradients for Poisson's equation on a plate. The dot products stay on the GPU, and the
 // CPU waits only to see whether the residual is small enough.
-#include <cmath>
+#include "poisson.h"
 
-#include "tiles.h"
-
-enum { SIDE = 101, CHECK_EVERY = 25, MOST_ITERATIONS = 2000 };
-
-// Any field that is 0 around the plate would do.
-ANYWHERE static double solution(int cell)
-{
-    const int row = cell / SIDE, column = cell % SIDE;
-    const double y = (row + 1.0) / (SIDE + 1), x = (column + 1.0) / (SIDE + 1);
-    return x * (1 - x) * y * (1 - y) * (1 + 3 * x * x + y);
-}
+enum { CHECK_EVERY = 25 };
 
 int main()
 {
     const tile<2> grid(SIDE, false);
-    const int cells = grid.cells, row = grid.sizes[1];
+    const int cells = grid.cells;
     double *x = allocate(cells), *r = allocate(cells), *p = allocate(cells), *q = allocate(cells);
     // Each iteration has its own two dot products, r.r and then p.q, so that none needs clearing.
     double *const dots = allocate(2 * MOST_ITERATIONS + 1);
@@ -29,11 +19,10 @@ int main()
     void *fields[] = {p};
 
     // The right-hand side is that of the known solution.
-    for_each(cells,
-             [=] KERNEL(int i) { p[i] = grid.global(i) < 0 ? 0 : solution(grid.global(i)); });
+    for_each(cells, [=] KERNEL(int i) { p[i] = solution(grid, i); });
     MPIX_GpuHalo_gather(halo, fields);
     sum_each(cells, dots, [=] KERNEL(int i) {
-        r[i] = grid.global(i) < 0 ? 0 : 4 * p[i] - p[i - 1] - p[i + 1] - p[i - row] - p[i + row];
+        r[i] = product(grid, p, i);
         return r[i] * r[i];
     });
     MPIX_GpuAllreduce(MPI_IN_PLACE, dots, 1, MPI_DOUBLE, MPI_SUM, queue);
@@ -43,8 +32,7 @@ int main()
     for (double *dot = dots; iterations < MOST_ITERATIONS; dot += 2) {
         MPIX_GpuHalo_gather(halo, fields);
         sum_each(cells, dot + 1, [=] KERNEL(int i) {
-            q[i] =
-                grid.global(i) < 0 ? 0 : 4 * p[i] - p[i - 1] - p[i + 1] - p[i - row] - p[i + row];
+            q[i] = product(grid, p, i);
             return p[i] * q[i];
         });
         MPIX_GpuAllreduce(MPI_IN_PLACE, dot + 1, 1, MPI_DOUBLE, MPI_SUM, queue);
@@ -66,16 +54,7 @@ int main()
     MPIX_GpuHalo_free(&halo);
     MPIX_GpuQueue_free(&queue);
 
-    const std::vector<double> found = to_host(x, cells);
-    double error = 0;
-    for (int i = 0; i < cells; i++)
-        if (grid.global(i) >= 0)
-            error += std::abs(found[i] - solution(grid.global(i)));
-    MPI_Allreduce(MPI_IN_PLACE, &error, 1, MPI_DOUBLE, MPI_SUM, grid.comm);
-    error /= SIDE * SIDE;
-    if (grid.rank == 0)
-        std::printf("%s after %d iterations: the mean error is %.1e\n",
-                    error < 1e-10 ? "solved" : "NOT solved", iterations, error);
+    const bool solved = report_error(grid, x, iterations);
     MPI_Finalize();
-    return error < 1e-10 ? 0 : 1;
+    return solved ? 0 : 1;
 }

@@ -37,6 +37,8 @@ static MPIX_GpuQueue queue; // the program makes it, if it wants one
 #ifdef GPU
 #define KERNEL __device__
 #define ANYWHERE __host__ __device__
+#define START MPIX_GpuDevice_start_block // of mpix_gpu_device.h, for a block of for_each
+#define WAIT MPIX_GpuDevice_wait_block
 static GPU(Stream_t) stream;
 enum { BLOCK = 256 }; // so many consecutive iterations of for_each form a block
 
@@ -90,6 +92,12 @@ __device__ inline void add(double *sum, double value)
     atomicAdd(sum, value);
 }
 
+// Adds 1 to the counter, and returns what it was.
+__device__ inline MPI_Count take(MPI_Count *counter)
+{
+    return atomicAdd(reinterpret_cast<unsigned long long *>(counter), 1);
+}
+
 inline void synchronize()
 {
     must(GPU(StreamSynchronize)(stream));
@@ -97,12 +105,12 @@ inline void synchronize()
 
 // Allocates zeros that last until the program ends. Even an MPI with no GPU support can send pinned
 // memory.
-inline double *allocate(int count, bool pinned = false)
+template <typename T = double> T *allocate(int count, bool pinned = false)
 {
-    double *memory;
-    must(pinned ? MALLOC_HOST(&memory, count * sizeof(double))
-                : GPU(Malloc)(&memory, count * sizeof(double)));
-    must(GPU(MemsetAsync)(memory, 0, count * sizeof(double), stream));
+    T *memory;
+    must(pinned ? MALLOC_HOST(&memory, count * sizeof(T))
+                : GPU(Malloc)(&memory, count * sizeof(T)));
+    must(GPU(MemsetAsync)(memory, 0, count * sizeof(T), stream));
     return memory;
 }
 
@@ -116,6 +124,8 @@ inline std::vector<double> to_host(const double *field, int count)
 #else
 #define KERNEL
 #define ANYWHERE
+#define START MPIX_GpuDevice_start
+#define WAIT MPIX_GpuDevice_wait
 #define STREAM_KIND MPIX_GPU_STREAM_HOST
 static void *const stream = nullptr;
 enum { BLOCK = 1 };
@@ -152,15 +162,20 @@ inline void add(double *sum, double value)
     *sum += value;
 }
 
+inline MPI_Count take(MPI_Count *counter)
+{
+    return (*counter)++;
+}
+
 inline void synchronize()
 {
     if (queue)
         MPIX_GpuQueue_wait(queue);
 }
 
-inline double *allocate(int count, bool /*pinned*/ = false)
+template <typename T = double> T *allocate(int count, bool /*pinned*/ = false)
 {
-    static std::vector<std::vector<double>> all;
+    static std::vector<std::vector<T>> all;
     all.emplace_back(count);
     return all.back().data();
 }

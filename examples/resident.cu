@@ -11,14 +11,6 @@ struct problem {
     int rows, columns;
 };
 
-#ifdef GPU
-#define START MPIX_GpuDevice_start_block
-#define WAIT MPIX_GpuDevice_wait_block
-#else
-#define START MPIX_GpuDevice_start
-#define WAIT MPIX_GpuDevice_wait
-#endif
-
 KERNEL static void relax(const problem &job, int from, bool rim, int thread, int threads)
 {
     const double *u = job.fields[from];

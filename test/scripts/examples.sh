@@ -6,7 +6,9 @@
 . "$(dirname "$0")/tap.sh"
 
 install_here
-programs=(jacobi-mpi jacobi stencil27 deposit resident cg)
+# Those with calls in a kernel come first, since they take longest to compile. hipcc takes a minute or
+# more for each, so it leaves out the first.
+programs=(resident-cg resident jacobi-mpi jacobi stencil27 deposit cg particles staggered)
 
 # Usage: agree PROGRAM PATTERN RANKS...
 agree() {
@@ -18,7 +20,21 @@ agree() {
     done
 }
 
-# Usage: all_agree SUFFIX  The totals are conserved: 43 ones, and 4 particles in 67 by 67 cells.
+# Usage: iterations PROGRAM RANKS
+iterations() {
+    expect 0 '^solved' "$bin/mpiexec" -n "$2" "./$1" >&2 && awk '/^solved/ { print $3 }' output
+}
+
+# Usage: converges_as_on_one PROGRAM RANKS  The order of a sum may change the iterations a little.
+converges_as_on_one() {
+    local one many
+    one=$(iterations "$1" 1)
+    many=$(iterations "$1" "$2")
+    ((one > 0 && many >= one - 2 && many <= one + 2))
+}
+
+# Usage: all_agree SUFFIX  The totals are conserved: 43 ones, 4 particles in 67 by 67 cells, 16 in 67
+# cells, and 45 cells of water.
 all_agree() {
     agree "jacobi-mpi$1" heat 2
     agree "jacobi$1" heat 2 3 4 8
@@ -31,12 +47,14 @@ all_agree() {
     done
     agree "stencil27$1" 'mass 43,' 2 3 4 8
     agree "deposit$1" 'charge 17956,' 2 3 4 8
+    agree "particles$1" 'particles 1072,' 2 3
+    agree "staggered$1" 'water 45,' 4
+    converges_as_on_one "resident-cg$1" 4
 }
 
 the_examples_agree_on_host_queues() {
-    for name in "${programs[@]}" fft; do
-        "$bin/mpicxx" -x c++ -O2 -Wall -Werror "$source_dir/examples/$name.cu" -o "$name"
-    done
+    printf '%s\n' "${programs[@]}" fft | xargs -P "$(nproc)" -I{} "$bin/mpicxx" -x c++ -O2 -Wall -Werror \
+        "$source_dir/examples/{}.cu" -o {}
     all_agree ''
 }
 
@@ -68,7 +86,7 @@ the_examples_build_for_amd() {
     grep -q 'HIP' <(LD_LIBRARY_PATH=$lib "$bin/mpix-gpu-info" --backend host | grep 'back ends') ||
         skip "this build has no HIP"
     read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu)
-    printf '%s\n' "${programs[@]}" fft | xargs -P "$(nproc)" -I{} hipcc --offload-arch=gfx90a -Wall -Werror \
+    printf '%s\n' "${programs[@]:1}" fft | xargs -P "$(nproc)" -I{} hipcc --offload-arch=gfx90a -Wall -Werror \
         "$source_dir/examples/{}.cu" -o {}-hip "${flags[@]}"
 }
 
@@ -77,6 +95,7 @@ the_examples_agree_on_a_gpu() {
     [[ -x jacobi-cuda ]] || skip "no nvcc"
     all_agree -cuda
     diff deposit.one deposit-cuda.one
+    diff particles.one particles-cuda.one
 }
 
 (($#)) || set -- the_examples_agree_on_host_queues the_examples_build_for_a_gpu the_examples_build_for_amd \
