@@ -110,6 +110,8 @@ def test_calls_and_refusals_leave_nothing_behind(host):
                 call()
         host.wait()
         gc.collect()
+        # The cache of attributes holds the names that NumPy makes when it prints a dtype.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return [*map(sys.getrefcount, (field, status, counts))], sys.getallocatedblocks()
 
     references, blocks = after(10)

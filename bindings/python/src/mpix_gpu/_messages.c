@@ -337,6 +337,7 @@ bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int us
     buffer self;
     self.message = message;
     self.parts = self.pair = NULL;
+    self.count = self.displacement = self.datatypes = Py_None;
     self.offset = 0;
     const Py_ssize_t count = count_blocks(state, use);
     const bool taken = take_apart(&self, spec, use, state->on_gpu, blocks) &&
@@ -360,9 +361,9 @@ bool mg_python_take_counts(const mg_python_state *state, PyObject *array, int us
     if (message->datatype != MPI_INT64_T)
         return MG_PYTHON_FAIL(MPI_ERR_TYPE, "%s must be an array of int64, which the stream %s",
                               name, use & MG_WRITTEN ? "writes" : "reads");
-    if (message->bytes / self.extent != peers)
-        return MG_PYTHON_FAIL(MPI_ERR_ARG, "there are %zd %s for %zd %s",
-                              message->bytes / self.extent, name, peers,
+    const Py_ssize_t given = message->bytes / (Py_ssize_t)sizeof(MPI_Count);
+    if (given != peers)
+        return MG_PYTHON_FAIL(MPI_ERR_ARG, "there are %zd %s for %zd %s", given, name, peers,
                               use & MG_FOR_EACH_NEIGHBOR ? "neighbours" : "ranks");
     return find_address(&self, 0);
 }
