@@ -232,7 +232,7 @@ static void fail_with_last_count(MPI_Count last, const char *words)
         FAILS(status, MPI_ERR_COUNT, words);
         FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_COUNT, words);
     } else if (rank == size - 1) {
-        FAILS(status, MPI_ERR_OTHER, "rank 0");
+        FAILS(MPIX_GpuQueue_wait(QUEUE), MPI_ERR_OTHER, "rank 0");
     }
     barrier();
     MPIX_GpuQueue_free(&QUEUE);

@@ -31,12 +31,12 @@ collectives_cross_nodes_whose_ranks_only_push() {
 
 intra_node_and_inter_node_messages_mix() {
     on_two_nodes '# ok - meshes' "$mpiexec" -n 4 test/suite "$backend" matching pairing graphs \
-        random scale grids meshes
+        random scale grids meshes halo_pieces halo_joins
 }
 
 collectives_run_on_nodes_of_several_ranks() {
     on_two_nodes '# ok - coll_errors' "$mpiexec" -n 4 test/suite "$backend" coll_movement coll_reductions \
-        coll_neighbours coll_progress coll_ipc_cache coll_errors
+        coll_neighbours coll_nonblocking coll_counted halves coll_progress coll_ipc_cache coll_errors
     on_two_nodes '# ok - net_plans' env MPIX_GPU_LIBFABRIC="$checker" "$mpiexec" -n 4 test/suite "$backend" \
         'net_plans/*collective*'
     on_two_nodes '# ok - coll_reductions' env TEST_INTERLEAVE=1 "$mpiexec" -n 5 test/suite "$backend" \
