@@ -325,7 +325,7 @@ TEST(fields_that_were_left_out_arrive_when_the_counters_wrap)
 {
     reopen_with("wrap", "1");
     for (int i = 0; i < 2 * HALO_WAYS; i++) {
-        const list self = list_create(INDEXED, i % 2 ? 900 : 20, 3);
+        const list self = list_create(INDEXED, i % 2 ? 900 : 170, 3);
         MPIX_GpuHalo halo = list_halo(&self);
         for (int round = 0; round < 4; round++) {
             const uint64_t left_out = round > 1 ? 0 : round ? 7 : 5;
@@ -408,10 +408,10 @@ TEST(a_join_takes_256_fields_and_addresses_beside_them)
 }
 
 /* Only the last rank names these parts, and all must say what is wrong with them. */
-#define REFUSED(class, words, ...)                                                                 \
+#define REFUSED(class, words, count, ...)                                                          \
     do {                                                                                           \
         const MPIX_GpuHalo bad[] = {__VA_ARGS__};                                                  \
-        FAILS(rank == size - 1 ? MPIX_GpuHalo_join(COUNT_OF(bad), bad, MPI_INFO_NULL, &all)        \
+        FAILS(rank == size - 1 ? MPIX_GpuHalo_join(count, bad, MPI_INFO_NULL, &all)                \
                                : MPIX_GpuHalo_join(2, good, MPI_INFO_NULL, &all),                  \
               class, words);                                                                       \
         assert_null(all);                                                                          \
@@ -425,13 +425,13 @@ TEST(a_bad_join_fails_on_every_rank)
     MPIX_GpuHalo wide = ring_with(MOST_FIELDS, QUEUE), foreign = ring_with(1, other.queue);
     MPIX_GpuHalo freed = ring_with(1, QUEUE);
     OK(MPIX_GpuHalo_free(&(MPIX_GpuHalo){freed}));
-    REFUSED(MPI_ERR_ARG, "parts[1] belongs to another queue", good[0], foreign);
-    REFUSED(MPI_ERR_REQUEST, "parts[0] is null", MPIX_GPU_HALO_NULL, good[1]);
-    REFUSED(MPI_ERR_REQUEST, "parts[1] is null, has been freed", good[0], freed);
-    REFUSED(MPI_ERR_ARG, "more than 256 fields", good[0], wide);
+    REFUSED(MPI_ERR_ARG, "parts[1] belongs to another queue", 2, good[0], foreign);
+    REFUSED(MPI_ERR_REQUEST, "parts[0] is null", 2, MPIX_GPU_HALO_NULL, good[1]);
+    REFUSED(MPI_ERR_REQUEST, "parts[1] is null, has been freed", 2, good[0], freed);
+    REFUSED(MPI_ERR_ARG, "more than 256 fields", 2, good[0], wide);
     if (size > 1) {
-        REFUSED(MPI_ERR_ARG, "disagree on the parts", good[1], good[0]);
-        REFUSED(MPI_ERR_ARG, "disagree on the parts", good[0]);
+        REFUSED(MPI_ERR_ARG, "disagree on the parts", 2, good[1], good[0]);
+        REFUSED(MPI_ERR_ARG, "disagree on the parts", 1, good[0]);
         FAILS(rank ? MPIX_GpuHalo_join(2, good, MPI_INFO_NULL, &all)
                    : MPIX_GpuHalo_create_pieces(0, NULL, 0, NULL, 2, MPI_INFO_NULL, QUEUE, &all),
               MPI_ERR_ARG, "a halo of pieces, and one a joined halo");
