@@ -12,14 +12,33 @@ MG_FN const mg_counted *mg_counted_of(const mg_launch *launch)
     return (const mg_counted *)(const void *)&launch->steps[launch->head.count];
 }
 
-/* Sums the counts ahead of `end`. A count that is out of all range gives a sum that is so too. */
-MG_FN uint64_t mg_counts_sum(const int64_t *counts, uint32_t end)
+/* The counts that a thread loads at once. */
+enum { MG_COUNTS_DEPTH = 8 };
+
+/* A count that is out of all range gives sums that are so too. */
+typedef struct mg_count_sums {
+    uint64_t before, own, all;
+} mg_count_sums;
+
+/* Sums the counts ahead of `end`, among which is the one at `index`. */
+MG_FN mg_count_sums mg_counts_sum(const int64_t *counts, uint32_t index, uint32_t end)
 {
     const uint64_t too_much = UINT64_C(1) << 62;
-    uint64_t sum = 0;
-    for (uint32_t i = 0; i < end; i++)
-        sum = mg_min(sum + mg_min(mg_load_user((const char *)&counts[i]), too_much), too_much);
-    return sum;
+    mg_count_sums sums = {0, 0, 0};
+    MG_ROLLED
+    for (uint32_t first = 0; first < end; first += MG_COUNTS_DEPTH) {
+        uint64_t loaded[MG_COUNTS_DEPTH];
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_COUNTS_DEPTH; i++)
+            loaded[i] = first + i < end ? mg_load_user((const char *)&counts[first + i]) : 0;
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_COUNTS_DEPTH; i++) {
+            sums.before = first + i == index ? sums.all : sums.before;
+            sums.own = first + i == index ? loaded[i] : sums.own;
+            sums.all = mg_min(sums.all + mg_min(loaded[i], too_much), too_much);
+        }
+    }
+    return sums;
 }
 
 /* Returns whether the send counts are invalid. A receive gets as much as is left of its buffer. If
@@ -27,18 +46,17 @@ MG_FN uint64_t mg_counts_sum(const int64_t *counts, uint32_t end)
 MG_FN bool mg_counted_place(const mg_counted *counted, mg_step *step)
 {
     const bool receives = step->role == MG_RECV;
-    const int64_t *counts = counted->counts[receives];
-    const uint64_t capacity = counted->capacities[receives],
-                   count = mg_load_user((const char *)&counts[step->post.seq]);
-    const uint64_t first = mg_min(mg_counts_sum(counts, step->post.seq), capacity);
+    const mg_count_sums sums = mg_counts_sum(counted->counts[receives], step->post.seq,
+                                             receives ? step->post.seq + 1 : counted->outdegree);
+    const uint64_t capacity = counted->capacities[receives], first = mg_min(sums.before, capacity);
     const uint64_t offset = first * (uint64_t)counted->extents[receives];
-    step->bytes = mg_min(count, capacity - first) * counted->element_bytes;
+    step->bytes = mg_min(sums.own, capacity - first) * counted->element_bytes;
     step->buffer = mg_pointer((uintptr_t)step->buffer + offset);
     if (receives)
         return false;
     step->post.mapped =
         step->post.mapped && step->bytes > MG_SMALL_BYTES ? step->post.mapped + offset : NULL;
-    return mg_counts_sum(counts, counted->outdegree) > capacity;
+    return sums.all > capacity;
 }
 
 MG_COLD void mg_counted_fail(const mg_launch *launch)
@@ -47,7 +65,7 @@ MG_COLD void mg_counted_fail(const mg_launch *launch)
     mg_wait_record record =
         mg_wait_record_new(MG_ANY, launch->steps->tag, MG_SEND, MG_ROUTE_DIRECT);
     record.capacity = counted->capacities[0];
-    record.length = mg_counts_sum(counted->counts[0], counted->outdegree);
+    record.length = mg_counts_sum(counted->counts[0], 0, counted->outdegree).all;
     for (uint32_t i = counted->outdegree; i--;)
         if (counted->counts[0][i] < 0) {
             record.length = (uint64_t)counted->counts[0][i];

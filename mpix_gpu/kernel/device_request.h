@@ -162,12 +162,15 @@ MG_FN enum mg_device_result mg_device_start_reduction(mg_thread_group group,
                                                       mg_device_request *request)
 {
     const uint64_t state = mg_load_cached(&request->mine->state),
-                   failed = mg_load_cached(request->failed);
-    if (MG_RARELY(mg_any(group, failed || request->active)))
+                   failed = mg_load_cached(request->failed),
+                   active = mg_load_cached(&request->active);
+    const uint64_t first_word = mg_device_reduction_load(request, mg_thread(group) * MG_WORD_BYTES),
+                   round = (state >> MG_STAGE_BITS) + 1;
+    if (MG_RARELY(mg_any(group, failed || active)))
         return mg_any(group, failed) ? MG_HAS_FAILED : MG_IS_ACTIVE;
-    mg_device_reduction_put(group, request, (state >> MG_STAGE_BITS) + 1);
+    mg_device_reduction_put(group, request, round, first_word);
     if (mg_thread(group) == 0)
-        request->active = true;
+        request->active = mg_state(round, MG_STAGE_BEGUN);
     mg_sync(group);
     return MG_DONE;
 }
@@ -175,14 +178,16 @@ MG_FN enum mg_device_result mg_device_start_reduction(mg_thread_group group,
 MG_FN enum mg_device_result mg_device_wait_reduction(mg_thread_group group,
                                                      mg_device_request *request, bool waits)
 {
-    const uint64_t round = mg_load_cached(&request->mine->state) >> MG_STAGE_BITS;
+    const uint64_t active = mg_load_cached(&request->active);
     if (MG_RARELY(mg_any(group, mg_load_cached(request->failed))))
         return MG_HAS_FAILED;
-    if (!request->active)
+    if (!active)
         return MG_DONE;
-    if (MG_RARELY(
-            !mg_device_reduction_take(group, request, round, waits ? (uint32_t)MG_QUICK_POLLS : 0)))
+    if (MG_RARELY(!mg_device_reduction_take(group, request, active >> MG_STAGE_BITS,
+                                            waits ? (uint32_t)MG_QUICK_POLLS : 0))) {
+        mg_sync(group);
         return waits ? mg_device_wait_any(group, request, true) : mg_device_pending(group, request);
+    }
     if (mg_thread(group) == 0)
         request->active = false;
     return MG_DONE;

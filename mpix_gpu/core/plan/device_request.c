@@ -50,7 +50,9 @@ static void fill(const mg_plan *plan, mg_device_ending ending, mg_device_request
     if (plan->field_count)
         memcpy(steps + 2 * (size_t)count, (const void *)plan->fields,
                plan->field_count * sizeof(char *));
-    else if (ending.combination ? ending.is_all_to_all : count == 1 && !ending.merge)
+    else if (ending.combination
+                 ? ending.is_all_to_all && !mg_is_half(ending.combination->how.number)
+                 : count == 1 && !ending.merge)
         choose_way(self, steps, count);
     if (ending.merge)
         self->merge = *ending.merge;

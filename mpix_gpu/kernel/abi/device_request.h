@@ -24,8 +24,8 @@ typedef struct __attribute__((aligned(16))) mg_device_request {
     mg_launch_head start, wait;
     mg_launch_head merge; /* it has no blocks, unless this is a halo's scatter */
     char *const *fields;
-    uint64_t checks; /* its one step is of a ready send, and MPIX_GPU_CHECK is set */
-    uint64_t active, tests;
+    uint64_t checks;        /* its one step is of a ready send, and MPIX_GPU_CHECK is set */
+    uint64_t active, tests; /* with MG_WAY_REDUCE, the first is a state with the round */
     /* A collective has a device request for each of its stages, and the first is the handle. */
     mg_combination combination; /* that ends this stage, if it has inputs */
     struct mg_device_request *next,

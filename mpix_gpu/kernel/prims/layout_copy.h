@@ -46,25 +46,41 @@ typedef struct mg_places {
     uint32_t offsets[MG_VIEW_DEPTH], runs[MG_VIEW_DEPTH];
 } mg_places;
 
+/* Goes on into the first place's part of a ragged node, and returns that part's node. Places that
+ * lie in different parts are followed to the end, one by one. */
+MG_FN const mg_layout *mg_places_enter_part(const mg_layout *layout, mg_places *places)
+{
+    const mg_part *part = mg_layout_part(layout, places->offsets[0]);
+    const uint64_t start = part->start, bytes = part[1].start - start;
+    bool together = true;
+    MG_UNROLL
+    for (uint32_t i = 1; i < MG_VIEW_DEPTH; i++)
+        together &= places->offsets[i] - start < bytes;
+    MG_UNROLL
+    for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+        const mg_view rest = {mg_pointer(places->at[i]), layout};
+        mg_contig contig = {places->at[i] + (uint64_t)part->offset,
+                            bytes - (places->offsets[i] - start)};
+        if (MG_RARELY(!together))
+            contig = mg_locate_cold(rest, places->offsets[i]);
+        places->at[i] = contig.address;
+        places->runs[i] = (uint32_t)mg_min(contig.run, MG_WORD_BYTES);
+        places->offsets[i] = together ? places->offsets[i] - (uint32_t)start : 0;
+    }
+    return together ? mg_layout_item(layout, part->item) : NULL;
+}
+
 /* mg_locate for all the places at once. In 32 bits it takes a sixth of the instructions. */
 MG_FN void mg_places_locate(mg_view view, mg_places *places)
 {
-    for (const mg_layout *layout = view.layout; layout;
-         layout = mg_layout_item(layout, layout->item)) {
+    for (const mg_layout *layout = view.layout; layout;) {
         const uint32_t kind = layout->kind,
                        inverse = (uint32_t)(layout->item_bytes.reciprocal >> 32);
         const uint32_t bytes = (uint32_t)mg_min(layout->item_bytes.value, UINT32_MAX);
         const uint64_t stride = (uint64_t)layout->stride;
         if (MG_RARELY(kind == MG_LAYOUT_RAGGED)) {
-            MG_UNROLL
-            for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-                const mg_view rest = {mg_pointer(places->at[i]), layout};
-                const mg_contig contig = mg_locate_cold(rest, places->offsets[i]);
-                places->at[i] = contig.address;
-                places->runs[i] = (uint32_t)mg_min(contig.run, MG_WORD_BYTES);
-                places->offsets[i] = 0;
-            }
-            return;
+            layout = mg_places_enter_part(layout, places);
+            continue;
         }
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
@@ -74,6 +90,7 @@ MG_FN void mg_places_locate(mg_view view, mg_places *places)
             places->runs[i] = bytes - places->offsets[i];
             places->at[i] = mg_item_address(layout, kind, stride, places->at[i], index);
         }
+        layout = mg_layout_item(layout, layout->item);
     }
 }
 
@@ -87,7 +104,7 @@ MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads,
     for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
         within[i] = (first + i / parts * threads) * MG_WORD_BYTES + i % parts * unit;
         places->at[i] = (uintptr_t)range.view.base;
-        places->offsets[i] = (uint32_t)range.offset + (within[i] < bytes ? within[i] : 0);
+        places->offsets[i] = (uint32_t)range.offset + (within[i] < bytes ? within[i] : within[0]);
     }
     mg_places_locate(range.view, places);
     bool good = true;
