@@ -249,13 +249,14 @@ typedef struct MPIX_GpuHaloPiece {
 /* Makes a halo for a block-structured or adaptive grid. A's k-th owned piece for B pairs with B's
  * k-th ghost piece for A, and has as many bytes. `nfields` may be 0, and may differ among the
  * ranks. Pieces for MPI_PROC_NULL are skipped. A scatter combines in list order, and its operation
- * must suit each piece. Errors: MPI_ERR_RANK, MPI_ERR_BUFFER. */
+ * must suit each piece. Errors: MPI_ERR_RANK, MPI_ERR_BUFFER. A scatter gives MPI_ERR_TYPE if the
+ * numbers of two owned pieces overlap in part, or overlap and differ in kind. */
 int MPIX_GpuHalo_create_pieces(int nowned, const MPIX_GpuHaloPiece owned[], int nghost,
                                const MPIX_GpuHaloPiece ghost[], int nfields, MPI_Info info,
                                MPIX_GpuQueue queue, MPIX_GpuHalo *halo);
 
 /* Makes one exchange of several halos of one queue, which may differ in shape, width and cell. It
- * is still one launch, with one message for each neighbour. Its fields are those of the parts, in
+ * is still one launch, and the parts share their messages. Its fields are those of the parts, in
  * order, and at most 256. All ranks name the same parts, and may free them afterwards. */
 int MPIX_GpuHalo_join(int count, const MPIX_GpuHalo parts[], MPI_Info info, MPIX_GpuHalo *halo);
 
