@@ -96,7 +96,10 @@ static uint64_t count_bulk_threads(const mg_context *context, mg_launch *launch)
         (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
     const bool aligned = bits % UNIT_BYTES == 0 && !team->in_layout && !team->out_layout;
     team->by_units = aligned && threads <= context->device->width;
-    if (aligned && (!team->reduces || mg_element_of(team->how) != MG_OTHER_ELEMENT))
+    const enum mg_element element = mg_element_of(team->how);
+    const bool needs_call =
+        element == MG_OTHER_ELEMENT || (element == MG_HALF && team->how.reduction != MG_SUM);
+    if (aligned && !(team->reduces && needs_call))
         launch->head.kernel = MG_KERNEL_BULK_ALIGNED;
     return threads;
 }

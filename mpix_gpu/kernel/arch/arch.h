@@ -15,6 +15,7 @@
  * mg_copy                  the group copies bytes, and sees what a signal has announced
  * mg_copy_aligned          the same without a call, for multiples of 16 at such addresses
  * mg_float16_widen, mg_float16_round   convert between float and the bits of IEEE's binary16
+ * mg_bfloat16_round_two    only with MG_ROUNDS_BFLOAT16: rounds two floats in one instruction
  * mg_turns                 how many items each thread takes where a GPU has a thread for each
  *
  * mg_load_relaxed(32)      later loads see what the word announces if they are mg_copy's,

@@ -16,6 +16,18 @@ MG_FN void mg_drain(void)
 {
 }
 
+#if __CUDA_ARCH__ >= 800
+#define MG_ROUNDS_BFLOAT16
+MG_FN uint32_t mg_bfloat16_round_two(uint64_t floats)
+{
+    uint32_t both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+        : "=r"(both)
+        : "f"(__uint_as_float((uint32_t)(floats >> 32))), "f"(__uint_as_float((uint32_t)floats)));
+    return both;
+}
+#endif
+
 #define MG_WARP_THREADS 32
 
 /* A block's last warp may be short. */

@@ -157,6 +157,9 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
     if ((aligned && element == MG_OTHER_ELEMENT) ||
         !(team->regathers || mg_team_receives(team, team->rank)))
         return;
+    /* The aligned kernel makes no call, so in half precision it gets only sums. */
+    mg_arithmetic how = team->how;
+    how.reduction = aligned && element == MG_HALF ? (uint32_t)MG_SUM : how.reduction;
     const uint32_t bytes = (uint32_t)mg_chunk_bytes(team, team->rank, at_round.offset);
     const uint32_t share = team->spreads ? team->rank : 0;
     const mg_bulk_round next = {at_round.slice, at_round.round + 1, at_round.offset};
@@ -179,10 +182,10 @@ MG_FN void mg_bulk_reduce(enum mg_element element, mg_thread_group group, const 
             for (uint32_t i = 0; i < MG_TEAM_DEPTH; i++) {
                 const mg_vec unit = first + i == team->rank ? mine : units[i];
                 if (first + i < team->size)
-                    mg_partial_add(element, team->how, &partial, unit, first + i == 0);
+                    mg_partial_add(element, how, &partial, unit, first + i == 0);
             }
         }
-        const mg_vec result = mg_partial_result(element, team->how, partial);
+        const mg_vec result = mg_partial_result(element, how, partial);
         if (team->regathers)
             mg_store_data((uint64_t *)(mg_outbox(team, team->rank, next, 0) + at), result);
         if (mg_team_receives(team, team->rank) && aligned)

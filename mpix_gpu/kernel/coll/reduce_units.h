@@ -118,6 +118,10 @@ MG_FN uint64_t mg_two_halves_widen(uint32_t kind, uint64_t bits)
 
 MG_FN uint32_t mg_two_halves_round(uint32_t kind, uint64_t floats)
 {
+#ifdef MG_ROUNDS_BFLOAT16
+    if (kind == MG_BFLOAT16)
+        return mg_bfloat16_round_two(floats);
+#endif
     return mg_half_round(kind, (uint32_t)floats) |
            (uint32_t)mg_half_round(kind, (uint32_t)(floats >> 32)) << 16;
 }
@@ -139,14 +143,6 @@ MG_FN mg_vec mg_unit_round(uint32_t kind, mg_partial wide)
     return unit;
 }
 
-MG_FN mg_partial mg_reduce_wide(unsigned reduction, mg_partial one, mg_partial other)
-{
-    const mg_number real = {MG_REAL, sizeof(float)};
-    const mg_partial result = {mg_reduce_numbers(reduction, real, one.unit, other.unit),
-                               mg_reduce_numbers(reduction, real, one.more, other.more)};
-    return result;
-}
-
 /* Adds the next rank's unit, or begins with the `first`. */
 MG_FN void mg_partial_add(enum mg_element element, mg_arithmetic how, mg_partial *partial,
                           mg_vec unit, bool first)
@@ -157,12 +153,16 @@ MG_FN void mg_partial_add(enum mg_element element, mg_arithmetic how, mg_partial
     }
     const mg_partial wide = how.number.kind == MG_BFLOAT16 ? mg_unit_widen(MG_BFLOAT16, unit)
                                                            : mg_unit_widen(MG_FLOAT16, unit);
-    if (first)
+    const mg_arithmetic floats = {how.reduction, {MG_REAL, sizeof(float)}, {0, 0}};
+    if (first) {
         *partial = wide;
-    else if (how.reduction == MG_SUM)
-        *partial = mg_reduce_wide(MG_SUM, *partial, wide);
-    else
-        *partial = mg_reduce_wide(how.reduction, *partial, wide);
+    } else if (MG_RARELY(how.reduction != MG_SUM)) {
+        partial->unit = mg_reduce_any_unit(floats, partial->unit, wide.unit);
+        partial->more = mg_reduce_any_unit(floats, partial->more, wide.more);
+    } else {
+        partial->unit = mg_reduce_numbers(MG_SUM, floats.number, partial->unit, wide.unit);
+        partial->more = mg_reduce_numbers(MG_SUM, floats.number, partial->more, wide.more);
+    }
 }
 
 MG_FN mg_vec mg_partial_result(enum mg_element element, mg_arithmetic how, mg_partial partial)

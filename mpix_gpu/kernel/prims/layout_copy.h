@@ -4,7 +4,7 @@
 
 #include "kernel/prims/layout_word.h"
 
-enum { MG_VIEW_DEPTH = 4 };
+enum { MG_VIEW_DEPTH = 4, MG_ALL_PLACES = (1 << MG_VIEW_DEPTH) - 1 };
 
 /* The packed side of a move: LL lines, or plain aligned words with room for a whole last one. */
 typedef struct mg_packed {
@@ -40,46 +40,43 @@ MG_FN uint64_t mg_packed_data(mg_packed buffer, mg_vec loaded)
     return buffer.ll ? mg_ll_data(loaded) : loaded.low;
 }
 
-/* Where some words or halves lie. The address of one that is beyond the range is 0. */
+/* Some words or halves, on their way down a layout. */
 typedef struct mg_places {
     uintptr_t at[MG_VIEW_DEPTH];
     uint32_t offsets[MG_VIEW_DEPTH], runs[MG_VIEW_DEPTH];
 } mg_places;
 
-/* Goes on into the first place's part of a ragged node, and returns that part's node. Places that
- * lie in different parts are followed to the end, one by one. */
-MG_FN const mg_layout *mg_places_enter_part(const mg_layout *layout, mg_places *places)
+/* Goes on into the first place's part of a ragged node. A place that lies in another part becomes a
+ * copy of the first, and loses its bit in `kept`. */
+MG_FN const mg_layout *mg_places_enter_part(const mg_layout *layout, mg_places *places,
+                                            uint32_t *kept)
 {
     const mg_part *part = mg_layout_part(layout, places->offsets[0]);
-    const uint64_t start = part->start, bytes = part[1].start - start;
-    bool together = true;
-    MG_UNROLL
-    for (uint32_t i = 1; i < MG_VIEW_DEPTH; i++)
-        together &= places->offsets[i] - start < bytes;
+    const uint32_t start = (uint32_t)part->start,
+                   bytes = (uint32_t)mg_min(part[1].start - start, INT32_MAX);
     MG_UNROLL
     for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-        const mg_view rest = {mg_pointer(places->at[i]), layout};
-        mg_contig contig = {places->at[i] + (uint64_t)part->offset,
-                            bytes - (places->offsets[i] - start)};
-        if (MG_RARELY(!together))
-            contig = mg_locate_cold(rest, places->offsets[i]);
-        places->at[i] = contig.address;
-        places->runs[i] = (uint32_t)mg_min(contig.run, MG_WORD_BYTES);
-        places->offsets[i] = together ? places->offsets[i] - (uint32_t)start : 0;
+        const bool leaves = places->offsets[i] - start >= bytes;
+        *kept &= ~((uint32_t)leaves << i);
+        places->at[i] = leaves ? places->at[0] : places->at[i] + (uint64_t)part->offset;
+        places->offsets[i] = leaves ? places->offsets[0] : places->offsets[i] - start;
+        places->runs[i] = bytes - places->offsets[i];
     }
-    return together ? mg_layout_item(layout, part->item) : NULL;
+    return mg_layout_item(layout, part->item);
 }
 
-/* mg_locate for all the places at once. In 32 bits it takes a sixth of the instructions. */
-MG_FN void mg_places_locate(mg_view view, mg_places *places)
+/* mg_locate for all the places at once. In 32 bits it takes a sixth of the instructions. Returns a
+ * bit for each place that it has found, which the first always is. */
+MG_FN uint32_t mg_places_locate(mg_view view, mg_places *places)
 {
+    uint32_t kept = MG_ALL_PLACES;
     for (const mg_layout *layout = view.layout; layout;) {
         const uint32_t kind = layout->kind,
                        inverse = (uint32_t)(layout->item_bytes.reciprocal >> 32);
         const uint32_t bytes = (uint32_t)mg_min(layout->item_bytes.value, UINT32_MAX);
         const uint64_t stride = (uint64_t)layout->stride;
         if (MG_RARELY(kind == MG_LAYOUT_RAGGED)) {
-            layout = mg_places_enter_part(layout, places);
+            layout = mg_places_enter_part(layout, places, &kept);
             continue;
         }
         MG_UNROLL
@@ -92,28 +89,43 @@ MG_FN void mg_places_locate(mg_view view, mg_places *places)
         }
         layout = mg_layout_item(layout, layout->item);
     }
+    return kept;
 }
 
-/* Finds every `threads`-th word from `first` on. Returns whether each unit is whole and aligned. */
+/* Finds every `threads`-th word from `first` on, which is in the range. The address of one beyond
+ * it is 0. Returns whether each unit is whole and aligned. */
 MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads, uint32_t unit,
-                          mg_places *places)
+                          uintptr_t at[MG_VIEW_DEPTH])
 {
     const uint32_t parts = MG_WORD_BYTES / unit, bytes = (uint32_t)range.bytes;
-    uint32_t within[MG_VIEW_DEPTH];
-    MG_UNROLL
-    for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-        within[i] = (first + i / parts * threads) * MG_WORD_BYTES + i % parts * unit;
-        places->at[i] = (uintptr_t)range.view.base;
-        places->offsets[i] = (uint32_t)range.offset + (within[i] < bytes ? within[i] : within[0]);
-    }
-    mg_places_locate(range.view, places);
+    uint32_t within[MG_VIEW_DEPTH], sought = 0;
     bool good = true;
     MG_UNROLL
     for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
-        places->at[i] = within[i] < bytes ? places->at[i] + places->offsets[i] : 0;
-        good &= within[i] >= bytes ||
-                (within[i] + unit <= bytes && places->runs[i] >= unit && places->at[i] % unit == 0);
+        within[i] = (first + i / parts * threads) * MG_WORD_BYTES + i % parts * unit;
+        sought |= (uint32_t)(within[i] < bytes) << i;
+        at[i] = 0;
     }
+    /* Each pass takes the places in one part. The first that is sought stands in for the others. */
+    uint32_t lead = within[0];
+    do {
+        mg_places places;
+        MG_UNROLL
+        for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
+            places.at[i] = (uintptr_t)range.view.base;
+            places.offsets[i] = (uint32_t)range.offset + (sought >> i & 1 ? within[i] : lead);
+        }
+        const uint32_t found = mg_places_locate(range.view, &places) & sought;
+        sought &= ~found;
+        MG_UNROLL
+        for (uint32_t i = MG_VIEW_DEPTH; i--;) {
+            lead = sought >> i & 1 ? within[i] : lead;
+            if (found >> i & 1) {
+                at[i] = places.at[i] + places.offsets[i];
+                good &= within[i] + unit <= bytes && places.runs[i] >= unit && at[i] % unit == 0;
+            }
+        }
+    } while (MG_RARELY(sought));
     return good;
 }
 
@@ -128,17 +140,18 @@ MG_FN uint32_t mg_places_pack(mg_thread_group group, mg_view_range from, mg_pack
                               uint32_t first, uint32_t unit)
 {
     const uint32_t threads = mg_threads(group), parts = MG_WORD_BYTES / unit;
-    for (mg_places places; first < to.words && mg_places_find(from, first, threads, unit, &places);
+    for (uintptr_t at[MG_VIEW_DEPTH];
+         first < to.words && mg_places_find(from, first, threads, unit, at);
          first += MG_VIEW_DEPTH / parts * threads) {
         uint64_t data[MG_VIEW_DEPTH] = {0};
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++)
-            if (places.at[i])
-                data[i] = parts == 1 ? mg_load_user(mg_pointer(places.at[i]))
-                                     : mg_load_user32(mg_pointer(places.at[i]));
+            if (at[i])
+                data[i] = parts == 1 ? mg_load_user(mg_pointer(at[i]))
+                                     : mg_load_user32(mg_pointer(at[i]));
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i += parts)
-            if (places.at[i])
+            if (at[i])
                 mg_packed_put(to, first + i / parts * threads,
                               parts == 1 ? data[i] : data[i] | data[i + parts - 1] << 32);
     }
@@ -149,23 +162,24 @@ MG_FN uint32_t mg_places_unpack(mg_thread_group group, mg_view_range to, mg_pack
                                 uint32_t first, uint32_t unit, bool *missed)
 {
     const uint32_t threads = mg_threads(group), parts = MG_WORD_BYTES / unit;
-    for (mg_places places; first < from.words && mg_places_find(to, first, threads, unit, &places);
+    for (uintptr_t at[MG_VIEW_DEPTH];
+         first < from.words && mg_places_find(to, first, threads, unit, at);
          first += MG_VIEW_DEPTH / parts * threads) {
         mg_vec got[MG_VIEW_DEPTH] = {{0, 0}};
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i += parts)
-            if (places.at[i])
+            if (at[i])
                 got[i] = mg_packed_load(from, first + i / parts * threads);
         MG_UNROLL
         for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
             const mg_vec loaded = got[i - i % parts];
             const bool here = mg_packed_has(from, first + i / parts * threads, loaded);
             const uint64_t data = mg_packed_data(from, loaded);
-            *missed |= places.at[i] && !here;
-            if (places.at[i] && here && parts == 1)
-                mg_store_user(mg_pointer(places.at[i]), data);
-            else if (places.at[i] && here)
-                mg_store_user32(mg_pointer(places.at[i]), (uint32_t)(data >> i % parts * 32));
+            *missed |= at[i] && !here;
+            if (at[i] && here && parts == 1)
+                mg_store_user(mg_pointer(at[i]), data);
+            else if (at[i] && here)
+                mg_store_user32(mg_pointer(at[i]), (uint32_t)(data >> i % parts * 32));
         }
     }
     return first;

@@ -52,7 +52,7 @@ MG_FN uint64_t mg_double_bits(double real)
 }
 
 /* A number of half precision is reduced as a float, and only the result is rounded. These two take
- * and give bits. */
+ * and give bits. A NaN of bfloat16 becomes the one that NVIDIA's instruction gives. */
 MG_FN uint32_t mg_half_widen(uint32_t kind, uint16_t half)
 {
     return kind == MG_BFLOAT16 ? (uint32_t)half << 16
@@ -64,7 +64,7 @@ MG_FN uint16_t mg_half_round(uint32_t kind, uint32_t wide)
     if (kind != MG_BFLOAT16)
         return mg_float16_round(mg_as_float(wide));
     const bool is_nan = wide << 1 > 0xff000000U;
-    return (uint16_t)((is_nan ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16);
+    return is_nan ? 0x7fff : (uint16_t)((wide + 0x7fff + (wide >> 16 & 1)) >> 16);
 }
 
 /* MG_REAL_LOSES for any number. With its sign bit flipped, a signed integer compares as an unsigned
