@@ -151,12 +151,19 @@ int mg_gpu_await_stream(mg_device *device, void *stream)
     return idle ? MPI_SUCCESS : await_other(self, stream);
 }
 
+/* The other's latest work may still be in a stream that it has left, or in another thread's. */
+static int await_device(mg_gpu *self, mg_gpu *other)
+{
+    MG_TRY(join(other));
+    return await_other(self, other->stream);
+}
+
 int mg_gpu_follow(mg_device *device, mg_device *other, const mg_marker *marker)
 {
     mg_gpu *self = (mg_gpu *)device;
     MG_TRY(mg_gpu_enqueue_begin(self));
     return mg_gpu_enqueue_end(self, marker ? self->calls->await_event(self, marker->event)
-                                           : await_other(self, ((mg_gpu *)other)->stream));
+                                           : await_device(self, (mg_gpu *)other));
 }
 
 int mg_gpu_mark(mg_device *device, mg_marker *marker)
