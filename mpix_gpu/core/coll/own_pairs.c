@@ -1,5 +1,5 @@
 /* The persistent requests behind a persistent collective. Ranks make those in the same order, so
- * one tag serves all. */
+ * the tags need not tell two equal calls apart. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -12,10 +12,19 @@ int mg_own_pairs_reserve(mg_own_pairs *pairs, size_t count)
     return pairs->requests ? MPI_SUCCESS : MG_NO_MEMORY();
 }
 
+/* The tag names the call for reports, and keeps calls with different arithmetic from matching. */
+static int tag_of(const mg_collective *call)
+{
+    enum { VARIANTS = (MG_INIT_TAG - MG_COLLECTIVE_TAG) / MG_CALL_KINDS };
+    const mg_arithmetic how = call->piece ? call->how : (mg_arithmetic){0};
+    const uint32_t variant = (how.reduction + how.number.kind + how.number.bytes) % VARIANTS;
+    return MG_INIT_TAG - (int)(variant * MG_CALL_KINDS + call->kind);
+}
+
 int mg_own_pairs_add(mg_own_pairs *pairs, const mg_collective *call, enum mg_role role, int peer,
                      mg_span span)
 {
-    const mg_message_spec spec = {span, role, peer, .tag = MG_INIT_TAG};
+    const mg_message_spec spec = {span, role, peer, .tag = tag_of(call)};
     MG_TRY(mg_request_create(call->colls->p2p, &spec, true, &pairs->requests[pairs->count]));
     pairs->count++;
     return MPI_SUCCESS;

@@ -149,6 +149,10 @@ static mg_sentence name_mixture(const mg_wait_record *wait)
 
 static mg_sentence name_tag(const mg_wait_record *wait, int tag)
 {
+    if (mg_is_init_tag(tag))
+        return say("the collectives differ, in their order or in a datatype or operation: "
+                   "rank %d is in %s_init",
+                   (int)wait->peer, mg_pattern_of((uint32_t)(MG_INIT_TAG - tag))->name);
     return say("the tags differ: the %s of rank %d has tag %d", other_side(wait), (int)wait->peer,
                tag);
 }

@@ -34,9 +34,12 @@ mg_phrase mg_phrase_request(bool persistent, bool receives, int peer, int tag)
     if (tag <= MG_COLLECTIVE_TAG)
         snprintf(phrase.text, sizeof phrase.text, "%s's wait for %s", mg_collective_name(tag),
                  rank_text);
+    else if (mg_is_init_tag(tag))
+        snprintf(phrase.text, sizeof phrase.text, "%s_init's %s %s",
+                 mg_pattern_of((uint32_t)(MG_INIT_TAG - tag))->name,
+                 receives ? "receive from" : "send to", rank_text);
     else if (tag <= MG_HALO_TAG)
-        snprintf(phrase.text, sizeof phrase.text, "a %s's %s %s",
-                 tag == MG_INIT_TAG ? "persistent collective" : "halo",
+        snprintf(phrase.text, sizeof phrase.text, "a halo's %s %s",
                  receives ? "receive from" : "send to", rank_text);
     else
         snprintf(phrase.text, sizeof phrase.text, "a %s%s %s with %s",

@@ -7,6 +7,12 @@ typedef struct mg_phrase {
     char text[96];
 } mg_phrase;
 
+/* Whether it is of the pairs that a persistent collective has to itself. */
+static inline bool mg_is_init_tag(int32_t tag)
+{
+    return tag <= MG_INIT_TAG && tag > MG_COLLECTIVE_TAG;
+}
+
 mg_wait_record mg_wait_record_read(const mg_wait_record *shared);
 /* Whether the stream or the host has given up. */
 bool mg_report_has_failure(const mg_report *report);

@@ -48,7 +48,9 @@ static void survey_pairs(const mg_matcher *matcher, int peer, const mg_wait_reco
         if (mg_matches(pair->wanted_tag, (int32_t)wait->tag)) {
             mine->has_fitting = true;
             mine->fitting_is_idle |= pair->state == MG_PAIR_IDLE;
-        } else if (pair->state != MG_PAIR_IDLE && pair->wanted_tag > MG_HALO_TAG) {
+        } else if (pair->state != MG_PAIR_IDLE &&
+                   (mg_is_init_tag((int32_t)wait->tag) ? mg_is_init_tag(pair->wanted_tag)
+                                                       : pair->wanted_tag > MG_HALO_TAG)) {
             mine->has_other_tag = true;
             mine->unexpected_tag = pair->wanted_tag;
         }
