@@ -147,6 +147,24 @@ TEST(each_start_reads_what_the_stream_wrote_before_it)
     harness_graph_free(stream, graph);
 }
 
+TEST(a_start_follows_the_stream_that_the_queue_has_left)
+{
+    NEED_GPU();
+    harness other;
+    OK(harness_open(&other, kind, MPI_COMM_SELF, MPI_INFO_NULL));
+    const sums vector = sums_create(100);
+    MPIX_GpuRequest request = start_sum(&vector, false);
+    OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+    harness_delay(stream, 20000);
+    OK(sum_up(&vector));
+    OK(MPIX_GpuQueue_set_stream(QUEUE, other.stream));
+    OK(MPIX_GpuIallreduce(MPI_IN_PLACE, vector.out, 100, MPI_INT, MPI_SUM, QUEUE, &request));
+    OK(MPIX_GpuQueue_set_stream(QUEUE, stream->stream));
+    OK(MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+    expect_repeated_sums(&vector, 2);
+    harness_close(&other);
+}
+
 TEST(they_need_no_cpu)
 {
     NEED_CPU_FREE();
@@ -253,6 +271,68 @@ TEST(a_bad_argument_or_use_enqueues_nothing)
     expect_sums(&large);
 }
 
+static MPI_Datatype reduced_type;
+
+static void add_if_of_type(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    for (int i = 0; i < *count && *type == reduced_type; i++)
+        ((int *)inout)[i] += ((int *)in)[i];
+}
+
+TEST(a_user_defined_operation_gets_the_programs_datatype)
+{
+    MPI_Op op;
+    MPI_Op_create(add_if_of_type, true, &op);
+    for (int persistent = 0; persistent < 2; persistent++) {
+        const sums vector = sums_create(3);
+        MPIX_GpuRequest request;
+        MPI_Type_contiguous(1, MPI_INT, &reduced_type);
+        MPI_Type_commit(&reduced_type);
+        MPI_Datatype type = reduced_type;
+        OK(persistent ? MPIX_GpuAllreduce_init(vector.in, vector.out, 3, type, op, QUEUE,
+                                               MPI_INFO_NULL, &request)
+                      : MPIX_GpuIallreduce(vector.in, vector.out, 3, type, op, QUEUE, &request));
+        MPI_Type_free(&type);
+        OK(persistent ? MPIX_GpuExchange(1, &request, MPI_STATUSES_IGNORE)
+                      : MPIX_GpuWait(&request, MPI_STATUS_IGNORE));
+        expect_sums(&vector);
+    }
+    MPI_Op_free(&op);
+}
+
+/* Other MPIs give no sign that an operation has been freed. */
+TEST(a_freed_operation_is_an_error_in_the_wait)
+{
+    NEED(sizeof(MPI_Op) > sizeof(MPI_Fint));
+    const sums vector = sums_create(1);
+    MPIX_GpuRequest request;
+    MPI_Op op;
+    MPI_Op_create(add_if_of_type, true, &op);
+    OK(MPIX_GpuIallreduce(vector.in, vector.out, 1, MPI_INT, op, QUEUE, &request));
+    barrier();
+    if (rank == 0) {
+        MPI_Op_free(&op);
+        FAILS(MPIX_GpuWait(&request, MPI_STATUS_IGNORE), MPI_ERR_OP, "has been freed");
+    }
+    barrier();
+    MPIX_GpuQueue_free(&QUEUE);
+    if (rank != 0)
+        MPI_Op_free(&op);
+}
+
+TEST(persistent_sums_with_different_operations_do_not_match)
+{
+    NEED(size == 2);
+    reopen_with("timeout", "0.2");
+    const sums vector = sums_create(1);
+    MPIX_GpuRequest request;
+    FAILS(MPIX_GpuAllreduce_init(vector.in, vector.out, 1, MPI_INT, rank ? MPI_MAX : MPI_SUM, QUEUE,
+                                 MPI_INFO_NULL, &request),
+          MPI_ERR_OTHER, "matching MPIX_GpuAllreduce_init's");
+    barrier();
+    MPIX_GpuQueue_free(&QUEUE);
+}
+
 static void enter_barrier(void)
 {
     MPIX_GpuRequest request;
@@ -287,10 +367,14 @@ TEST(an_abort_ends_one_that_is_waiting)
 GROUP(coll_nonblocking, CASE(a_start_waits_for_no_other_rank),
       CASE(a_wait_completes_once_all_have_started),
       CASE(active_collectives_and_messages_are_waited_for_in_any_order),
-      CASE(each_start_reads_what_the_stream_wrote_before_it), CASE(they_need_no_cpu),
+      CASE(each_start_reads_what_the_stream_wrote_before_it),
+      CASE(a_start_follows_the_stream_that_the_queue_has_left), CASE(they_need_no_cpu),
       CASE(the_queues_wait_completes_one_that_was_freed_while_active),
       CASE(a_kernel_sums_by_thread_warp_and_block),
       CASE(one_rank_sums_for_a_mix_of_host_and_gpu_queues),
       CASE(a_kernel_leaves_a_barrier_only_after_all_have_entered),
-      CASE(a_bad_argument_or_use_enqueues_nothing), CASE(one_that_a_rank_never_starts_times_out),
-      CASE(an_abort_ends_one_that_is_waiting));
+      CASE(a_bad_argument_or_use_enqueues_nothing),
+      CASE(a_user_defined_operation_gets_the_programs_datatype),
+      CASE(a_freed_operation_is_an_error_in_the_wait),
+      CASE(persistent_sums_with_different_operations_do_not_match),
+      CASE(one_that_a_rank_never_starts_times_out), CASE(an_abort_ends_one_that_is_waiting));

@@ -18,6 +18,10 @@ typedef struct side_call {
     mg_operation *stages; /* of a small allreduce, which then has no `call` */
     mg_collective call;   /* the program's arguments, or a copy if it `is_kept` */
     bool is_kept;
+    /* For a user-defined operation, whose function may compare the datatype's handle with its own.
+     * The copy in `call` refers to that datatype, so MPI keeps it even if the program frees it. */
+    MPI_Datatype given_type;
+    MPI_Fint op_number;
     /* From a start to its wait. */
     mg_collective reduction; /* with a user-defined operation, the call as it has been checked */
     mg_marker end;
@@ -35,6 +39,7 @@ static int start(side_call *self)
     mg_device *device = self->queue->context.device, *beside = self->side->context.device;
     mg_collective call = self->call;
     if (self->reduction.user_defined) {
+        call.in.type = call.out.type = self->given_type;
         self->reduction = call;
         MG_TRY(mg_collective_check(&self->queue->colls, &self->reduction));
         MG_TRY(mg_collective_check_capture(&self->reduction));
@@ -65,6 +70,18 @@ static int join(side_call *self)
     return mg_host_await_marker(&self->side->context, self->end);
 }
 
+/* MPI has no call that holds an operation. Where a handle is a pointer, its number shows that it
+ * has been freed. */
+static int check_op_exists(const side_call *self)
+{
+    if (MPI_Op_f2c(self->op_number) != self->call.op)
+        return MG_FAIL(MPI_ERR_OP,
+                       "the user-defined operation of %s has been freed, but the wait applies it: "
+                       "call MPI_Op_free after the last wait",
+                       self->operation.name);
+    return MPI_SUCCESS;
+}
+
 static int wait(side_call *self)
 {
     if (self->reduction.user_defined)
@@ -72,7 +89,8 @@ static int wait(side_call *self)
     MG_TRY(join(self));
     if (!self->reduction.user_defined)
         return MPI_SUCCESS;
-    const int status = mg_gathered_reduce(&self->reduction);
+    int status = check_op_exists(self);
+    MG_THEN(status, mg_gathered_reduce(&self->reduction));
     mg_collective_give_workspaces(&self->reduction);
     return status;
 }
@@ -117,6 +135,8 @@ static int create_side_call(mg_queue *queue, const mg_collective *given,
                         queue,
                         side,
                         .call = *given,
+                        .given_type = given->in.type,
+                        .op_number = checked->user_defined ? MPI_Op_c2f(given->op) : 0,
                         .reduction.user_defined = checked->user_defined};
     int status = MPI_SUCCESS;
     if (persistent && mg_suits_small_allreduce(checked)) {
