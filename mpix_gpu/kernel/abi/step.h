@@ -6,7 +6,7 @@
 enum {
     MG_ANY = -1,               /* a wildcard source or tag */
     MG_HALO_TAG = -2,          /* halos use the tags from here down to the next */
-    MG_INIT_TAG = -512,        /* of the pairs that a persistent collective has to itself */
+    MG_INIT_TAG = -512,        /* the same for the own pairs of persistent collectives */
     MG_COLLECTIVE_TAG = -1024, /* collectives use the tags from here down */
     MG_WAIT_FLAG_SET = 1,      /* a wait flag that is not set is even */
 };
