@@ -211,7 +211,7 @@ TEST(a_rank_that_only_sends_does_not_run_ahead)
     MPI_Comm comm;
     MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, rank == 1, (int[]){0}, (int[]){1}, rank == 0,
                                    (int[]){1}, (int[]){1}, MPI_INFO_NULL, 0, &comm);
-    reopen_on(comm);
+    reopen_on(comm, MPI_INFO_NULL);
     char *data = buffer(2);
     int done = true;
     if (rank == 0) {

@@ -17,11 +17,9 @@ void reopen_as_grid(int dimensions, unsigned periodic, MPI_Info info)
         queue_ranks[d] = 0;
         queue_periodic[d] = (int)(periodic >> d & 1);
     }
-    close_stream(NULL);
     MPI_Dims_create(size, dimensions, queue_ranks);
     MPI_Cart_create(MPI_COMM_WORLD, dimensions, queue_ranks, queue_periodic, 0, &cart);
-    OK(harness_open(stream, kind, cart, info));
-    MPI_Comm_free(&cart);
+    reopen_on(cart, info);
 }
 
 static int extent(const grid_plan *plan, int d, int place)

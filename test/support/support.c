@@ -65,6 +65,13 @@ int close_stream(void **state)
     return 0;
 }
 
+void reopen_on(MPI_Comm comm, MPI_Info info)
+{
+    close_stream(NULL);
+    OK(harness_open(stream, kind, comm, info));
+    MPI_Comm_free(&comm);
+}
+
 void reopen_with_all(const char *const words[])
 {
     MPI_Info info;

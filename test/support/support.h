@@ -52,6 +52,8 @@ void expect_status_at(const MPI_Status *status, int source, int tag, size_t byte
 /* Waits for the queue, and asserts that no check since the last one found a wrong byte. */
 #define EXPECT_DATA() assert_int_equal(harness_mismatches(stream), 0)
 
+/* Replaces the queue by one on the communicator, and frees that. */
+void reopen_on(MPI_Comm comm, MPI_Info info);
 /* Replaces the queue by one with these info keys, each followed by its value. */
 void reopen_with_all(const char *const words[]);
 #define reopen_with(...) reopen_with_all((const char *const[]){__VA_ARGS__, NULL})

@@ -23,13 +23,6 @@ graph complete_graph(void)
     return self;
 }
 
-void reopen_on(MPI_Comm comm)
-{
-    close_stream(NULL);
-    OK(harness_open(stream, kind, comm, MPI_INFO_NULL));
-    MPI_Comm_free(&comm);
-}
-
 graph open_cartesian(int dimensions, int periodic[])
 {
     int ranks[3] = {0};
@@ -45,7 +38,7 @@ graph open_cartesian(int dimensions, int periodic[])
             add(&self.in, sides[up], 6 * sides[up] + 2 * d + !up);
         }
     }
-    reopen_on(comm);
+    reopen_on(comm, MPI_INFO_NULL);
     return self;
 }
 
@@ -62,7 +55,7 @@ graph open_directed(uint64_t seed)
     MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, self.in.count, self.in.peers, weights,
                                    self.out.count, self.out.peers, weights, MPI_INFO_NULL, 0,
                                    &comm);
-    reopen_on(comm);
+    reopen_on(comm, MPI_INFO_NULL);
     return self;
 }
 
@@ -79,6 +72,6 @@ graph open_star(void)
         add_edge(&self, leaf, 0, 2 * leaf + 1);
     }
     MPI_Graph_create(MPI_COMM_WORLD, size, ends, all, 0, &comm);
-    reopen_on(comm);
+    reopen_on(comm, MPI_INFO_NULL);
     return self;
 }

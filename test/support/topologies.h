@@ -17,8 +17,6 @@ typedef struct graph {
 
 /* The edge from one rank to another has the number from * size + to. */
 graph complete_graph(void);
-/* Replaces the queue by one on the communicator, and frees that. */
-void reopen_on(MPI_Comm comm);
 /* These replace the queue by one with that topology. */
 graph open_cartesian(int dimensions, int periodic[]);
 /* Edges may repeat or be loops, and a rank may have none. */
