@@ -1,6 +1,5 @@
 /* Packing and unpacking of a message that has a layout. Each thread takes several aligned words at
- * a time for as long as it finds such, then aligned halves, and then goes word by word. The first
- * two are tried without the code for ragged nodes first, which costs other layouts a twentieth. */
+ * a time for as long as it finds such, then aligned halves, and then goes word by word. */
 #pragma once
 
 #include "kernel/prims/layout_word.h"
@@ -67,9 +66,8 @@ MG_FN const mg_layout *mg_places_enter_part(const mg_layout *layout, mg_places *
 }
 
 /* mg_locate for all the places at once. In 32 bits it takes a sixth of the instructions. Returns a
- * bit for each place that it has found. That is the first at least, or none at a ragged node if the
- * constant `ragged` is false. */
-MG_FN uint32_t mg_places_locate(mg_view view, mg_places *places, bool ragged)
+ * bit for each place that it has found, which the first always is. */
+MG_FN uint32_t mg_places_locate(mg_view view, mg_places *places)
 {
     uint32_t kept = MG_ALL_PLACES;
     for (const mg_layout *layout = view.layout; layout;) {
@@ -78,8 +76,6 @@ MG_FN uint32_t mg_places_locate(mg_view view, mg_places *places, bool ragged)
         const uint32_t bytes = (uint32_t)mg_min(layout->item_bytes.value, UINT32_MAX);
         const uint64_t stride = (uint64_t)layout->stride;
         if (MG_RARELY(kind == MG_LAYOUT_RAGGED)) {
-            if (!ragged)
-                return 0;
             layout = mg_places_enter_part(layout, places, &kept);
             continue;
         }
@@ -99,7 +95,7 @@ MG_FN uint32_t mg_places_locate(mg_view view, mg_places *places, bool ragged)
 /* Finds every `threads`-th word from `first` on, which is in the range. The address of one beyond
  * it is 0. Returns whether each unit is whole and aligned. */
 MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads, uint32_t unit,
-                          bool ragged, uintptr_t at[MG_VIEW_DEPTH])
+                          uintptr_t at[MG_VIEW_DEPTH])
 {
     const uint32_t parts = MG_WORD_BYTES / unit, bytes = (uint32_t)range.bytes;
     uint32_t within[MG_VIEW_DEPTH], sought = 0;
@@ -119,9 +115,7 @@ MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads,
             places.at[i] = (uintptr_t)range.view.base;
             places.offsets[i] = (uint32_t)range.offset + (sought >> i & 1 ? within[i] : lead);
         }
-        const uint32_t kept = mg_places_locate(range.view, &places, ragged), found = kept & sought;
-        if (!kept)
-            return false;
+        const uint32_t found = mg_places_locate(range.view, &places) & sought;
         sought &= ~found;
         MG_UNROLL
         for (uint32_t i = MG_VIEW_DEPTH; i--;) {
@@ -131,7 +125,7 @@ MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads,
                 good &= within[i] + unit <= bytes && places.runs[i] >= unit && at[i] % unit == 0;
             }
         }
-    } while (ragged && sought);
+    } while (MG_RARELY(sought));
     return good;
 }
 
@@ -143,11 +137,11 @@ MG_FN bool mg_places_suit(mg_thread_group group, mg_view_range range)
 
 /* These two return the word at which they have stopped. */
 MG_FN uint32_t mg_places_pack(mg_thread_group group, mg_view_range from, mg_packed to,
-                              uint32_t first, uint32_t unit, bool ragged)
+                              uint32_t first, uint32_t unit)
 {
     const uint32_t threads = mg_threads(group), parts = MG_WORD_BYTES / unit;
     for (uintptr_t at[MG_VIEW_DEPTH];
-         first < to.words && mg_places_find(from, first, threads, unit, ragged, at);
+         first < to.words && mg_places_find(from, first, threads, unit, at);
          first += MG_VIEW_DEPTH / parts * threads) {
         uint64_t data[MG_VIEW_DEPTH] = {0};
         MG_UNROLL
@@ -165,11 +159,11 @@ MG_FN uint32_t mg_places_pack(mg_thread_group group, mg_view_range from, mg_pack
 }
 
 MG_FN uint32_t mg_places_unpack(mg_thread_group group, mg_view_range to, mg_packed from,
-                                uint32_t first, uint32_t unit, bool ragged, bool *missed)
+                                uint32_t first, uint32_t unit, bool *missed)
 {
     const uint32_t threads = mg_threads(group), parts = MG_WORD_BYTES / unit;
     for (uintptr_t at[MG_VIEW_DEPTH];
-         first < from.words && mg_places_find(to, first, threads, unit, ragged, at);
+         first < from.words && mg_places_find(to, first, threads, unit, at);
          first += MG_VIEW_DEPTH / parts * threads) {
         mg_vec got[MG_VIEW_DEPTH] = {{0, 0}};
         MG_UNROLL
@@ -196,11 +190,8 @@ MG_COLD void mg_layout_pack(mg_thread_group group, mg_view_range from, mg_packed
 {
     uint64_t index = mg_thread(group);
     if (mg_places_suit(group, from)) {
-        MG_UNROLL
-        for (int ragged = 0; ragged < 2; ragged++) {
-            index = mg_places_pack(group, from, to, (uint32_t)index, MG_WORD_BYTES, ragged);
-            index = mg_places_pack(group, from, to, (uint32_t)index, MG_HALF_BYTES, ragged);
-        }
+        index = mg_places_pack(group, from, to, (uint32_t)index, MG_WORD_BYTES);
+        index = mg_places_pack(group, from, to, (uint32_t)index, MG_HALF_BYTES);
     }
     mg_layout_cursor cursor = mg_layout_cursor_new(false);
     for (; MG_RARELY(index < to.words); index += mg_threads(group))
@@ -214,13 +205,8 @@ MG_COLD bool mg_layout_unpack(mg_thread_group group, mg_view_range to, mg_packed
     uint64_t index = mg_thread(group);
     bool missed = false;
     if (mg_places_suit(group, to)) {
-        MG_UNROLL
-        for (int ragged = 0; ragged < 2; ragged++) {
-            index =
-                mg_places_unpack(group, to, from, (uint32_t)index, MG_WORD_BYTES, ragged, &missed);
-            index =
-                mg_places_unpack(group, to, from, (uint32_t)index, MG_HALF_BYTES, ragged, &missed);
-        }
+        index = mg_places_unpack(group, to, from, (uint32_t)index, MG_WORD_BYTES, &missed);
+        index = mg_places_unpack(group, to, from, (uint32_t)index, MG_HALF_BYTES, &missed);
     }
     mg_layout_cursor cursor = mg_layout_cursor_new(false);
     for (; MG_RARELY(index < from.words); index += mg_threads(group)) {
