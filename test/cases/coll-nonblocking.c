@@ -84,10 +84,12 @@ TEST(active_collectives_and_messages_are_waited_for_in_any_order)
         expect_sums(&vectors[i]);
 }
 
+enum { REQUESTS = 2 + COUNT_OF(sum_counts) };
+
 typedef struct iteration {
     sums vectors[COUNT_OF(sum_counts)];
     ring link;
-    MPIX_GpuRequest requests[2 + COUNT_OF(sum_counts)];
+    MPIX_GpuRequest requests[REQUESTS];
     int rounds;
 } iteration;
 
@@ -109,8 +111,8 @@ static void iterate(void *context)
     iteration *self = context;
     for (int round = 0; round < self->rounds; round++) {
         ring_fill(&self->link, round);
-        OK(MPIX_GpuStartall(COUNT_OF(self->requests), self->requests));
-        OK(MPIX_GpuWaitall(COUNT_OF(self->requests), self->requests, MPI_STATUSES_IGNORE));
+        OK(MPIX_GpuStartall(REQUESTS, self->requests));
+        OK(MPIX_GpuWaitall(REQUESTS, self->requests, MPI_STATUSES_IGNORE));
         ring_check(&self->link, round);
         for (const sums *each = self->vectors; each < self->vectors + COUNT_OF(sum_counts); each++)
             harness_copy(stream, each->in, each->out, each->count * sizeof(int));
