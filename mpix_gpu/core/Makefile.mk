@@ -125,6 +125,7 @@ libmpix_gpu_la_SOURCES += \
     mpix_gpu/core/plan/side_streams.h \
     mpix_gpu/core/queue/completion.c \
     mpix_gpu/core/queue/completion.h \
+    mpix_gpu/core/queue/local_calls.c \
     mpix_gpu/core/queue/nonblocking.c \
     mpix_gpu/core/queue/nonblocking.h \
     mpix_gpu/core/queue/queue.c \
