@@ -149,6 +149,16 @@ int MPIX_GpuQueue_test_mark(MPIX_GpuQueue queue, int *flag)
     return ask(__func__, queue, mg_queue_test_mark, flag);
 }
 
+int MPIX_GpuQueue_get_rank(MPIX_GpuQueue queue, int *rank)
+{
+    mg_queue *self;
+    int status = mg_check_queue(queue, &self);
+    MG_THEN(status, mg_check_pointer(rank, "rank"));
+    if (status == MPI_SUCCESS)
+        *rank = self->context.peers.config.rank;
+    return mg_raise(self, __func__, status);
+}
+
 int MPIX_GpuQueue_query(MPIX_GpuQueue queue, int *size, int *indegree, int *outdegree)
 {
     mg_queue *self;

@@ -506,6 +506,21 @@ int MPIX_GpuQueue_await_stream(MPIX_GpuQueue queue, void *stream);
  * a collective's arrays. Without a topology there are no neighbours. */
 int MPIX_GpuQueue_query(MPIX_GpuQueue queue, int *size, int *indegree, int *outdegree);
 
+/* Gives this process's rank in the queue's communicator. */
+int MPIX_GpuQueue_get_rank(MPIX_GpuQueue queue, int *rank);
+
+/* Describes a strided array as consecutive rows, each of which is `items` of the contiguous
+ * datatype `item`. The dimensions are listed slowest first, and the strides are in bytes. A row is
+ * one index of the slowest dimension, after evenly spaced dimensions have been joined. If the array
+ * is contiguous, `row` is MPI_DATATYPE_NULL and `items` is 1. The library owns `row`, and caches
+ * the last 256. Release it after the call that uses it has returned. No error handler is called.
+ * Errors: MPI_ERR_BUFFER if the array `is_written` and its elements may overlap; MPI_ERR_TYPE if
+ * `item` has gaps or does not divide a row; MPI_ERR_COUNT if a row's dimension exceeds an int. */
+int MPIX_GpuType_acquire_row(int ndims, const MPI_Aint extents[], const MPI_Aint strides[],
+                             MPI_Aint element_bytes, int is_written, MPI_Datatype item,
+                             MPI_Datatype *row, MPI_Count *items);
+void MPIX_GpuType_release_row(MPI_Datatype row);
+
 /* Gives the queue of a request. A null request has a null queue. */
 int MPIX_GpuRequest_get_queue(MPIX_GpuRequest request, MPIX_GpuQueue *queue);
 

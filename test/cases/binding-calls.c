@@ -162,10 +162,30 @@ TEST(requests_and_halos_tell_their_queue)
     FAILS(MPIX_GpuHalo_query(stale, &queue, &fields, &bytes), MPI_ERR_REQUEST, "freed");
 }
 
+TEST(strided_arrays_with_like_rows_share_a_datatype)
+{
+    const MPI_Aint few[] = {3, 1, 4}, many[] = {9, 1, 4}, gaps[] = {-80, 7, 8}, none[] = {32, 7, 8};
+    MPI_Datatype row, again;
+    MPI_Count items, bytes, bound, extent;
+    OK(MPIX_GpuType_acquire_row(3, few, gaps, 8, 1, MPI_FLOAT, &row, &items));
+    MPI_Type_size_x(row, &bytes);
+    MPI_Type_get_extent_x(row, &bound, &extent);
+    assert_true(items == 8 && bytes == 32 && extent == -80);
+    OK(MPIX_GpuType_acquire_row(3, many, gaps, 8, 1, MPI_DOUBLE, &again, &items));
+    assert_true(again == row && items == 4);
+    MPIX_GpuType_release_row(row);
+    MPIX_GpuType_release_row(again);
+    OK(MPIX_GpuType_acquire_row(3, few, none, 8, 1, MPI_DOUBLE, &row, &items));
+    assert_true(row == MPI_DATATYPE_NULL && items == 1);
+    assert_int_equal(MPIX_GpuType_acquire_row(3, NULL, gaps, 8, 1, MPI_DOUBLE, &row, &items),
+                     MPI_ERR_ARG);
+}
+
 GROUP(binding_calls, CASE(a_mark_is_passed_when_all_before_it_has_run),
       CASE(a_capture_is_told_and_takes_no_mark),
       CASE(an_abort_from_another_thread_ends_the_waits_of_all_ranks),
       CASE(a_host_queue_sends_nothing_after_its_function_has_aborted_it),
       CASE(an_aborted_queue_is_freed_without_the_other_ranks),
       CASE(an_abort_among_small_messages_ends_all_threads), CASE(a_binding_raises_its_own_errors),
-      CASE(requests_and_halos_tell_their_queue));
+      CASE(requests_and_halos_tell_their_queue),
+      CASE(strided_arrays_with_like_rows_share_a_datatype));

@@ -18,4 +18,6 @@ mpix_gpu_libtypes_la_SOURCES = \
     mpix_gpu/core/datatype/locate.c \
     mpix_gpu/core/datatype/locate.h \
     mpix_gpu/core/datatype/number.c \
-    mpix_gpu/core/datatype/number.h
+    mpix_gpu/core/datatype/number.h \
+    mpix_gpu/core/datatype/rows.c \
+    mpix_gpu/core/datatype/rows.h

@@ -11,6 +11,7 @@
 
 #include "core/coll/collective.h"
 #include "core/context/host_wait.h"
+#include "core/datatype/rows.h"
 #include "core/plan/enqueue.h"
 #include "core/queue/completion.h"
 #include "core/queue/registry.h"
@@ -351,5 +352,6 @@ void mg_queues_end(void)
     mg_registry_conclude();
     for (mg_queue *queue; (queue = mg_registry_first());)
         abandon(queue);
+    mg_rows_end();
     mg_datatype_end();
 }
