@@ -10,7 +10,8 @@ noinst_LIBRARIES = libmpix_gpu_fortran.a
 else
 lib_LIBRARIES = libmpix_gpu_fortran.a
 endif
-libmpix_gpu_fortran_a_SOURCES = bindings/fortran/arguments.c bindings/fortran/arguments.h
+libmpix_gpu_fortran_a_SOURCES = bindings/fortran/arguments.c bindings/fortran/arguments.h \
+    bindings/fortran/sections.c bindings/fortran/sections.h
 nodist_libmpix_gpu_fortran_a_SOURCES = bindings/fortran/calls.c
 libmpix_gpu_fortran_a_CFLAGS = $(AM_CFLAGS) -fPIC -I$(srcdir)/$(fortran_dir)
 libmpix_gpu_fortran_a_LIBADD = $(fortran_objects)

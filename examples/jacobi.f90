@@ -1,5 +1,6 @@
 ! jacobi.cu in Fortran, on a host queue: mpifort jacobi.f90 -o jacobi && mpiexec -n 4 ./jacobi
 ! The queue's stream is a thread, and its kernel is relax. The program waits only at the end.
+! With the argument `sections` it sends the edges as array sections, and not with the halo.
 module plate
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_ptr
   use, intrinsic :: iso_fortran_env, only: real64
@@ -42,7 +43,9 @@ program jacobi
   integer :: ranks(2), place(2), origin(2), owned(2), rank, nranks, step, i, j
   integer(int64), asynchronous :: checksum
   real(real64), asynchronous :: heat
+  character(16) :: method
 
+  call get_command_argument(1, method)
   call MPI_Init()
   call MPI_Comm_size(MPI_COMM_WORLD, nranks)
   ranks = 0
@@ -62,7 +65,11 @@ program jacobi
   call MPIX_GpuHalo_create_grid(2, shape(u), owned, ones, MPI_ORDER_FORTRAN, ones, ones, .false., &
     MPI_DOUBLE_PRECISION, 1, MPI_INFO_NULL, queue, halo)
   do step = 0, 299
-    call MPIX_GpuHalo_gather(halo, sweeps(mod(step, 2))%old)
+    if (method == "sections") then
+      call send_edges(sweeps(mod(step, 2))%old, owned(1), owned(2))
+    else
+      call MPIX_GpuHalo_gather(halo, sweeps(mod(step, 2))%old)
+    end if
     call MPIX_GpuQueue_call(queue, relax, c_loc(sweeps(mod(step, 2))))
   end do
   call MPIX_GpuHalo_free(halo)
@@ -82,4 +89,27 @@ program jacobi
   call MPIX_GpuQueue_free(queue)
   if (rank == 0) print "(a, f0.4, a, z16.16)", "heat ", heat, ", checksum ", checksum
   call MPI_Finalize()
+
+contains
+
+  subroutine send_edges(f, m, n)
+    real(real64), asynchronous, intent(inout) :: f(0:, 0:)
+    integer, intent(in) :: m, n
+    integer :: before, after
+    call MPI_Cart_shift(grid, 0, 1, before, after)
+    call shift(f(m, 1:n), after, f(0, 1:n), before)
+    call shift(f(1, 1:n), before, f(m + 1, 1:n), after)
+    call MPI_Cart_shift(grid, 1, 1, before, after)
+    call shift(f(1:m, n), after, f(1:m, 0), before)
+    call shift(f(1:m, 1), before, f(1:m, n + 1), after)
+  end subroutine send_edges
+
+  subroutine shift(edge, dest, ghosts, source)
+    real(real64), asynchronous, intent(in) :: edge(:)
+    real(real64), asynchronous, intent(inout) :: ghosts(:)
+    integer, intent(in) :: dest, source
+    call MPIX_GpuSendrecv(edge, size(edge), MPI_DOUBLE_PRECISION, dest, 0, ghosts, size(ghosts), &
+      MPI_DOUBLE_PRECISION, source, 0, queue, MPI_STATUS_IGNORE)
+  end subroutine shift
+
 end program jacobi

@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,9 +22,14 @@ static _Thread_local struct {
     MPIX_GpuQueue queue; /* the queue of the last halo */
 } refusal;
 
-#define REFUSE(class, ...)                                                                         \
-    (snprintf(refusal.cause, sizeof refusal.cause, __VA_ARGS__), refusal.error_class = (class),    \
-     false)
+void mg_fortran_note_error(int error_class, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(refusal.cause, sizeof refusal.cause, format, arguments);
+    va_end(arguments);
+    refusal.error_class = error_class;
+}
 
 int mg_fortran_refuse(MPIX_GpuQueue queue, const char *call)
 {
@@ -61,26 +67,33 @@ static size_t count_bytes(const CFI_cdesc_t *array, int rank)
     return bytes;
 }
 
-static bool check_contiguous(const CFI_cdesc_t *array, int rank, const char *name, int error_class)
+int mg_fortran_find_gap(const CFI_cdesc_t *array, int rank)
 {
     if (!array->base_addr || !count_bytes(array, array->rank))
-        return true;
+        return 0;
     for (int d = 0; d < rank; d++)
         if (array->dim[d].extent != 1 && (size_t)array->dim[d].sm != count_bytes(array, d))
-            return REFUSE(error_class,
-                          "%s is an array section that is not contiguous in dimension %d, and a "
-                          "copy would not outlive the call; pass the whole array, with a datatype "
-                          "for a part of it",
-                          name, d + 1);
-    return true;
+            return d + 1;
+    return 0;
+}
+
+static bool check_contiguous(const CFI_cdesc_t *array, int rank, const char *name, int error_class)
+{
+    const int gap = mg_fortran_find_gap(array, rank);
+    return !gap || MG_FORTRAN_REFUSE(
+                       error_class,
+                       "%s is an array section that is not contiguous in dimension %d, which "
+                       "this argument must be; pass a whole array, or a copy that outlives the "
+                       "operation",
+                       name, gap);
 }
 
 /* gfortran passes a C_PTR variable by its address, but an expression by its value. */
 static bool check_pointers(const CFI_cdesc_t *array, const char *name)
 {
     if (array->type == CFI_type_cptr && !array->rank)
-        return REFUSE(MPI_ERR_BUFFER, "%s is a scalar C_PTR; pass it in brackets, as [pointer]",
-                      name);
+        return MG_FORTRAN_REFUSE(MPI_ERR_BUFFER,
+                                 "%s is a scalar C_PTR; pass it in brackets, as [pointer]", name);
     return true;
 }
 
@@ -111,11 +124,13 @@ bool mg_fortran_statuses(const CFI_cdesc_t *array, const char *name, int count,
             return true;
         }
     if (modules->status_bytes != sizeof(MPI_Status))
-        return REFUSE(MPI_ERR_UNSUPPORTED_OPERATION,
-                      "this MPI's status differs between Fortran and C; pass MPI_STATUS_IGNORE");
+        return MG_FORTRAN_REFUSE(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "this MPI's status differs between Fortran and C; pass MPI_STATUS_IGNORE");
     const size_t room = count_bytes(array, array->rank) / sizeof(MPI_Status);
     if (count > 0 && room < (size_t)count)
-        return REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d statuses", name, room, count);
+        return MG_FORTRAN_REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d statuses", name, room,
+                                 count);
     return check_contiguous(array, array->rank, name, MPI_ERR_ARG);
 }
 
@@ -123,8 +138,8 @@ static bool list_pointers(const CFI_cdesc_t *array, int count, mg_fortran_addres
 {
     const size_t bytes = count_bytes(array, array->rank);
     if (bytes != SIZE_MAX && bytes != (size_t)count * sizeof(void *))
-        return REFUSE(MPI_ERR_ARG, "the halo has %d fields, but there are %zu addresses", count,
-                      bytes / sizeof(void *));
+        return MG_FORTRAN_REFUSE(MPI_ERR_ARG, "the halo has %d fields, but there are %zu addresses",
+                                 count, bytes / sizeof(void *));
     if (!check_contiguous(array, array->rank, "fields", MPI_ERR_ARG))
         return false;
     memcpy(fields->at, array->base_addr, (size_t)count * sizeof(void *));
@@ -136,13 +151,14 @@ static bool check_reach(MPIX_GpuHalo halo, int field, size_t bytes)
     MPI_Aint low, high;
     const int status = MPIX_GpuHalo_query_field(halo, field, &low, &high);
     if (status != MPI_SUCCESS)
-        return REFUSE(status, "%s", "");
+        return MG_FORTRAN_REFUSE(status, "%s", "");
     if (low < high && low < 0)
-        return REFUSE(MPI_ERR_BUFFER, "the halo reaches %zu bytes before the start of field %d",
-                      (size_t)-low, field);
+        return MG_FORTRAN_REFUSE(MPI_ERR_BUFFER,
+                                 "the halo reaches %zu bytes before the start of field %d",
+                                 (size_t)-low, field);
     if (low < high && bytes < (size_t)high)
-        return REFUSE(MPI_ERR_BUFFER, "field %d has %zu bytes, but the halo reaches %zu", field,
-                      bytes, (size_t)high);
+        return MG_FORTRAN_REFUSE(MPI_ERR_BUFFER, "field %d has %zu bytes, but the halo reaches %zu",
+                                 field, bytes, (size_t)high);
     return true;
 }
 
@@ -152,20 +168,21 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
     int count;
     const int status = MPIX_GpuHalo_query(halo, &refusal.queue, &count, &reach);
     if (status != MPI_SUCCESS)
-        return REFUSE(status, "%s", "");
+        return MG_FORTRAN_REFUSE(status, "%s", "");
     if (!count)
         return true;
     if (!array->base_addr)
-        return REFUSE(MPI_ERR_BUFFER, "fields is not allocated");
+        return MG_FORTRAN_REFUSE(MPI_ERR_BUFFER, "fields is not allocated");
     if (array->type == CFI_type_cptr)
         return check_pointers(array, "fields") && list_pointers(array, count, fields);
     const int rank = array->rank - (count > 1);
     if (count > 1 &&
         (rank < 0 || (array->dim[rank].extent != count && array->dim[rank].extent >= 0)))
-        return REFUSE(MPI_ERR_ARG,
-                      "the halo has %d fields: pass an array whose last extent is %d, or one of "
-                      "their C_LOCs",
-                      count, count);
+        return MG_FORTRAN_REFUSE(
+            MPI_ERR_ARG,
+            "the halo has %d fields: pass an array whose last extent is %d, or one of "
+            "their C_LOCs",
+            count, count);
     for (int field = 0; field < count; field++) {
         if (array->rank && !check_reach(halo, field, count_bytes(array, rank)))
             return false;
@@ -174,14 +191,14 @@ bool mg_fortran_fields(const CFI_cdesc_t *array, MPIX_GpuHalo halo, mg_fortran_a
     return check_contiguous(array, rank, "a field", MPI_ERR_BUFFER);
 }
 
-static bool count_peers(MPIX_GpuQueue queue, enum mg_fortran_peers peers, int *count)
+bool mg_fortran_count_peers(MPIX_GpuQueue queue, enum mg_fortran_peers peers, int *count)
 {
-    int counts[3];
+    int counts[] = {[MG_FORTRAN_ONE_PEER] = 1};
     const int status =
         MPIX_GpuQueue_query(queue, &counts[MG_FORTRAN_RANKS], &counts[MG_FORTRAN_SOURCES],
                             &counts[MG_FORTRAN_DESTINATIONS]);
     if (status != MPI_SUCCESS)
-        return REFUSE(status, "%s", "");
+        return MG_FORTRAN_REFUSE(status, "%s", "");
     *count = counts[peers];
     return true;
 }
@@ -190,10 +207,10 @@ bool mg_fortran_types(const MPI_Fint handles[], MPIX_GpuQueue queue, enum mg_for
                       MPI_Datatype **types)
 {
     int count;
-    if (!count_peers(queue, peers, &count))
+    if (!mg_fortran_count_peers(queue, peers, &count))
         return false;
     if (!(*types = (MPI_Datatype *)calloc((size_t)count + 1, sizeof(MPI_Datatype))))
-        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d datatypes", count);
+        return MG_FORTRAN_REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d datatypes", count);
     for (int i = 0; i < count; i++)
         (*types)[i] = MPI_Type_f2c(handles[i]);
     return true;
@@ -203,15 +220,16 @@ bool mg_fortran_counts(const CFI_cdesc_t *array, const char *name, MPIX_GpuQueue
                        enum mg_fortran_peers peers, void **address)
 {
     int count;
-    if (!count_peers(queue, peers, &count) || !mg_fortran_buffer(array, name, address))
+    if (!mg_fortran_count_peers(queue, peers, &count) || !mg_fortran_buffer(array, name, address))
         return false;
     if (array->type == CFI_type_cptr || !array->base_addr)
         return true;
     if (array->elem_len != sizeof(MPI_Count) || array->type == CFI_type_double)
-        return REFUSE(MPI_ERR_TYPE, "%s must be of integer(MPI_COUNT_KIND)", name);
+        return MG_FORTRAN_REFUSE(MPI_ERR_TYPE, "%s must be of integer(MPI_COUNT_KIND)", name);
     const size_t room = count_bytes(array, array->rank) / sizeof(MPI_Count);
     if (array->rank && room < (size_t)count)
-        return REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d counts", name, room, count);
+        return MG_FORTRAN_REFUSE(MPI_ERR_ARG, "%s has room for %zu of %d counts", name, room,
+                                 count);
     return true;
 }
 
@@ -219,7 +237,7 @@ bool mg_fortran_counts(const CFI_cdesc_t *array, const char *name, MPIX_GpuQueue
 bool mg_fortran_pieces(const mg_fortran_piece given[], int count, MPIX_GpuHaloPiece **pieces)
 {
     if (count > 0 && !(*pieces = calloc((size_t)count, sizeof **pieces)))
-        return REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d pieces", count);
+        return MG_FORTRAN_REFUSE(MPI_ERR_NO_MEM, "there is no memory for %d pieces", count);
     for (int i = 0; i < count; i++)
         (*pieces)[i] =
             (MPIX_GpuHaloPiece){given[i].rank, given[i].field, MPI_Type_f2c(given[i].type)};

@@ -26,7 +26,12 @@ typedef struct mg_fortran_piece {
     MPI_Fint type;
 } mg_fortran_piece;
 
-enum mg_fortran_peers { MG_FORTRAN_RANKS, MG_FORTRAN_SOURCES, MG_FORTRAN_DESTINATIONS };
+enum mg_fortran_peers {
+    MG_FORTRAN_RANKS,
+    MG_FORTRAN_SOURCES,
+    MG_FORTRAN_DESTINATIONS,
+    MG_FORTRAN_ONE_PEER,
+};
 
 /* An array of one C_PTR stands for the memory that it points to. */
 bool mg_fortran_buffer(const CFI_cdesc_t *array, const char *name, void **address);
@@ -42,6 +47,13 @@ bool mg_fortran_counts(const CFI_cdesc_t *array, const char *name, MPIX_GpuQueue
                        enum mg_fortran_peers peers, void **address);
 /* Converts the pieces, into an array that the caller frees. */
 bool mg_fortran_pieces(const mg_fortran_piece given[], int count, MPIX_GpuHaloPiece **pieces);
+/* Returns the first of `rank` dimensions that is not contiguous, counted from 1, or else 0. */
+int mg_fortran_find_gap(const CFI_cdesc_t *array, int rank);
+bool mg_fortran_count_peers(MPIX_GpuQueue queue, enum mg_fortran_peers peers, int *count);
+/* Notes an error for mg_fortran_refuse. With no cause, the library has raised it itself. */
+void mg_fortran_note_error(int error_class, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+#define MG_FORTRAN_REFUSE(...) (mg_fortran_note_error(__VA_ARGS__), false)
 int mg_fortran_refuse(MPIX_GpuQueue queue, const char *call);
 
 /* These give the queue to raise an error on: after mg_fortran_fields, and for a list of

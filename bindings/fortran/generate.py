@@ -11,7 +11,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 MPI_HANDLES = {"MPI_Comm": "Comm", "MPI_Datatype": "Type", "MPI_Info": "Info", "MPI_Op": "Op"}
@@ -22,6 +22,13 @@ LOGICALS = {"flag", "corners"}
 # These are for bindings, or are in mpix_gpu.f90.
 LEFT_OUT = {"MPIX_GpuLast_error", "MPIX_GpuQueue_call_errhandler", "MPIX_GpuQueue_query"}
 LEFT_OUT |= {"MPIX_GpuType_float16", "MPIX_GpuType_bfloat16"}
+LEFT_OUT |= {"MPIX_GpuType_acquire_row", "MPIX_GpuType_release_row", "MPIX_GpuQueue_get_rank"}
+# The parameters that describe a message, and their members in mg_fortran_message.
+MESSAGES: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("void*", "MPI_Count", "MPI_Datatype"): ("count", "type"),
+    ("void*", "int[]", "int[]", "MPI_Datatype"): ("counts", "displacements", "type"),
+    ("void*", "MPI_Count[]", "MPI_Aint[]", "MPI_Datatype"): ("counts", "displacements", "type"),
+}
 # The argument through whose error handler a refused array is reported.
 QUEUE_OF = {
     "queue": "*queue",
@@ -210,6 +217,34 @@ def translate(parameter: Parameter, form: Form, call: str) -> Argument:
     raise SystemExit(f"generate.py: the type {parameter.type} is not known")
 
 
+def describe_blocks(name: str, call: str, has_root: bool) -> list[str]:
+    """Gives the members of a mg_fortran_message that say who has a block in the buffer."""
+    if not re.search("alltoall|" + ("scatter" if name == "sendbuf" else "gather"), call.lower()):
+        return [".peers = MG_FORTRAN_ONE_PEER"]
+    return [f".peers = {peers_of(name, call)}", f".root = {'root' if has_root else 'NULL'}"]
+
+
+def allow_sections(parameters: list[Parameter], arguments: list[Argument], call: str) -> None:
+    """A buffer that has its own counts and one datatype may be a section with gaps."""
+    kinds, names = [p.type + p.shape for p in parameters], [p.name for p in parameters]
+    for i, name in enumerate(names):
+        members = MESSAGES.get(tuple(kinds[i : i + 3])) or MESSAGES.get(tuple(kinds[i : i + 4]))
+        if not members or "MPI_Op" in kinds:
+            continue
+        given = [f".is_wide = {int(call.endswith('_c'))}"]
+        given += describe_blocks(name, call, "root" in names)
+        for k, member in enumerate(members, i + 1):
+            given.append(f".{member} = {arguments[k].passed}")
+            arguments[k] = replace(arguments[k], passed=f"c_{name}.{member}")
+        arguments[i] = replace(
+            arguments[i],
+            passed=f"c_{name}.address",
+            local=f"mg_fortran_message c_{name} = {{{', '.join(given)}}}",
+            check=f'mg_fortran_take_message({name}, "{name}", *queue, &c_{name})',
+            after=f"mg_fortran_drop_message(&c_{name})",
+        )
+
+
 @dataclass(frozen=True)
 class Procedure:
     generic: str
@@ -231,6 +266,7 @@ def procedures(calls: dict[str, list[Parameter]]) -> Iterator[Procedure]:
         for f08, wide in itertools.product(styles, widths):
             name = f"{generic}_{'f08' if f08 else 'f90'}{'_c' if wide else ''}"
             arguments = [translate(parameter, Form(f08, wide), callee) for parameter in parameters]
+            allow_sections(parameters, arguments, callee)
             yield Procedure(generic, name, callee, names, arguments)
 
 
@@ -266,7 +302,7 @@ def main() -> None:
     if len(sys.argv) != 3 or sys.argv[2] not in {"module", "calls"}:
         raise SystemExit(__doc__)
     if sys.argv[2] == "calls":
-        print('#include "arguments.h"')
+        print('#include "sections.h"')
     for procedure in procedures(read_calls(Path(sys.argv[1]).read_text(encoding="utf-8"))):
         (print_function if sys.argv[2] == "calls" else print_interface)(procedure)
 

@@ -65,7 +65,8 @@ program calls
   call direct_calls()
   call persistent_requests()
   call any_array_is_a_buffer()
-  call sections_with_gaps_are_refused()
+  call sections_are_sent_in_element_order()
+  call sections_that_do_not_fit_are_refused()
   call grid_halos()
   call indexed_halos()
   call joined_halos_of_pieces()
@@ -269,7 +270,58 @@ contains
     CHECK(all(line(:3) == [2, 3, 4]))
   end subroutine any_array_is_a_buffer
 
-  subroutine sections_with_gaps_are_refused()
+  subroutine sections_are_sent_in_element_order()
+    type :: pair
+      integer :: a, b
+    end type pair
+    type(pair), asynchronous :: pairs(4)
+    integer, asynchronous :: u(12, 5), v(12, 5), flat(60), table(ranks, 3), turned(2, 0:3, ranks)
+    integer :: theirs(12, 5), wanted(12, 5), twos(ranks), back(ranks)
+    type(MPIX_GpuRequest) :: requests(2)
+    u = reshape([(100 * rank + k, k = 1, 60)], shape(u))
+    theirs = u + 100 * (previous - rank)
+    call MPIX_GpuSendrecv(u(1:12:5, 5:1:-2), 9, MPI_INTEGER, next, 0, flat, 9, MPI_INTEGER, previous, 0, queue, &
+      MPI_STATUS_IGNORE)
+    pairs = pair(0, 0)
+    call MPIX_GpuSendrecv(u(2, :), 3, MPI_INTEGER, next, 0, pairs%b, 4, MPI_INTEGER, previous, 0, queue, &
+      MPI_STATUS_IGNORE)
+    call finish()
+    CHECK(all(flat(:9) == reshape(theirs(1:12:5, 5:1:-2), [9])))
+    CHECK(all(pairs%a == 0) .and. all(pairs%b == [theirs(2, :3), 0]))
+
+    v = 0
+    wanted = 0
+    wanted(12:3:-1, 1:5:2) = theirs(2:11, 2:4)
+    call MPIX_GpuRecv_init(v(12:3:-1, 1:5:2), 30, MPI_INTEGER, previous, 0, queue, requests(1))
+    call MPIX_GpuSend_init(u(2:11, 2:4), 30, MPI_INTEGER, next, 0, queue, requests(2))
+    call MPIX_GpuMatchall(2, requests)
+    call MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE)
+    call MPIX_GpuRequest_free(requests(1))
+    call MPIX_GpuRequest_free(requests(2))
+    turned = 0
+    call MPIX_GpuAllgather(u(1, 2:3), 2, MPI_INTEGER, turned(2, 1:2, :), 2, MPI_INTEGER, queue)
+    table = rank
+    call MPIX_GpuBcast(table(1, :), 3, MPI_INTEGER, ranks - 1, queue)
+    call finish()
+    CHECK(all(v == wanted))
+    CHECK(all(turned(2, 1:2, :) == reshape([(100 * k + 13, 100 * k + 25, k = 0, ranks - 1)], [2, ranks])))
+    CHECK(count(turned /= 0) == 2 * ranks)
+    CHECK(all(table(1, :) == ranks - 1) .and. all(table(2:, :) == rank))
+
+    ! The blocks go in the reverse of the ranks' order. Only the root's counts are read.
+    turned = 0
+    twos = 2
+    back = [(2 * (ranks - k), k = 1, ranks)]
+    call MPIX_GpuAllgatherv(u(1, 2:3), 2_MPI_COUNT_KIND, MPI_INTEGER, turned(1, 1:2, :), int(twos, MPI_COUNT_KIND), &
+      int(back, MPI_ADDRESS_KIND), MPI_INTEGER, queue)
+    if (rank /= 0) twos = 99
+    call MPIX_GpuGatherv(u(1, 2:3), 2, MPI_INTEGER, turned(2, 0:3:3, :), twos, back, MPI_INTEGER, 0, queue)
+    call finish()
+    CHECK(all(turned(1, 1:2, :) == reshape([(100 * k + 13, 100 * k + 25, k = ranks - 1, 0, -1)], [2, ranks])))
+    CHECK(all(turned(2, 0:3:3, :) == merge(turned(1, 1:2, :), 0, rank == 0)))
+  end subroutine sections_are_sent_in_element_order
+
+  subroutine sections_that_do_not_fit_are_refused()
     type :: pair
       integer :: a, b
     end type pair
@@ -281,14 +333,17 @@ contains
     STATUSES(some, 4)
     logical :: idle
     square = 0
-    call MPIX_GpuSend(square(1, :), 4, MPI_INTEGER, next, 0, queue, e)
-    REFUSED(MPI_ERR_BUFFER, "MPIX_GpuSend: buf is an array section that is not contiguous")
-    call MPIX_GpuIrecv(square(1:2, :), 8, MPI_INTEGER, next, 0, queue, requests(1), e)
-    REFUSED(MPI_ERR_BUFFER, "dimension 2")
-    call MPIX_GpuRecv_init(square(4:1:-1, 1), 4, MPI_INTEGER, next, 0, queue, requests(1), e)
-    REFUSED(MPI_ERR_BUFFER, "dimension 1")
-    call MPIX_GpuBcast(pairs%a, 4, MPI_INTEGER, 0, queue, e)
-    REFUSED(MPI_ERR_BUFFER, "buffer is an array section")
+    call MPIX_GpuSend(square(1, :), 5, MPI_INTEGER, next, 0, queue, e)
+    REFUSED(MPI_ERR_BUFFER, "MPIX_GpuSend: buf has 4 items, but the call takes 1 times 5")
+    call MPIX_GpuIrecv(square(1:2, :), 7, MPI_INTEGER, next, 0, queue, requests(1), e)
+    REFUSED(MPI_ERR_COUNT, "must be a multiple of 2")
+    call MPIX_GpuRecv_init(square(4:1:-1, 1), 2, MPI_DOUBLE_PRECISION, next, 0, queue, requests(1), e)
+    REFUSED(MPI_ERR_TYPE, "rows of 4 bytes")
+    call MPIX_GpuAllgather(square, 5, MPI_INTEGER, pairs%a, 5, MPI_INTEGER, queue, e)
+    REFUSED(MPI_ERR_BUFFER, "recvbuf has 4 items")
+    call MPIX_GpuAllgatherv(square, 2, MPI_INTEGER, pairs%a, [(2, k = 1, ranks)], [(3, k = 1, ranks)], MPI_INTEGER, &
+      queue, e)
+    REFUSED(MPI_ERR_BUFFER, "takes 2 from item 3 on")
     call MPIX_GpuAllreduce(square, z%im, 4, MPI_REAL, MPI_SUM, queue, e)
     REFUSED(MPI_ERR_BUFFER, "recvbuf is an array section")
     allocate(nothing(0))
@@ -304,7 +359,7 @@ contains
     call finish()
     call MPIX_GpuQueue_test(queue, idle)
     CHECK(idle)
-  end subroutine sections_with_gaps_are_refused
+  end subroutine sections_that_do_not_fit_are_refused
 
   ! The first dimension goes round the ranks, and in the second each is its own neighbour.
   subroutine grid_halos()

@@ -39,7 +39,7 @@ the_fortran_test_makes_every_call() {
     need_fortran
     "$bin/mpifort" -E -DF08 "$source_dir/bindings/fortran/test.F90" >test.f90
     "$bin/mpicc" -E "$source_dir/mpix_gpu/include/mpix_gpu.h" | grep -oE 'MPIX_Gpu\w+\(' |
-        grep -vE '_c\(|call_errhandler|Queue_query' >declared
+        grep -vE '_c\(|call_errhandler|Queue_query|get_rank|_row\(' >declared
     grep -F 'MPIX_GpuIbarrier(' declared
     while read -r call; do
         grep -qiF "$call" test.f90
@@ -56,19 +56,20 @@ type(MPIX_GpuQueue) :: queue
 integer :: a(4)
 call MPI_Init()
 call MPIX_GpuQueue_create(MPI_COMM_WORLD, MPIX_GPU_STREAM_HOST, c_null_ptr, MPI_INFO_NULL, queue)
-call MPIX_GpuSend(a(1:3:2), 2, MPI_INTEGER, 0, 0, queue)
+call MPIX_GpuAllreduce(MPI_IN_PLACE, a(1:3:2), 2, MPI_INTEGER, MPI_SUM, queue)
 end
 END
     "$bin/mpifort" copy.f90 -o copy
-    expect failure 'MPIX_GpuSend: buf is an array section that is not contiguous' ./copy
+    expect failure 'MPIX_GpuAllreduce: recvbuf is an array section that is not contiguous' ./copy
     sed -i 's/a(1:3:2)/a([1, 3])/' copy.f90
-    expect failure 'MPIX_GpuSend' "$bin/mpifort" -c copy.f90
+    expect failure 'MPIX_GpuAllreduce' "$bin/mpifort" -c copy.f90
 }
 
 the_fortran_example_solves() {
     need_fortran
     "$bin/mpif90" -O2 -Wall -Werror -std=f2018 "$source_dir/examples/jacobi.f90" -o jacobi
     solves jacobi 3258418194E67B9E 1 2 3 4
+    expect 0 "$answer 3258418194E67B9E" "$bin/mpiexec" -n 4 ./jacobi sections
     command -v pkg-config || return 0
     read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu-fortran)
     gfortran "$source_dir/examples/jacobi.f90" "${flags[@]}" -o jacobi-pc
