@@ -2,7 +2,9 @@
 
 The same calls are timed from Python and from C, in turn, in one process and on one stream. They are
 ones that the library has little to do for: the peer is MPI.PROC_NULL, or the communicator has one
-rank. The C half is built with the mpicc in MPICC, or in PATH.
+rank. The last four move a strided view, which is a subarray datatype in C: a column of 64 doubles,
+a face of 64 x 64, and a block of 64 x 64 x 8.
+The C half is built with the mpicc in MPICC, or in PATH.
 """
 
 import ctypes
@@ -24,6 +26,7 @@ from mpi4py import MPI
 CALLS = {
     "Send": "q.Send(a, nobody)",
     "Send with a datatype": "q.Send([a, 64, MPI.DOUBLE], nobody)",
+    "Send of a view": "q.Send(face[0], nobody)",
     "Recv with a status": "q.Recv(b, nobody, 0, status)",
     "Sendrecv": "q.Sendrecv(a, nobody, 0, b, nobody)",
     "Isend and Wait": "q.Isend(a, nobody).Wait()",
@@ -34,7 +37,15 @@ CALLS = {
     "test": "q.test()",
     "Allreduce and wait": "q.Allreduce(a, b); q.wait()",
 }
-NUMBER, SAMPLES = 200, 101
+MOVES = {
+    "Column and wait": "q.Sendrecv(column[0], 0, 0, column[1], 0, 0); q.wait()",
+    "Face and wait": "q.Sendrecv(face[0], 0, 0, face[1], 0, 0); q.wait()",
+    "Four faces and wait": "q.Sendrecv(face[0], 0, 0, face[1], 0, 0); " * 4 + "q.wait()",
+    "Block and wait": "q.Sendrecv(block[0], 0, 0, block[1], 0, 0); q.wait()",
+}
+CALLS |= MOVES
+BOXES = {"column": (1, 64, 1), "face": (64, 64, 1), "block": (64, 64, 8)}
+NUMBER, MOVES_ON_GPU, SAMPLES, CUBE = 200, 20, 101, 66
 
 
 def build_c_half() -> ctypes.CDLL:
@@ -51,33 +62,35 @@ def check(error_class: int) -> None:
         raise SystemExit(f"a call from C has failed: {MPI.Get_error_string(error_class)}")
 
 
-def make_arrays(library: str) -> tuple[Any, Any, int | None, list[int]]:
-    """Two arrays, the handle of a stream if they are on a GPU, and their addresses."""
+def make_arrays(library: str) -> tuple[list[Any], int | None, list[int]]:
+    """Two small arrays and a cube, the handle of a stream if they are on a GPU, and their
+    addresses."""
     xp = importlib.import_module(library)
-    a, b = (xp.zeros((8, 8), dtype=xp.float64) for _ in range(2))
+    arrays = [xp.zeros(shape, dtype=xp.float64) for shape in ((8, 8), (8, 8), (CUBE,) * 3)]
     if library == "numpy":
-        return a, b, None, [a.ctypes.data, b.ctypes.data]
+        return arrays, None, [each.ctypes.data for each in arrays]
     if library == "cupy":
         xp.cuda.Stream().use()
-        return a, b, xp.cuda.get_current_stream().ptr, [a.data.ptr, b.data.ptr]
+        return arrays, xp.cuda.get_current_stream().ptr, [each.data.ptr for each in arrays]
     stream = None
     if xp.cuda.is_available():
         xp.cuda.set_stream(xp.cuda.Stream())
-        stream, a, b = xp.cuda.current_stream().cuda_stream, a.cuda(), b.cuda()
-    return a, b, stream, [a.data_ptr(), b.data_ptr()]
+        stream, arrays = xp.cuda.current_stream().cuda_stream, [each.cuda() for each in arrays]
+    return arrays, stream, [each.data_ptr() for each in arrays]
 
 
 def sample(c_half: ctypes.CDLL, q: mpix_gpu.Queue, name: str, timer: timeit.Timer) -> list[float]:
     """The microseconds from C, and from Python."""
     from_c = ctypes.c_double()
-    check(c_half.repeat(name.encode(), NUMBER, ctypes.byref(from_c)))
-    from_python = timer.timeit(NUMBER)
+    number = NUMBER if name not in MOVES else 1 if q.stream is None else MOVES_ON_GPU
+    check(c_half.repeat(name.encode(), number, ctypes.byref(from_c)))
+    from_python = timer.timeit(number)
     q.wait()
-    return [seconds / NUMBER * 1e6 for seconds in (from_c.value, from_python)]
+    return [seconds / number * 1e6 for seconds in (from_c.value, from_python)]
 
 
 def measure(c_half: ctypes.CDLL, library: str) -> None:
-    a, b, stream, addresses = make_arrays(library)
+    (a, b, cube), stream, addresses = make_arrays(library)
     alone, nobody = MPI.COMM_SELF.Create_cart([1, 1]), MPI.PROC_NULL
     kind = mpix_gpu.STREAM_HOST if stream is None else mpix_gpu.STREAM_CUDA
     check(c_half.begin(alone.py2f(), kind, *map(ctypes.c_void_p, [stream, *addresses])))
@@ -86,6 +99,8 @@ def measure(c_half: ctypes.CDLL, library: str) -> None:
         q.Matchall(requests)
         names = {"q": q, "a": a, "b": b, "nobody": nobody, "MPI": MPI, "counts": [64]}
         names |= {"requests": requests, "halo": halo, "status": MPI.Status()}
+        for name, (planes, rows, columns) in BOXES.items():
+            names[name] = [cube[:planes, :rows, at : at + columns] for at in (0, CUBE // 2)]
         timers = {name: timeit.Timer(each, globals=names) for name, each in CALLS.items()}
         # In turn, so that a slow spell of the host falls on all of them alike.
         rounds = [[sample(c_half, q, *each) for each in timers.items()] for _ in range(SAMPLES)]

@@ -1,4 +1,4 @@
-"""jacobi.cu in Python: mpiexec -n 4 python -m mpi4py jacobi.py [numpy|cupy|torch] [--graph]"""
+"""jacobi.cu in Python: mpiexec -n 4 python -m mpi4py jacobi.py [numpy|cupy|torch] [options]"""
 
 import argparse
 import importlib
@@ -13,6 +13,7 @@ SIDE, STEPS = 101, 300
 parser = argparse.ArgumentParser(description="Jacobi's method for the heat in a plate.")
 parser.add_argument("arrays", nargs="?", default="numpy", choices=["numpy", "cupy", "torch"])
 parser.add_argument("--graph", action="store_true", help="replay the steps as a CUDA graph")
+parser.add_argument("--views", action="store_true", help="send the edges as views, with no halo")
 options = parser.parse_args()
 xp = importlib.import_module(options.arrays)
 
@@ -47,6 +48,14 @@ def relax(old: Any, new: Any) -> None:
     inside *= 0.25
 
 
+def send_edges(q: mpix_gpu.Queue, field: Any) -> None:
+    """The rows of the transpose are the columns, whose elements lie apart."""
+    for dimension, rows in enumerate((field, field.T)):
+        before, after = grid.Shift(dimension, 1)
+        q.Sendrecv(rows[-2, 1:-1], after, 0, rows[0, 1:-1], before)
+        q.Sendrecv(rows[1, 1:-1], before, 0, rows[-1, 1:-1], after)
+
+
 def capture(work: Callable[[], None], stream: Any) -> Callable[[], None]:
     if options.arrays == "cupy":
         stream.begin_capture()
@@ -63,7 +72,10 @@ with mpix_gpu.Queue(grid, stream) as q, q.Halo_create_grid(u) as halo:
 
     def two_steps() -> None:
         for old, new in (u, v), (v, u):
-            halo.gather(old)
+            if options.views:
+                send_edges(q, old)
+            else:
+                halo.gather(old)
             if stream is None:
                 q.call(relax, old, new)  # a host queue's kernel
             else:

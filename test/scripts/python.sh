@@ -125,6 +125,7 @@ the_example_solves_with_numpy() {
     for ranks in 1 2 4; do
         launch 0 "$answer" "$ranks" "$source_dir/examples/jacobi.py"
     done
+    launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" --views
 }
 
 the_example_solves_with_torch() {
@@ -138,6 +139,7 @@ solves_on_a_gpu() {
     need_gpu_for "$1"
     launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" "$1"
     launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" "$1" --graph
+    launch 0 "$answer" 4 "$source_dir/examples/jacobi.py" "$1" --graph --views
 }
 
 the_example_solves_on_a_gpu_with_cupy() {

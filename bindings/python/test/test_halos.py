@@ -175,7 +175,7 @@ def test_a_field_must_be_like_the_model(host, fails):
             ([field, field], MPI.ERR_ARG, "has 1 fields, not 2"),
             ([field.astype("i8")], MPI.ERR_TYPE, "dtype is int64"),
             ([field.reshape(5, 4)], MPI.ERR_BUFFER, r"shape \(5, 4\)"),
-            ([numpy.asfortranarray(field)], MPI.ERR_BUFFER, "in C order"),
+            ([numpy.asfortranarray(field)], MPI.ERR_BUFFER, "another order"),
         ]:
             with fails(error_class, words):
                 halo.gather(*others)

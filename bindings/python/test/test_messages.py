@@ -117,11 +117,6 @@ def test_dates_and_foreign_byte_orders_move_but_do_not_add(host, fails):
             host.Allreduce(out, into)
 
 
-def test_an_array_with_gaps_is_refused(q, lib, fails):
-    with fails(MPI.ERR_BUFFER, "not contiguous"):
-        q.Send(lib.array(numpy.zeros((4, 4)))[:, 1], q.next)
-
-
 class OnGpu:
     __cuda_array_interface__ = {"shape": (2,), "typestr": "<f8", "data": (4096, False)}
 
@@ -188,6 +183,7 @@ def test_a_tensor_whose_bytes_are_not_its_values_is_refused(host, fails):
     for tensor, words in (
         (lazy, "lazy"),
         (lazy.imag, "lazy"),
+        (torch.ones(3, dtype=torch.complex64).conj().imag, "lazy"),
         (torch.ones(2, device="meta"), "meta"),
     ):
         with fails(MPI.ERR_BUFFER, words):
@@ -195,21 +191,25 @@ def test_a_tensor_whose_bytes_are_not_its_values_is_refused(host, fails):
 
 
 @pytest.mark.parametrize("private", [False, True])
-@pytest.mark.parametrize(("c", "fortran", "orders"), [(1, 0, 1), (0, 1, 2), (1, 1, 3), (0, 0, 0)])
+@pytest.mark.parametrize("strides", [(32, 8), (8, 16), (64, 8)])
 def test_a_cupy_array_tells_its_order_with_or_without_its_private_fields(
-    private, c, fortran, orders, monkeypatch, fails
+    private, strides, monkeypatch, fails
 ):
+    c, fortran = strides == (32, 8), strides == (8, 16)
+
     class Array:
-        dtype, shape, nbytes, data = numpy.dtype("f8"), (8,), 64, SimpleNamespace(ptr=4096)
+        dtype, shape, nbytes, data = numpy.dtype("f8"), (2, 4), 64, SimpleNamespace(ptr=4096)
         if private:
             _c_contiguous, _f_contiguous = c, fortran
         else:
             flags = SimpleNamespace(c_contiguous=c, f_contiguous=fortran)
 
+    Array.strides = strides
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
-    if orders:
-        assert layout(Array()) == ((MPI.DOUBLE.py2f(), 8, False), orders)
-        address, _, size = fields((Array(),), (Model(MPI.DOUBLE.py2f(), (8,), orders),), True)
+    if c or fortran:
+        assert layout(Array()) == ((MPI.DOUBLE.py2f(), 8, False), (2, 4), strides)
+        model = Model(MPI.DOUBLE.py2f(), (2, 4), None if c else strides)
+        address, _, size = fields((Array(),), (model,), True)
         assert (address, size) == (struct.pack("P", 4096), 64)
     else:
         with fails(MPI.ERR_BUFFER, "not contiguous"):

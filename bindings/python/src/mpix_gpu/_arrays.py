@@ -7,14 +7,13 @@ import math
 import os
 import re
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from mpi4py import MPI
 
 from . import _core
+from ._dlpack import Exported
 from ._errors import Error
-
-C_ORDER, FORTRAN_ORDER = 1, 2
 
 
 class Element(NamedTuple):
@@ -123,29 +122,52 @@ def name_dtypes(refusal: tuple[Error, tuple[object, ...]]) -> None:
         error.message += f" (the dtype is {' and '.join(names)})"
 
 
-def tensor_orders(tensor: Any) -> int:
+def refuse_tensor(tensor: Any) -> NoReturn:
     if tensor.is_conj() or tensor.is_neg():
         raise Error(MPI.ERR_BUFFER, "the tensor is a lazy view: call resolve_conj or resolve_neg")
-    if not tensor.is_cuda and not tensor.is_cpu:
-        raise Error(MPI.ERR_BUFFER, f"a tensor on {tensor.device} cannot be reached")
-    return _orders(tensor.shape, tensor.stride(), 1)
+    raise Error(MPI.ERR_BUFFER, f"a tensor on {tensor.device} cannot be reached")
 
 
-def _orders(shape: tuple[int, ...], strides: tuple[int, ...] | None, item: int) -> int:
-    if strides is None or 0 in shape:
-        return C_ORDER
-    steps = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
-    orders = 0
-    for order, inner_first in (C_ORDER, steps[::-1]), (FORTRAN_ORDER, steps):
-        extents = [extent for extent, _ in inner_first]
-        if all(s == item * math.prod(extents[:d]) for d, (_, s) in enumerate(inner_first)):
-            orders |= order
-    return orders
+def _describe_other(held: Any) -> tuple[tuple[int, ...], tuple[int, ...] | None, int]:
+    """Returns the shape, the strides if they are given, and the bytes of an element."""
+    if isinstance(held, memoryview | Exported):
+        return held.shape or (), held.strides, held.itemsize
+    face = getattr(held, "__cuda_array_interface__", None) or held.__array_interface__
+    return tuple(face["shape"]), face.get("strides"), _size_of(face["typestr"])
 
 
-def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]:
-    """Returns the object to keep alive, the element, the address, the bytes, the orders, whether it
-    is on a GPU, and whether it is read-only. For a memoryview, the caller finds the last five."""
+def shape_of_other(held: Any) -> tuple[int, ...]:
+    return _describe_other(held)[0]
+
+
+def strides_of_other(held: Any) -> tuple[int, ...]:
+    shape, strides, size = _describe_other(held)
+    if strides is None:
+        return tuple(size * math.prod(shape[d + 1 :]) for d in range(len(shape)))
+    return tuple(strides)
+
+
+def stream_of_other(held: Any) -> int | None:
+    if isinstance(held, Exported):
+        return held.stream
+    stream: int | None = held.__cuda_array_interface__.get("stream")
+    return stream
+
+
+def _size_of(typestr: str) -> int:
+    return int(typestr[2:].partition("[")[0]) * (4 if typestr[1] == "U" else 1)
+
+
+def _place_exported(held: Exported) -> tuple[object, Element, int, int, bool, bool]:
+    if on_gpu := held.stream is not None:
+        TYPES_WITH_STREAMS.add(Exported)
+    found, size = element(held.kind, held.itemsize), held.itemsize * math.prod(held.shape)
+    return held, found, held.address, size, on_gpu, held.read_only
+
+
+def place_other(array: Any) -> tuple[object, Element, int, int, bool, bool]:
+    """Returns the object to keep alive, the element, the address, the bytes, whether it is on a
+    GPU, and whether it is read-only. For a memoryview, the caller finds the last four."""
     face = getattr(array, "__cuda_array_interface__", None)
     on_gpu = face is not None
     if face is None:
@@ -154,7 +176,9 @@ def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]
         except TypeError:
             face = getattr(array, "__array_interface__", None)
         else:
-            return view, _element_of_view(view), 0, 0, 0, False, False
+            return view, _element_of_view(view), 0, 0, False, False
+    if face is None and hasattr(array, "__dlpack__"):
+        return _place_exported(Exported(array))
     if face is None or not isinstance(face.get("data"), tuple):
         raise TypeError(f"a {type(array).__name__} is not an array or a buffer")
     code, shape, (address, read_only) = face["typestr"], face["shape"], face["data"]
@@ -162,10 +186,9 @@ def place_other(array: Any) -> tuple[object, Element, int, int, int, bool, bool]
         raise TypeError("an array of Python objects, or one with a mask, cannot be sent")
     if on_gpu and "stream" in face:
         TYPES_WITH_STREAMS.add(type(array))
-    size = int(code[2:].partition("[")[0]) * (4 if code[1] == "U" else 1)
+    size = _size_of(code)
     found = element("V" if code[0] == _FOREIGN else code[1], size)
-    orders = _orders(shape, face.get("strides"), size)
-    return array, found, address, size * math.prod(shape), orders, on_gpu, read_only
+    return array, found, address, size * math.prod(shape), on_gpu, read_only
 
 
 def _element_of_view(view: memoryview) -> Element:

@@ -16,7 +16,7 @@
  * The signature of a call that enqueues begins with a sign, which takes no argument:
  *   +               it joins a capture of the current stream, or else waits for its arrays' streams
  *   =               it joins such a capture, but waits for no stream */
-#include "_messages.h"
+#include "_order.h"
 #include "_signatures.h"
 
 enum { MOST_ARGUMENTS = 11, MOST_BUFFERS = 4 };
@@ -37,6 +37,7 @@ typedef struct call {
     argument arguments[MOST_ARGUMENTS], *next;
     mg_python_message messages[MOST_BUFFERS];
     int uses[MOST_BUFFERS], buffers;
+    enum mg_python_layouts layouts;
     PyObject *held, *status, *kind, *op; /* borrowed from Python's arguments, or null */
     size_t held_bytes;
     bool persistent;
@@ -178,14 +179,18 @@ static bool take(call *self, char letter, PyObject *object)
     case 'V':
         return take_buffer(self, object, MG_VARIED_BLOCKS);
     case 'W':
+        self->layouts = MG_CONTIGUOUS;
         return take_buffer(self, object, MG_TYPED_BLOCKS);
     case 'N':
+        self->layouts = MG_ONE_DENSE_ORDER;
         return take_result(self, object);
     case 'S':
+        self->layouts = MG_CONTIGUOUS;
         return take_share(self, object);
     case 'Q':
         return take_stream_counts(self, object);
     case 'E':
+        self->layouts = MG_CONTIGUOUS;
         return take_counted_result(self, object);
     case 'O':
         return take_op(self, object);
@@ -202,6 +207,14 @@ static bool take(call *self, char letter, PyObject *object)
     default:
         return convert(letter, object, self->next++);
     }
+}
+
+/* In a counted exchange each of the two buffers is followed by its counts. */
+static bool order_elements(call *self)
+{
+    mg_python_message *second = self->buffers > 1 ? &self->messages[self->buffers / 2] : NULL;
+    return !self->buffers ||
+           mg_python_order_elements(self->state, self->layouts, self->messages, second);
 }
 
 /* Routing comes first, since it runs Python code. `sign` is 0 for a call that has none. */
@@ -231,13 +244,14 @@ static bool prepare(call *self, const char *letters, PyObject *const *objects, P
     const Py_ssize_t wanted = (Py_ssize_t)strlen(letters) + 1;
     self->next = self->arguments;
     self->buffers = 0;
+    self->layouts = MG_ANY_STRIDES;
     self->is_routed = false;
     self->held = self->status = self->kind = self->op = NULL;
     bool ready = mg_python_check_arguments(count == wanted) && mg_python_check_mpi() &&
                  (self->state = mg_python_as_state(objects[0]));
     for (Py_ssize_t i = 1; ready && i < count; i++)
         ready = take(self, letters[i - 1], objects[i]);
-    return ready && route_and_hold(self, sign) &&
+    return ready && order_elements(self) && route_and_hold(self, sign) &&
            mg_python_find_room(self->state, &self->status, self->status != NULL, &self->room);
 }
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from mpi4py import MPI
 
 from . import _core
-from ._arrays import C_ORDER, FORTRAN_ORDER
 from ._base import Array
 from ._errors import Error
 from ._halo import Model
@@ -40,13 +39,32 @@ def _check_axes(axes: Sequence[int], shape: tuple[int, ...]) -> list[int]:
     return found
 
 
+def _sort_dimensions(shape: tuple[int, ...], strides: tuple[int, ...]) -> list[int]:
+    """Lists the dimensions slowest first. In C and Fortran order that includes those of one
+    element. In another order each of them stays behind the dimension before it."""
+    if 0 in shape or list(strides) == sorted(strides, reverse=True):
+        return list(range(len(shape)))
+    if list(strides) == sorted(strides):
+        return list(reversed(range(len(shape))))
+    known, keys = iter(strides), [math.inf]
+    for extent in shape:
+        keys.append(next(known) if extent > 1 else keys[-1])
+    return sorted(range(len(shape)), key=lambda d: -keys[d + 1])
+
+
 def find_cells(array: Array, given_axes: Sequence[int], nfields: int) -> Cells:
-    element, orders = _core.layout(array)
-    shape, order = tuple(array.shape), C_ORDER if orders & C_ORDER else FORTRAN_ORDER
+    element, given_shape, strides = _core.layout(array)
+    shape = tuple(given_shape)
     axes = _check_axes(given_axes, shape)
-    slowest_first = sorted(range(len(shape)), reverse=order == FORTRAN_ORDER)
+    slowest_first = _sort_dimensions(shape, strides)
+    is_c_order = slowest_first == sorted(slowest_first)
     extents = [shape[d] for d in slowest_first]
     places = [slowest_first.index(axis) for axis in axes]
+    if sorted(places) not in (places, places[::-1]):
+        raise Error(
+            MPI.ERR_DIMS,
+            f"the strides of the axes {tuple(axes)} must ascend or descend; pass a copy in C order",
+        )
     apart = [place for place in range(max(places)) if place not in places]
     count = math.prod(extents[place] for place in apart)
     if count > 1 and count * nfields > MOST_FIELDS:
@@ -62,7 +80,7 @@ def find_cells(array: Array, given_axes: Sequence[int], nfields: int) -> Cells:
     offsets = tuple(sum(each) for each in itertools.product(*steps))
     slower = [max((other for other in places if other < each), default=each - 1) for each in places]
     return Cells(
-        Model(element.handle, shape, order, offsets),
+        Model(element.handle, shape, None if is_c_order else strides, offsets),
         math.prod(extents[max(places) + 1 :]),
         [extents[place] for place in places],
         [math.prod(extents[a + 1 : b + 1]) for a, b in zip(slower, places, strict=True)],

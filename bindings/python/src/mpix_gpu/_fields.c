@@ -2,9 +2,7 @@
 #include "_place.h"
 
 /* The fields of a Model of _halo.py. */
-enum { DATATYPE, SHAPE, ORDER, OFFSETS, LOW, HIGH, MODEL_PARTS };
-
-static PyObject *shape_name;
+enum { DATATYPE, SHAPE, STRIDES, OFFSETS, LOW, HIGH, MODEL_PARTS };
 
 static bool refuse_dtype(PyObject *field)
 {
@@ -16,22 +14,41 @@ static bool refuse_dtype(PyObject *field)
     return false;
 }
 
+/* A model in C order has no strides, so that the usual field need not tell its own. */
+static bool check_order(PyObject *field, const mg_python_place *place, PyObject *const model[])
+{
+    if (!place->bytes || (model[STRIDES] == Py_None && place->orders & MG_C_ORDER))
+        return true;
+    mg_python_view view;
+    PyObject *strides = mg_python_dense_strides(field, place, "a field");
+    if (strides && model[SHAPE] != Py_None &&
+        !(model[STRIDES] == Py_None
+              ? !mg_python_find_view(field, place, &view) || mg_python_orders(&view) & MG_C_ORDER
+              : PyObject_RichCompareBool(strides, model[STRIDES], Py_EQ)))
+        mg_python_raise(MPI_ERR_BUFFER,
+                        "a field with strides %S is not like the halo's model, which has another "
+                        "order in memory; make the field with empty_like, or a halo for its order",
+                        strides);
+    Py_XDECREF(strides);
+    return !PyErr_Occurred();
+}
+
 static bool is_like(PyObject *field, const mg_python_place *place, PyObject *const model[])
 {
+    if (model[SHAPE] == Py_None)
+        return check_order(field, place, model);
     if (mg_python_part(place, MG_ELEMENT_HANDLE) != PyLong_AsSsize_t(model[DATATYPE]))
         return refuse_dtype(field);
-    const long order = PyLong_AsLong(model[ORDER]);
-    PyObject *shape = PyObject_GetAttr(field, shape_name);
+    PyObject *shape = mg_python_shape(field, place);
     const int same = shape ? PyObject_RichCompareBool(shape, model[SHAPE], Py_EQ) : -1;
-    PyObject *wrong = same < 0 || (same && place->orders & order) ? NULL : PySequence_Tuple(shape);
+    PyObject *wrong = same ? NULL : PySequence_Tuple(shape);
     if (wrong)
-        mg_python_raise(
-            MPI_ERR_BUFFER,
-            "a field of shape %S is not like the halo's model, which has shape %S in %s order",
-            wrong, model[SHAPE], order == MG_C_ORDER ? "C" : "Fortran");
+        mg_python_raise(MPI_ERR_BUFFER,
+                        "a field of shape %S is not like the halo's model, which has shape %S",
+                        wrong, model[SHAPE]);
     Py_XDECREF(wrong);
     Py_XDECREF(shape);
-    return !PyErr_Occurred();
+    return !PyErr_Occurred() && check_order(field, place, model);
 }
 
 static bool check_bounds(Py_ssize_t index, const mg_python_place *place, PyObject *const model[])
@@ -71,8 +88,7 @@ static PyObject *locate(PyObject *field, Py_ssize_t index, PyObject *const model
     if (field == Py_None)
         return Py_NewRef(field);
     PyObject *kept = mg_python_locate(field, true, on_gpu, place);
-    if (kept && !((model[SHAPE] == Py_None || is_like(field, place, model)) &&
-                  check_bounds(index, place, model)))
+    if (kept && !(is_like(kept, place, model) && check_bounds(index, place, model)))
         Py_CLEAR(kept);
     return kept;
 }
@@ -143,6 +159,5 @@ int mg_python_add_fields(PyObject *module)
     static PyMethodDef functions[] = {{"fields", MG_PYTHON_FAST(py_fields)},
                                       {"pieces", py_pieces, METH_O, NULL},
                                       {NULL, NULL, 0, NULL}};
-    shape_name = PyUnicode_InternFromString("shape");
-    return shape_name ? PyModule_AddFunctions(module, functions) : -1;
+    return PyModule_AddFunctions(module, functions);
 }

@@ -14,7 +14,8 @@ class Model(NamedTuple):
 
     datatype: int = 0
     shape: tuple[int, ...] | None = None
-    order: int = 0
+    # Those of the dimensions with several elements, or None for C order.
+    strides: tuple[int, ...] | None = None
     # The library sees a field at each of these bytes of the array.
     offsets: tuple[int, ...] = (0,)
     # The bytes that the halo reaches.

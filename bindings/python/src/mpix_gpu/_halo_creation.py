@@ -164,7 +164,8 @@ class Halos(QueueBase):
 
         def describe(stack: contextlib.ExitStack) -> _Description:
             cells, count = find_cells(like, [0], nfields), len(ranks)
-            lists = [part for each in (owned, ghosts) for part in _indices(each, count, len(like))]
+            length = cells.extents[0]
+            lists = [part for each in (owned, ghosts) for part in _indices(each, count, length)]
             return _with_cells((count, pack("i", ranks), *lists), cells, nfields, stack)
 
         return self._create_halo(_core.Halo_create_indexed, describe)

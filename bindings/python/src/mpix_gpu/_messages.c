@@ -1,11 +1,8 @@
 #include "_messages.h"
 
-#include "_place.h"
-
 /* The parts of [array, count, displacement, datatype], or of any shorter form. */
 typedef struct buffer {
     mg_python_message *message;
-    mg_python_place array;
     PyObject *parts, *pair;                     /* owned, or null */
     PyObject *count, *displacement, *datatypes; /* borrowed from those, or None */
     bool is_in_place, is_bottom;
@@ -38,6 +35,10 @@ static bool take_datatype(buffer *self, PyObject *name)
     if (MPI_Type_get_extent(datatype, &bound, &self->extent) || MPI_Type_size_x(datatype, &size) ||
         MPI_Type_get_true_extent(datatype, &self->offset, &self->length))
         return MG_PYTHON_FAIL(MPI_ERR_TYPE, "the datatype is not valid");
+    const mg_python_place *array = &self->message->array;
+    self->message->type_addresses_memory =
+        self->offset || self->extent != size ||
+        (array->element && size != mg_python_part(array, MG_ELEMENT_SIZE));
     if (!size)
         self->length = 0;
     return true;
@@ -49,17 +50,16 @@ static bool take_array(buffer *self, PyObject *array, int use, bool on_gpu)
     if (array == mg_python_mpi.IN_PLACE && !self->is_in_place)
         return MG_PYTHON_FAIL(MPI_ERR_BUFFER, "this buffer cannot be MPI.IN_PLACE");
     if (array == Py_None || self->is_bottom || self->is_in_place) {
-        self->array = (mg_python_place){0};
         self->extent = self->length = 1;
         return true;
     }
-    self->message->held = mg_python_locate(array, use & MG_WRITTEN, on_gpu, &self->array);
+    self->message->held = mg_python_locate(array, use & MG_WRITTEN, on_gpu, &self->message->array);
     if (!self->message->held)
         return false;
-    self->message->bytes = self->array.bytes;
+    self->message->bytes = self->message->array.bytes;
     self->message->datatype =
-        MPI_Type_f2c((MPI_Fint)mg_python_part(&self->array, MG_ELEMENT_HANDLE));
-    self->extent = self->length = mg_python_part(&self->array, MG_ELEMENT_SIZE);
+        MPI_Type_f2c((MPI_Fint)mg_python_part(&self->message->array, MG_ELEMENT_HANDLE));
+    self->extent = self->length = mg_python_part(&self->message->array, MG_ELEMENT_SIZE);
     return true;
 }
 
@@ -121,7 +121,7 @@ static bool take_number(PyObject *object, Py_ssize_t *number)
 /* Counts the items in each block, if the whole array is split into `blocks`. */
 static bool count_items(const buffer *self, Py_ssize_t blocks, Py_ssize_t *items)
 {
-    const Py_ssize_t bytes = self->array.bytes;
+    const Py_ssize_t bytes = self->message->array.bytes;
     if (bytes &&
         (self->extent <= 0 || bytes % self->extent || (blocks && bytes / self->extent % blocks)))
         return MG_PYTHON_FAIL(MPI_ERR_COUNT,
@@ -149,11 +149,11 @@ static bool check_bounds(const buffer *self, Py_ssize_t count, Py_ssize_t first)
         __builtin_add_overflow(Py_MIN(from, to), self->offset, &low) ||
         __builtin_add_overflow(Py_MAX(from, to), self->offset + self->length, &high))
         return refuse_overflow();
-    if (low < 0 || high > self->array.bytes)
+    if (low < 0 || high > self->message->array.bytes)
         return MG_PYTHON_FAIL(
             MPI_ERR_BUFFER,
             "%zd items from item %zd on are bytes %zd to %zd, but the array has %zd", count, first,
-            low, high, self->array.bytes);
+            low, high, self->message->array.bytes);
     return true;
 }
 
@@ -161,7 +161,7 @@ static bool find_address(const buffer *self, Py_ssize_t first)
 {
     Py_ssize_t shift, address;
     if (__builtin_mul_overflow(first, self->extent, &shift) ||
-        __builtin_add_overflow(self->array.address, shift, &address))
+        __builtin_add_overflow(self->message->array.address, shift, &address))
         return refuse_overflow();
     // NOLINTNEXTLINE(performance-no-int-to-ptr): an array tells its address as a number
     self->message->address = self->is_in_place ? MPI_IN_PLACE : (void *)address;
@@ -180,6 +180,9 @@ static bool take_blocks(const buffer *self, Py_ssize_t blocks)
         __builtin_mul_overflow(count, blocks, &all))
         return refuse_overflow();
     self->message->count = count;
+    self->message->first = first;
+    self->message->is_whole =
+        !first && self->extent > 0 && all == self->message->bytes / self->extent;
     return check_bounds(self, all, first) && find_address(self, first);
 }
 
@@ -339,11 +342,14 @@ bool mg_python_take_message(const mg_python_state *state, PyObject *spec, int us
     self.parts = self.pair = NULL;
     self.count = self.displacement = self.datatypes = Py_None;
     self.offset = 0;
-    const Py_ssize_t count = count_blocks(state, use);
+    const Py_ssize_t count = message->blocks = count_blocks(state, use);
+    message->is_written = use & MG_WRITTEN;
+    message->is_split = use & (MG_FOR_EACH_RANK | MG_FOR_EACH_NEIGHBOR);
     const bool taken = take_apart(&self, spec, use, state->on_gpu, blocks) &&
                        (blocks == MG_EQUAL_BLOCKS    ? take_blocks(&self, count)
                         : blocks == MG_VARIED_BLOCKS ? take_pieces(&self, count)
                                                      : take_typed_pieces(&self, count));
+    message->type_addresses_memory |= blocks == MG_TYPED_BLOCKS;
     Py_XDECREF(self.pair);
     Py_XDECREF(self.parts);
     return taken;
@@ -365,11 +371,19 @@ bool mg_python_take_counts(const mg_python_state *state, PyObject *array, int us
     if (given != peers)
         return MG_PYTHON_FAIL(MPI_ERR_ARG, "there are %zd %s for %zd %s", given, name, peers,
                               use & MG_FOR_EACH_NEIGHBOR ? "neighbours" : "ranks");
+    if (!(message->array.orders & MG_C_ORDER)) {
+        PyObject *strides = mg_python_dense_strides(message->held, &message->array, name);
+        if (!strides)
+            return false;
+        Py_DECREF(strides);
+    }
     return find_address(&self, 0);
 }
 
 void mg_python_drop_message(mg_python_message *message)
 {
+    if (message->has_rows)
+        MPIX_GpuType_release_row(message->datatype);
     PyMem_Free(message->counts);
     PyMem_Free((void *)message->datatypes);
     Py_XDECREF(message->held);

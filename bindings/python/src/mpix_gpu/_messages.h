@@ -3,6 +3,7 @@
 #ifndef MPIX_GPU_MESSAGES_H
 #define MPIX_GPU_MESSAGES_H
 
+#include "_place.h"
 #include "_state.h"
 
 #pragma GCC visibility push(hidden)
@@ -28,6 +29,14 @@ typedef struct mg_python_message {
     MPI_Datatype datatype, *datatypes; /* the second is for a `w` call */
     PyObject *held;
     Py_ssize_t bytes;
+    /* The numbers above count items as if the array were contiguous. _order.c needs the rest to
+     * turn them into rows. */
+    mg_python_place array;
+    Py_ssize_t blocks, first; /* `first` is the displacement of equal blocks */
+    bool is_written, is_whole;
+    bool is_split;              /* it has a block for each rank or neighbour */
+    bool type_addresses_memory; /* the datatype is not one element of the array */
+    bool has_rows;              /* the datatype is a row, which must be released */
 } mg_python_message;
 
 /* Call mg_python_drop_message afterwards, even on a failure. */

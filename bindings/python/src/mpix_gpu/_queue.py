@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from mpi4py import MPI
 
@@ -42,7 +42,9 @@ class Queue(PointToPoint, Collectives, Halos):
 
     Making and freeing one are collective. `stream` is one of CuPy or PyTorch, or the handle of one
     of that `kind`. With None the stream is a thread, and its kernels are the functions of `call`.
-    `info` holds settings, such as {"timeout": 60}.
+    `info` holds settings, such as {"timeout": 60}. The elements of a message travel in the `order`
+    of NumPy's `tobytes`: with "A" an array in Fortran order keeps it, as in mpi4py, and with "C" no
+    array's layout matters.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Queue(PointToPoint, Collectives, Halos):
         info: MPI.Info | Mapping[str, object] | None = None,
         *,
         kind: int | None = None,
+        order: Literal["A", "C"] = "A",
     ) -> None:
         if not isinstance(comm, MPI.Comm):
             raise TypeError(f"a {type(comm).__name__} is not a communicator of mpi4py")
@@ -62,6 +65,8 @@ class Queue(PointToPoint, Collectives, Halos):
         self.stream = stream
         with contextlib.ExitStack() as stack:
             try:
+                if order not in ("A", "C"):
+                    raise Error(MPI.ERR_ARG, f"the order is {order!r}, but must be 'A' or 'C'")
                 found, handle = identify(stream)
                 kind = found if kind is None else struct.unpack("i", pack("i", [kind]))[0]
                 settings = stack.enter_context(_as_info(info)).py2f()
@@ -72,6 +77,7 @@ class Queue(PointToPoint, Collectives, Halos):
                 raise
             self._handle = _core.Queue_create(self._state, comm.py2f(), kind, handle, settings)
         self._on_gpu = kind != STREAM_HOST
+        self._state.in_c_order = order == "C"
         self.rank, self.size = comm.rank, comm.size
         self._router = Router(self._state, stream, handle)
         route = self._router.route if self._on_gpu else None

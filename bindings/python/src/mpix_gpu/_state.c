@@ -394,6 +394,7 @@ static PyMethodDef methods[] = {{"begin", MG_PYTHON_FAST(py_begin)},
 static PyMemberDef members[] = {
     {"dependants", T_OBJECT_EX, offsetof(mg_python_state, dependants), READONLY, NULL},
     {"abandoned", T_OBJECT_EX, offsetof(mg_python_state, abandoned), READONLY, NULL},
+    {"in_c_order", T_BOOL, offsetof(mg_python_state, in_c_order), 0, NULL},
     {"raised", T_OBJECT_EX, offsetof(mg_python_state, raised), READONLY, NULL},
     {NULL, 0, 0, 0, NULL}};
 

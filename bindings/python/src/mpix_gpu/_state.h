@@ -14,6 +14,7 @@ typedef struct mg_python_state {
     MPIX_GpuQueue queue; /* null before its creation, and after its end */
     int ranks, indegree, outdegree;
     bool on_gpu, busy;
+    bool in_c_order;       /* even an array in Fortran order travels in C order */
     PyThreadState *thread; /* the thread that is in the library */
     PyObject *recent;      /* objects held since the last mark */
     Py_ssize_t recent_bytes;

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._arrays import CUPY, TORCH, TYPES_WITH_STREAMS
+from ._arrays import CUPY, TORCH, TYPES_WITH_STREAMS, stream_of_other
 
 STREAM_HOST, STREAM_CUDA, STREAM_HIP = range(3)
 _LEGACY_HANDLES = 0, 1
@@ -83,5 +83,5 @@ class Router:
         return None
 
     def _await_named_streams(self, arrays: list[Any]) -> None:
-        for stream in {array.__cuda_array_interface__.get("stream") for array in arrays} - {None}:
+        for stream in set(map(stream_of_other, arrays)) - {None}:
             _core.Queue_await_stream(self._state, stream)
