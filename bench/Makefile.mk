@@ -2,6 +2,7 @@ bin_PROGRAMS += bench/mpix-gpu-bench bench/mpix-gpu-info
 dist_bin_SCRIPTS = bench/mpix-gpu-plot bench/mpix-gpu-report
 EXTRA_DIST += bench/plain-pingpong.c bench/plain-gpu.cu bench/petsc-ghost.c bench/overlap.cu \
     bench/nvshmem-allreduce.cu bench/python-calls.c bench/python-calls.py bench/python-stencil.py \
+    bench/jax-stencil.py \
     bench/mpix-gpu-model
 
 # Only libtool's objects have a rule for .cu files, so these are a library.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The Python package, built by pip over an installation of the build in this directory. PYTHON needs
-# setuptools, mpi4py, NumPy and pytest. CuPy, PyTorch and a GPU are used where they are there.
+# setuptools, mpi4py, NumPy and pytest. CuPy, PyTorch, JAX and a GPU are used where they are there.
+# TEST_JAX names a folder with JAX, if PYTHON lacks it.
 # shellcheck source=test/scripts/tap.sh
 . "$(dirname "$0")/tap.sh"
 
@@ -75,7 +76,8 @@ with mpix_gpu.Queue(mpi4py.MPI.COMM_WORLD) as q:
 its_tests_pass() {
     need_package
     for ranks in 1 3; do
-        launch 0 ' passed' "$ranks" -m pytest -xq --color=no -p no:cacheprovider source/test
+        launch 0 ' passed' "$ranks" -m pytest -xq --color=no -p no:cacheprovider source/test \
+            --ignore source/test/xla
     done
 }
 
@@ -156,7 +158,62 @@ the_benchmarks_run() {
     launch 0 '^halo,[0-9.]+,' 2 "$source_dir/bench/python-stencil.py" --host --side 16 --steps 10
 }
 
+need_jax() {
+    need_package
+    PYTHONPATH+=${TEST_JAX:+:$TEST_JAX}
+    [[ ${TEST_JAX-} ]] || has jax || skip "no JAX"
+}
+
+# Usage: jax_runs_on PLATFORM RANKS_OF_THE_EXAMPLE
+jax_runs_on() {
+    export JAX_PLATFORMS=$1 XLA_PYTHON_CLIENT_PREALLOCATE=false
+    export PYTHONDONTWRITEBYTECODE='' PYTHONPYCACHEPREFIX=$scratch/bytecode
+    launch 0 ' passed' 3 -m pytest -xq --color=no -p no:cacheprovider source/test/xla
+    launch 0 "$answer" "$2" "$source_dir/examples/jacobi-jax.py"
+    launch 0 '^mpi4py,[0-9.]+,' 2 "$source_dir/bench/jax-stencil.py" --side 16 --steps 10
+}
+
+without_jax_its_module_says_so() {
+    need_package
+    ! has jax || skip "JAX is installed"
+    expect failure 'mpix_gpu.jax needs JAX' "$python" -c 'import mpix_gpu.jax'
+}
+
+a_script_of_jax_that_ends_early_ends_well() {
+    need_jax
+    cat >early-jax.py <<'END'
+import jax, mpix_gpu.jax
+from mpi4py import MPI
+mpix_gpu._queue._LAST_SECONDS = 0.2
+q = mpix_gpu.jax.Queue(MPI.COMM_WORLD, jax.devices("cpu")[0], {"timeout": 0})
+# XLA runs only a large function on a thread of its own.
+jax.jit(lambda x: mpix_gpu.jax.sendrecv(x @ x, q, dest=MPI.PROC_NULL, source=0))(jax.numpy.eye(300))
+END
+    JAX_PLATFORMS=cpu PYTHONDONTWRITEBYTECODE='' PYTHONPYCACHEPREFIX=$scratch/bytecode \
+        expect 0 'the program has ended without waiting for it' "$python" early-jax.py
+}
+
+our_declarations_agree_with_the_header_of_xla() {
+    need_jax
+    "$bin/mpicxx" -std=c++17 -fsyntax-only -Isource/src/mpix_gpu -x c++ source/test/xla/abi.h \
+        -isystem "$("$python" -c 'import jaxlib; print(jaxlib.__path__[0])')/include"
+}
+
+jax_runs_on_the_cpu() {
+    need_jax
+    jax_runs_on cpu 2
+}
+
+jax_runs_on_a_gpu() {
+    need_jax
+    need_installed_gpu
+    XLA_PYTHON_CLIENT_PREALLOCATE=false "$python" -c 'import jax; jax.devices("gpu")' || skip "JAX has no GPU"
+    jax_runs_on '' 4
+}
+
 run_cases pip_builds_it_with_our_mpicc_alone it_says_whether_mpi4py_runs_on_our_mpi its_tests_pass \
     it_works_beside_the_wheel_of_mpi4py_in_either_order a_forked_child_leaves_at_once_and_the_queue_goes_on \
     a_script_that_ends_early_ends_well the_example_solves_with_numpy the_example_solves_with_torch \
-    the_example_solves_on_a_gpu_with_cupy the_example_solves_on_a_gpu_with_torch the_benchmarks_run
+    the_example_solves_on_a_gpu_with_cupy the_example_solves_on_a_gpu_with_torch the_benchmarks_run \
+    without_jax_its_module_says_so a_script_of_jax_that_ends_early_ends_well \
+    our_declarations_agree_with_the_header_of_xla jax_runs_on_the_cpu jax_runs_on_a_gpu
