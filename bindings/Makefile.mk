@@ -44,7 +44,7 @@ include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
 EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90 bindings/fortran/test-collectives.inc
 
 # pip builds the Python package, and Spack reads its recipe where it is.
-EXTRA_DIST += bindings/python/pyproject.toml bindings/python/setup.py \
+EXTRA_DIST += pyproject.toml bindings/python/backend bindings/python/pyproject.toml bindings/python/setup.py \
     bindings/python/src/mpix_gpu bindings/python/test bindings/spack
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec chmod -R u+w {} + -exec rm -r {} +
