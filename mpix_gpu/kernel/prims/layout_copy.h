@@ -99,7 +99,7 @@ MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads,
 {
     const uint32_t parts = MG_WORD_BYTES / unit, bytes = (uint32_t)range.bytes;
     uint32_t within[MG_VIEW_DEPTH], sought = 0;
-    bool good = true;
+    uint32_t flaws = 0; /* as a bool, it would spill an AMD GPU's scalar registers */
     MG_UNROLL
     for (uint32_t i = 0; i < MG_VIEW_DEPTH; i++) {
         within[i] = (first + i / parts * threads) * MG_WORD_BYTES + i % parts * unit;
@@ -122,11 +122,12 @@ MG_FN bool mg_places_find(mg_view_range range, uint32_t first, uint32_t threads,
             lead = sought >> i & 1 ? within[i] : lead;
             if (found >> i & 1) {
                 at[i] = places.at[i] + places.offsets[i];
-                good &= within[i] + unit <= bytes && places.runs[i] >= unit && at[i] % unit == 0;
+                flaws |=
+                    (uint32_t)(at[i] % unit) | (within[i] + unit > bytes) | (places.runs[i] < unit);
             }
         }
     } while (MG_RARELY(sought));
-    return good;
+    return !flaws;
 }
 
 /* A lone thread does better to follow each run to its end. */
