@@ -281,8 +281,13 @@ static void add_if_of_type(void *in, void *inout, int *count, MPI_Datatype *type
         ((int *)inout)[i] += ((int *)in)[i];
 }
 
+/* The other types give it a high handle, with which MPICH 4.0 packs it wrongly. */
 TEST(a_user_defined_operation_gets_the_programs_datatype)
 {
+    enum { OTHERS = 1400 };
+    MPI_Datatype others[OTHERS];
+    for (int i = 0; i < OTHERS; i++)
+        MPI_Type_contiguous(1, MPI_INT, &others[i]);
     MPI_Op op;
     MPI_Op_create(add_if_of_type, true, &op);
     for (int persistent = 0; persistent < 2; persistent++) {
@@ -300,6 +305,8 @@ TEST(a_user_defined_operation_gets_the_programs_datatype)
         expect_sums(&vector);
     }
     MPI_Op_free(&op);
+    for (int i = 0; i < OTHERS; i++)
+        MPI_Type_free(&others[i]);
 }
 
 /* Other MPIs give no sign that an operation has been freed. */

@@ -1,6 +1,7 @@
 /* User-defined operations. Only MPI can call one, and only the calling thread may call MPI. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/coll/algorithms.h"
 #include "core/context/host_wait.h"
@@ -16,6 +17,19 @@ static char *on_host(const mg_collective *call, const char *address)
     return piece->host + (address - piece->address);
 }
 
+/* MPICH 4.0's MPI_Pack drops bytes of a contiguous datatype once a program has made some hundreds.
+ */
+static int pack(const mg_collective *call, const char *from, int count, char *to)
+{
+    mg_span span;
+    MG_TRY(mg_datatype_span(from, count, call->in.type, &span));
+    if (span.layout_table)
+        return MPI_Pack(from, count, call->in.type, to, (int)span.bytes, &(int){0},
+                        call->context->comm);
+    memcpy(to, span.start, span.bytes);
+    return MPI_SUCCESS;
+}
+
 /* The workspaces hold packed elements, and the operation wants them as the datatype lays them out.
  */
 static int apply(const mg_collective *call, const mg_combination *job, uint64_t offset, int count,
@@ -24,14 +38,13 @@ static int apply(const mg_collective *call, const mg_combination *job, uint64_t 
     const int bytes = count * (int)call->element_bytes;
     MPI_Datatype type = call->in.type;
     MPI_Comm comm = call->context->comm;
-    int positions[3] = {0};
+    int positions[2] = {0};
     if (MPI_Unpack(on_host(call, job->in[0]) + offset, bytes, &positions[0], laid_out[0], count,
                    type, comm) ||
         MPI_Unpack(on_host(call, job->in[1]) + offset, bytes, &positions[1], laid_out[1], count,
                    type, comm) ||
         MPI_Reduce_local(laid_out[0], laid_out[1], count, type, call->op) ||
-        MPI_Pack(laid_out[1], count, type, on_host(call, job->out[0]) + offset, bytes,
-                 &positions[2], comm))
+        pack(call, laid_out[1], count, on_host(call, job->out[0]) + offset))
         return MG_FAIL(MPI_ERR_OP, "MPI cannot apply the operation to the datatype");
     return MPI_SUCCESS;
 }
