@@ -223,17 +223,17 @@ static char *first_values(const program *self, int round, int owner, int field)
 
 static void apply(const transfer *each, int to, MPI_Op op, const char *theirs, char *mine)
 {
-    int bytes, number_bytes, places[3] = {0};
+    int bytes, number_bytes;
     MPI_Type_size(each->types[to], &bytes);
     MPI_Type_size(number_of(each->field), &number_bytes);
     if (!bytes)
         return;
     char *arrived = host_memory((size_t)bytes), *own = host_memory((size_t)bytes);
-    MPI_Pack(theirs, 1, each->types[!to], arrived, bytes, &places[0], MPI_COMM_SELF);
-    MPI_Pack(mine, 1, each->types[to], own, bytes, &places[1], MPI_COMM_SELF);
+    pack_by_mpi(theirs, 1, each->types[!to], arrived, bytes);
+    pack_by_mpi(mine, 1, each->types[to], own, bytes);
     if (op != MPI_OP_NULL && op != MPI_REPLACE)
         MPI_Reduce_local(own, arrived, bytes / number_bytes, number_of(each->field), op);
-    MPI_Unpack(arrived, bytes, &places[2], mine, 1, each->types[to], MPI_COMM_SELF);
+    MPI_Unpack(arrived, bytes, &(int){0}, mine, 1, each->types[to], MPI_COMM_SELF);
     free(arrived);
     free(own);
 }

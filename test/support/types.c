@@ -191,12 +191,19 @@ typed typed_of(MPI_Datatype type, int count, size_t skew)
                    base};
 }
 
+void pack_by_mpi(const char *from, int count, MPI_Datatype type, char *packed, int bytes)
+{
+    MPI_Status status;
+    int received;
+    OK(MPI_Sendrecv(from, count, type, 0, 0, packed, bytes, MPI_PACKED, 0, 0, MPI_COMM_SELF,
+                    &status));
+    MPI_Get_count(&status, MPI_PACKED, &received);
+    assert_int_equal(received, bytes);
+}
+
 void typed_pack(const typed *data, const char *room, char *packed)
 {
-    int position = 0;
-    MPI_Pack(room + data->base, data->count, data->type, packed, (int)data->bytes, &position,
-             MPI_COMM_SELF);
-    assert_int_equal(position, data->bytes);
+    pack_by_mpi(room + data->base, data->count, data->type, packed, (int)data->bytes);
 }
 
 void typed_unpack(const typed *data, const char *packed, char *room)

@@ -22,6 +22,10 @@ void typed_pack(const typed *data, const char *room, char *packed);
 void typed_unpack(const typed *data, const char *packed, char *room);
 bool typed_overlaps(const typed *data);
 
+/* Sends to this rank, since MPICH 4.0's MPI_Pack drops bytes once there have been many datatypes.
+ */
+void pack_by_mpi(const char *from, int count, MPI_Datatype type, char *packed, int bytes);
+
 /* A cyclic part of an array of ints, and its places as worked out by hand. */
 enum { CYCLIC_ARRAY = 7 * 9, CYCLIC_PLACES = 15 };
 MPI_Datatype cyclic_sample(int places[CYCLIC_PLACES]);
