@@ -228,8 +228,7 @@ TEST(a_kernel_sums_by_thread_warp_and_block)
 TEST(one_rank_sums_for_a_mix_of_host_and_gpu_queues)
 {
     NEED(on_gpu() && size > 1);
-    close_stream(NULL);
-    OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    reopen_with_odd_ranks_on_hosts();
     sum_in_kernels(63, SCOPE_THREAD);
 }
 

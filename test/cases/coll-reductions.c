@@ -344,8 +344,7 @@ TEST(results_are_the_same_bits_on_every_rank_and_run)
 TEST(results_are_the_same_bits_on_a_host_and_a_gpu)
 {
     NEED(on_gpu() && size > 1);
-    close_stream(NULL);
-    OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    reopen_with_odd_ranks_on_hosts();
     expect_same_bits(100);
     FAILS(MPIX_GpuAllreduce(NULL, NULL, 0, MPI_LONG_DOUBLE, MPI_SUM, QUEUE), MPI_ERR_TYPE,
           "long double");

@@ -55,8 +55,7 @@ TEST(the_default_stream_works)
 TEST(host_and_gpu_queues_talk_to_each_other)
 {
     NEED_GPU();
-    close_stream(NULL);
-    OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+    reopen_with_odd_ranks_on_hosts();
     assert_true(is_inter_node(next) || rank % 2 + next % 2 == 0 ||
                 info_is(QUEUE, next, "transport", "shm"));
     exchange_both_ways(HARNESS_NATIVE, HARNESS_NATIVE, 100);

@@ -72,6 +72,12 @@ void reopen_on(MPI_Comm comm, MPI_Info info)
     MPI_Comm_free(&comm);
 }
 
+void reopen_with_odd_ranks_on_hosts(void)
+{
+    close_stream(NULL);
+    OK(harness_open(stream, rank % 2 ? MPIX_GPU_STREAM_HOST : kind, MPI_COMM_WORLD, MPI_INFO_NULL));
+}
+
 void reopen_with_all(const char *const words[])
 {
     MPI_Info info;

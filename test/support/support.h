@@ -54,6 +54,7 @@ void expect_status_at(const MPI_Status *status, int source, int tag, size_t byte
 
 /* Replaces the queue by one on the communicator, and frees that. */
 void reopen_on(MPI_Comm comm, MPI_Info info);
+void reopen_with_odd_ranks_on_hosts(void);
 /* Replaces the queue by one with these info keys, each followed by its value. */
 void reopen_with_all(const char *const words[]);
 #define reopen_with(...) reopen_with_all((const char *const[]){__VA_ARGS__, NULL})

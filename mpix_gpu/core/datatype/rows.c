@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/datatype/datatype.h"
+#include "util/map.h"
 
 enum { MAX_DIMS = 32, CACHED_ROWS = 256 };
 
@@ -140,11 +141,9 @@ static int create_row(const shape *self, MPI_Datatype *row)
 
 static uint64_t hash_of(const shape *self)
 {
-    const uint64_t prime = 0x100000001b3;
-    uint64_t hash = (uint64_t)self->run * prime;
-    for (int d = 0; d < self->ndims; d++)
-        hash = ((hash ^ (uint64_t)self->dims[d].extent) * prime ^ (uint64_t)self->dims[d].stride) *
-               prime;
+    uint64_t hash = mg_hash_word(0, (uint64_t)self->run);
+    for (const dimension *each = self->dims; each < self->dims + self->ndims; each++)
+        hash = mg_hash_word(mg_hash_word(hash, (uint64_t)each->extent), (uint64_t)each->stride);
     return hash;
 }
 
