@@ -11,7 +11,7 @@ target_link_libraries(ring-host MPIXGpu::MPIXGpu)
 
 if(MPIXGpu_Fortran_FOUND)
   enable_language(Fortran)
-  add_executable(jacobi-fortran jacobi.f90)
+  add_executable(jacobi-fortran jacobi.F90)
   target_link_libraries(jacobi-fortran MPIXGpu::Fortran)
 endif()
 

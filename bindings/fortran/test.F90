@@ -1,4 +1,5 @@
 ! Every call of the module, on host queues, with mpi_f08 if F08 is defined and otherwise with mpi.
+! With the argument `gpu`, only device_pointers_and_their_sections runs, on a CUDA queue.
 #ifdef F08
 #define HANDLE(kind) type(kind)
 #define STATUS(name) type(MPI_Status), asynchronous :: name
@@ -50,6 +51,7 @@ program calls
   integer :: rank, ranks, next, previous, e, k
   type(MPIX_GpuRequest) :: pending(16)
   integer :: made = 0
+  character(8) :: backend
 
   call MPI_Init(e)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)
@@ -58,25 +60,30 @@ program calls
   call MPI_Comm_rank(ring, rank, e)
   call MPI_Cart_shift(ring, 0, 1, previous, next, e)
   CHECK(queue == MPIX_GPU_QUEUE_NULL)
-  call MPIX_GpuQueue_create(ring, MPIX_GPU_STREAM_HOST, c_null_ptr, MPI_INFO_NULL, queue, e)
+  call get_command_argument(1, backend)
+  call MPIX_GpuQueue_create(ring, merge(MPIX_GPU_STREAM_CUDA, MPIX_GPU_STREAM_HOST, backend == "gpu"), c_null_ptr, &
+    MPI_INFO_NULL, queue, e)
   CHECK(e == MPI_SUCCESS .and. queue /= MPIX_GPU_QUEUE_NULL)
 
-  call queue_calls()
-  call direct_calls()
-  call persistent_requests()
-  call any_array_is_a_buffer()
-  call sections_are_sent_in_element_order()
-  call sections_that_do_not_fit_are_refused()
-  call grid_halos()
-  call indexed_halos()
-  call joined_halos_of_pieces()
-  call pieces_with_addresses()
-  call blocking_collectives()
-  call nonblocking_collectives()
-  call persistent_collectives()
-  call counted_exchanges()
-  call half_precision_sums()
-  call directives_give_addresses()
+  call device_pointers_and_their_sections()
+  if (backend /= "gpu") then
+    call queue_calls()
+    call direct_calls()
+    call persistent_requests()
+    call any_array_is_a_buffer()
+    call sections_are_sent_in_element_order()
+    call sections_that_do_not_fit_are_refused()
+    call grid_halos()
+    call indexed_halos()
+    call joined_halos_of_pieces()
+    call pieces_with_addresses()
+    call blocking_collectives()
+    call nonblocking_collectives()
+    call persistent_collectives()
+    call counted_exchanges()
+    call half_precision_sums()
+    call directives_give_addresses()
+  end if
 
   call MPIX_GpuQueue_abort(queue, "enough   ")
   call MPIX_GpuQueue_free(queue, e)
@@ -569,6 +576,53 @@ contains
     call finish()
     CHECK(all(bits == merge(threes, ones, ranks > 1)))
   end subroutine half_precision_sums
+
+  ! The host never touches d, which is device memory on a GPU: messages to itself fill it and read it.
+  subroutine device_pointers_and_their_sections()
+    integer, pointer, asynchronous :: d(:, :, :)
+    integer, asynchronous :: mine(6, 4, 5), got(6, 4, 5)
+    integer :: theirs(6, 4, 5), wanted(6, 4, 5)
+    type(c_ptr) :: memory
+    type(MPIX_GpuRequest) :: requests(2)
+    type(MPIX_GpuHalo) :: halo
+    call MPIX_GpuAlloc_mem(4 * size(mine, kind=MPI_ADDRESS_KIND), queue, memory)
+    call c_f_pointer(memory, d, shape(mine))
+    mine = reshape([(1000 * rank + k, k = 1, size(mine))], shape(mine))
+    theirs = mine + 1000 * (previous - rank)
+    wanted = mine
+    call pass(mine, d, 4 * size(mine))
+
+    call MPIX_GpuSendrecv([memory], 6, MPI_INTEGER, next, 0, d(:, 2, 1), 6, MPI_INTEGER, previous, 0, queue, &
+      MPI_STATUS_IGNORE)
+    wanted(:, 2, 1) = theirs(:, 1, 1)
+    call MPIX_GpuSendrecv(d(1, :, 2), 4, MPI_INTEGER, next, 0, d(6, 4:1:-1, 2), 4, MPI_INTEGER, previous, 0, queue, &
+      MPI_STATUS_IGNORE)
+    wanted(6, 4:1:-1, 2) = theirs(1, :, 2)
+    call MPIX_GpuRecv_init(d(2:6:2, :, 3), 12, MPI_INTEGER, previous, 1, queue, requests(1))
+    call MPIX_GpuSend_init(d(1:5:2, :, 3), 12, MPI_INTEGER, next, 1, queue, requests(2))
+    call MPIX_GpuMatchall(2, requests)
+    call MPIX_GpuExchange(2, requests, MPI_STATUSES_IGNORE)
+    wanted(2:6:2, :, 3) = theirs(1:5:2, :, 3)
+
+    call MPIX_GpuBcast(d(1, :, 4), 4, MPI_INTEGER, 0, queue)
+    wanted(1, :, 4) = mine(1, :, 4) - 1000 * rank
+    call MPIX_GpuAllreduce(MPI_IN_PLACE, d(2:, 1, 4), 5, MPI_INTEGER, MPI_MAX, queue)
+    wanted(2:, 1, 4) = mine(2:, 1, 4) + 1000 * (ranks - 1 - rank)
+    call MPIX_GpuHalo_create_grid(2, [6, 4], [4, 4], [1, 0], MPI_ORDER_FORTRAN, [1, 0], [1, 0], .false., &
+      MPI_INTEGER, 1, MPI_INFO_NULL, queue, halo)
+    call MPIX_GpuHalo_gather(halo, d(:, :, 5))
+    wanted(1, :, 5) = theirs(5, :, 5)
+    wanted(6, :, 5) = mine(2, :, 5) + 1000 * (next - rank)
+
+    call pass(d, got, 4 * size(got))
+    CHECK(e == MPI_SUCCESS .and. all(got == wanted))
+    call MPIX_GpuHalo_free(halo)
+    call MPIX_GpuRequest_free(requests(1))
+    call MPIX_GpuRequest_free(requests(2))
+    call finish()
+    call MPIX_GpuFree_mem(d, queue, e)
+    CHECK(e == MPI_SUCCESS)
+  end subroutine device_pointers_and_their_sections
 
   ! As docs/fortran.md has them. Without a GPU, the device's address is the host's.
   subroutine directives_give_addresses()

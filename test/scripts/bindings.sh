@@ -19,9 +19,15 @@ solves() {
     done
 }
 
+# Keeps the directives on the host, even where the compiler could use a GPU.
+without_offload() {
+    export ACC_DEVICE_TYPE=host OMP_TARGET_OFFLOAD=disabled
+}
+
 # Usage: fortran_calls_work OPTION...
 fortran_calls_work() {
     need_fortran
+    without_offload
     "$bin/mpifort" -O2 -ffree-line-length-none "$@" "$source_dir/bindings/fortran/test.F90" -o calls
     expect 0 'all calls are right' "$bin/mpiexec" -n 1 ./calls
     expect 0 'all calls are right' "$bin/mpiexec" -n 3 ./calls
@@ -67,13 +73,41 @@ END
 
 the_fortran_example_solves() {
     need_fortran
-    "$bin/mpif90" -O2 -Wall -Werror -std=f2018 "$source_dir/examples/jacobi.f90" -o jacobi
+    "$bin/mpif90" -O2 -Wall -Werror -std=f2018 "$source_dir/examples/jacobi.F90" -o jacobi
     solves jacobi 3258418194E67B9E 1 2 3 4
     expect 0 "$answer 3258418194E67B9E" "$bin/mpiexec" -n 4 ./jacobi sections
     command -v pkg-config || return 0
     read -ra flags < <(PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --cflags --libs mpix-gpu-fortran)
-    gfortran "$source_dir/examples/jacobi.f90" "${flags[@]}" -o jacobi-pc
+    gfortran "$source_dir/examples/jacobi.F90" "${flags[@]}" -o jacobi-pc
     solves jacobi-pc 3258418194E67B9E 2
+}
+
+# Usage: openacc_solves PLACE OPTION...
+openacc_solves() {
+    "$bin/mpifort" -O2 -Wall -Werror -fopenacc "${@:2}" "$source_dir/examples/jacobi.F90" -o jacobi-acc
+    solves jacobi-acc "3258418194E67B9E, on $1" 1 4
+    expect 0 "$answer 3258418194E67B9E, on $1" "$bin/mpiexec" -n 4 ./jacobi-acc sections
+}
+
+the_openacc_example_solves_on_the_host() {
+    need_fortran
+    without_offload
+    openacc_solves 'the host' -foffload=disable
+}
+
+the_openacc_example_solves_on_a_gpu() {
+    need_fortran
+    [[ -x $("$bin/mpifort" -print-prog-name=accel/nvptx-none/mkoffload) ]] || skip "gfortran cannot offload"
+    need_installed_gpu
+    openacc_solves 'a GPU' -foffload=nvptx-none -foffload-options=nvptx-none=-misa=sm_80
+}
+
+fortran_takes_device_pointers_on_a_gpu() {
+    need_fortran
+    need_installed_gpu
+    "$bin/mpifort" -O2 -ffree-line-length-none -DF08 "$source_dir/bindings/fortran/test.F90" -o calls
+    expect 0 'all calls are right' "$bin/mpiexec" -n 1 ./calls gpu
+    expect 0 'all calls are right' "$bin/mpiexec" -n 4 ./calls gpu
 }
 
 need_kokkos() {
@@ -125,6 +159,8 @@ the_module_file_loads_and_unloads() {
 
 run_cases every_call_works_with_mpi_f08 every_call_works_with_mpi the_fortran_test_makes_every_call \
     what_would_be_copied_does_not_compile_or_is_fatal the_fortran_example_solves \
+    the_openacc_example_solves_on_the_host the_openacc_example_solves_on_a_gpu \
+    fortran_takes_device_pointers_on_a_gpu \
     kokkos_halos_are_right_in_every_layout cmake_builds_the_installed_examples \
     the_kokkos_example_solves cmake_refuses_a_later_version_and_a_missing_part \
     the_module_file_loads_and_unloads
