@@ -4,6 +4,7 @@ mpiexec -n 4 python -m mpi4py jax-stencil.py [--side 256] [--steps 1000] [--unro
 """
 
 import argparse
+import functools
 import importlib
 import importlib.util
 import statistics
@@ -69,6 +70,12 @@ def by_messages(sendrecv: Callable[[jax.Array, int, int], Any]) -> Solver:
     return compiled_loop(exchange)
 
 
+def through_mpi4jax(mpi4jax: Any, x: jax.Array, source: int, dest: int) -> Any:
+    """Without the barriers, XLA fuses the call with its slices on a GPU, and then aborts."""
+    x = jax.lax.optimization_barrier(x)
+    return jax.lax.optimization_barrier(mpi4jax.sendrecv(x, x, source, dest, comm=grid))
+
+
 @jax.jit  # type: ignore[misc]
 def step_and_pack(u: jax.Array, ghosts: Any) -> tuple[jax.Array, jax.Array]:
     u = relax(with_ghosts(u, ghosts))
@@ -128,9 +135,7 @@ def main() -> None:
         forms["mpi4py"] = by_mpi4py
         if importlib.util.find_spec("mpi4jax"):
             mpi4jax = importlib.import_module("mpi4jax")
-            forms["mpi4jax"] = by_messages(
-                lambda x, source, dest: mpi4jax.sendrecv(x, x, source, dest, comm=grid)
-            )
+            forms["mpi4jax"] = by_messages(functools.partial(through_mpi4jax, mpi4jax))
         report(forms, u)
 
 

@@ -64,6 +64,20 @@ def test_calls_work_outside_jit_and_under_vmap(q):
     assert_array_equal(gathered, every)
 
 
+def test_calls_take_and_fill_rows_of_larger_arrays(q):
+    """On a GPU, XLA would fuse a call with a contiguous slice of a multiple of 256 bytes."""
+
+    @jax.jit
+    def rows(x):
+        _, shifted = jax.lax.scan(lambda _, row: (None, shift(row, q)), None, x)
+        return shifted, x.at[0].set(mg.allreduce(x[2], q))
+
+    every = draw((4, 256))
+    shifted, summed = rows(every[RANK])
+    assert_array_equal(shifted, every[PREVIOUS])
+    assert_array_equal(summed, [every[:, 2].sum(0), *every[RANK, 1:]])
+
+
 def test_loops_make_each_call_once(q):
     @jax.jit
     def loops(x):

@@ -74,6 +74,11 @@ def _describe(x: Any, *, call: Call) -> tuple[Any, frozenset[core.Effect]]:
     return jax.core.ShapedArray(shape, x.dtype), EFFECTS
 
 
+def _lower_pure(ctx: Any, function: Any, avals: Sequence[Any], x: Any) -> Any:
+    pure = ctx.replace(avals_in=avals, avals_out=avals, tokens_in=mlir.TokenSet(), tokens_out=None)
+    return mlir.lower_fun(function, multiple_results=False)(pure, x)[0]
+
+
 def _lower(ctx: Any, x: Any, *, call: Call, on_gpu: bool) -> Any:
     lower = jax.ffi.ffi_lowering(
         call.queue._target if on_gpu else ON_HOST,
@@ -82,14 +87,15 @@ def _lower(ctx: Any, x: Any, *, call: Call, on_gpu: bool) -> Any:
     )
     (operand,), token_type = ctx.avals_in, abstract_token
     with_token = ctx.replace(avals_in=[operand, token_type], avals_out=[*ctx.avals_out, token_type])
+    # The barriers keep XLA from fusing slices with the call. It aborts on a fusion with a token.
+    x = _lower_pure(ctx, jax.lax.optimization_barrier, ctx.avals_in, x)
     result, token = lower(
         with_token, x, ctx.tokens_in.get(ORDER), call=call.encode(operand.shape, operand.dtype)
     )
-    if call.kind == Kind.SENDRECV and call.source == MPI.PROC_NULL:
-        zeros = mlir.lower_fun(jnp.zeros_like, multiple_results=False)
-        (result,) = zeros(ctx.replace(tokens_in=mlir.TokenSet(), tokens_out=None), result)
+    is_empty = call.kind == Kind.SENDRECV and call.source == MPI.PROC_NULL
+    ending = jnp.zeros_like if is_empty else jax.lax.optimization_barrier
     ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({ORDER: token})))
-    return [result]
+    return [_lower_pure(ctx, ending, ctx.avals_out, result)]
 
 
 def _jvp(primals: Any, tangents: Any, *, call: Call) -> tuple[jax.Array, Any]:
