@@ -15,8 +15,7 @@ typedef struct allocation {
     size_t bytes;
 } allocation;
 
-/* `found` is all zeros for memory that CUDA does not know. */
-static int describe(const mg_cuda *self, const void *pointer, allocation *found)
+static CUresult ask_driver(const void *pointer, allocation *found)
 {
     CUpointer_attribute asked[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
@@ -26,10 +25,18 @@ static int describe(const mg_cuda *self, const void *pointer, allocation *found)
     void *answers[] = {&found->type,  &found->exportable, &found->id,   &found->context,
                        &found->start, &found->address,    &found->bytes};
     *found = (allocation){0};
-    return MG_CUDA_CALL(self->base.place, false,
-                        mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
-                                                         answers, (CUdeviceptr)pointer),
-                        "looking up a buffer");
+    return mg_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked, answers,
+                                            (CUdeviceptr)pointer);
+}
+
+/* `found` is all zeros for memory that CUDA does not know. Only its address depends on the current
+ * context, and for the queue's own device memory that is known. */
+static int describe(const mg_cuda *self, const void *pointer, allocation *found)
+{
+    if (ask_driver(pointer, found) == CUDA_SUCCESS && found->type == CU_MEMORYTYPE_DEVICE &&
+        found->context == self->base.place.context && found->address == pointer)
+        return MPI_SUCCESS;
+    return MG_CUDA_CALL(self->base.place, false, ask_driver(pointer, found), "looking up a buffer");
 }
 
 int mg_cuda_locate(mg_device *device, const void *buffer, uint64_t bytes, mg_location *location)

@@ -151,30 +151,28 @@ static void deal_slices(const mg_context *context, draft *self, uint64_t wanted)
     }
 }
 
-/* Whether the launch only has a blocking send, a blocking receive or both in that order, and no
- * other direct call is open. Its peers are named, and all are on this node or none is. */
-static bool is_plain(const mg_context *context, const draft *self)
+static bool is_blocking_direct(const mg_step *step)
 {
-    const uint32_t count = self->head.count;
-    const mg_step *first = self->steps, *last = self->end - 1;
-    if (self->head.posts != count || count > 2 || context->counts.open || first->post.behind ||
-        first->internode != last->internode ||
-        (count == 2 && (first->role == MG_RECV || last->role != MG_RECV)))
-        return false;
-    return last->peer != MG_ANY && !(self->head.flags & MG_LAUNCH_OPENS);
+    return step->route == MG_ROUTE_DIRECT && step->actions == (MG_START | MG_WAIT);
 }
 
-/* Returns the kernel for a plain launch, or the general one if there is none for it. */
+/* Whether the launch only has a blocking send, a blocking receive or both in that order, and no
+ * other direct call is open. Its peers are named, and all are on this node or none is. */
+static bool is_plain(const mg_context *context, const mg_step *first, uint32_t count)
+{
+    const mg_step *last = first + count - 1;
+    return count <= 2 && is_blocking_direct(first) && is_blocking_direct(last) &&
+           !context->counts.open && !first->post.behind && first->internode == last->internode &&
+           last->peer != MG_ANY &&
+           (count == 1 || (first->role != MG_RECV && last->role == MG_RECV));
+}
+
+/* Returns the kernel for a plain launch that is not eager on the node. */
 static enum mg_kernel choose_plain(const mg_context *context, const draft *self)
 {
     const mg_step *first = self->steps;
-    const uint64_t largest = mg_max(first->bytes, self->end[-1].bytes);
-    if (largest <= MG_EAGER_BYTES && self->internode)
+    if (mg_max(first->bytes, self->end[-1].bytes) <= MG_EAGER_BYTES)
         return context->peers.net->counted ? MG_KERNEL_EAGER_COUNTED : MG_KERNEL_GENERAL;
-    if (largest <= MG_EAGER_BYTES)
-        return largest <= (uint64_t)context->device->width * LL_BYTES_PER_THREAD && !self->layouts
-                   ? MG_KERNEL_EAGER_SMALL
-                   : MG_KERNEL_EAGER;
     return !first->post.may_get && self->head.count == 1 && !self->internode && !self->layouts
                ? MG_KERNEL_RNDV
                : MG_KERNEL_GENERAL;
@@ -182,7 +180,8 @@ static enum mg_kernel choose_plain(const mg_context *context, const draft *self)
 
 static void choose_led(const mg_context *context, draft *self)
 {
-    const bool waits = self->head.flags & MG_LAUNCH_WAITS, plain = is_plain(context, self);
+    const bool waits = self->head.flags & MG_LAUNCH_WAITS;
+    const bool plain = is_plain(context, self->steps, self->head.count);
     self->head.kernel = waits && context->settings.stats ? MG_KERNEL_GENERAL_STATS
                         : plain                          ? choose_plain(context, self)
                                                          : MG_KERNEL_GENERAL;
@@ -226,8 +225,25 @@ static mg_launch_head complete(const mg_context *context, mg_launch_head head, u
     return head;
 }
 
-mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], uint16_t count,
-                                   bool stored)
+/* A plain launch that is eager on the node is one block, and needs no survey. */
+static mg_launch_head choose_eager(const mg_context *context, mg_step steps[], uint16_t count,
+                                   uint64_t largest)
+{
+    const uint64_t lines = (largest + LL_BYTES_PER_THREAD - 1) / LL_BYTES_PER_THREAD;
+    const bool is_small =
+        lines <= context->device->width && !steps->layout && !steps[count - 1].layout;
+    steps->first_block = steps[count - 1].first_block = 0;
+    const mg_launch_head head = {.blocks = 1,
+                                 .count = count,
+                                 .carried = (uint8_t)count,
+                                 .kernel = is_small ? MG_KERNEL_EAGER_SMALL : MG_KERNEL_EAGER,
+                                 .flags = MG_LAUNCH_WAITS | MG_LAUNCH_LED,
+                                 .posts = (uint8_t)count};
+    return complete(context, head, lines, largest);
+}
+
+static mg_launch_head choose_by_survey(const mg_context *context, mg_step steps[], uint16_t count,
+                                       bool stored)
 {
     draft self = {steps, steps + count, .peer_copies = true, .layouts = stored,
                   .head = {.count = count, .carried = stored ? 0 : (uint8_t)count}};
@@ -250,6 +266,17 @@ mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], u
     if (self.needs_no_help || self.peer_copies)
         head.linger_ns = mg_min(head.linger_ns, self.peer_copies ? PEER_COPIES_LINGER_NS : 0);
     return head;
+}
+
+mg_launch_head mg_launch_for_steps(const mg_context *context, mg_step steps[], uint16_t count,
+                                   bool stored)
+{
+    if (count && is_plain(context, steps, count) && !steps->internode && !context->settings.stats) {
+        const uint64_t largest = mg_max(steps->bytes, steps[count - 1].bytes);
+        if (largest <= MG_EAGER_BYTES)
+            return choose_eager(context, steps, count, largest);
+    }
+    return choose_by_survey(context, steps, count, stored);
 }
 
 /* The kernel sends those blocks away that the counts do not need. */
