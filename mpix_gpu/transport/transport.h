@@ -36,8 +36,9 @@ typedef struct mg_side {
     uint64_t starts;      /* in a release */
     uint64_t slice_bytes; /* a sender's choice, or 0 for the usual */
     int32_t tag;
-    int32_t error; /* that has failed its match */
-    bool ready;    /* it is a ready send */
+    uint32_t signature; /* of the persistent collective that it belongs to, or 0 */
+    int32_t error;      /* that has failed its match */
+    bool ready;         /* it is a ready send */
     mg_pair_usage usage;
     mg_remote buffer;     /* in no memory if peers cannot map it */
     char *buffer_address; /* null if it has a layout */

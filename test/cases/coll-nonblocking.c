@@ -330,15 +330,19 @@ TEST(a_freed_operation_is_an_error_in_the_wait)
 
 TEST(persistent_sums_with_different_operations_do_not_match)
 {
+    const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
+    const MPI_Datatype types[] = {MPI_INT, MPI_UNSIGNED, MPI_FLOAT};
+    enum { WAYS = COUNT_OF(ops) * COUNT_OF(types) };
     NEED(size == 2);
-    reopen_with("timeout", "0.2");
     const sums vector = sums_create(1);
     MPIX_GpuRequest request;
-    FAILS(MPIX_GpuAllreduce_init(vector.in, vector.out, 1, MPI_INT, rank ? MPI_MAX : MPI_SUM, QUEUE,
-                                 MPI_INFO_NULL, &request),
-          MPI_ERR_OTHER, "matching MPIX_GpuAllreduce_init's");
-    barrier();
-    MPIX_GpuQueue_free(&QUEUE);
+    for (size_t first = 0; first < WAYS; first++)
+        for (size_t second = first + 1; second < WAYS; second++) {
+            const size_t own = rank ? second : first;
+            FAILS(MPIX_GpuAllreduce_init(vector.in, vector.out, 1, types[own / COUNT_OF(ops)],
+                                         ops[own % COUNT_OF(ops)], QUEUE, MPI_INFO_NULL, &request),
+                  MPI_ERR_OP, "another operation or datatype");
+        }
 }
 
 static void enter_barrier(void)
