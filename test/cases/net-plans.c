@@ -1,6 +1,7 @@
 /* Halos and collectives between nodes: what they take of the NIC, and that they need nothing else.
  */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "checked.h"
@@ -13,6 +14,33 @@ static void gather_steps(void *context)
     const grid *self = context;
     for (int step = 0; step < STEPS; step++)
         OK(MPIX_GpuHalo_gather(self->halo, self->fields));
+}
+
+/* The larger messages have stripes. */
+TEST(the_bytes_of_a_field_that_is_left_out_do_not_travel)
+{
+    const checker_controls *controls = find_any_checker();
+    NEED(controls && size == 2 && all_are_inter_node());
+    reopen_as_grid(1, 1, MPI_INFO_NULL);
+    for (int width = 5000; width <= 100000; width *= 20) {
+        grid_plan plan = grid_cube(2 * width, width);
+        plan.fields = 4;
+        plan.type = MPI_DOUBLE;
+        grid self = grid_create(plan);
+        for (int present = 0; present <= plan.fields; present++) {
+            void *fields[4] = {0};
+            memcpy((void *)fields, (const void *)self.fields, (size_t)present * sizeof *fields);
+            self.left_out = UINT64_MAX << present;
+            grid_fill(&self, present);
+            const unsigned long before = controls->written_bytes;
+            OK(MPIX_GpuHalo_gather(self.halo, fields));
+            grid_check(&self, present, MPI_OP_NULL);
+            barrier();
+            const size_t data = 2 * sizeof(double) * (size_t)(width * present);
+            assert_in_range(controls->written_bytes - before, data, data + 4096);
+        }
+        grid_destroy(&self);
+    }
 }
 
 TEST(the_nic_alone_carries_halos)
@@ -196,6 +224,7 @@ TEST(collectives_that_differ_in_their_operation_give_no_result)
 }
 
 GROUP(net_plans, CASE(the_nic_alone_carries_halos),
+      CASE(the_bytes_of_a_field_that_is_left_out_do_not_travel),
       CASE(a_halo_takes_one_write_for_each_peer_no_credits_and_three_counters),
       CASE(the_nic_alone_carries_collectives), CASE(a_large_collective_uses_the_nic_of_each_rank),
       CASE(collectives_have_all_their_peers_whatever_max_peers_is),

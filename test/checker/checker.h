@@ -36,7 +36,7 @@ typedef struct checker_controls {
     const char *_Atomic violation;
     atomic_bool holding; /* one thread's deferred work is only recorded until this is cleared */
     _Atomic unsigned long missed; /* the sum of the doorbell stores that were overwritten unseen */
-    _Atomic unsigned long counter_reads, pins;
+    _Atomic unsigned long counter_reads, pins, written_bytes;
 } checker_controls;
 
 extern checker_controls checker;

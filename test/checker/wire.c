@@ -59,6 +59,7 @@ static ssize_t post(packet *self)
                                         flags);
     }
     const struct iovec local = {(char *)it->local.iov_base + self->offset, self->bytes};
+    checker.written_bytes += self->bytes;
     const struct fi_rma_iov remote = {it->to.addr + self->offset, self->bytes, it->to.key};
     const uint64_t data = (uses_cuda() ? MARKED : 0) |
                           (it->flags & FI_REMOTE_CQ_DATA ? HAS_DATA | (uint32_t)it->data : 0);

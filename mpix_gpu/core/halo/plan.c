@@ -1,8 +1,7 @@
 /* Makes a halo's stored plans and their layouts, once its pairs are matched.
  *
  * All plans use the same pairs, so none needs the neighbours to be made. Where fields are left out,
- * a message on the node is shorter. The NIC's writes are queued ahead with their lengths, so
- * between nodes it is padded with zeros. */
+ * a message is shorter, or else padded with zeros. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,11 +24,26 @@ static uint64_t count_present_bytes(const mg_halo *halo, const struct mg_link_ce
     return bytes;
 }
 
-static uint64_t count_padding(const mg_halo *halo, const mg_link *link, enum mg_ownership ownership)
+static mg_pair *pair_of(const planner *self, uint32_t link, bool sends)
 {
-    const bool is_remote = halo->context->peers.config.local_index[link->peer] < 0;
-    return is_remote
-               ? link->cells[ownership].bytes - count_present_bytes(halo, &link->cells[ownership])
+    const mg_link_pairs *pairs = &self->halo->link_pairs[link];
+    return (sends ? pairs->out : pairs->in)[self->made->flow];
+}
+
+/* A graph's writes are queued ahead at their full length, and LL lines that no receiver waits for
+ * could land on a later round's. Without stripes, the length also gives the number of writes. */
+static bool needs_full_length(const mg_step *step)
+{
+    return step->internode && (step->route == MG_ROUTE_LL || mg_net_parts(step) != step->stripes);
+}
+
+static uint64_t count_padding(const planner *self, uint32_t link, bool sends)
+{
+    const mg_pair *pair = pair_of(self, link, sends);
+    const struct mg_link_cells *cells =
+        &self->halo->pattern.links[link].cells[mg_ownership_in(self->made->flow, sends)];
+    return pair && needs_full_length(&pair->step)
+               ? cells->bytes - count_present_bytes(self->halo, cells)
                : 0;
 }
 
@@ -39,10 +53,8 @@ static int create_padding(planner *self)
     const mg_halo *halo = self->halo;
     mg_device *device = halo->context->device;
     bool settled;
-    for (uint32_t i = 0; i < MG_OWNERSHIPS * halo->pattern.link_count; i++)
-        self->padding_bytes =
-            mg_max(self->padding_bytes,
-                   count_padding(halo, &halo->pattern.links[i / MG_OWNERSHIPS], i % MG_OWNERSHIPS));
+    for (uint32_t i = 0; i < 2 * halo->pattern.link_count; i++)
+        self->padding_bytes = mg_max(self->padding_bytes, count_padding(self, i / 2, i % 2));
     self->padding_bytes = mg_round_up(self->padding_bytes, MG_PIECE_ALIGN);
     if (!self->padding_bytes)
         return MPI_SUCCESS;
@@ -58,13 +70,14 @@ static mg_layout_ref at_address(const char *address, uint64_t bytes)
 }
 
 /* A scatter receives into the inbox, and that layout holds addresses. */
-static mg_layout_ref describe_message(planner *self, const mg_link *link, bool sends, bool to_inbox)
+static mg_layout_ref describe_message(planner *self, uint32_t index, bool sends, bool to_inbox)
 {
     const mg_halo *halo = self->halo;
     const mg_halo_pattern *pattern = &halo->pattern;
+    const mg_link *link = &pattern->links[index];
     const enum mg_ownership ownership = mg_ownership_in(self->made->flow, sends);
     const mg_section *section = pattern->sections + link->cells[ownership].first_section;
-    const uint64_t padding = count_padding(halo, link, ownership);
+    const uint64_t padding = count_padding(self, index, sends);
     size_t count = 0;
     for (; count < link->cells[ownership].sections; section++) {
         const mg_field_set *set = &pattern->sets[section->set];
@@ -93,12 +106,10 @@ static void add_steps(planner *self)
     mg_plan *plan = &self->made->plan;
     for (uint32_t i = 0; i < 2 * halo->pattern.link_count; i++) {
         const bool sends = i % 2, to_inbox = self->made->flow == MG_SCATTER && !sends;
-        const mg_link_pairs *pairs = &halo->link_pairs[i / 2];
-        mg_pair *pair = (sends ? pairs->out : pairs->in)[self->made->flow];
+        mg_pair *pair = pair_of(self, i / 2, sends);
         if (!pair)
             continue;
-        const mg_layout_ref message =
-            describe_message(self, &halo->pattern.links[i / 2], sends, to_inbox);
+        const mg_layout_ref message = describe_message(self, i / 2, sends, to_inbox);
         mg_step step = pair->step;
         step.bytes = message.bytes;
         step.buffer = mg_pointer((uint64_t)message.offset);

@@ -62,7 +62,7 @@ typedef struct mg_pair_signals {
     /* A sender's, for each of its two buffers. */
     uint64_t flags[2];           /* what the network writes to the receiver's flag word */
     uint64_t zero_copy_flags[2]; /* the same, but a failure clears them */
-    uint64_t lengths[2];         /* of a collective's data */
+    uint64_t lengths[2];         /* of staged data, which may be less than the buffer holds */
     uint64_t
         delivered; /* zero-copy rounds that the proxy has run; a NIC's atomics are not the CPU's */
     /* A receiver finds here the parts that have arrived in each bounce buffer. A sender finds its

@@ -2,7 +2,8 @@
  * direction. A credit lies in host memory, which a GPU is slow to read. So does the signal for
  * data, unless the pair is flagged: then it is a word behind the data, in the same memory.
  *
- * `stamps` is a constant, which is false in the kernel that takes no step with a stamp. */
+ * `stamps` is a constant, which is false in the kernel that takes no step with a stamp, and no
+ * message that is shorter than its pair. */
 #pragma once
 
 #include "kernel/prims/conn.h"
@@ -67,13 +68,11 @@ MG_FN bool mg_net_pad_lines(mg_thread_group group, const mg_task *task)
 MG_FN void mg_net_seal(const mg_step *step, uint64_t round)
 {
     mg_pair_signals *signals = step->pair.net_signals;
-    const uint64_t stamp = mg_net_stamp_value(step, round), bytes = mg_net_bytes(step);
-    const bool flagged = step->flagged, varies = mg_net_is_collective(step);
+    const uint64_t stamp = mg_net_stamp_value(step, round);
+    const bool flagged = step->flagged;
     mg_store_relaxed(mg_net_stamp(step, round), stamp);
     if (flagged)
         mg_store_relaxed(&signals->flags[round % 2], stamp);
-    if (varies)
-        mg_store_relaxed(&signals->lengths[round % 2], bytes);
 }
 
 /* A stripe's number over all rounds, from 1. */
@@ -109,6 +108,8 @@ MG_FN uint64_t mg_net_arrive(const mg_step *step, uint64_t round, uint32_t strip
         (step->slices > 1 &&
          mg_increment_acq_rel(&step->pair.mine[stripe].arrivals) + 1 != round * step->slices))
         return 0;
+    if (stamps && sends && step->route == MG_ROUTE_STAGED)
+        mg_store_relaxed(&step->pair.net_signals->lengths[round % 2], mg_net_bytes(step));
     if (stamps && sends && ends && mg_net_is_stamped(step))
         mg_net_seal(step, round);
     return sends ? mg_net_number(step, round, stripe) : round;

@@ -85,6 +85,7 @@ int mg_chain_join(mg_chain *chain, mg_send_queue *sq)
         if (!chain->delivered[i])
             MG_TRY(mg_counter_take(nic_of(chain), &chain->delivered[i]));
     LIST_INSERT_HEAD(&chain->members, sq, chain_link);
+    chain->member_count++;
     chain->weight += sq->cts ? 2 : 1;
     chain->round_size +=
         (uint32_t)mg_send_queue_seq(sq, 1) + (sq->signals || sq->flags) + (sq->delivered != NULL);
@@ -97,6 +98,7 @@ void mg_chain_leave(mg_chain *chain, mg_send_queue *sq)
     chain->departed += count_since_origin(sq, sq->released);
     chain->cleared += sq->cts ? count_since_origin(sq, sq->cts) : 0;
     LIST_REMOVE(sq, chain_link);
+    chain->member_count--;
     sq->chain = NULL;
 }
 
@@ -210,14 +212,14 @@ static void append_signals(mg_chain *chain, const mg_send_queue *sq, mg_work_req
     append(chain, &loopback, &done, after, spares);
 }
 
-mg_triggered_op *mg_chain_extend(mg_chain *chain, uint64_t limit, uint64_t bytes,
+mg_triggered_op *mg_chain_extend(mg_chain *chain, uint64_t limit, const uint64_t bytes[],
                                  struct mg_triggered_ops *spares)
 {
     mg_triggered_op *first = TAILQ_FIRST(spares);
     mg_work_request last = {0};
     mg_send_queue *sq;
     LIST_FOREACH (sq, &chain->members, chain_link)
-        last = append_writes(chain, sq, limit, bytes, spares);
+        last = append_writes(chain, sq, limit, bytes ? *bytes++ : 0, spares);
     LIST_FOREACH (sq, &chain->members, chain_link)
         append_signals(chain, sq, last, spares);
     return first;

@@ -35,6 +35,7 @@ typedef struct mg_chain {
     /* sockets reports no completion of deferred work. It counts here what `delivered` does not. */
     mg_counter *finished;
     struct mg_send_queue_list members; /* the first stands for all */
+    uint32_t member_count, announced;  /* the latter have been told of the next round */
     uint32_t weight;                   /* what one count of the stream adds to the trigger */
     uint32_t round_size;               /* the operations that it releases */
     const mg_ofi_peer *self;           /* to which a zero-copy sender signals its delivery */
@@ -58,9 +59,9 @@ void mg_chain_leave(mg_chain *chain, mg_send_queue *sq);
 
 bool mg_chain_can_extend(const mg_chain *chain);
 /* Makes the operations that the next count releases. It moves them from `spares` to the end of
- * `ops`, and returns the first. `limit` and `bytes` are as for mg_send_queue_at; 0 bytes are the
- * most. */
-mg_triggered_op *mg_chain_extend(mg_chain *chain, uint64_t limit, uint64_t bytes,
+ * `ops`, and returns the first. `limit` and each member's `bytes` are as for mg_send_queue_at;
+ * null stands for the most. */
+mg_triggered_op *mg_chain_extend(mg_chain *chain, uint64_t limit, const uint64_t bytes[],
                                  struct mg_triggered_ops *spares);
 
 /* Adds to the trigger what the stream cannot, or in a drain never will. False if there is nothing.

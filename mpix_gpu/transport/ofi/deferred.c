@@ -6,9 +6,10 @@
 
 /* The sequence numbers that the stream will release together. */
 typedef struct mg_batch {
-    mg_send_queue *sq; /* null if that has been closed */
-    uint64_t first, end, bytes;
+    mg_send_queue *sq; /* its chain's first; null once a member has been closed */
+    uint64_t first, end;
     STAILQ_ENTRY(mg_batch) link;
+    uint64_t bytes[]; /* by member of the chain; 0 for the most */
 } mg_batch;
 
 void mg_deferred_init(mg_deferred *self, mg_ofi_status *status, const mg_ofi_memory *memory)
@@ -60,7 +61,7 @@ void mg_deferred_detach(mg_deferred *self, mg_send_queue *sq)
         return;
     pthread_mutex_lock(&self->lock);
     for (mg_batch *each = STAILQ_FIRST(&self->backlog); each; each = STAILQ_NEXT(each, link))
-        each->sq = each->sq == sq ? NULL : each->sq;
+        each->sq = each->sq && each->sq->chain == chain ? NULL : each->sq;
     /* A CTS that a failed peer still had in flight may have been counted, and not been seen. */
     chain->failed |= sq->cts && self->status->broadcast_state & (MG_FAILED | MG_BROKEN);
     mg_chain_leave(chain, sq);
@@ -129,7 +130,7 @@ static bool reserve_spares(mg_deferred *self, uint32_t count)
 }
 
 /* Queues all that the chain's next count releases. Returns false if it cannot do so now. */
-static bool extend(mg_deferred *self, mg_chain *chain, uint64_t limit, uint64_t bytes,
+static bool extend(mg_deferred *self, mg_chain *chain, uint64_t limit, const uint64_t bytes[],
                    bool speculative)
 {
     mg_nic *nic = self->memory->endpoint->nic;
@@ -157,7 +158,7 @@ static bool queue_batch(mg_deferred *self, const mg_batch *batch)
     mg_send_queue *sq = batch->sq;
     while (sq && sq->issued < batch->end)
         if ((sq->kind == MG_SEND_QUEUE_FIFO && sq->issued < batch->first) ||
-            !extend(self, sq->chain, batch->end, sq->issued < batch->first ? 0 : batch->bytes,
+            !extend(self, sq->chain, batch->end, sq->issued < batch->first ? NULL : batch->bytes,
                     sq->is_exact))
             return false;
     return true;
@@ -176,7 +177,7 @@ static bool speculate_once(mg_deferred *self, mg_send_queue *sq)
 {
     return STAILQ_EMPTY(&self->backlog) && sq->issued < sq->speculate_until &&
            sq->issued < mg_send_queue_reached(sq) + sq->speculate_ahead &&
-           extend(self, sq->chain, sq->speculate_until, 0, true);
+           extend(self, sq->chain, sq->speculate_until, NULL, true);
 }
 
 static bool stands_for_chain(const mg_send_queue *sq)
@@ -184,27 +185,38 @@ static bool stands_for_chain(const mg_send_queue *sq)
     return sq->chain && LIST_FIRST(&sq->chain->members) == sq;
 }
 
-void mg_deferred_expect(mg_deferred *self, mg_send_queue *sq, uint64_t seqs, uint64_t bytes)
+static void add_batch(mg_deferred *self, const mg_chain *chain)
 {
-    if (!stands_for_chain(sq))
-        return;
-    pthread_mutex_lock(&self->lock);
+    mg_send_queue *sq = LIST_FIRST(&chain->members), *member;
     /* The replays of a graph release sequence numbers that no call has announced, so these may be
      * another call's. */
     const bool is_replayed = sq->speculate_until || sq->is_exact;
     const uint64_t first =
         is_replayed ? mg_max(sq->expected, mg_send_queue_reached(sq)) : sq->expected;
-    sq->expected = first + seqs;
-    const mg_batch batch = {sq, first, sq->expected, is_replayed ? 0 : bytes, {NULL}};
+    sq->expected = first + sq->announced_seqs;
+    /* If there is no memory for the batch, the proxy will post its work requests. */
+    mg_batch *batch = malloc(sizeof *batch + chain->member_count * sizeof *batch->bytes);
+    if (!batch)
+        return;
+    *batch = (mg_batch){sq, first, sq->expected, {NULL}};
+    uint64_t *bytes = batch->bytes;
+    LIST_FOREACH (member, &chain->members, chain_link)
+        *bytes++ = is_replayed ? 0 : member->announced_bytes;
+    STAILQ_INSERT_TAIL(&self->backlog, batch, link);
+}
+
+void mg_deferred_expect(mg_deferred *self, mg_send_queue *sq, uint64_t seqs, uint64_t bytes)
+{
+    mg_chain *chain = sq->chain;
+    sq->announced_seqs = seqs;
+    sq->announced_bytes = bytes;
+    if (!chain || ++chain->announced < chain->member_count)
+        return;
+    chain->announced = 0;
+    pthread_mutex_lock(&self->lock);
+    add_batch(self, chain);
     queue_backlog(self);
-    const bool queued = STAILQ_EMPTY(&self->backlog) && queue_batch(self, &batch);
-    /* If there is no memory to remember the batch, the proxy will post its work requests. */
-    mg_batch *waiting = queued ? NULL : malloc(sizeof *waiting);
-    if (waiting) {
-        *waiting = batch;
-        STAILQ_INSERT_TAIL(&self->backlog, waiting, link);
-    }
-    if ((waiting || !TAILQ_EMPTY(&self->unsubmitted)) && !self->needs_refill)
+    if (!(STAILQ_EMPTY(&self->backlog) && TAILQ_EMPTY(&self->unsubmitted)) && !self->needs_refill)
         self->needs_refill = true;
     pthread_mutex_unlock(&self->lock);
 }

@@ -80,7 +80,9 @@ static mg_pair_signals first_signals(const mg_step *step, uint64_t round)
 {
     const uint64_t parts = mg_net_parts(step);
     if (step->role != MG_RECV)
-        return (mg_pair_signals){.released = round * step->stripes, .signals = {round, round}};
+        return (mg_pair_signals){.released = round * step->stripes,
+                                 .lengths = {mg_net_bytes(step), mg_net_bytes(step)},
+                                 .signals = {round, round}};
     return (mg_pair_signals){.released = round,
                              .signals = {round / 2 * parts, (round + 1) / 2 * parts}};
 }
@@ -97,7 +99,7 @@ static void describe_writes(net_pair *self, const mg_step *step)
     sq->first_buffer = 1;
     sq->signals = step->route == MG_ROUTE_STAGED && !step->flagged;
     sq->flags = step->flagged ? self->signals->flags : NULL;
-    if (step->route == MG_ROUTE_STAGED && mg_net_is_collective(step))
+    if (step->route == MG_ROUTE_STAGED)
         sq->lengths = self->signals->lengths;
     if (step->route != MG_ROUTE_ZERO_COPY)
         return;

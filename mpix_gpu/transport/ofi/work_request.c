@@ -24,7 +24,8 @@ mg_work_request mg_send_queue_at(const mg_send_queue *sq, uint64_t limit, uint64
         const uint64_t parts = sq->parts, before = seq % parts * sq->part_bytes;
         wr.buffer = buffer_of(sq);
         wr.ends_round = (seq + 1) % parts == 0;
-        wr.bytes = wr.ends_round ? bytes - before : sq->part_bytes;
+        /* A short message still has all its parts, and some NICs cannot write 0 bytes. */
+        wr.bytes = mg_max(1, mg_bytes_from(bytes, before, wr.ends_round ? bytes : sq->part_bytes));
         offset = wr.buffer * sq->stride + before;
         wr.signal += wr.buffer;
         wr.amount = 1;
@@ -43,11 +44,9 @@ mg_work_request mg_send_queue_at(const mg_send_queue *sq, uint64_t limit, uint64
 
 mg_work_request mg_send_queue_next(const mg_send_queue *sq, uint64_t limit)
 {
-    /* Some NICs cannot write 0 bytes. */
     return mg_send_queue_at(
         sq, limit,
-        sq->lengths ? mg_max(1, __atomic_load_n(&sq->lengths[buffer_of(sq)], __ATOMIC_RELAXED))
-                    : sq->bytes);
+        sq->lengths ? __atomic_load_n(&sq->lengths[buffer_of(sq)], __ATOMIC_RELAXED) : sq->bytes);
 }
 
 mg_work_request mg_send_queue_flag(const mg_send_queue *sq, uint32_t buffer, void *descriptor)

@@ -74,6 +74,7 @@ typedef struct mg_send_queue {
     char padding_before[MG_CACHE_LINE];
     _Atomic uint64_t issued; /* the first sequence number that neither NIC nor proxy has taken */
     uint64_t expected, speculate_until, speculate_ahead; /* for deferred.c */
+    uint64_t announced_seqs, announced_bytes;            /* until all of its chain have theirs */
     LIST_ENTRY(mg_send_queue) chain_link;
     char padding_after[MG_CACHE_LINE];
 } mg_send_queue;
