@@ -16,6 +16,7 @@ bench/tile-kernels.lo: bench/tile.h harness/vendor.h
 
 bench_mpix_gpu_bench_SOURCES = bench/bench.c bench/domain.c bench/domain.h bench/halo.c bench/halo.h \
     bench/options.c bench/options.h bench/pingpong.c bench/pingpong.h bench/table.c bench/table.h \
+    bench/cases.c bench/cases.h bench/usage.c \
     bench/collectives.c bench/collectives.h bench/solver.c bench/solver.h bench/timing.c bench/timing.h \
     bench/host.c bench/host.h bench/messages.c bench/messages.h bench/doubles.c bench/doubles.h \
     bench/nccl-calls.c bench/nccl-calls.h bench/pending.c bench/pending.h bench/scalar.c bench/scalar.h \

@@ -273,7 +273,7 @@ static void run_size(bench *self, harness *stream, enum pattern call, size_t byt
 {
     double baseline = 0;
     for (enum mode mode = 0; mode < MODES; mode++) {
-        if (!self->chosen.modes[mode] || !options_case_has_mode(call, mode))
+        if (!self->chosen.modes[mode] || !pattern_has_mode(call, mode))
             continue;
         int steps = self->chosen.trips;
         const summary time = measure(&self->chosen, stream, call, &bytes, mode, &steps);
@@ -315,7 +315,7 @@ static void run_call_size(bench *self, call_row like)
 {
     double baseline = 0;
     for (like.mode = 0; like.mode < MODES; like.mode++) {
-        if (!self->chosen.modes[like.mode] || !options_case_has_mode(like.pattern, like.mode))
+        if (!self->chosen.modes[like.mode] || !pattern_has_mode(like.pattern, like.mode))
             continue;
         call_row row = like;
         const summary time = measure_call(&row);
