@@ -182,12 +182,8 @@ struct Shape {
     bool is_left;
 };
 
-template <class Space, class View> Shape shapeOf(const View &view)
+template <class Space, class View> Shape stridedShapeOf(const View &view)
 {
-    using Layout = typename View::array_layout;
-    static_assert(std::is_same<Layout, Kokkos::LayoutLeft>::value ||
-                      std::is_same<Layout, Kokkos::LayoutRight>::value,
-                  "a halo takes views with LayoutLeft or LayoutRight");
     static_assert(!std::is_const<typename View::value_type>::value, "a halo writes its views");
     static_assert(Kokkos::SpaceAccessibility<Space, typename View::memory_space>::accessible,
                   "the execution space cannot reach this view");
@@ -196,12 +192,21 @@ template <class Space, class View> Shape shapeOf(const View &view)
                    View::rank,
                    {},
                    {},
-                   std::is_same<Layout, Kokkos::LayoutLeft>::value};
+                   std::is_same<typename View::array_layout, Kokkos::LayoutLeft>::value};
     for (std::size_t d = 0; d < shape.rank; d++) {
         shape.extents[d] = view.extent(d);
         shape.strides[d] = view.stride(d);
     }
     return shape;
+}
+
+template <class Space, class View> Shape shapeOf(const View &view)
+{
+    using Layout = typename View::array_layout;
+    static_assert(std::is_same<Layout, Kokkos::LayoutLeft>::value ||
+                      std::is_same<Layout, Kokkos::LayoutRight>::value,
+                  "a halo takes views with LayoutLeft or LayoutRight");
+    return stridedShapeOf<Space>(view);
 }
 
 inline bool operator==(const Shape &a, const Shape &b)
@@ -340,6 +345,21 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Queue
     std::shared_ptr<Impl::Shared> shared_;
 };
 
+namespace Impl
+{
+
+template <class Space> struct FreeHalo {
+    Queue<Space> queue; // keeps the queue alive during an assignment to the halo
+    void operator()(MPIX_GpuHalo halo) const
+    {
+        int finalized = 0;
+        if (MPI_Finalized(&finalized) == MPI_SUCCESS && !finalized)
+            MPIX_GpuHalo_free(&halo);
+    }
+};
+
+} // namespace Impl
+
 // Exchanges the ghosts of views over a Cartesian communicator, whose dimensions are the views'
 // first ones. Making and ending it are collective. Each call takes as many views as the constructor
 // did, all of one type and shape, and they must live until it has run.
@@ -351,7 +371,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
          const Views &...others)
         : queue_(queue), shape_(Impl::shapeOf<ExecutionSpace>(view)), views_(1 + sizeof...(others)),
           plan_(shape_, ghosts, static_cast<std::size_t>(queue.shared_->dimensions)),
-          handle_(nullptr, Free{queue})
+          handle_(nullptr, Impl::FreeHalo<ExecutionSpace>{queue})
     {
         if (!areLikeOurs(others...))
             plan_.flaw = "the views differ in their type, extents or layout";
@@ -406,16 +426,6 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
     }
 
   private:
-    struct Free {
-        Queue<ExecutionSpace> queue; // keeps the queue alive during an assignment to the halo
-        void operator()(MPIX_GpuHalo halo) const
-        {
-            int finalized = 0;
-            if (MPI_Finalized(&finalized) == MPI_SUCCESS && !finalized)
-                MPIX_GpuHalo_free(&halo);
-        }
-    };
-
     template <class... Views> bool areLikeOurs(const Views &...views) const
     {
         const bool alike[] = {true, Impl::shapeOf<ExecutionSpace>(views) == shape_...};
@@ -497,7 +507,7 @@ template <class ExecutionSpace = Kokkos::DefaultExecutionSpace> class Halo
     std::size_t views_, reach_ = 0;
     Impl::Plan plan_;
     std::vector<void *> fields_;
-    std::unique_ptr<MPIX_GpuHalo_opaque, Free> handle_;
+    std::unique_ptr<MPIX_GpuHalo_opaque, Impl::FreeHalo<ExecutionSpace>> handle_;
 };
 
 } // namespace MPIXGpu
