@@ -43,6 +43,9 @@ endif
 include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
 EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90 bindings/fortran/test-collectives.inc
 
+include_HEADERS += bindings/cabana/mpix_gpu_cabana.hpp
+EXTRA_DIST += bindings/cabana/test.cpp
+
 # pip builds the Python package, and Spack reads its recipe where it is.
 EXTRA_DIST += pyproject.toml bindings/python/backend bindings/python/pyproject.toml bindings/python/setup.py \
     bindings/python/src/mpix_gpu bindings/python/test bindings/spack

@@ -1,7 +1,7 @@
 # cmake -S examples -B DIR -DCMAKE_PREFIX_PATH=PREFIX && cmake --build DIR
 # builds the ring, and the Jacobi solver in Fortran where there is the module. -DWITH_KOKKOS=ON adds
-# the one in Kokkos. The examples in the loop below are built by name, as with --target particles:
-# for host queues, or with -DWITH_CUDA=ON for a GPU.
+# the one in Kokkos, and -DWITH_CABANA=ON the one in Cabana. The examples in the loop below are built
+# by name, as with --target particles: for host queues, or with -DWITH_CUDA=ON for a GPU.
 cmake_minimum_required(VERSION 3.16)
 project(mpix-gpu-examples C CXX)
 
@@ -34,4 +34,11 @@ if(WITH_KOKKOS)
   find_package(Kokkos REQUIRED)
   add_executable(jacobi-kokkos jacobi-kokkos.cpp)
   target_link_libraries(jacobi-kokkos MPIXGpu::MPIXGpu Kokkos::kokkos)
+endif()
+
+option(WITH_CABANA "Build the solver in Cabana" OFF)
+if(WITH_CABANA)
+  find_package(Cabana REQUIRED)
+  add_executable(jacobi-cabana jacobi-cabana.cpp)
+  target_link_libraries(jacobi-cabana MPIXGpu::MPIXGpu Cabana::Grid)
 endif()

@@ -4,4 +4,4 @@ dist_examples_DATA = examples/deposit.cu examples/jacobi-mpi.cu examples/jacobi.
     examples/cg.cu examples/fft.cu examples/resident.cu examples/jacobi.F90 examples/jacobi.py \
     examples/jacobi-jax.py \
     examples/particles.cu examples/staggered.cu examples/resident-cg.cu examples/poisson.h \
-    examples/jacobi-kokkos.cpp examples/CMakeLists.txt
+    examples/jacobi-kokkos.cpp examples/jacobi-cabana.cpp examples/CMakeLists.txt

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
-# Fortran, Kokkos, CMake and the module file, from an installation of the build in this directory.
-# KOKKOS_FLAGS builds with another Kokkos than Debian's.
+# Fortran, Kokkos, Cabana, CMake and the module file, from an installation of the build in this directory.
+# KOKKOS_FLAGS builds with another Kokkos than Debian's. CABANA_FLAGS has the compiler's and the linker's
+# options for Cabana and its Kokkos.
 # shellcheck source=test/scripts/tap.sh
 . "$(dirname "$0")/tap.sh"
 
 install_here
 answer='heat 851.5922, checksum'
 read -ra kokkos <<<"${KOKKOS_FLAGS:--std=c++14 -isystem /usr/include/trilinos -ltrilinos_kokkoscore -ldl}"
+read -ra cabana <<<"-std=c++17 ${CABANA_FLAGS:--lkokkoscontainers -lkokkoscore -ldl}"
 
 need_fortran() {
     [[ $(find "$root" -name mpix_gpu.mod) ]] || skip "this build has no Fortran"
@@ -135,6 +137,28 @@ the_kokkos_example_solves() {
     solves jacobi-kokkos f00925041b8f4f70 1 2 3 4
 }
 
+# With CABANA_FLAGS set, a Cabana that is not found is a failure.
+need_cabana() {
+    [[ ${CABANA_FLAGS-} ]] || c++ -E -x c++ - <<<'#include <Cabana_Tags.hpp>' >/dev/null || skip "no Cabana"
+}
+
+cabana_gives_the_same_with_both_tags() {
+    need_cabana
+    "$bin/mpicxx" -Wall -Werror "$source_dir/bindings/cabana/test.cpp" "${cabana[@]}" -o tags
+    for ranks in 1 3 4; do
+        expect 0 'both tags agree' "$bin/mpiexec" -n "$ranks" ./tags
+    done
+    expect 0 'both tags agree' "$bin/mpiexec" -n 2 ./tags mpi-ends-first
+}
+
+the_cabana_example_solves() {
+    need_cabana
+    "$bin/mpicxx" -O1 -Wall -Werror "$source_dir/examples/jacobi-cabana.cpp" "${cabana[@]}" -o jacobi-cabana
+    solves jacobi-cabana f00925041b8f4f70 1 2 3 4
+    expect 0 "$answer f00925041b8f4f70" "$bin/mpiexec" -n 2 ./jacobi-cabana mpi
+    expect failure 'usage: jacobi-cabana' "$bin/mpiexec" -n 1 ./jacobi-cabana mpix 12x
+}
+
 cmake_refuses_a_later_version_and_a_missing_part() {
     command -v cmake || skip "no cmake"
     mkdir asks
@@ -163,4 +187,4 @@ run_cases every_call_works_with_mpi_f08 every_call_works_with_mpi the_fortran_te
     fortran_takes_device_pointers_on_a_gpu \
     kokkos_halos_are_right_in_every_layout cmake_builds_the_installed_examples \
     the_kokkos_example_solves cmake_refuses_a_later_version_and_a_missing_part \
-    the_module_file_loads_and_unloads
+    cabana_gives_the_same_with_both_tags the_cabana_example_solves the_module_file_loads_and_unloads
