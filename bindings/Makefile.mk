@@ -44,6 +44,9 @@ include_HEADERS += bindings/kokkos/mpix_gpu_kokkos.hpp
 EXTRA_DIST += bindings/kokkos/test.cpp bindings/fortran/test.F90 bindings/fortran/test-collectives.inc
 
 include_HEADERS += bindings/cabana/mpix_gpu_cabana.hpp
+cabanadir = $(includedir)/mpix_gpu_cabana
+cabana_HEADERS = bindings/cabana/mpix_gpu_cabana/grid.hpp bindings/cabana/mpix_gpu_cabana/particles.hpp \
+    bindings/cabana/mpix_gpu_cabana/queue.hpp
 EXTRA_DIST += bindings/cabana/test.cpp
 
 # pip builds the Python package, and Spack reads its recipe where it is.
