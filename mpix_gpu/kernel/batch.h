@@ -341,15 +341,18 @@ MG_COLD_OR_INLINE void mg_batch_fall_back(mg_thread_group group, const mg_launch
 }
 
 /* A helper votes. If there are large messages, it then waits a while to see whether it is needed.
- */
+ * One that has found the launch's only message knows that it is not staged, and need not wait. */
 MG_FN void mg_batch_help(mg_thread_group group, const mg_launch *launch, bool done)
 {
     enum { UNDECIDED, DISMISSED, NEEDED };
     mg_grid_state *grid = &launch->head.dev->grid;
     uint64_t verdict = launch->head.linger_ns ? UNDECIDED : DISMISSED;
+    const bool has_found = done && launch->head.count == 1 &&
+                           launch->head.receive_actions == (MG_START | MG_WAIT) &&
+                           mg_block_index(group) < launch->steps[0].slices;
     if (mg_thread(group) == 0) {
         mg_fetch_add_relaxed(&grid->votes, done ? 1 : 1 + MG_DISMISSED);
-        for (uint32_t polls = 0; verdict == UNDECIDED && polls < 2 * MG_QUICK_POLLS;
+        for (uint32_t polls = 0; verdict == UNDECIDED && !has_found && polls < 2 * MG_QUICK_POLLS;
              mg_relax(polls++)) {
             const uint64_t needed = mg_load_relaxed(&grid->has_leader);
             verdict = mg_load_relaxed32(&grid->gone) >= MG_DISMISSED ? DISMISSED

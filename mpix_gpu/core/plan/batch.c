@@ -86,9 +86,11 @@ static void describe_siblings(mg_step steps[], uint32_t count)
         steps[i].post.siblings = siblings[steps[i].channel];
 }
 
-/* The large receives share the blocks by their sizes. Returns the slices of all. */
+/* The large receives share the blocks by their sizes. Returns the slices of all. A single receive
+ * has as many as if it were staged, since its launch has those blocks in case it is. */
 static uint32_t cut_receives(mg_step steps[], uint32_t count, bool takes, uint32_t most_blocks)
 {
+    const uint64_t slice_bytes = count == 1 ? MG_SLICE_BYTES : MG_GET_SLICE_BYTES;
     double total = 0;
     uint32_t slices = 0;
     for (const mg_step *step = steps; step < steps + count; step++)
@@ -97,7 +99,7 @@ static uint32_t cut_receives(mg_step steps[], uint32_t count, bool takes, uint32
         const uint32_t share = step->bytes > MG_SMALL_BYTES
                                    ? (uint32_t)((double)step->bytes / total * most_blocks)
                                    : 1;
-        step->slices = takes ? (uint8_t)mg_slices_for(step->bytes, MG_GET_SLICE_BYTES, share) : 0;
+        step->slices = takes ? (uint8_t)mg_slices_for(step->bytes, slice_bytes, share) : 0;
         slices += step->slices;
     }
     return slices;
