@@ -56,7 +56,8 @@ MG_FN bool mg_pairs_begin(mg_thread_group group, const mg_launch *launch, bool l
 
 MG_ENTRY(ll_pairs, mg_pairs_finish(group, launch, mg_ll_pairs_fast(group, launch, false)))
 MG_ENTRY(ll_pairs_layout, mg_pairs_finish(group, launch, mg_ll_pairs_fast(group, launch, true)))
-MG_ENTRY(mapped_pairs, mg_pairs_finish(group, launch, mg_mapped_pairs_fast(group, launch)))
+MG_ENTRY(mapped_aligned, mg_pairs_finish(group, launch, mg_mapped_pairs_fast(group, launch, true)))
+MG_ENTRY(mapped_pairs, mg_pairs_finish(group, launch, mg_mapped_pairs_fast(group, launch, false)))
 MG_ENTRY(pairs, mg_pairs_finish(group, launch, mg_pairs_begin(group, launch, false)))
 MG_ENTRY(pairs_layout, mg_pairs_finish(group, launch, mg_pairs_begin(group, launch, true)))
 

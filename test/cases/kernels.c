@@ -75,17 +75,24 @@ TEST(small_pairs_and_halos_take_the_ll_kernels)
     EXPECT_DATA();
 }
 
-TEST(a_large_pair_takes_the_mapped_kernel)
+static void expect_mapped_kernel(size_t bytes, size_t skew, const char *kernel)
 {
-    NEED(has_usual_settings() && maps_buffers());
-    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, MIB, 0);
+    ring link = ring_create(HARNESS_NATIVE, HARNESS_NATIVE, bytes, skew);
     ring_fill(&link, 0);
     OK(MPIX_GpuStart(&link.requests[0]));
     OK(MPIX_GpuExchange(1, &link.requests[1], MPI_STATUSES_IGNORE));
-    EXPECT_KERNEL("mapped_pairs");
+    EXPECT_KERNEL(kernel);
     OK(MPIX_GpuWait(&link.requests[0], MPI_STATUS_IGNORE));
     ring_check(&link, 0);
     EXPECT_DATA();
+}
+
+TEST(a_large_pair_takes_the_mapped_kernel_for_its_alignment)
+{
+    NEED(has_usual_settings() && maps_buffers());
+    expect_mapped_kernel(MIB, 0, "mapped_aligned");
+    expect_mapped_kernel(MIB + 8, 0, "mapped_pairs");
+    expect_mapped_kernel(MIB, 8, "mapped_pairs");
 }
 
 /* A kept plan must not outlast the conditions under which its kernel was chosen. */
@@ -139,7 +146,8 @@ TEST(node_collectives_take_the_kernel_for_their_size)
 
 GROUP(kernels, CASE(direct_calls_take_the_eager_and_rendezvous_kernels),
       CASE(the_network_has_an_eager_kernel_of_its_own),
-      CASE(small_pairs_and_halos_take_the_ll_kernels), CASE(a_large_pair_takes_the_mapped_kernel),
+      CASE(small_pairs_and_halos_take_the_ll_kernels),
+      CASE(a_large_pair_takes_the_mapped_kernel_for_its_alignment),
       CASE(an_exchange_helps_with_a_large_direct_call_only_while_that_is_open),
       CASE(a_kept_plan_ends_with_its_requests),
       CASE(node_collectives_take_the_kernel_for_their_size));

@@ -126,7 +126,7 @@ static bool maps_pairs_with(int peer)
     OK(MPIX_GpuSend_init(buffer(bytes), bytes, MPI_BYTE, peer, 0, QUEUE, &pair[1]));
     OK(MPIX_GpuMatchall(2, pair));
     OK(MPIX_GpuExchange(2, pair, MPI_STATUSES_IGNORE));
-    const bool maps = info_is(QUEUE, rank, "last_kernel", "mapped_pairs");
+    const bool maps = info_is(QUEUE, rank, "last_kernel", "mapped_aligned");
     EXPECT_DATA();
     OK(MPIX_GpuRequest_free(&pair[0]));
     OK(MPIX_GpuRequest_free(&pair[1]));

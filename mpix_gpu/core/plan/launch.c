@@ -8,6 +8,7 @@
 enum {
     LL_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
+    COPY_UNIT_BYTES = 16,
     ITEM_THREADS = 256,
     ITEM_BLOCKS_PER_SM = 4,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
@@ -97,6 +98,14 @@ uint32_t mg_launch_most_ll_blocks(const mg_context *context)
     return (slices > MG_FEWEST_SHARED_BLOCKS ? 3 : 2) * slices;
 }
 
+static enum mg_kernel choose_mapped_kernel(const draft *self)
+{
+    uint64_t bits = 0;
+    for (const mg_step *step = self->steps; step < self->end; step++)
+        bits |= (uintptr_t)step->buffer | (uintptr_t)step->pair.remote | step->bytes;
+    return bits % COPY_UNIT_BYTES ? MG_KERNEL_MAPPED_PAIRS : MG_KERNEL_MAPPED_ALIGNED;
+}
+
 /* The fast kernels have a block for each slice. A host queue's only block takes the steps in turn.
  */
 static bool choose_fast_pairs(const mg_context *context, draft *self)
@@ -112,7 +121,7 @@ static bool choose_fast_pairs(const mg_context *context, draft *self)
         (blocks > device->max_blocks && !in_turn))
         return false;
     put_sends_first(self);
-    self->head.kernel = mapped          ? MG_KERNEL_MAPPED_PAIRS
+    self->head.kernel = mapped          ? choose_mapped_kernel(self)
                         : self->layouts ? MG_KERNEL_LL_PAIRS_LAYOUT
                                         : MG_KERNEL_LL_PAIRS;
     self->head.blocks = in_turn ? 1 : (uint16_t)blocks;

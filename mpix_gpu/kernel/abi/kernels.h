@@ -10,6 +10,7 @@
     /* Persistent pairs, with a block for each slice. `_layout` kernels also read stored plans. */ \
     X(LL_PAIRS, ll_pairs, MG_MAX_STEPS, 2)                                                         \
     X(LL_PAIRS_LAYOUT, ll_pairs_layout, MG_MAX_STEPS, 2)                                           \
+    X(MAPPED_ALIGNED, mapped_aligned, MG_MAX_STEPS, 2)                                             \
     X(MAPPED_PAIRS, mapped_pairs, MG_MAX_STEPS, 2)                                                 \
     /* Any persistent pairs. */                                                                    \
     X(PAIRS, pairs, MG_MAX_STEPS, 2)                                                               \

@@ -37,7 +37,7 @@ MG_FN void mg_direct_read_pull(mg_thread_group group, const mg_launch *launch,
                 mg_pointer(mg_load_relaxed(mg_direct_read_word(team, from, at_round, team->rank)) +
                            offset),
                 mg_bytes_from(team->piece, at_round.slice * stripe, UINT64_MAX), stripe,
-                stripe * launch->head.blocks);
+                stripe * launch->head.blocks, false);
     }
     mg_sync(group);
     /* A member that has failed has gone on, and may have used its buffer again meanwhile. */

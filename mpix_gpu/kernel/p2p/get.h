@@ -57,7 +57,7 @@ MG_FN void mg_get_slice(mg_thread_group group, uint64_t name, mg_view to, uint64
             mg_view_range_of(to.base, to.layout, offset, mg_bytes_from(bytes, offset, share)));
     else
         mg_copy_stripes(group, to.base + offset, from + offset, bytes - offset, stripe,
-                        stripe * slices);
+                        stripe * slices, false);
 }
 
 MG_COLD void mg_get_fail(const mg_launch *launch, mg_get_source source)

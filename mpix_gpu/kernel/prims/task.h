@@ -12,12 +12,15 @@ enum mg_feature { MG_WITH_LL = 1, MG_WITH_LAYOUTS = 2, MG_WITH_NET_PAIRS = 4, MG
 #define MG_ONE_STRIPE (UINT64_MAX / 2)
 
 /* Blocks that go through one region of memory side by side get more bandwidth than each would in a
- * region of its own. */
+ * region of its own. `aligned` is a constant. */
 MG_FN void mg_copy_stripes(mg_thread_group group, char *to, const char *from, uint64_t bytes,
-                           uint64_t stripe, uint64_t stride)
+                           uint64_t stripe, uint64_t stride, bool aligned)
 {
     for (uint64_t offset = 0; offset < bytes; offset += stride)
-        mg_copy(group, to + offset, from + offset, mg_min(stripe, bytes - offset));
+        if (aligned)
+            mg_copy_aligned(group, to + offset, from + offset, mg_min(stripe, bytes - offset));
+        else
+            mg_copy(group, to + offset, from + offset, mg_min(stripe, bytes - offset));
 }
 
 MG_FN void mg_tasks_init(mg_thread_group group)
@@ -52,7 +55,7 @@ MG_FN bool mg_task_move(mg_thread_group group, const mg_task *task, unsigned fea
         return mg_conn_move_ll(group, cursor, mg_view_range_of(user, NULL, 0, task->user.bytes),
                                sends, 1, NULL);
     mg_copy_stripes(group, sends ? buffer : user, sends ? user : buffer, task->user.bytes,
-                    task->stripe, task->stride);
+                    task->stripe, task->stride, false);
     return false;
 }
 
