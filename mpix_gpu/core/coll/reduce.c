@@ -8,7 +8,6 @@
 
 /* From this size on, recursive halving wins: it takes twice the stages, but moves fewer bytes. */
 enum { HALVING_BYTES = 64 << 10 };
-enum { UNIT_BYTES = 16 };
 
 /* The ranks of a lane that take part in the stages, whose number is a power of two. The first
  * `paired` of them each stand for two nodes. */
@@ -30,8 +29,8 @@ static int rank_in_place(const lane_group *self, int place)
 
 int mg_combination_enqueue(mg_context *context, const mg_combination *job)
 {
-    const mg_launch_head head = mg_launch_for_items(context, MG_KERNEL_REDUCE_LOCAL,
-                                                    (job->bytes + UNIT_BYTES - 1) / UNIT_BYTES);
+    const mg_launch_head head = mg_launch_for_items(
+        context, MG_KERNEL_REDUCE_LOCAL, (job->bytes + MG_UNIT_BYTES - 1) / MG_UNIT_BYTES);
     return mg_launch_with(context, &head, job, sizeof *job);
 }
 
@@ -131,7 +130,7 @@ int mg_collective_reduce(mg_collective *call)
     MG_TRY(mg_collective_span(call, true, &in));
     MG_TRY(mg_collective_span(call, false, &out));
     const mg_lanes lanes =
-        mg_lanes_choose(call, in.bytes, UNIT_BYTES % element ? element : UNIT_BYTES);
+        mg_lanes_choose(call, in.bytes, MG_UNIT_BYTES % element ? element : MG_UNIT_BYTES);
     const bool shares_node = mg_node_map_count(&call->node_map, lanes.node) > 1;
     const bool has_sum = lanes.count > 1 || mg_lanes_carries(&lanes);
     mg_span sum = {.bytes = in.bytes};

@@ -9,10 +9,7 @@
 #include "core/coll/persistent.h"
 #include "core/plan/device_request.h"
 
-enum {
-    UNIT_BYTES = 16,
-    NETWORK_RADIX = 8, /* each pair takes some of the NIC's counters */
-};
+enum { NETWORK_RADIX = 8 }; /* each pair takes some of the NIC's counters */
 
 /* Messages that go together, and then the reduction of those that have come in. */
 typedef struct stage {
@@ -135,7 +132,7 @@ static int open_operand(allreduce *self, const mg_collective *call, bool in)
 static int build(allreduce *self, const mg_collective *call)
 {
     const size_t radix = (size_t)choose_radix(&call->context->peers.config);
-    const uint64_t bytes = mg_max(call->piece, 1), slot_bytes = mg_round_up(bytes, UNIT_BYTES);
+    const uint64_t bytes = mg_max(call->piece, 1), slot_bytes = mg_round_up(bytes, MG_UNIT_BYTES);
     const mg_arithmetic any_bits = {MG_BOR, .number = {MG_UNSIGNED, 1}};
     size_t levels = 1;
     for (size_t ranks = 1; ranks < (size_t)call->size; ranks *= radix)

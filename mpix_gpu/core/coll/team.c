@@ -14,8 +14,7 @@ enum {
     /* Up to this many bytes of all vectors, a second round costs more than it saves in reading. */
     ONE_ROUND_BYTES = 4 << 20,
     ONE_ROUND_HOST_BYTES = 128 << 10,
-    UNIT_BYTES = 16,
-    ONESHOT_SLICE_BYTES = MG_MAX_THREADS / 2 * UNIT_BYTES, /* what a block reduces at once */
+    ONESHOT_SLICE_BYTES = MG_MAX_THREADS / 2 * MG_UNIT_BYTES, /* what a block reduces at once */
 };
 
 int mg_team_init(mg_team *team, mg_context *context)
@@ -64,12 +63,12 @@ static void choose_bulk(const mg_context *context, mg_launch *launch)
     mg_team *team = &launch->team;
     if (team->reduces && !team->spreads && !reduces_in_one_round(&context->peers.config, team)) {
         team->spreads = team->gathers = team->regathers = true;
-        team->piece = mg_round_up((team->total + team->size - 1) / team->size, UNIT_BYTES);
+        team->piece = mg_round_up((team->total + team->size - 1) / team->size, MG_UNIT_BYTES);
     }
     const uint64_t slices = context->peers.config.fewest_slices;
     const uint64_t most = team->outbox_bytes / (team->spreads ? team->size : 1);
     const uint64_t fair = mg_max((team->piece + slices - 1) / slices, LEAST_CHUNK_BYTES);
-    const uint64_t unit = most >= MG_SLICE_ALIGN ? MG_SLICE_ALIGN : UNIT_BYTES;
+    const uint64_t unit = most >= MG_SLICE_ALIGN ? MG_SLICE_ALIGN : MG_UNIT_BYTES;
     team->chunk = (uint32_t)mg_min(mg_round_up(fair, unit), most / unit * unit);
     launch->head.kernel = MG_KERNEL_BULK;
     launch->head.blocks = (uint16_t)mg_slices_for(team->piece, team->chunk, (uint32_t)slices);
@@ -79,7 +78,7 @@ static void choose_oneshot(mg_launch *launch)
 {
     mg_team *team = &launch->team;
     const bool is_sliced =
-        team->reduces && team->piece * team->size > (uint64_t)MG_TINY_UNITS * UNIT_BYTES;
+        team->reduces && team->piece * team->size > (uint64_t)MG_TINY_UNITS * MG_UNIT_BYTES;
     const uint64_t fair =
         mg_max(mg_bytes_per_slice(team->piece, team->oneshot_slices), LEAST_CHUNK_BYTES);
     team->chunk = (uint32_t)(is_sliced ? fair : MG_ONESHOT_BYTES);
@@ -91,10 +90,10 @@ static void choose_oneshot(mg_launch *launch)
 static uint64_t count_bulk_threads(const mg_context *context, mg_launch *launch)
 {
     mg_team *team = &launch->team;
-    const uint64_t threads = team->chunk / UNIT_BYTES;
+    const uint64_t threads = team->chunk / MG_UNIT_BYTES;
     const uint64_t bits =
         (uintptr_t)team->in | (uintptr_t)team->out | team->in_offset | team->piece | team->total;
-    const bool aligned = bits % UNIT_BYTES == 0 && !team->in_layout && !team->out_layout;
+    const bool aligned = bits % MG_UNIT_BYTES == 0 && !team->in_layout && !team->out_layout;
     team->by_units = aligned && threads <= context->device->width;
     const enum mg_element element = mg_element_of(team->how);
     const bool needs_call =
@@ -109,7 +108,7 @@ static uint64_t count_small_threads(const mg_context *context, mg_launch *launch
     mg_team *team = &launch->team;
     if (launch->head.blocks > 1)
         return mg_min(team->chunk / sizeof(uint64_t), MG_MAX_THREADS / 2);
-    while ((uint64_t)UNIT_BYTES << team->unit_shift < team->piece)
+    while ((uint64_t)MG_UNIT_BYTES << team->unit_shift < team->piece)
         team->unit_shift++;
     const uint64_t units = (uint64_t)team->size << team->unit_shift;
     if (!team->in_layout && !team->out_layout &&

@@ -8,7 +8,6 @@
 enum {
     LL_BYTES_PER_THREAD = 8,
     COPY_BYTES_PER_THREAD = 64,
-    COPY_UNIT_BYTES = 16,
     ITEM_THREADS = 256,
     ITEM_BLOCKS_PER_SM = 4,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
@@ -103,7 +102,7 @@ static enum mg_kernel choose_mapped_kernel(const draft *self)
     uint64_t bits = 0;
     for (const mg_step *step = self->steps; step < self->end; step++)
         bits |= (uintptr_t)step->buffer | (uintptr_t)step->pair.remote | step->bytes;
-    return bits % COPY_UNIT_BYTES ? MG_KERNEL_MAPPED_PAIRS : MG_KERNEL_MAPPED_ALIGNED;
+    return bits % MG_UNIT_BYTES ? MG_KERNEL_MAPPED_PAIRS : MG_KERNEL_MAPPED_ALIGNED;
 }
 
 /* The fast kernels have a block for each slice. A host queue's only block takes the steps in turn.

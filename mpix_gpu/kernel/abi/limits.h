@@ -22,6 +22,7 @@ enum {
     MG_SMALL_MESSAGES = 16,    /* a FIFO keeps room for this many small messages */
     MG_EAGER_BYTES = 32 << 10, /* a message up to this size is eager if it leaves that room */
 
+    MG_UNIT_BYTES = 16, /* what a thread loads or stores at once, at a multiple of it */
     MG_LL_SLICE_BYTES = 4 << 10,
     MG_LL_SLICES = 16,
     MG_SLICE_BYTES = 16 << 10,     /* a copy takes one more slice for each of these */

@@ -13,7 +13,7 @@
  * mg_relax                 backs off after this many polls
  * mg_now                   nanoseconds
  * mg_copy                  the group copies bytes, and sees what a signal has announced
- * mg_copy_aligned          the same without a call, for multiples of 16 at such addresses
+ * mg_copy_aligned          the same without a call, for multiples of MG_UNIT_BYTES at such addresses
  * mg_float16_widen, mg_float16_round   convert between float and the bits of IEEE's binary16
  * mg_bfloat16_round_two    only with MG_ROUNDS_BFLOAT16: rounds two floats in one instruction
  * mg_turns                 how many items each thread takes where a GPU has a thread for each
@@ -47,6 +47,7 @@
 /* clang-format on */
 #pragma once
 
+#include <assert.h>
 #include <string.h>
 
 #include "kernel/abi/scratch.h"
@@ -56,6 +57,7 @@
 typedef struct mg_vec {
     uint64_t low, high;
 } mg_vec;
+static_assert(sizeof(mg_vec) == MG_UNIT_BYTES, "the host chooses kernels by this unit");
 
 #ifdef MG_ON_GPU
 #include "kernel/arch/gpu.h"

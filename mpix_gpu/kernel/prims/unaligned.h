@@ -3,7 +3,7 @@
 
 #include "kernel/arch/arch.h"
 
-enum { MG_WORD_BYTES = 8, MG_UNIT_BYTES = sizeof(mg_vec) };
+enum { MG_WORD_BYTES = 8 };
 
 /* These two move up to 8 bytes, as a little-endian number. Unrolled, the bytes' loads are in flight
  * together. */
