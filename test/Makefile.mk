@@ -21,7 +21,8 @@ test_suite_SOURCES = test/suite.c test/support/collective-buffers.c \
     test/support/stop.h test/support/support.c test/support/support.h test/support/types.c \
     test/support/types.h test/support/cuda-driver.h test/support/forms.c test/support/forms.h \
     test/support/topologies.c test/support/topologies.h
-test_suite_SOURCES += test/cases/batches.c test/cases/paths.c test/cases/progress.c \
+test_suite_SOURCES += test/cases/batches.c test/cases/gets.c test/cases/paths.c \
+    test/cases/progress.c \
     test/cases/allocations.c test/cases/binding-calls.c test/cases/check-mode.c \
     test/cases/coll-errors.c test/cases/coll-ipc-cache.c test/cases/coll-movement.c \
     test/cases/coll-neighbours.c test/cases/coll-nonblocking.c test/cases/coll-counted.c \

@@ -12,22 +12,24 @@
 
 #include "device-memory.h"
 
-extern const group direct_group, batches_group, progress_group, matching_group, persistent_group,
-    pairing_group, request_import_group, queues_group, errors_group, timeouts_group, memory_group,
-    graphs_group, streams_group, cpu_free_group, random_group, scale_group, network_group,
-    zero_copy_group, net_plans_group, datatypes_group, grids_group, meshes_group, halo_errors_group,
-    coll_movement_group, coll_reductions_group, coll_progress_group, coll_ipc_cache_group,
-    coll_errors_group, coll_neighbours_group, coll_nonblocking_group, coll_counted_group,
-    halves_group, halo_pieces_group, halo_joins_group, device_calls_group, copy_engines_group,
-    binding_calls_group, kernels_group, stalls_group, check_mode_group, stats_group, limits_group,
-    process_group, leaks_group, allocations_group, pending_waits_group, further_queues_group,
-    paths_group, soak_group, multinode_group, gpu_runtime_group;
+extern const group direct_group, batches_group, gets_group, progress_group, matching_group,
+    persistent_group, pairing_group, request_import_group, queues_group, errors_group,
+    timeouts_group, memory_group, graphs_group, streams_group, cpu_free_group, random_group,
+    scale_group, network_group, zero_copy_group, net_plans_group, datatypes_group, grids_group,
+    meshes_group, halo_errors_group, coll_movement_group, coll_reductions_group,
+    coll_progress_group, coll_ipc_cache_group, coll_errors_group, coll_neighbours_group,
+    coll_nonblocking_group, coll_counted_group, halves_group, halo_pieces_group, halo_joins_group,
+    device_calls_group, copy_engines_group, binding_calls_group, kernels_group, stalls_group,
+    check_mode_group, stats_group, limits_group, process_group, leaks_group, allocations_group,
+    pending_waits_group, further_queues_group, paths_group, soak_group, multinode_group,
+    gpu_runtime_group;
 extern const group plain_messages_group, plain_collectives_group, plain_windows_group,
     stream_comms_group;
 /* The groups from `stalls` on run only when they are named. */
 static const group *const groups[] = {&direct_group,
                                       &matching_group,
                                       &batches_group,
+                                      &gets_group,
                                       &progress_group,
                                       &persistent_group,
                                       &pairing_group,

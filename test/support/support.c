@@ -211,6 +211,11 @@ uint64_t setting(const char *name, uint64_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+bool has_batches(void)
+{
+    return !has_network() && !getenv("MPIX_GPU_STATS");
+}
+
 bool maps_buffers(void)
 {
     return !has_network() && !info_is(QUEUE, next, "push_only", "true") &&

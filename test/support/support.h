@@ -110,6 +110,8 @@ bool maps_buffers(void);
 bool is_inter_node(int peer);
 /* Whether the network leads to any rank. The answer is the same on all ranks. */
 bool has_network(void);
+/* Whether a run of starts shares a launch with its wait. */
+bool has_batches(void);
 /* TEST_FURTHER_QUEUE=1 keeps an idle queue open, so that the cases' are set up at their first use.
  */
 bool has_first_queue(void);
