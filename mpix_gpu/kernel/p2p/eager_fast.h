@@ -27,7 +27,9 @@ MG_FN bool mg_eager_is_hindered(mg_device_state *dev, const mg_step *step, bool 
 {
     const mg_channel *channel = mg_channel_at(dev, step->channel);
     const mg_vec head = mg_load_two_relaxed((const uint64_t *)&dev->head);
-    const uint64_t hindered = head.low | mg_lock_bits(head.high);
+    /* The lock's top bit is never set. With that half of the word unused, the compiler gives its
+     * register to the next load, which then waits for this one and so costs 0.1 us. */
+    const uint64_t hindered = head.low | mg_lock_bits(head.high) | head.high >> 63;
     if (!counted)
         return hindered;
     const uint64_t known = dev->head.local_channels + mg_load_relaxed(&dev->head.net_channels);
