@@ -41,6 +41,9 @@ MG_FN bool mg_mapped_pairs_fast(mg_thread_group group, const mg_launch *launch, 
         pass.slice = slice;
         for (uint32_t polls = 0; !failed && pass.stage != MG_STAGE_IDLE; mg_relax(polls++)) {
             found = mg_mapped_advance(&pass, peer_failed);
+            /* The message waits for this test, so it comes ahead of the longer one. */
+            if (found == MG_MOVED || pass.stage == MG_STAGE_IDLE)
+                break;
             /* Beside the stream, a sender looks for a start that has just missed its own. */
             const bool looks = launch->head.flags & MG_LAUNCH_BESIDE && sends &&
                                pass.stage == MG_STAGE_OPEN && polls < MG_SETTLING_POLLS;
