@@ -1,6 +1,6 @@
 /* The background kernel advances direct calls while no kernel of the queue's stream does. It runs
  * in a side stream, in no order with the queue's later kernels, and waits for nobody: it ends when
- * nothing has moved for the launch's linger_ns.
+ * nothing has moved for the launch's linger_us.
  *
  * Behind a large start it moves the message while the program's kernels run. As a last resort the
  * service thread launches it too (core/p2p/background.h), perhaps with deferred starts to post. */
@@ -76,7 +76,7 @@ MG_FN void mg_run_background(mg_thread_group group, const mg_launch *launch)
             polls = 0;
         }
         const bool ends = mg_thread(group) == 0 && !(found & MG_MOVED) &&
-                          (now - moved_at > launch->head.linger_ns ||
+                          (now - moved_at > mg_linger_ns(&launch->head) ||
                            (!found && mg_lock_is_clear(launch->head.dev)));
         if (mg_any(group, ends))
             return;

@@ -24,10 +24,10 @@ enum { MG_SPARE_POLLS = 8 };
 /* What is left to do for the receives: nothing, if an earlier launch has completed them all. */
 MG_FN unsigned mg_batch_receive_actions(mg_thread_group group, const mg_launch *launch)
 {
-    const uint32_t first = launch->head.sends, end = first + launch->head.receives;
+    const uint32_t first = launch->head.batch.sends, end = first + launch->head.batch.receives;
     bool pending = false;
-    if (launch->head.receive_actions != MG_WAIT)
-        return launch->head.receive_actions;
+    if (launch->head.batch.receive_actions != MG_WAIT)
+        return launch->head.batch.receive_actions;
     for (uint32_t i = first + mg_thread(group); i < end; i += mg_threads(group))
         pending |= mg_step_transfer(launch, &launch->steps[i])->pending != 0;
     return mg_any(group, pending) ? MG_WAIT : 0;
@@ -36,8 +36,9 @@ MG_FN unsigned mg_batch_receive_actions(mg_thread_group group, const mg_launch *
 /* The transfer of the receive after this one, or 0. */
 MG_FN uint32_t mg_batch_next_receive(const mg_launch *launch, uint32_t i)
 {
-    return i + 1 < launch->head.sends + launch->head.receives ? launch->steps[i + 1].post.transfer
-                                                              : 0;
+    return i + 1 < launch->head.batch.sends + launch->head.batch.receives
+               ? launch->steps[i + 1].post.transfer
+               : 0;
 }
 
 /* All blocks come to the same answer, since the state changes only after their votes. */
@@ -45,7 +46,7 @@ MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, unsi
                             uint64_t held)
 {
     mg_device_state *dev = launch->head.dev;
-    const uint32_t sends = launch->head.sends;
+    const uint32_t sends = launch->head.batch.sends;
     bool hindered = actions & MG_START && dev->head.match_queues[MG_UNEXPECTED_MESSAGES].head;
     /* Nothing else may be open while the batch polls, since a peer could be waiting for that. */
     if (actions == (MG_START | MG_WAIT))
@@ -54,7 +55,8 @@ MG_FN bool mg_batch_can_run(mg_thread_group group, const mg_launch *launch, unsi
         hindered |=
             mg_transfers_need_work(group, dev) | (dev->head.last_indexed[MG_POSTED_RECEIVES] != 0) |
             (dev->head.match_queues[MG_POSTED_RECEIVES].head != launch->steps[sends].post.transfer);
-    for (uint32_t i = mg_thread(group); i < sends + launch->head.receives; i += mg_threads(group)) {
+    for (uint32_t i = mg_thread(group); i < sends + launch->head.batch.receives;
+         i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         const mg_channel *channel = mg_channel_at(dev, step->channel);
         hindered |= mg_step_is_posted(launch, step, held);
@@ -92,7 +94,7 @@ MG_FN void mg_batch_send(mg_thread_group group, const mg_launch *launch)
 {
     const mg_scratch *scratch = mg_shared(group);
     bool any = false;
-    for (uint32_t i = mg_thread(group); i < launch->head.sends; i += mg_threads(group)) {
+    for (uint32_t i = mg_thread(group); i < launch->head.batch.sends; i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         const uint64_t mapped = (uintptr_t)step->post.mapped;
         if (step->first_block != mg_block_index(group))
@@ -196,9 +198,10 @@ MG_FN unsigned mg_batch_look(mg_thread_group group, const mg_launch *launch, uin
 /* Whether a call that the batch has started, and waits for, is still incomplete. */
 MG_FN bool mg_batch_must_poll(mg_thread_group group, const mg_launch *launch)
 {
-    const uint32_t sends = launch->head.sends;
+    const uint32_t sends = launch->head.batch.sends;
     bool pending = false;
-    for (uint32_t i = mg_thread(group); i < sends + launch->head.receives; i += mg_threads(group)) {
+    for (uint32_t i = mg_thread(group); i < sends + launch->head.batch.receives;
+         i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         if (step->actions & MG_WAIT)
             pending |= i < sends
@@ -214,8 +217,8 @@ MG_FN bool mg_batch_must_poll(mg_thread_group group, const mg_launch *launch)
 MG_FN bool mg_batch_receive(mg_thread_group group, const mg_launch *launch)
 {
     mg_scratch *scratch = mg_shared(group);
-    const uint32_t block = mg_block_index(group), first = launch->head.sends,
-                   end = first + launch->head.receives;
+    const uint32_t block = mg_block_index(group), first = launch->head.batch.sends,
+                   end = first + launch->head.batch.receives;
     for (uint32_t i = first + mg_thread(group); i < end; i += mg_threads(group)) {
         const bool looks =
             !block || mg_block_slice(launch, &launch->steps[i], block) < launch->steps[i].slices;
@@ -254,7 +257,7 @@ MG_FN void mg_batch_commit_sends(mg_thread_group group, const mg_launch *launch)
 {
     mg_device_state *dev = launch->head.dev;
     /* The last threads do this, while the first commit the receives. */
-    for (uint32_t i = mg_threads(group) - 1 - mg_thread(group); i < launch->head.sends;
+    for (uint32_t i = mg_threads(group) - 1 - mg_thread(group); i < launch->head.batch.sends;
          i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         mg_channel *channel = mg_channel_at(dev, step->channel);
@@ -269,7 +272,7 @@ MG_FN void mg_batch_commit_sends(mg_thread_group group, const mg_launch *launch)
 MG_FN void mg_batch_post_receives(mg_thread_group group, const mg_launch *launch)
 {
     mg_device_state *dev = launch->head.dev;
-    const uint32_t first = launch->head.sends, end = first + launch->head.receives;
+    const uint32_t first = launch->head.batch.sends, end = first + launch->head.batch.receives;
     for (uint32_t i = first + mg_thread(group); i < end; i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         mg_transfer *receive = &dev->transfers[step->post.transfer];
@@ -287,7 +290,7 @@ MG_FN void mg_batch_post_receives(mg_thread_group group, const mg_launch *launch
 MG_FN void mg_batch_complete_receives(mg_thread_group group, const mg_launch *launch)
 {
     mg_device_state *dev = launch->head.dev;
-    const uint32_t first = launch->head.sends, end = first + launch->head.receives;
+    const uint32_t first = launch->head.batch.sends, end = first + launch->head.batch.receives;
     for (uint32_t i = first + mg_thread(group); i < end; i += mg_threads(group)) {
         const mg_step *step = &launch->steps[i];
         const mg_search *search = &mg_shared(group)->batch.searches[i];
@@ -325,7 +328,7 @@ MG_COLD_OR_INLINE void mg_batch_fall_back(mg_thread_group group, const mg_launch
         dev->batch_slices[i] = 0;
     }
     /* Without large messages the helpers have gone at once, and their slices are the leader's. */
-    for (uint32_t i = mg_thread(group); !launch->head.linger_ns && i < MG_MAX_BLOCKS / 64;
+    for (uint32_t i = mg_thread(group); !launch->head.linger_us && i < MG_MAX_BLOCKS / 64;
          i += mg_threads(group)) {
         const uint64_t blocks = mg_bytes_from(launch->head.blocks, (uint64_t)64 * i, 64);
         const uint64_t all = blocks ? UINT64_MAX >> (64 - blocks) : 0;
@@ -346,9 +349,9 @@ MG_FN void mg_batch_help(mg_thread_group group, const mg_launch *launch, bool do
 {
     enum { UNDECIDED, DISMISSED, NEEDED };
     mg_grid_state *grid = &launch->head.dev->grid;
-    uint64_t verdict = launch->head.linger_ns ? UNDECIDED : DISMISSED;
+    uint64_t verdict = launch->head.linger_us ? UNDECIDED : DISMISSED;
     const bool has_found = done && launch->head.count == 1 &&
-                           launch->head.receive_actions == (MG_START | MG_WAIT) &&
+                           launch->head.batch.receive_actions == (MG_START | MG_WAIT) &&
                            mg_block_index(group) < launch->steps[0].slices;
     if (mg_thread(group) == 0) {
         mg_fetch_add_relaxed(&grid->votes, done ? 1 : 1 + MG_DISMISSED);
@@ -360,7 +363,7 @@ MG_FN void mg_batch_help(mg_thread_group group, const mg_launch *launch, bool do
                                                                      : UNDECIDED;
         }
     }
-    verdict = launch->head.linger_ns ? mg_broadcast(group, verdict) : verdict;
+    verdict = launch->head.linger_us ? mg_broadcast(group, verdict) : verdict;
     if (MG_RARELY(verdict == NEEDED))
         mg_batch_fall_back(group, launch, 0, 0);
     else
@@ -387,7 +390,7 @@ MG_FN bool mg_batch_await_sends(mg_thread_group group, const mg_launch *launch, 
     bool may_be_pending = false;
     for (uint32_t i = mg_thread(group); i < launch->head.count; i += mg_threads(group))
         may_be_pending |= launch->steps[i].role != MG_RECV &&
-                          (i >= launch->head.sends || launch->steps[i].post.mapped);
+                          (i >= launch->head.batch.sends || launch->steps[i].post.mapped);
     if (!mg_any(group, may_be_pending))
         return true;
     for (uint32_t polls = 0; mg_transfers_pending(group, launch); mg_relax(polls++))
@@ -422,10 +425,14 @@ MG_FN void mg_batch_lead(mg_thread_group group, const mg_launch *argument, uint6
     if (MG_RARELY(!ends)) {
         if (helped)
             mg_store_relaxed(needs_help, 1);
-        mg_batch_fall_back(group, argument, done ? head->posts : runs ? head->sends : 0, held);
+        mg_batch_fall_back(group, argument,
+                           done   ? head->posts
+                           : runs ? head->batch.sends
+                                  : 0,
+                           held);
         return;
     }
-    if (actions != head->receive_actions)
+    if (actions != head->batch.receive_actions)
         mg_report_statuses(group, argument);
     mg_grid_dismiss(group, launch);
     if (mg_thread(group) == 0)

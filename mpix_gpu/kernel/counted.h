@@ -79,16 +79,16 @@ MG_FN void mg_counted_deal(mg_launch *launch, uint32_t i, uint32_t blocks)
 {
     const mg_launch_head *head = &launch->head;
     mg_step *step = &launch->steps[i];
-    if (i < head->sends) {
+    if (i < head->batch.sends) {
         step->first_block = (uint8_t)(mg_batch_eager_bytes(step) ? i % blocks : 0);
         step->post.offset = 0;
         for (const mg_step *each = launch->steps; step->post.earlier && each < step; each++)
             if (each->channel == step->channel)
                 step->post.offset += mg_fifo_words(false, mg_batch_eager_bytes(each));
-    } else if (i < (uint32_t)head->sends + head->receives) {
-        const uint32_t share = (uint32_t)mg_max(blocks / head->receives, 1);
-        step->first_block = (uint8_t)((i - head->sends) * share % blocks);
-        step->slices = (uint8_t)(head->receive_actions & MG_WAIT
+    } else if (i < (uint32_t)head->batch.sends + head->batch.receives) {
+        const uint32_t share = (uint32_t)mg_max(blocks / head->batch.receives, 1);
+        step->first_block = (uint8_t)((i - head->batch.sends) * share % blocks);
+        step->slices = (uint8_t)(head->batch.receive_actions & MG_WAIT
                                      ? mg_slices_for(step->bytes, MG_GET_SLICE_BYTES, share)
                                      : 0);
     }
@@ -128,7 +128,8 @@ MG_FN const mg_launch *mg_counted_resolve(mg_thread_group group, const mg_launch
     }
     large = mg_any(group, large);
     const bool batches = !mg_any(group, is_staged) && usual == MG_KERNEL_BATCH;
-    const uint32_t needed = batches ? (uint32_t)mg_max(mg_max(head->sends, head->receives), 1) : 1;
+    const uint32_t needed =
+        batches ? (uint32_t)mg_max(mg_max(head->batch.sends, head->batch.receives), 1) : 1;
     const uint32_t blocks = large && head->flags & MG_LAUNCH_WAITS
                                 ? head->blocks
                                 : (uint32_t)mg_min(needed, head->blocks);
@@ -141,7 +142,7 @@ MG_FN const mg_launch *mg_counted_resolve(mg_thread_group group, const mg_launch
         launch->head.blocks = (uint16_t)blocks;
         launch->head.kernel =
             batches || usual == MG_KERNEL_GENERAL_STATS ? usual : (uint8_t)MG_KERNEL_GENERAL;
-        launch->head.linger_ns = batches && !large ? 0 : head->linger_ns;
+        launch->head.linger_us = batches && !large ? 0 : head->linger_us;
     }
     mg_sync(group);
     return launch;

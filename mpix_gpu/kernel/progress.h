@@ -291,8 +291,8 @@ MG_FN enum mg_wait_result mg_helper_check(mg_thread_group group, const mg_waiter
     (void)group;
     if (!(head->flags & MG_LAUNCH_LED) && !mg_exchange_relaxed(&head->dev->grid.has_leader, 1))
         return MG_WAIT_LEAD;
-    return waited_ns > head->linger_ns || head->flags & MG_LAUNCH_SUSPENDS ? MG_WAIT_LEAVE
-                                                                           : MG_WAIT_CONTINUE;
+    return waited_ns > mg_linger_ns(head) || head->flags & MG_LAUNCH_SUSPENDS ? MG_WAIT_LEAVE
+                                                                              : MG_WAIT_CONTINUE;
 }
 
 /* Any other block waits for its own slices. Returns whether it has become the leader. */

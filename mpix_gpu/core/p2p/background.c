@@ -9,7 +9,7 @@ enum {
     FIRST_INTERVAL_NS = 1000000,
     LONGEST_INTERVAL_NS = 16 * FIRST_INTERVAL_NS,
     QUIET_NS = 50000000, /* after this long without work it looks only that often */
-    LINGER_NS = 100000,
+    LINGER_US = 100,
     FIRST_SLAB_BYTES = 16 << 20, /* each is twice the one before */
 };
 
@@ -48,7 +48,7 @@ static int launch_kernel(mg_background *self, bool is_open)
     mg_launch launch;
     launch.head = mg_launch_head_of(context, MG_KERNEL_BACKGROUND, 1, MG_MAX_THREADS / 2, 0);
     launch.head.flags = MG_LAUNCH_BESIDE;
-    launch.head.linger_ns = LINGER_NS;
+    launch.head.linger_us = LINGER_US;
     MG_TRY(mg_start_log_find_due(self->log, &launch));
     return is_open || launch.head.serial ? device->ops->launch_in_background(device, &launch)
                                          : MPI_SUCCESS;

@@ -10,8 +10,8 @@ enum {
     RUNS_REMEMBERED = 1024,
     /* A background kernel waits about as long as its copies take. A peer that is later than that
      * finds this rank in its wait. */
-    OVERLAP_LINGER_NS = 50000,
-    OVERLAP_BYTES_PER_NS = 500,
+    OVERLAP_LINGER_US = 50,
+    OVERLAP_BYTES_PER_US = 500000,
 };
 
 void mg_starts_init(mg_starts *starts, mg_context *context, mg_side_streams *side_streams)
@@ -146,7 +146,7 @@ static int get_beside(mg_starts *starts, uint64_t bytes)
     mg_launch launch;
     launch.head = mg_launch_head_of(context, MG_KERNEL_BACKGROUND,
                                     context->peers.config.rndv_slices, MG_MAX_THREADS / 2, 0);
-    launch.head.linger_ns = OVERLAP_LINGER_NS + bytes / OVERLAP_BYTES_PER_NS;
+    launch.head.linger_us = (uint32_t)(OVERLAP_LINGER_US + bytes / OVERLAP_BYTES_PER_US);
     launch.head.serial = starts->count ? starts->log.serial : 0;
     launch.head.count = launch.head.carried = launch.head.posts = (uint8_t)starts->count;
     copy_run(starts, launch.steps);

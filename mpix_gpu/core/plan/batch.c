@@ -56,9 +56,10 @@ static void put_in_order(mg_step steps[], mg_launch_head *head)
     memcpy(given, steps, head->count * sizeof *steps);
     for (uint32_t i = 0; i < head->count; i++)
         counts[part_of(&given[i])]++;
-    head->sends = (uint8_t)counts[STARTED_SENDS];
-    head->receives = (uint8_t)counts[RECEIVES];
-    uint32_t places[PARTS] = {0, head->sends, (uint32_t)head->sends + head->receives};
+    head->batch.sends = (uint8_t)counts[STARTED_SENDS];
+    head->batch.receives = (uint8_t)counts[RECEIVES];
+    uint32_t places[PARTS] = {0, head->batch.sends,
+                              (uint32_t)head->batch.sends + head->batch.receives};
     for (uint32_t i = 0; i < head->count; i++)
         steps[places[part_of(&given[i])]++] = given[i];
 }
@@ -108,12 +109,12 @@ static uint32_t cut_receives(mg_step steps[], uint32_t count, bool takes, uint32
 uint64_t mg_batch_arrange(mg_step steps[], mg_launch_head *head, uint32_t least_blocks,
                           uint32_t most_blocks)
 {
-    head->receive_actions = (uint8_t)choose_receive_actions(steps, head->count);
-    const bool takes = head->receive_actions & MG_WAIT;
+    head->batch.receive_actions = (uint8_t)choose_receive_actions(steps, head->count);
+    const bool takes = head->batch.receive_actions & MG_WAIT;
     put_in_order(steps, head);
-    mg_step *receives = steps + head->sends, *end = receives + head->receives;
-    describe_siblings(steps, head->sends);
-    describe_siblings(receives, head->receives);
+    mg_step *receives = steps + head->batch.sends, *end = receives + head->batch.receives;
+    describe_siblings(steps, head->batch.sends);
+    describe_siblings(receives, head->batch.receives);
     uint32_t puts = 0;
     uint64_t largest = 0;
     for (const mg_step *step = steps; step < end; step++) {
@@ -123,7 +124,7 @@ uint64_t mg_batch_arrange(mg_step steps[], mg_launch_head *head, uint32_t least_
         puts += step < receives && bytes;
         largest = mg_max(largest, bytes);
     }
-    const uint32_t slices = cut_receives(receives, head->receives, takes, most_blocks);
+    const uint32_t slices = cut_receives(receives, head->batch.receives, takes, most_blocks);
     const uint32_t blocks =
         mg_slices_for(mg_max(least_blocks, mg_max(puts, slices)), 1, most_blocks);
     head->kernel = MG_KERNEL_BATCH;

@@ -11,9 +11,9 @@ enum {
     ITEM_THREADS = 256,
     ITEM_BLOCKS_PER_SM = 4,
     /* Idle blocks stay so long that leaving the copy to one block adds about 1% to the wait. */
-    LINGER_NS = 20000000,
-    LINGER_NS_PER_BYTE = 4,
-    PEER_COPIES_LINGER_NS = 2000000,
+    LINGER_US = 20000,
+    BYTES_PER_LINGER_US = 256,
+    PEER_COPIES_LINGER_US = 2000,
 };
 
 #define TRAITS(NAME, name, steps, blocks) {#name, blocks},
@@ -227,9 +227,10 @@ static mg_launch_head complete(const mg_context *context, mg_launch_head head, u
     head.dev = context->dev;
     head.failures = context->peers.failures;
     head.threads = threads_for(context->device, threads);
-    head.linger_ns = LINGER_NS + mg_min(bytes, UINT64_C(1) << 40) * LINGER_NS_PER_BYTE;
+    head.linger_us = (uint32_t)mg_min(LINGER_US + bytes / BYTES_PER_LINGER_US, UINT32_MAX);
+    /* About half of the timeout at most, but not 0, which tells a batch's helpers not to stay. */
     if (context->timeout_ns)
-        head.linger_ns = mg_min(head.linger_ns, context->timeout_ns / 2);
+        head.linger_us = (uint32_t)mg_min(head.linger_us, context->timeout_ns / 2000 + 1);
     return head;
 }
 
@@ -272,7 +273,8 @@ static mg_launch_head choose_by_survey(const mg_context *context, mg_step steps[
         self.threads = mg_min(self.threads, MG_MAX_THREADS / 2);
     mg_launch_head head = complete(context, self.head, self.threads, self.bytes);
     if (self.needs_no_help || self.peer_copies)
-        head.linger_ns = mg_min(head.linger_ns, self.peer_copies ? PEER_COPIES_LINGER_NS : 0);
+        head.linger_us =
+            (uint32_t)mg_min(head.linger_us, self.peer_copies ? PEER_COPIES_LINGER_US : 0);
     return head;
 }
 

@@ -174,6 +174,11 @@ MG_FN unsigned mg_state_stage(uint64_t state)
     return (unsigned)state % (1U << MG_STAGE_BITS);
 }
 
+MG_FN uint64_t mg_linger_ns(const mg_launch_head *head)
+{
+    return head->linger_us * UINT64_C(1000);
+}
+
 MG_FN const mg_step *mg_launch_steps(const mg_launch *launch)
 {
     return launch->head.plan ? launch->head.plan : launch->steps;

@@ -1,6 +1,8 @@
 /* A launch: the one argument of every kernel. */
 #pragma once
 
+#include <assert.h>
+
 #include "kernel/abi/coll.h"
 #include "kernel/abi/step.h"
 
@@ -22,23 +24,28 @@ typedef struct mg_launch_head {
      * this memory, the word holds the address of one that it can set. That peer has no mapped pair
      * with this rank, so only the other routes need mg_is_failure. */
     const uint64_t *failures;
-    uint64_t linger_ns; /* how long an idle block stays before it leaves its work to the leader */
     union {
         const mg_step *plan; /* steps stored in device memory; null if the launch carries them */
         const struct mg_merge *merges; /* for MG_KERNEL_HALO_MERGE */
     };
-    /* With a block for each slice, this has a bit for the first block of each step. */
-    uint64_t first_blocks[MG_MAX_BLOCKS / 64];
-    uint64_t serial; /* of the last deferred start, for the steps that are such */
+    union {
+        /* With a block for each slice, this has a bit for the first block of each step. */
+        uint64_t first_blocks[MG_MAX_BLOCKS / 64];
+        struct {
+            uint8_t sends, receives; /* the sends that it starts are followed by all receives */
+            uint8_t receive_actions; /* what it does for each of those */
+        } batch;
+    };
+    uint64_t serial;    /* of the last deferred start, for the steps that are such */
+    uint32_t linger_us; /* how long an idle block stays before it leaves its work to the leader */
     uint16_t blocks, threads;
     uint16_t count;  /* of steps, or of merges */
     uint8_t carried; /* the size of what follows the head, in steps */
     uint8_t kernel, flags;
     uint8_t reduction;
-    uint8_t posts;           /* the first this many steps start direct calls */
-    uint8_t sends, receives; /* in a batch, the sends that it starts are followed by all receives */
-    uint8_t receive_actions; /* what a batch does for each of those */
+    uint8_t posts; /* the first this many steps start direct calls */
 } mg_launch_head;
+static_assert(sizeof(mg_launch_head) == 64, "the driver copies it, so more slows every launch");
 
 /* Moves a range of a buffer to contiguous memory, or from there. */
 typedef struct mg_pack_job {
