@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "api/join.h"
-#include "backend/trace.h"
 #include "util/handle.h"
 #include "util/log.h"
 
@@ -51,25 +50,6 @@ int mg_raise_on(MPI_Comm comm, const char *call, int status)
         mg_log_fatal(mg_message());
     MPI_Comm_call_errhandler(comm, status);
     return status;
-}
-
-int mg_raise(const mg_queue *queue, const char *call, int status)
-{
-    return mg_raise_on(queue ? queue->context.comm : MPI_COMM_NULL, call, status);
-}
-
-bool mg_trace_begin(const char *name)
-{
-    const bool traces = atomic_load_explicit(&mg_tracing, memory_order_acquire);
-    if (traces)
-        mg_trace_push(name);
-    return traces;
-}
-
-void mg_trace_end(const bool *began)
-{
-    if (*began)
-        mg_trace_pop();
 }
 
 int mg_begin_p2p_call(mg_queue *queue)
@@ -155,14 +135,6 @@ int mg_check_message(const mg_queue *queue, const void *buffer, MPI_Count count,
                    peer, tag);
 }
 
-int mg_check_status(MPI_Status **status, const MPI_Status *ignore)
-{
-    if (*status != ignore)
-        return mg_check_pointer(*status, "status");
-    *status = NULL;
-    return MPI_SUCCESS;
-}
-
 static int check_request(mg_request_array *array, int index, MPIX_GpuRequest handle,
                          bool only_persistent)
 {
@@ -200,10 +172,4 @@ int mg_check_requests(int count, const MPIX_GpuRequest handles[], bool only_pers
     for (int i = 0; i < count; i++)
         MG_TRY(check_request(array, i, handles[i], only_persistent));
     return MPI_SUCCESS;
-}
-
-void mg_request_array_end(mg_request_array *array)
-{
-    if (array->at != array->few)
-        free(array->at);
 }

@@ -2,6 +2,9 @@
  * raising of their errors. */
 #pragma once
 
+#include <stdlib.h>
+
+#include "backend/trace.h"
 #include "core/queue/completion.h"
 #include "core/queue/setup.h"
 #include "mpix_gpu.h"
@@ -13,7 +16,12 @@ bool mg_errors_are_fatal(MPI_Comm comm);
 int mg_raise_on(MPI_Comm comm, const char *call, int status);
 
 /* The end of every public call. `queue` is null if the call has not found one. */
-int mg_raise(const mg_queue *queue, const char *call, int status);
+static inline int mg_raise(const mg_queue *queue, const char *call, int status)
+{
+    return status == MPI_SUCCESS
+               ? MPI_SUCCESS
+               : mg_raise_on(queue ? queue->context.comm : MPI_COMM_NULL, call, status);
+}
 
 /* The start of every call that gives the queue work. It returns the error of a failed queue,
  * because a program may never wait with this library's calls. */
@@ -29,8 +37,20 @@ int mg_end_call(mg_queue *queue);
 /* Marks a range for profilers, from here to the end of the enclosing block. */
 #define MG_TRACE(name)                                                                             \
     __attribute__((cleanup(mg_trace_end), unused)) const bool mg_traced = mg_trace_begin(name)
-bool mg_trace_begin(const char *name);
-void mg_trace_end(const bool *began);
+
+static inline bool mg_trace_begin(const char *name)
+{
+    const bool traces = atomic_load_explicit(&mg_tracing, memory_order_acquire);
+    if (traces)
+        mg_trace_push(name);
+    return traces;
+}
+
+static inline void mg_trace_end(const bool *began)
+{
+    if (*began)
+        mg_trace_pop();
+}
 
 static inline int mg_check_pointer(const void *pointer, const char *name)
 {
@@ -43,8 +63,15 @@ int mg_check_rank(const mg_queue *queue, int rank, const char *name);
 int mg_check_count(int count, const void *array, const char *name);
 int mg_check_message(const mg_queue *queue, const void *buffer, MPI_Count count, MPI_Datatype type,
                      int peer, int tag, enum mg_role role, mg_message_spec *spec);
+
 /* Leaves null for a status, or an array of them, that is to be ignored. */
-int mg_check_status(MPI_Status **status, const MPI_Status *ignore);
+static inline int mg_check_status(MPI_Status **status, const MPI_Status *ignore)
+{
+    if (*status != ignore)
+        return mg_check_pointer(*status, "status");
+    *status = NULL;
+    return MPI_SUCCESS;
+}
 
 /* The requests behind an array of handles, with null for the null ones. */
 typedef struct mg_request_array {
@@ -56,4 +83,9 @@ typedef struct mg_request_array {
 /* mg_request_array_end must follow, whatever the result. */
 int mg_check_requests(int count, const MPIX_GpuRequest handles[], bool only_persistent,
                       mg_request_array *array);
-void mg_request_array_end(mg_request_array *array);
+
+static inline void mg_request_array_end(mg_request_array *array)
+{
+    if (array->at != array->few)
+        free(array->at);
+}

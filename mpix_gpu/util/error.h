@@ -5,7 +5,8 @@
 
 enum { MG_MESSAGE_BYTES = 1024 };
 
-void mg_message_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* It is cold, so that the code for errors lies apart from the rest. */
+void mg_message_set(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 const char *mg_message(void);
 
 /* Sets the message, which may quote the previous one, and evaluates to the error class. */
@@ -16,7 +17,7 @@ const char *mg_message(void);
 #define MG_TRY(call)                                                                               \
     do {                                                                                           \
         const int mg_status = (call);                                                              \
-        if (mg_status != MPI_SUCCESS)                                                              \
+        if (__builtin_expect(mg_status != MPI_SUCCESS, 0))                                         \
             return mg_status;                                                                      \
     } while (0)
 

@@ -50,13 +50,11 @@ int mg_driver_load(void)
     return MPI_SUCCESS;
 }
 
-int mg_driver_check(CUresult result, const char *doing)
+int mg_driver_fail(CUresult error, const char *doing)
 {
-    if (result == CUDA_SUCCESS)
-        return MPI_SUCCESS;
     const char *text = NULL;
-    mg_driver.cuGetErrorString(result, &text);
-    return MG_FAIL(result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
+    mg_driver.cuGetErrorString(error, &text);
+    return MG_FAIL(error == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
                    "CUDA failed while %s: %s (error %d)", doing, text ? text : "unknown",
-                   (int)result);
+                   (int)error);
 }

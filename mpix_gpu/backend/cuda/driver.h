@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <mpi.h>
 
 #define MG_DRIVER_CALLS(X)                                                                         \
     X(cuCtxGetCurrent)                                                                             \
@@ -69,5 +70,10 @@ extern struct mg_driver {
 /* Fails, with the reason, if there is no usable GPU. */
 int mg_driver_load(void);
 
-/* Turns a result into an error class, with a message that says what was being done. */
-int mg_driver_check(CUresult result, const char *doing);
+/* Turns an error into its class, with a message that says what was being done. */
+int mg_driver_fail(CUresult error, const char *doing);
+
+static inline int mg_driver_check(CUresult result, const char *doing)
+{
+    return result == CUDA_SUCCESS ? MPI_SUCCESS : mg_driver_fail(result, doing);
+}

@@ -23,7 +23,7 @@ static CUfunction kernel_of(const mg_cuda *self, const mg_launch *launch)
     return self->kernels[launch->head.kernel][mg_argument_size_of(launch)];
 }
 
-static CUresult launch_into(const mg_cuda *self, CUstream stream, const mg_launch *launch)
+static inline CUresult launch_into(const mg_cuda *self, CUstream stream, const mg_launch *launch)
 {
     /* Programmatic dependent launch overlaps this kernel's start-up with the previous kernel. */
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,

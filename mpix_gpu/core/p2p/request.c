@@ -231,9 +231,10 @@ static int run_with_operations(mg_p2p *p2p, int count, mg_request *const request
 {
     if (count == 1 && *requests && (*requests)->operation)
         return run_operations(1, requests, actions);
-    MG_TRY(run_operations(count, requests, actions & MG_START));
+    if (p2p->has_operations)
+        MG_TRY(run_operations(count, requests, actions & MG_START));
     MG_TRY(run(p2p, count, requests, actions));
-    return run_operations(count, requests, actions & MG_WAIT);
+    return p2p->has_operations ? run_operations(count, requests, actions & MG_WAIT) : MPI_SUCCESS;
 }
 
 int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], unsigned actions,
@@ -244,8 +245,7 @@ int mg_requests_enqueue(mg_p2p *p2p, int count, mg_request *const requests[], un
     if (statuses && !is_capturing(p2p))
         for (int i = 0; i < count; i++)
             MG_TRY(note_status(p2p, requests[i], actions, &statuses[i]));
-    const int status =
-        (p2p->has_operations ? run_with_operations : run)(p2p, count, requests, actions);
+    const int status = run_with_operations(p2p, count, requests, actions);
     return status == MPI_SUCCESS ? status : mg_health_check_launches(p2p->context, status);
 }
 

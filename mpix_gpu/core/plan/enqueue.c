@@ -23,7 +23,7 @@ void mg_launch_forget(const mg_context *context)
         launching_gpu_queues--;
 }
 
-static int hand_over(mg_context *context, mg_device *device, const mg_launch *launch)
+static inline int hand_over(mg_context *context, mg_device *device, const mg_launch *launch)
 {
     if (!context->counts.launches && is_on_gpu(context))
         launching_gpu_queues++;
@@ -33,8 +33,9 @@ static int hand_over(mg_context *context, mg_device *device, const mg_launch *la
 }
 
 /* Of the kernels for direct calls, only the general one can resume a wait. */
-static int enqueue_resumption(mg_context *context, const mg_launch *first)
+static int enqueue_with_resumption(mg_context *context, const mg_launch *first)
 {
+    MG_TRY(hand_over(context, context->device, first));
     mg_launch second = *first;
     second.head.flags ^= MG_LAUNCH_SUSPENDS | MG_LAUNCH_RESUMES;
     if (first->head.flags & MG_LAUNCH_LED) {
@@ -47,9 +48,8 @@ static int enqueue_resumption(mg_context *context, const mg_launch *first)
 
 int mg_launch_enqueue(mg_context *context, const mg_launch *launch)
 {
-    MG_TRY(hand_over(context, context->device, launch));
-    return launch->head.flags & MG_LAUNCH_SUSPENDS ? enqueue_resumption(context, launch)
-                                                   : MPI_SUCCESS;
+    return launch->head.flags & MG_LAUNCH_SUSPENDS ? enqueue_with_resumption(context, launch)
+                                                   : hand_over(context, context->device, launch);
 }
 
 int mg_launch_beside(mg_context *context, mg_device *beside, mg_launch *launch)

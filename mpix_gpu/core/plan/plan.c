@@ -118,8 +118,20 @@ static int keep_launches(const mg_plan *plan, unsigned actions, struct mg_plan_l
     return MPI_SUCCESS;
 }
 
+static int enqueue_anew(const mg_plan *plan, unsigned actions)
+{
+    mg_launch launch;
+    for (uint32_t at = 0; at < plan->count;) {
+        launch.head = next_launch(plan, actions, &at, launch.steps, false);
+        if (launch.head.count)
+            MG_TRY(mg_launch_enqueue(plan->context, &launch));
+    }
+    return MPI_SUCCESS;
+}
+
 /* Waits in separate launches cannot block each other: every wait advances all direct calls, and a
- * persistent pair needs only one side to be waiting. */
+ * persistent pair needs only one side to be waiting. A single launch is a tail call, from here and
+ * from run_launches, since every frame above the driver makes a launch slower. */
 static int enqueue_launches(mg_plan *plan, unsigned actions)
 {
     struct mg_plan_launches *kept = &plan->launches[actions];
@@ -127,19 +139,14 @@ static int enqueue_launches(mg_plan *plan, unsigned actions)
         return mg_launch_with(plan->context, &kept->all->head, (const void *)plan->fields,
                               plan->field_count * sizeof(char *));
     /* While large direct calls are open, a wait needs other kernels, which help with them. */
-    if (plan->is_kept && !plan->context->counts.open_large) {
-        if (!kept->all)
-            MG_TRY(keep_launches(plan, actions, kept));
-        for (uint32_t i = 0; i < kept->count; i++)
-            MG_TRY(mg_launch_enqueue(plan->context, &kept->all[i]));
-        return MPI_SUCCESS;
-    }
-    mg_launch launch;
-    for (uint32_t at = 0; at < plan->count;) {
-        launch.head = next_launch(plan, actions, &at, launch.steps, false);
-        if (launch.head.count)
-            MG_TRY(mg_launch_enqueue(plan->context, &launch));
-    }
+    if (!plan->is_kept || plan->context->counts.open_large)
+        return enqueue_anew(plan, actions);
+    if (!kept->all)
+        MG_TRY(keep_launches(plan, actions, kept));
+    if (kept->count == 1)
+        return mg_launch_enqueue(plan->context, kept->all);
+    for (uint32_t i = 0; i < kept->count; i++)
+        MG_TRY(mg_launch_enqueue(plan->context, &kept->all[i]));
     return MPI_SUCCESS;
 }
 
@@ -199,7 +206,7 @@ static int await_wait_flags(const mg_plan *plan)
 
 static int for_copy_engines(const mg_plan *plan, mg_copy_engine_action *action)
 {
-    for (uint32_t i = 0; plan->uses_copy_engine && i < plan->count; i++)
+    for (uint32_t i = 0; i < plan->count; i++)
         if (plan->entries[i].pair && plan->entries[i].pair->end->by_copy_engine)
             MG_TRY(action(plan->side_streams, plan->entries[i].pair));
     return MPI_SUCCESS;
@@ -261,6 +268,8 @@ static int run_launches(mg_plan *plan, unsigned actions)
         MG_TRY(join_large_starts(plan));
     if (actions == MG_WAIT && plan->has_wait_flags)
         MG_TRY(await_wait_flags(plan));
+    if (!plan->uses_copy_engine)
+        return enqueue_launches(plan, actions);
     MG_TRY(
         for_copy_engines(plan, actions == MG_START ? mg_copy_engine_begin : mg_copy_engine_join));
     MG_TRY(enqueue_launches(plan, actions));
