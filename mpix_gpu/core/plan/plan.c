@@ -118,13 +118,15 @@ static int keep_launches(const mg_plan *plan, unsigned actions, struct mg_plan_l
     return MPI_SUCCESS;
 }
 
-static int enqueue_anew(const mg_plan *plan, unsigned actions)
+/* `beside` is null for the queue's own stream. */
+static int enqueue_anew(const mg_plan *plan, unsigned actions, const mg_side_stream *beside)
 {
     mg_launch launch;
     for (uint32_t at = 0; at < plan->count;) {
         launch.head = next_launch(plan, actions, &at, launch.steps, false);
         if (launch.head.count)
-            MG_TRY(mg_launch_enqueue(plan->context, &launch));
+            MG_TRY(beside ? mg_launch_beside(plan->context, beside->device, &launch)
+                          : mg_launch_enqueue(plan->context, &launch));
     }
     return MPI_SUCCESS;
 }
@@ -140,7 +142,7 @@ static int enqueue_launches(mg_plan *plan, unsigned actions)
                               plan->field_count * sizeof(char *));
     /* While large direct calls are open, a wait needs other kernels, which help with them. */
     if (!plan->is_kept || plan->context->counts.open_large)
-        return enqueue_anew(plan, actions);
+        return enqueue_anew(plan, actions, NULL);
     if (!kept->all)
         MG_TRY(keep_launches(plan, actions, kept));
     if (kept->count == 1)
@@ -228,14 +230,7 @@ static int start_large_pairs(mg_plan *plan)
 {
     mg_side_stream *beside;
     MG_TRY(mg_overlap_fork(plan->side_streams, &beside));
-    if (!beside)
-        MG_TRY(enqueue_launches(plan, MG_START));
-    mg_launch launch;
-    for (uint32_t at = 0; beside && at < plan->count;) {
-        launch.head = next_launch(plan, MG_START, &at, launch.steps, false);
-        if (launch.head.count)
-            MG_TRY(mg_launch_beside(plan->context, beside->device, &launch));
-    }
+    MG_TRY(beside ? enqueue_anew(plan, MG_START, beside) : enqueue_launches(plan, MG_START));
     for (uint32_t i = 0; beside && i < plan->count; i++)
         plan->entries[i].pair->started_beside = beside;
     mg_overlap_note_start(plan->side_streams);
